@@ -1,0 +1,236 @@
+/* The trace file: what the recorder writes and the analyzer reads.
+ *
+ * A file is one trace_header and then blocks. A block is a trace_block_header and three sections:
+ *   index      plain bytes: one entry for each snapshot in the block, so that a reader can choose
+ *              among snapshots before it replays anything
+ *   records    a zstd frame: whole records, in the order in which things happened
+ *   addresses  a zstd frame: the address of each heap record, kept apart as it compresses better
+ * Fixed-size integers are little-endian. Decoder state carries over from block to block.
+ *
+ * A record starts with its tag. Tags below TRACE_FIRST_SIZED have a fixed list of fields. The
+ * others are followed by the length of their body; a reader ignores trailing fields that it does
+ * not know and reads missing ones as 0 or "". An unknown tag from TRACE_FIRST_OPTIONAL up is
+ * skipped; any other unknown tag is damage. A field is a varint, or text (marked "text" below): a
+ * varint length and that many bytes, in no particular encoding. trace_codec.h has the encodings.
+ *
+ * Modules, symbols, frames, stack nodes, stacks, processes, forks and snapshots are each numbered
+ * from 1 in order of definition, across the whole file, and are defined before use. 0 means none.
+ * A field marked "+1" holds its value plus one, and 0 where the value is unknown or unlimited.
+ *
+ * The recorder holds an exclusive flock() on the file until it has written TRACE_END.
+ */
+#ifndef SCHEMA_TRACE_FORMAT_H
+#define SCHEMA_TRACE_FORMAT_H
+
+#include <stdint.h>
+
+#define TRACE_MAGIC "FRAGTRC\n"
+
+enum {
+    TRACE_VERSION = 1,
+    TRACE_BLOCK_MAGIC = 0x4b4c4246,
+    TRACE_SESSION_BYTES = 32,
+    TRACE_MAX_SECTION_BYTES = 8 << 20, /* of one section, compressed or not */
+    TRACE_MAX_RECORD_BYTES = 1 << 20,  /* of one record's body */
+    TRACE_MAX_TEXT_BYTES = 1 << 16,
+    TRACE_MAX_STACK_DEPTH = 512, /* deeper stacks keep their innermost frames */
+};
+
+struct trace_header {
+    char magic[8];
+    uint32_t version; /* stays at this offset in every version */
+    uint32_t root_pid;
+    uint64_t started_at_ns;            /* since the Unix epoch */
+    char session[TRACE_SESSION_BYTES]; /* names the recorder's socket (control.h); NUL-padded */
+    uint32_t reserved;
+    uint32_t crc; /* zlib's CRC-32 of the bytes above */
+};
+
+struct trace_block_header {
+    uint32_t magic;
+    uint32_t sequence; /* 0, 1, 2, ... */
+    uint32_t index_bytes;
+    uint32_t record_bytes; /* in the file; an empty section has 0 here and below */
+    uint32_t record_raw_bytes;
+    uint32_t address_bytes;
+    uint32_t address_raw_bytes;
+    uint32_t payload_crc; /* of the three sections as stored */
+    uint32_t crc;         /* of the bytes above */
+};
+
+_Static_assert(sizeof(struct trace_header) == 64, "the header has no padding");
+_Static_assert(sizeof(struct trace_block_header) == 36, "the block header has no padding");
+
+/* An index entry is five varints: snapshot, process, trace_snapshot_kind, time_ns, and the
+ * program's resident bytes. */
+
+enum trace_tag {
+    /* Heap records belong to the current process and thread. Those marked @ take the next
+     * address from the address section. slack is the usable size less the requested size. */
+    TRACE_FREE = 1,          /* @ */
+    TRACE_MALLOC = 2,        /* @ stack, size, slack; also operator new and realloc(NULL) */
+    TRACE_CALLOC = 3,        /* @ stack, size, slack */
+    TRACE_ALIGNED = 4,       /* @ stack, size, slack, log2 of the alignment */
+    TRACE_RESIZE_BEGIN = 5,  /* @ From here the block's address may be reused by another thread.
+                              *   The same thread ends the resize with one of the next three; if
+                              *   the image ends first, the block counts as still live. */
+    TRACE_RESIZED = 6,       /* @ stack, size, slack: the block that replaces it */
+    TRACE_RESIZE_FAILED = 7, /* the block is live as before */
+    TRACE_RESIZE_FREED = 8,  /* the block is gone and nothing replaces it */
+    TRACE_THREAD = 9,  /* thread id: makes it current; ids are reused after TRACE_THREAD_END */
+    TRACE_SWITCH = 10, /* process: makes it current; TRACE_THREAD follows where needed */
+    TRACE_TIME = 11,   /* microseconds to add to the clock, which starts at 0 */
+
+    TRACE_FIRST_SIZED = 32,
+
+    /* text path, text build id (raw bytes, may be empty) */
+    TRACE_MODULE = 32,
+    /* text name, as in the symbol table: mangled */
+    TRACE_SYMBOL = 33,
+    /* module, offset, symbol. The offset is a return address in the module's own ELF addresses, so
+     * offset - 1 lies in the call. With module 0 (generated code) it is the absolute address. */
+    TRACE_FRAME = 34,
+    /* parent node, count, then count frames from the outermost inwards. Each frame defines a node
+     * whose parent is the node before it. The last node (the parent node if count is 0) is the
+     * innermost frame of a new stack. Stack 0 is the empty stack. Stacks hold no tracer frames. */
+    TRACE_STACK = 35,
+
+    /* Defines a process image and makes it current:
+     * pid, parent process (which forked or spawned it, or which it replaces), fork (whose state it
+     * inherits; 0 for a fresh image), trace_process_flags, pointer bytes, page bytes,
+     * text command (arguments separated by NUL), text executable, text allocator ("glibc",
+     * "jemalloc", "tcmalloc", "mimalloc", a library's file name, or "" if unknown),
+     * text allocator's path, text the allocator's settings (NUL-separated NAME=VALUE),
+     * then the four fields of struct mmap_windows (free_space.h) */
+    TRACE_PROCESS = 36,
+    /* Defines a fork: the current process's state here is what one later TRACE_PROCESS inherits.
+     * The parent may end first, and a fork that failed has no child. */
+    TRACE_FORK = 37,
+    /* trace_ended_by, exit status +1 (128 + the signal for a signal), complete (0 or 1).
+     * Where no TRACE_SNAPSHOT_END came before, the reader derives the last snapshot. */
+    TRACE_PROCESS_END = 38,
+    /* the current thread has exited; a few heap records of its clean-up may still follow */
+    TRACE_THREAD_END = 39,
+
+    /* Successful mapping calls of the current process and thread. Each starts with
+     * stack, trace_origin, address, size. Sizes are whole pages; other arguments are as in Linux.
+     */
+    TRACE_MMAP = 40,     /* ..., prot, flags */
+    TRACE_MUNMAP = 41,   /* ... */
+    TRACE_MPROTECT = 42, /* ..., prot */
+    TRACE_MADVISE = 43,  /* ..., advice; only those that drop pages */
+    TRACE_MREMAP = 44,   /* ..., new address, new size, flags */
+    TRACE_BRK = 45, /* ...: address is the old break and size the new one; neither is rounded */
+
+    /* stack, trace_failed_call, size, errno, prot, flags (both 0 for a block), RLIMIT_AS +1,
+     * RLIMIT_DATA +1. A stack's first failure is followed by a TRACE_SNAPSHOT_FAILURE from the
+     * same thread. Mapping calls that fail inside the allocator are not failures. */
+    TRACE_FAILURE = 46,
+
+    /* virtual, private and resident bytes of the current process, less the tracer's */
+    TRACE_SAMPLE = 47,
+
+    /* Defines a snapshot of the current process. Its regions follow, lowest first, and then
+     * TRACE_SNAPSHOT_DONE; nothing else comes between.
+     * trace_snapshot_kind, trace_snapshot_flags, text label,
+     * the kernel's virtual, private and resident bytes (each +1; the tracer's included),
+     * cgroup charge +1, cgroup limit +1, RLIMIT_AS +1, RLIMIT_DATA +1, vm.max_map_count +1,
+     * vm.overcommit_memory +1, RAM and swap +1, CommitLimit +1, Committed_AS +1,
+     * number of mappings as the kernel counts them */
+    TRACE_SNAPSHOT = 48,
+    /* One line of smaps, split where the tracer's memory shares it; [vsyscall] is left out.
+     * address, size, trace_region_flags, file offset, text path (or "[heap]" and the like), then
+     * bytes: Rss, Pss, Anonymous, Private_Dirty, LazyFree, AnonHugePages, Swap */
+    TRACE_REGION = 49,
+    /* Resident pages of the region before it, the shared zero page aside: pairs of (pages absent,
+     * pages present) to the end of the body, continuing from the region's start or from the
+     * previous TRACE_PAGES. Only regions with anonymous or shared memory have these. */
+    TRACE_PAGES = 50,
+    TRACE_SNAPSHOT_DONE = 51,
+
+    /* text reason: "exit", "max_size", "duration", "interrupted" or "inspect". The last record. */
+    TRACE_END = 52,
+
+    TRACE_FIRST_OPTIONAL = 128,
+
+    /* process (0: the whole recording), trace_note_kind, text: a sentence for the user */
+    TRACE_NOTE = 128,
+    /* frame, symbol: names a frame of generated code, some time after its definition */
+    TRACE_FRAME_NAME = 129,
+    /* stack, trace_pool_action, pool (the program's handle), address, size, text name */
+    TRACE_POOL = 130,
+};
+
+enum trace_process_flags {
+    TRACE_PROCESS_BLOCKS_HIDDEN = 1,   /* its allocator is in the executable: no heap records */
+    TRACE_PROCESS_WRAPPERS_ONLY = 2,   /* libc's own mapping calls are not recorded */
+    TRACE_PROCESS_INSPECTED = 4,       /* never traced: one snapshot and nothing else */
+    TRACE_PROCESS_APPROXIMATE_FORK = 8 /* forked without fork(): the fork point is a little late */
+};
+
+enum trace_ended_by {
+    TRACE_ENDED_EXIT = 0,
+    TRACE_ENDED_SIGNAL = 1,
+    TRACE_ENDED_EXEC = 2,
+    TRACE_ENDED_LIMIT = 3,
+    TRACE_ENDED_RUNNING = 4, /* it outlived its trace */
+};
+
+enum trace_origin {
+    TRACE_ORIGIN_PROGRAM = 0,
+    TRACE_ORIGIN_ALLOCATOR = 1, /* called by the allocator, for its heap or its own tables */
+};
+
+enum trace_failed_call {
+    TRACE_FAILED_BLOCK = 0, /* malloc and its family; a size that overflowed is UINT64_MAX */
+    TRACE_FAILED_MMAP = 1,
+    TRACE_FAILED_MREMAP = 2,
+    TRACE_FAILED_MPROTECT = 3,
+    TRACE_FAILED_BRK = 4,
+};
+
+enum trace_snapshot_kind {
+    TRACE_SNAPSHOT_BASELINE = 0, /* at start-up and before exec: informs the model, is not listed */
+    TRACE_SNAPSHOT_MARK = 1,
+    TRACE_SNAPSHOT_FAILURE = 2,
+    TRACE_SNAPSHOT_PEAK = 3, /* the resident size was the highest so far */
+    TRACE_SNAPSHOT_PERIODIC = 4,
+    TRACE_SNAPSHOT_END = 5,
+};
+
+enum trace_snapshot_flags {
+    TRACE_SNAPSHOT_EXACT = 1,       /* no event of any thread happened while it was taken */
+    TRACE_SNAPSHOT_SETTLED = 2,     /* no mapping call did: its regions may correct the model */
+    TRACE_SNAPSHOT_HAS_REGIONS = 4, /* the map could be read */
+    TRACE_SNAPSHOT_HAS_PAGES = 8,   /* page residency could be read */
+};
+
+enum trace_region_flags {
+    TRACE_REGION_READ = 1,
+    TRACE_REGION_WRITE = 2,
+    TRACE_REGION_EXECUTE = 4,
+    TRACE_REGION_SHARED = 8,
+    TRACE_REGION_FILE = 16,       /* has an inode */
+    TRACE_REGION_TRACER = 32,     /* the tracer's own; never the subject of a mapping record */
+    TRACE_REGION_GROWS_DOWN = 64, /* keeps a guard gap free below it */
+};
+
+enum trace_note_kind {
+    TRACE_NOTE_DEGRADED = 0,      /* some figures are missing or approximate */
+    TRACE_NOTE_LOST_EVENTS = 1,   /* why a process is incomplete */
+    TRACE_NOTE_UNTRACED = 2,      /* a descendant ran a program that cannot be traced */
+    TRACE_NOTE_UNTRACED_ROOT = 3, /* so did the command itself */
+};
+
+enum trace_pool_action {
+    TRACE_POOL_CREATE = 0, /* size is its capacity */
+    TRACE_POOL_DESTROY = 1,
+    TRACE_POOL_RESIZE = 2,         /* size is its new capacity */
+    TRACE_POOL_SEGMENT_FRESH = 3,  /* address, size */
+    TRACE_POOL_SEGMENT_REUSED = 4, /* address, size */
+    TRACE_POOL_SEGMENT_RETURN = 5, /* address */
+    TRACE_POOL_ALLOC = 6,          /* address, size */
+    TRACE_POOL_FREE = 7,           /* address */
+};
+
+#endif

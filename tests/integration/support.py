@@ -1,0 +1,86 @@
+"""What the integration tests share: building programs, running fragtrace, reading its answers."""
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("BUILD", "build")
+TOOL = BUILD / "bin/fragtrace"
+SHIM = BUILD / "lib/libfragtrace.so"
+PROGRAMS = ROOT / "tests/programs"
+PYTHON = "/usr/bin/python3"
+MIB = 1 << 20
+CFLAGS = ["-O2", "-g", "-pthread", "-fno-optimize-sibling-calls"]
+LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+ALLOCATORS = {
+    "glibc": None,
+    "jemalloc": LIBRARIES / "libjemalloc.so.2",
+    "tcmalloc": LIBRARIES / "libtcmalloc_minimal.so.4",
+    "mimalloc": LIBRARIES / "libmimalloc.so.2",
+}
+
+
+def run(*command, status=0, env=None, timeout=120, **options):
+    """Runs a command to its end and checks its exit status, unless that is None. `env` adds variables."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace",
+                            env={**os.environ, **(env or {})}, timeout=timeout, **options)
+    assert status in (None, result.returncode), f"status {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def fragtrace(*arguments, **options):
+    return run(TOOL, *arguments, **options)
+
+
+def record(trace, *command, flags=(), **options):
+    return fragtrace("record", "-o", trace, *flags, "--", *command, **options)
+
+
+def sql(file, query):
+    """The query's rows, as dictionaries."""
+    return json.loads(fragtrace("sql", "--json", file, query).stdout)
+
+
+def row(file, query):
+    (only,) = sql(file, query)
+    return only
+
+
+def value(file, query):
+    (only,) = row(file, query).values()
+    return only
+
+
+def printed(output):
+    """The JSON lines that a scenario printed, by label. A repeated label keeps its last line."""
+    lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    return {line["label"]: line for line in lines}
+
+
+def under(allocator):
+    """Variables that put a program on this allocator. Skips the test where it is not installed."""
+    library = ALLOCATORS[allocator]
+    if library and not library.exists():
+        pytest.skip(f"{library.name} is not installed; run scripts/deps test")
+    return {"LD_PRELOAD": str(library)} if library else {}
+
+
+def need(program):
+    """The path of a program. Skips the test where it is not installed."""
+    return shutil.which(program) or pytest.skip(f"{program} is not installed; run scripts/deps ci")
+
+
+def wait_until(condition, what, seconds=30):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.01)
+    return result
