@@ -1,0 +1,68 @@
+#include "analyzer/base/stack.h"
+
+#include <inttypes.h>
+
+#include "analyzer/base/text.h"
+#include "analyzer/base/units.h"
+
+enum { WIDEST_FUNCTION = 160 };
+
+json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error)
+{
+    json_t *frames = query_rows(db,
+                                "SELECT function, file, line, inlined, module FROM frames"
+                                " WHERE stack_id = ?1 ORDER BY depth",
+                                BIND(bind_int(stack_id)), error);
+    g_autofree char *site = text_to_utf8(site_function);
+    size_t index;
+    json_t *frame;
+
+    json_array_foreach (frames, index, frame) {
+        if (field_is(frame, "function", site)) {
+            while (index-- > 0)
+                json_array_remove(frames, 0);
+            break;
+        }
+    }
+    return frames;
+}
+
+char *frame_location(const json_t *frame)
+{
+    const char *file = field_text(frame, "file"), *module = field_text(frame, "module");
+    const char *function = field_text(frame, "function");
+
+    if (file != NULL && field_int(frame, "line") > 0) {
+        g_autofree char *name = g_path_get_basename(file);
+        return g_strdup_printf("%s:%" PRId64, name, field_int(frame, "line"));
+    }
+    if (module == NULL || *module == '\0')
+        return g_strdup("");
+
+    g_autofree char *name = g_path_get_basename(module);
+    g_autofree char *unnamed = g_strconcat(name, "+0x", NULL);
+    return g_strdup(function != NULL && g_str_has_prefix(function, unnamed) ? "" : name);
+}
+
+void stack_append(GString *out, const json_t *frames, size_t indent, size_t most)
+{
+    size_t count = 0;
+
+    while (count < json_array_size(frames)) {
+        if (field_is(json_array_get(frames, count++), "function", "main"))
+            break;
+    }
+    for (size_t i = 0; i < MIN(count, most); i++) {
+        const json_t *frame = json_array_get(frames, i);
+        g_autofree char *function = text_shortened(field_text(frame, "function"), WIDEST_FUNCTION);
+        g_autofree char *location = frame_location(frame);
+        g_autofree char *safe = text_for_terminal(location);
+        g_string_append_printf(out, "%*s%s%s%s%s\n", (int)indent, "", function,
+                               *safe != '\0' ? "  " : "", safe,
+                               field_int(frame, "inlined") ? " (inlined)" : "");
+    }
+    if (count > most) {
+        g_string_append_printf(out, "%*s... %zu more frame%s\n", (int)indent, "", count - most,
+                               plural((int64_t)(count - most)));
+    }
+}

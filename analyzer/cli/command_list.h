@@ -1,0 +1,16 @@
+/* The command table, in the order that help shows. Whoever includes it defines COMMAND(name). */
+
+/* clang-format off */
+/* Recording */
+
+/* Reading */
+
+/* Comparing and predicting */
+
+/* Running processes */
+
+/* Other tools */
+
+/* Help */
+COMMAND(help)
+/* clang-format on */
