@@ -2,6 +2,7 @@
  *
  * Only files whose build id equals the recorded one are read. Without such a file, a frame keeps
  * the name that the recorder stored, so no call here fails.
+ * Names are qualified and have no parameter list or return type.
  * Cost: a module's files are located on first use, and its debug information is read one
  * compilation unit at a time, as addresses in it are resolved.
  * Lifetimes: modules and every string returned live as long as the symbolizer.
@@ -35,10 +36,12 @@ enum frame_role {
 
 struct symbol_frame {
     const char *function; /* never NULL; "module+0xOFFSET" where no symbol covers the address */
+    const char *symbol;   /* as the linker or the perf map spells it: mangled; NULL if unknown */
     const char *file;     /* NULL if unknown */
     unsigned line;        /* 0 if unknown */
     bool inlined;         /* into the next frame */
     bool named;           /* false where `function` is only an address */
+    bool generated;       /* code made at run time */
     enum frame_role role;
 };
 
