@@ -1,0 +1,178 @@
+-- Private storage. These tables may change in any release: query the views in views/, which say
+-- what each value means. Text columns come last, as analyzer/store/table.h requires.
+
+CREATE TABLE _recording (
+  format_version INTEGER, intact INTEGER, detail INTEGER, root_pid INTEGER, duration_ns INTEGER,
+  started_at TEXT, end_reason TEXT, damage TEXT, tool_version TEXT, trace_path TEXT, session TEXT,
+  symbols_fingerprint TEXT
+);
+
+CREATE TABLE _notes (process_id INTEGER, kind TEXT, text TEXT);
+
+CREATE TABLE _processes (
+  process_id INTEGER PRIMARY KEY, pid INTEGER, parent_id INTEGER, page_bytes INTEGER,
+  blocks_visible INTEGER, forked INTEGER, inspected INTEGER, started_ns INTEGER, ended_ns INTEGER,
+  exit_status INTEGER, complete INTEGER, unmatched_frees INTEGER, allocations INTEGER,
+  allocated_bytes INTEGER, peak_live_bytes INTEGER, peak_virtual_bytes INTEGER,
+  peak_private_bytes INTEGER, peak_resident_bytes INTEGER,
+  command TEXT, executable TEXT, arch TEXT, allocator TEXT, allocator_path TEXT,
+  allocator_settings TEXT, ended_by TEXT
+);
+
+CREATE TABLE _timeline (
+  process_id INTEGER, ordinal INTEGER, time_ns INTEGER, virtual_bytes INTEGER,
+  private_bytes INTEGER, resident_bytes INTEGER, live_bytes INTEGER,
+  PRIMARY KEY (process_id, ordinal)
+) WITHOUT ROWID;
+
+-- Code -------------------------------------------------------------------------------------------
+
+CREATE TABLE _modules (
+  module_id INTEGER PRIMARY KEY,
+  raw_path TEXT, -- escaped, so that a path that is not UTF-8 can be opened again
+  path TEXT, name TEXT, build_id TEXT, symbols TEXT, symbol_file TEXT, rejected_file TEXT
+);
+
+-- Function names, source files and roles, each stored once.
+CREATE TABLE _names (name_id INTEGER PRIMARY KEY, name TEXT);
+
+CREATE TABLE _frames (
+  frame_id INTEGER PRIMARY KEY, function_id INTEGER, file_id INTEGER, line INTEGER,
+  inlined INTEGER, module_id INTEGER, module_offset INTEGER, role_id INTEGER, named INTEGER
+);
+
+-- Stacks share their outer frames. A row holds only those that no earlier stack had, innermost
+-- first, as ",7,3,9"; the list goes on in row next_id from character next_start. The stack itself
+-- begins in row first_id at character first_start.
+CREATE TABLE _stacks (
+  stack_id INTEGER PRIMARY KEY, site_frame_id INTEGER, first_id INTEGER, first_start INTEGER,
+  next_id INTEGER, next_start INTEGER, frame_ids TEXT
+);
+
+-- Totals by process ------------------------------------------------------------------------------
+
+CREATE TABLE _sites (
+  process_id INTEGER, stack_id INTEGER, allocations INTEGER, allocated_bytes INTEGER,
+  peak_bytes INTEGER, temporary INTEGER, leaked_bytes INTEGER, leaked_blocks INTEGER,
+  PRIMARY KEY (process_id, stack_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _segments (
+  segment_id INTEGER PRIMARY KEY, process_id INTEGER, address INTEGER, size_bytes INTEGER,
+  stack_id INTEGER, created_ns INTEGER, released_ns INTEGER, peak_committed_bytes INTEGER,
+  recommitted_bytes INTEGER, reused_bytes INTEGER, purged_bytes INTEGER, refilled_bytes INTEGER,
+  mapped_bytes INTEGER, inherited INTEGER, type TEXT, origin TEXT, path TEXT
+);
+
+CREATE TABLE _failures (
+  process_id INTEGER, snapshot_id INTEGER, stack_id INTEGER, time_ns INTEGER, size_bytes INTEGER,
+  count INTEGER, errno INTEGER, largest_free_bytes INTEGER, free_bytes INTEGER,
+  limit_bytes INTEGER, cause TEXT, call TEXT, limit_name TEXT
+);
+
+-- Snapshots --------------------------------------------------------------------------------------
+
+CREATE TABLE _snapshots (
+  snapshot_id INTEGER PRIMARY KEY, process_id INTEGER, time_ns INTEGER, exact INTEGER,
+  derived INTEGER, virtual_bytes INTEGER, reserved_bytes INTEGER, private_bytes INTEGER,
+  resident_bytes INTEGER, live_bytes INTEGER, live_usable_bytes INTEGER, live_blocks INTEGER,
+  largest_free_bytes INTEGER, free_bytes INTEGER, largest_heap_hole_bytes INTEGER,
+  tracer_virtual_bytes INTEGER, tracer_private_bytes INTEGER, tracer_resident_bytes INTEGER,
+  anonymous_bytes INTEGER, pss_bytes INTEGER, private_dirty_bytes INTEGER, copied_bytes INTEGER,
+  huge_page_bytes INTEGER, lazy_free_bytes INTEGER, swap_bytes INTEGER, arena_top_bytes INTEGER,
+  cgroup_bytes INTEGER, cgroup_limit_bytes INTEGER, address_limit_bytes INTEGER,
+  data_limit_bytes INTEGER, mappings INTEGER, max_mappings INTEGER, kind TEXT, label TEXT
+);
+CREATE INDEX _snapshots_by_process ON _snapshots (process_id);
+
+CREATE TABLE _regions (
+  snapshot_id INTEGER, address INTEGER, size_bytes INTEGER, segment_id INTEGER, stack_id INTEGER,
+  resident_bytes INTEGER, anonymous_bytes INTEGER, huge_page_bytes INTEGER, swap_bytes INTEGER,
+  permissions TEXT, state TEXT, type TEXT, path TEXT,
+  PRIMARY KEY (snapshot_id, address)
+) WITHOUT ROWID;
+
+-- Holes of the address space and of reservations.
+CREATE TABLE _gaps (
+  snapshot_id INTEGER, address INTEGER, size_bytes INTEGER, segment_id INTEGER,
+  resident_bytes INTEGER, usable_bytes INTEGER, scope TEXT,
+  PRIMARY KEY (snapshot_id, address)
+) WITHOUT ROWID;
+
+CREATE TABLE _hole_sizes (
+  snapshot_id INTEGER, min_bytes INTEGER, holes INTEGER, bytes INTEGER, largest_bytes INTEGER,
+  resident_bytes INTEGER, scope TEXT,
+  PRIMARY KEY (snapshot_id, scope, min_bytes)
+) WITHOUT ROWID;
+
+CREATE TABLE _heaps (
+  snapshot_id INTEGER, segment_id INTEGER, address INTEGER, size_bytes INTEGER,
+  resident_bytes INTEGER, live_bytes INTEGER, live_blocks INTEGER, pinned_bytes INTEGER,
+  releasable_bytes INTEGER, arena_top_bytes INTEGER, huge_page_bytes INTEGER, holes INTEGER,
+  hole_bytes INTEGER, largest_hole_bytes INTEGER, hole_resident_bytes INTEGER,
+  PRIMARY KEY (snapshot_id, segment_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _ledger (
+  snapshot_id INTEGER, bytes INTEGER, category TEXT,
+  PRIMARY KEY (snapshot_id, category)
+) WITHOUT ROWID;
+
+CREATE TABLE _usage (
+  snapshot_id INTEGER, stack_id INTEGER, live_bytes INTEGER, live_blocks INTEGER,
+  pinned_bytes INTEGER, sole_bytes INTEGER,
+  PRIMARY KEY (snapshot_id, stack_id)
+) WITHOUT ROWID;
+
+-- Lifetimes --------------------------------------------------------------------------------------
+-- A thing that lasts through many snapshots has one row, written when it ends. row_id is the
+-- process id times 2^40 plus a count, so whatever existed at a snapshot lies in one range of rows:
+-- those that its process wrote afterwards.
+
+CREATE TABLE _blocks (
+  row_id INTEGER PRIMARY KEY, block_id INTEGER, address INTEGER, size_bytes INTEGER,
+  slack_bytes INTEGER, stack_id INTEGER, allocated_us INTEGER
+);
+
+-- Where a snapshot's blocks are: in its own process, and in each ancestor at the time of the fork.
+CREATE TABLE _block_ranges (
+  snapshot_id INTEGER, owner_id INTEGER, inherited INTEGER, first_row INTEGER, last_row INTEGER,
+  last_block_id INTEGER, disowned INTEGER, -- how many inherited blocks the owner had freed by then
+  PRIMARY KEY (snapshot_id, owner_id)
+) WITHOUT ROWID;
+
+-- Inherited blocks that a child freed, numbered from 1 in each child.
+CREATE TABLE _disowned (
+  process_id INTEGER, block_id INTEGER, ordinal INTEGER,
+  PRIMARY KEY (process_id, block_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _heap_holes (
+  row_id INTEGER PRIMARY KEY, since_snapshot_id INTEGER, address INTEGER, size_bytes INTEGER,
+  segment_id INTEGER, resident_bytes INTEGER
+);
+
+CREATE TABLE _pages (
+  row_id INTEGER PRIMARY KEY, since_snapshot_id INTEGER, address INTEGER, size_bytes INTEGER,
+  segment_id INTEGER, resident INTEGER, live_bytes INTEGER, pinned_bytes INTEGER
+);
+
+CREATE TABLE _page_pins (
+  row_id INTEGER PRIMARY KEY, since_snapshot_id INTEGER, address INTEGER, stack_id INTEGER,
+  size_bytes INTEGER, pinned_bytes INTEGER
+);
+
+-- Where a snapshot's rows are in the three tables above.
+CREATE TABLE _row_ranges (
+  snapshot_id INTEGER PRIMARY KEY, first_hole INTEGER, first_page INTEGER, first_pin INTEGER,
+  last_row INTEGER
+);
+
+-- Every allocation (--full) ----------------------------------------------------------------------
+
+CREATE TABLE _allocations (
+  block_id INTEGER PRIMARY KEY, process_id INTEGER, thread_id INTEGER, address INTEGER,
+  size_bytes INTEGER, slack_bytes INTEGER, stack_id INTEGER, allocated_us INTEGER
+);
+
+CREATE TABLE _frees (block_id INTEGER PRIMARY KEY, freed_us INTEGER);

@@ -1,0 +1,33 @@
+-- One row per process image: a process that calls exec has a row for each program that it runs.
+CREATE VIEW processes (
+  process_id,          -- unique, and in order of appearance
+  pid,                 -- the kernel's; images that replace one another share it
+  parent_id,           -- the image that forked or spawned it, or that it replaced; NULL for none
+  command,             -- its arguments, joined by spaces
+  arch,                -- x86_64 or i386
+  page_bytes,          -- the size of a page
+  allocator,           -- glibc, jemalloc, tcmalloc, mimalloc or a library's name; NULL if unknown
+  exit_status,         -- 128 + the signal where one ended it; NULL if unknown
+  ended_by,            -- exit, signal, exec, limit or running; NULL if the trace is cut first
+  complete,            -- 1 if every event from its start to its end is present
+  unmatched_frees,     -- frees of an address that held no known block
+  executable,          -- the path of its program
+  allocator_path,      -- the library that holds its allocator
+  allocator_settings,  -- the variables that tune the allocator, one NAME=VALUE a line
+  blocks_visible,      -- 0 if its blocks cannot be seen; figures about them are then NULL
+  forked,              -- 1 if it began as a copy of its parent
+  inspected,           -- 1 if it was never traced: it has one snapshot and no stacks
+  started_ns,          -- when it was first seen
+  ended_ns,            -- when it was last seen
+  allocations,         -- blocks that it allocated; a resize counts as one
+  allocated_bytes,     -- their total size
+  peak_live_bytes,     -- the most live bytes at any moment
+  peak_virtual_bytes,  -- the most virtual bytes seen
+  peak_private_bytes,  -- the most private bytes seen
+  peak_resident_bytes  -- the most resident bytes in any sample or snapshot
+) AS
+SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_status, ended_by,
+       complete, unmatched_frees, executable, allocator_path, allocator_settings, blocks_visible,
+       forked, inspected, started_ns, ended_ns, allocations, allocated_bytes, peak_live_bytes,
+       peak_virtual_bytes, peak_private_bytes, peak_resident_bytes
+FROM _processes;

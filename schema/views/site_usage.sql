@@ -1,0 +1,12 @@
+-- What each call stack has live: one row per snapshot and stack with a live block. It equals
+-- `blocks` grouped by stack, and is much faster.
+CREATE VIEW site_usage (
+  snapshot_id, -- snapshots.snapshot_id
+  stack_id,    -- stacks.stack_id
+  function,    -- stacks.function
+  live_bytes,  -- as requested
+  live_blocks  -- how many
+) AS
+SELECT snapshot_id, stack_id, (SELECT function FROM stacks WHERE stacks.stack_id = u.stack_id),
+       live_bytes, live_blocks
+FROM _usage u;

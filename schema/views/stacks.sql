@@ -1,0 +1,17 @@
+-- One row per call stack, with the frame that other views call `function`: the innermost one
+-- outside the allocator, libc, the C++ and Rust standard libraries and known wrappers, unless
+-- nothing else remains. Calls whose stack could not be captured share one stack, which has no
+-- frames.
+CREATE VIEW stacks (
+  stack_id, -- unique; processes may share a stack
+  function, -- that frame's function
+  file,     -- its source file
+  line,     -- its line
+  module    -- the file name of its executable or library
+) AS
+SELECT s.stack_id,
+       (SELECT name FROM _names WHERE name_id = f.function_id),
+       (SELECT name FROM _names WHERE name_id = f.file_id),
+       f.line,
+       (SELECT name FROM _modules WHERE module_id = f.module_id)
+FROM _stacks s LEFT JOIN _frames f ON f.frame_id = s.site_frame_id;
