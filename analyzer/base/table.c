@@ -46,10 +46,15 @@ static void add_cells(struct table *table, va_list cells)
         table_cell(table, va_arg(cells, const char *));
 }
 
+void table_start_heading(struct table *table)
+{
+    g_hash_table_add(table->headings, GSIZE_TO_POINTER(table->cells->len / table->column_count));
+}
+
 void table_heading(struct table *table, ...)
 {
     va_list cells;
-    g_hash_table_add(table->headings, GSIZE_TO_POINTER(table->cells->len / table->column_count));
+    table_start_heading(table);
     va_start(cells, table);
     add_cells(table, cells);
     va_end(cells);

@@ -16,7 +16,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)
 /* Each takes one string for each column; NULL is an empty cell. A heading is shown dim. */
 void table_heading(struct table *table, ...);
 void table_row(struct table *table, ...);
-/* Adds the next cell of an ordinary row, for tables whose columns are known only when running. */
+/* For tables whose columns are known only when running: the next row is a heading; the next cell.
+ */
+void table_start_heading(struct table *table);
 void table_cell(struct table *table, const char *text);
 
 /* Appends the lines, each after `indent` spaces, fitted to `columns` where 's' columns allow. */
