@@ -168,6 +168,25 @@ CREATE TABLE _row_ranges (
   last_row INTEGER
 );
 
+-- Annotated pools --------------------------------------------------------------------------------
+
+CREATE TABLE _pools (pool_id INTEGER PRIMARY KEY, process_id INTEGER, stack_id INTEGER, name TEXT);
+
+CREATE TABLE _pool_figures (
+  snapshot_id INTEGER, pool_id INTEGER, capacity_bytes INTEGER, used_bytes INTEGER,
+  segments INTEGER, fresh INTEGER, reused INTEGER, segment_bytes INTEGER, blocks INTEGER,
+  block_bytes INTEGER,
+  PRIMARY KEY (snapshot_id, pool_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _pool_leaks (
+  pool_id INTEGER, stack_id INTEGER, count INTEGER, bytes INTEGER, kind TEXT
+);
+
+CREATE TABLE _pool_misuse (
+  process_id INTEGER, pool_id INTEGER, stack_id INTEGER, count INTEGER, first_ns INTEGER, kind TEXT
+);
+
 -- Every allocation (--full) ----------------------------------------------------------------------
 
 CREATE TABLE _allocations (
