@@ -38,6 +38,16 @@ bool field_is(const json_t *object, const char *name, const char *text)
     return g_strcmp0(field_text(object, name), text) == 0;
 }
 
+struct human field_size(const json_t *object, const char *name)
+{
+    return field_known(object, name) ? human_size(field_int(object, name)) : (struct human){"-"};
+}
+
+struct human field_count(const json_t *object, const char *name)
+{
+    return field_known(object, name) ? human_count(field_int(object, name)) : (struct human){"-"};
+}
+
 char *json_to_text(const json_t *value, size_t flags)
 {
     char *dumped = json_dumps(value, flags | JSON_ENCODE_ANY);

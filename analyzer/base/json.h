@@ -9,6 +9,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "analyzer/base/units.h"
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
 /* A string from any bytes (see text.h), or null from NULL. */
@@ -19,6 +21,9 @@ bool field_known(const json_t *object, const char *name);
 int64_t field_int(const json_t *object, const char *name);
 const char *field_text(const json_t *object, const char *name);
 bool field_is(const json_t *object, const char *name, const char *text);
+/* A size or a count for people; "-" where it is absent or null. */
+struct human field_size(const json_t *object, const char *name);
+struct human field_count(const json_t *object, const char *name);
 
 /* The value as text with every control character escaped, which the caller frees with g_free().
  * `flags` are those of json_dumps(). */

@@ -22,10 +22,14 @@ sqlite3_stmt *query_prepare(sqlite3 *db, const char *sql, const struct parameter
         return NULL;
     }
     for (int i = 0; parameters != NULL && parameters[i].type != 0; i++) {
+        const char *name = parameters[i].name;
+        int position = name != NULL ? sqlite3_bind_parameter_index(statement, name) : i + 1;
+        if (position == 0)
+            continue;
         if (parameters[i].type == SQLITE_INTEGER)
-            sqlite3_bind_int64(statement, i + 1, parameters[i].integer);
+            sqlite3_bind_int64(statement, position, parameters[i].integer);
         else
-            sqlite3_bind_text(statement, i + 1, parameters[i].text, -1, SQLITE_TRANSIENT);
+            sqlite3_bind_text(statement, position, parameters[i].text, -1, SQLITE_TRANSIENT);
     }
     return statement;
 }

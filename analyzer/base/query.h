@@ -21,10 +21,13 @@ struct parameter {
     int type; /* SQLITE_INTEGER or SQLITE_TEXT; 0 ends a list */
     int64_t integer;
     const char *text; /* NULL binds NULL */
+    const char *name; /* such as ":process", which the query need not use; NULL binds by position */
 };
 
 #define bind_int(value) ((struct parameter){.type = SQLITE_INTEGER, .integer = (value)})
 #define bind_text(value) ((struct parameter){.type = SQLITE_TEXT, .text = (value)})
+#define bind_named(key, value) \
+    ((struct parameter){.type = SQLITE_INTEGER, .integer = (value), .name = (key)})
 #define BIND(...) ((const struct parameter[]){__VA_ARGS__, {0}})
 
 /* For stepping through many rows without JSON. The caller finalizes the statement. */

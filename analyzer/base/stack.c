@@ -10,7 +10,7 @@ enum { WIDEST_FUNCTION = 160 };
 json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error)
 {
     json_t *frames = query_rows(db,
-                                "SELECT function, file, line, inlined, module FROM frames"
+                                "SELECT function, file, line, inlined, module, role FROM frames"
                                 " WHERE stack_id = ?1 ORDER BY depth",
                                 BIND(bind_int(stack_id)), error);
     g_autofree char *site = text_to_utf8(site_function);

@@ -4,8 +4,9 @@
 
 #include "analyzer/base/query.h"
 
-/* A new array, innermost first, of {function, file, line, inlined, module}. If `site_function` is
- * among them, the frames inside it (wrappers) are left out; NULL keeps all. Fails as query.h says.
+/* A new array, innermost first, of {function, file, line, inlined, module, role}. If
+ * `site_function` is among them, the frames inside it (wrappers) are left out; NULL keeps all.
+ * Fails as query.h says.
  */
 json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error);
 

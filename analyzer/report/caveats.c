@@ -1,0 +1,148 @@
+#include "analyzer/report/caveats.h"
+
+#include "analyzer/base/units.h"
+
+enum { MOST_NOTES = 6, MOST_MODULES_NAMED = 4 };
+
+G_GNUC_PRINTF(3, 4)
+static void add(json_t *caveats, const char *kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    json_array_append_new(caveats, json_pack("{ss so}", "kind", kind, "text", json_text(text)));
+}
+
+static void add_recording_caveats(const struct moment *moment, json_t *caveats)
+{
+    g_autoptr(json_t) recording =
+        moment_row(moment,
+                   "SELECT *, (SELECT count(*) FROM processes WHERE NOT complete AND NOT inspected"
+                   " AND process_id <> :process) AS incomplete_others FROM recording",
+                   0);
+    bool stopped_early = field_is(moment->process, "ended_by", "limit") ||
+                         field_is(moment->process, "ended_by", "running");
+
+    if (!field_int(recording, "intact"))
+        add(caveats, "damaged", "The trace is damaged or cut short: %s.",
+            field_text(recording, "damage"));
+    if (field_int(moment->process, "inspected"))
+        return;
+    if (field_is(recording, "end_reason", "running") && stopped_early)
+        add(caveats, "running",
+            "The process is still being recorded: `end` is the latest moment so far.");
+    else if (stopped_early)
+        add(caveats, "stopped",
+            "Recording stopped (%s) while the process ran on: `end` is that moment.",
+            field_is(recording, "end_reason", "max_size")   ? "at --max-size"
+            : field_is(recording, "end_reason", "duration") ? "at --duration"
+                                                            : "on request");
+    else if (!field_int(moment->process, "complete"))
+        add(caveats, "incomplete",
+            "This process's trace is incomplete: events are missing, so blocks that look live or "
+            "leaked may have been freed.");
+    if (!stopped_early && field_int(recording, "incomplete_others") > 0)
+        add(caveats, "incomplete_others", "The trace is incomplete for %s other process image%s.",
+            field_count(recording, "incomplete_others").text,
+            plural(field_int(recording, "incomplete_others")));
+}
+
+static void add_process_caveats(const struct moment *moment, json_t *caveats)
+{
+    const struct runtime *runtime = moment_runtime(moment);
+
+    if (field_int(moment->process, "inspected"))
+        add(caveats, "inspected",
+            "The process was inspected, not traced: there are no blocks or stacks.");
+    else if (!field_int(moment->process, "blocks_visible"))
+        add(caveats, "blocks_hidden",
+            "The allocator is linked into the executable, so its blocks cannot be seen. Its "
+            "segments are shown, and count as `mapped`.");
+    if (runtime != NULL && runtime->collected)
+        add(caveats, "collected_heap",
+            "Objects inside the collected heap of %s are not visible: only the runtime's "
+            "reservations and commits, and native blocks.",
+            runtime->name);
+    if (field_int(moment->snapshot, "derived"))
+        add(caveats, "derived",
+            "No snapshot could be taken at this moment. Blocks and mappings follow from the "
+            "events; resident bytes are as last seen.");
+    if (field_int(moment->process, "unmatched_frees") > 0)
+        add(caveats, "unmatched_frees", "%s free%s matched no recorded block.",
+            field_count(moment->process, "unmatched_frees").text,
+            plural(field_int(moment->process, "unmatched_frees")));
+}
+
+static void add_recorder_notes(const struct moment *moment, json_t *caveats)
+{
+    g_autoptr(json_t) notes = moment_rows(
+        moment,
+        "SELECT DISTINCT kind, text FROM notes WHERE process_id IS NULL OR process_id = :process"
+        " OR kind <> 'degraded' ORDER BY process_id IS NOT :process",
+        0);
+
+    for (size_t i = 0; i < MIN(json_array_size(notes), MOST_NOTES); i++)
+        json_array_append(caveats, json_array_get(notes, i));
+    if (json_array_size(notes) > MOST_NOTES)
+        add(caveats, "more", "The `notes` view has %zu more remarks.",
+            json_array_size(notes) - MOST_NOTES);
+}
+
+/* "a, b and 3 more": the modules whose symbols are at this level. NULL if there are none. */
+static char *modules_with(const json_t *modules, const char *level)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    size_t index, count = 0;
+    json_t *module;
+
+    json_array_foreach (modules, index, module) {
+        if (field_is(module, "symbols", level) && count++ < MOST_MODULES_NAMED)
+            g_string_append_printf(names, "%s%s", count > 1 ? ", " : "",
+                                   field_text(module, "name"));
+    }
+    if (count > MOST_MODULES_NAMED)
+        g_string_append_printf(names, " and %zu more", count - MOST_MODULES_NAMED);
+    return count > 0 ? g_strdup(names->str) : NULL;
+}
+
+static void add_symbol_caveats(const json_t *modules, json_t *caveats)
+{
+    g_autofree char *missing = modules_with(modules, "no_file");
+    g_autofree char *stripped = modules_with(modules, "exported");
+    g_autofree char *without_lines = modules_with(modules, "symbols");
+    size_t index;
+    json_t *module;
+
+    if (missing != NULL)
+        add(caveats, "symbols",
+            "No file with the recorded build id was found for %s, so there are no lines. Point "
+            "--sysroot or --debug-dir at the files or their debug symbols.",
+            missing);
+    if (stripped != NULL)
+        add(caveats, "symbols",
+            "No debug symbols for %s: only exported functions have names. Install the -dbgsym or "
+            "-debuginfo package, pass --debug-dir, or set DEBUGINFOD_URLS.",
+            stripped);
+    if (without_lines != NULL)
+        add(caveats, "symbols",
+            "No debug information for %s: no lines or inlined calls. Build with -g, or pass "
+            "--debug-dir.",
+            without_lines);
+    json_array_foreach (modules, index, module) {
+        if (field_known(module, "rejected_file"))
+            add(caveats, "symbols", "%s was not used: its build id is not that of the traced %s.",
+                field_text(module, "rejected_file"), field_text(module, "name"));
+    }
+}
+
+json_t *caveats_of(const struct moment *moment, const json_t *modules)
+{
+    json_t *caveats = json_array();
+
+    add_recording_caveats(moment, caveats);
+    add_process_caveats(moment, caveats);
+    add_recorder_notes(moment, caveats);
+    add_symbol_caveats(modules, caveats);
+    return caveats;
+}

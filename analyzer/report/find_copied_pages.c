@@ -1,0 +1,68 @@
+/* Pages that forked processes no longer share. No one process's resident size shows them: it is
+ * the same before and after a page is copied. */
+#include "analyzer/report/finding.h"
+
+/* The family is every image joined to this one by forks. Each child counts at the snapshot where it
+ * had copied most, if that is a real share of its memory. Children that run one after another cost
+ * only what one does, hence `at_once`. */
+static json_t *copying_family(const struct moment *moment)
+{
+    bool whole_run = field_is(moment->snapshot, "kind", "end");
+
+    return moment_row(
+        moment,
+        "WITH RECURSIVE forks AS MATERIALIZED (SELECT process_id, parent_id FROM processes WHERE "
+        "forked),"
+        " ancestors (id) AS (SELECT :process UNION"
+        "  SELECT parent_id FROM forks JOIN ancestors ON process_id = id),"
+        " family (id) AS (SELECT id FROM ancestors UNION"
+        "  SELECT process_id FROM forks JOIN family ON parent_id = id),"
+        " copiers AS MATERIALIZED (SELECT max(copied_bytes) AS bytes, pss_bytes, resident_bytes,"
+        "   started_ns, ended_ns FROM snapshots JOIN processes USING (process_id)"
+        "  WHERE process_id IN family AND time_ns <= :n AND copied_bytes >= 1048576"
+        "   AND copied_bytes >= anonymous_bytes / 10 GROUP BY process_id),"
+        " changes AS (SELECT started_ns AS time_ns, bytes FROM copiers"
+        "  UNION ALL SELECT ended_ns + 1, -bytes FROM copiers)"
+        " SELECT count(*) AS count, sum(bytes) AS bytes, max(bytes) AS most_bytes,"
+        "  sum(pss_bytes) AS pss_bytes, sum(resident_bytes) AS resident_bytes,"
+        "  (SELECT max(total) FROM (SELECT sum(bytes) OVER (ORDER BY time_ns) AS total FROM "
+        "changes))"
+        "  AS at_once FROM copiers",
+        whole_run ? INT64_MAX : field_int(moment->snapshot, "time_ns"));
+}
+
+void find_copied_pages(const struct moment *moment, json_t *findings)
+{
+    g_autoptr(json_t) family = copying_family(moment);
+    int64_t count = field_int(family, "count"), at_once = field_int(family, "at_once");
+
+    if (!is_substantial(moment, at_once))
+        return;
+    json_t *finding =
+        finding_add(findings, "copied", "Pages copied after fork", field_int(family, "bytes"));
+    if (count == 1)
+        finding_say(finding,
+                    "A forked process copied %s of the memory that it shared with its parent.",
+                    field_size(family, "bytes").text);
+    else
+        finding_say(finding,
+                    "%s forked processes copied %s of the memory that they shared with their "
+                    "parent, up to %s each.",
+                    human_count(count).text, field_size(family, "bytes").text,
+                    field_size(family, "most_bytes").text);
+    if (at_once < field_int(family, "bytes"))
+        finding_say(finding, "At most %s of the copies existed at once.", human_size(at_once).text);
+    finding_say(finding, "Resident sizes hide this; the proportional share (PSS) of %s is %s.",
+                count == 1 ? "that process" : "those processes",
+                field_size(family, "pss_bytes").text);
+
+    const struct runtime *runtime = moment_runtime(moment);
+    if (runtime != NULL && g_str_equal(runtime->name, "Python"))
+        finding_advise(finding,
+                       "Reading a Python object writes its reference count, which copies its page. "
+                       "Keep shared data in one flat buffer (bytes, array, numpy or mmap) instead "
+                       "of many objects, and call gc.freeze() before forking.");
+    else
+        finding_advise(finding, "One write copies a whole page. Keep what children write apart "
+                                "from what they only read, or put it in a MAP_SHARED mapping.");
+}

@@ -1,0 +1,249 @@
+/* Allocations that failed, and address space or limits that are about to run out. */
+#include <string.h>
+
+#include "analyzer/base/stack.h"
+#include "analyzer/report/finding.h"
+
+static json_t *add_space_finding(json_t *findings, int64_t bytes)
+{
+    return finding_add(findings, "address_space_fragmentation", "Address-space fragmentation",
+                       bytes);
+}
+
+/* A site's weight is the free space that borders its islands. */
+static void blame_splitters(const struct moment *moment, json_t *finding)
+{
+    const json_t *site = finding_blame(
+        finding,
+        sites_from(moment,
+                   "SELECT stack_id, function, max(joined_bytes) / 2 AS bytes FROM splitters"
+                   " WHERE snapshot_id = :snapshot AND function IS NOT NULL"
+                   " GROUP BY island_address, function",
+                   FINDING_SITES));
+    if (site == NULL) {
+        finding_advise(finding, "Reserve the large range at start-up, or ask for smaller pieces.");
+        return;
+    }
+    g_autofree char *name = site_name(moment, site);
+    g_autoptr(json_t) islands = moment_row(
+        moment,
+        "SELECT count(*) AS count, sum(size_bytes) AS bytes FROM splitters WHERE snapshot_id ="
+        " :snapshot AND function = (SELECT function FROM stacks WHERE stack_id = :n)",
+        field_int(site, "stack_id"));
+    finding_say(finding, "The space is split by %s mapping%s from %s, of %s in all.",
+                field_count(islands, "count").text, plural(field_int(islands, "count")), name,
+                field_size(islands, "bytes").text);
+    finding_advise(finding,
+                   "Keep the mappings from %s together, in one range reserved at start-up; or "
+                   "reserve the large range before them and keep it.",
+                   name);
+}
+
+static void advise_wider_addresses(const struct moment *moment, json_t *finding)
+{
+    if (field_is(moment->process, "arch", "i386"))
+        finding_advise(finding, "A 64-bit build would have room.");
+}
+
+static void say_what_failed(const struct moment *moment, json_t *finding, const json_t *failure)
+{
+    g_autofree char *name = site_name(moment, failure);
+    g_autoptr(json_t) frames = stack_frames(moment->db, field_int(failure, "stack_id"),
+                                            field_text(failure, "function"), moment->error);
+    const char *caller = strchr(name, ' ') == NULL ? named_caller(frames) : NULL;
+    g_autofree char *brief_caller = caller != NULL ? brief_function(caller) : NULL;
+    g_autofree char *from =
+        caller != NULL ? g_strdup_printf(", called by %s,", brief_caller) : NULL;
+    g_autofree char *times = g_strdup_printf(" (%s times)", field_count(failure, "count").text);
+
+    finding_say(finding, "%s of %s in %s%s failed%s.", field_text(failure, "call"),
+                field_size(failure, "size_bytes").text, name, from != NULL ? from : "",
+                field_int(failure, "count") > 1 ? times : "");
+}
+
+static void explain_fragmentation(const struct moment *moment, json_t *finding,
+                                  const json_t *failure)
+{
+    g_auto(Moment) then = {0};
+
+    finding_say(finding, "%s was free, but the largest free region was %s.",
+                field_size(failure, "free_bytes").text,
+                field_size(failure, "largest_free_bytes").text);
+    if (field_known(failure, "snapshot_id") &&
+        moment_load(&then, moment->db, field_int(failure, "snapshot_id"), moment->error))
+        blame_splitters(&then, finding);
+    else
+        blame_splitters(moment, finding);
+    advise_wider_addresses(moment, finding);
+}
+
+/* Names who holds the most of what ran out: address space, or mappings if `by_count`. */
+static void name_holder(const struct moment *moment, json_t *finding, bool by_count)
+{
+    g_autoptr(json_t) holder = moment_row(
+        moment,
+        "SELECT stack_id, function, count(*) AS count, sum(size_bytes) AS bytes FROM regions"
+        " JOIN stacks USING (stack_id) WHERE snapshot_id = :snapshot GROUP BY function"
+        " ORDER BY iif(:n, count, bytes) DESC LIMIT 1",
+        by_count);
+    int64_t share = by_count ? field_int(holder, "count") : field_int(holder, "bytes");
+    int64_t whole = field_int(moment->snapshot, by_count ? "mappings" : "virtual_bytes");
+
+    if (holder == NULL || share < whole / 4)
+        return;
+    g_autofree char *name = site_name(moment, holder);
+    finding_say(finding, "%s held %s in %s mapping%s.", name, field_size(holder, "bytes").text,
+                field_count(holder, "count").text, plural(field_int(holder, "count")));
+}
+
+static void explain_rlimit(const struct moment *moment, json_t *finding, bool of_data)
+{
+    const json_t *snapshot = moment->snapshot;
+
+    finding_say(finding, "%s is %s, and %s of it was in use.",
+                of_data ? "RLIMIT_DATA" : "RLIMIT_AS",
+                field_size(snapshot, of_data ? "data_limit_bytes" : "address_limit_bytes").text,
+                field_size(snapshot, of_data ? "private_bytes" : "virtual_bytes").text);
+    name_holder(moment, finding, false);
+    finding_advise(finding, "Raise the limit (ulimit %s), or map less.", of_data ? "-d" : "-v");
+    if (!of_data &&
+        field_int(snapshot, "reserved_bytes") >= field_int(snapshot, "virtual_bytes") / 4)
+        finding_advise(finding, "The limit also counts the %s that is only reserved.",
+                       field_size(snapshot, "reserved_bytes").text);
+}
+
+static void explain_map_count(const struct moment *moment, json_t *finding)
+{
+    finding_say(finding, "The process had %s mappings, and vm.max_map_count allows %s.",
+                field_count(moment->snapshot, "mappings").text,
+                field_count(moment->snapshot, "max_mappings").text);
+    name_holder(moment, finding, true);
+    finding_advise(finding, "Make fewer, larger mappings, or raise the sysctl vm.max_map_count.");
+}
+
+static void explain_limit(const struct moment *moment, json_t *finding, const json_t *failure)
+{
+    g_auto(Moment) at_failure = {0};
+    const struct moment *then = moment;
+
+    if (field_known(failure, "snapshot_id") &&
+        moment_load(&at_failure, moment->db, field_int(failure, "snapshot_id"), moment->error))
+        then = &at_failure;
+    if (field_is(failure, "cause", "rlimit")) {
+        explain_rlimit(then, finding, field_is(failure, "limit_name", "RLIMIT_DATA"));
+    } else if (field_is(failure, "cause", "map_count")) {
+        explain_map_count(then, finding);
+    } else if (field_is(failure, "cause", "commit")) {
+        finding_say(finding, "The kernel would not commit that much memory.");
+        if (field_known(failure, "limit_name"))
+            finding_say(finding, "Its limit, %s, is %s.", field_text(failure, "limit_name"),
+                        field_size(failure, "limit_bytes").text);
+        finding_advise(finding, "Ask for less, reserve with PROT_NONE and commit as needed, or add "
+                                "memory or swap; vm.overcommit_memory sets the rule.");
+    } else {
+        finding_say(finding, "Only %s of the address space was free.",
+                    field_size(failure, "free_bytes").text);
+        name_holder(then, finding, false);
+        finding_advise(finding, "Check the size asked for, and release ranges no longer needed.");
+        advise_wider_addresses(then, finding);
+    }
+}
+
+/* Programs probe with bad arguments and with huge pages that may not exist, and carry on. A commit
+ * refused for less than RAM and swap, with no strict accounting, is such a probe. */
+void find_failures(const struct moment *moment, json_t *findings)
+{
+    g_autoptr(json_t) failure = moment_row(
+        moment,
+        "SELECT * FROM failures WHERE process_id = :process AND cause <> 'invalid'"
+        " AND (time_ns <= :n OR snapshot_id = :snapshot)"
+        " AND NOT (cause = 'commit' AND limit_name IS 'RAM and swap' AND size_bytes < limit_bytes)"
+        " ORDER BY snapshot_id IS :snapshot DESC, cause = 'fragmentation' DESC,"
+        "  iif(cause = 'fragmentation', free_bytes, 0) DESC, time_ns LIMIT 1",
+        field_int(moment->snapshot, "time_ns"));
+    int64_t bytes = field_int(failure, "size_bytes");
+
+    if (failure == NULL)
+        return;
+    if (field_is(failure, "cause", "fragmentation")) {
+        json_t *finding = add_space_finding(findings, bytes);
+        say_what_failed(moment, finding, failure);
+        explain_fragmentation(moment, finding, failure);
+        return;
+    }
+    json_t *finding = finding_add(findings, "limit", "Limit reached", bytes);
+    say_what_failed(moment, finding, failure);
+    explain_limit(moment, finding, failure);
+    finding_blame(finding, json_pack("[o]", site_new(failure, 1, bytes)));
+}
+
+static bool is_near(const struct moment *moment, const char *figure, const char *limit)
+{
+    return field_known(moment->snapshot, limit) &&
+           field_int(moment->snapshot, figure) >= field_int(moment->snapshot, limit) / 10 * 9;
+}
+
+/* A cgroup's charge sits at its limit whenever page cache is allowed to fill it, so the limit is
+ * only pressing if memory that cannot be dropped makes up most of it. */
+static void find_cgroup_pressure(const struct moment *moment, json_t *findings)
+{
+    const json_t *snapshot = moment->snapshot;
+
+    if (!is_near(moment, "cgroup_bytes", "cgroup_limit_bytes"))
+        return;
+    g_autoptr(json_t) tree = moment_row(
+        moment,
+        "SELECT sum(bytes) AS bytes FROM (SELECT min(pss_bytes, anonymous_bytes) AS bytes,"
+        " min(abs(time_ns - :n)) FROM snapshots JOIN processes USING (process_id)"
+        " WHERE process_id = :process OR :n BETWEEN started_ns AND ended_ns GROUP BY process_id)",
+        field_int(snapshot, "time_ns"));
+    if (field_int(tree, "bytes") < field_int(snapshot, "cgroup_limit_bytes") / 2)
+        return;
+
+    json_t *finding =
+        finding_add(findings, "cgroup", "Cgroup limit", field_int(snapshot, "cgroup_bytes"));
+    finding_say(finding,
+                "The cgroup is charged %s of its %s limit, and %s of that is the traced "
+                "processes' anonymous memory. At the limit the kernel kills a process.",
+                field_size(snapshot, "cgroup_bytes").text,
+                field_size(snapshot, "cgroup_limit_bytes").text, field_size(tree, "bytes").text);
+    finding_advise(finding, "Raise the container's memory limit (memory.max), or shrink the "
+                            "largest part of the resident memory.");
+}
+
+static json_t *add_near_limit(const struct moment *moment, json_t *findings)
+{
+    return finding_add(findings, "limit", "Limit nearly reached",
+                       field_int(moment->snapshot, "virtual_bytes"));
+}
+
+void find_limits(const struct moment *moment, json_t *findings)
+{
+    const json_t *snapshot = moment->snapshot;
+    int64_t free_bytes = field_int(snapshot, "free_bytes");
+    bool already_failed = json_array_size(findings) > 0;
+
+    find_cgroup_pressure(moment, findings);
+    if (already_failed)
+        return;
+    if (is_near(moment, "virtual_bytes", "address_limit_bytes")) {
+        explain_rlimit(moment, add_near_limit(moment, findings), false);
+    } else if (is_near(moment, "private_bytes", "data_limit_bytes")) {
+        explain_rlimit(moment, add_near_limit(moment, findings), true);
+    } else if (is_near(moment, "mappings", "max_mappings")) {
+        explain_map_count(moment, add_near_limit(moment, findings));
+    } else if (field_known(snapshot, "free_bytes") &&
+               free_bytes < field_int(snapshot, "virtual_bytes") / 10) {
+        json_t *finding = add_near_limit(moment, findings);
+        finding_say(finding, "Only %s of the address space is free.", human_size(free_bytes).text);
+        name_holder(moment, finding, false);
+        finding_advise(finding, "Release ranges that are no longer needed.");
+        advise_wider_addresses(moment, finding);
+    } else if (field_known(snapshot, "largest_free_bytes") &&
+               field_int(snapshot, "largest_free_bytes") < free_bytes / 16) {
+        json_t *finding = add_space_finding(findings, free_bytes);
+        finding_say(finding, "%s is free, but a request for more than %s would fail.",
+                    human_size(free_bytes).text, field_size(snapshot, "largest_free_bytes").text);
+        blame_splitters(moment, finding);
+    }
+}

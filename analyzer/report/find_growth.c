@@ -1,0 +1,144 @@
+/* Call sites and mappings that keep growing. */
+#include <inttypes.h>
+
+#include "analyzer/base/text.h"
+#include "analyzer/report/finding.h"
+
+enum { FEWEST_MARKS = 4, WIDEST_LABEL = 40 };
+
+/* Repeated marks show repeated work, so any growth across them is suspect. Periodic snapshots show
+ * only that time passed, and a short batch job builds up data until it finishes. The `growth` view
+ * is costly, so this is asked first. */
+static bool has_series(const struct moment *moment)
+{
+    g_autoptr(json_t) repeated =
+        moment_row(moment,
+                   "SELECT 1 FROM snapshots WHERE process_id = :process AND kind = 'mark'"
+                   " AND snapshot_id <= :snapshot GROUP BY label HAVING count(*) >= 3",
+                   0);
+    int64_t age_ns =
+        field_int(moment->snapshot, "time_ns") - field_int(moment->process, "started_ns");
+    return repeated != NULL || age_ns >= 3 * NS_PER_SECOND;
+}
+
+/* The growing functions of the series that grows most, fastest first. */
+static json_t *growing_functions(const struct moment *moment)
+{
+    return moment_rows(
+        moment,
+        "SELECT *, count(*) OVER series AS functions, sum(grown_bytes) OVER series AS all_bytes "
+        "FROM ("
+        "  SELECT label, marks, function, stack_id, max(bytes_per_mark), count(*) AS stacks,"
+        "   sum(bytes_per_mark) AS bytes, sum(last_bytes - first_bytes) AS grown_bytes"
+        "  FROM growth WHERE process_id = :process AND verdict = 'growing' GROUP BY label, "
+        "function)"
+        " WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, bytes DESC LIMIT "
+        ":n",
+        FINDING_SITES);
+}
+
+static json_t *sites_of_first_series(const json_t *rows)
+{
+    const json_t *label = json_object_get(json_array_get(rows, 0), "label");
+    json_t *sites = json_array(), *row;
+    size_t index;
+
+    json_array_foreach (rows, index, row) {
+        if (json_equal(json_object_get(row, "label"), label))
+            json_array_append_new(sites,
+                                  site_new(row, field_int(row, "stacks"), field_int(row, "bytes")));
+    }
+    return sites;
+}
+
+static void find_growing_sites(const struct moment *moment, json_t *findings)
+{
+    g_autoptr(json_t) rows = has_series(moment) ? growing_functions(moment) : NULL;
+    const json_t *first = json_array_get(rows, 0);
+    int64_t bytes = field_int(first, "all_bytes");
+    bool marked = field_known(first, "label");
+
+    if (first == NULL || (!marked && (bytes < 256 * KIB || bytes < moment->resident_bytes / 50)))
+        return;
+    json_t *finding = finding_add(findings, "growth", "Growth", bytes);
+    g_autofree char *name = site_name(moment, finding_blame(finding, sites_of_first_series(rows)));
+    g_autofree char *label = text_shortened(field_text(first, "label"), WIDEST_LABEL);
+
+    if (marked)
+        finding_say(finding,
+                    "Live memory from %s is growing by %s at each \"%s\": %s over %s marks, with "
+                    "no sign of levelling off.",
+                    name, field_size(first, "bytes").text, label,
+                    field_size(first, "grown_bytes").text, field_count(first, "marks").text);
+    else
+        finding_say(finding,
+                    "Live memory from %s is growing as the program runs: %s so far, with no sign "
+                    "of levelling off.",
+                    name, field_size(first, "grown_bytes").text);
+    if (field_int(first, "functions") > 1)
+        finding_say(finding, "In all, %s functions grew by %s.",
+                    field_count(first, "functions").text, human_size(bytes).text);
+    finding_advise(finding, "Unless the program is meant to keep more and more, this is a leak, "
+                            "reachable or not: free those blocks, or bound whatever holds them.");
+}
+
+#define OWN_COMMITTED "type = 'anonymous' AND state = 'committed'"
+
+/* The label across which the program's own committed mappings rise most, if they rise at most of
+ * its marks and are still rising in the later half. */
+static json_t *rising_series(const struct moment *moment)
+{
+    return moment_row(
+        moment,
+        "WITH sizes AS MATERIALIZED (SELECT snapshot_id, label, (SELECT total(size_bytes) FROM "
+        "regions r"
+        "  WHERE r.snapshot_id = s.snapshot_id AND " OWN_COMMITTED ") AS bytes"
+        "  FROM snapshots s WHERE process_id = :process AND kind = 'mark' AND snapshot_id <= "
+        ":snapshot),"
+        " steps AS (SELECT *, bytes - lag(bytes) OVER series AS rise, cume_dist() OVER series AS "
+        "place"
+        "  FROM sizes WINDOW series AS (PARTITION BY label ORDER BY snapshot_id))"
+        " SELECT label, count(*) AS marks, min(snapshot_id) AS first_id, max(snapshot_id) AS "
+        "last_id,"
+        "  total(rise) AS bytes, total(iif(place > 0.5, rise, 0)) AS late_bytes FROM steps"
+        " GROUP BY label HAVING marks >= :n AND total(rise > 0) >= 0.6 * (marks - 1)"
+        "  AND late_bytes >= 1048576 AND late_bytes >= total(rise) / 5 ORDER BY 5 DESC LIMIT 1",
+        FEWEST_MARKS);
+}
+
+static void find_growing_mappings(const struct moment *moment, json_t *findings)
+{
+    g_autoptr(json_t) series = rising_series(moment);
+    int64_t bytes = field_int(series, "bytes"), marks = field_int(series, "marks");
+
+    if (bytes < 4 * MIB)
+        return;
+    g_autofree char *sql =
+        g_strdup_printf("SELECT stack_id, function, sum(iif(snapshot_id = %1$" PRId64
+                        ", -size_bytes, size_bytes)) AS bytes"
+                        " FROM regions LEFT JOIN stacks USING (stack_id)"
+                        " WHERE snapshot_id IN (%1$" PRId64 ", %2$" PRId64 ") AND " OWN_COMMITTED
+                        " GROUP BY stack_id",
+                        field_int(series, "first_id"), field_int(series, "last_id"));
+    json_t *finding = finding_add(findings, "mapped_growth", "Growing mappings", bytes);
+    const json_t *site = finding_blame(finding, sites_from(moment, sql, FINDING_SITES));
+    g_autofree char *name = site_name(moment, site);
+    g_autofree char *label = text_shortened(field_text(series, "label"), WIDEST_LABEL);
+    const struct runtime *runtime = moment_runtime(moment);
+
+    finding_say(finding,
+                "Committed bytes in the program's own mappings grow by %s from one \"%s\" to the "
+                "next: %s over %" PRId64 " of them. Most is in ranges mapped by %s.",
+                human_size(bytes / (marks - 1)).text, label, human_size(bytes).text, marks, name);
+    if (runtime != NULL)
+        finding_advise(finding, "Objects inside the %s heap are not visible. %s", runtime->name,
+                       runtime->advice);
+    else
+        finding_advise(finding, "Unmap or reuse those ranges when their work is done.");
+}
+
+void find_growth(const struct moment *moment, json_t *findings)
+{
+    find_growing_sites(moment, findings);
+    find_growing_mappings(moment, findings);
+}

@@ -1,0 +1,204 @@
+/* Free memory that stays resident in heaps: pinned, releasable, or brought in by huge pages. */
+#include <string.h>
+
+#include "analyzer/report/finding.h"
+
+/* Each was tried against the allocator itself; tests/integration/test_report_remedies.py. */
+static const struct {
+    const char *allocator, *remedy;
+} release_remedies[] = {
+    {"jemalloc", "jemalloc purges on a timer that only runs while the program allocates. Set "
+                 "MALLOC_CONF=background_thread:true to purge when idle, or "
+                 "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0 to purge at once."},
+    {"tcmalloc", "Call MallocExtension_ReleaseFreeMemory() after freeing in bulk, or set "
+                 "TCMALLOC_AGGRESSIVE_DECOMMIT=true."},
+    {"mimalloc", "Call mi_collect(true) after freeing in bulk, or set MIMALLOC_PURGE_DELAY=0 "
+                 "(before 2.1: MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0)."},
+};
+
+static void add_pinned(const struct moment *moment, json_t *findings, int64_t pinned_bytes)
+{
+    json_t *finding = finding_add(findings, "pinned", "Pinned fragmentation", pinned_bytes);
+    const json_t *site = finding_blame(finding, sites_ranked(moment, BY_PINNED, FINDING_SITES));
+    g_autofree char *name = site_name(moment, site);
+
+    finding_say(finding,
+                "%s of the %s resident is free, but shares its pages with live blocks and cannot "
+                "be returned.",
+                human_size(pinned_bytes).text, human_size(moment->resident_bytes).text);
+    finding_say(finding, "%s of blocks from %s pin %s of it.", field_size(site, "live_bytes").text,
+                name, field_size(site, "pinned_bytes").text);
+    finding_advise(finding,
+                   "Trimming cannot help. Give the long-lived blocks from %s a pool or arena of "
+                   "their own, or reallocate them together once their neighbours are freed.",
+                   name);
+    if (field_int(site, "sole_bytes") >= pinned_bytes / 4)
+        finding_advise(finding, "Moving them would leave %s free to return.",
+                       field_size(site, "sole_bytes").text);
+    else
+        finding_advise(finding, "Other sites have blocks on the same pages, and must move too.");
+}
+
+static void advise_for_glibc(const struct moment *moment, json_t *finding, int64_t bytes)
+{
+    int64_t top_bytes = MIN(field_int(moment->snapshot, "arena_top_bytes"), bytes);
+    bool top_matters = top_bytes >= bytes / 10, trim_matters = bytes - top_bytes >= bytes / 10;
+
+    if (top_matters)
+        finding_say(finding, "%s of it is the free top of thread arenas, which malloc_trim skips.",
+                    human_size(top_bytes).text);
+    if (trim_matters)
+        finding_advise(finding,
+                       "Call malloc_trim(0) after freeing in bulk, or when idle: it would return "
+                       "about %s.",
+                       human_size(bytes - top_bytes).text);
+    if (top_matters)
+        finding_advise(finding,
+                       "Set MALLOC_TRIM_THRESHOLD_=131072, or call mallopt(M_TRIM_THRESHOLD, "
+                       "131072), so that free() returns the arenas' tops. Left unset, glibc raises "
+                       "that threshold after a large block is freed.");
+}
+
+static void advise_release(const struct moment *moment, json_t *finding, int64_t bytes)
+{
+    const char *settings = field_text(moment->process, "allocator_settings");
+
+    if (field_is(moment->process, "allocator", "glibc")) {
+        advise_for_glibc(moment, finding, bytes);
+        return;
+    }
+    if (settings != NULL && strstr(settings, "dirty_decay_ms:0") != NULL) {
+        finding_advise(finding, "jemalloc already purges at once, but only slabs that are wholly "
+                                "free. Reallocate the blocks that remain, so that they pack.");
+        return;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(release_remedies); i++) {
+        if (field_is(moment->process, "allocator", release_remedies[i].allocator)) {
+            finding_advise(finding, "%s", release_remedies[i].remedy);
+            return;
+        }
+    }
+    finding_advise(finding, "Have the allocator purge its free pages, or try another allocator.");
+}
+
+/* An allocator's heap shrinks from its end, so survivors of a bulk free are what holds it open. */
+static void name_survivors(const struct moment *moment, json_t *finding, int64_t bytes)
+{
+    const json_t *freed = finding_blame(finding, sites_ranked(moment, BY_FREED, FINDING_SITES));
+    g_autoptr(json_t) pinning = sites_ranked(moment, BY_PINNED, 1);
+    const json_t *survivor =
+        field_int(freed, "live_blocks") > 0 ? freed : json_array_get(pinning, 0);
+    bool between_blocks = field_int(moment->snapshot, "arena_top_bytes") < bytes / 2 &&
+                          field_is(moment->process, "allocator", "glibc");
+
+    if (field_int(freed, "bytes") < bytes / 4)
+        return;
+    g_autofree char *freed_name = site_name(moment, freed);
+    if (survivor == NULL || !between_blocks) {
+        finding_say(finding, "It last held blocks from %s.", freed_name);
+        return;
+    }
+    g_autofree char *survivor_name = site_name(moment, survivor);
+    finding_say(finding,
+                "It last held blocks from %s; %s live block%s from %s pin the heap, which glibc "
+                "shrinks only from its end.",
+                freed_name, field_count(survivor, "live_blocks").text,
+                plural(field_int(survivor, "live_blocks")), survivor_name);
+}
+
+static void add_releasable(const struct moment *moment, json_t *findings, int64_t bytes)
+{
+    json_t *finding = finding_add(findings, "releasable", "Releasable memory", bytes);
+
+    finding_say(finding,
+                "%s of the %s resident is whole free pages that the allocator could return but "
+                "has kept.",
+                human_size(bytes).text, human_size(moment->resident_bytes).text);
+    name_survivors(moment, finding, bytes);
+    advise_release(moment, finding, bytes);
+}
+
+static void add_lazily_freed(const struct moment *moment, json_t *findings, int64_t bytes)
+{
+    json_t *finding = finding_add(findings, "lazy_free", "Lazily freed memory", bytes);
+
+    finding_set_harmless(finding);
+    finding_say(finding,
+                "%s of the %s resident is already given back with MADV_FREE. It counts as resident "
+                "until the kernel needs it.",
+                human_size(bytes).text, human_size(moment->resident_bytes).text);
+    if (field_is(moment->process, "allocator", "jemalloc"))
+        finding_advise(finding, "To lower the figure at once, set MALLOC_CONF=muzzy_decay_ms:0.");
+}
+
+static void add_huge_pages(const struct moment *moment, json_t *findings, int64_t bytes)
+{
+    json_t *finding = finding_add(findings, "huge_pages", "Huge pages", bytes);
+
+    finding_say(finding,
+                "%s of the %s resident is free heap that the program never needed: transparent "
+                "huge pages (%s) become resident whole when one byte is touched.",
+                human_size(bytes).text, human_size(moment->resident_bytes).text,
+                field_size(moment->snapshot, "huge_page_bytes").text);
+    finding_advise(finding, "%s", HUGE_PAGE_REMEDY);
+}
+
+/* Free pages inside huge pages, beyond all that the program ever had live. */
+static int64_t huge_page_excess(const struct moment *moment)
+{
+    if (field_int(moment->snapshot, "huge_page_bytes") == 0)
+        return 0;
+    g_autoptr(json_t) heaps = moment_row(
+        moment,
+        "SELECT sum(min(huge_page_bytes, releasable_bytes)) AS free_bytes,"
+        " sum(resident_bytes) AS resident_bytes FROM heaps WHERE snapshot_id = :snapshot",
+        0);
+    int64_t most_needed = field_int(moment->process, "peak_live_bytes") / 4 * 5;
+    return CLAMP(field_int(heaps, "resident_bytes") - most_needed, 0,
+                 field_int(heaps, "free_bytes"));
+}
+
+/* A program that frees its data on the way out leaves a heap full of free memory, for an instant.
+ * That is so if the memory was live in the last second, and no earlier snapshot found it free. */
+static bool arose_while_exiting(const struct moment *moment, int64_t waste_bytes)
+{
+    if (!moment_is_exit(moment))
+        return false;
+    g_autoptr(json_t) found = moment_row(
+        moment,
+        "SELECT 1 FROM snapshots now WHERE snapshot_id = :snapshot AND NOT EXISTS ("
+        "  SELECT 1 FROM snapshots s JOIN ledger USING (snapshot_id)"
+        "  WHERE s.process_id = :process AND s.snapshot_id < :snapshot AND s.kind = 'mark'"
+        "   AND category IN ('pinned', 'releasable') GROUP BY snapshot_id HAVING sum(bytes) >= :n)"
+        " AND coalesce(("
+        "  SELECT live_bytes >= now.live_bytes + :n OR resident_bytes < now.resident_bytes - :n"
+        "  FROM timeline WHERE process_id = :process AND time_ns <= now.time_ns - 1000000000"
+        "  ORDER BY time_ns DESC LIMIT 1), 1)",
+        waste_bytes / 2);
+    return found != NULL;
+}
+
+void find_heap_waste(const struct moment *moment, json_t *findings)
+{
+    int64_t pinned = field_int(moment->ledger, "pinned");
+    int64_t releasable = field_int(moment->ledger, "releasable");
+    int64_t lazy = MIN(field_int(moment->snapshot, "lazy_free_bytes"), releasable);
+    int64_t huge = MIN(huge_page_excess(moment), releasable - lazy);
+
+    releasable -= lazy;
+    if (is_substantial(moment, lazy))
+        add_lazily_freed(moment, findings, lazy);
+    if (is_substantial(moment, huge)) {
+        add_huge_pages(moment, findings, huge);
+        releasable -= huge;
+    }
+    if (!is_substantial(moment, pinned + releasable))
+        return;
+    if (arose_while_exiting(moment, pinned + releasable))
+        releasable = 0;
+    else if (releasable > pinned || is_substantial(moment, releasable))
+        add_releasable(moment, findings, releasable);
+    if (is_substantial(moment, pinned) ||
+        (pinned >= releasable && is_substantial(moment, pinned + releasable)))
+        add_pinned(moment, findings, pinned);
+}

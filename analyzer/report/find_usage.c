@@ -1,0 +1,167 @@
+/* What the memory in use is, when it is not waste. */
+#include "analyzer/report/finding.h"
+
+/* Below this, a category is not why anyone opened the report. */
+#define NOTABLE_BYTES (16 * MIB)
+
+static int64_t free_heap_bytes(const struct moment *moment)
+{
+    return field_int(moment->ledger, "pinned") + field_int(moment->ledger, "releasable");
+}
+
+static json_t *add_explanation(json_t *findings, const char *kind, const char *title, int64_t bytes)
+{
+    json_t *finding = finding_add(findings, kind, title, bytes);
+    finding_set_harmless(finding);
+    return finding;
+}
+
+/* Nothing records which parts of a block or a mapping were touched, so this stays a possibility. */
+static void mention_huge_pages(const struct moment *moment, json_t *finding)
+{
+    if (field_int(moment->snapshot, "huge_page_bytes") < field_int(finding, "bytes") / 2)
+        return;
+    finding_say(finding,
+                "%s is in transparent huge pages, which are resident whole if one byte is touched.",
+                field_size(moment->snapshot, "huge_page_bytes").text);
+    finding_advise(finding, "If it is used sparsely, huge pages inflate it. %s", HUGE_PAGE_REMEDY);
+}
+
+static void add_live_data(const struct moment *moment, json_t *findings)
+{
+    bool alone = json_array_size(findings) == 0;
+    int64_t live = field_int(moment->ledger, "live"),
+            padding = field_int(moment->ledger, "padding");
+    json_t *finding = add_explanation(findings, "live_data", "Live data", live + padding);
+    const json_t *site = finding_blame(finding, sites_ranked(moment, BY_LIVE, FINDING_SITES));
+    g_autofree char *name = site_name(moment, site);
+
+    finding_say(finding, "%s of the %s resident is blocks that the program %s; %s holds %s.",
+                human_size(live).text, human_size(moment->resident_bytes).text,
+                moment_is_exit(moment) ? "never freed" : "has not freed", name,
+                field_size(site, "bytes").text);
+    if (alone && !is_substantial(moment, free_heap_bytes(moment)))
+        finding_say(finding, "There is nothing wrong with the heap: only %s of it is free.",
+                    human_size(free_heap_bytes(moment)).text);
+    finding_advise(finding, "To use less, keep less from %s.", name);
+    if (is_substantial(moment, padding))
+        finding_advise(finding,
+                       "Rounding and headers add %s: fewer, larger blocks would save that.",
+                       human_size(padding).text);
+    mention_huge_pages(moment, finding);
+}
+
+static void explain_hidden_blocks(const struct moment *moment, json_t *finding)
+{
+    if (field_int(moment->process, "inspected")) {
+        finding_say(finding, "The process was not traced, so blocks and call sites are unknown.");
+        finding_advise(finding, "Run it under `fragtrace record` to see what is inside.");
+    } else {
+        finding_say(finding,
+                    "The allocator is linked into the executable, so its blocks are not visible.");
+        finding_advise(finding, "Link the allocator as a shared library to see blocks.");
+    }
+}
+
+static void add_mapped(const struct moment *moment, json_t *findings)
+{
+    int64_t bytes = field_int(moment->ledger, "mapped");
+    json_t *finding = add_explanation(findings, "mapped", "Mapped memory", bytes);
+    const json_t *site = finding_blame(finding, sites_ranked(moment, BY_MAPPED, FINDING_SITES));
+    const struct runtime *runtime = moment_runtime(moment);
+    g_autofree char *name = site_name(moment, site);
+
+    finding_say(finding, "%s of the %s resident is `mapped`: anonymous memory %s.",
+                human_size(bytes).text, human_size(moment->resident_bytes).text,
+                field_int(moment->process, "blocks_visible")
+                    ? "that the program manages itself, outside malloc"
+                    : "in which no block can be seen");
+    if (field_known(site, "function"))
+        finding_say(finding, "%s mapped %s of it.", name, field_size(site, "bytes").text);
+    if (!field_int(moment->process, "blocks_visible")) {
+        explain_hidden_blocks(moment, finding);
+    } else if (runtime != NULL) {
+        finding_say(finding, "Objects inside %s's %s are not visible.", runtime->name,
+                    runtime->collected ? "collected heap" : "own arenas");
+        finding_advise(finding, "%s", runtime->advice);
+    } else {
+        finding_advise(finding, "If that is an allocator of the program's own, describe its pools "
+                                "with fragtrace.h to see how much is in use.");
+    }
+    mention_huge_pages(moment, finding);
+}
+
+static const struct {
+    const char *category, *meaning;
+} other_categories[] = {
+    {"file", "code and mapped files, which the kernel can drop"},
+    {"shared", "shared memory, which counts in every process that touches it"},
+    {"stack", "threads' stacks"},
+    {"static", "the writable data of the executable and its libraries"},
+    {"other", "the allocator's tables and memory that could not be placed"},
+};
+
+static void mention_other_categories(const struct moment *moment, json_t *finding)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(other_categories); i++) {
+        int64_t bytes = field_int(moment->ledger, other_categories[i].category);
+        if (bytes >= NOTABLE_BYTES && is_substantial(moment, bytes))
+            finding_say(finding, "%s is %s.", human_size(bytes).text, other_categories[i].meaning);
+    }
+}
+
+static void add_healthy(const struct moment *moment, json_t *findings)
+{
+    json_t *finding = add_explanation(findings, "healthy", "Nothing wrong", moment->resident_bytes);
+    int64_t free_bytes = free_heap_bytes(moment);
+
+    if (!field_int(moment->process, "blocks_visible"))
+        finding_say(finding,
+                    "%s is resident, and little of it is anonymous memory; blocks are not visible.",
+                    human_size(moment->resident_bytes).text);
+    else if (is_substantial(moment, free_bytes))
+        finding_say(finding, "%s is resident, of which %s was freed just before the program ended.",
+                    human_size(moment->resident_bytes).text, human_size(free_bytes).text);
+    else
+        finding_say(finding, "%s is resident, with %s in live blocks and only %s free in heaps.",
+                    human_size(moment->resident_bytes).text,
+                    field_size(moment->snapshot, "live_bytes").text, human_size(free_bytes).text);
+}
+
+static void add_unknown(const struct moment *moment, json_t *findings)
+{
+    json_t *finding = add_explanation(findings, "unknown", "Cannot tell", 0);
+
+    finding_say(finding, "Page residency is not known for this moment. Live blocks hold %s.",
+                field_size(moment->snapshot, "live_bytes").text);
+    finding_advise(finding,
+                   "Choose another moment, or record again where /proc/PID/pagemap can be read.");
+    finding_blame(finding, sites_ranked(moment, BY_LIVE, FINDING_SITES));
+}
+
+static bool is_notable(const struct moment *moment, int64_t bytes)
+{
+    return bytes >= NOTABLE_BYTES && bytes >= moment->resident_bytes / 4;
+}
+
+void find_usage(const struct moment *moment, json_t *findings)
+{
+    int64_t live = field_int(moment->ledger, "live") + field_int(moment->ledger, "padding");
+    int64_t mapped = field_int(moment->ledger, "mapped");
+    bool residency_known = field_int(moment->ledger, "other") <= moment->resident_bytes / 2 ||
+                           field_known(moment->ledger, "pinned");
+
+    if (json_object_size(moment->ledger) == 0 || !residency_known) {
+        add_unknown(moment, findings);
+        return;
+    }
+    size_t before = json_array_size(findings);
+    if (is_notable(moment, mapped))
+        add_mapped(moment, findings);
+    if (is_notable(moment, live))
+        add_live_data(moment, findings);
+    if (json_array_size(findings) == 0)
+        add_healthy(moment, findings);
+    mention_other_categories(
+        moment, json_array_get(findings, before < json_array_size(findings) ? before : 0));
+}

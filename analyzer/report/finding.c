@@ -1,0 +1,58 @@
+#include "analyzer/report/finding.h"
+
+json_t *finding_add(json_t *findings, const char *kind, const char *title, int64_t bytes)
+{
+    json_t *finding = json_pack("{ss sb ss sn sn sI s[]}", "kind", kind, "problem", true, "title",
+                                title, "summary", "remedy", "bytes", (json_int_t)bytes, "sites");
+    json_array_append_new(findings, finding);
+    return finding;
+}
+
+void finding_set_harmless(json_t *finding)
+{
+    json_object_set_new(finding, "problem", json_false());
+}
+
+G_GNUC_PRINTF(3, 0)
+static void add_sentence(json_t *finding, const char *key, const char *format, va_list arguments)
+{
+    g_autoptr(GString) text = g_string_new(field_text(finding, key));
+
+    if (text->len > 0)
+        g_string_append_c(text, ' ');
+    g_string_append_vprintf(text, format, arguments);
+    json_object_set_new(finding, key, json_text(text->str));
+}
+
+void finding_say(json_t *finding, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_sentence(finding, "summary", format, arguments);
+    va_end(arguments);
+}
+
+void finding_advise(json_t *finding, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_sentence(finding, "remedy", format, arguments);
+    va_end(arguments);
+}
+
+const json_t *finding_blame(json_t *finding, json_t *sites)
+{
+    const json_t *first = json_array_get(sites, 0);
+
+    if (sites != NULL)
+        json_object_set_new(finding, "sites", sites);
+    return first;
+}
+
+/* Allocators keep a few MiB in caches by design. In a large process a smaller share is still a lot
+ * of memory. */
+bool is_substantial(const struct moment *moment, int64_t bytes)
+{
+    return (bytes >= 8 * MIB && bytes >= moment->resident_bytes / 5) ||
+           (bytes >= 256 * MIB && bytes >= moment->resident_bytes / 10);
+}

@@ -1,0 +1,49 @@
+/* What the verdict's detectors share. verdict.h describes a finding.
+ *
+ * A detector looks at one moment and appends the findings that it is sure of. Its queries report
+ * through the moment's error, and read as empty once that is set.
+ */
+#ifndef ANALYZER_REPORT_FINDING_H
+#define ANALYZER_REPORT_FINDING_H
+
+#include "analyzer/base/units.h"
+#include "analyzer/report/moment.h"
+#include "analyzer/report/sites.h"
+
+enum { FINDING_SITES = 3 };
+
+#define HUGE_PAGE_REMEDY \
+    "Turn huge pages off for this program with prctl(PR_SET_THP_DISABLE, 1), or stop asking for " \
+    "them " \
+    "(MADV_HUGEPAGE, glibc.malloc.hugetlb, jemalloc's thp:always)."
+
+/* Appends a problem to `findings`, which owns it, and returns it. */
+json_t *finding_add(json_t *findings, const char *kind, const char *title, int64_t bytes);
+/* Marks it as an explanation that asks for no repair. */
+void finding_set_harmless(json_t *finding);
+
+/* Each adds a sentence. */
+void finding_say(json_t *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void finding_advise(json_t *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Gives the finding its sites, taking the reference. Returns the first, or NULL if there is none.
+ */
+const json_t *finding_blame(json_t *finding, json_t *sites);
+
+/* Whether this much memory is worth anyone's time in a process of this size. */
+bool is_substantial(const struct moment *moment, int64_t bytes);
+
+/* Allocations that failed, and address space or limits about to run out. */
+void find_failures(const struct moment *moment, json_t *findings);
+void find_limits(const struct moment *moment, json_t *findings);
+/* Call sites and mappings that keep growing. */
+void find_growth(const struct moment *moment, json_t *findings);
+/* Free memory that stays resident in heaps. */
+void find_heap_waste(const struct moment *moment, json_t *findings);
+/* Pages that forked processes no longer share. */
+void find_copied_pages(const struct moment *moment, json_t *findings);
+/* What the memory in use is. Adds one finding, or none if there is little and a problem is known.
+ */
+void find_usage(const struct moment *moment, json_t *findings);
+
+#endif

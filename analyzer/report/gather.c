@@ -1,0 +1,224 @@
+#include "analyzer/report/report.h"
+
+#include "analyzer/cli/selection.h"
+#include "analyzer/report/caveats.h"
+#include "analyzer/report/sites.h"
+#include "analyzer/report/verdict.h"
+
+static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
+{
+    g_autofree char *when = snapshot_when(moment->db, snapshot_id, moment->error);
+    return json_text(when);
+}
+
+/* Whether a verdict from another moment adds to the findings already told. */
+static bool is_news(const json_t *verdict, const json_t *told)
+{
+    size_t index;
+    json_t *finding;
+
+    if (field_is(verdict, "kind", "healthy") || field_is(verdict, "kind", "unknown"))
+        return false;
+    json_array_foreach (told, index, finding) {
+        if (field_is(finding, "kind", field_text(verdict, "kind")) &&
+            field_int(finding, "bytes") >= field_int(verdict, "bytes") / 2)
+            return false;
+    }
+    return true;
+}
+
+/* By its end a program may have freed or trimmed everything. The moments most likely to differ are
+ * the one with the most free heap (a mark, if one comes close), and the peak. */
+static json_t *other_moments(const struct moment *moment, const json_t *findings)
+{
+    g_autoptr(json_t) candidates = moment_rows(
+        moment,
+        "SELECT snapshot_id FROM (SELECT snapshot_id FROM snapshots JOIN ledger USING (snapshot_id)"
+        "  WHERE process_id = :process AND category IN ('pinned', 'releasable') GROUP BY "
+        "snapshot_id"
+        "  ORDER BY sum(bytes) * iif(kind = 'mark', 1.1, 1) DESC LIMIT 1)"
+        " UNION ALL SELECT * FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process"
+        "  ORDER BY resident_bytes DESC, snapshot_id LIMIT 1)",
+        0);
+    g_autoptr(json_t) told = json_copy((json_t *)findings);
+    json_t *others = json_array(), *candidate;
+    int64_t previous_id = moment->snapshot_id;
+    size_t index;
+
+    json_array_foreach (candidates, index, candidate) {
+        int64_t id = field_int(candidate, "snapshot_id");
+        if (id == moment->snapshot_id || id == previous_id)
+            continue;
+        previous_id = id;
+        g_autoptr(json_t) found = verdict_findings(moment->db, id, moment->error);
+        json_t *verdict = json_array_get(found, 0);
+        if (verdict == NULL || !is_news(verdict, told))
+            continue;
+        json_array_append(told, verdict);
+        json_array_append_new(others, json_pack("{sI so sO}", "snapshot_id", (json_int_t)id, "when",
+                                                when_of(moment, id), "verdict", verdict));
+    }
+    return others;
+}
+
+/* Those that hold the most, after those that pin the most if pinning is the larger part. */
+static json_t *leading_sites(const struct moment *moment, int64_t most)
+{
+    int64_t pinned = field_int(moment->ledger, "pinned"), live = field_int(moment->ledger, "live");
+    bool pinning_matters = pinned >= MIB && pinned >= live / 4;
+    g_autoptr(json_t) holding = sites_ranked(moment, BY_LIVE, most);
+    json_t *sites =
+        pinning_matters ? sites_ranked(moment, BY_PINNED, (most + 1) / 2) : json_array();
+    size_t index, other;
+    json_t *site, *listed;
+
+    json_array_foreach (holding, index, site) {
+        bool is_listed = false;
+        json_array_foreach (sites, other, listed)
+            is_listed |= field_is(listed, "function", field_text(site, "function"));
+        if (!is_listed && (int64_t)json_array_size(sites) < most)
+            json_array_append(sites, site);
+    }
+    json_array_foreach (sites, index, site)
+        json_object_del(site, "bytes");
+    return sites;
+}
+
+static json_t *other_processes(const struct moment *moment, int64_t most)
+{
+    return moment_rows(
+        moment,
+        "SELECT process_id, pid, command, ended_by, exit_status, complete, peak_resident_bytes,"
+        " (SELECT max(pss_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS "
+        "peak_pss_bytes,"
+        " (SELECT max(copied_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS "
+        "copied_bytes,"
+        " coalesce(failures, 0) AS failures FROM processes p LEFT JOIN (SELECT process_id,"
+        "  sum(count) AS failures FROM failures WHERE cause <> 'invalid' GROUP BY 1) USING "
+        "(process_id)"
+        " WHERE process_id <> :process ORDER BY failures > 0 DESC, peak_resident_bytes DESC LIMIT "
+        ":n",
+        most);
+}
+
+static json_t *totals(const struct moment *moment)
+{
+    return moment_row(moment,
+                      "SELECT coalesce(sum(bytes), 0) AS leaked_bytes,"
+                      " coalesce(sum(blocks), 0) AS leaked_blocks,"
+                      " (SELECT count(*) FROM failures WHERE process_id = :process) AS failures,"
+                      " (SELECT count(*) FROM pools WHERE snapshot_id = :snapshot) AS pools,"
+                      " (SELECT count(*) FROM processes) AS processes"
+                      " FROM leaks WHERE process_id = :process",
+                      0);
+}
+
+/* Sections whose rows are call sites. Their frames also decide which modules matter. */
+static void add_site_sections(const struct moment *moment, json_t *report, int64_t most)
+{
+    const struct {
+        const char *key;
+        json_t *rows;
+    } sections[] = {
+        {"sites", leading_sites(moment, most)},
+        {"allocating_sites", sites_ranked(moment, BY_ALLOCATED, most)},
+        {"leaks", sites_ranked(moment, BY_LEAKED, most)},
+        {"mappings", sites_ranked(moment, BY_RESERVED, most)},
+        {"failures", moment_rows(moment,
+                                 "SELECT * FROM failures WHERE process_id = :process"
+                                 " ORDER BY cause = 'invalid', size_bytes DESC, time_ns LIMIT :n",
+                                 most)},
+        {"pool_leaks", moment_rows(moment,
+                                   "SELECT * FROM pool_leaks WHERE process_id = :process"
+                                   " ORDER BY bytes DESC LIMIT :n",
+                                   2 * most)},
+        {"pool_misuse", moment_rows(moment,
+                                    "SELECT * FROM pool_misuse WHERE process_id = :process"
+                                    " ORDER BY count DESC LIMIT :n",
+                                    2 * most)},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
+        json_object_set_new(report, sections[i].key, sites_with_frames(moment, sections[i].rows));
+}
+
+/* Collects the module of every call site's own frame, anywhere under `value`. */
+static void collect_site_modules(json_t *value, json_t *names)
+{
+    const json_t *frame = json_array_get(json_object_get(value, "frames"), 0);
+    const char *key;
+    size_t index;
+    json_t *part;
+
+    if (frame != NULL) {
+        if (field_is(frame, "role", "program") && field_known(frame, "module"))
+            json_object_set_new(names, field_text(frame, "module"), json_true());
+        return;
+    }
+    json_array_foreach (value, index, part)
+        collect_site_modules(part, names);
+    json_object_foreach (value, key, part)
+        collect_site_modules(part, names);
+}
+
+static json_t *modules_lacking_symbols(const struct moment *moment, json_t *report)
+{
+    g_autoptr(json_t) names = json_object();
+    g_autoptr(json_t) lacking = moment_rows(
+        moment, "SELECT * FROM modules WHERE symbols <> 'debug_info' ORDER BY module_id", 0);
+    json_t *modules = json_array(), *module;
+    size_t index;
+
+    collect_site_modules(report, names);
+    json_array_foreach (lacking, index, module) {
+        if (json_object_del(names, field_text(module, "name")) == 0)
+            json_array_append(modules, module);
+    }
+    return modules;
+}
+
+static void add_findings(const struct moment *moment, json_t *report)
+{
+    json_t *findings = verdict_findings(moment->db, moment->snapshot_id, moment->error), *finding;
+    size_t index;
+
+    json_array_foreach (findings, index, finding)
+        sites_with_frames(moment, json_object_get(finding, "sites"));
+    json_object_set(report, "verdict", json_array_get(findings, 0));
+    json_object_set_new(report, "other_moments", other_moments(moment, findings));
+    json_object_set_new(report, "findings", findings);
+}
+
+json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_t most,
+                      GError **error)
+{
+    g_auto(Moment) moment = {0};
+
+    if (!moment_load(&moment, db, snapshot_id, error))
+        return NULL;
+    g_autoptr(json_t) report =
+        json_pack("{si so}", "format_version", REPORT_FORMAT_VERSION, "file", json_text(path));
+    json_object_set_new(report, "when", when_of(&moment, snapshot_id));
+    add_findings(&moment, report);
+    json_object_set(report, "process", moment.process);
+    json_object_set(report, "snapshot", moment.snapshot);
+    json_object_set(report, "ledger", moment.ledger);
+    json_object_set_new(report, "totals", totals(&moment));
+    json_object_set_new(
+        report, "holes",
+        moment_rows(&moment,
+                    "SELECT scope, min_bytes, holes, bytes, largest_bytes, resident_bytes"
+                    " FROM hole_sizes WHERE snapshot_id = :snapshot ORDER BY 1, 2",
+                    0));
+    add_site_sections(&moment, report, most);
+    json_object_set_new(report, "pools",
+                        moment_rows(&moment,
+                                    "SELECT * FROM pools WHERE snapshot_id = :snapshot"
+                                    " ORDER BY capacity_bytes DESC LIMIT :n",
+                                    2 * most));
+    json_object_set_new(report, "other_processes", other_processes(&moment, most));
+
+    json_t *modules = modules_lacking_symbols(&moment, report);
+    json_object_set_new(report, "notes", caveats_of(&moment, modules));
+    json_object_set_new(report, "modules_without_symbols", modules);
+    return *error == NULL ? g_steal_pointer(&report) : NULL;
+}

@@ -1,0 +1,91 @@
+#include "analyzer/report/moment.h"
+
+#include <inttypes.h>
+
+#include "analyzer/base/error.h"
+
+bool moment_load(struct moment *moment, sqlite3 *db, int64_t snapshot_id, GError **error)
+{
+    *moment = (struct moment){.db = db, .error = error, .snapshot_id = snapshot_id};
+    moment->snapshot =
+        moment_row(moment, "SELECT * FROM snapshots WHERE snapshot_id = :snapshot", 0);
+    moment->process_id = field_int(moment->snapshot, "process_id");
+    moment->resident_bytes = field_int(moment->snapshot, "resident_bytes");
+    moment->process = moment_row(moment, "SELECT * FROM processes WHERE process_id = :process", 0);
+    moment->ledger = json_object();
+
+    g_autoptr(json_t) rows = moment_rows(
+        moment, "SELECT * FROM ledger WHERE snapshot_id = :snapshot ORDER BY bytes DESC", 0);
+    size_t index;
+    json_t *row;
+    json_array_foreach (rows, index, row)
+        json_object_set(moment->ledger, field_text(row, "category"), json_object_get(row, "bytes"));
+    if (moment->process == NULL)
+        return fail(error, "there is no snapshot %" PRId64, snapshot_id);
+    return *error == NULL;
+}
+
+void moment_clear(struct moment *moment)
+{
+    json_decref(moment->snapshot);
+    json_decref(moment->process);
+    json_decref(moment->ledger);
+}
+
+json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number)
+{
+    return query_rows(moment->db, sql,
+                      BIND(bind_named(":snapshot", moment->snapshot_id),
+                           bind_named(":process", moment->process_id), bind_named(":n", number)),
+                      moment->error);
+}
+
+json_t *moment_row(const struct moment *moment, const char *sql, int64_t number)
+{
+    g_autoptr(json_t) rows = moment_rows(moment, sql, number);
+    return json_incref(json_array_get(rows, 0));
+}
+
+bool moment_is_exit(const struct moment *moment)
+{
+    return field_is(moment->snapshot, "kind", "end") &&
+           (field_is(moment->process, "ended_by", "exit") ||
+            field_is(moment->process, "ended_by", "exec"));
+}
+
+static const struct {
+    const char *file_pattern;
+    struct runtime runtime;
+} runtimes[] = {
+    {"^libcoreclr\\.so$",
+     {".NET", true,
+      "Use dotnet-gcdump to see managed objects; DOTNET_PerfMapEnabled=3 names managed frames."}},
+    {"^libjvm\\.so$",
+     {"Java", true, "Use `jcmd PID GC.class_histogram` to see objects; -Xmx bounds the heap."}},
+    {"^(node|nodejs|libnode\\.so.*)$",
+     {"Node.js", true,
+      "Use a V8 heap snapshot to see objects; --max-old-space-size bounds the heap."}},
+    {"^(lib)?python[23][.0-9]*[dmt]?(\\.so.*)?$",
+     {"Python", false, "Record again with PYTHONMALLOC=malloc to see each object as a block."}},
+};
+
+const struct runtime *moment_runtime(const struct moment *moment)
+{
+    g_autoptr(json_t) files = moment_rows(moment,
+                                          "SELECT DISTINCT path FROM regions"
+                                          " WHERE snapshot_id = :snapshot AND path IS NOT NULL"
+                                          " AND permissions LIKE '__x_'",
+                                          0);
+    size_t index;
+    json_t *file;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
+        g_autoptr(GRegex) pattern = g_regex_new(runtimes[i].file_pattern, 0, 0, NULL);
+        json_array_foreach (files, index, file) {
+            g_autofree char *name = g_path_get_basename(field_text(file, "path"));
+            if (g_regex_match(pattern, name, 0, NULL))
+                return &runtimes[i].runtime;
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,180 @@
+/* The text report: its heading, findings and notes. tables.h has the rest. */
+#include "analyzer/report/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyzer/base/stack.h"
+#include "analyzer/base/terminal.h"
+#include "analyzer/base/text.h"
+#include "analyzer/report/tables.h"
+
+enum { NARROWEST = 40, WIDEST = 120, STACK_FRAMES = 3, WIDEST_LABEL = 40 };
+
+/* "Title: text", wrapped. The title's style is added last, as it takes no columns. */
+static void append_paragraph(GString *out, const char *title, enum style title_style,
+                             const char *text, size_t columns)
+{
+    g_autofree char *safe_title = text_for_terminal(title), *safe = text_for_terminal(text);
+    g_autoptr(GString) paragraph = g_string_new(safe_title);
+
+    append_wrapped(g_string_append_c(paragraph, ' '), safe, 2, columns);
+    g_string_append_printf(out, "%s%s%s%s", style(title_style), safe_title, style(STYLE_RESET),
+                           paragraph->str + strlen(safe_title));
+}
+
+static char *describe_moment(const json_t *report)
+{
+    const json_t *snapshot = json_object_get(report, "snapshot");
+    const json_t *process = json_object_get(report, "process");
+    g_autofree char *when = text_shortened(field_text(report, "when"), WIDEST_LABEL);
+
+    if (field_is(snapshot, "kind", "mark"))
+        return g_strdup_printf("at mark \"%s\"", when);
+    if (field_int(process, "inspected"))
+        return g_strdup("when inspected");
+    if (field_is(snapshot, "kind", "failure"))
+        return g_strdup("at a failed call");
+    if (field_is(report, "when", "peak"))
+        return g_strdup("at its peak");
+    if (!field_is(report, "when", "end"))
+        return g_strdup("at a snapshot");
+    if (field_is(process, "ended_by", "signal") && field_known(process, "exit_status"))
+        return g_strdup_printf("when killed by signal %" PRId64,
+                               field_int(process, "exit_status") - 128);
+    return g_strdup(field_is(process, "ended_by", "exit")   ? "at exit"
+                    : field_is(process, "ended_by", "exec") ? "at exec"
+                                                            : "at the end");
+}
+
+static void append_heading(GString *out, const json_t *report, size_t columns)
+{
+    const json_t *process = json_object_get(report, "process");
+    const char *allocator = field_text(process, "allocator");
+    g_autofree char *safe_allocator = text_shortened(allocator, WIDEST_LABEL);
+    g_autofree char *moment = describe_moment(report);
+    g_autofree char *details =
+        g_strdup_printf(" (pid %" PRId64 "%s%s) %s, %s in", field_int(process, "pid"),
+                        allocator != NULL ? ", " : "", safe_allocator, moment,
+                        human_time(field_int(json_object_get(report, "snapshot"), "time_ns")).text);
+    size_t room = columns > text_width(details) + 20 ? columns - text_width(details) : 20;
+    g_autofree char *command = text_shortened(field_text(process, "command"), room);
+
+    g_string_append_printf(out, "%s%s%s%s\n\n", style(STYLE_BOLD), command, style(STYLE_RESET),
+                           details);
+}
+
+/* The words that select this report's file and process at `when`, for a command to copy. */
+static char *selection_words(const json_t *report, const char *when)
+{
+    g_autofree char *file = text_for_shell(field_text(report, "file"));
+    g_autofree char *moment = text_for_shell(when);
+    GString *words = g_string_new(file);
+
+    if (field_int(json_object_get(report, "totals"), "processes") > 1)
+        g_string_append_printf(words, " --process %" PRId64,
+                               field_int(json_object_get(report, "process"), "process_id"));
+    if (g_strcmp0(when, "end") != 0)
+        g_string_append_printf(words, " --at%s%s", *moment == '-' ? "=" : " ", moment);
+    return g_string_free(words, FALSE);
+}
+
+static void append_prediction_command(GString *out, const json_t *report, const json_t *verdict,
+                                      const json_t *site)
+{
+    g_autofree char *selection = selection_words(report, field_text(report, "when"));
+    g_autofree char *function = text_for_shell(field_text(site, "function"));
+
+    if (field_is(verdict, "kind", "pinned") && field_known(site, "function"))
+        g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s --isolate %s\n",
+                               selection, function);
+    else if (field_is(verdict, "kind", "releasable"))
+        g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s\n", selection);
+}
+
+static void append_verdict(GString *out, const json_t *report, size_t columns)
+{
+    const json_t *verdict = json_object_get(report, "verdict");
+    const json_t *site = json_array_get(json_object_get(verdict, "sites"), 0);
+    g_autofree char *title = g_strconcat(field_text(verdict, "title"), ":", NULL);
+    enum style colour = field_int(verdict, "problem")          ? STYLE_BAD
+                        : field_is(verdict, "kind", "healthy") ? STYLE_GOOD
+                                                               : STYLE_BOLD;
+
+    append_paragraph(out, title, colour, field_text(verdict, "summary"), columns);
+    stack_append(out, json_object_get(site, "frames"), 4, STACK_FRAMES);
+    if (field_known(verdict, "remedy"))
+        append_paragraph(out, "Remedy:", STYLE_BOLD, field_text(verdict, "remedy"), columns);
+    append_prediction_command(out, report, verdict, site);
+}
+
+static void append_further_findings(GString *out, const json_t *report, size_t columns)
+{
+    const json_t *findings = json_object_get(report, "findings");
+
+    for (size_t i = 1; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        bool problem = field_int(finding, "problem");
+        g_autofree char *name = g_ascii_strdown(field_text(finding, "title"), -1);
+        g_autofree char *title = g_strdup_printf("Also, %s:", name);
+        g_autofree char *text = g_strjoin(" ", field_text(finding, "summary"),
+                                          problem ? field_text(finding, "remedy") : NULL, NULL);
+        append_paragraph(out, title, problem ? STYLE_WARNING : STYLE_BOLD, text, columns);
+    }
+}
+
+static void append_other_moments(GString *out, const json_t *report, size_t columns)
+{
+    size_t index;
+    json_t *other;
+
+    json_array_foreach (json_object_get(report, "other_moments"), index, other) {
+        const json_t *verdict = json_object_get(other, "verdict");
+        g_autofree char *when = text_shortened(field_text(other, "when"), WIDEST_LABEL);
+        g_autofree char *name = g_ascii_strdown(field_text(verdict, "title"), -1);
+        g_autofree char *title = g_strdup_printf("At %s, %s:", when, name);
+        g_autofree char *selection = selection_words(report, field_text(other, "when"));
+
+        append_paragraph(out, title, field_int(verdict, "problem") ? STYLE_WARNING : STYLE_BOLD,
+                         field_text(verdict, "summary"), columns);
+        g_string_append_printf(out, "  See: fragtrace report %s\n", selection);
+    }
+}
+
+/* What undermines the verdict stands next to it. */
+static bool is_warning(const json_t *note)
+{
+    return field_is(note, "kind", "damaged") || field_is(note, "kind", "incomplete") ||
+           field_is(note, "kind", "lost_events") || field_is(note, "kind", "untraced_root");
+}
+
+static void append_notes(GString *out, const json_t *report, bool warnings, size_t columns)
+{
+    size_t index, count = 0;
+    json_t *note;
+
+    json_array_foreach (json_object_get(report, "notes"), index, note) {
+        if (is_warning(note) != warnings)
+            continue;
+        if (count++ == 0 && !warnings)
+            g_string_append_c(out, '\n');
+        append_paragraph(out, warnings ? "Warning:" : "Note:", warnings ? STYLE_WARNING : STYLE_DIM,
+                         field_text(note, "text"), columns);
+    }
+}
+
+void report_print(const json_t *report)
+{
+    size_t columns = CLAMP(terminal_columns(), NARROWEST, WIDEST);
+    g_autoptr(GString) out = g_string_new(NULL);
+
+    append_heading(out, report, columns);
+    append_verdict(out, report, columns);
+    append_further_findings(out, report, columns);
+    append_other_moments(out, report, columns);
+    append_notes(out, report, true, columns);
+    append_memory_tables(out, report, columns);
+    append_site_tables(out, report, columns);
+    append_notes(out, report, false, columns);
+    fputs(out->str, stdout);
+}

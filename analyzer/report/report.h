@@ -1,0 +1,18 @@
+/* The report on one snapshot, gathered as JSON and then set as text. The text is made from the JSON
+ * alone, so the two cannot disagree. docs/commands/report.md describes the keys. */
+#ifndef ANALYZER_REPORT_REPORT_H
+#define ANALYZER_REPORT_REPORT_H
+
+#include "analyzer/base/query.h"
+
+enum { REPORT_FORMAT_VERSION = 1 };
+
+/* A new object whose lists of sites and processes have at most `most` rows; NULL on failure.
+ * `path` is the file as the user named it. `error` must not be NULL. */
+json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_t most,
+                      GError **error);
+
+/* Writes it on standard output. */
+void report_print(const json_t *report);
+
+#endif

@@ -1,0 +1,187 @@
+#include "analyzer/report/tables.h"
+
+#include <inttypes.h>
+
+#include "analyzer/base/stack.h"
+#include "analyzer/base/table.h"
+#include "analyzer/report/sites.h"
+
+enum cell_kind { SIZE, COUNT, NUMBER, WORD };
+
+struct column {
+    const char *heading, *key;
+    enum cell_kind kind;
+    bool optional; /* left out where every row has 0 or nothing */
+};
+
+enum { MOST_COLUMNS = 7 };
+
+/* The first column names the row: its call site, or the field `name_key`. */
+struct section {
+    const char *key, *name_key;
+    struct column columns[MOST_COLUMNS + 1];
+};
+
+static const struct section failures = {"failures",
+                                        NULL,
+                                        {{"call", "call", WORD, false},
+                                         {"size", "size_bytes", SIZE, false},
+                                         {"times", "count", COUNT, false},
+                                         {"cause", "cause", WORD, false},
+                                         {"largest free", "largest_free_bytes", SIZE, true}}};
+static const struct section sites = {"sites",
+                                     NULL,
+                                     {{"live", "live_bytes", SIZE, false},
+                                      {"blocks", "live_blocks", COUNT, false},
+                                      {"pinned", "pinned_bytes", SIZE, false}}};
+static const struct section allocating_sites = {"allocating_sites",
+                                                NULL,
+                                                {{"allocated", "bytes", SIZE, false},
+                                                 {"calls", "allocations", COUNT, false},
+                                                 {"temporary", "temporary", COUNT, true}}};
+static const struct section leaks = {
+    "leaks", NULL, {{"leaked", "bytes", SIZE, false}, {"blocks", "blocks", COUNT, false}}};
+static const struct section mappings = {"mappings",
+                                        NULL,
+                                        {{"count", "segments", COUNT, false},
+                                         {"reserved", "bytes", SIZE, false},
+                                         {"committed", "committed_bytes", SIZE, false},
+                                         {"recommitted", "recommitted_bytes", SIZE, true},
+                                         {"reused", "reused_bytes", SIZE, true},
+                                         {"purged", "purged_bytes", SIZE, true},
+                                         {"refilled", "refilled_bytes", SIZE, true}}};
+static const struct section pools = {"pools",
+                                     "name",
+                                     {{"capacity", "capacity_bytes", SIZE, false},
+                                      {"used", "used_bytes", SIZE, false},
+                                      {"segments", "segments", COUNT, false},
+                                      {"fresh", "fresh", COUNT, false},
+                                      {"reused", "reused", COUNT, false}}};
+static const struct section pool_leaks = {"pool_leaks",
+                                          NULL,
+                                          {{"pool", "name", WORD, false},
+                                           {"kind", "kind", WORD, false},
+                                           {"count", "count", COUNT, false},
+                                           {"size", "bytes", SIZE, false}}};
+static const struct section pool_misuse = {"pool_misuse",
+                                           NULL,
+                                           {{"pool", "name", WORD, false},
+                                            {"kind", "kind", WORD, false},
+                                            {"count", "count", COUNT, false}}};
+static const struct section processes = {"other_processes",
+                                         "command",
+                                         {{"--process", "process_id", NUMBER, false},
+                                          {"pid", "pid", NUMBER, false},
+                                          {"peak resident", "peak_resident_bytes", SIZE, false},
+                                          {"copied", "copied_bytes", SIZE, true},
+                                          {"failures", "failures", COUNT, true}}};
+
+/* "function < caller  file:line". The caller is that of the site's only stack, or stands in for a
+ * name that is missing. */
+static char *site_label(const json_t *site)
+{
+    const json_t *frames = json_object_get(site, "frames");
+    g_autofree char *function = brief_function(field_text(site, "function"));
+    g_autofree char *location = frame_location(json_array_get(frames, 0));
+    const char *caller = named_caller(frames);
+    GString *label = g_string_new(function);
+
+    if (field_known(json_array_get(frames, 0), "line"))
+        g_string_append_printf(label, " (%s)", location);
+    if (caller != NULL && (field_int(site, "stacks") <= 1 || *location == '\0')) {
+        g_autofree char *brief_caller = brief_function(caller);
+        g_string_append_printf(label, " < %s", brief_caller);
+    }
+    return g_string_free(label, FALSE);
+}
+
+static bool is_shown(const struct column *column, const json_t *rows)
+{
+    size_t index;
+    json_t *row;
+
+    json_array_foreach (rows, index, row) {
+        if (!column->optional || field_int(row, column->key) != 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_cell(Table *table, const struct column *column, const json_t *row)
+{
+    char number[24];
+
+    g_snprintf(number, sizeof number, "%" PRId64, field_int(row, column->key));
+    if (column->kind == SIZE)
+        table_cell(table, field_size(row, column->key).text);
+    else if (column->kind == COUNT)
+        table_cell(table, field_count(row, column->key).text);
+    else
+        table_cell(table, column->kind == NUMBER ? number : field_text(row, column->key));
+}
+
+static void append_section(GString *out, const json_t *report, const struct section *section,
+                           const char *title, size_t width)
+{
+    const json_t *rows = json_object_get(report, section->key);
+    const struct column *shown[MOST_COLUMNS];
+    char alignment[MOST_COLUMNS + 2] = "s";
+    size_t count = 0, index;
+    json_t *row;
+
+    if (json_array_size(rows) == 0)
+        return;
+    for (const struct column *column = section->columns; column->key != NULL; column++) {
+        if (is_shown(column, rows)) {
+            shown[count++] = column;
+            alignment[count] = column->kind == WORD ? 's' : 'r';
+        }
+    }
+    g_autoptr(Table) table = table_new(alignment);
+    table_start_heading(table);
+    table_cell(table, title);
+    for (size_t i = 0; i < count; i++)
+        table_cell(table, shown[i]->heading);
+    json_array_foreach (rows, index, row) {
+        g_autofree char *name = section->name_key != NULL
+                                    ? g_strdup(field_text(row, section->name_key))
+                                    : site_label(row);
+        g_autofree char *indented = g_strconcat("  ", name, NULL);
+        table_cell(table, indented);
+        for (size_t i = 0; i < count; i++)
+            add_cell(table, shown[i], row);
+    }
+    table_append(table, g_string_append_c(out, '\n'), 0, width);
+}
+
+/* "Pools", or "Pools (6 of 40)" where rows are left out. */
+static char *counted_title(const char *title, const json_t *report, const char *key, int64_t total)
+{
+    size_t shown = json_array_size(json_object_get(report, key));
+    return (int64_t)shown < total
+               ? g_strdup_printf("%s (%zu of %s)", title, shown, human_count(total).text)
+               : g_strdup(title);
+}
+
+void append_site_tables(GString *out, const json_t *report, size_t columns)
+{
+    const json_t *totals = json_object_get(report, "totals");
+    g_autofree char *failures_title =
+        counted_title("Failed calls", report, failures.key, field_int(totals, "failures"));
+    g_autofree char *pools_title =
+        counted_title("Pools", report, pools.key, field_int(totals, "pools"));
+    g_autofree char *processes_title =
+        counted_title("Other processes", report, processes.key, field_int(totals, "processes") - 1);
+    g_autofree char *leaks_title =
+        g_strdup_printf("Leaks: %s never freed", field_size(totals, "leaked_bytes").text);
+
+    append_section(out, report, &failures, failures_title, columns);
+    append_section(out, report, &sites, "Top sites now", columns);
+    append_section(out, report, &allocating_sites, "Top sites, whole run", columns);
+    append_section(out, report, &leaks, leaks_title, columns);
+    append_section(out, report, &mappings, "Mappings, whole run", columns);
+    append_section(out, report, &pools, pools_title, columns);
+    append_section(out, report, &pool_leaks, "Never destroyed or returned", columns);
+    append_section(out, report, &pool_misuse, "Misuse of pools", columns);
+    append_section(out, report, &processes, processes_title, columns);
+}

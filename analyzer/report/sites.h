@@ -1,0 +1,45 @@
+/* Rankings of call sites. A site here is a function, with all the stacks that end in it: one
+ * cause often has many callers, and would otherwise be split into rows that each look small.
+ *
+ * Each ranking is a new array of at most `most` objects, largest first, with `function`, the
+ * `stack_id` of its largest stack, the number of `stacks`, and the `bytes` that it is ranked by.
+ */
+#ifndef ANALYZER_REPORT_SITES_H
+#define ANALYZER_REPORT_SITES_H
+
+#include "analyzer/report/moment.h"
+
+enum ranking {
+    BY_LIVE,      /* adds live_bytes, live_blocks, pinned_bytes and sole_bytes */
+    BY_PINNED,    /* the same */
+    BY_FREED,     /* its peak less what it has live now; adds live_bytes and live_blocks */
+    BY_MAPPED,    /* resident in the program's own anonymous mappings */
+    BY_SHARED,    /* resident in shared mappings */
+    BY_ALLOCATED, /* over the whole run; adds allocations and temporary */
+    BY_LEAKED,    /* at the end; adds blocks */
+    BY_RESERVED,  /* the largest segment; adds the totals of its segments over the whole run */
+};
+
+json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t most);
+
+/* The same over the rows of any query that has stack_id, function and bytes. It may name :snapshot
+ * and :process. */
+json_t *sites_from(const struct moment *moment, const char *rows_sql, int64_t most);
+
+/* A new site, from any row that has function and stack_id. */
+json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes);
+
+/* A site's name for a sentence, which the caller frees: shortened, without C++ parameters, and with
+ * the nearest named caller where it is only an address. */
+char *site_name(const struct moment *moment, const json_t *site);
+
+/* Adds `frames` (see base/stack.h) to each object that has a stack_id. Returns `sites`. */
+json_t *sites_with_frames(const struct moment *moment, json_t *sites);
+
+/* A function's name without template arguments and parameters, which the caller frees. */
+char *brief_function(const char *function);
+
+/* Of frames that start at a site, the nearest caller with another real name; or NULL. */
+const char *named_caller(const json_t *frames);
+
+#endif
