@@ -27,7 +27,9 @@ struct trace_stack {
 };
 
 struct trace_node {
-    uint32_t frame, parent;
+    uint32_t frame : 22;
+    uint32_t depth : 10; /* 1 for an outermost frame */
+    uint32_t parent;
 };
 
 struct trace_code {
