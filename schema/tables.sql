@@ -1,5 +1,5 @@
 -- Private storage. These tables may change in any release: query the views in views/, which say
--- what each value means. Text columns come last, as analyzer/store/table.h requires.
+-- what each value means. Text columns come last, as analyzer/store/rows.h requires.
 
 CREATE TABLE _recording (
   format_version INTEGER, intact INTEGER, detail INTEGER, root_pid INTEGER, duration_ns INTEGER,
@@ -33,12 +33,13 @@ CREATE TABLE _modules (
   path TEXT, name TEXT, build_id TEXT, symbols TEXT, symbol_file TEXT, rejected_file TEXT
 );
 
--- Function names, source files and roles, each stored once.
+-- Function names, symbols, source files and roles, each stored once.
 CREATE TABLE _names (name_id INTEGER PRIMARY KEY, name TEXT);
 
 CREATE TABLE _frames (
   frame_id INTEGER PRIMARY KEY, function_id INTEGER, file_id INTEGER, line INTEGER,
-  inlined INTEGER, module_id INTEGER, module_offset INTEGER, role_id INTEGER, named INTEGER
+  inlined INTEGER, module_id INTEGER, module_offset INTEGER, role_id INTEGER, named INTEGER,
+  symbol_id INTEGER
 );
 
 -- Stacks share their outer frames. A row holds only those that no earlier stack had, innermost
@@ -195,3 +196,8 @@ CREATE TABLE _allocations (
 );
 
 CREATE TABLE _frees (block_id INTEGER PRIMARY KEY, freed_us INTEGER);
+
+-- The planner cannot see that unpacking a stack is costly. Told that there are very many, it
+-- reaches `frames` through whatever is joined to it instead of unpacking them all.
+ANALYZE sqlite_schema;
+INSERT INTO sqlite_stat1 VALUES ('_stacks', NULL, '1000000000');

@@ -134,7 +134,8 @@ void address_space_protect(struct address_space *space, uint64_t start, uint64_t
     for (uint64_t at = start; range_map_find(&space->mapped, at, end, &range); at = range.end) {
         if ((range.flags & RANGE_ACCESS) == access)
             continue;
-        bool decommitted = (range.flags & (RANGE_ACCESS | RANGE_WAS_COMMITTED)) == RANGE_WAS_COMMITTED;
+        bool decommitted =
+            (range.flags & (RANGE_ACCESS | RANGE_WAS_COMMITTED)) == RANGE_WAS_COMMITTED;
         subtract_range(space, &range);
         range.flags = (range.flags & ~RANGE_ACCESS) | access;
         if (decommitted && is_committed(range.flags))

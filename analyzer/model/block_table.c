@@ -115,7 +115,8 @@ static unsigned grown_capacity(const struct bucket *bucket, unsigned bit)
 {
     unsigned count = bucket->count, first = bucket->blocks[0].offset / 8;
     unsigned least = count + count / 4 + 1, most = count < 16 ? count * 4 : count * 3 / 2;
-    unsigned expected = bit > first ? count * (MAX_BUCKET_BLOCKS - first) / (bit - first) + 1 : most;
+    unsigned expected =
+        bit > first ? count * (MAX_BUCKET_BLOCKS - first) / (bit - first) + 1 : most;
     unsigned capacity = CLAMP(expected, least, most);
     return MIN(capacity, MAX_BUCKET_BLOCKS);
 }
@@ -178,7 +179,8 @@ static void append_bucket(GArray *batch, uint64_t base, const struct bucket *buc
     guint first = batch->len;
     g_array_set_size(batch, first + bucket->live);
     struct placed_block *out = &g_array_index(batch, struct placed_block, first);
-    for (const struct block *block = bucket->blocks; block < bucket->blocks + bucket->count; block++) {
+    for (const struct block *block = bucket->blocks; block < bucket->blocks + bucket->count;
+         block++) {
         if (block->id != 0)
             *out++ = (struct placed_block){base + block->offset, block};
     }

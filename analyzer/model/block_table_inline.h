@@ -59,7 +59,8 @@ static inline bool block_table_put(struct block_table *table, uint64_t address, 
     struct bucket_slot *slot = block_table_slot(table, bucket_key(address));
     if (G_UNLIKELY(slot->bucket == NULL))
         slot = block_table_add_bucket(table, bucket_key(address));
-    struct bucket *bucket = G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_unshare(slot);
+    struct bucket *bucket =
+        G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_unshare(slot);
     unsigned bit = bucket_bit(address);
     struct block *place = bucket_has(bucket, bit) ? &bucket->blocks[bucket_rank(bucket, bit)]
                                                   : bucket_make_place(slot, bit);
@@ -79,7 +80,8 @@ static inline bool block_table_take(struct block_table *table, uint64_t address,
     unsigned bit = bucket_bit(address);
     if (G_UNLIKELY(slot->bucket == NULL || !bucket_has(slot->bucket, bit)))
         return false;
-    struct bucket *bucket = G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_unshare(slot);
+    struct bucket *bucket =
+        G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_unshare(slot);
     struct block *place = &bucket->blocks[bucket_rank(bucket, bit)];
     if (G_UNLIKELY(place->id == 0))
         return false;

@@ -50,7 +50,8 @@ static void pass_old_regions(struct derivation *work, uint64_t start, uint64_t e
 static void carry_over_runs(struct derivation *work, uint64_t start, uint64_t end)
 {
     struct run_cursor cursor = run_cursor_at(work->last, start);
-    for (struct page_run run = {start, end}; run.start < end; run = (struct page_run){run.end, end}) {
+    for (struct page_run run = {start, end}; run.start < end;
+         run = (struct page_run){run.end, end}) {
         if (run_cursor_stretch(&cursor, run.start, &run.end))
             g_array_append_val(work->runs, run);
     }
@@ -110,7 +111,8 @@ struct trace_snapshot *snapshot_derive(const struct address_space *space,
         .runs = g_array_new(FALSE, FALSE, sizeof(struct page_run)),
     };
     uint64_t at = 0;
-    for (struct range range; range_map_find(&space->mapped, at, UINT64_MAX, &range); at = range.end) {
+    for (struct range range; range_map_find(&space->mapped, at, UINT64_MAX, &range);
+         at = range.end) {
         pass_old_regions(&work, at, range.start);
         add_region(&work, &range);
     }

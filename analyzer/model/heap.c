@@ -4,7 +4,7 @@
 enum { PREFETCH_FROM_SLOTS = 4096 };
 
 struct thread {
-    uint64_t newest_id;                    /* the last block that it allocated */
+    uint64_t newest_id;                     /* the last block that it allocated */
     uint64_t resizing_address, resizing_id; /* the id is 0 if no block was known there */
 };
 
@@ -138,14 +138,16 @@ static void prefetch(const struct block_table *table, const struct trace_heap_ba
     for (size_t i = 0; i < batch->count; i++)
         __builtin_prefetch(&table->slots[block_table_home(table, events[i].address)]);
     for (size_t i = 0; i < batch->count; i++) {
-        const struct bucket *bucket = block_table_slot(table, bucket_key(events[i].address))->bucket;
+        const struct bucket *bucket =
+            block_table_slot(table, bucket_key(events[i].address))->bucket;
         if (bucket == NULL)
             continue;
         __builtin_prefetch(bucket);
         __builtin_prefetch(&bucket->starts[bucket_bit(events[i].address) / 64]);
     }
     for (size_t i = 0; i < batch->count; i++) {
-        const struct bucket *bucket = block_table_slot(table, bucket_key(events[i].address))->bucket;
+        const struct bucket *bucket =
+            block_table_slot(table, bucket_key(events[i].address))->bucket;
         if (bucket != NULL)
             __builtin_prefetch(&bucket->blocks[bucket_rank(bucket, bucket_bit(events[i].address))]);
     }

@@ -16,7 +16,8 @@ static void add_piece(struct layout *layout, const struct trace_region *region,
         .inherited = range->flags & RANGE_INHERITED,
     };
     if (layout->pieces->len > 0) {
-        struct piece *before = &g_array_index(layout->pieces, struct piece, layout->pieces->len - 1);
+        struct piece *before =
+            &g_array_index(layout->pieces, struct piece, layout->pieces->len - 1);
         if (before->region == region && before->segment == segment &&
             before->inherited == piece.inherited) {
             before->end = piece.end;

@@ -59,8 +59,9 @@ void process_start(struct process *process, const struct trace_record *record)
     process->blocks_visible =
         !(image->flags & (TRACE_PROCESS_BLOCKS_HIDDEN | TRACE_PROCESS_INSPECTED));
     process->uses_glibc = strcmp(image->allocator, "glibc") == 0;
-    process->sets_trim_threshold = strcasestr(image->allocator_settings, "trim_threshold") != NULL ||
-                                   strcasestr(image->allocator_settings, "top_pad") != NULL;
+    process->sets_trim_threshold =
+        strcasestr(image->allocator_settings, "trim_threshold") != NULL ||
+        strcasestr(image->allocator_settings, "top_pad") != NULL;
 }
 
 static uint64_t without(uint64_t kernel_bytes, uint64_t tracer_bytes)

@@ -134,7 +134,8 @@ static struct segment *segment_to_extend(const struct pass *pass, uint64_t start
     if (before == NULL || before->type != pass->type || start != region->start)
         return NULL;
     if (region->flags & TRACE_REGION_FILE)
-        return before->path == region->path && (pass->type == MEMORY_IMAGE || pass->found.end == start)
+        return before->path == region->path &&
+                       (pass->type == MEMORY_IMAGE || pass->found.end == start)
                    ? before
                    : NULL;
     if (pass->found.end != start)

@@ -28,7 +28,8 @@ static uint64_t distance(uint64_t a, uint64_t b)
 
 static void keep_spread(const struct trace_index_entry *entries, size_t count, bool *keep)
 {
-    uint64_t first_ns = entries[0].time_ns, span_ns = distance(entries[count - 1].time_ns, first_ns);
+    uint64_t first_ns = entries[0].time_ns,
+             span_ns = distance(entries[count - 1].time_ns, first_ns);
     size_t next = 0;
     for (size_t step = 0; step < MAX_PERIODIC_SNAPSHOTS; step++) {
         uint64_t target_ns = first_ns + span_ns / (MAX_PERIODIC_SNAPSHOTS - 1) * step;

@@ -109,7 +109,8 @@ static void take_stack(struct fields *fields, struct trace_code *code)
         nodes[stack.count] = (struct trace_node){frame, ++depth, parent};
         parent = stack.first_node + stack.count;
     }
-    bool fits = code->stacks->len <= TRACE_MAX_STACKS && code->nodes->len + count <= TRACE_MAX_NODES;
+    bool fits =
+        code->stacks->len <= TRACE_MAX_STACKS && code->nodes->len + count <= TRACE_MAX_NODES;
     if (!fields_require(fields, fits, "it has too many stacks"))
         return;
     g_array_append_vals(code->nodes, nodes, stack.count);

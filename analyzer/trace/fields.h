@@ -72,7 +72,8 @@ static inline uint32_t take_id(struct fields *fields, uint32_t last)
 static inline struct field_bytes take_bytes(struct fields *fields)
 {
     uint64_t size = take_at_most(fields, TRACE_MAX_TEXT_BYTES);
-    if (!fields_require(fields, size <= (uint64_t)(fields->end - fields->at), "a text is cut short"))
+    if (!fields_require(fields, size <= (uint64_t)(fields->end - fields->at),
+                        "a text is cut short"))
         return (struct field_bytes){"", 0};
     fields->at += size;
     return (struct field_bytes){(const char *)fields->at - size, size};

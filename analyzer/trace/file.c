@@ -156,8 +156,8 @@ static void scan_blocks(struct trace_file *file, uint64_t file_bytes)
         file->sound_end += sizeof header + stored->len;
     }
     if (fault != NULL && !(file->growing && fault == CUT_SHORT))
-        file->damage =
-            g_strdup_printf("in the block at byte %" G_GUINT64_FORMAT ", %s", file->sound_end, fault);
+        file->damage = g_strdup_printf("in the block at byte %" G_GUINT64_FORMAT ", %s",
+                                       file->sound_end, fault);
 
     const char *ending = file->damage != NULL ? file->damage : "";
     hash.low64 ^= XXH3_64bits_withSeed(ending, strlen(ending), file->growing);

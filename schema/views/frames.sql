@@ -13,7 +13,8 @@ CREATE VIEW frames (
   build_id,      -- the module's, in hexadecimal
   role,          -- whose code it is: program, allocator, libc, loader, standard_library or wrapper
   named,         -- 0 where `function` is only an address
-  module_id      -- modules.module_id
+  module_id,     -- modules.module_id
+  symbol         -- its name as the linker spells it, mangled; NULL if unknown
 ) AS
 SELECT s.stack_id, item.key,
        (SELECT name FROM _names WHERE name_id = f.function_id),
@@ -23,7 +24,8 @@ SELECT s.stack_id, item.key,
        f.module_offset,
        (SELECT build_id FROM _modules WHERE module_id = f.module_id),
        (SELECT name FROM _names WHERE name_id = f.role_id),
-       f.named, f.module_id
+       f.named, f.module_id,
+       (SELECT name FROM _names WHERE name_id = f.symbol_id)
 FROM _stacks s
 CROSS JOIN json_each((
   WITH RECURSIVE walk (ids, next_id, next_start) AS (

@@ -1,0 +1,210 @@
+#include "analyzer/store/code_rows.h"
+
+#include "analyzer/base/query.h"
+
+/* Where a list of frame ids goes on: a row of _stacks, and a character in it counted from 1. */
+struct place {
+    uint32_t stack, start;
+};
+
+struct code_writer {
+    struct rows *rows;
+    const struct trace_code *code;
+    struct symbolizer *symbolizer;
+    struct symbol_module **modules;
+    GHashTable *name_ids;
+    GArray *resolved;     /* struct symbol_frame, by frame_id; a recorded frame gives several */
+    uint32_t *first_ids;  /* by recorded frame, and one more: its first frame_id */
+    struct place *places; /* by node: where its frames start */
+    GString *ids;
+    GArray *stack_frames, *stack_ids;
+};
+
+static void write_modules(struct code_writer *writer)
+{
+    for (guint id = 1; id < writer->code->modules->len; id++) {
+        const struct trace_module *module =
+            &g_array_index(writer->code->modules, struct trace_module, id);
+        writer->modules[id] = symbolizer_module(writer->symbolizer, module->path, module->build_id);
+        struct symbol_status status = symbolizer_status(writer->symbolizer, writer->modules[id]);
+        g_autofree char *raw_path = g_strescape(module->path, NULL);
+        g_autofree char *name = g_path_get_basename(module->path);
+        rows_add(writer->rows, "_modules", NUMBERS(id),
+                 TEXTS(raw_path, module->path, name, unless_empty(module->build_id),
+                       symbol_level_name(status.level), status.file, status.rejected));
+    }
+}
+
+bool declare_stored_modules(sqlite3 *db, struct symbolizer *symbolizer)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(sqlite3_stmt) modules =
+        query_prepare(db, "SELECT raw_path, build_id FROM _modules", NULL, &error);
+    while (query_step(modules, &error)) {
+        g_autofree char *path = g_strcompress((const char *)sqlite3_column_text(modules, 0));
+        symbolizer_module(symbolizer, path, (const char *)sqlite3_column_text(modules, 1));
+    }
+    return error == NULL;
+}
+
+static uint64_t name_id(struct code_writer *writer, const char *name)
+{
+    if (name == NULL)
+        return UNKNOWN;
+    guint id = GPOINTER_TO_UINT(g_hash_table_lookup(writer->name_ids, name));
+    if (id == 0) {
+        id = g_hash_table_size(writer->name_ids) + 1;
+        g_hash_table_insert(writer->name_ids, (char *)name, GUINT_TO_POINTER(id));
+        rows_add(writer->rows, "_names", NUMBERS(id), TEXTS(name));
+    }
+    return id;
+}
+
+static void write_frame(struct code_writer *writer, const struct trace_frame *recorded,
+                        const struct symbol_frame *frame)
+{
+    uint64_t function = name_id(writer, frame->function), file = name_id(writer, frame->file);
+    uint64_t role = name_id(writer, frame_role_name(frame->role));
+    uint64_t symbol = name_id(writer, frame->symbol);
+    rows_add(writer->rows, "_frames",
+             NUMBERS(writer->resolved->len, function, file, unless_zero(frame->line),
+                     frame->inlined, unless_zero(recorded->module),
+                     known_if(recorded->module != 0, recorded->offset), role, frame->named, symbol),
+             NO_TEXTS);
+    g_array_append_vals(writer->resolved, frame, 1);
+}
+
+static void write_frames(struct code_writer *writer)
+{
+    const struct trace_code *code = writer->code;
+    for (guint id = 1; id < code->frames->len; id++) {
+        const struct trace_frame *recorded = &g_array_index(code->frames, struct trace_frame, id);
+        const struct symbol_frame *frames;
+        size_t count =
+            symbolizer_resolve(writer->symbolizer, writer->modules[recorded->module],
+                               recorded->offset, code->symbols->pdata[recorded->symbol], &frames);
+        writer->first_ids[id] = writer->resolved->len;
+        for (size_t i = 0; i < count; i++)
+            write_frame(writer, recorded, &frames[i]);
+    }
+    writer->first_ids[code->frames->len] = writer->resolved->len;
+}
+
+static struct trace_node get_node(const struct code_writer *writer, uint32_t node)
+{
+    return g_array_index(writer->code->nodes, struct trace_node, node);
+}
+
+static const struct symbol_frame *get_frame(const struct code_writer *writer, uint32_t frame_id)
+{
+    return &g_array_index(writer->resolved, struct symbol_frame, frame_id);
+}
+
+/* This runs for millions of frames, where printf would take most of the load's time. */
+static void append_id(GString *ids, uint32_t id)
+{
+    char digits[16], *start = digits + sizeof digits;
+    do {
+        *--start = (char)('0' + id % 10);
+    } while ((id /= 10) > 0);
+    *--start = ',';
+    g_string_append_len(ids, start, digits + sizeof digits - start);
+}
+
+static void list_own_frames(struct code_writer *writer, uint32_t id,
+                            const struct trace_stack *stack)
+{
+    g_string_truncate(writer->ids, 0);
+    for (uint32_t node = stack->first_node + stack->count; node-- > stack->first_node;) {
+        uint32_t frame = get_node(writer, node).frame;
+        writer->places[node] = (struct place){id, writer->ids->len + 1};
+        for (uint32_t i = writer->first_ids[frame]; i < writer->first_ids[frame + 1]; i++)
+            append_id(writer->ids, i);
+    }
+}
+
+/* A C++ runtime that was loaded late calls malloc from its own operator new, which the tracer
+ * otherwise replaces. A stack starts at the caller either way. */
+static uint32_t skip_operator_new(const struct code_writer *writer, uint32_t node)
+{
+    for (; get_node(writer, node).parent != 0; node = get_node(writer, node).parent) {
+        uint32_t frame = get_node(writer, node).frame;
+        const struct trace_frame *recorded =
+            &g_array_index(writer->code->frames, struct trace_frame, frame);
+        if (recorded->module == 0 ||
+            !g_str_has_prefix(get_frame(writer, writer->first_ids[frame + 1] - 1)->function,
+                              "operator new"))
+            break;
+        const char *path =
+            g_array_index(writer->code->modules, struct trace_module, recorded->module).path;
+        if (strstr(path, "/libstdc++.") == NULL && strstr(path, "/libc++") == NULL)
+            break;
+    }
+    return node;
+}
+
+/* Most stacks have their site near the leaf, so the rest is fetched only as far as it is needed. */
+static uint64_t site_frame_id(struct code_writer *writer, uint32_t node)
+{
+    enum { FIRST_LOOK_FRAMES = 12 };
+    g_array_set_size(writer->stack_frames, 0);
+    g_array_set_size(writer->stack_ids, 0);
+    for (guint wanted = FIRST_LOOK_FRAMES; node != 0; wanted *= 2) {
+        for (; node != 0 && writer->stack_ids->len < wanted; node = get_node(writer, node).parent) {
+            uint32_t frame = get_node(writer, node).frame;
+            for (uint32_t id = writer->first_ids[frame]; id < writer->first_ids[frame + 1]; id++) {
+                g_array_append_vals(writer->stack_frames, get_frame(writer, id), 1);
+                g_array_append_val(writer->stack_ids, id);
+            }
+        }
+        const struct symbol_frame *frames = (const struct symbol_frame *)writer->stack_frames->data;
+        size_t count = writer->stack_frames->len, site = symbol_site_index(frames, count);
+        if (node == 0 || (frames[site].role == FRAME_PROGRAM && site < count / 2))
+            return g_array_index(writer->stack_ids, uint32_t, site);
+    }
+    return UNKNOWN;
+}
+
+static void write_stack(struct code_writer *writer, uint32_t id)
+{
+    const struct trace_stack *stack = &g_array_index(writer->code->stacks, struct trace_stack, id);
+    list_own_frames(writer, id, stack);
+    uint32_t leaf = skip_operator_new(writer, trace_stack_leaf(writer->code, id));
+    struct place first = writer->places[leaf], next = writer->places[stack->parent_node];
+    uint64_t site = site_frame_id(writer, leaf);
+    rows_add(writer->rows, "_stacks",
+             NUMBERS(stack_key(id), site, unless_zero(first.stack), first.start,
+                     unless_zero(next.stack), next.start),
+             TEXTS(writer->ids->str));
+}
+
+void write_code(struct rows *rows, const struct trace_code *code, struct symbolizer *symbolizer)
+{
+    struct code_writer writer = {
+        .rows = rows,
+        .code = code,
+        .symbolizer = symbolizer,
+        .modules = g_new0(struct symbol_module *, code->modules->len),
+        .name_ids = g_hash_table_new(g_str_hash, g_str_equal),
+        .resolved = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct symbol_frame)), 1),
+        .first_ids = g_new0(uint32_t, code->frames->len + 1),
+        .places = g_new0(struct place, code->nodes->len),
+        .ids = g_string_new(NULL),
+        .stack_frames = g_array_new(FALSE, FALSE, sizeof(struct symbol_frame)),
+        .stack_ids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+    };
+    write_modules(&writer);
+    write_frames(&writer);
+    for (uint32_t id = 1; id < code->stacks->len; id++)
+        write_stack(&writer, id);
+    write_stack(&writer, 0);
+
+    g_array_unref(writer.stack_ids);
+    g_array_unref(writer.stack_frames);
+    g_string_free(writer.ids, TRUE);
+    g_free(writer.places);
+    g_free(writer.first_ids);
+    g_array_unref(writer.resolved);
+    g_hash_table_unref(writer.name_ids);
+    g_free(writer.modules);
+}

@@ -1,0 +1,120 @@
+#include "analyzer/store/process_rows.h"
+
+const char *memory_type_name(enum memory_type type)
+{
+    static const char *const names[] = {
+        [MEMORY_HEAP] = "heap",     [MEMORY_ANONYMOUS] = "anonymous", [MEMORY_STACK] = "stack",
+        [MEMORY_IMAGE] = "image",   [MEMORY_FILE] = "file",           [MEMORY_SHARED] = "shared",
+        [MEMORY_KERNEL] = "kernel", [MEMORY_TRACER] = "tracer",
+    };
+    return names[type];
+}
+
+void write_segment(void *rows, uint32_t process, const struct segment *segment)
+{
+    static const char *const origins[] = {
+        [SEGMENT_BY_PROGRAM] = "program", [SEGMENT_BY_ALLOCATOR] = "allocator",
+        [SEGMENT_BY_LOADER] = "loader",   [SEGMENT_BY_KERNEL] = "kernel",
+        [SEGMENT_BY_UNKNOWN] = "unknown",
+    };
+    rows_add(rows, "_segments",
+             NUMBERS(segment->id, process, segment->address, segment->size_bytes,
+                     unless_zero(segment->stack), segment->created_ns, segment->released_ns,
+                     segment->peak_committed_bytes, segment->recommitted_bytes,
+                     segment->reused_bytes, segment->purged_bytes, segment->refilled_bytes,
+                     segment->mapped_bytes, segment->inherited),
+             TEXTS(memory_type_name(segment->type), origins[segment->origin], segment->path));
+}
+
+/* Returns the totals of all sites. */
+static struct site write_sites(struct rows *rows, const struct process *process)
+{
+    struct site total = {0};
+    const struct site *site;
+    for (uint32_t stack = 0; (site = site_table_next(&process->heap.sites, &stack)); stack++) {
+        if (site->allocations == 0)
+            continue;
+        rows_add(rows, "_sites",
+                 NUMBERS(process->id, stack_key(stack), site->allocations, site->allocated_bytes,
+                         site->peak_bytes, site->temporary,
+                         site->live_bytes - site->inherited_bytes,
+                         site->live_blocks - site->inherited_blocks),
+                 NO_TEXTS);
+        total.allocations += site->allocations;
+        total.allocated_bytes += site->allocated_bytes;
+    }
+    return total;
+}
+
+static void write_timeline(struct rows *rows, struct process *process)
+{
+    timeline_finish(&process->timeline);
+    GArray *points = process->timeline.points;
+    for (guint i = 0; i < points->len; i++) {
+        const struct timeline_point *point = &g_array_index(points, struct timeline_point, i);
+        rows_add(rows, "_timeline",
+                 NUMBERS(process->id, i, point->time_ns, point->sample.virtual_bytes,
+                         point->sample.private_bytes, point->sample.resident_bytes,
+                         point->live_bytes),
+                 NO_TEXTS);
+    }
+}
+
+static void write_failures(struct rows *rows, struct process *process)
+{
+    static const char *const causes[] = {
+        [CAUSE_FRAGMENTATION] = "fragmentation",
+        [CAUSE_ADDRESS_SPACE] = "address_space",
+        [CAUSE_RLIMIT] = "rlimit",
+        [CAUSE_MAP_COUNT] = "map_count",
+        [CAUSE_COMMIT] = "commit",
+        [CAUSE_INVALID] = "invalid",
+    };
+    static const char *const calls[] = {
+        [TRACE_FAILED_BLOCK] = "malloc",  [TRACE_FAILED_MMAP] = "mmap",
+        [TRACE_FAILED_MREMAP] = "mremap", [TRACE_FAILED_MPROTECT] = "mprotect",
+        [TRACE_FAILED_BRK] = "brk",
+    };
+    failure_log_finish(&process->failures);
+    for (guint i = 0; i < process->failures.failures->len; i++) {
+        const struct failure *failure = process->failures.failures->pdata[i];
+        rows_add(rows, "_failures",
+                 NUMBERS(process->id, unless_zero(failure->snapshot),
+                         stack_key(failure->call.stack), failure->time_ns,
+                         MIN(failure->call.size, INT64_MAX), failure->count,
+                         unless_zero(failure->call.error), failure->largest_free_bytes,
+                         failure->free_bytes, failure->limit_bytes),
+                 TEXTS(causes[failure->cause], calls[failure->call.call], failure->limit_name));
+    }
+}
+
+void write_process(struct rows *rows, struct process *process, const struct trace_process_end *end)
+{
+    static const char *const endings[] = {
+        [TRACE_ENDED_EXIT] = "exit",       [TRACE_ENDED_SIGNAL] = "signal",
+        [TRACE_ENDED_EXEC] = "exec",       [TRACE_ENDED_LIMIT] = "limit",
+        [TRACE_ENDED_RUNNING] = "running",
+    };
+    struct site total = write_sites(rows, process);
+    write_timeline(rows, process);
+    write_failures(rows, process);
+
+    const struct trace_process *image = &process->image;
+    const struct trace_sample *peak = &process->timeline.peak;
+    bool visible = process->blocks_visible;
+    rows_add(rows, "_processes",
+             NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes,
+                     visible, image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,
+                     process->started_ns, process->last_seen_ns,
+                     end != NULL ? end->exit_status : UNKNOWN, end != NULL && end->complete,
+                     process->heap.unmatched_frees, known_if(visible, total.allocations),
+                     known_if(visible, total.allocated_bytes),
+                     known_if(visible, process->heap.peak_live_bytes),
+                     unless_zero(MAX(peak->virtual_bytes, process->space.peak_mapped_bytes)),
+                     unless_zero(MAX(peak->private_bytes, process->space.peak_committed_bytes)),
+                     unless_zero(peak->resident_bytes)),
+             TEXTS(image->command, unless_empty(image->executable),
+                   image->pointer_bytes == 4 ? "i386" : "x86_64", unless_empty(image->allocator),
+                   unless_empty(image->allocator_path), image->allocator_settings,
+                   end != NULL ? endings[end->ended_by] : NULL));
+}
