@@ -4,6 +4,9 @@
 /* Recording */
 
 /* Reading */
+COMMAND(report)
+COMMAND(sql)
+COMMAND(load)
 
 /* Comparing and predicting */
 

@@ -15,4 +15,7 @@ struct store_options input_options(const struct arguments *arguments, enum store
 sqlite3 *input_open(const struct arguments *arguments, const char *path, enum store_detail detail,
                     GError **error);
 
+/* The warning that input_open() gives, for a database opened some other way. */
+void input_warn_of_damage(sqlite3 *db, const char *path);
+
 #endif

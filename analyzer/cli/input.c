@@ -1,0 +1,59 @@
+#include "analyzer/cli/input.h"
+
+#include "analyzer/base/file_kind.h"
+#include "analyzer/base/terminal.h"
+
+static void show_progress(double fraction, void *unused)
+{
+    (void)unused;
+    if (fraction < 1)
+        progress_update("Loading the trace", fraction);
+    else
+        progress_end();
+}
+
+struct store_options input_options(const struct arguments *arguments, enum store_detail detail)
+{
+    return (struct store_options){
+        .detail = detail,
+        .symbols.debug_dirs = (char **)option_list(arguments, "debug-dir"),
+        .symbols.sysroot = (char *)option_text(arguments, "sysroot"),
+        .symbols.wrappers = (char **)option_list(arguments, "wrapper"),
+        .progress = show_progress,
+    };
+}
+
+static void warn_of_unused_options(const struct arguments *arguments, const char *path)
+{
+    static const char *const names[] = {"debug-dir", "sysroot", "wrapper"};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        if (option_given(arguments, names[i]))
+            print_warning("--%s has no effect on %s, whose names were fixed when it was loaded; "
+                          "give it to `fragtrace load`, or read the trace",
+                          names[i], path);
+    }
+}
+
+void input_warn_of_damage(sqlite3 *db, const char *path)
+{
+    g_autoptr(json_t) damaged =
+        query_row(db, "SELECT damage FROM recording WHERE NOT intact", NULL, NULL);
+    if (damaged != NULL)
+        print_warning("%s is damaged or cut short: %s; only what comes before that is shown", path,
+                      field_text(damaged, "damage"));
+}
+
+sqlite3 *input_open(const struct arguments *arguments, const char *path, enum store_detail detail,
+                    GError **error)
+{
+    struct store_options options = input_options(arguments, detail);
+    sqlite3 *db = store_open(path, &options, error);
+
+    if (db == NULL)
+        return NULL;
+    if (file_kind(path) == FILE_DATABASE)
+        warn_of_unused_options(arguments, path);
+    input_warn_of_damage(db, path);
+    return db;
+}
