@@ -4,8 +4,6 @@
 #include <linux/mman.h>
 
 enum {
-    OVERCOMMIT_GUESS = 0,
-    OVERCOMMIT_NEVER = 2,
     /* To serve one block an allocator may ask for this much more: glibc for two arena heaps. */
     ALLOCATOR_MARGIN_BYTES = 128 << 20,
     /* Splitting a mapping needs two more. */

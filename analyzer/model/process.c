@@ -94,6 +94,7 @@ static void add_sample(struct process *process, struct trace_sample sample)
         sample.resident_bytes == UNKNOWN)
         return;
     uint64_t live_bytes = process->blocks_visible ? process->heap.live_bytes : UNKNOWN;
+    process->sampled_since_map = true;
     timeline_add(&process->timeline,
                  &(struct timeline_point){process->last_seen_ns, sample, live_bytes});
 }
@@ -115,6 +116,7 @@ static void apply_snapshot(struct process *process, const struct trace_record *r
     struct layout layout;
     layout_init(&layout, has_map ? snapshot : derived, &process->space, &process->image.windows);
     add_sample(process, snapshot_totals(snapshot, &layout));
+    process->sampled_since_map &= !has_map;
     if (snapshot->kind == TRACE_SNAPSHOT_FAILURE) {
         struct room room = room_in(&layout);
         failure_log_snapshot(&process->failures, record, &room);

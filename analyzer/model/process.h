@@ -22,7 +22,8 @@ struct process {
     struct timeline timeline;
     struct failure_log failures;
     struct trace_snapshot *last_map; /* the latest snapshot that had regions, or NULL */
-    struct room room;                /* for failures; valid for one generation of `space` */
+    bool sampled_since_map;
+    struct room room; /* for failures; valid for one generation of `space` */
     uint64_t room_generation;
     GStringChunk *texts; /* those of `image` */
 };

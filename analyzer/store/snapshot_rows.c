@@ -222,7 +222,7 @@ static struct trace_sample derived_totals(const struct survey *survey)
 {
     const struct timeline *timeline = &survey->process->timeline;
     struct trace_sample totals = snapshot_totals(survey->layout.snapshot, &survey->layout);
-    if (timeline->points->len == 0)
+    if (!survey->process->sampled_since_map)
         return totals;
     if (!survey->has_usage)
         return timeline->latest.sample;

@@ -1,0 +1,199 @@
+"""The model against a slow one that looks at every byte, on hand-written traces."""
+import random
+import re
+import sqlite3
+from collections import Counter, defaultdict
+
+import pytest
+
+import trace_writer as tw
+from support import fragtrace, row, sql, value
+from trace_writer import HEAP, PAGE, Trace
+
+HEAP_PAGES = 24
+
+
+def load(trace, *flags):
+    fragtrace("load", trace, "-o", trace.with_suffix(".db"), *flags)
+    return sqlite3.connect(trace.with_suffix(".db"))
+
+
+def scatter(trace, live, stacks, chance, ids):
+    """Frees some of `live`, which maps an address to (id, size, usable, stack), and allocates in the gaps."""
+    for address in [address for address in live if chance.random() < 0.4]:
+        del live[address]
+        trace.heap(tw.FREE, address)
+    for _ in range(60):
+        size = chance.choice([0, 3, 8, 24, 100, 1000, 3000, 9000])
+        usable = size + chance.choice([1, 8, 16, 5000 if size > 1000 else 4])
+        address = HEAP + chance.randrange(HEAP_PAGES * PAGE - usable) & -chance.choice([1, 8, 16, 16, PAGE])
+        if all(address + usable <= other or other + block[2] <= address for other, block in live.items()):
+            live[address] = (next(ids), size, usable, chance.choice(stacks))
+            trace.heap(tw.MALLOC, address, live[address][3], size, usable - size)
+
+
+def random_family(path, seed):
+    """Processes that fork, allocate and free. Returns each snapshot's live blocks and resident pages."""
+    chance, trace, ids = random.Random(seed), Trace(), iter(range(1, 1 << 30))
+    stacks = [trace.site(f"site{number}") for number in range(4)]
+    heaps, expected = {trace.process(): {}}, {}
+    trace.map_heap(HEAP_PAGES)
+    for _ in range(30):
+        process = chance.choice(list(heaps))
+        trace.switch(process)
+        scatter(trace, heaps[process], stacks, chance, ids)
+        action = chance.random()
+        if action < 0.25:
+            fork, inherited = trace.sized(tw.FORK), dict(heaps[process])
+            scatter(trace, heaps[process], stacks, chance, ids)
+            heaps[trace.process(process, fork)] = inherited
+        elif action < 0.35 and len(heaps) > 1:
+            trace.end_process()
+            del heaps[process]
+        else:
+            for _ in range(chance.choice([1, 2])):
+                resident = [chance.random() < 0.9 for _ in range(HEAP_PAGES)]
+                expected[trace.snapshot(tw.MARK, resident)] = (dict(heaps[process]), resident)
+    trace.save(path)
+    return expected
+
+
+def by_bytes(live, resident):
+    """The ledger, sole bytes by stack, pinned bytes by stack, and the holes."""
+    kinds, on_page = bytearray(b"f" * (HEAP_PAGES * PAGE)), defaultdict(list)
+    for address, (_, size, usable, stack) in live.items():
+        kinds[address - HEAP:address - HEAP + usable] = b"l" * size + b"p" * (usable - size)
+        for page in range((address - HEAP) // PAGE, (address - HEAP + usable - 1) // PAGE + 1):
+            on_page[page].append(stack)
+    ledger, sole, pinned = Counter(), Counter(), Counter()
+    for page in (page for page in range(HEAP_PAGES) if resident[page]):
+        content, stacks = kinds[page * PAGE:(page + 1) * PAGE], on_page[page]
+        ledger.update({"live": content.count(b"l"), "padding": content.count(b"p"),
+                       "pinned" if stacks else "releasable": content.count(b"f")})
+        for stack in stacks:
+            pinned[stack] += content.count(b"f") / len(stacks)
+        if len(set(stacks)) == 1:
+            sole[stacks[0]] += PAGE
+    holes = {(HEAP + hole.start(), len(hole[0])) for hole in re.finditer(b"f+", kinds)}
+    return +ledger, sole, pinned, holes
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_snapshot_of_a_forking_family_matches_a_count_of_bytes(tmp_path, seed):
+    expected = random_family(tmp_path / "t.frag", seed)
+    db = load(tmp_path / "t.frag")
+    for snapshot, (live, resident) in expected.items():
+        def rows(columns, view, condition="1"):
+            return db.execute(f"SELECT {columns} FROM {view} WHERE snapshot_id = {snapshot} AND {condition}").fetchall()
+
+        ledger, sole, pinned, holes = by_bytes(live, resident)
+        assert sorted(rows("address, block_id, size_bytes, usable_bytes, stack_id", "blocks")) == sorted(
+            (address, *block) for address, block in live.items())
+        assert dict(rows("category, bytes", "ledger", "bytes > 0")) == ledger
+        assert dict(rows("stack_id, sole_bytes", "pinned", "sole_bytes > 0")) == sole
+        for stack, pinned_bytes, blocks in rows("stack_id, pinned_bytes, live_blocks", "pinned"):
+            assert pinned_bytes == pytest.approx(pinned[stack], abs=2 * blocks)
+        assert rows("sum(pinned_bytes)", "pinned") == rows("sum(pinned_bytes)", "pages") == [(ledger["pinned"],)]
+        assert sorted(rows("address, size_bytes", "holes", "scope = 'heap'")) == sorted(holes)
+        assert rows("sum(holes), sum(bytes), max(largest_bytes), sum(resident_bytes)", "hole_sizes", "scope = 'heap'") \
+            == rows("holes, hole_bytes, largest_hole_bytes, hole_resident_bytes", "heaps") \
+            == rows("count(*), sum(size_bytes), max(size_bytes), sum(resident_bytes)", "holes", "scope = 'heap'")
+        assert rows("sum(size_bytes), sum(live_bytes)", "pages", "resident") == [(sum(resident) * PAGE, ledger["live"])]
+        assert set(rows("address", "page_pins")) == {
+            (page,) for start, size in rows("address, size_bytes", "pages", "pinned_bytes > 0")
+            for page in range(start, start + size, PAGE)}
+        assert rows("DISTINCT segment_id", "blocks") == rows("segment_id", "heaps")
+
+
+def one_process(pages=1):
+    trace = Trace()
+    stack = trace.site("site")
+    trace.process()
+    trace.map_heap(pages)
+    return trace, stack
+
+
+def test_another_thread_may_take_the_address_of_a_block_being_resized(tmp_path):
+    trace, stack = one_process()
+    trace.heap(tw.MALLOC, HEAP, stack, 10, 0)
+    trace.heap(tw.MALLOC, HEAP + 512, stack, 7, 0)
+    trace.heap(tw.RESIZE_BEGIN, HEAP)
+    trace.plain(tw.THREAD, 2)
+    trace.heap(tw.MALLOC, HEAP, stack, 200, 0)
+    trace.heap(tw.RESIZE_BEGIN, HEAP + 512)
+    trace.plain(tw.THREAD, 100)
+    trace.heap(tw.RESIZED, HEAP + 1024, stack, 3000, 0)
+    trace.heap(tw.FREE, HEAP + 8)
+    trace.end_process()
+    assert row(trace.save(tmp_path / "t.frag"), "SELECT bytes, blocks, unmatched_frees FROM leaks, processes") == {
+        "bytes": 3207, "blocks": 3, "unmatched_frees": 1}
+
+
+def test_a_long_run_keeps_its_highest_peak_and_a_bounded_sample_of_the_rest(tmp_path):
+    trace, _ = one_process(4)
+    for step in range(10_000):
+        trace.wait(10_000)
+        trace.sized(tw.SAMPLE, 4 * PAGE, 4 * PAGE, 4 * PAGE if step == 3333 else PAGE)
+        if step % 100 == 0:
+            trace.snapshot(tw.PERIODIC, [1, 0, 0, 0])
+            trace.snapshot(tw.PEAK, [1, 1, step == 700, 0])
+    trace.end_process()
+    path = trace.save(tmp_path / "t.frag")
+    times = [r["time_ns"] / 1e9 for r in sql(path, "SELECT time_ns FROM snapshots WHERE kind = 'periodic'")]
+    assert times == pytest.approx([step * 99 / 7 for step in range(8)], abs=1)
+    assert value(path, "SELECT resident_bytes FROM snapshots WHERE kind = 'peak'") == 3 * PAGE
+    timeline = row(path, "SELECT count(*) AS samples, max(resident_bytes) AS peak, max(time_ns) AS last FROM timeline")
+    assert 1024 <= timeline["samples"] <= 2048 and timeline["peak"] == 4 * PAGE and timeline["last"] == 100 * 10**9
+
+
+def test_many_snapshots_and_children_cost_far_less_than_as_many_copies(tmp_path):
+    def database_bytes(copies):
+        trace, stack = one_process(320)
+        for block in range(20_000):
+            trace.heap(tw.MALLOC, HEAP + 64 * block, stack, 32, 0)
+        for _ in range(copies):
+            trace.switch(1)
+            trace.snapshot(tw.MARK, [1] * 320)
+        trace.process(1, trace.sized(tw.FORK))
+        db = load(trace.save(tmp_path / f"{copies}.frag"))
+        assert db.execute("SELECT count(*) FROM blocks").fetchone() == (20_000 * (copies + 2),)
+        return (tmp_path / f"{copies}.db").stat().st_size
+
+    assert database_bytes(100) < 1.5 * database_bytes(1)
+
+
+def test_a_process_with_no_end_snapshot_gets_one_from_its_events(tmp_path):
+    trace, stack = one_process(4)
+    trace.heap(tw.MALLOC, HEAP, stack, 100, 0)
+    trace.snapshot(tw.BASELINE, [1, 1, 0, 1])
+    trace.sized(tw.MUNMAP, 0, tw.BY_ALLOCATOR, HEAP + 3 * PAGE, PAGE)
+    trace.sized(tw.MMAP, stack, 0, 2 * HEAP, 8 * PAGE, 0, tw.PRIVATE_ANONYMOUS)
+    trace.end_process()
+    assert row(trace.save(tmp_path / "t.frag"), """SELECT kind, exact, derived, virtual_bytes, reserved_bytes,
+               private_bytes, resident_bytes, live_bytes FROM snapshots""") == {
+        "kind": "end", "exact": 0, "derived": 1, "virtual_bytes": 11 * PAGE, "reserved_bytes": 8 * PAGE,
+        "private_bytes": 3 * PAGE, "resident_bytes": 2 * PAGE, "live_bytes": 100}
+
+
+def test_stacks_that_share_outer_frames_unpack_whole(tmp_path):
+    chance, trace = random.Random(1), Trace()
+    for number in range(1, 200):
+        trace.sized(tw.SYMBOL, f"f{number}")
+        trace.sized(tw.FRAME, 0, number, number)
+    nodes, expected = [[]], {}
+    for _ in range(300):
+        parent, added = chance.randrange(len(nodes)), chance.choices(range(1, 200), k=chance.randrange(5))
+        stack = trace.sized(tw.STACK, parent, len(added), *added)
+        nodes += [nodes[parent] + added[:count + 1] for count in range(len(added))]
+        expected.update({(stack, depth): f"f{frame}" for depth, frame in enumerate(reversed(nodes[parent] + added))})
+    db = load(trace.save(tmp_path / "t.frag"))
+    assert {(stack, depth): name for stack, depth, name in db.execute("SELECT stack_id, depth, function FROM frames")
+            } == expected
+
+
+@pytest.mark.parametrize("view", ["leaks", "sites", "pinned", "segments", "failures"])
+def test_a_join_unpacks_only_the_stacks_that_it_needs(tmp_path, view):
+    db = load(Trace().save(tmp_path / "t.frag"))
+    for tables in (f"{view} v JOIN frames f", f"frames f JOIN {view} v"):
+        plan = db.execute(f"EXPLAIN QUERY PLAN SELECT f.function FROM {tables} USING (stack_id) WHERE depth = 0")
+        assert "SEARCH s USING INTEGER PRIMARY KEY (rowid=?)" in [step[3] for step in plan if step[1] == 0]
