@@ -1,0 +1,293 @@
+"""The report's verdicts, checked against what the programs and the kernel say, and its form."""
+import csv
+import io
+import json
+import os
+import pty
+import re
+import shutil
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import MIB, PROGRAMS, PYTHON, TOOL, fragtrace, need, printed, record, run, under, wait_until
+
+PATTERNS = "report/patterns.c"
+SURVIVORS = "scenarios/survivors.c"
+
+
+def report(file, *flags):
+    return json.loads(fragtrace("report", "--json", file, *flags).stdout)
+
+
+def verdict(file, *flags):
+    return report(file, *flags)["verdict"]
+
+
+def text(file, *flags):
+    """The text report, with wrapped lines joined."""
+    return " ".join(fragtrace("report", file, *flags).stdout.split())
+
+
+def returned(figures, before, after):
+    return figures[before]["resident"] - figures[after]["resident"]
+
+
+def test_pinned(traced):
+    survivors = traced(SURVIVORS)
+    found = verdict(survivors.trace, "--at", "idle")
+    assert (found["kind"], found["sites"][0]["function"]) == ("pinned", "login_token")
+    assert found["bytes"] > 0.85 * survivors.printed["idle"]["resident"]
+    assert "login_token" in found["remedy"] and "malloc_trim" not in found["remedy"]
+    assert "cache_entry" not in found["summary"]
+    assert "--isolate login_token" in text(survivors.trace)
+
+
+def test_releasable(traced):
+    survivors = traced(SURVIVORS, "64")
+    found = verdict(survivors.trace, "--at", "idle")
+    assert found["kind"] == "releasable" and "malloc_trim(0)" in found["remedy"]
+    assert "MALLOC_TRIM_THRESHOLD_" not in found["remedy"]
+    assert found["bytes"] == pytest.approx(returned(survivors.printed, "idle", "trimmed"), abs=5 * MIB)
+
+
+def test_the_end_points_to_a_mark_that_differs(traced):
+    trace = traced(SURVIVORS, "64").trace
+    other = report(trace)["other_moments"][0]
+    assert (other["when"], other["verdict"]["kind"]) == ("idle", "releasable")
+    assert f"fragtrace report {trace} --at idle" in text(trace)
+
+
+@pytest.mark.parametrize("shape, kind", [
+    (("700", "24", "3"), "pinned"), (("3000", "100", "1"), "pinned"),
+    (("700", "24", "200"), "releasable"), (("60000", "3000", "5"), "releasable"),
+])
+def test_other_interleavings(traced, shape, kind):
+    pattern = traced(PATTERNS, "interleave", *shape, "malloc_trim", "0")
+    whole = report(pattern.trace, "--at", "idle")
+    assert whole["verdict"]["kind"] == kind and "keep_session" in whole["verdict"]["summary"]
+    assert whole["ledger"]["releasable"] == pytest.approx(returned(pattern.printed, "idle", "released"), abs=2 * MIB)
+
+
+def test_arena_top(traced, program):
+    scenario = traced("scenarios/arena_top.c")
+    found = verdict(scenario.trace, "--at", "idle")
+    assert returned(scenario.printed, "idle", "trimmed") < MIB
+    assert found["kind"] == "releasable" and "malloc_trim(0)" not in found["remedy"]
+    assert re.search(r"arena top 7\d\.\d MiB", text(scenario.trace, "--at", "idle"))
+    name, setting = re.search(r"(MALLOC_\w+)=(\d+)", found["remedy"]).groups()
+    cured = printed(run(program("scenarios/arena_top.c"), env={name: setting}).stdout)
+    assert scenario.printed["idle"]["resident"] - cured["idle"]["resident"] > 0.9 * found["bytes"]
+
+
+@pytest.mark.parametrize("allocator, advice, call", [
+    ("jemalloc", "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0", ()),
+    ("tcmalloc", "TCMALLOC_AGGRESSIVE_DECOMMIT=true", ()),
+    ("tcmalloc", "", ("MallocExtension_ReleaseFreeMemory", "0")),
+    ("mimalloc", "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0", ()),
+])
+def test_each_allocator_gets_a_remedy_that_works(traced, program, allocator, advice, call):
+    shape = ("interleave", "20000", "32", "50")
+    before = traced(PATTERNS, *shape, allocator=allocator)
+    found = verdict(before.trace, "--at", "idle")
+    assert found["kind"] == "releasable" and "malloc_trim" not in found["remedy"]
+    assert (advice or call[0]) in found["remedy"]
+    settings = dict(setting.split("=") for setting in advice.split())
+    after = printed(run(program(PATTERNS), *shape, *call, env={**under(allocator), **settings}).stdout)
+    saved = before.printed["idle"]["anonymous"] - after["released" if call else "idle"]["anonymous"]
+    assert saved > 0.7 * found["bytes"]
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",)])
+def test_address_space_fragmentation(traced, flags):
+    trace = traced("scenarios/no_room.c", flags=flags).trace
+    found = verdict(trace)
+    assert (found["kind"], found["sites"][0]["function"]) == ("address_space_fragmentation", "load_plugin")
+    assert "grow_heap" in found["summary"] and "load_plugin" in found["summary"]
+    assert ("64-bit" in found["remedy"]) == bool(flags)
+    assert verdict(trace, "--at", "fragmented")["sites"][0]["function"] == "load_plugin"
+
+
+def test_limit(traced):
+    found = verdict(traced(PATTERNS, "address_limit").trace)
+    assert found["kind"] == "limit" and "ulimit -v" in found["remedy"]
+    assert "64.0 MiB in map_slab" in found["summary"] and "RLIMIT_AS is 512 MiB" in found["summary"]
+
+
+def test_growth(traced):
+    found = verdict(traced("scenarios/registry.c").trace)
+    assert found["kind"] == "growth"
+    assert [(site["function"], site["bytes"]) for site in found["sites"]] == [("register_properties", 100 * 100)]
+
+
+def test_growing_mappings(traced):
+    found = verdict(traced(PATTERNS, "growing_mappings").trace)
+    assert (found["kind"], found["bytes"], found["sites"][0]["function"]) == ("mapped_growth", 14 * MIB, "map_slab")
+
+
+def test_live_data(traced):
+    found = verdict(traced(PATTERNS, "live").trace)
+    assert (found["kind"], found["problem"]) == ("live_data", False)
+    assert (found["sites"][0]["function"], found["sites"][0]["bytes"]) == ("load_record", 40000 * 1000)
+
+
+def test_own_allocator(traced):
+    found = verdict(traced(PATTERNS, "own_allocator").trace)
+    assert found["kind"] == "mapped" and "`mapped`" in found["summary"]
+    assert (found["sites"][0]["function"], found["sites"][0]["bytes"]) == ("map_slab", 40 * MIB)
+
+
+def test_huge_pages(program, tmp_path):
+    trace = tmp_path / "run.frag"
+    record(trace, program(PATTERNS), "sparse_heap",
+           env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"})
+    whole = report(trace, "--at", "idle")
+    if whole["snapshot"]["huge_page_bytes"] < 16 * MIB:
+        pytest.skip("the kernel gave no transparent huge pages")
+    assert whole["verdict"]["kind"] == "huge_pages" and "PR_SET_THP_DISABLE" in whole["verdict"]["remedy"]
+
+
+def test_pages_copied_after_fork(tmp_path):
+    trace = tmp_path / "run.frag"
+    workers = printed(record(trace, PYTHON, PROGRAMS / "report/fork_workers.py").stdout)
+    for process in (1, 2):
+        found = verdict(trace, "--process", process)
+        assert found["kind"] == "copied" and "reference count" in found["remedy"]
+        assert found["bytes"] == pytest.approx(sum(worker["value"] for worker in workers.values()), rel=0.05)
+    assert "nothing wrong" not in text(trace).lower()
+
+
+@pytest.mark.parametrize("charge, limit, kind", [(47, 50, "cgroup"), (47, 500, "live_data"), (499, 500, "live_data")])
+def test_cgroup(traced, tmp_path, charge, limit, kind):
+    """Making a cgroup needs privileges, so its figures are written into a database. The last is full of page cache."""
+    database = tmp_path / "run.db"
+    fragtrace("load", traced(PATTERNS, "live").trace, "-o", database)
+    with sqlite3.connect(database) as connection:
+        connection.execute("UPDATE _snapshots SET cgroup_bytes = ?, cgroup_limit_bytes = ?", (charge * MIB, limit * MIB))
+    assert verdict(database)["kind"] == kind
+
+
+@pytest.mark.parametrize("mode, allocator", [
+    ("steady", "glibc"), ("steady", "jemalloc"), ("steady", "tcmalloc"), ("steady", "mimalloc"),
+    ("teardown", "glibc"), ("teardown", "jemalloc"), ("bad_argument", "glibc"), ("quiet_children", "glibc"),
+])
+def test_no_false_alarm(traced, mode, allocator):
+    trace = traced(PATTERNS, mode, allocator=allocator).trace
+    whole = report(trace)
+    assert whole["verdict"]["kind"] == "healthy" and "Nothing wrong" in text(trace)
+    assert not any(other["verdict"]["problem"] for other in whole["other_moments"])
+
+
+@pytest.mark.parametrize("command", [
+    ("ls", "-lR", PROGRAMS), ("git", "--version"), (PYTHON, "-c", "import json, decimal, argparse"),
+    ("sqlite3", ":memory:", "CREATE TABLE t AS SELECT value, randomblob(200) FROM generate_series(1, 200000)"),
+], ids=lambda command: Path(command[0]).name)
+def test_no_false_alarm_on_real_programs(tmp_path, command):
+    record(tmp_path / "run.frag", need(command[0]), *command[1:])
+    assert "Nothing wrong" in text(tmp_path / "run.frag")
+
+
+@pytest.mark.long
+def test_a_collected_heap_is_said_to_be_invisible(tmp_path):
+    trace = tmp_path / "run.frag"
+    record(trace, need("node"), "-e", "globalThis.kept = Array.from({length: 1e6}, (_, i) => ({i}))")
+    whole = report(trace, "--at", "peak")
+    assert whole["verdict"]["kind"] == "mapped" and "collected heap are not visible" in whole["verdict"]["summary"]
+    assert whole["mappings"][0]["bytes"] > whole["mappings"][0]["committed_bytes"]
+
+
+@pytest.mark.long
+def test_redis(tmp_path):
+    trace, socket = tmp_path / "run.frag", tmp_path / "s"
+
+    def redis(*words, **options):
+        return run(need("redis-cli"), "-s", socket, *words, **options).stdout
+
+    server = subprocess.Popen([TOOL, "record", "-o", trace, "--", need("redis-server"), "--port", "0", "--save", "",
+                               "--unixsocket", socket], stdout=subprocess.DEVNULL, cwd=tmp_path)
+    try:
+        wait_until(lambda: "PONG" in redis("ping", status=None), "Redis to start")
+        run("redis-benchmark", "-s", socket, "-n", "2000", "-t", "set,get,lpush", "-q")
+        redis("--pipe", input="".join(f"SET key:{n} {'v' * 100}\r\n" for n in range(500000)))
+        redis("--pipe", input="".join(f"DEL key:{n}\r\n" for n in range(500000) if n % 5))
+        wait_until(lambda: int(re.search(r"used_memory:(\d+)", redis("info"))[1]) < 40 * MIB, "the tables to shrink")
+        active = int(re.search(r"allocator_active:(\d+)", redis("info", "memory"))[1])
+        redis("shutdown", "nosave")
+        assert server.wait(60) == 0
+    finally:
+        server.terminate()
+    whole = report(trace)
+    assert whole["verdict"]["kind"] == "pinned"
+    assert sum(whole["ledger"][part] for part in ("live", "padding", "pinned")) == pytest.approx(active, rel=0.05)
+    names = [site["function"] for site in whole["verdict"]["sites"]]
+    assert not any(re.match(r"z(try)?(malloc|calloc|realloc)|sds_malloc", name) for name in names)
+    assert re.search(r"dictAddRaw|createObject|createStringObject|sdsnewlen|sdsdup", text(trace))
+    assert "No debug symbols for redis" in text(trace)
+
+
+def test_the_report_fits_a_screen_and_has_every_part(traced):
+    output = fragtrace("report", traced(SURVIVORS).trace).stdout
+    lines = output.splitlines()
+    assert lines[2].startswith("Pinned fragmentation:") and len(lines) <= 55
+    assert all(len(line) <= 100 for line in lines if "fragtrace " not in line)
+    for part in ("virtual", "reserved", "private", "resident", "live", "largest free region", "Holes by size",
+                 "heaps", "reservations", "address space", "Top sites", "Leaks", "committed", "survivors.c:"):
+        assert part in output
+
+
+def test_reserve_against_commit(traced):
+    trace = traced("scenarios/reserve_commit.c").trace
+    assert re.search(r"reserve_segment \S+ < main 1 256 MiB 64.0 MiB 32.0 MiB", text(trace))
+    assert re.search(r"cycle_buffer \S+ < main 10 80.0 MiB 80.0 MiB 0 B 80.0 MiB", text(trace))
+
+
+def on_terminal(*arguments, env):
+    reader, writer = pty.openpty()
+    subprocess.run([TOOL, *arguments], stdout=writer, env={**os.environ, "TERM": "xterm", **env}, check=True)
+    os.close(writer)
+    with os.fdopen(reader, "rb", buffering=0) as stream:
+        return stream.read(4000)
+
+
+def test_colour_only_on_a_terminal(traced):
+    trace = traced(PATTERNS, "bad_argument").trace
+    assert b"\x1b[" in on_terminal("report", trace, env={"NO_COLOR": ""})
+    assert b"\x1b" not in on_terminal("report", trace, env={"NO_COLOR": "1"})
+    assert "\x1b" not in fragtrace("report", trace).stdout
+
+
+def test_it_says_what_is_missing(traced, program, tmp_path):
+    cut = tmp_path / "cut.frag"
+    cut.write_bytes(traced(SURVIVORS).trace.read_bytes()[:-10])
+    result = fragtrace("report", cut)
+    assert "damaged" in result.stderr and "Warning: This process's trace is incomplete" in result.stdout
+
+    stripped = shutil.copy(program(PATTERNS), tmp_path / "stripped")
+    run("strip", stripped)
+    record(tmp_path / "run.frag", stripped, "live")
+    assert re.search("No debug symbols for stripped: .* --debug-dir", text(tmp_path / "run.frag"))
+    assert "Note:" not in text(traced(PATTERNS, "live").trace)
+
+
+def test_hostile_names_stay_text(program, tmp_path):
+    hostile = os.fsdecode(b'\x1b[31m"a,b"\n</script>\xff%s\xc2\x9b\xe2\x80\xae')
+    executable = tmp_path / hostile.replace("/", "")
+    run("objcopy", "--strip-debug", "--remove-section=.note.gnu.build-id", "--redefine-sym",
+        "keep_session=" + hostile.replace("\n", ""), program(PATTERNS), executable)
+    trace = tmp_path / (executable.name + ".frag")
+    record(trace, executable, "labels", *[hostile] * 5)
+    query = "SELECT label, command, function FROM snapshots JOIN processes USING (process_id) JOIN leaks" \
+            " USING (process_id) WHERE kind = 'mark' ORDER BY bytes DESC"
+    outputs = {}
+    for name, words in {"text": ["report", trace, "--at", hostile], "json": ["report", "--json", trace],
+                        "table": ["sql", trace, query], "rows": ["sql", "--json", trace, query],
+                        "csv": ["sql", "--csv", trace, query], "error": ["report", trace, "--at", hostile * 2]}.items():
+        result = subprocess.run([TOOL, *words], capture_output=True)
+        assert result.returncode == (2 if name == "error" else 0)
+        outputs[name] = (result.stdout + result.stderr).decode()
+        assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", outputs[name]) and "</script>" in outputs[name]
+    assert "\\x1b[31m" in json.loads(outputs["json"])["verdict"]["summary"]
+    assert json.loads(outputs["rows"])[0]["label"].startswith('\x1b[31m"a,b"\n</script>')
+    assert {len(fields) for fields in csv.reader(io.StringIO(outputs["csv"]))} == {3}
