@@ -129,7 +129,10 @@ static void explain_limit(const struct moment *moment, json_t *finding, const js
     if (field_known(failure, "snapshot_id") &&
         moment_load(&at_failure, moment->db, field_int(failure, "snapshot_id"), moment->error))
         then = &at_failure;
-    if (field_is(failure, "cause", "rlimit")) {
+    if (field_is(failure, "limit_name", "RLIMIT_MEMLOCK")) {
+        finding_say(finding, "It would have locked more memory than RLIMIT_MEMLOCK allows.");
+        finding_advise(finding, "Raise the limit (ulimit -l), or lock less.");
+    } else if (field_is(failure, "cause", "rlimit")) {
         explain_rlimit(then, finding, field_is(failure, "limit_name", "RLIMIT_DATA"));
     } else if (field_is(failure, "cause", "map_count")) {
         explain_map_count(then, finding);
@@ -149,18 +152,20 @@ static void explain_limit(const struct moment *moment, json_t *finding, const js
     }
 }
 
-/* Programs probe with bad arguments and with huge pages that may not exist, and carry on. A commit
- * refused for less than RAM and swap, with no strict accounting, is such a probe. */
+/* Programs probe, and carry on when refused: with bad arguments, for huge pages that may not exist
+ * (a commit that no limit explains), or to grow a mapping in place (there is room elsewhere). */
 void find_failures(const struct moment *moment, json_t *findings)
 {
-    g_autoptr(json_t) failure = moment_row(
-        moment,
-        "SELECT * FROM failures WHERE process_id = :process AND cause <> 'invalid'"
-        " AND (time_ns <= :n OR snapshot_id = :snapshot)"
-        " AND NOT (cause = 'commit' AND limit_name IS 'RAM and swap' AND size_bytes < limit_bytes)"
-        " ORDER BY snapshot_id IS :snapshot DESC, cause = 'fragmentation' DESC,"
-        "  iif(cause = 'fragmentation', free_bytes, 0) DESC, time_ns LIMIT 1",
-        field_int(moment->snapshot, "time_ns"));
+    g_autoptr(json_t) failure =
+        moment_row(moment,
+                   "SELECT * FROM failures WHERE process_id = :process AND cause <> 'invalid'"
+                   " AND (time_ns <= :n OR snapshot_id = :snapshot)"
+                   " AND NOT (cause = 'commit' AND limit_name IS NULL AND call = 'mmap')"
+                   " AND NOT (cause = 'fragmentation' AND call IN ('mremap', 'brk') AND size_bytes "
+                   "<= largest_free_bytes)"
+                   " ORDER BY snapshot_id IS :snapshot DESC, cause = 'fragmentation' DESC,"
+                   "  iif(cause = 'fragmentation', free_bytes, 0) DESC, time_ns LIMIT 1",
+                   field_int(moment->snapshot, "time_ns"));
     int64_t bytes = field_int(failure, "size_bytes");
 
     if (failure == NULL)

@@ -3,7 +3,7 @@
 
 #include "analyzer/report/finding.h"
 
-/* Each was tried against the allocator itself; tests/integration/test_report_remedies.py. */
+/* tests/integration/test_report.py tries these on the allocators themselves. */
 static const struct {
     const char *allocator, *remedy;
 } release_remedies[] = {

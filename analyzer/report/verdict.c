@@ -2,7 +2,7 @@
 
 #include "analyzer/report/finding.h"
 
-/* A problem outranks an explanation, unless it is dwarfed by it. */
+/* A problem outranks an explanation, unless it is next to nothing beside it. */
 static double weight(const json_t *finding)
 {
     return (double)field_int(finding, "bytes") * (field_int(finding, "problem") ? 1e6 : 1);

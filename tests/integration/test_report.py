@@ -165,7 +165,7 @@ def test_cgroup(traced, tmp_path, charge, limit, kind):
     database = tmp_path / "run.db"
     fragtrace("load", traced(PATTERNS, "live").trace, "-o", database)
     with sqlite3.connect(database) as connection:
-        connection.execute("UPDATE _snapshots SET cgroup_bytes = ?, cgroup_limit_bytes = ?", (charge * MIB, limit * MIB))
+        connection.execute(f"UPDATE _snapshots SET cgroup_bytes = {charge * MIB}, cgroup_limit_bytes = {limit * MIB}")
     assert verdict(database)["kind"] == kind
 
 
