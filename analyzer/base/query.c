@@ -73,7 +73,7 @@ json_t *column_to_json(sqlite3_stmt *statement, int column)
     }
 }
 
-static json_t *row_to_json(sqlite3_stmt *statement)
+json_t *row_to_json(sqlite3_stmt *statement)
 {
     json_t *row = json_object();
     for (int column = 0; column < sqlite3_column_count(statement); column++) {

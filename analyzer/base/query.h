@@ -46,5 +46,7 @@ int64_t query_int(sqlite3 *db, const char *sql, const struct parameter *paramete
 
 /* One column of the current row as a new value. A blob becomes hexadecimal text. */
 json_t *column_to_json(sqlite3_stmt *statement, int column);
+/* The whole current row as a new object. */
+json_t *row_to_json(sqlite3_stmt *statement);
 
 #endif

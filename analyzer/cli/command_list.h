@@ -9,6 +9,8 @@ COMMAND(sql)
 COMMAND(load)
 
 /* Comparing and predicting */
+COMMAND(check)
+COMMAND(diff)
 
 /* Running processes */
 

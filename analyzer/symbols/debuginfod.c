@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+#include "analyzer/base/error.h"
+
 typedef void *begin_function(void);
 typedef int find_function(void *client, const unsigned char *build_id, int bytes, char **path);
 
@@ -20,8 +22,8 @@ static void start_client(void)
     find_debuginfo = begin ? (find_function *)dlsym(library, "debuginfod_find_debuginfo") : NULL;
     client = find_debuginfo ? begin() : NULL;
     if (client == NULL)
-        g_printerr("fragtrace: warning: DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be "
-                   "loaded; install libdebuginfod1\n");
+        print_warning("DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be loaded; install "
+                      "libdebuginfod1");
 }
 
 char *debuginfod_fetch(const char *build_id)

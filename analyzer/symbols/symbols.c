@@ -23,6 +23,7 @@ struct symbolizer {
     struct locator *locator;
     struct roles *roles;
     uint64_t wrappers_hash;
+    bool system_lines;
     GHashTable *modules;   /* "BUILD_ID PATH" -> struct symbol_module */
     GHashTable *demangled; /* symbol -> function, both in `strings` */
     GStringChunk *strings;
@@ -67,6 +68,7 @@ struct symbolizer *symbolizer_new(const struct symbol_options *options)
     g_auto(GStrv) wrappers = user_wrappers(options);
     for (char **pattern = wrappers; *pattern != NULL; pattern++)
         symbolizer->wrappers_hash = hash_text(*pattern, symbolizer->wrappers_hash);
+    symbolizer->system_lines = options->system_lines;
     symbolizer->locator = locator_new(options);
     symbolizer->roles = roles_new(wrappers);
     symbolizer->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_module);
@@ -116,12 +118,13 @@ static const struct elf_file *file_of(struct symbolizer *symbolizer, struct symb
 }
 
 /* Inflating a distribution's debug file for libc takes longer than loading a small trace, for lines
- * in frames that no site is named after. So those are read only where an option leads to them. */
+ * in frames that no site is named after. So those are read only where the options ask for them. */
 static bool offers_debug_info(struct symbolizer *symbolizer, struct symbol_module *module)
 {
     const struct elf_file *file = file_of(symbolizer, module);
     return file != NULL && file->has_debug_info &&
-           (module->role == FRAME_PROGRAM || !module->located.from_system);
+           (module->role == FRAME_PROGRAM || !module->located.from_system ||
+            symbolizer->system_lines);
 }
 
 static struct debug_info *debug_info_of(struct symbolizer *symbolizer, struct symbol_module *module)

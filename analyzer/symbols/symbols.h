@@ -21,6 +21,7 @@ struct symbol_options {
     char **debug_dirs; /* --debug-dir */
     char *sysroot;     /* --sysroot */
     char **wrappers;   /* --wrapper: function names, with * and ? as wildcards */
+    bool system_lines; /* also read the system's debug files for libc and its like, which is slow */
 };
 
 /* Whose code a frame is. */

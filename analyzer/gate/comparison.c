@@ -1,0 +1,201 @@
+#include "analyzer/gate/comparison.h"
+
+#include "analyzer/base/units.h"
+#include "analyzer/gate/matching.h"
+#include "analyzer/gate/measure.h"
+
+enum {
+    DEFAULT_PERCENT = 2,
+    DEFAULT_THREADED_PERCENT = 10,
+    DEFAULT_BYTES = 512,
+    DEFAULT_THREADED_SHARE = 100, /* a site may also gain this fraction of the baseline's total */
+    DEFAULT_PEAK_PERCENT = 10,
+    PEAK_BYTES = 1 << 20,
+    MAX_IMPROVEMENTS = 10,
+};
+
+static const struct {
+    const char *name, *title;
+    const char *verb, *unit; /* around a site's bytes */
+} words[SITE_KINDS] = {
+    [SITE_LEAK] = {BASELINE_CHECKS "leaks", "leaked", "leaks", ""},
+    [SITE_MAPPING] = {BASELINE_CHECKS "unreleased_mappings", "mapped and never released", "leaves",
+                      " mapped"},
+    [SITE_GROWTH] = {BASELINE_CHECKS "growth", "growth between marks", "grows by", " a mark"},
+};
+
+struct comparison {
+    json_t *result;
+    sqlite3 *db;
+    const struct profile *run, *baseline;
+    struct tolerances asked;
+    bool threaded;
+};
+
+static int64_t allowance(int64_t baseline_bytes, double percent, int64_t bytes)
+{
+    double allowed = (double)baseline_bytes * percent / 100 + (double)bytes;
+    return (int64_t)MIN(allowed, (double)(INT64_MAX / 2));
+}
+
+/* How far a figure may move from `baseline_bytes`. */
+static int64_t tolerance(const struct comparison *comparison, int64_t baseline_bytes,
+                         int64_t baseline_total)
+{
+    double percent = comparison->threaded ? DEFAULT_THREADED_PERCENT : DEFAULT_PERCENT;
+    int64_t share = comparison->threaded ? baseline_total / DEFAULT_THREADED_SHARE : 0;
+    struct tolerances asked = comparison->asked;
+    return allowance(baseline_bytes, asked.percent >= 0 ? asked.percent : percent,
+                     asked.bytes >= 0 ? asked.bytes : MAX(DEFAULT_BYTES, share));
+}
+
+static void list_site(const struct comparison *comparison, json_t *check, enum site_kind kind,
+                      const struct account *account, GError **error)
+{
+    const struct site *site = account->site;
+    int64_t paid = site->bytes - account->open_bytes;
+    g_autoptr(GString) predicate = g_string_new(NULL);
+    g_string_printf(predicate, "%s %s%s", words[kind].verb, human_size(site->bytes).text,
+                    words[kind].unit);
+    if (kind == SITE_LEAK)
+        g_string_append_printf(predicate, " in %s block%s", human_count(site->count).text,
+                               plural(site->count));
+    if (paid == 0)
+        g_string_append(predicate, ", and is not in the baseline");
+    else
+        g_string_append_printf(predicate, ", %s more than the baseline's %s",
+                               human_size(account->open_bytes).text, human_size(paid).text);
+    json_t *listed = check_add_site(check, comparison->db, site->stack_id, predicate->str, error);
+    json_object_set_new(listed, "value", json_integer(site->bytes));
+    json_object_set_new(listed, "baseline_value", json_integer(paid));
+}
+
+static void mention_improvements(const struct comparison *comparison, enum site_kind kind,
+                                 const GArray *unspent, int64_t baseline_total)
+{
+    int count = 0;
+    for (guint i = 0; i < unspent->len; i++) {
+        const struct account *account = &g_array_index(unspent, struct account, i);
+        const struct site *site = account->site;
+        if (account->open_bytes <= tolerance(comparison, site->bytes, baseline_total) ||
+            ++count > MAX_IMPROVEMENTS)
+            continue;
+        result_say(comparison->result, "improvements", "%s %s %s%s, down from %s",
+                   site->identity->len > 0 ? (char *)site->identity->pdata[0] : "unnamed code",
+                   words[kind].verb, human_size(site->bytes - account->open_bytes).text,
+                   words[kind].unit, human_size(site->bytes).text);
+    }
+    if (count > MAX_IMPROVEMENTS)
+        result_say(comparison->result, "improvements", "and %d more", count - MAX_IMPROVEMENTS);
+}
+
+/* Where a growing site's blocks are leaks, the comparison of leaks speaks for it. */
+static bool is_offender(const struct comparison *comparison, const struct account *account,
+                        int64_t baseline_total)
+{
+    int64_t paid = account->site->bytes - account->open_bytes;
+    return !account->site->leaked &&
+           account->open_bytes > tolerance(comparison, paid, baseline_total);
+}
+
+static void compare_sites(const struct comparison *comparison, enum site_kind kind, GError **error)
+{
+    struct matching matching = match_sites(comparison->run, comparison->baseline, kind);
+    int64_t total = profile_bytes(comparison->run, kind);
+    int64_t before = profile_bytes(comparison->baseline, kind);
+    int64_t limit = before + tolerance(comparison, before, before);
+    g_autoptr(GPtrArray) offenders = g_ptr_array_new();
+    for (guint i = 0; i < matching.run->len; i++) {
+        struct account *account = &g_array_index(matching.run, struct account, i);
+        if (is_offender(comparison, account, before))
+            g_ptr_array_add(offenders, account);
+    }
+    bool over_total = kind != SITE_GROWTH && total > limit;
+    g_autofree char *verdict =
+        offenders->len > 0
+            ? g_strdup_printf("; %u site%s above it", offenders->len,
+                              offenders->len == 1 ? " is" : "s are")
+            : g_strdup(over_total ? "; small rises add up to more than the tolerance" : "");
+    json_t *check =
+        result_add_check(comparison->result, words[kind].name, offenders->len == 0 && !over_total,
+                         "%s: %s against the baseline's %s%s", words[kind].title,
+                         human_size(total).text, human_size(before).text, verdict);
+    json_object_set_new(check, "value", json_integer(total));
+    json_object_set_new(check, "limit", kind != SITE_GROWTH ? json_integer(limit) : json_null());
+
+    bool list_all = offenders->len == 0 && over_total;
+    for (guint i = 0; list_all && i < matching.run->len; i++) {
+        if (g_array_index(matching.run, struct account, i).open_bytes > 0)
+            g_ptr_array_add(offenders, &g_array_index(matching.run, struct account, i));
+    }
+    for (guint i = 0; i < offenders->len; i++)
+        list_site(comparison, check, kind, offenders->pdata[i], error);
+    mention_improvements(comparison, kind, matching.baseline, before);
+    matching_clear(&matching);
+}
+
+static void compare_peaks(const struct comparison *comparison)
+{
+    int64_t peak = comparison->run->peak_live_bytes, before = comparison->baseline->peak_live_bytes;
+    bool asked = comparison->asked.peak_percent >= 0;
+    int64_t allowed = allowance(
+        before, asked ? comparison->asked.peak_percent : DEFAULT_PEAK_PERCENT, PEAK_BYTES);
+    g_autofree char *message = g_strdup_printf("peak live: %s against the baseline's %s",
+                                               human_size(peak).text, human_size(before).text);
+    if (peak < before - allowed)
+        result_say(comparison->result, "improvements", "%s", message);
+    /* How far threads' work overlaps changes from run to run, and the peak with it. */
+    if (comparison->threaded && !asked) {
+        if (peak > before + allowed)
+            result_say(comparison->result, "warnings",
+                       "%s; give --peak-tolerance to gate the peak of a run with threads", message);
+        return;
+    }
+    json_t *check = result_add_check(comparison->result, BASELINE_CHECKS "peak_live_bytes",
+                                     peak <= before + allowed, "%s", message);
+    json_object_set_new(check, "value", json_integer(peak));
+    json_object_set_new(check, "limit", json_integer(before + allowed));
+}
+
+/* A program that probes for room fails any number of times, so only the first failure is news. */
+static void compare_failures(const struct comparison *comparison, GError **error)
+{
+    int64_t count = comparison->run->failed_allocations;
+    if (count == 0 || comparison->baseline->failed_allocations > 0)
+        return;
+    json_t *check = result_add_check(comparison->result, BASELINE_CHECKS "failed_allocations",
+                                     false, "failed allocations: %s, and the baseline has none",
+                                     human_count(count).text);
+    json_object_set_new(check, "value", json_integer(count));
+    json_object_set_new(check, "limit", json_integer(0));
+    g_autoptr(sqlite3_stmt) row = query_prepare(
+        comparison->db, "SELECT stack_id, size_bytes, cause FROM failures WHERE " IS_JUDGED, NULL,
+        error);
+    while (query_step(row, error)) {
+        int64_t bytes = sqlite3_column_int64(row, 1);
+        g_autofree char *predicate = g_strdup_printf("fails to get %s (%s)", human_size(bytes).text,
+                                                     (const char *)sqlite3_column_text(row, 2));
+        json_object_set_new(
+            check_add_site(check, comparison->db, sqlite3_column_int64(row, 0), predicate, error),
+            "value", json_integer(bytes));
+    }
+}
+
+void compare_with_baseline(json_t *result, sqlite3 *db, const struct profile *run,
+                           const struct profile *baseline, struct tolerances tolerances,
+                           GError **error)
+{
+    struct comparison comparison = {result, db, run, baseline, tolerances, false};
+    comparison.threaded = query_int(db,
+                                    "SELECT EXISTS (SELECT 1 FROM segments WHERE type = 'stack'"
+                                    " AND stack_id IS NOT NULL AND " IS_JUDGED ")",
+                                    NULL, error);
+    if (!baseline->debug_info && run->debug_info)
+        result_say(result, "warnings",
+                   "the baseline comes from a build without debug information, so sites may not "
+                   "match; totals are still compared");
+    for (int kind = 0; kind < SITE_KINDS; kind++)
+        compare_sites(&comparison, kind, error);
+    compare_peaks(&comparison);
+    compare_failures(&comparison, error);
+}

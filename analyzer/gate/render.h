@@ -1,0 +1,21 @@
+/* The gate's result (result.h) for people and for CI systems. Users' text stays text. */
+#ifndef ANALYZER_GATE_RENDER_H
+#define ANALYZER_GATE_RENDER_H
+
+#include "analyzer/base/json.h"
+
+/* Each appends a whole document. The text is styled where standard output is a terminal. */
+void render_text(GString *out, const json_t *result);
+void render_markdown(GString *out, const json_t *result);
+void render_junit(GString *out, const json_t *result);
+
+/* Shared by the three. Their text is safe on a terminal. */
+
+/* A check's first sites with their stacks, or its first rows, as indented lines. */
+void render_details(GString *out, const json_t *check, int indent);
+/* A new array of sentences: warnings, improvements and unused suppressions, each with its kind. */
+GPtrArray *render_remarks(const json_t *result);
+/* The last line: "Passed.", or why not. */
+char *render_conclusion(const json_t *result);
+
+#endif

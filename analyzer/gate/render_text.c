@@ -1,0 +1,112 @@
+#include "analyzer/base/stack.h"
+#include "analyzer/base/terminal.h"
+#include "analyzer/base/text.h"
+#include "analyzer/base/units.h"
+#include "analyzer/gate/render.h"
+
+enum { SHOWN_ITEMS = 10, SHOWN_FRAMES = 12, MARGIN = 6 };
+
+static void append_line(GString *out, int indent, const char *text)
+{
+    g_autofree char *safe = text_for_terminal(text);
+    g_string_append_printf(out, "%*s%s\n", indent, "", safe);
+}
+
+void render_details(GString *out, const json_t *check, int indent)
+{
+    const json_t *sites = json_object_get(check, "sites"), *rows = json_object_get(check, "rows");
+    size_t listed = json_array_size(sites) + json_array_size(rows);
+    for (size_t i = 0; i < MIN(json_array_size(sites), SHOWN_ITEMS); i++) {
+        const json_t *site = json_array_get(sites, i);
+        append_line(out, indent, field_text(site, "message"));
+        stack_append(out, json_object_get(site, "stack"), indent + 4, SHOWN_FRAMES);
+    }
+    for (size_t i = 0; i < MIN(json_array_size(rows), SHOWN_ITEMS); i++) {
+        g_autofree char *row = json_to_text(json_array_get(rows, i), 0);
+        append_line(out, indent, row);
+    }
+    if (listed > SHOWN_ITEMS) {
+        int64_t more = (int64_t)listed - SHOWN_ITEMS + field_int(check, "unlisted");
+        g_string_append_printf(out, "%*sand %s more\n", indent, "", human_count(more).text);
+    }
+}
+
+static void add_remarks(GPtrArray *remarks, const char *kind, const json_t *sentences)
+{
+    for (size_t i = 0; i < json_array_size(sentences); i++) {
+        g_autofree char *safe = text_for_terminal(json_string_value(json_array_get(sentences, i)));
+        g_ptr_array_add(remarks, g_strconcat(kind, ": ", safe, NULL));
+    }
+}
+
+GPtrArray *render_remarks(const json_t *result)
+{
+    GPtrArray *remarks = g_ptr_array_new_with_free_func(g_free);
+    add_remarks(remarks, "Cannot tell", json_object_get(result, "cannot_tell"));
+    add_remarks(remarks, "Warning", json_object_get(result, "warnings"));
+    add_remarks(remarks, "Improved", json_object_get(result, "improvements"));
+
+    int64_t used = 0, bytes = 0;
+    size_t index;
+    json_t *entry;
+    json_array_foreach (json_object_get(result, "suppressions"), index, entry) {
+        bytes += field_int(entry, "bytes");
+        if (json_is_true(json_object_get(entry, "used"))) {
+            used++;
+            continue;
+        }
+        g_autofree char *remark =
+            g_strdup_printf("Unused suppression: %s (%s:%d)", field_text(entry, "name"),
+                            field_text(entry, "file"), (int)field_int(entry, "line"));
+        g_ptr_array_add(remarks, text_for_terminal(remark));
+    }
+    if (used > 0)
+        g_ptr_array_add(remarks, g_strdup_printf("Suppressed: %s, by %s suppression%s",
+                                                 human_size(bytes).text, human_count(used).text,
+                                                 plural(used)));
+    if (field_known(result, "baseline_written")) {
+        g_autofree char *path = text_for_terminal(field_text(result, "baseline_written"));
+        g_ptr_array_add(remarks, g_strconcat("Baseline written: ", path, NULL));
+    }
+    return remarks;
+}
+
+char *render_conclusion(const json_t *result)
+{
+    if (field_is(result, "verdict", "pass"))
+        return g_strdup("Passed.");
+    if (field_is(result, "verdict", "cannot_tell"))
+        return g_strdup("The gate cannot tell.");
+    const json_t *checks = json_object_get(result, "checks");
+    size_t count = json_array_size(checks), failed = 0;
+    for (size_t i = 0; i < count; i++)
+        failed += json_is_false(json_object_get(json_array_get(checks, i), "passed"));
+    return g_strdup_printf("Failed %zu of %zu check%s.", failed, count, plural((int64_t)count));
+}
+
+void render_text(GString *out, const json_t *result)
+{
+    size_t index;
+    json_t *check;
+    json_array_foreach (json_object_get(result, "checks"), index, check) {
+        bool passed = json_is_true(json_object_get(check, "passed"));
+        g_string_append_printf(out, "%s%-*s%s", style(passed ? STYLE_GOOD : STYLE_BAD), MARGIN,
+                               passed ? "ok" : "FAIL", style(STYLE_RESET));
+        append_line(out, 0, field_text(check, "message"));
+        render_details(out, check, MARGIN);
+    }
+    g_autoptr(GPtrArray) remarks = render_remarks(result);
+    if (out->len > 0 && remarks->len > 0)
+        g_string_append_c(out, '\n');
+    for (guint i = 0; i < remarks->len; i++)
+        append_line(out, 0, remarks->pdata[i]);
+
+    g_autofree char *conclusion = render_conclusion(result);
+    g_string_append_printf(out, "\n%s%s%s", style(STYLE_BOLD), conclusion, style(STYLE_RESET));
+    if (field_known(result, "accept_command")) {
+        g_string_append(out, " If the change is intended, accept it with:\n");
+        append_line(out, 2, field_text(result, "accept_command"));
+    } else {
+        g_string_append_c(out, '\n');
+    }
+}

@@ -1,0 +1,34 @@
+/* Reads many stacks from the `frames` view, faster than as JSON. */
+#ifndef ANALYZER_GATE_STACK_READER_H
+#define ANALYZER_GATE_STACK_READER_H
+
+#include "analyzer/base/query.h"
+
+/* Unknown text is "". */
+struct stack_frame {
+    const char *function, *symbol, *file;
+    const char *module; /* its path */
+    int line;
+    bool inlined, named;
+    bool in_program; /* not in a wrapper, an allocator or a standard library */
+    bool in_system;  /* in libc or the loader */
+};
+
+struct stack {
+    const struct stack_frame *frames; /* innermost first */
+    size_t count;
+    size_t site; /* the index of the frame that the views call `function`; 0 if there is none */
+};
+
+struct stack_reader;
+
+struct stack_reader *stack_reader_new(sqlite3 *db, GError **error);
+void stack_reader_free(struct stack_reader *reader);
+typedef struct stack_reader StackReader;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(StackReader, stack_reader_free)
+
+/* The frames last until the next call, and their text as long as the reader. On failure, which
+ * behaves as in query.h, the stack is empty. */
+struct stack stack_reader_read(struct stack_reader *reader, int64_t stack_id, GError **error);
+
+#endif

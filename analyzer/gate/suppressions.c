@@ -1,0 +1,206 @@
+#include "analyzer/gate/suppressions.h"
+
+#include <string.h>
+
+#include "analyzer/base/error.h"
+#include "analyzer/gate/stack_pattern.h"
+#include "analyzer/gate/text_file.h"
+
+struct suppression {
+    const char *path;
+    int line;
+    char *name;
+    char *pattern;     /* LeakSanitizer's; or NULL */
+    GPtrArray *frames; /* Valgrind's lines; or NULL */
+    bool used;
+    int64_t bytes;
+};
+
+struct suppressions {
+    GArray *entries;
+};
+
+struct parser {
+    const char *path;
+    char **lines;
+    int line; /* how many have been read */
+    GArray *entries;
+};
+
+static void clear_entry(void *data)
+{
+    struct suppression *entry = data;
+    g_free(entry->name);
+    g_free(entry->pattern);
+    g_clear_pointer(&entry->frames, g_ptr_array_unref);
+}
+
+/* The next line that is neither blank nor a comment, or NULL. */
+static const char *next_line(struct parser *parser)
+{
+    while (parser->lines[parser->line] != NULL) {
+        const char *line = g_strstrip(parser->lines[parser->line++]);
+        if (*line != '\0' && *line != '#')
+            return line;
+    }
+    return NULL;
+}
+
+static bool fail_at(const struct parser *parser, const char *line, const char *cause,
+                    GError **error)
+{
+    return fail(error, "%s:%d: '%.80s' %s", parser->path, parser->line, line, cause);
+}
+
+static bool parse_sanitizer_entry(struct parser *parser, const char *line, GError **error)
+{
+    static const char *const other_types[] = {"race",
+                                              "race_top",
+                                              "thread",
+                                              "mutex",
+                                              "signal",
+                                              "deadlock",
+                                              "called_from_lib",
+                                              "interceptor_name",
+                                              "interceptor_via_fun",
+                                              "interceptor_via_lib",
+                                              "odr_violation",
+                                              NULL};
+    g_autofree char *type = g_strndup(line, strcspn(line, ":"));
+    const char *pattern = strchr(line, ':');
+    if (pattern != NULL && g_strv_contains(other_types, type))
+        return true;
+    if (pattern == NULL || strcmp(type, "leak") != 0)
+        return fail_at(parser, line,
+                       "is no suppression; write leak:PATTERN, or a Valgrind entry "
+                       "that starts with { on a line of its own",
+                       error);
+    pattern += 1 + strspn(pattern + 1, " \t");
+    if (*pattern == '\0')
+        return fail_at(parser, line, "has no pattern; name a function, file or library", error);
+    struct suppression entry = {parser->path, parser->line,
+                                .name = g_strconcat("leak:", pattern, NULL),
+                                .pattern = g_strdup(pattern)};
+    g_array_append_val(parser->entries, entry);
+    return true;
+}
+
+/* "Memcheck:Leak", or with other tools: "Memcheck,Helgrind:Leak". */
+static bool is_memcheck_leak(const char *line)
+{
+    g_auto(GStrv) words = g_strsplit_set(line, ",:", 0);
+    return g_str_has_suffix(line, ":Leak") &&
+           g_strv_contains((const char *const *)words, "Memcheck");
+}
+
+static bool parse_valgrind_frames(struct parser *parser, bool is_leak, struct suppression *entry,
+                                  GError **error)
+{
+    const char *line;
+    while ((line = next_line(parser)) != NULL && strcmp(line, "{") != 0) {
+        if (strcmp(line, "}") == 0)
+            return !is_leak || entry->frames->len > 0 ||
+                   fail_at(parser, entry->name, "has no frames; add a fun: or obj: line", error);
+        /* A trace does not say which blocks are reachable, so every kind of leak matches. */
+        if (!is_leak || g_str_has_prefix(line, "match-leak-kinds:"))
+            continue;
+        if (!valgrind_line_is_valid(line))
+            return fail_at(parser, line, "is no frame; write fun:NAME, obj:PATH, src:FILE or ...",
+                           error);
+        g_ptr_array_add(entry->frames, g_strdup(line));
+    }
+    return fail(error, "%s:%d: this entry is never closed; add a line with }", parser->path,
+                entry->line);
+}
+
+static bool parse_valgrind_entry(struct parser *parser, GError **error)
+{
+    struct suppression entry = {parser->path, parser->line};
+    const char *name = next_line(parser);
+    const char *kind = name != NULL && strcmp(name, "}") != 0 ? next_line(parser) : NULL;
+    if (kind == NULL || strchr(kind, ':') == NULL || valgrind_line_is_valid(kind) ||
+        g_str_has_prefix(kind, "match-leak-kinds:"))
+        return fail(error,
+                    "%s:%d: this entry needs a name on its first line and a kind, such as "
+                    "Memcheck:Leak, on its second",
+                    parser->path, entry.line);
+    entry.name = g_strdup(name);
+    entry.frames = g_ptr_array_new_with_free_func(g_free);
+    bool is_leak = is_memcheck_leak(kind);
+    bool good = parse_valgrind_frames(parser, is_leak, &entry, error);
+    if (good && is_leak)
+        g_array_append_val(parser->entries, entry);
+    else
+        clear_entry(&entry);
+    return good;
+}
+
+static bool parse_file(const char *path, GArray *entries, GError **error)
+{
+    g_autofree char *text = text_file_read(path, "suppression file", error);
+    if (text == NULL)
+        return false;
+    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    struct parser parser = {.path = path, .lines = lines, .entries = entries};
+    for (const char *line; (line = next_line(&parser)) != NULL;) {
+        if (!(strcmp(line, "{") == 0 ? parse_valgrind_entry(&parser, error)
+                                     : parse_sanitizer_entry(&parser, line, error)))
+            return false;
+    }
+    return true;
+}
+
+struct suppressions *suppressions_read(const char *const *paths, GError **error)
+{
+    g_autoptr(Suppressions) suppressions = g_new0(struct suppressions, 1);
+    suppressions->entries = g_array_new(false, false, sizeof(struct suppression));
+    g_array_set_clear_func(suppressions->entries, clear_entry);
+    for (; *paths != NULL; paths++) {
+        if (!parse_file(*paths, suppressions->entries, error))
+            return NULL;
+    }
+    return g_steal_pointer(&suppressions);
+}
+
+void suppressions_free(struct suppressions *suppressions)
+{
+    g_array_unref(suppressions->entries);
+    g_free(suppressions);
+}
+
+bool suppressions_list_frames(const struct suppressions *suppressions)
+{
+    for (guint i = 0; i < suppressions->entries->len; i++) {
+        if (g_array_index(suppressions->entries, struct suppression, i).frames != NULL)
+            return true;
+    }
+    return false;
+}
+
+bool suppressions_apply(struct suppressions *suppressions, const struct stack *stack, int64_t bytes)
+{
+    for (guint i = 0; i < suppressions->entries->len; i++) {
+        struct suppression *entry = &g_array_index(suppressions->entries, struct suppression, i);
+        if (entry->pattern != NULL ? sanitizer_pattern_matches(entry->pattern, stack)
+                                   : valgrind_lines_match(entry->frames, stack)) {
+            entry->used = true;
+            entry->bytes += bytes;
+            return true;
+        }
+    }
+    return false;
+}
+
+json_t *suppressions_describe(const struct suppressions *suppressions)
+{
+    json_t *list = json_array();
+    for (guint i = 0; i < suppressions->entries->len; i++) {
+        const struct suppression *entry =
+            &g_array_index(suppressions->entries, struct suppression, i);
+        json_array_append_new(list,
+                              json_pack("{so si so sb sI}", "file", json_text(entry->path), "line",
+                                        entry->line, "name", json_text(entry->name), "used",
+                                        entry->used, "bytes", (json_int_t)entry->bytes));
+    }
+    return list;
+}
