@@ -115,7 +115,7 @@ static bool parse_valgrind_frames(struct parser *parser, bool is_leak, struct su
 
 static bool parse_valgrind_entry(struct parser *parser, GError **error)
 {
-    struct suppression entry = {parser->path, parser->line};
+    struct suppression entry = {.path = parser->path, .line = parser->line};
     const char *name = next_line(parser);
     const char *kind = name != NULL && strcmp(name, "}") != 0 ? next_line(parser) : NULL;
     if (kind == NULL || strchr(kind, ':') == NULL || valgrind_line_is_valid(kind) ||
