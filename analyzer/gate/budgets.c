@@ -17,11 +17,11 @@
 
 struct budget {
     const char *option;
-    const char *name;  /* of its check and its total */
-    const char *words; /* the same, for people */
-    bool is_count, is_minimum;
+    const char *name;       /* of its check and its total */
+    const char *words;      /* the same, for people */
     const char *figure_sql; /* NULL where the figure is the sum of a profile's sites of `kind` */
     enum site_kind kind;
+    bool is_count, is_minimum;
     const char *sites_sql;      /* stack_id and an amount; may be NULL */
     const char *before, *after; /* the words around a site's amount */
 };

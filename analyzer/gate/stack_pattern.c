@@ -130,28 +130,28 @@ static bool line_matches(const char *line, const struct stack_frame *frame)
 bool valgrind_lines_match(const GPtrArray *lines, const struct stack *stack)
 {
     size_t count = stack->count;
-    g_autofree bool *reached = g_new0(bool, count + 1);
+    bool *reached = g_new0(bool, count + 1);
     reached[0] = true;
     guint first = 0;
     while (first < lines->len && strcmp(lines->pdata[first], "...") == 0)
         first++;
     bool skip_allocation = first < lines->len && names_allocation_function(lines->pdata[first]);
 
-    for (guint i = skip_allocation ? first + 1 : 0; i < lines->len; i++) {
+    bool alive = true;
+    for (guint i = skip_allocation ? first + 1 : 0; alive && i < lines->len; i++) {
         const char *line = lines->pdata[i];
         bool any_frames = strcmp(line, "...") == 0;
         for (size_t n = 0; n < count; n++)
             reached[n + 1] |= reached[n] && (any_frames || stack->frames[n].inlined);
         if (any_frames)
             continue;
-        bool alive = false;
+        alive = false;
         for (size_t n = count; n > 0; n--) {
             reached[n] = reached[n - 1] && line_matches(line, &stack->frames[n - 1]);
             alive |= reached[n];
         }
         reached[0] = false;
-        if (!alive)
-            return false;
     }
-    return true;
+    g_free(reached);
+    return alive;
 }

@@ -152,14 +152,16 @@ static bool parse_file(const char *path, GArray *entries, GError **error)
 
 struct suppressions *suppressions_read(const char *const *paths, GError **error)
 {
-    g_autoptr(Suppressions) suppressions = g_new0(struct suppressions, 1);
+    struct suppressions *suppressions = g_new0(struct suppressions, 1);
     suppressions->entries = g_array_new(false, false, sizeof(struct suppression));
     g_array_set_clear_func(suppressions->entries, clear_entry);
     for (; *paths != NULL; paths++) {
-        if (!parse_file(*paths, suppressions->entries, error))
+        if (!parse_file(*paths, suppressions->entries, error)) {
+            suppressions_free(suppressions);
             return NULL;
+        }
     }
-    return g_steal_pointer(&suppressions);
+    return suppressions;
 }
 
 void suppressions_free(struct suppressions *suppressions)

@@ -70,29 +70,40 @@ static int64_t changed_ns(const char *path)
                                     : 0;
 }
 
-struct traced_run *traced_run_new(char *const *program, const char *output, bool quiet,
-                                  GError **error)
+static bool choose_path(struct traced_run *run, const char *output, GError **error)
 {
-    g_autoptr(TracedRun) run = g_new0(struct traced_run, 1);
-    if (output == NULL) {
-        run->temporary_folder = g_dir_make_tmp("fragtrace-check-XXXXXX", NULL);
-        if (run->temporary_folder == NULL) {
-            fail(error, "cannot make a folder in %s for the trace; set TMPDIR, or give -o",
-                 g_get_tmp_dir());
-            return NULL;
-        }
+    if (output != NULL) {
+        run->trace_path = g_strdup(output);
+        return true;
     }
-    run->trace_path = output != NULL ? g_strdup(output)
-                                     : g_build_filename(run->temporary_folder, "run.frag", NULL);
+    run->temporary_folder = g_dir_make_tmp("fragtrace-check-XXXXXX", NULL);
+    if (run->temporary_folder == NULL) {
+        fail(error, "cannot make a folder in %s for the trace; set TMPDIR, or give -o",
+             g_get_tmp_dir());
+        return false;
+    }
+    run->trace_path = g_build_filename(run->temporary_folder, "run.frag", NULL);
+    return true;
+}
+
+static bool record(struct traced_run *run, char *const *program, bool quiet, GError **error)
+{
     /* Where recording cannot start, the trace of an earlier run may remain. */
     int64_t before_ns = changed_ns(run->trace_path);
     if (!run_record(run, program, quiet, error))
-        return NULL;
-    if (file_kind(run->trace_path) != FILE_TRACE || changed_ns(run->trace_path) == before_ns) {
-        fail(error, "%s was not recorded, so nothing was checked", program[0]);
-        return NULL;
-    }
-    return g_steal_pointer(&run);
+        return false;
+    return (file_kind(run->trace_path) == FILE_TRACE && changed_ns(run->trace_path) != before_ns) ||
+           fail(error, "%s was not recorded, so nothing was checked", program[0]);
+}
+
+struct traced_run *traced_run_new(char *const *program, const char *output, bool quiet,
+                                  GError **error)
+{
+    struct traced_run *run = g_new0(struct traced_run, 1);
+    if (choose_path(run, output, error) && record(run, program, quiet, error))
+        return run;
+    traced_run_free(run);
+    return NULL;
 }
 
 void traced_run_free(struct traced_run *run)

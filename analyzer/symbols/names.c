@@ -40,7 +40,7 @@ static void remove_abi_tags(char *name)
 {
     char *tag, *end;
     while ((tag = strstr(name, "[abi:")) != NULL && (end = strchr(tag, ']')) != NULL)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
 }
 
 bool name_is_rust(const char *symbol)

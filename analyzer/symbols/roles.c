@@ -12,6 +12,7 @@ enum { MAX_WRAPPER_HELPERS = 3 };
 struct rule {
     GPatternSpec *pattern;
     enum frame_role role;
+    char initial; /* that a match must start with, or 0: it spares most calls of the matcher */
 };
 
 /* Gives a text the role of the first pattern that it matches. */
@@ -28,7 +29,7 @@ struct roles {
 
 static void add_pattern(struct classifier *classifier, const char *pattern, enum frame_role role)
 {
-    struct rule rule = {g_pattern_spec_new(pattern), role};
+    struct rule rule = {g_pattern_spec_new(pattern), role, strchr("*?", *pattern) ? 0 : *pattern};
     g_array_append_val(classifier->rules, rule);
 }
 
@@ -89,7 +90,8 @@ static enum frame_role classify(const struct classifier *classifier, const char 
     g_autofree char *reversed = g_utf8_strreverse(valid, (gssize)length);
     for (guint i = 0; i < classifier->rules->len; i++) {
         const struct rule *rule = &g_array_index(classifier->rules, struct rule, i);
-        if (g_pattern_spec_match(rule->pattern, length, valid, reversed))
+        if ((rule->initial == 0 || rule->initial == *valid) &&
+            g_pattern_spec_match(rule->pattern, length, valid, reversed))
             return rule->role;
     }
     return FRAME_PROGRAM;
