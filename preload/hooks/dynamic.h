@@ -1,0 +1,36 @@
+/* Looks up symbols in the modules that were loaded at start-up. Unlike dlsym it never allocates,
+ * takes no lock, and gives the symbol's table entry. For use during start-up only, except where
+ * noted. */
+#ifndef PRELOAD_HOOKS_DYNAMIC_H
+#define PRELOAD_HOOKS_DYNAMIC_H
+
+#include <link.h>
+#include <stdbool.h>
+
+struct definition {
+    const struct link_map *module; /* NULL: not found */
+    const ElfW(Sym) * symbol;
+    void *address;
+};
+
+void dynamic_prepare(void);
+
+/* These two may be called at any time. */
+const struct link_map *dynamic_shim(void);
+const struct link_map *dynamic_libc(void);
+
+/* The value of an entry of the module's dynamic section, or 0. */
+uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag);
+
+/* The same for an entry that holds an address. */
+const void *dynamic_pointer(const struct link_map *module, ElfW(Sxword) tag);
+
+struct definition dynamic_find_in(const struct link_map *module, const char *name);
+
+/* The definition that the program uses, which may be the shim's. */
+struct definition dynamic_find_first(const char *name);
+
+/* The first definition after the shim's. */
+struct definition dynamic_find_next(const char *name);
+
+#endif

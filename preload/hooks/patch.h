@@ -1,0 +1,33 @@
+/* Redirects calls that exporting a symbol cannot catch. For use during start-up only, between
+ * patch_begin and patch_end, while the process has one thread. */
+#ifndef PRELOAD_HOOKS_PATCH_H
+#define PRELOAD_HOOKS_PATCH_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct binding {
+    const char *name;
+    void *hook;
+    void **original; /* receives the function that was replaced; may be NULL */
+};
+
+void patch_begin(void);
+void patch_end(void);
+
+/* Puts a jump at the start of each of libc's functions, so that libc's own calls reach the hook
+ * too. The hook must do the function's whole work. Returns false if any could not be patched. */
+bool patch_libc_code(const struct binding *bindings, size_t count);
+
+/* Makes one module's calls to these names go to the hooks. */
+void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count);
+
+/* Makes `module`'s symbol table give the hooks for these names, to every lookup from now on. */
+void patch_definitions(const struct link_map *module, const struct binding *bindings, size_t count);
+
+/* The same, and also rebinds every call that has already been bound to those definitions. Unlike
+ * an export, this adds no name that the program could not have found untraced. */
+void patch_everywhere(const struct link_map *module, const struct binding *bindings, size_t count);
+
+#endif

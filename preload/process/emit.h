@@ -1,0 +1,50 @@
+/* Writes events into rings.
+ *
+ * Every function may be called from any thread or signal handler, leaves errno alone, and does
+ * nothing when the process is not being recorded. Heap and pool events go to the thread's own ring
+ * where they can; everything else goes to the shared ring, under the process lock.
+ */
+#ifndef PRELOAD_PROCESS_EMIT_H
+#define PRELOAD_PROCESS_EMIT_H
+
+#include <stddef.h>
+
+#include "preload/process/channel.h"
+#include "preload/process/session.h"
+#include "preload/ring/records.h"
+
+/* `tag` is RING_MALLOC or one of its kind. */
+void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t address, size_t size,
+                uint64_t usable_and_alignment);
+
+/* `tag` is RING_FREE or a resize record of one word. `freed_bytes` feeds the live counters. */
+void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes);
+
+/* Called before a release of PEAK_RELEASE_BYTES or more. If the resident size has been at a new
+ * high, waits for a snapshot: sampling would miss a peak that lasts only until this release. */
+enum { PEAK_RELEASE_BYTES = 1 << 20 };
+void emit_possible_peak(void);
+
+/* `name` may be NULL. */
+void emit_pool(const struct caller *caller, enum trace_pool_action action, const void *pool,
+               const void *address, size_t size, const char *name);
+
+/* Records a failure and, the first time for this call stack, waits for a snapshot. */
+void emit_failure(const struct caller *caller, enum trace_failed_call call, uint64_t size,
+                  int error, int prot, int flags);
+
+/* A record of one word. */
+void emit_shared(enum ring_tag tag, uint64_t argument);
+
+/* A record with a body. `caller` is NULL if it needs no stack. Returns the position after it. */
+uint32_t emit_record(const struct caller *caller, enum ring_tag tag, const void *body, size_t size);
+
+/* The same without a stack, but waits until the recorder has acted on it. */
+void emit_request(enum ring_tag tag, const void *body, size_t size);
+
+void emit_tracer_memory(const void *address, size_t size);
+
+/* Tells the reader of a channel which thread now has it. */
+void emit_thread_start(struct channel *channel);
+
+#endif

@@ -1,0 +1,89 @@
+#include "preload/process/sys.h"
+#include "preload/unwind/bounds.h"
+#include "preload/unwind/walk.h"
+
+enum {
+    LOWEST_CODE_ADDRESS = 1 << RULE_INDEX_BITS,
+    MAX_FRAME_BYTES = 256 << 20,
+    MAX_STEPS = 2 * TRACE_MAX_STACK_DEPTH,
+};
+
+struct state {
+    uintptr_t registers[UNWIND_REGISTERS]; /* 0 where unknown */
+    uintptr_t probed_page;
+};
+
+static uintptr_t load(struct state *state, uintptr_t address)
+{
+    if (address % sizeof address != 0)
+        return 0;
+    bool trusted = (address >= own_stack.low && address < own_stack.top) ||
+                   page_floor(address) == state->probed_page;
+    if (!trusted) {
+        if (!page_is_readable(address))
+            return 0;
+        state->probed_page = page_floor(address);
+    }
+    return *(const uintptr_t *)address;
+}
+
+static uintptr_t evaluate(struct state *state, const struct location *location, uintptr_t cfa)
+{
+    uintptr_t base = location->from_cfa ? cfa : state->registers[location->base];
+    if (location->unknown || base == 0)
+        return 0;
+    uintptr_t value = base + (uintptr_t)(intptr_t)location->offset;
+    return location->loads ? load(state, value) : value;
+}
+
+/* Moves to the caller's frame. Returns false if there is none that makes sense. */
+static bool step(struct state *state, const struct full_rule *rule)
+{
+    uintptr_t sp = state->registers[UNWIND_SP];
+    uintptr_t cfa = evaluate(state, &rule->registers[UNWIND_SP], 0);
+    if (!rule->is_signal_frame && (cfa <= sp || cfa - sp > MAX_FRAME_BYTES))
+        return false;
+    uintptr_t next[UNWIND_REGISTERS];
+    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
+        next[i] = i == UNWIND_SP ? cfa : evaluate(state, &rule->registers[i], cfa);
+    /* An interrupted instruction is passed on as if it were a call of one byte. */
+    next[UNWIND_IP] += rule->is_signal_frame;
+    memcpy(state->registers, next, sizeof next);
+    return next[UNWIND_IP] >= LOWEST_CODE_ADDRESS;
+}
+
+static size_t find_frames(struct walker *walker, const struct caller *caller)
+{
+    struct state state = {
+        .registers = {[UNWIND_IP] = caller->ip, [UNWIND_SP] = caller->sp, [UNWIND_BP] = caller->bp},
+        .probed_page = page_floor(caller->sp - 1),
+    };
+    size_t count = 0;
+    for (int steps = 0; steps < MAX_STEPS && count < TRACE_MAX_STACK_DEPTH; steps++) {
+        packed_rule packed = rule_find(state.registers[UNWIND_IP]);
+        walker->found[count++].registers.ip = state.registers[UNWIND_IP];
+        if ((packed & RULE_KIND_MASK) == RULE_OUTERMOST)
+            break;
+        struct full_rule rule = rule_unpack(packed);
+        count -= rule.is_hidden;
+        if (!step(&state, &rule))
+            break;
+    }
+    return count;
+}
+
+struct stack_change walk_carefully(struct walker *walker, const struct caller *caller)
+{
+    bounds_extend(caller->sp);
+    size_t count = find_frames(walker, caller), kept = 0;
+    if (walker->generation != atomic_load_explicit(&rule_generation, memory_order_acquire))
+        walker_reset(walker);
+    while (kept < count && kept < walker->depth &&
+           walker->ip[kept] == walker->found[count - 1 - kept].registers.ip)
+        kept++;
+    for (size_t i = kept; i < count; i++)
+        walker->ip[i] = walker->found[count - 1 - i].registers.ip;
+    walker->depth = (uint32_t)count;
+    walker->reusable = walker->bp_check_count = 0;
+    return (struct stack_change){(uint16_t)kept, (uint16_t)(count - kept), true};
+}
