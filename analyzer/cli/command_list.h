@@ -2,6 +2,7 @@
 
 /* clang-format off */
 /* Recording */
+COMMAND(record)
 
 /* Reading */
 COMMAND(report)
@@ -13,6 +14,7 @@ COMMAND(check)
 COMMAND(diff)
 
 /* Running processes */
+COMMAND(inspect)
 
 /* Other tools */
 

@@ -1,0 +1,51 @@
+# Builds the shim, for 32-bit programs too where the toolchain allows, and the recorder.
+SHIM_SOURCES := $(call sources_in,preload/hooks preload/process preload/unwind preload/launch) \
+	preload/ring/producer.c
+
+# The shim's functions must neither call each other by their exported names nor be rewritten into
+# calls of malloc. Sanitizers and stack probes have no place in it.
+SHIM_CFLAGS := $(BASE_CFLAGS) -fPIC -fvisibility=hidden -fexceptions -fno-plt -fno-builtin-malloc \
+	-fno-builtin-calloc -fno-builtin-free -fasynchronous-unwind-tables
+SHIM_USER_FLAGS = $(filter-out -fsanitize% -D_FILE_OFFSET_BITS% -D_TIME_BITS% -fPIE -pie,$(1))
+
+# libgcc_s comes before libunwind, which would otherwise take over C++ exceptions.
+SHIM_LDFLAGS := -shared -Wl,-z,now,-z,initfirst,-z,defs,-z,noexecstack
+SHIM_LIBS := -Wl,--no-as-needed -lc -lgcc_s
+
+# $(1): object folder, $(2): library, $(3): compiler flag, $(4): libunwind's name for the CPU
+define shim_rules
+all: $(2)
+
+$(2): $(SHIM_SOURCES:%.c=$(1)/%.o)
+	@mkdir -p $$(@D)
+	$$(CC) $(3) $$(call SHIM_USER_FLAGS,$$(CFLAGS) $$(LDFLAGS)) $$(SHIM_LDFLAGS) -o $$@ $$^ \
+		$$(SHIM_LIBS) -lunwind-$(4)
+
+$(1)/%.o: %.c
+	@mkdir -p $$(@D)
+	$$(CC) $(3) $$(call SHIM_USER_FLAGS,$$(CPPFLAGS) $$(CFLAGS)) $$(SHIM_CFLAGS) -fno-lto -MMD -MP \
+		-c -o $$@ $$<
+endef
+
+$(eval $(call shim_rules,$(BUILD)/obj/shim,$(BUILD)/lib/libfragtrace.so,,x86_64))
+
+SHIM32 ?= $(shell echo 'int main(void) { return 0; }' | \
+	$(CC) -m32 -x c -include errno.h -include libunwind.h - -o /dev/null -lunwind-x86 2>/dev/null \
+	&& echo yes)
+ifeq ($(SHIM32),yes)
+$(eval $(call shim_rules,$(BUILD)/obj/shim32,$(BUILD)/lib/fragtrace/libfragtrace32.so,-m32,x86))
+endif
+
+RECORDER_PACKAGES := glib-2.0 libelf libzstd zlib
+RECORDER_CFLAGS := $(BASE_CFLAGS) -pthread $(call package_cflags,$(RECORDER_PACKAGES))
+RECORDER_SOURCES := $(call sources_in,preload/recorder preload/launch preload/ring)
+
+all: $(BUILD)/lib/fragtrace/fragtrace-recorder
+
+$(BUILD)/lib/fragtrace/fragtrace-recorder: $(RECORDER_SOURCES:%.c=$(BUILD)/obj/recorder/%.o)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(call package_libs,$(RECORDER_PACKAGES))
+
+$(BUILD)/obj/recorder/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(RECORDER_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

@@ -1,0 +1,24 @@
+#include "preload/recorder/recording.h"
+
+enum { MAX_WARNINGS = 5 };
+
+void recording_tick(struct recording *recording)
+{
+    uint64_t now_ns = (uint64_t)g_get_monotonic_time() * 1000;
+    if (recording->started_ns == 0)
+        recording->started_ns = now_ns;
+    recording->now_ns = now_ns - recording->started_ns;
+}
+
+void recording_note(struct recording *recording, uint32_t process, enum trace_note_kind kind,
+                    const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    writer_note(recording->writer, process, kind, text);
+    if ((kind == TRACE_NOTE_LOST_EVENTS || kind == TRACE_NOTE_UNTRACED_ROOT) &&
+        recording->warnings->len < MAX_WARNINGS)
+        g_ptr_array_add(recording->warnings, g_steal_pointer(&text));
+}
