@@ -32,6 +32,8 @@ const char *const wrapper_functions[] = {
     "xmemdup0 xstrdup xstrndup xasprintf xvasprintf xmallocz xmallocz_gently xmemdupz do_xmalloc "
     "do_xmallocz xmmap xmmap_gently sh_xmalloc sh_xrealloc rpl_malloc rpl_calloc rpl_realloc "
     "emalloc ecalloc erealloc estrdup safe_malloc safe_calloc safe_realloc checked_malloc",
+    /* fragtrace.h */
+    "fragtrace_*_if_traced",
     /* Redis, Valkey, hiredis */
     "zmalloc zcalloc zrealloc zstrdup zcalloc_num z*alloc_usable ztry*alloc ztry*alloc_usable* "
     "zmalloc_no_tcache valkey_malloc valkey_calloc valkey_realloc sds_malloc sds_realloc "

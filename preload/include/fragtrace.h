@@ -112,7 +112,7 @@ static __inline__ int fragtrace_find(void **cache, const char *name, void *funct
 #endif
 
 #define FRAGTRACE_IF_TRACED(name, parameters, arguments) \
-    static __inline__ __attribute__((always_inline, unused)) void name##_if_traced parameters \
+    static __inline__ __attribute__((always_inline)) void name##_if_traced parameters \
     { \
         FRAGTRACE_CALL(name, arguments); \
     }
@@ -130,15 +130,15 @@ FRAGTRACE_IF_TRACED(fragtrace_pool_segment_return, (const void *p, const void *a
 FRAGTRACE_IF_TRACED(fragtrace_pool_alloc, (const void *p, const void *a, size_t n), (p, a, n))
 FRAGTRACE_IF_TRACED(fragtrace_pool_free, (const void *p, const void *a), (p, a))
 
-#define fragtrace_mark(...) fragtrace_mark_if_traced(__VA_ARGS__)
-#define fragtrace_pool_create(...) fragtrace_pool_create_if_traced(__VA_ARGS__)
-#define fragtrace_pool_destroy(...) fragtrace_pool_destroy_if_traced(__VA_ARGS__)
-#define fragtrace_pool_resize(...) fragtrace_pool_resize_if_traced(__VA_ARGS__)
-#define fragtrace_pool_segment_fresh(...) fragtrace_pool_segment_fresh_if_traced(__VA_ARGS__)
-#define fragtrace_pool_segment_reused(...) fragtrace_pool_segment_reused_if_traced(__VA_ARGS__)
-#define fragtrace_pool_segment_return(...) fragtrace_pool_segment_return_if_traced(__VA_ARGS__)
-#define fragtrace_pool_alloc(...) fragtrace_pool_alloc_if_traced(__VA_ARGS__)
-#define fragtrace_pool_free(...) fragtrace_pool_free_if_traced(__VA_ARGS__)
+#define fragtrace_mark(label) fragtrace_mark_if_traced(label)
+#define fragtrace_pool_create(p, name, n) fragtrace_pool_create_if_traced(p, name, n)
+#define fragtrace_pool_destroy(p) fragtrace_pool_destroy_if_traced(p)
+#define fragtrace_pool_resize(p, n) fragtrace_pool_resize_if_traced(p, n)
+#define fragtrace_pool_segment_fresh(p, a, n) fragtrace_pool_segment_fresh_if_traced(p, a, n)
+#define fragtrace_pool_segment_reused(p, a, n) fragtrace_pool_segment_reused_if_traced(p, a, n)
+#define fragtrace_pool_segment_return(p, a) fragtrace_pool_segment_return_if_traced(p, a)
+#define fragtrace_pool_alloc(p, a, n) fragtrace_pool_alloc_if_traced(p, a, n)
+#define fragtrace_pool_free(p, a) fragtrace_pool_free_if_traced(p, a)
 
 #endif
 #endif
