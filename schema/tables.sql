@@ -197,6 +197,9 @@ CREATE TABLE _allocations (
 
 CREATE TABLE _frees (block_id INTEGER PRIMARY KEY, freed_us INTEGER);
 
+-- The trace itself, in pieces, for a replay.
+CREATE TABLE _trace_chunks (ordinal INTEGER PRIMARY KEY, bytes BLOB);
+
 -- The planner cannot see that unpacking a stack is costly. Told that there are very many, it
 -- reaches `frames` through whatever is joined to it instead of unpacking them all.
 ANALYZE sqlite_schema;

@@ -12,6 +12,7 @@ COMMAND(load)
 /* Comparing and predicting */
 COMMAND(check)
 COMMAND(diff)
+COMMAND(whatif)
 
 /* Running processes */
 COMMAND(inspect)

@@ -1,8 +1,8 @@
 /* What the planner and the replayer exchange. Both come from one build, so nothing is versioned.
  *
- * The replayer runs as: fragtrace-replay OPTIONS-as-numbers (enum replay_argument), with the script
- * as its standard input and the allocator to measure in LD_PRELOAD. It writes one replay_result to
- * its standard output and exits with a replay_status.
+ * The replayer takes the numbers of enum replay_argument on its command line, the script as its
+ * standard input, and the allocator to measure in LD_PRELOAD. It writes one replay_result to
+ * REPLAY_RESULT_FD and exits with a replay_status.
  *
  * A script is a script_header and then steps: a script_step byte and its varint fields
  * (schema/trace_codec.h). A slot stands for one live block and a worker for one live thread; both
@@ -35,6 +35,8 @@ enum script_step {
 
     STEP_CHOSEN = 0x80, /* added to a step that allocates for the site to isolate */
 };
+
+enum { REPLAY_RESULT_FD = 3 };
 
 enum replay_argument {
     REPLAY_ARGUMENT_FLAGS = 1,

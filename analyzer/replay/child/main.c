@@ -135,7 +135,7 @@ _Noreturn static void finish(void)
     if (replay.flags & REPLAY_TRIM)
         malloc_trim(0);
     struct replay_result result = measure_allocator();
-    if (write(STDOUT_FILENO, &result, sizeof result) != sizeof result)
+    if (write(REPLAY_RESULT_FD, &result, sizeof result) != sizeof result)
         give_up("writing the result");
     _exit(REPLAY_DONE);
 }

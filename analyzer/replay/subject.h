@@ -1,0 +1,19 @@
+/* What the database says about the moment to replay. */
+#ifndef ANALYZER_REPLAY_SUBJECT_H
+#define ANALYZER_REPLAY_SUBJECT_H
+
+#include "analyzer/base/query.h"
+
+/* A new object: the snapshot's process_id, derived, anonymous_bytes and virtual_bytes; its process's
+ * pid, command, allocator, allocator_settings, complete and peak_resident_bytes; and
+ *   other_resident_bytes, other_virtual_bytes   anonymous and mapped memory outside the heaps
+ *   heap_peak_bytes                             the most that the heaps held at a snapshot so far
+ * Fails, with the reason, for a process that cannot be replayed. */
+json_t *replay_subject(sqlite3 *db, int64_t snapshot_id, GError **error);
+
+/* A new set of stack ids (GUINT_TO_POINTER): those whose `function` this is or, if there are none,
+ * those that pass through it. Fails if there are none of either. */
+GHashTable *replay_stacks_of(sqlite3 *db, const char *function, int64_t snapshot_id,
+                             GError **error);
+
+#endif
