@@ -16,6 +16,8 @@ COMMAND(whatif)
 
 /* Running processes */
 COMMAND(inspect)
+COMMAND(top)
+COMMAND(mark)
 
 /* Other tools */
 

@@ -1,0 +1,212 @@
+#include "analyzer/live/reading.h"
+
+#include <inttypes.h>
+
+#include "analyzer/base/table.h"
+#include "analyzer/base/terminal.h"
+#include "analyzer/base/text.h"
+#include "analyzer/base/units.h"
+#include "analyzer/export/openmetrics.h"
+
+struct figure {
+    const char *key;
+    size_t offset;
+    const char *label, *metric, *help;
+};
+
+#define TOTAL(field) #field, offsetof(struct control_counters, field)
+#define POOL(field) #field, offsetof(struct control_pool, field)
+
+static const struct figure totals[] = {
+    {TOTAL(virtual_bytes), "virtual", "fragtrace_virtual_bytes", "Everything mapped."},
+    {TOTAL(reserved_bytes), "reserved", "fragtrace_reserved_bytes", "Mapped without access."},
+    {TOTAL(private_bytes), "private", "fragtrace_private_bytes", "Private and writable."},
+    {TOTAL(resident_bytes), "resident", "fragtrace_resident_bytes", "In RAM."},
+    {TOTAL(live_usable_bytes), "live (usable size)", "fragtrace_live_usable_bytes",
+     "Usable size of the blocks not yet freed."},
+    {TOTAL(live_blocks), "live blocks", "fragtrace_live_blocks", "Blocks not yet freed."},
+    {TOTAL(allocations), "allocations", "fragtrace_allocations_total", "Blocks allocated."},
+    {TOTAL(allocated_bytes), "allocated", "fragtrace_allocated_bytes_total", "Bytes allocated."},
+    {TOTAL(segments_mapped), "segments mapped", "fragtrace_segments_mapped_total",
+     "Successful mmap calls."},
+    {TOTAL(mappings), "mappings now", "fragtrace_mappings", "Lines of the memory map."},
+    {TOTAL(largest_free_bytes), "largest free region", "fragtrace_largest_free_bytes",
+     "The largest mmap that would find room."},
+    {0},
+};
+
+static const struct figure pool_figures[] = {
+    {POOL(capacity_bytes), "capacity", "fragtrace_pool_capacity_bytes", "What a pool holds."},
+    {POOL(used_bytes), "used", "fragtrace_pool_used_bytes", "What a pool has handed out."},
+    {POOL(segments), "segments", "fragtrace_pool_segments", "Segments not yet returned."},
+    {POOL(fresh), "fresh", "fragtrace_pool_fresh_total", "Segments taken for the first time."},
+    {POOL(reused), "reused", "fragtrace_pool_reused_total", "Segments taken again."},
+    {0},
+};
+
+static void set_figures(json_t *object, const struct figure *figures, const void *source)
+{
+    for (; figures->key != NULL; figures++) {
+        uint64_t value = *(const uint64_t *)((const char *)source + figures->offset);
+        json_object_set_new(object, figures->key, json_integer(MIN(value, INT64_MAX)));
+    }
+}
+
+/* Counters start again when the process calls exec. */
+static json_t *rate(uint64_t now, uint64_t before, double seconds)
+{
+    double change = (double)(now >= before ? now - before : now);
+    return json_integer(seconds > 0 ? (json_int_t)MIN(change / seconds + 0.5, 1e18) : 0);
+}
+
+json_t *reading_new(int64_t pid, const char *command, const struct control_counters *now,
+                    const struct control_counters *before)
+{
+    double seconds = ((double)now->time_ns - (double)before->time_ns) / NS_PER_SECOND;
+    json_t *reading = json_pack("{sIsIso}", "time_ns", (json_int_t)now->time_ns, "pid",
+                                (json_int_t)pid, "command", json_text(command));
+    set_figures(reading, totals, now);
+    json_object_set_new(reading, "allocations_per_second",
+                        rate(now->allocations, before->allocations, seconds));
+    json_object_set_new(reading, "allocated_bytes_per_second",
+                        rate(now->allocated_bytes, before->allocated_bytes, seconds));
+    json_t *pools = json_array();
+    for (size_t i = 0; i < MIN(now->pool_count, CONTROL_MAX_POOLS); i++) {
+        g_autofree char *name = g_strndup(now->pools[i].name, CONTROL_POOL_NAME_BYTES);
+        json_t *pool = json_pack("{so}", "name", json_text(name));
+        set_figures(pool, pool_figures, &now->pools[i]);
+        json_array_append_new(pools, pool);
+    }
+    json_object_set_new(reading, "pool_count", json_integer((json_int_t)now->pool_count));
+    json_object_set_new(reading, "pools", pools);
+    return reading;
+}
+
+static void append_numbers(const json_t *object, GString *out)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)object, key, value)
+    {
+        if (json_is_integer(value))
+            g_string_append_printf(out, "%s=%" PRId64 " ", key, field_int(object, key));
+    }
+}
+
+void reading_append_lines(const json_t *reading, GString *out)
+{
+    const json_t *pools = json_object_get(reading, "pools");
+    append_numbers(reading, out);
+    out->str[out->len - 1] = '\n';
+    for (size_t i = 0; i < json_array_size(pools); i++) {
+        const json_t *pool = json_array_get(pools, i);
+        g_autofree char *name = json_to_text(json_object_get(pool, "name"), JSON_ENCODE_ANY);
+        g_string_append_printf(out, "  pool=%s ", name);
+        append_numbers(pool, out);
+        out->str[out->len - 1] = '\n';
+    }
+}
+
+static struct human human_figure(const char *key, int64_t value)
+{
+    return strstr(key, "_bytes") != NULL ? human_size(value) : human_count(value);
+}
+
+static void append_totals(const json_t *reading, const json_t *first, size_t columns, GString *out)
+{
+    g_autoptr(Table) table = table_new("lrrr");
+    table_heading(table, NULL, "now", "change", "per second");
+    for (const struct figure *figure = totals; figure->key != NULL; figure++) {
+        int64_t value = field_int(reading, figure->key);
+        int64_t change = value - field_int(first, figure->key);
+        g_autofree char *rate_key = g_strconcat(figure->key, "_per_second", NULL);
+        g_autofree char *signed_change =
+            g_strconcat(change > 0 ? "+" : "", human_figure(figure->key, change).text, NULL);
+        struct human per_second = human_figure(rate_key, field_int(reading, rate_key));
+        table_row(table, figure->label, human_figure(figure->key, value).text,
+                  change != 0 ? signed_change : NULL,
+                  field_known(reading, rate_key) ? per_second.text : NULL);
+    }
+    table_append(table, out, 0, columns);
+}
+
+static void append_pools(const json_t *reading, size_t columns, GString *out)
+{
+    const json_t *pools = json_object_get(reading, "pools");
+    g_autoptr(Table) table = table_new("srrrrr");
+    table_heading(table, "pool", pool_figures[0].label, pool_figures[1].label,
+                  pool_figures[2].label, pool_figures[3].label, pool_figures[4].label);
+    for (size_t i = 0; i < json_array_size(pools); i++) {
+        const json_t *pool = json_array_get(pools, i);
+        table_cell(table, field_text(pool, "name"));
+        for (const struct figure *figure = pool_figures; figure->key != NULL; figure++)
+            table_cell(table, human_figure(figure->key, field_int(pool, figure->key)).text);
+    }
+    g_string_append_c(out, '\n');
+    table_append(table, out, 0, columns);
+    int64_t unlisted = field_int(reading, "pool_count") - (int64_t)json_array_size(pools);
+    if (unlisted > 0)
+        g_string_append_printf(out, "and %s smaller\n", human_count(unlisted).text);
+}
+
+void reading_append_screen(const json_t *reading, const json_t *first, size_t columns, GString *out)
+{
+    g_autofree char *facts = g_strdup_printf("  pid %" PRId64 ", at %s", field_int(reading, "pid"),
+                                             human_time(field_int(reading, "time_ns")).text);
+    g_autofree char *command = text_shortened(field_text(reading, "command"),
+                                              MAX(columns, strlen(facts) + 10) - strlen(facts));
+    g_string_append_printf(out, "%s%s%s%s\n\n", style(STYLE_BOLD), command, style(STYLE_RESET),
+                           facts);
+    append_totals(reading, first, columns, out);
+    if (field_int(reading, "pool_count") > 0)
+        append_pools(reading, columns, out);
+}
+
+static void start_family(const struct figure *figure, GString *out)
+{
+    if (g_str_has_suffix(figure->metric, "_total"))
+        openmetrics_counter(out, figure->metric, figure->help);
+    else
+        openmetrics_gauge(out, figure->metric, figure->help);
+}
+
+/* Pools may share a name and samples may not, so such pools are added up. */
+static void append_pool_family(const json_t *pools, const struct figure *figure, const char *pid,
+                               GString *out)
+{
+    g_autoptr(json_t) sums = json_object();
+    const char *name;
+    json_t *sum;
+    for (size_t i = 0; i < json_array_size(pools); i++) {
+        const json_t *pool = json_array_get(pools, i);
+        name = field_text(pool, "name");
+        int64_t so_far = field_int(sums, name), value = field_int(pool, figure->key);
+        json_object_set_new(sums, name, json_integer(so_far + MIN(value, INT64_MAX - so_far)));
+    }
+    start_family(figure, out);
+    json_object_foreach(sums, name, sum)
+    {
+        openmetrics_sample(out, figure->metric, (const char *[]){"pid", pid, "pool", name, NULL},
+                           json_integer_value(sum));
+    }
+}
+
+void reading_append_metrics(const json_t *reading, bool traced, GString *out)
+{
+    const json_t *pools = json_object_get(reading, "pools");
+    g_autofree char *pid = g_strdup_printf("%" PRId64, field_int(reading, "pid"));
+    g_autofree char *command = text_shortened(field_text(reading, "command"), 200);
+    openmetrics_gauge(out, "fragtrace_up", "1 while the process is running and traced.");
+    openmetrics_sample(out, "fragtrace_up", (const char *[]){"pid", pid, "command", command, NULL},
+                       traced);
+    for (const struct figure *figure = totals; traced && figure->key != NULL; figure++) {
+        start_family(figure, out);
+        openmetrics_sample(out, figure->metric, (const char *[]){"pid", pid, NULL},
+                           field_int(reading, figure->key));
+    }
+    if (traced && json_array_size(pools) > 0) {
+        for (const struct figure *figure = pool_figures; figure->key != NULL; figure++)
+            append_pool_family(pools, figure, pid, out);
+    }
+    openmetrics_end(out);
+}
