@@ -134,12 +134,13 @@ static inline uint64_t pool_shared_bytes(GTree *set, const struct pool_range *ra
     return bytes;
 }
 
-/* Adds the event's range to `set`, unless it overlaps one there. `other` is the pool's other set. */
+/* Adds the event's range to `set`, unless it overlaps one there. `other` is the pool's other set.
+ */
 static inline bool pool_take(struct pool *pool, GTree *set, GTree *other, uint64_t *total_bytes,
                              const struct pool_event *event)
 {
-    struct pool_range range = {
-        event->address, MIN(event->size_bytes, UINT64_MAX - event->address), event->stack, false};
+    struct pool_range range = {event->address, MIN(event->size_bytes, UINT64_MAX - event->address),
+                               event->stack, false};
     GTreeNode *node = pool_ranges_from(set, range.address);
     if (node != NULL) {
         const struct pool_range *next = g_tree_node_value(node);

@@ -14,7 +14,8 @@
 #include "analyzer/replay/subject.h"
 #include "analyzer/store/trace_copy.h"
 
-/* Takes `scenario`, which may be NULL after a failure. One that is there already is not repeated. */
+/* Takes `scenario`, which may be NULL after a failure. One that is there already is not repeated.
+ */
 static bool add_scenario(GPtrArray *list, struct scenario *scenario, bool requested)
 {
     if (scenario == NULL)

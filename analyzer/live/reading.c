@@ -86,8 +86,7 @@ static void append_numbers(const json_t *object, GString *out)
 {
     const char *key;
     json_t *value;
-    json_object_foreach((json_t *)object, key, value)
-    {
+    json_object_foreach ((json_t *)object, key, value) {
         if (json_is_integer(value))
             g_string_append_printf(out, "%s=%" PRId64 " ", key, field_int(object, key));
     }
@@ -184,8 +183,7 @@ static void append_pool_family(const json_t *pools, const struct figure *figure,
         json_object_set_new(sums, name, json_integer(so_far + MIN(value, INT64_MAX - so_far)));
     }
     start_family(figure, out);
-    json_object_foreach(sums, name, sum)
-    {
+    json_object_foreach (sums, name, sum) {
         openmetrics_sample(out, figure->metric, (const char *[]){"pid", pid, "pool", name, NULL},
                            json_integer_value(sum));
     }

@@ -147,7 +147,8 @@ void answer_print(const json_t *subject, const json_t *rows, const char *when, i
                         field_text(original, "scenario"), human_size(off).text,
                         100.0 * (double)off / (double)MAX(recorded, 1));
     }
-    print_paragraph(STYLE_RESET,
-                    "Resident is anonymous memory (RssAnon), with the %s recorded outside the heap.",
-                    human_size(field_int(subject, "other_resident_bytes")).text);
+    print_paragraph(
+        STYLE_RESET,
+        "Resident is anonymous memory (RssAnon), with the %s recorded outside the heap.",
+        human_size(field_int(subject, "other_resident_bytes")).text);
 }

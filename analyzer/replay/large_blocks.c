@@ -68,7 +68,8 @@ static void conclude(struct large_blocks *blocks, struct large_block *block, uin
     if (like != NULL)
         bytes *= like->resident_bytes / like->size_bytes;
     bytes = MIN(bytes, (double)blocks->peak_resident_bytes);
-    bytes = MIN(bytes, FILL_ALLOWANCE_BYTES + (double)(time_ns - block->born_ns) * FILL_BYTES_PER_NS);
+    bytes =
+        MIN(bytes, FILL_ALLOWANCE_BYTES + (double)(time_ns - block->born_ns) * FILL_BYTES_PER_NS);
     uint64_t guess = MIN((uint64_t)bytes, block->size_bytes);
     if (guess > block->touched_bytes) {
         uint64_t from = block->observed ? 0 : block->touched_bytes;

@@ -4,9 +4,11 @@
 #include "analyzer/model/snapshot_plan.h"
 #include "analyzer/store/block_rows.h"
 #include "analyzer/store/code_rows.h"
+#include "analyzer/store/pool_rows.h"
 #include "analyzer/store/process_rows.h"
 #include "analyzer/store/schema.h"
 #include "analyzer/store/snapshot_rows.h"
+#include "analyzer/store/trace_copy.h"
 #include "analyzer/trace/reader.h"
 
 enum { RECORDS_PER_PROGRESS = 1024 };
@@ -18,6 +20,7 @@ static const double REPLAY_SHARE = 0.9;
 struct image {
     struct process *process;
     struct block_rows blocks;
+    struct pool_rows pools;
     struct snapshot_rows snapshots; /* once it has started */
     bool has_end_snapshot;
 };
@@ -32,7 +35,7 @@ struct loader {
     uint32_t last_snapshot_id; /* derived snapshots are numbered after the trace's own */
     GPtrArray *images;         /* by process; NULL once it has ended */
     GHashTable *forks;
-    uint64_t time_ns;
+    uint64_t time_ns, last_pool_id;
     char *end_reason;
 };
 
@@ -42,6 +45,8 @@ static struct image *image_new(struct loader *loader, struct image *parent)
     image->process = parent != NULL ? process_fork(parent->process) : process_new(&loader->ids);
     block_rows_init(&image->blocks, loader->rows, loader->options->detail, image->process,
                     parent != NULL ? &parent->blocks : NULL);
+    pool_rows_init(&image->pools, loader->rows, &loader->last_pool_id,
+                   parent != NULL ? &parent->pools : NULL);
     return image;
 }
 
@@ -49,6 +54,7 @@ static void image_free(void *data)
 {
     struct image *image = data;
     block_rows_close(&image->blocks);
+    pool_rows_close(&image->pools);
     process_free(image->process);
     g_free(image);
 }
@@ -62,6 +68,7 @@ static void start_image(struct loader *loader, const struct trace_record *record
         image = image_new(loader, NULL);
     process_start(image->process, record);
     snapshot_rows_init(&image->snapshots, loader->rows, loader->options->detail, image->process);
+    pool_rows_start(&image->pools, record->id);
     g_ptr_array_add(loader->images, image);
 }
 
@@ -77,6 +84,7 @@ static void write_snapshot(struct loader *loader, struct image *image, uint32_t 
     };
     snapshot_rows_write(&image->snapshots, &facts);
     block_rows_snapshot(&image->blocks, id);
+    pool_rows_snapshot(&image->pools, id);
 }
 
 static void consider_snapshot(struct loader *loader, struct image *image,
@@ -95,6 +103,7 @@ static void end_image(struct loader *loader, uint32_t id, const struct trace_pro
     if (!image->has_end_snapshot)
         write_snapshot(loader, image, ++loader->last_snapshot_id, NULL);
     write_process(loader->rows, image->process, end);
+    pool_rows_end(&image->pools);
     snapshot_rows_close(&image->snapshots);
     image_free(image);
     loader->images->pdata[id] = NULL;
@@ -118,6 +127,8 @@ static void apply_to_image(struct loader *loader, const struct trace_record *rec
     process_apply(image->process, record);
     if (record->tag == TRACE_SNAPSHOT)
         consider_snapshot(loader, image, record);
+    else if (record->tag == TRACE_POOL)
+        pool_rows_apply(&image->pools, record);
     else if (record->tag == TRACE_FORK)
         g_hash_table_insert(loader->forks, GUINT_TO_POINTER(record->id), image_new(loader, image));
     else if (record->tag == TRACE_PROCESS_END)
@@ -240,5 +251,7 @@ bool load_trace(sqlite3 *db, struct trace_file *file, const struct store_options
     write_rows(rows, file, options);
     bool written = rows_failure(rows) == NULL || fail(error, "%s", rows_failure(rows));
     rows_free(rows);
+    if (written && options->detail == STORE_ALLOCATIONS)
+        written = trace_copy_save(db, file, error);
     return written && execute(db, "COMMIT", error);
 }

@@ -211,7 +211,8 @@ static void catch_up(struct perf_map *map)
     read_tail(fd, map->offset, chunk);
     if (memcmp(chunk, map->tail, TAIL_BYTES) != 0)
         map->offset = 0;
-    for (ssize_t got; map->offset < size && (got = pread(fd, chunk, CHUNK_BYTES, map->offset)) > 0;) {
+    for (ssize_t got;
+         map->offset < size && (got = pread(fd, chunk, CHUNK_BYTES, map->offset)) > 0;) {
         char *line = chunk;
         for (char *end; (end = memchr(line, '\n', chunk + got - line)) != NULL; line = end + 1) {
             *end = '\0';

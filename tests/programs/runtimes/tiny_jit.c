@@ -13,7 +13,8 @@ static void describe(const char *mode, int method, const char *name)
 {
     FILE *map = fopen(path, mode);
     require(map != NULL, path);
-    fprintf(map, "not a line\n\n%lx %x %s\r\n", (unsigned long)code + method * STRIDE, STRIDE, name);
+    fprintf(map, "not a line\n\n%lx %x %s\r\n", (unsigned long)code + method * STRIDE, STRIDE,
+            name);
     fclose(map);
 }
 
