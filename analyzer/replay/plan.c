@@ -9,14 +9,20 @@
 #include "analyzer/replay/threads.h"
 #include "analyzer/trace/reader.h"
 
-enum { NS_PER_MS = 1000 * 1000, SLOT_BYTES = 16, WORKER_BYTES = 32 << 10, TRIM_FRAMES = 8 };
+enum {
+    NS_PER_MS = 1000 * 1000,
+    SLOT_BYTES = 16,
+    WORKER_BYTES = 32 << 10,
+    TRIM_FRAMES = 8,
+    TRIM_GAP_NS = 5 * NS_PER_MS,
+};
 
 /* What a thread is in the middle of. */
 struct thread_state {
     uint32_t resizing; /* the slot plus one */
     uint64_t resizing_address;
     struct large_block *large;
-    bool trimming;
+    uint64_t trim_until_ns; /* until then, more calls belong to the same malloc_trim */
 };
 
 struct planner {
@@ -150,7 +156,7 @@ static void plan_heap(struct planner *planner, const struct trace_record *record
     while (frees < batch->count && batch->events[frees].tag == TRACE_FREE)
         frees++;
     replay_threads_enter(planner->threads, record->thread, frees == batch->count);
-    state->trimming = false;
+    state->trim_until_ns = 0;
     for (size_t i = 0; i < batch->count; i++) {
         advance_clock(planner, batch->events[i].time_ns);
         plan_heap_event(planner, &batch->events[i], state);
@@ -176,17 +182,14 @@ static void plan_release(struct planner *planner, const struct trace_record *rec
                          const struct trace_code *code)
 {
     struct thread_state *state = state_of(planner, record->thread);
-    if (state->trimming || !stack_is_in_trim(code, record->mapping.stack))
+    if (!stack_is_in_trim(code, record->mapping.stack))
         return;
-    state->trimming = true;
+    bool continues = record->time_ns < state->trim_until_ns;
+    state->trim_until_ns = record->time_ns + TRIM_GAP_NS;
+    if (continues)
+        return;
     replay_threads_settle(planner->threads);
     script_write(planner->writer, STEP_TRIM, NULL, 0);
-}
-
-static void plan_snapshot(struct planner *planner, const struct trace_record *record)
-{
-    large_blocks_observe(planner->large, &record->snapshot, record->time_ns);
-    state_of(planner, record->thread)->trimming = false;
 }
 
 /* Returns whether it reached the requested moment. */
@@ -212,7 +215,7 @@ static bool plan_records(struct planner *planner, struct trace_reader *reader,
             g_hash_table_remove_all(planner->states);
             line++;
         } else if (record->tag == TRACE_SNAPSHOT) {
-            plan_snapshot(planner, record);
+            large_blocks_observe(planner->large, &record->snapshot, record->time_ns);
             if (record->id == planner->request->snapshot)
                 return true;
         }

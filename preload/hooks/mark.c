@@ -1,7 +1,8 @@
 /* The exported function behind a program's own marks. */
-#include "preload/process/emit.h"
+#define FRAGTRACE_DEFINING
+#include "preload/include/fragtrace.h"
 
-EXPORT void fragtrace_mark(const char *label);
+#include "preload/process/emit.h"
 
 void fragtrace_mark(const char *label)
 {

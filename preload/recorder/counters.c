@@ -1,5 +1,6 @@
 #include "preload/recorder/counters.h"
 
+#include "preload/recorder/pools.h"
 #include "preload/recorder/sampling.h"
 #include "preload/recorder/snapshot.h"
 
@@ -40,6 +41,7 @@ void counters_read(struct image *image, struct control_counters *counters)
     counters->allocations = image->counters.allocations;
     counters->allocated_bytes = image->counters.allocated_bytes;
     counters->segments_mapped = image->counters.mappings;
+    pools_read(image->pools, counters);
     g_autoptr(Map) map = map_read(image->proc.maps);
     if (map != NULL)
         count_map(image, map, counters);

@@ -44,8 +44,7 @@ uint32_t frames_intern(struct frames *frames, struct code_space *space, uint64_t
         writer_end(writer, TRACE_FRAME);
         g_hash_table_add(frames->by_place, g_memdup2(&place, sizeof place));
         if (range == NULL)
-            g_array_append_vals(space->generated, &(struct generated_frame){address, place.frame},
-                                1);
+            perf_map_request(space->generated, place.frame, address);
     }
     *frames_slot(frames, address) = (struct cached_frame){address, space->map->serial, place.frame};
     return place.frame;

@@ -4,17 +4,13 @@
 #define PRELOAD_RECORDER_FRAMES_H
 
 #include "preload/recorder/code_map.h"
+#include "preload/recorder/perf_map.h"
 
 /* The code of one process image. */
 struct code_space {
     struct code_map *map;
     uint32_t process;
-    GArray *generated; /* struct generated_frame: its frames that are in no module */
-};
-
-struct generated_frame {
-    uint64_t address; /* a return address */
-    uint32_t frame;
+    struct perf_map *generated; /* names its frames that are in no module */
 };
 
 struct cached_frame {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "preload/process/sys.h"
+#include "preload/recorder/pools.h"
 #include "preload/recorder/residency.h"
 #include "preload/recorder/shared_file.h"
 
@@ -63,7 +64,8 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
     }
     image->lanes = g_ptr_array_new();
     image->tracer_spans = g_array_new(FALSE, FALSE, sizeof(struct span));
-    image->code.generated = g_array_new(FALSE, FALSE, sizeof(struct generated_frame));
+    image->code.generated = perf_map_new(pid, &image->proc, recording->writer);
+    image->pools = pools_new(inheritance != NULL ? inheritance->pools : NULL);
     proc_open(&image->proc, proc_number);
     if (inheritance != NULL) {
         image->description = description_share(inheritance->description);
@@ -153,6 +155,7 @@ struct inheritance *image_fork(struct image *image, uint64_t serial)
         .fork = ++writer->fork_count,
         .description = description_share(image->description),
         .code = code_map_share(image->code.map),
+        .pools = pools_new(image->pools),
         .live_usable_bytes = image_live_usable_bytes(image),
         .live_blocks = image_live_blocks(image),
     };
@@ -164,6 +167,7 @@ void inheritance_free(void *pointer)
     struct inheritance *inheritance = pointer;
     description_release(inheritance->description);
     code_map_release(inheritance->code);
+    g_tree_unref(inheritance->pools);
     g_free(inheritance);
 }
 
@@ -198,6 +202,7 @@ void image_end(struct image *image, enum trace_ended_by how, int status)
 {
     struct recording *recording = image->recording;
     note_losses(image);
+    perf_map_update(image->code.generated);
     writer_set_time(recording->writer, recording->now_ns);
     process_end_write(recording->writer, image->number, how, status,
                       !image->incomplete && !image->damaged);
@@ -221,7 +226,8 @@ void image_dismiss(struct image *image, const char *message)
     proc_close(&image->proc);
     description_release(image->description);
     code_map_release(image->code.map);
-    g_array_unref(image->code.generated);
+    perf_map_free(image->code.generated);
+    g_tree_unref(image->pools);
     g_array_unref(image->tracer_spans);
     g_ptr_array_unref(image->lanes);
     g_free(image->exec_path);

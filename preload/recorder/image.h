@@ -40,6 +40,7 @@ struct inheritance {
     uint32_t parent, fork;
     struct description *description;
     struct code_map *code;
+    GTree *pools;
     uint64_t live_usable_bytes, live_blocks;
     bool given_up; /* a child of that parent failed to join, perhaps this one */
 };
@@ -63,6 +64,7 @@ struct image {
     GArray *tracer_spans;
 
     struct heap_counters counters;
+    GTree *pools;
     uint64_t inherited_bytes, inherited_blocks;
     struct schedule schedule;
     uint32_t lost_children;

@@ -1,13 +1,10 @@
 #include "preload/recorder/perf_map.h"
 
 #include <fcntl.h>
-#include <glib.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -16,12 +13,13 @@ enum {
     MAX_ENTRIES = 1 << 20,
     CHUNK_BYTES = 64 << 10,
     TAIL_BYTES = 64,
-    /* A process's start and a file's time are each known only to a clock tick. */
+    /* A file's time is known only to a clock tick. */
     CLOCK_SLACK_MS = 20,
 };
 
 struct entry {
     uint64_t start, end;
+    uint32_t symbol; /* 0 until it is in the trace */
     char name[];
 };
 
@@ -31,9 +29,10 @@ struct request {
 };
 
 struct perf_map {
-    perf_map_found *found;
-    void *context;
-    char file_name[32];
+    pid_t pid;
+    const struct proc *proc;
+    struct writer *writer;
+    char file_name[32];       /* "" until the first request */
     int folders[MAX_FOLDERS]; /* as the process sees them, likeliest first */
     size_t folder_count;
     uid_t owner;
@@ -46,68 +45,54 @@ struct perf_map {
     char tail[TAIL_BYTES]; /* what precedes `offset`, to notice a file that was written anew */
 };
 
-static char *read_proc(pid_t pid, const char *name, gsize *length)
+/* The last number on a line of /proc/PID/status, which may be NULL. */
+static long last_in_line(const GString *status, const char *key, long fallback)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-    char *text = NULL;
-    return g_file_get_contents(path, &text, length, NULL) ? text : g_strdup("");
-}
-
-/* The last number on a line of /proc/PID/status. */
-static long last_in_line(const char *status, const char *key, long fallback)
-{
-    const char *line = strstr(status, key);
+    const char *line = status != NULL ? strstr(status->str, key) : NULL;
     const char *tab = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
     return tab != NULL ? strtol(tab, NULL, 10) : fallback;
 }
 
-static int64_t to_ms(struct timespec time)
+/* `path` is relative to the process's folder in /proc, or absolute. */
+static bool add_folder(struct perf_map *map, const char *path)
 {
-    return (int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
-/* For a process that has just gone, the recorder's own start stands in. */
-static int64_t start_time_ms(pid_t pid)
-{
-    enum { START_TIME_FIELD = 22 };
-    g_autofree char *stat = read_proc(pid, "stat", NULL);
-    const char *field = strrchr(stat, ')');
-    for (int number = 2; field != NULL && number < START_TIME_FIELD; number++)
-        field = strchr(field + 1, ' ');
-    if (field == NULL)
-        return pid != getpid() ? start_time_ms(getpid()) : 0;
-    struct timespec now, uptime;
-    clock_gettime(CLOCK_REALTIME, &now);
-    clock_gettime(CLOCK_BOOTTIME, &uptime);
-    return to_ms(now) - to_ms(uptime) + strtoll(field, NULL, 10) * 1000 / sysconf(_SC_CLK_TCK);
-}
-
-static void add_folder(struct perf_map *map, const char *path)
-{
-    int fd = map->folder_count < MAX_FOLDERS ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    int fd = openat(map->proc->folder, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd >= 0)
         map->folders[map->folder_count++] = fd;
+    return fd >= 0;
 }
 
-static void find_folders(struct perf_map *map, pid_t pid)
+static const char *find_variable(const GString *environment, const char *start)
 {
-    static const char *const variables[] = {
+    for (size_t at = 0; environment != NULL && at < environment->len;) {
+        if (g_str_has_prefix(environment->str + at, start))
+            return environment->str + at + strlen(start);
+        at += strlen(environment->str + at) + 1;
+    }
+    return NULL;
+}
+
+/* The folders are held open, so that the file is found after the process and its namespaces are
+ * gone. If it is gone already, the recorder's own /tmp is the best guess. */
+static void locate(struct perf_map *map)
+{
+    static const char *const variables[MAX_FOLDERS - 1] = {
         "DOTNET_PerfMapJitDumpPath=", "COMPlus_PerfMapJitDumpPath=", "TMPDIR="};
-    gsize length = 0;
-    g_autofree char *environment = read_proc(pid, "environ", &length);
+    g_autoptr(GString) environment = read_file_at(map->proc->folder, "environ");
+    g_autoptr(GString) status = read_file_at(map->proc->folder, "status");
     for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
-        const char *each = environment;
-        while (each < environment + length && !g_str_has_prefix(each, variables[i]))
-            each += strlen(each) + 1;
-        if (each >= environment + length)
+        const char *value = find_variable(environment, variables[i]);
+        if (value == NULL)
             continue;
-        each += strlen(variables[i]);
-        g_autofree char *path =
-            g_strdup_printf("/proc/%d/%s/%s", pid, *each == '/' ? "root" : "cwd", each);
+        g_autofree char *path = g_build_filename(*value == '/' ? "root" : "cwd", value, NULL);
         add_folder(map, path);
     }
-    g_autofree char *usual = g_strdup_printf("/proc/%d/root/tmp", pid);
-    add_folder(map, access(usual, F_OK) == 0 ? usual : "/tmp");
+    if (!add_folder(map, "root/tmp"))
+        add_folder(map, "/tmp");
+    /* The runtime knows itself by its pid in the innermost namespace. */
+    snprintf(map->file_name, sizeof map->file_name, "perf-%ld.map",
+             last_in_line(status, "\nNSpid:", map->pid));
+    map->owner = (uid_t)last_in_line(status, "\nUid:", geteuid());
 }
 
 static int compare_starts(const void *left, const void *right, void *unused)
@@ -117,27 +102,20 @@ static int compare_starts(const void *left, const void *right, void *unused)
     return a < b ? -1 : a > b;
 }
 
-struct perf_map *perf_map_new(pid_t pid, perf_map_found *found, void *context)
+struct perf_map *perf_map_new(pid_t pid, const struct proc *proc, struct writer *writer)
 {
-    g_autofree char *status = read_proc(pid, "status", NULL);
     struct perf_map *map = g_new0(struct perf_map, 1);
-    map->found = found;
-    map->context = context;
-    /* The runtime knows itself by its pid in the innermost namespace. */
-    snprintf(map->file_name, sizeof map->file_name, "perf-%ld.map",
-             last_in_line(status, "\nNSpid:", pid));
-    map->owner = (uid_t)last_in_line(status, "\nUid:", geteuid());
-    map->started_ms = start_time_ms(pid);
+    map->pid = pid;
+    map->proc = proc;
+    map->writer = writer;
+    map->started_ms = g_get_real_time() / 1000;
     map->entries = g_tree_new_full(compare_starts, NULL, NULL, g_free);
     map->waiting = g_array_new(false, false, sizeof(struct request));
-    find_folders(map, pid);
     return map;
 }
 
 void perf_map_free(struct perf_map *map)
 {
-    if (map == NULL)
-        return;
     for (size_t i = 0; i < map->folder_count; i++)
         close(map->folders[i]);
     g_tree_unref(map->entries);
@@ -146,11 +124,11 @@ void perf_map_free(struct perf_map *map)
 }
 
 /* The last entry that has any address from `first` to `last`. */
-static const struct entry *find_entry(const struct perf_map *map, uint64_t first, uint64_t last)
+static struct entry *find_entry(const struct perf_map *map, uint64_t first, uint64_t last)
 {
     GTreeNode *after = g_tree_upper_bound(map->entries, &last);
     GTreeNode *node = after ? g_tree_node_previous(after) : g_tree_node_last(map->entries);
-    const struct entry *entry = node != NULL ? g_tree_node_value(node) : NULL;
+    struct entry *entry = node != NULL ? g_tree_node_value(node) : NULL;
     return entry != NULL && entry->end > first ? entry : NULL;
 }
 
@@ -169,6 +147,7 @@ static void add_line(struct perf_map *map, char *line)
     struct entry *entry = g_malloc(sizeof *entry + size);
     entry->start = start;
     entry->end = end;
+    entry->symbol = 0;
     g_strlcpy(entry->name, line, size);
     g_tree_insert(map->entries, &entry->start, entry);
     map->changed = true;
@@ -184,7 +163,9 @@ static int open_file(const struct perf_map *map, off_t *size)
             continue;
         if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
             (status.st_uid == map->owner || status.st_uid == 0) &&
-            to_ms(status.st_mtim) + CLOCK_SLACK_MS >= map->started_ms) {
+            (int64_t)status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000 +
+                    CLOCK_SLACK_MS >=
+                map->started_ms) {
             *size = status.st_size;
             return fd;
         }
@@ -228,16 +209,26 @@ static void catch_up(struct perf_map *map)
 
 static bool answer(const struct perf_map *map, struct request request)
 {
-    const struct entry *entry = find_entry(map, request.address, request.address);
-    if (entry != NULL)
-        map->found(map->context, request.frame, entry->name);
-    return entry != NULL;
+    struct writer *writer = map->writer;
+    struct entry *entry = find_entry(map, request.address, request.address);
+    if (entry == NULL)
+        return false;
+    if (entry->symbol == 0) {
+        writer_string(writer, entry->name);
+        writer_end(writer, TRACE_SYMBOL);
+        entry->symbol = ++writer->symbol_count;
+    }
+    WRITER_NUMBERS(writer, request.frame, entry->symbol);
+    writer_end(writer, TRACE_FRAME_NAME);
+    return true;
 }
 
 void perf_map_request(struct perf_map *map, uint32_t frame, uint64_t return_address)
 {
     /* A call may be a method's last instruction. */
     struct request request = {return_address - 1, frame};
+    if (map->file_name[0] == '\0')
+        locate(map);
     catch_up(map);
     if (!answer(map, request))
         g_array_append_val(map->waiting, request);
@@ -245,7 +236,7 @@ void perf_map_request(struct perf_map *map, uint32_t frame, uint64_t return_addr
 
 void perf_map_update(struct perf_map *map)
 {
-    if (map == NULL || map->waiting->len == 0)
+    if (map->waiting->len == 0)
         return;
     catch_up(map);
     for (guint i = map->changed ? map->waiting->len : 0; i-- > 0;) {

@@ -129,6 +129,8 @@ static void publish(struct recorder *recorder)
         recorder->root_ended_ns = recording->now_ns;
     if (root_just_ended || recorder->server.flushes->len > 0 ||
         recording->now_ns - recorder->flushed_ns >= MILLISECONDS(FLUSH_MS)) {
+        for (guint i = 0; i < recording->images->len; i++)
+            perf_map_update(((struct image *)recording->images->pdata[i])->code.generated);
         writer_flush(recording->writer);
         recorder->flushed_ns = recording->now_ns;
     }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/recorder/pools.h"
 #include "preload/recorder/sampling.h"
 #include "preload/ring/records.h"
 
@@ -46,6 +47,7 @@ static bool write_pool(struct image *image, const struct lane *lane, struct body
     WRITER_NUMBERS(writer, lane->path.stack, pool.action, pool.pool, pool.address, pool.size);
     writer_text(writer, pool.name, strnlen(pool.name, sizeof pool.name));
     writer_end(writer, TRACE_POOL);
+    pools_apply(image->pools, &pool);
     return true;
 }
 
