@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from support import PROGRAMS, fragtrace, need, record, row, run, sql
+from trace_writer import Trace
 
 REGISTRY = "scenarios/registry.c"
 LAYERS = "symbols/layers.cpp"
@@ -193,3 +194,23 @@ def test_debuginfod_is_asked_only_when_set_and_is_not_trusted(stripped, tmp_path
         assert is_resolved(stripped.trace, env=env) == right
         server.shutdown()
     assert f"/buildid/{stripped.id}/debuginfo" in requests
+
+
+def test_a_generated_method_has_one_name_in_every_tier(tmp_path):
+    methods = {
+        ("Shop.Cart::Add", "program"): [
+            f"instance uint8[] [App] Shop.Cart::Add(class [System.Runtime]System.String)[{tier}]"
+            for tier in ("QuickJitted", "OptimizedTier1", "OptimizedTier1OSR")],
+        ("System.List`1[System.__Canon]::Grow", "standard_library"): [
+            "instance void [System.Private.CoreLib] System.List`1[System.__Canon]::Grow(int32)[PreJIT]"],
+        ("render", "program"): [f"{tier}render /srv/my page.js:12:3" for tier in ("JS:~", "JS:^", "LazyCompile:*")],
+        ("(anonymous)", "standard_library"): ["JS:* node:internal/timers:40:9"],
+        ("shop.Cart.add", "program"): ["void shop.Cart.add(int, java.lang.String)"],
+        ("shop.Cart$$Lambda$1.run", "program"): ["void shop.Cart$$Lambda$1/0x00007f0c5c000a08.run()"],
+    }
+    trace = Trace()
+    expected = {trace.site(name): method for method, names in methods.items() for name in names}
+    frames = sql(trace.save(tmp_path / "made.frag"), "SELECT * FROM frames")
+    assert {frame["stack_id"]: (frame["function"], frame["role"]) for frame in frames} == expected
+    assert {(frame["file"], frame["line"]) for frame in frames if frame["function"] == "render"} == {
+        ("/srv/my page.js", 12)}
