@@ -16,7 +16,7 @@ static GArray *open_accounts(const struct profile *profile, const struct profile
     for (guint i = 0; i < sites->len; i++) {
         const struct site *site = sites->pdata[i];
         const struct site *same = g_hash_table_lookup(other->sites[kind], site->identity);
-        struct account account = {site, site->bytes - (same ? same->bytes : 0),
+        struct account account = {site, same, site->bytes - (same ? same->bytes : 0),
                                   site->count - (same ? same->count : 0)};
         if (account.open_bytes > 0)
             g_array_append_val(accounts, account);
@@ -63,48 +63,37 @@ static bool frames_lost_with_same_blocks(const struct account *debtor, const str
     return same_blocks(debtor, payer) && frames_lost(debtor, payer);
 }
 
-/* Without the evidence of the blocks, mending one leak would pay for a new one beside it. */
-static bool folded_or_renamed(const struct account *debtor, const struct account *payer)
+/* Only sites beside one another can be identical functions that were folded, or one that was
+ * renamed. The blocks must also bear it out, or mending one leak would pay for a new one. */
+static bool are_neighbours(const struct account *debtor, const struct account *payer)
 {
     const GPtrArray *a = debtor->site->identity, *b = payer->site->identity;
-    return same_blocks(debtor, payer) && (identity_nested(a, b, 1) || identity_shares(a, b, 1));
+    return identity_shares(a, b, 1) || identity_nested(a, b, 1);
+}
+
+static bool same_blocks_moved(const struct account *debtor, const struct account *payer)
+{
+    return same_blocks(debtor, payer) && are_neighbours(debtor, payer);
+}
+
+/* A site that only does more or less of its own work keeps its mean block size. */
+static bool mix_changed(const struct account *account)
+{
+    const struct site *site = account->site, *other = account->counterpart;
+    return other != NULL && site->count > 0 && other->count > 0 &&
+           site->bytes / site->count != other->bytes / other->count;
+}
+
+static bool mixed_blocks_moved(const struct account *debtor, const struct account *payer)
+{
+    bool parted = mix_changed(payer) && debtor->counterpart == NULL;
+    bool joined = mix_changed(debtor) && payer->counterpart == NULL;
+    return (parted || joined) && are_neighbours(debtor, payer);
 }
 
 static bool reached_another_way(const struct account *debtor, const struct account *payer)
 {
     return identity_shares(debtor->site->identity, payer->site->identity, 2);
-}
-
-static bool same_callers(const struct account *debtor, const struct account *payer)
-{
-    const GPtrArray *a = debtor->site->identity, *b = payer->site->identity;
-    return a->len == b->len && identity_nested(a, b, 1);
-}
-
-static int64_t open_beside(GArray *accounts, const struct account *account, bool close)
-{
-    int64_t bytes = 0;
-    for (guint i = 0; i < accounts->len; i++) {
-        struct account *other = account_at(accounts, i);
-        if (other->open_bytes > 0 && same_callers(other, account)) {
-            bytes += other->open_bytes;
-            other->open_bytes = close ? 0 : other->open_bytes;
-        }
-    }
-    return bytes;
-}
-
-/* Three or more folded functions can mix block sizes, but under their callers no byte is lost. */
-static void settle_balanced_groups(const struct matching *matching)
-{
-    for (guint i = 0; i < matching->run->len; i++) {
-        const struct account *debtor = account_at(matching->run, i);
-        int64_t unspent = debtor->open_bytes ? open_beside(matching->baseline, debtor, false) : 0;
-        if (unspent > 0 && unspent == open_beside(matching->run, debtor, false)) {
-            open_beside(matching->baseline, debtor, true);
-            open_beside(matching->run, debtor, true);
-        }
-    }
 }
 
 static int longest_first(const void *left, const void *right)
@@ -128,8 +117,8 @@ struct matching match_sites(const struct profile *run, const struct profile *bas
     g_array_sort(matching.run, longest_first);
     g_array_sort(matching.baseline, longest_first);
     settle(&matching, frames_lost_with_same_blocks);
-    settle(&matching, folded_or_renamed);
-    settle_balanced_groups(&matching);
+    settle(&matching, same_blocks_moved);
+    settle(&matching, mixed_blocks_moved);
     settle(&matching, frames_lost);
     settle(&matching, reached_another_way);
     g_array_sort(matching.run, most_open_first);

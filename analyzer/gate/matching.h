@@ -11,7 +11,8 @@
 
 struct account {
     const struct site *site;
-    int64_t open_bytes; /* of the run's site, unpaid; of the baseline's, unspent */
+    const struct site *counterpart; /* with its identity in the other profile, or NULL */
+    int64_t open_bytes;             /* of the run's site, unpaid; of the baseline's, unspent */
     int64_t open_count;
 };
 
