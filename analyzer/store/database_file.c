@@ -16,6 +16,17 @@ static bool connect_to(const char *path, int flags, sqlite3 **db, GError **error
            fail(error, "%s", sqlite3_errmsg(*db));
 }
 
+/* With no journal, the database is useless after a failure. */
+static bool fill(sqlite3 *db, struct trace_file *file, const struct store_options *options,
+                 GError **error)
+{
+    const char *begin = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN";
+    return (sqlite3_exec(db, begin, NULL, NULL, NULL) == SQLITE_OK &&
+            schema_create(db) == SQLITE_OK && load_trace(db, file, options, error) &&
+            sqlite3_exec(db, "COMMIT", NULL, NULL, NULL) == SQLITE_OK) ||
+           fail(error, "%s", sqlite3_errmsg(db));
+}
+
 bool database_write(const char *path, struct trace_file *file, const struct store_options *options,
                     GError **error)
 {
@@ -25,7 +36,7 @@ bool database_write(const char *path, struct trace_file *file, const struct stor
     g_autoptr(GError) cause = NULL;
     sqlite3 *db = NULL;
     if (connect_to(output->temporary_path, SQLITE_OPEN_READWRITE, &db, &cause))
-        load_trace(db, file, options, &cause);
+        fill(db, file, options, &cause);
     sqlite3_close(db);
     if (cause != NULL)
         return fail(error, "cannot write %s: %s; choose a writable folder with free space", path,
@@ -75,8 +86,7 @@ sqlite3 *database_load_temporary(struct trace_file *file, const struct store_opt
 {
     g_autoptr(GError) cause = NULL;
     sqlite3 *db = NULL;
-    if (connect_to("", SQLITE_OPEN_READWRITE, &db, &cause) &&
-        load_trace(db, file, options, &cause)) {
+    if (connect_to("", SQLITE_OPEN_READWRITE, &db, &cause) && fill(db, file, options, &cause)) {
         /* The first statement makes the planner read the statistics that the schema states. */
         sqlite3_exec(db, "ANALYZE sqlite_schema; PRAGMA query_only = ON", NULL, NULL, NULL);
         return db;

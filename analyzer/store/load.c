@@ -234,24 +234,14 @@ static void write_rows(struct rows *rows, struct trace_file *file,
     trace_reader_free(loader.reader);
 }
 
-static bool execute(sqlite3 *db, const char *sql, GError **error)
-{
-    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           fail(error, "%s", sqlite3_errmsg(db));
-}
-
 bool load_trace(sqlite3 *db, struct trace_file *file, const struct store_options *options,
                 GError **error)
 {
-    if (!execute(db, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN", error))
-        return false;
-    if (schema_create(db) != SQLITE_OK)
-        return fail(error, "%s", sqlite3_errmsg(db));
     struct rows *rows = rows_new(db);
     write_rows(rows, file, options);
     bool written = rows_failure(rows) == NULL || fail(error, "%s", rows_failure(rows));
     rows_free(rows);
     if (written && options->detail == STORE_ALLOCATIONS)
         written = trace_copy_save(db, file, error);
-    return written && execute(db, "COMMIT", error);
+    return written;
 }

@@ -5,8 +5,8 @@
 #include "analyzer/store/store.h"
 #include "analyzer/trace/file.h"
 
-/* Fills the empty `db`, which has no journal and so is useless after a failure. The error then is
- * SQLite's own words. A damaged trace is no failure. */
+/* Fills the empty tables of `db`, inside the caller's transaction. An error is in SQLite's own
+ * words. A damaged trace is no error. */
 bool load_trace(sqlite3 *db, struct trace_file *file, const struct store_options *options,
                 GError **error);
 

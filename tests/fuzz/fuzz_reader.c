@@ -13,6 +13,7 @@
 
 #include "analyzer/base/query.h"
 #include "analyzer/store/load.h"
+#include "analyzer/store/schema.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -38,7 +39,8 @@ static void pack(GByteArray *file, const uint8_t *data, size_t size)
     block.address_raw_bytes = MIN(lengths[1], size - block.index_bytes);
     block.record_raw_bytes = size - block.index_bytes - block.address_raw_bytes;
     const uint8_t *addresses = data + block.index_bytes;
-    g_autoptr(GByteArray) payload = g_byte_array_append(g_byte_array_new(), data, block.index_bytes);
+    g_autoptr(GByteArray) payload =
+        g_byte_array_append(g_byte_array_new(), data, block.index_bytes);
     block.record_bytes =
         append_frame(payload, addresses + block.address_raw_bytes, block.record_raw_bytes);
     block.address_bytes = append_frame(payload, addresses, block.address_raw_bytes);
@@ -58,16 +60,21 @@ static void load(struct trace_file *file, enum store_detail detail)
     /* The paths in an input are not looked for on this machine. */
     struct store_options options = {.detail = detail, .symbols.sysroot = "/nonexistent"};
     GError *error = NULL;
-    sqlite3 *db = NULL;
-    sqlite3_open(":memory:", &db);
+    /* Creating the schema would take most of the time, so each input is rolled back instead. */
+    static sqlite3 *db;
+    if (db == NULL &&
+        (sqlite3_open(":memory:", &db) != SQLITE_OK || schema_create(db) != SQLITE_OK))
+        abort();
+    sqlite3_exec(db, "BEGIN", NULL, NULL, NULL);
     load_trace(db, file, &options, &error);
-    int64_t unbalanced = query_int(db,
-                                   "SELECT count(*) FROM snapshots s WHERE resident_bytes IS NOT "
-                                   "(SELECT sum(bytes) FROM ledger WHERE snapshot_id = s.snapshot_id)",
-                                   NULL, &error);
+    int64_t unbalanced =
+        query_int(db,
+                  "SELECT count(*) FROM snapshots s WHERE resident_bytes IS NOT "
+                  "(SELECT sum(bytes) FROM ledger WHERE snapshot_id = s.snapshot_id)",
+                  NULL, &error);
     g_assert_no_error(error);
     g_assert(unbalanced == 0);
-    sqlite3_close(db);
+    sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

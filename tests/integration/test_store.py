@@ -45,7 +45,7 @@ def test_the_stock_shell_reads_every_view(traced, tmp_path):
     fragtrace("load", traced("model/refused.c", "address_limit").trace, "-o", tmp_path / "run.db", "--full")
     empty = {view.stem for view in VIEWS
              if not run(need("sqlite3"), "-readonly", tmp_path / "run.db", f"SELECT * FROM {view.stem}").stdout}
-    assert {name for name in empty if not name.startswith("pool")} <= {"growth", "notes", "page_pins"}
+    assert {name for name in empty if not name.startswith("pool")} <= {"growth", "notes"}
 
 
 def test_every_column_is_documented_in_its_view_and_in_the_manual(database):
@@ -131,10 +131,10 @@ def test_the_cache_is_private_and_keyed_by_content(trace, cache, tmp_path):
 def test_the_cache_notices_options_and_symbol_files(program, cache, tmp_path):
     executable = shutil.copy(program("scenarios/reserve_commit.c"), tmp_path / "program")
     fragtrace("record", "-o", tmp_path / "run.frag", "--", executable)
-    site = "SELECT function, line > 0 FROM stacks JOIN segments USING (stack_id, function) WHERE size_bytes = 256 << 20"
+    site = "SELECT function, line > 0 FROM stacks JOIN segments USING (stack_id, function) WHERE size_bytes = 1 << 28"
 
     def answer(*flags):
-        return fragtrace("sql", "--csv", *flags, tmp_path / "run.frag", site).stdout.split()[1]
+        return fragtrace("sql", "--csv", *flags, tmp_path / "run.frag", site).stdout.splitlines()[1]
 
     assert answer() == "reserve_segment,1"
     assert answer("--wrapper", "reserve_*") == "main,1"

@@ -56,6 +56,7 @@ static NOINLINE int attempt(const char *kind)
 int main(int argc, char **argv)
 {
     require(argc == 2, "usage");
+    require(!calloc_refused(1, 100), "a small request");
     if (strcmp(argv[1], "address_limit") == 0)
         limit(RLIMIT_AS);
     if (strcmp(argv[1], "data_limit") == 0)
