@@ -1,6 +1,22 @@
 #include "analyzer/gate/matching.h"
 
+#include <string.h>
+
 typedef bool may_pay(const struct account *debtor, const struct account *payer);
+
+/* A longer chain of payments is never rearranged. */
+enum { MAX_CHAIN = 64 };
+
+struct payment {
+    struct account *debtor;
+    int64_t bytes;
+};
+
+struct books {
+    struct matching matching;
+    GArray **payments; /* by payer: what it has paid, as struct payment */
+    bool *visited;     /* by payer, while a chain is sought */
+};
 
 static struct account *account_at(GArray *accounts, guint index)
 {
@@ -29,21 +45,6 @@ static void reduce(struct account *account, int64_t bytes)
     double share = (double)bytes / (double)account->open_bytes;
     account->open_count -= (int64_t)((double)account->open_count * share + 0.5);
     account->open_bytes -= bytes;
-}
-
-static void settle(const struct matching *matching, may_pay *rule)
-{
-    for (guint i = 0; i < matching->run->len; i++) {
-        struct account *debtor = account_at(matching->run, i);
-        for (guint j = 0; j < matching->baseline->len && debtor->open_bytes > 0; j++) {
-            struct account *payer = account_at(matching->baseline, j);
-            if (payer->open_bytes == 0 || !rule(debtor, payer))
-                continue;
-            int64_t bytes = MIN(debtor->open_bytes, payer->open_bytes);
-            reduce(debtor, bytes);
-            reduce(payer, bytes);
-        }
-    }
 }
 
 static bool same_blocks(const struct account *debtor, const struct account *payer)
@@ -96,6 +97,95 @@ static bool reached_another_way(const struct account *debtor, const struct accou
     return identity_shares(debtor->site->identity, payer->site->identity, 2);
 }
 
+static void note_payment(struct books *books, guint payer, struct account *debtor, int64_t bytes)
+{
+    struct payment payment = {debtor, bytes};
+    g_array_append_val(books->payments[payer], payment);
+}
+
+static void settle(struct books *books, may_pay *rule)
+{
+    GArray *debtors = books->matching.run, *payers = books->matching.baseline;
+    for (guint i = 0; i < debtors->len; i++) {
+        struct account *debtor = account_at(debtors, i);
+        for (guint j = 0; j < payers->len && debtor->open_bytes > 0; j++) {
+            struct account *payer = account_at(payers, j);
+            if (payer->open_bytes == 0 || !rule(debtor, payer))
+                continue;
+            int64_t bytes = MIN(debtor->open_bytes, payer->open_bytes);
+            reduce(debtor, bytes);
+            reduce(payer, bytes);
+            note_payment(books, j, debtor, bytes);
+        }
+    }
+}
+
+/* The rules that do not depend on what has been paid so far. */
+static bool always_may_pay(const struct account *debtor, const struct account *payer)
+{
+    return frames_lost(debtor, payer) || reached_another_way(debtor, payer) ||
+           mixed_blocks_moved(debtor, payer);
+}
+
+/* Finds up to `wanted` bytes for the debtor, if need be by moving a payer's other debtors to other
+ * payers: an augmenting path, as in a maximum flow. Returns the bytes found. */
+static int64_t find_bytes(struct books *books, struct account *debtor, int64_t wanted, int depth)
+{
+    for (guint j = 0; j < books->matching.baseline->len && depth < MAX_CHAIN; j++) {
+        struct account *payer = account_at(books->matching.baseline, j);
+        if (books->visited[j] || !always_may_pay(debtor, payer))
+            continue;
+        books->visited[j] = true;
+        int64_t found = MIN(wanted, payer->open_bytes);
+        payer->open_bytes -= found;
+        for (guint k = 0; found == 0 && k < books->payments[j]->len; k++) {
+            struct payment *other = &g_array_index(books->payments[j], struct payment, k);
+            if (other->bytes > 0 && other->debtor != debtor)
+                found = find_bytes(books, other->debtor, MIN(wanted, other->bytes), depth + 1);
+            other->bytes -= found;
+        }
+        if (found > 0) {
+            note_payment(books, j, debtor, found);
+            return found;
+        }
+    }
+    return 0;
+}
+
+/* A site with a choice of payers may have emptied the only one that another could use. A search
+ * that fails leaves its marks, as those payers can be of no use to the next one either. */
+static void rearrange(struct books *books)
+{
+    for (guint i = 0; i < books->matching.run->len; i++) {
+        struct account *debtor = account_at(books->matching.run, i);
+        int64_t found;
+        while (debtor->open_bytes > 0 &&
+               (found = find_bytes(books, debtor, debtor->open_bytes, 0)) > 0) {
+            debtor->open_bytes -= found;
+            memset(books->visited, 0, books->matching.baseline->len * sizeof *books->visited);
+        }
+    }
+}
+
+static void pay(struct matching matching)
+{
+    guint payers = matching.baseline->len;
+    struct books books = {matching, g_new(GArray *, payers), g_new0(bool, payers)};
+    for (guint j = 0; j < payers; j++)
+        books.payments[j] = g_array_new(false, false, sizeof(struct payment));
+    /* The surest matches go first, so that what is left unpaid is the likeliest culprit. */
+    settle(&books, frames_lost_with_same_blocks);
+    settle(&books, same_blocks_moved);
+    settle(&books, frames_lost);
+    settle(&books, always_may_pay);
+    settle(&books, same_blocks_moved);
+    rearrange(&books);
+    for (guint j = 0; j < payers; j++)
+        g_array_unref(books.payments[j]);
+    g_free(books.payments);
+    g_free(books.visited);
+}
+
 static int longest_first(const void *left, const void *right)
 {
     const struct account *a = left, *b = right;
@@ -113,14 +203,10 @@ struct matching match_sites(const struct profile *run, const struct profile *bas
 {
     struct matching matching = {open_accounts(run, baseline, kind),
                                 open_accounts(baseline, run, kind)};
-    /* A short identity is part of many others, so it chooses last; and sure matches go first. */
+    /* A short identity is part of many others, so it chooses last. */
     g_array_sort(matching.run, longest_first);
     g_array_sort(matching.baseline, longest_first);
-    settle(&matching, frames_lost_with_same_blocks);
-    settle(&matching, same_blocks_moved);
-    settle(&matching, mixed_blocks_moved);
-    settle(&matching, frames_lost);
-    settle(&matching, reached_another_way);
+    pay(matching);
     g_array_sort(matching.run, most_open_first);
     g_array_sort(matching.baseline, most_open_first);
     return matching;

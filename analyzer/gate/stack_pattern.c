@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <libiberty/demangle.h>
+#include <limits.h>
 #include <string.h>
 
 /* Matches with * and ? alone as wildcards; C++ names are full of brackets. */
@@ -94,9 +95,13 @@ static bool function_matches(const char *pattern, const struct stack_frame *fram
     }
     if (!frame->inlined)
         return false;
-    /* Valgrind names an inlined function without its scopes, where it finds a name at all. */
-    g_autofree char *unscoped = g_strconcat("*::", pattern, NULL);
-    return glob_matches(unscoped, frame->function) || strcmp(pattern, "UnknownInlinedFun") == 0;
+    /* Valgrind names an inlined function without its scopes, where it finds a name at all, and
+     * spells template arguments as the compiler does. */
+    int length = g_str_has_prefix(pattern, "operator") ? INT_MAX : (int)strcspn(pattern, "<");
+    g_autofree char *plain = g_strdup_printf("*::%.*s", length, pattern);
+    g_autofree char *instance = g_strdup_printf("*::%.*s<*>", length, pattern);
+    return glob_matches(plain, frame->function) || glob_matches(instance, frame->function) ||
+           strcmp(pattern, "UnknownInlinedFun") == 0;
 }
 
 static bool source_matches(const char *pattern, const struct stack_frame *frame)
@@ -124,9 +129,13 @@ static bool line_matches(const char *line, const struct stack_frame *frame)
     return source_matches(pattern, frame);
 }
 
-/* Follows every way to match at once: reached[n] says that the lines so far can cover n frames. An
- * inlined frame may go unmentioned, as the entry may come from a build without debug information.
- */
+/* What libraries inline differs from one of their versions to the next. */
+static bool is_optional(const struct stack_frame *frame)
+{
+    return frame->inlined && !frame->in_program;
+}
+
+/* Follows every way to match at once: reached[n] says that the lines so far can cover n frames. */
 bool valgrind_lines_match(const GPtrArray *lines, const struct stack *stack)
 {
     size_t count = stack->count;
@@ -142,7 +151,7 @@ bool valgrind_lines_match(const GPtrArray *lines, const struct stack *stack)
         const char *line = lines->pdata[i];
         bool any_frames = strcmp(line, "...") == 0;
         for (size_t n = 0; n < count; n++)
-            reached[n + 1] |= reached[n] && (any_frames || stack->frames[n].inlined);
+            reached[n + 1] |= reached[n] && (any_frames || is_optional(&stack->frames[n]));
         if (any_frames)
             continue;
         alive = false;

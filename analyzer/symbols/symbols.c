@@ -178,12 +178,17 @@ static void resolve_in_module(struct symbolizer *symbolizer, struct symbol_modul
         g_array_set_size(frames, 1);
 
     struct symbol_frame *outermost = &g_array_index(frames, struct symbol_frame, frames->len - 1);
-    if (outermost->symbol != NULL && outermost->function != NULL)
+    bool is_program = module->role == FRAME_PROGRAM;
+    if (is_program && outermost->symbol != NULL && outermost->function != NULL)
         return;
     if (symbol == NULL)
         symbol = find_symbol(symbolizer, module, offset - 1);
-    if (symbol != NULL)
-        name_from_symbol(symbolizer, outermost, symbol);
+    if (symbol == NULL)
+        return;
+    /* libc's debug information has its internal names, such as __GI___strdup. */
+    if (!is_program)
+        outermost->function = NULL;
+    name_from_symbol(symbolizer, outermost, symbol);
 }
 
 static void resolve_generated(struct symbolizer *symbolizer, const char *perf_name)
