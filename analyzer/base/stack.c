@@ -44,14 +44,24 @@ char *frame_location(const json_t *frame)
     return g_strdup(function != NULL && g_str_has_prefix(function, unnamed) ? "" : name);
 }
 
+static size_t frames_of_interest(const json_t *frames)
+{
+    size_t index, count = json_array_size(frames);
+    json_t *frame;
+
+    json_array_foreach (frames, index, frame) {
+        if (field_is(frame, "function", "main"))
+            return index + 1;
+        if (field_is(frame, "role", "program") && !field_is(frame, "function", "_start"))
+            count = index + 1;
+    }
+    return count;
+}
+
 void stack_append(GString *out, const json_t *frames, size_t indent, size_t most)
 {
-    size_t count = 0;
+    size_t count = frames_of_interest(frames);
 
-    while (count < json_array_size(frames)) {
-        if (field_is(json_array_get(frames, count++), "function", "main"))
-            break;
-    }
     for (size_t i = 0; i < MIN(count, most); i++) {
         const json_t *frame = json_array_get(frames, i);
         g_autofree char *function = text_shortened(field_text(frame, "function"), WIDEST_FUNCTION);

@@ -14,7 +14,7 @@ json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, G
 char *frame_location(const json_t *frame);
 
 /* Appends one safe line for each of the first `most` frames, after `indent` spaces, and then how
- * many were left out. Frames outside main() are not shown. */
+ * many were left out. libc's frames that start a program or a thread are not shown. */
 void stack_append(GString *out, const json_t *frames, size_t indent, size_t most);
 
 #endif

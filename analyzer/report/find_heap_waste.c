@@ -28,10 +28,11 @@ static void add_pinned(const struct moment *moment, json_t *findings, int64_t pi
                 human_size(pinned_bytes).text, human_size(moment->resident_bytes).text);
     finding_say(finding, "%s of blocks from %s pin %s of it.", field_size(site, "live_bytes").text,
                 name, field_size(site, "pinned_bytes").text);
-    finding_advise(finding,
-                   "Trimming cannot help. Give the long-lived blocks from %s a pool or arena of "
-                   "their own, or reallocate them together once their neighbours are freed.",
-                   name);
+    finding_advise(
+        finding,
+        "Trimming cannot return these pages. Give the long-lived blocks from %s a pool or arena of "
+        "their own, or reallocate them together once their neighbours are freed.",
+        name);
     if (field_int(site, "sole_bytes") >= pinned_bytes / 4)
         finding_advise(finding, "Moving them would leave %s free to return.",
                        field_size(site, "sole_bytes").text);
@@ -84,8 +85,9 @@ static void advise_release(const struct moment *moment, json_t *finding, int64_t
 /* An allocator's heap shrinks from its end, so survivors of a bulk free are what holds it open. */
 static void name_survivors(const struct moment *moment, json_t *finding, int64_t bytes)
 {
-    const json_t *freed = finding_blame(finding, sites_ranked(moment, BY_FREED, FINDING_SITES));
-    g_autoptr(json_t) pinning = sites_ranked(moment, BY_PINNED, 1);
+    g_autoptr(json_t) freeing = sites_ranked(moment, BY_FREED, FINDING_SITES);
+    g_autoptr(json_t) pinning = sites_ranked(moment, BY_PINNED, FINDING_SITES);
+    const json_t *freed = json_array_get(freeing, 0);
     const json_t *survivor =
         field_int(freed, "live_blocks") > 0 ? freed : json_array_get(pinning, 0);
     bool between_blocks = field_int(moment->snapshot, "arena_top_bytes") < bytes / 2 &&
@@ -96,14 +98,17 @@ static void name_survivors(const struct moment *moment, json_t *finding, int64_t
     g_autofree char *freed_name = site_name(moment, freed);
     if (survivor == NULL || !between_blocks) {
         finding_say(finding, "It last held blocks from %s.", freed_name);
+        finding_blame(finding, json_incref(freeing));
         return;
     }
+    finding_blame(finding, json_incref(survivor == freed ? freeing : pinning));
     g_autofree char *survivor_name = site_name(moment, survivor);
     finding_say(finding,
-                "It last held blocks from %s; %s live block%s from %s pin the heap, which glibc "
+                "It last held blocks from %s; %s live block%s from %s pin%s the heap, which glibc "
                 "shrinks only from its end.",
                 freed_name, field_count(survivor, "live_blocks").text,
-                plural(field_int(survivor, "live_blocks")), survivor_name);
+                plural(field_int(survivor, "live_blocks")), survivor_name,
+                field_int(survivor, "live_blocks") == 1 ? "s" : "");
 }
 
 static void add_releasable(const struct moment *moment, json_t *findings, int64_t bytes)

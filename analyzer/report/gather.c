@@ -19,6 +19,8 @@ static bool is_news(const json_t *verdict, const json_t *told)
 
     if (field_is(verdict, "kind", "healthy") || field_is(verdict, "kind", "unknown"))
         return false;
+    if (!field_int(verdict, "problem") && field_int(json_array_get(told, 0), "problem"))
+        return false;
     json_array_foreach (told, index, finding) {
         if (field_is(finding, "kind", field_text(verdict, "kind")) &&
             field_int(finding, "bytes") >= field_int(verdict, "bytes") / 2)
@@ -61,29 +63,6 @@ static json_t *other_moments(const struct moment *moment, const json_t *findings
     return others;
 }
 
-/* Those that hold the most, after those that pin the most if pinning is the larger part. */
-static json_t *leading_sites(const struct moment *moment, int64_t most)
-{
-    int64_t pinned = field_int(moment->ledger, "pinned"), live = field_int(moment->ledger, "live");
-    bool pinning_matters = pinned >= MIB && pinned >= live / 4;
-    g_autoptr(json_t) holding = sites_ranked(moment, BY_LIVE, most);
-    json_t *sites =
-        pinning_matters ? sites_ranked(moment, BY_PINNED, (most + 1) / 2) : json_array();
-    size_t index, other;
-    json_t *site, *listed;
-
-    json_array_foreach (holding, index, site) {
-        bool is_listed = false;
-        json_array_foreach (sites, other, listed)
-            is_listed |= field_is(listed, "function", field_text(site, "function"));
-        if (!is_listed && (int64_t)json_array_size(sites) < most)
-            json_array_append(sites, site);
-    }
-    json_array_foreach (sites, index, site)
-        json_object_del(site, "bytes");
-    return sites;
-}
-
 static json_t *other_processes(const struct moment *moment, int64_t most)
 {
     return moment_rows(
@@ -120,8 +99,7 @@ static void add_site_sections(const struct moment *moment, json_t *report, int64
         const char *key;
         json_t *rows;
     } sections[] = {
-        {"sites", leading_sites(moment, most)},
-        {"allocating_sites", sites_ranked(moment, BY_ALLOCATED, most)},
+        {"sites", sites_leading(moment, 2 * most)},
         {"leaks", sites_ranked(moment, BY_LEAKED, most)},
         {"mappings", sites_ranked(moment, BY_RESERVED, most)},
         {"failures", moment_rows(moment,

@@ -1,9 +1,6 @@
 #include "analyzer/report/tables.h"
 
-#include <inttypes.h>
-
 #include "analyzer/base/table.h"
-#include "analyzer/base/text.h"
 
 enum { BAR_WIDTH = 20 };
 
@@ -24,14 +21,20 @@ static void append_totals(GString *out, const json_t *report, size_t columns)
         {"lazily freed", "lazy_free_bytes", true},
     };
     const json_t *snapshot = json_object_get(report, "snapshot");
-    g_autoptr(GString) line = g_string_new(NULL);
+    size_t shown[G_N_ELEMENTS(figures)], count = 0;
 
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
         if (!figures[i].only_if_large || field_int(snapshot, figures[i].key) >= MIB)
-            g_string_append_printf(line, "%s%s %s", i > 0 ? ", " : "", figures[i].heading,
-                                   field_size(snapshot, figures[i].key).text);
+            shown[count++] = i;
     }
-    append_wrapped(g_string_append_c(out, '\n'), line->str, 0, columns);
+    g_autofree char *alignment = g_strnfill(count, 'l');
+    g_autoptr(Table) table = table_new(alignment);
+    table_start_heading(table);
+    for (size_t i = 0; i < count; i++)
+        table_cell(table, figures[shown[i]].heading);
+    for (size_t i = 0; i < count; i++)
+        table_cell(table, field_size(snapshot, figures[shown[i]].key).text);
+    table_append(table, g_string_append_c(out, '\n'), 0, columns);
 }
 
 static const char *category_meaning(const char *category)
@@ -62,7 +65,9 @@ static void add_ledger_row(Table *table, const char *name, int64_t bytes, int64_
     g_autofree char *percent = g_strdup_printf("%.0f%%", 100 * share);
     g_autofree char *bar = g_strnfill((size_t)(CLAMP(share, 0, 1) * BAR_WIDTH + 0.5), '#');
 
-    table_row(table, name, human_size(bytes).text, percent, bar, meaning);
+    g_autofree char *indented = g_strconcat("  ", name, NULL);
+
+    table_row(table, indented, human_size(bytes).text, percent, bar, meaning);
 }
 
 /* Categories come largest first. Those under 2% share a row. */
@@ -73,11 +78,12 @@ static void append_ledger(GString *out, const json_t *report, size_t columns)
     int64_t whole = field_int(snapshot, "resident_bytes"), rest_bytes = 0;
     int64_t top_bytes = field_int(snapshot, "arena_top_bytes");
     g_autoptr(Table) table = table_new("lrrls");
-    g_autoptr(GString) rest = g_string_new(NULL);
+
     const char *category;
 
     if (whole <= 0)
         return;
+    table_heading(table, "Resident bytes", "", "", "", "");
     json_object_foreach (ledger, category, value) {
         int64_t bytes = json_integer_value(value);
         if (bytes >= whole / 50) {
@@ -85,14 +91,13 @@ static void append_ledger(GString *out, const json_t *report, size_t columns)
             if (g_str_equal(category, "releasable") && top_bytes >= MIB)
                 add_ledger_row(table, "  arena top", top_bytes, whole,
                                "the part that malloc_trim skips");
-        } else if (bytes > 0) {
-            g_string_append_printf(rest, "%s%s", rest->len > 0 ? ", " : "", category);
+        } else {
             rest_bytes += bytes;
         }
     }
     if (rest_bytes > 0)
-        add_ledger_row(table, "the rest", rest_bytes, whole, rest->str);
-    table_append(table, out, 2, columns);
+        add_ledger_row(table, "the rest", rest_bytes, whole, "");
+    table_append(table, g_string_append_c(out, '\n'), 0, columns);
 }
 
 static const struct {

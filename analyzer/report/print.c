@@ -54,7 +54,7 @@ static void append_heading(GString *out, const json_t *report, size_t columns)
     g_autofree char *safe_allocator = text_shortened(allocator, WIDEST_LABEL);
     g_autofree char *moment = describe_moment(report);
     g_autofree char *details =
-        g_strdup_printf(" (pid %" PRId64 "%s%s) %s, %s in", field_int(process, "pid"),
+        g_strdup_printf(" (pid %" PRId64 "%s%s) %s, after %s", field_int(process, "pid"),
                         allocator != NULL ? ", " : "", safe_allocator, moment,
                         human_time(field_int(json_object_get(report, "snapshot"), "time_ns")).text);
     size_t room = columns > text_width(details) + 20 ? columns - text_width(details) : 20;
@@ -96,7 +96,11 @@ static void append_verdict(GString *out, const json_t *report, size_t columns)
 {
     const json_t *verdict = json_object_get(report, "verdict");
     const json_t *site = json_array_get(json_object_get(verdict, "sites"), 0);
-    g_autofree char *title = g_strconcat(field_text(verdict, "title"), ":", NULL);
+    const json_t *elsewhere = json_array_get(json_object_get(report, "other_moments"), 0);
+    bool only_now = field_is(verdict, "kind", "healthy") &&
+                    field_int(json_object_get(elsewhere, "verdict"), "problem");
+    g_autofree char *title =
+        g_strconcat(only_now ? "Fine at this moment" : field_text(verdict, "title"), ":", NULL);
     enum style colour = field_int(verdict, "problem")          ? STYLE_BAD
                         : field_is(verdict, "kind", "healthy") ? STYLE_GOOD
                                                                : STYLE_BOLD;

@@ -1,6 +1,7 @@
 #include "analyzer/report/tables.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyzer/base/stack.h"
 #include "analyzer/base/table.h"
@@ -14,7 +15,7 @@ struct column {
     bool optional; /* left out where every row has 0 or nothing */
 };
 
-enum { MOST_COLUMNS = 7 };
+enum { MOST_COLUMNS = 7, CELL_WIDTH = 10 };
 
 /* The first column names the row: its call site, or the field `name_key`. */
 struct section {
@@ -22,76 +23,79 @@ struct section {
     struct column columns[MOST_COLUMNS + 1];
 };
 
-static const struct section failures = {"failures",
-                                        NULL,
-                                        {{"call", "call", WORD, false},
-                                         {"size", "size_bytes", SIZE, false},
-                                         {"times", "count", COUNT, false},
-                                         {"cause", "cause", WORD, false},
-                                         {"largest free", "largest_free_bytes", SIZE, true}}};
-static const struct section sites = {"sites",
-                                     NULL,
-                                     {{"live", "live_bytes", SIZE, false},
-                                      {"blocks", "live_blocks", COUNT, false},
-                                      {"pinned", "pinned_bytes", SIZE, false}}};
-static const struct section allocating_sites = {"allocating_sites",
-                                                NULL,
-                                                {{"allocated", "bytes", SIZE, false},
-                                                 {"calls", "allocations", COUNT, false},
-                                                 {"temporary", "temporary", COUNT, true}}};
-static const struct section leaks = {
-    "leaks", NULL, {{"leaked", "bytes", SIZE, false}, {"blocks", "blocks", COUNT, false}}};
-static const struct section mappings = {"mappings",
-                                        NULL,
-                                        {{"count", "segments", COUNT, false},
-                                         {"reserved", "bytes", SIZE, false},
-                                         {"committed", "committed_bytes", SIZE, false},
-                                         {"recommitted", "recommitted_bytes", SIZE, true},
-                                         {"reused", "reused_bytes", SIZE, true},
-                                         {"purged", "purged_bytes", SIZE, true},
-                                         {"refilled", "refilled_bytes", SIZE, true}}};
-static const struct section pools = {"pools",
-                                     "name",
-                                     {{"capacity", "capacity_bytes", SIZE, false},
-                                      {"used", "used_bytes", SIZE, false},
-                                      {"segments", "segments", COUNT, false},
-                                      {"fresh", "fresh", COUNT, false},
-                                      {"reused", "reused", COUNT, false}}};
-static const struct section pool_leaks = {"pool_leaks",
-                                          NULL,
-                                          {{"pool", "name", WORD, false},
-                                           {"kind", "kind", WORD, false},
-                                           {"count", "count", COUNT, false},
-                                           {"size", "bytes", SIZE, false}}};
-static const struct section pool_misuse = {"pool_misuse",
-                                           NULL,
-                                           {{"pool", "name", WORD, false},
-                                            {"kind", "kind", WORD, false},
-                                            {"count", "count", COUNT, false}}};
-static const struct section processes = {"other_processes",
-                                         "command",
-                                         {{"--process", "process_id", NUMBER, false},
-                                          {"pid", "pid", NUMBER, false},
-                                          {"peak resident", "peak_resident_bytes", SIZE, false},
-                                          {"copied", "copied_bytes", SIZE, true},
-                                          {"failures", "failures", COUNT, true}}};
+/* clang-format off */
+static const struct section failures = {"failures", NULL, {
+    {"call", "call", WORD, false},
+    {"size", "size_bytes", SIZE, false},
+    {"times", "count", COUNT, false},
+    {"cause", "cause", WORD, false},
+}};
+static const struct section sites = {"sites", NULL, {
+    {"live", "live_bytes", SIZE, false},
+    {"blocks", "live_blocks", COUNT, false},
+    {"pinned", "pinned_bytes", SIZE, true},
+    {"leaked", "leaked_bytes", SIZE, true},
+    {"allocated", "allocated_bytes", SIZE, false},
+    {"calls", "allocations", COUNT, false},
+}};
+static const struct section mappings = {"mappings", NULL, {
+    {"count", "segments", COUNT, false},
+    {"reserved", "bytes", SIZE, false},
+    {"committed", "committed_bytes", SIZE, false},
+    {"recommitted", "recommitted_bytes", SIZE, true},
+    {"reused", "reused_bytes", SIZE, true},
+    {"purged", "purged_bytes", SIZE, true},
+    {"refilled", "refilled_bytes", SIZE, true},
+}};
+static const struct section pools = {"pools", "name", {
+    {"capacity", "capacity_bytes", SIZE, false},
+    {"used", "used_bytes", SIZE, false},
+    {"segments", "segments", COUNT, false},
+    {"fresh", "fresh", COUNT, false},
+    {"reused", "reused", COUNT, false},
+}};
+static const struct section pool_leaks = {"pool_leaks", NULL, {
+    {"pool", "name", WORD, false},
+    {"kind", "kind", WORD, false},
+    {"count", "count", COUNT, false},
+    {"size", "bytes", SIZE, false},
+}};
+static const struct section pool_misuse = {"pool_misuse", NULL, {
+    {"pool", "name", WORD, false},
+    {"kind", "kind", WORD, false},
+    {"count", "count", COUNT, false},
+}};
+static const struct section processes = {"other_processes", "command", {
+    {"--process", "process_id", NUMBER, false},
+    {"pid", "pid", NUMBER, false},
+    {"peak resident", "peak_resident_bytes", SIZE, false},
+    {"copied", "copied_bytes", SIZE, true},
+    {"failures", "failures", COUNT, true},
+}};
+/* clang-format on */
 
-/* "function < caller  file:line". The caller is that of the site's only stack, or stands in for a
- * name that is missing. */
-static char *site_label(const json_t *site)
+/* "function < caller (file:line)", with as much as fits in `room`. The caller is that of the site's
+ * only stack, or stands in for a name that is missing. */
+static char *site_label(const json_t *site, size_t room)
 {
     const json_t *frames = json_object_get(site, "frames");
-    g_autofree char *function = brief_function(field_text(site, "function"));
+    const char *function = field_text(site, "function"), *caller = named_caller(frames);
+    g_autofree char *brief = brief_function(function), *brief_caller = brief_function(caller);
     g_autofree char *location = frame_location(json_array_get(frames, 0));
-    const char *caller = named_caller(frames);
-    GString *label = g_string_new(function);
+    bool by_allocator = field_int(site, "allocator_segments") * 2 > field_int(site, "segments");
+    GString *label = g_string_new(brief);
 
-    if (field_known(json_array_get(frames, 0), "line"))
-        g_string_append_printf(label, " (%s)", location);
-    if (caller != NULL && (field_int(site, "stacks") <= 1 || *location == '\0')) {
-        g_autofree char *brief_caller = brief_function(caller);
-        g_string_append_printf(label, " < %s", brief_caller);
+    if (by_allocator)
+        g_string_prepend(label, "heap for ");
+
+    if (caller != NULL && (field_int(site, "stacks") <= 1 || is_address(function))) {
+        if (is_address(function) && label->len + strlen(brief_caller) + 3 > room)
+            g_string_assign(label, by_allocator ? "heap for ?" : "?");
+        if (label->len + MIN(strlen(brief_caller), 12) + 3 <= room)
+            g_string_append_printf(label, " < %s", brief_caller);
     }
+    if (field_known(json_array_get(frames, 0), "line") && label->len + strlen(location) + 3 <= room)
+        g_string_append_printf(label, " (%s)", location);
     return g_string_free(label, FALSE);
 }
 
@@ -137,6 +141,7 @@ static void append_section(GString *out, const json_t *report, const struct sect
             alignment[count] = column->kind == WORD ? 's' : 'r';
         }
     }
+    size_t room = width > count * CELL_WIDTH + 2 ? width - count * CELL_WIDTH - 2 : 0;
     g_autoptr(Table) table = table_new(alignment);
     table_start_heading(table);
     table_cell(table, title);
@@ -145,7 +150,7 @@ static void append_section(GString *out, const json_t *report, const struct sect
     json_array_foreach (rows, index, row) {
         g_autofree char *name = section->name_key != NULL
                                     ? g_strdup(field_text(row, section->name_key))
-                                    : site_label(row);
+                                    : site_label(row, room);
         g_autofree char *indented = g_strconcat("  ", name, NULL);
         table_cell(table, indented);
         for (size_t i = 0; i < count; i++)
@@ -172,16 +177,14 @@ void append_site_tables(GString *out, const json_t *report, size_t columns)
         counted_title("Pools", report, pools.key, field_int(totals, "pools"));
     g_autofree char *processes_title =
         counted_title("Other processes", report, processes.key, field_int(totals, "processes") - 1);
-    g_autofree char *leaks_title =
-        g_strdup_printf("Leaks: %s never freed", field_size(totals, "leaked_bytes").text);
+    g_autofree char *sites_title =
+        g_strdup_printf("Top sites (leaks: %s in all)", field_size(totals, "leaked_bytes").text);
 
     append_section(out, report, &failures, failures_title, columns);
-    append_section(out, report, &sites, "Top sites now", columns);
-    append_section(out, report, &allocating_sites, "Top sites, whole run", columns);
-    append_section(out, report, &leaks, leaks_title, columns);
-    append_section(out, report, &mappings, "Mappings, whole run", columns);
+    append_section(out, report, &sites, sites_title, columns);
+    append_section(out, report, &mappings, "Mappings over the run", columns);
     append_section(out, report, &pools, pools_title, columns);
     append_section(out, report, &pool_leaks, "Never destroyed or returned", columns);
-    append_section(out, report, &pool_misuse, "Misuse of pools", columns);
+    append_section(out, report, &pool_misuse, "Pool misuse", columns);
     append_section(out, report, &processes, processes_title, columns);
 }

@@ -7,35 +7,29 @@
 
 enum { WIDEST_NAME = 70 };
 
-#define USAGE_TOTALS \
-    "sum(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks," \
-    " sum(pinned_bytes) AS pinned_bytes, sum(sole_bytes) AS sole_bytes"
-#define RESIDENT_REGIONS(type) \
-    "SELECT stack_id, function, resident_bytes AS bytes FROM regions LEFT JOIN stacks" \
-    " USING (stack_id) WHERE snapshot_id = :snapshot AND type = '" type "'"
-
 static const struct {
     const char *rows, *totals;
 } rankings[] = {
-    [BY_LIVE] = {"SELECT stack_id, u.function, u.live_bytes AS bytes, u.live_bytes, u.live_blocks,"
-                 " pinned_bytes, sole_bytes FROM site_usage u LEFT JOIN pinned"
-                 " USING (snapshot_id, stack_id) WHERE u.snapshot_id = :snapshot",
-                 USAGE_TOTALS},
+    [BY_LIVE] = {"SELECT *, live_bytes AS bytes FROM site_usage WHERE snapshot_id = :snapshot",
+                 "sum(live_blocks) AS live_blocks"},
     [BY_PINNED] = {"SELECT *, pinned_bytes AS bytes FROM pinned WHERE snapshot_id = :snapshot",
-                   USAGE_TOTALS},
+                   "sum(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks, "
+                   "sum(sole_bytes) AS sole_bytes"},
     [BY_FREED] = {"SELECT s.stack_id, s.function, peak_bytes - coalesce(live_bytes, 0) AS bytes,"
                   " live_bytes, live_blocks FROM sites s LEFT JOIN site_usage u"
                   " ON u.snapshot_id = :snapshot AND u.stack_id = s.stack_id"
                   " WHERE process_id = :process",
                   "sum(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks"},
-    [BY_MAPPED] = {RESIDENT_REGIONS("anonymous"), NULL},
-    [BY_SHARED] = {RESIDENT_REGIONS("shared"), NULL},
-    [BY_ALLOCATED] = {"SELECT *, allocated_bytes AS bytes FROM sites WHERE process_id = :process",
-                      "sum(allocations) AS allocations, sum(temporary) AS temporary"},
+    [BY_MAPPED] =
+        {"SELECT stack_id, function, resident_bytes AS bytes FROM regions LEFT JOIN stacks"
+         " USING (stack_id) WHERE snapshot_id = :snapshot AND type IN ('anonymous', 'heap')"
+         " AND segment_id NOT IN (SELECT segment_id FROM heaps WHERE snapshot_id = :snapshot)",
+         NULL},
     [BY_LEAKED] = {"SELECT * FROM leaks WHERE process_id = :process", "sum(blocks) AS blocks"},
     [BY_RESERVED] = {"SELECT *, size_bytes AS bytes FROM segments WHERE process_id = :process"
                      " AND stack_id IS NOT NULL AND type IN ('heap', 'anonymous', 'shared')",
-                     "count(*) AS segments, total(peak_committed_bytes) AS committed_bytes,"
+                     "count(*) AS segments, sum(origin = 'allocator') AS allocator_segments,"
+                     " total(peak_committed_bytes) AS committed_bytes,"
                      " total(recommitted_bytes) AS recommitted_bytes,"
                      " total(reused_bytes) AS reused_bytes, total(purged_bytes) AS purged_bytes,"
                      " total(refilled_bytes) AS refilled_bytes"},
@@ -77,6 +71,44 @@ json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t 
     return group_by_function(moment, rankings[ranking].rows, rankings[ranking].totals, most);
 }
 
+/* A forked child has blocks from stacks that never allocated in it, so neither side covers the
+ * other. A function's leading stack is the one that holds most, or else that allocated most. */
+static const char figures_by_function[] =
+    "SELECT function, stack_id, max(weight) AS weight, count(DISTINCT stack_id) AS stacks,"
+    " sum(live) AS live_bytes, sum(blocks) AS live_blocks, iif(sum(blocks) > 0, sum(pinned), 0) AS "
+    "pinned_bytes,"
+    " iif(sum(blocks) > 0, sum(sole), 0) AS sole_bytes, sum(leaked) AS leaked_bytes, "
+    "total(allocated) AS allocated_bytes,"
+    " sum(calls) AS allocations, sum(temporary) AS temporary FROM ("
+    "  SELECT u.function, stack_id, u.live_bytes + coalesce(pinned_bytes, 0) AS weight,"
+    "   u.live_bytes AS live, u.live_blocks AS blocks, pinned_bytes AS pinned, sole_bytes AS sole,"
+    "   0 AS leaked, 0 AS allocated, 0 AS calls, 0 AS temporary"
+    "  FROM site_usage u LEFT JOIN pinned USING (snapshot_id, stack_id) WHERE snapshot_id = "
+    ":snapshot"
+    "  UNION ALL SELECT s.function, stack_id, -1.0 / (allocated_bytes + 1), 0, 0, NULL, NULL,"
+    "   coalesce(l.bytes, 0), allocated_bytes, allocations, temporary"
+    "  FROM sites s LEFT JOIN leaks l USING (process_id, stack_id) WHERE process_id = :process)"
+    " GROUP BY function";
+
+json_t *sites_leading(const struct moment *moment, int64_t most)
+{
+    /* The leaders of four rankings take turns. What was only allocated counts for half. */
+    g_autofree char *sql = g_strdup_printf(
+        "WITH figures AS (%s), ranked AS (SELECT *,"
+        " min(iif(pinned_bytes >= 1048576, row_number() OVER (ORDER BY pinned_bytes DESC), 1e9),"
+        "  iif(live_bytes > 0, row_number() OVER (ORDER BY live_bytes DESC), 1e9),"
+        "  iif(leaked_bytes > 0, row_number() OVER (ORDER BY leaked_bytes DESC), 1e9),"
+        "  2 * row_number() OVER (ORDER BY allocated_bytes DESC) - 1) AS turn,"
+        " live_bytes + coalesce(pinned_bytes, 0) AS held FROM figures)"
+        " SELECT function, stack_id, stacks, live_bytes, live_blocks, pinned_bytes, sole_bytes,"
+        "  leaked_bytes, CAST(allocated_bytes AS INTEGER) AS allocated_bytes, allocations, "
+        "temporary"
+        " FROM (SELECT * FROM ranked ORDER BY turn, held DESC, function LIMIT :n)"
+        " ORDER BY held DESC, allocated_bytes DESC",
+        figures_by_function);
+    return moment_rows(moment, sql, most);
+}
+
 json_t *sites_from(const struct moment *moment, const char *rows_sql, int64_t most)
 {
     return group_by_function(moment, rows_sql, NULL, most);
@@ -105,7 +137,7 @@ json_t *sites_with_frames(const struct moment *moment, json_t *sites)
     return sites;
 }
 
-static bool is_address(const char *function)
+bool is_address(const char *function)
 {
     return function == NULL || strstr(function, "+0x") != NULL || g_str_has_prefix(function, "0x");
 }
