@@ -10,6 +10,25 @@ static json_t *add_space_finding(json_t *findings, int64_t bytes)
                        bytes);
 }
 
+/* Names who holds the most of what ran out: address space, or mappings if `by_count`. */
+static void name_holder(const struct moment *moment, json_t *finding, bool by_count)
+{
+    g_autoptr(json_t) holder = moment_row(
+        moment,
+        "SELECT stack_id, function, count(*) AS count, sum(size_bytes) AS bytes FROM regions"
+        " JOIN stacks USING (stack_id) WHERE snapshot_id = :snapshot GROUP BY function"
+        " ORDER BY iif(:n, count, bytes) DESC LIMIT 1",
+        by_count);
+    int64_t share = by_count ? field_int(holder, "count") : field_int(holder, "bytes");
+    int64_t whole = field_int(moment->snapshot, by_count ? "mappings" : "virtual_bytes");
+
+    if (holder == NULL || share < whole / 4)
+        return;
+    g_autofree char *name = site_name(moment, holder);
+    finding_say(finding, "%s held %s in %s mapping%s.", name, field_size(holder, "bytes").text,
+                field_count(holder, "count").text, plural(field_int(holder, "count")));
+}
+
 /* A site's weight is the free space that borders its islands. */
 static void blame_splitters(const struct moment *moment, json_t *finding)
 {
@@ -21,6 +40,7 @@ static void blame_splitters(const struct moment *moment, json_t *finding)
                    " GROUP BY island_address, function",
                    FINDING_SITES));
     if (site == NULL) {
+        name_holder(moment, finding, false);
         finding_advise(finding, "Reserve the large range at start-up, or ask for smaller pieces.");
         return;
     }
@@ -75,25 +95,6 @@ static void explain_fragmentation(const struct moment *moment, json_t *finding,
     else
         blame_splitters(moment, finding);
     advise_wider_addresses(moment, finding);
-}
-
-/* Names who holds the most of what ran out: address space, or mappings if `by_count`. */
-static void name_holder(const struct moment *moment, json_t *finding, bool by_count)
-{
-    g_autoptr(json_t) holder = moment_row(
-        moment,
-        "SELECT stack_id, function, count(*) AS count, sum(size_bytes) AS bytes FROM regions"
-        " JOIN stacks USING (stack_id) WHERE snapshot_id = :snapshot GROUP BY function"
-        " ORDER BY iif(:n, count, bytes) DESC LIMIT 1",
-        by_count);
-    int64_t share = by_count ? field_int(holder, "count") : field_int(holder, "bytes");
-    int64_t whole = field_int(moment->snapshot, by_count ? "mappings" : "virtual_bytes");
-
-    if (holder == NULL || share < whole / 4)
-        return;
-    g_autofree char *name = site_name(moment, holder);
-    finding_say(finding, "%s held %s in %s mapping%s.", name, field_size(holder, "bytes").text,
-                field_count(holder, "count").text, plural(field_int(holder, "count")));
 }
 
 static void explain_rlimit(const struct moment *moment, json_t *finding, bool of_data)
@@ -222,14 +223,32 @@ static json_t *add_near_limit(const struct moment *moment, json_t *findings)
                        field_int(moment->snapshot, "virtual_bytes"));
 }
 
+/* It leads an earlier failure that it can explain better, by naming what splits the space. */
+static void find_split_space(const struct moment *moment, json_t *findings)
+{
+    const json_t *failure = json_array_get(findings, 0);
+    int64_t free_bytes = field_int(moment->snapshot, "free_bytes");
+    int64_t largest_bytes = field_int(moment->snapshot, "largest_free_bytes");
+
+    if (largest_bytes >= free_bytes / 16 || json_array_size(json_object_get(failure, "sites")) > 0)
+        return;
+    g_autoptr(json_t) earlier = json_copy(findings);
+    json_array_clear(findings);
+    json_t *finding = add_space_finding(findings, free_bytes);
+    finding_say(finding, "%s is free, but a request for more than %s would fail.",
+                human_size(free_bytes).text, human_size(largest_bytes).text);
+    blame_splitters(moment, finding);
+    json_array_extend(findings, earlier);
+}
+
 void find_limits(const struct moment *moment, json_t *findings)
 {
     const json_t *snapshot = moment->snapshot;
     int64_t free_bytes = field_int(snapshot, "free_bytes");
-    bool already_failed = json_array_size(findings) > 0;
-
+    find_split_space(moment, findings);
+    bool already_told = json_array_size(findings) > 0;
     find_cgroup_pressure(moment, findings);
-    if (already_failed)
+    if (already_told)
         return;
     if (is_near(moment, "virtual_bytes", "address_limit_bytes")) {
         explain_rlimit(moment, add_near_limit(moment, findings), false);
@@ -244,11 +263,5 @@ void find_limits(const struct moment *moment, json_t *findings)
         name_holder(moment, finding, false);
         finding_advise(finding, "Release ranges that are no longer needed.");
         advise_wider_addresses(moment, finding);
-    } else if (field_known(snapshot, "largest_free_bytes") &&
-               field_int(snapshot, "largest_free_bytes") < free_bytes / 16) {
-        json_t *finding = add_space_finding(findings, free_bytes);
-        finding_say(finding, "%s is free, but a request for more than %s would fail.",
-                    human_size(free_bytes).text, field_size(snapshot, "largest_free_bytes").text);
-        blame_splitters(moment, finding);
     }
 }

@@ -27,7 +27,7 @@ static void add_pinned(const struct moment *moment, json_t *findings, int64_t pi
                 "be returned.",
                 human_size(pinned_bytes).text, human_size(moment->resident_bytes).text);
     finding_say(finding, "%s of blocks from %s pin %s of it.", field_size(site, "live_bytes").text,
-                name, field_size(site, "pinned_bytes").text);
+                name, field_size(site, "bytes").text);
     finding_advise(
         finding,
         "Trimming cannot return these pages. Give the long-lived blocks from %s a pool or arena of "
@@ -102,13 +102,14 @@ static void name_survivors(const struct moment *moment, json_t *finding, int64_t
         return;
     }
     finding_blame(finding, json_incref(survivor == freed ? freeing : pinning));
-    g_autofree char *survivor_name = site_name(moment, survivor);
+    g_autofree char *survivor_name =
+        survivor == freed ? g_strdup("there") : site_name(moment, survivor);
+    int64_t count = field_int(survivor, "live_blocks");
     finding_say(finding,
                 "It last held blocks from %s; %s live block%s from %s pin%s the heap, which glibc "
                 "shrinks only from its end.",
-                freed_name, field_count(survivor, "live_blocks").text,
-                plural(field_int(survivor, "live_blocks")), survivor_name,
-                field_int(survivor, "live_blocks") == 1 ? "s" : "");
+                freed_name, human_count(count).text, plural(count), survivor_name,
+                count == 1 ? "s" : "");
 }
 
 static void add_releasable(const struct moment *moment, json_t *findings, int64_t bytes)
@@ -121,6 +122,7 @@ static void add_releasable(const struct moment *moment, json_t *findings, int64_
                 human_size(bytes).text, human_size(moment->resident_bytes).text);
     name_survivors(moment, finding, bytes);
     advise_release(moment, finding, bytes);
+    mention_huge_pages(moment, finding);
 }
 
 static void add_lazily_freed(const struct moment *moment, json_t *findings, int64_t bytes)
@@ -164,21 +166,25 @@ static int64_t huge_page_excess(const struct moment *moment)
 }
 
 /* A program that frees its data on the way out leaves a heap full of free memory, for an instant.
- * That is so if the memory was live in the last second, and no earlier snapshot found it free. */
+ * That is so if the memory was still live, or not yet resident, in the last stretch of the run, and
+ * no mark found it free. */
 static bool arose_while_exiting(const struct moment *moment, int64_t waste_bytes)
 {
     if (!moment_is_exit(moment))
         return false;
     g_autoptr(json_t) found = moment_row(
         moment,
-        "SELECT 1 FROM snapshots now WHERE snapshot_id = :snapshot AND NOT EXISTS ("
-        "  SELECT 1 FROM snapshots s JOIN ledger USING (snapshot_id)"
-        "  WHERE s.process_id = :process AND s.snapshot_id < :snapshot AND s.kind = 'mark'"
-        "   AND category IN ('pinned', 'releasable') GROUP BY snapshot_id HAVING sum(bytes) >= :n)"
-        " AND coalesce(("
-        "  SELECT live_bytes >= now.live_bytes + :n OR resident_bytes < now.resident_bytes - :n"
-        "  FROM timeline WHERE process_id = :process AND time_ns <= now.time_ns - 1000000000"
-        "  ORDER BY time_ns DESC LIMIT 1), 1)",
+        "WITH now AS (SELECT live_bytes, resident_bytes, started_ns,"
+        "   time_ns - max(250000000, min((time_ns - started_ns) / 5, 5000000000)) AS since_ns"
+        "  FROM snapshots JOIN processes USING (process_id) WHERE snapshot_id = :snapshot)"
+        " SELECT 1 FROM now WHERE NOT EXISTS ("
+        "  SELECT 1 FROM snapshots JOIN ledger USING (snapshot_id) WHERE process_id = :process"
+        "   AND kind = 'mark' AND category IN ('pinned', 'releasable')"
+        "  GROUP BY snapshot_id HAVING sum(bytes) >= :n)"
+        " AND (since_ns < started_ns OR EXISTS ("
+        "  SELECT 1 FROM timeline t WHERE process_id = :process AND time_ns >= since_ns"
+        "   AND (t.live_bytes >= now.live_bytes + :n OR t.resident_bytes < now.resident_bytes - "
+        ":n)))",
         waste_bytes / 2);
     return found != NULL;
 }
@@ -197,13 +203,15 @@ void find_heap_waste(const struct moment *moment, json_t *findings)
         add_huge_pages(moment, findings, huge);
         releasable -= huge;
     }
-    if (!is_substantial(moment, pinned + releasable))
-        return;
-    if (arose_while_exiting(moment, pinned + releasable))
+    if (is_substantial(moment, pinned + releasable) &&
+        arose_while_exiting(moment, pinned + releasable))
         releasable = 0;
-    else if (releasable > pinned || is_substantial(moment, releasable))
+
+    /* Where neither is substantial but together they are a third, the larger stands for both. */
+    bool together = is_substantial(moment, pinned + releasable) &&
+                    pinned + releasable >= moment->resident_bytes / 3;
+    if (is_substantial(moment, releasable) || (together && releasable > pinned))
         add_releasable(moment, findings, releasable);
-    if (is_substantial(moment, pinned) ||
-        (pinned >= releasable && is_substantial(moment, pinned + releasable)))
+    if (is_substantial(moment, pinned) || (together && pinned >= releasable))
         add_pinned(moment, findings, pinned);
 }

@@ -16,17 +16,6 @@ static json_t *add_explanation(json_t *findings, const char *kind, const char *t
     return finding;
 }
 
-/* Nothing records which parts of a block or a mapping were touched, so this stays a possibility. */
-static void mention_huge_pages(const struct moment *moment, json_t *finding)
-{
-    if (field_int(moment->snapshot, "huge_page_bytes") < field_int(finding, "bytes") / 2)
-        return;
-    finding_say(finding,
-                "%s is in transparent huge pages, which are resident whole if one byte is touched.",
-                field_size(moment->snapshot, "huge_page_bytes").text);
-    finding_advise(finding, "If it is used sparsely, huge pages inflate it. %s", HUGE_PAGE_REMEDY);
-}
-
 static void add_live_data(const struct moment *moment, json_t *findings)
 {
     bool alone = json_array_size(findings) == 0;
@@ -126,6 +115,7 @@ static void add_healthy(const struct moment *moment, json_t *findings)
         finding_say(finding, "%s is resident, with %s in live blocks and only %s free in heaps.",
                     human_size(moment->resident_bytes).text,
                     field_size(moment->snapshot, "live_bytes").text, human_size(free_bytes).text);
+    mention_other_categories(moment, finding);
 }
 
 static void add_unknown(const struct moment *moment, json_t *findings)
@@ -156,13 +146,11 @@ void find_usage(const struct moment *moment, json_t *findings)
         add_unknown(moment, findings);
         return;
     }
-    size_t before = json_array_size(findings);
+
     if (is_notable(moment, mapped))
         add_mapped(moment, findings);
     if (is_notable(moment, live))
         add_live_data(moment, findings);
     if (json_array_size(findings) == 0)
         add_healthy(moment, findings);
-    mention_other_categories(
-        moment, json_array_get(findings, before < json_array_size(findings) ? before : 0));
 }

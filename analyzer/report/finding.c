@@ -56,3 +56,13 @@ bool is_substantial(const struct moment *moment, int64_t bytes)
     return (bytes >= 8 * MIB && bytes >= moment->resident_bytes / 5) ||
            (bytes >= 256 * MIB && bytes >= moment->resident_bytes / 10);
 }
+
+void mention_huge_pages(const struct moment *moment, json_t *finding)
+{
+    if (field_int(moment->snapshot, "huge_page_bytes") < field_int(finding, "bytes") / 2)
+        return;
+    finding_say(finding,
+                "%s is in transparent huge pages, which are resident whole if one byte is touched.",
+                field_size(moment->snapshot, "huge_page_bytes").text);
+    finding_advise(finding, "If it is used sparsely, huge pages inflate it. %s", HUGE_PAGE_REMEDY);
+}

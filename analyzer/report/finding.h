@@ -33,6 +33,10 @@ const json_t *finding_blame(json_t *finding, json_t *sites);
 /* Whether this much memory is worth anyone's time in a process of this size. */
 bool is_substantial(const struct moment *moment, int64_t bytes);
 
+/* Says so if the finding's memory may be inflated by huge pages. Nothing records which parts of a
+ * block or a mapping were touched, so that stays a possibility. */
+void mention_huge_pages(const struct moment *moment, json_t *finding);
+
 /* Allocations that failed, and address space or limits about to run out. */
 void find_failures(const struct moment *moment, json_t *findings);
 void find_limits(const struct moment *moment, json_t *findings);

@@ -19,8 +19,7 @@ static bool is_news(const json_t *verdict, const json_t *told)
 
     if (field_is(verdict, "kind", "healthy") || field_is(verdict, "kind", "unknown"))
         return false;
-    if (!field_int(verdict, "problem") && field_int(json_array_get(told, 0), "problem"))
-        return false;
+
     json_array_foreach (told, index, finding) {
         if (field_is(finding, "kind", field_text(verdict, "kind")) &&
             field_int(finding, "bytes") >= field_int(verdict, "bytes") / 2)
@@ -35,26 +34,29 @@ static json_t *other_moments(const struct moment *moment, const json_t *findings
 {
     g_autoptr(json_t) candidates = moment_rows(
         moment,
-        "SELECT snapshot_id FROM (SELECT snapshot_id FROM snapshots JOIN ledger USING (snapshot_id)"
+        "SELECT snapshot_id, 0 AS is_peak FROM (SELECT snapshot_id FROM snapshots JOIN ledger "
+        "USING (snapshot_id)"
         "  WHERE process_id = :process AND category IN ('pinned', 'releasable') GROUP BY "
         "snapshot_id"
         "  ORDER BY sum(bytes) * iif(kind = 'mark', 1.1, 1) DESC LIMIT 1)"
-        " UNION ALL SELECT * FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process"
+        " UNION ALL SELECT *, 1 FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process"
         "  ORDER BY resident_bytes DESC, snapshot_id LIMIT 1)",
         0);
     g_autoptr(json_t) told = json_copy((json_t *)findings);
     json_t *others = json_array(), *candidate;
-    int64_t previous_id = moment->snapshot_id;
+
     size_t index;
 
     json_array_foreach (candidates, index, candidate) {
         int64_t id = field_int(candidate, "snapshot_id");
-        if (id == moment->snapshot_id || id == previous_id)
+        if (id == moment->snapshot_id)
             continue;
-        previous_id = id;
         g_autoptr(json_t) found = verdict_findings(moment->db, id, moment->error);
         json_t *verdict = json_array_get(found, 0);
-        if (verdict == NULL || !is_news(verdict, told))
+        bool worth_telling =
+            field_int(verdict, "problem") ||
+            (field_int(candidate, "is_peak") && !field_int(json_array_get(findings, 0), "problem"));
+        if (verdict == NULL || !worth_telling || !is_news(verdict, told))
             continue;
         json_array_append(told, verdict);
         json_array_append_new(others, json_pack("{sI so sO}", "snapshot_id", (json_int_t)id, "when",

@@ -89,8 +89,9 @@ static char *site_label(const json_t *site, size_t room)
         g_string_prepend(label, "heap for ");
 
     if (caller != NULL && (field_int(site, "stacks") <= 1 || is_address(function))) {
-        if (is_address(function) && label->len + strlen(brief_caller) + 3 > room)
-            g_string_assign(label, by_allocator ? "heap for ?" : "?");
+        const char *offset = strstr(brief, "+0x");
+        if (offset != NULL && label->len + strlen(brief_caller) + 3 > room)
+            g_string_erase(label, (gssize)(label->len - strlen(brief)), offset - brief);
         if (label->len + MIN(strlen(brief_caller), 12) + 3 <= room)
             g_string_append_printf(label, " < %s", brief_caller);
     }

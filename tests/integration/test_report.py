@@ -139,14 +139,19 @@ def test_own_allocator(traced):
     assert (found["sites"][0]["function"], found["sites"][0]["bytes"]) == ("map_slab", 40 * MIB)
 
 
-def test_huge_pages(program, tmp_path):
+@pytest.mark.parametrize("mode, allocator, settings, kind", [
+    ("idle_threads", "jemalloc", {"MALLOC_CONF": "thp:always,narenas:32"}, "huge_pages"),
+    ("sparse_heap", "glibc", {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"},
+     "releasable"),
+])
+def test_huge_pages(program, tmp_path, mode, allocator, settings, kind):
     trace = tmp_path / "run.frag"
-    record(trace, program(PATTERNS), "sparse_heap",
-           env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"})
+    inflated = printed(record(trace, program(PATTERNS), mode, env={**under(allocator), **settings}).stdout)
     whole = report(trace, "--at", "idle")
     if whole["snapshot"]["huge_page_bytes"] < 16 * MIB:
         pytest.skip("the kernel gave no transparent huge pages")
-    assert whole["verdict"]["kind"] == "huge_pages" and "PR_SET_THP_DISABLE" in whole["verdict"]["remedy"]
+    assert whole["verdict"]["kind"] == kind and "PR_SET_THP_DISABLE" in whole["verdict"]["remedy"]
+    assert whole["verdict"]["bytes"] == pytest.approx(inflated["idle"]["anonymous"], rel=0.25)
 
 
 def test_pages_copied_after_fork(tmp_path):
@@ -230,17 +235,17 @@ def test_redis(tmp_path):
 def test_the_report_fits_a_screen_and_has_every_part(traced):
     output = fragtrace("report", traced(SURVIVORS).trace).stdout
     lines = output.splitlines()
-    assert lines[2].startswith("Pinned fragmentation:") and len(lines) <= 55
+    assert lines[2].startswith("Pinned fragmentation:") and len(lines) <= 40
     assert all(len(line) <= 100 for line in lines if "fragtrace " not in line)
     for part in ("virtual", "reserved", "private", "resident", "live", "largest free region", "Holes by size",
-                 "heaps", "reservations", "address space", "Top sites", "Leaks", "committed", "survivors.c:"):
+                 "heaps", "reservations", "address space", "Top sites", "leaks", "committed", "survivors.c:"):
         assert part in output
 
 
 def test_reserve_against_commit(traced):
     trace = traced("scenarios/reserve_commit.c").trace
-    assert re.search(r"reserve_segment \S+ < main 1 256 MiB 64.0 MiB 32.0 MiB", text(trace))
-    assert re.search(r"cycle_buffer \S+ < main 10 80.0 MiB 80.0 MiB 0 B 80.0 MiB", text(trace))
+    assert re.search(r"reserve_segment < main (\S+ )?1 256 MiB 64.0 MiB 32.0 MiB", text(trace))
+    assert re.search(r"cycle_buffer < main (\S+ )?10 80.0 MiB 80.0 MiB 0 B 80.0 MiB", text(trace))
 
 
 def on_terminal(*arguments, env):

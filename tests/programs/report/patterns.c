@@ -4,10 +4,11 @@
 #include "scenarios/scenario.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-enum { MOST_BLOCKS = 100000, PAGE = 4096 };
+enum { MOST_BLOCKS = 100000};
 
 static void *volatile kept[MOST_BLOCKS], *volatile scratch[MOST_BLOCKS];
 static char **arguments;
@@ -111,6 +112,30 @@ static void sparse_heap(void)
     checkpoint("idle");
 }
 
+static void *idle_worker(void *barrier)
+{
+    void *volatile session = keep_session(64);
+    pthread_barrier_wait(barrier);
+    pthread_barrier_wait(barrier);
+    return session;
+}
+
+/* Threads that each touch an arena of their own, and need next to nothing of it. */
+static void idle_threads(void)
+{
+    pthread_t threads[16];
+    pthread_barrier_t barrier;
+
+    pthread_barrier_init(&barrier, NULL, 16 + 1);
+    for (int i = 0; i < 16; i++)
+        pthread_create(&threads[i], NULL, idle_worker, &barrier);
+    pthread_barrier_wait(&barrier);
+    checkpoint("idle");
+    pthread_barrier_wait(&barrier);
+    for (int i = 0; i < 16; i++)
+        pthread_join(threads[i], NULL);
+}
+
 static void address_limit(void)
 {
     struct rlimit limit = {512 * MIB, 512 * MIB};
@@ -162,6 +187,7 @@ int main(int count, char **words)
         {"own_allocator", own_allocator},
         {"growing_mappings", growing_mappings},
         {"sparse_heap", sparse_heap},
+        {"idle_threads", idle_threads},
         {"address_limit", address_limit},
         {"bad_argument", bad_argument},
         {"quiet_children", quiet_children},
