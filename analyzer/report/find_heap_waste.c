@@ -16,6 +16,46 @@ static const struct {
                  "(before 2.1: MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0)."},
 };
 
+/* If the free bytes once held the site's own blocks, a heap of its own would be just as sparse. */
+static bool outlived_its_own_kind(const struct moment *moment, const json_t *site)
+{
+    g_autoptr(json_t) own =
+        moment_row(moment,
+                   "SELECT total(peak_bytes) AS peak_bytes FROM sites WHERE process_id = :process"
+                   " AND function IS (SELECT function FROM stacks WHERE stack_id = :n)",
+                   field_int(site, "stack_id"));
+    return field_int(own, "peak_bytes") - field_int(site, "live_bytes") >=
+           field_int(site, "bytes") / 2;
+}
+
+static void advise_compaction(const struct moment *moment, json_t *finding, const char *name)
+{
+    const char *command = field_text(moment->process, "command");
+
+    finding_advise(
+        finding,
+        "The blocks from %s are the survivors of many more from there. Compact them: "
+        "copy them to new blocks and free the old ones, or group blocks that die together.",
+        name);
+    if (command != NULL && g_regex_match_simple("^\\S*(redis|valkey)-server", command, 0, 0))
+        finding_advise(finding, "This server does that with `activedefrag yes`, if it is built "
+                                "with its bundled jemalloc.");
+}
+
+static void advise_isolation(json_t *finding, const json_t *site, const char *name)
+{
+    json_object_set(finding, "isolate", json_object_get(site, "function"));
+    finding_advise(finding,
+                   "Give the long-lived blocks from %s a pool or arena of their own, away from "
+                   "short-lived ones.",
+                   name);
+    if (field_int(site, "sole_bytes") >= field_int(finding, "bytes") / 4)
+        finding_advise(finding, "That would leave %s free to return.",
+                       field_size(site, "sole_bytes").text);
+    else
+        finding_advise(finding, "Other sites have blocks on the same pages, and must move too.");
+}
+
 static void add_pinned(const struct moment *moment, json_t *findings, int64_t pinned_bytes)
 {
     json_t *finding = finding_add(findings, "pinned", "Pinned fragmentation", pinned_bytes);
@@ -28,16 +68,11 @@ static void add_pinned(const struct moment *moment, json_t *findings, int64_t pi
                 human_size(pinned_bytes).text, human_size(moment->resident_bytes).text);
     finding_say(finding, "%s of blocks from %s pin %s of it.", field_size(site, "live_bytes").text,
                 name, field_size(site, "bytes").text);
-    finding_advise(
-        finding,
-        "Trimming cannot return these pages. Give the long-lived blocks from %s a pool or arena of "
-        "their own, or reallocate them together once their neighbours are freed.",
-        name);
-    if (field_int(site, "sole_bytes") >= pinned_bytes / 4)
-        finding_advise(finding, "Moving them would leave %s free to return.",
-                       field_size(site, "sole_bytes").text);
+    finding_advise(finding, "Trimming cannot return these pages.");
+    if (outlived_its_own_kind(moment, site))
+        advise_compaction(moment, finding, name);
     else
-        finding_advise(finding, "Other sites have blocks on the same pages, and must move too.");
+        advise_isolation(finding, site, name);
 }
 
 static void advise_for_glibc(const struct moment *moment, json_t *finding, int64_t bytes)

@@ -2,8 +2,9 @@
 
 json_t *finding_add(json_t *findings, const char *kind, const char *title, int64_t bytes)
 {
-    json_t *finding = json_pack("{ss sb ss sn sn sI s[]}", "kind", kind, "problem", true, "title",
-                                title, "summary", "remedy", "bytes", (json_int_t)bytes, "sites");
+    json_t *finding =
+        json_pack("{ss sb ss sn sn sn sI s[]}", "kind", kind, "problem", true, "title", title,
+                  "summary", "remedy", "isolate", "bytes", (json_int_t)bytes, "sites");
     json_array_append_new(findings, finding);
     return finding;
 }

@@ -79,13 +79,12 @@ static char *selection_words(const json_t *report, const char *when)
     return g_string_free(words, FALSE);
 }
 
-static void append_prediction_command(GString *out, const json_t *report, const json_t *verdict,
-                                      const json_t *site)
+static void append_prediction_command(GString *out, const json_t *report, const json_t *verdict)
 {
     g_autofree char *selection = selection_words(report, field_text(report, "when"));
-    g_autofree char *function = text_for_shell(field_text(site, "function"));
+    g_autofree char *function = text_for_shell(field_text(verdict, "isolate"));
 
-    if (field_is(verdict, "kind", "pinned") && field_known(site, "function"))
+    if (field_known(verdict, "isolate"))
         g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s --isolate %s\n",
                                selection, function);
     else if (field_is(verdict, "kind", "releasable"))
@@ -109,7 +108,7 @@ static void append_verdict(GString *out, const json_t *report, size_t columns)
     stack_append(out, json_object_get(site, "frames"), 4, STACK_FRAMES);
     if (field_known(verdict, "remedy"))
         append_paragraph(out, "Remedy:", STYLE_BOLD, field_text(verdict, "remedy"), columns);
-    append_prediction_command(out, report, verdict, site);
+    append_prediction_command(out, report, verdict);
 }
 
 static void append_further_findings(GString *out, const json_t *report, size_t columns)

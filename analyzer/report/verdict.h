@@ -1,11 +1,12 @@
 /* The verdict: why a process holds the memory that it does at one snapshot, and what to do.
  *
  * A finding is a JSON object of plain text, which is not yet safe for any output:
- *   kind      failure, growth, pinned, ...; docs/commands/report.md lists them all
+ *   kind      limit, growth, pinned, ...; docs/commands/report.md lists them all
  *   problem   false where the finding only explains, as "healthy" and "live_data" do
  *   title     two or three words, such as "Pinned fragmentation"
  *   summary   one or two sentences with figures
  *   remedy    sentences, or null where there is nothing to do
+ *   isolate   the function that `whatif --isolate` should try, or null
  *   bytes     how much memory it concerns
  *   sites     the call sites responsible, largest first: [{stack_id, function, bytes}]
  *

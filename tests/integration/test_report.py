@@ -139,14 +139,11 @@ def test_own_allocator(traced):
     assert (found["sites"][0]["function"], found["sites"][0]["bytes"]) == ("map_slab", 40 * MIB)
 
 
-@pytest.mark.parametrize("mode, allocator, settings, kind", [
-    ("idle_threads", "jemalloc", {"MALLOC_CONF": "thp:always,narenas:32"}, "huge_pages"),
-    ("sparse_heap", "glibc", {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432"},
-     "releasable"),
-])
-def test_huge_pages(program, tmp_path, mode, allocator, settings, kind):
+@pytest.mark.parametrize("mode, kind", [("far_apart", "huge_pages"), ("sparse_heap", "releasable")])
+def test_huge_pages(program, tmp_path, mode, kind):
     trace = tmp_path / "run.frag"
-    inflated = printed(record(trace, program(PATTERNS), mode, env={**under(allocator), **settings}).stdout)
+    tunables = "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.top_pad=67108864"
+    inflated = printed(record(trace, program(PATTERNS), mode, env={"GLIBC_TUNABLES": tunables}).stdout)
     whole = report(trace, "--at", "idle")
     if whole["snapshot"]["huge_page_bytes"] < 16 * MIB:
         pytest.skip("the kernel gave no transparent huge pages")
@@ -224,7 +221,7 @@ def test_redis(tmp_path):
     finally:
         server.terminate()
     whole = report(trace)
-    assert whole["verdict"]["kind"] == "pinned"
+    assert whole["verdict"]["kind"] == "pinned" and "Compact" in whole["verdict"]["remedy"]
     assert sum(whole["ledger"][part] for part in ("live", "padding", "pinned")) == pytest.approx(active, rel=0.05)
     names = [site["function"] for site in whole["verdict"]["sites"]]
     assert not any(re.match(r"z(try)?(malloc|calloc|realloc)|sds_malloc", name) for name in names)

@@ -4,7 +4,6 @@
 #include "scenarios/scenario.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -101,7 +100,7 @@ static void growing_mappings(void)
     }
 }
 
-/* Each block of 2 MiB is cut down to 64 bytes, and the allocator's header touches each huge page. */
+/* The large blocks are never touched, but the small ones between them touch every huge page. */
 static void sparse_heap(void)
 {
     for (int i = 0; i < 20; i++) {
@@ -112,28 +111,12 @@ static void sparse_heap(void)
     checkpoint("idle");
 }
 
-static void *idle_worker(void *barrier)
+/* Small blocks, each on a huge page of its own. */
+static void far_apart(void)
 {
-    void *volatile session = keep_session(64);
-    pthread_barrier_wait(barrier);
-    pthread_barrier_wait(barrier);
-    return session;
-}
-
-/* Threads that each touch an arena of their own, and need next to nothing of it. */
-static void idle_threads(void)
-{
-    pthread_t threads[16];
-    pthread_barrier_t barrier;
-
-    pthread_barrier_init(&barrier, NULL, 16 + 1);
-    for (int i = 0; i < 16; i++)
-        pthread_create(&threads[i], NULL, idle_worker, &barrier);
-    pthread_barrier_wait(&barrier);
+    for (int i = 0; i < 20; i++)
+        kept[i] = memset(aligned_alloc(2 * MIB, 64), 1, 64);
     checkpoint("idle");
-    pthread_barrier_wait(&barrier);
-    for (int i = 0; i < 16; i++)
-        pthread_join(threads[i], NULL);
 }
 
 static void address_limit(void)
@@ -187,7 +170,7 @@ int main(int count, char **words)
         {"own_allocator", own_allocator},
         {"growing_mappings", growing_mappings},
         {"sparse_heap", sparse_heap},
-        {"idle_threads", idle_threads},
+        {"far_apart", far_apart},
         {"address_limit", address_limit},
         {"bad_argument", bad_argument},
         {"quiet_children", quiet_children},
