@@ -1,6 +1,8 @@
 """Fixtures that build each test program, and record each shared trace, once."""
 import functools
 import os
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -38,3 +40,11 @@ def traced(program, tmp_path_factory):
         output = record(path, program(name, *flags), *arguments, env=under(allocator)).stdout
         return SimpleNamespace(trace=path, output=output, printed=printed(output))
     return trace
+
+
+@pytest.fixture
+def open_folder():
+    """Like tmp_path, but other users can reach it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        yield Path(folder)
