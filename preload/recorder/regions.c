@@ -44,14 +44,22 @@ static void parse_detail(const char *line, struct region *region)
         region->flags |= TRACE_REGION_GROWS_DOWN;
 }
 
-/* The file is read in pieces, so a map that is changing can show a range twice. */
+/* The file is read in pieces, so a map that is changing can show a range twice. The later line
+ * wins, as its figures cover the whole of it. */
 static struct region *add(GArray *regions, struct region *region)
 {
-    if (regions->len > 0)
-        region->start =
-            MAX(region->start, g_array_index(regions, struct region, regions->len - 1).end);
     if (region->start >= region->end)
         return NULL;
+    while (regions->len > 0) {
+        struct region *last = &g_array_index(regions, struct region, regions->len - 1);
+        if (last->start < region->start) {
+            last->end = MIN(last->end, region->start);
+            for (int i = 0; i < REGION_FIGURES; i++)
+                last->bytes[i] = MIN(last->bytes[i], last->end - last->start);
+            break;
+        }
+        g_array_set_size(regions, regions->len - 1);
+    }
     g_array_append_val(regions, *region);
     return &g_array_index(regions, struct region, regions->len - 1);
 }
