@@ -53,8 +53,8 @@ static inline unsigned bucket_rank(const struct bucket *bucket, unsigned bit)
     return bucket->before[bit / 64] + count_bits(lower);
 }
 
-static inline bool block_table_put(struct block_table *table, uint64_t address, struct block block,
-                                   struct block *old)
+static inline __attribute__((always_inline)) bool
+block_table_put(struct block_table *table, uint64_t address, struct block block, struct block *old)
 {
     struct bucket_slot *slot = block_table_slot(table, bucket_key(address));
     if (G_UNLIKELY(slot->bucket == NULL))
@@ -74,7 +74,8 @@ static inline bool block_table_put(struct block_table *table, uint64_t address, 
     return slot->bucket->live == 1;
 }
 
-static inline bool block_table_take(struct block_table *table, uint64_t address, struct block *old)
+static inline __attribute__((always_inline)) bool
+block_table_take(struct block_table *table, uint64_t address, struct block *old)
 {
     struct bucket_slot *slot = block_table_slot(table, bucket_key(address));
     unsigned bit = bucket_bit(address);

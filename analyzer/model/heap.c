@@ -134,22 +134,26 @@ allocate(struct heap *heap, struct address_space *space, struct thread *thread, 
  * that their cache misses overlap. */
 static void prefetch(const struct block_table *table, const struct trace_heap_batch *batch)
 {
-    const struct trace_heap_event *events = batch->events;
-    for (size_t i = 0; i < batch->count; i++)
-        __builtin_prefetch(&table->slots[block_table_home(table, events[i].address)]);
+    uint64_t addresses[HEAP_BATCH_EVENTS], previous = 0;
+    const struct bucket *buckets[HEAP_BATCH_EVENTS];
+    size_t count = 0;
     for (size_t i = 0; i < batch->count; i++) {
-        const struct bucket *bucket =
-            block_table_slot(table, bucket_key(events[i].address))->bucket;
-        if (bucket == NULL)
-            continue;
-        __builtin_prefetch(bucket);
-        __builtin_prefetch(&bucket->starts[bucket_bit(events[i].address) / 64]);
+        uint64_t address = addresses[count] = batch->events[i].address;
+        __builtin_prefetch(&table->slots[block_table_home(table, address)]);
+        count += (address ^ previous) >= BUCKET_SPAN_BYTES;
+        previous = address;
     }
-    for (size_t i = 0; i < batch->count; i++) {
-        const struct bucket *bucket =
-            block_table_slot(table, bucket_key(events[i].address))->bucket;
+    for (size_t i = 0; i < count; i++) {
+        buckets[i] = block_table_slot(table, bucket_key(addresses[i]))->bucket;
+        if (buckets[i] == NULL)
+            continue;
+        __builtin_prefetch(buckets[i]);
+        __builtin_prefetch(&buckets[i]->starts[bucket_bit(addresses[i]) / 64]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct bucket *bucket = buckets[i];
         if (bucket != NULL)
-            __builtin_prefetch(&bucket->blocks[bucket_rank(bucket, bucket_bit(events[i].address))]);
+            __builtin_prefetch(&bucket->blocks[bucket_rank(bucket, bucket_bit(addresses[i]))]);
     }
 }
 

@@ -94,9 +94,8 @@ static void add_sample(struct process *process, struct trace_sample sample)
         sample.resident_bytes == UNKNOWN)
         return;
     uint64_t live_bytes = process->blocks_visible ? process->heap.live_bytes : UNKNOWN;
-    process->sampled_since_map = true;
-    timeline_add(&process->timeline,
-                 &(struct timeline_point){process->last_seen_ns, sample, live_bytes});
+    struct timeline_point point = {process->last_seen_ns, sample, live_bytes};
+    process->sampled_since_map |= timeline_add(&process->timeline, &point);
 }
 
 static void apply_snapshot(struct process *process, const struct trace_record *record)

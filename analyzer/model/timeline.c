@@ -35,8 +35,10 @@ static struct timeline_point *last_point(const struct timeline *timeline)
     return &g_array_index(timeline->points, struct timeline_point, timeline->points->len - 1);
 }
 
-void timeline_add(struct timeline *timeline, const struct timeline_point *point)
+bool timeline_add(struct timeline *timeline, const struct timeline_point *point)
 {
+    if (memcmp(point, &timeline->latest, sizeof *point) == 0)
+        return false;
     struct trace_sample *peak = &timeline->peak;
     peak->virtual_bytes = MAX(peak->virtual_bytes, point->sample.virtual_bytes);
     peak->private_bytes = MAX(peak->private_bytes, point->sample.private_bytes);
@@ -45,13 +47,14 @@ void timeline_add(struct timeline *timeline, const struct timeline_point *point)
     if (timeline->taken < timeline->stride) {
         *last_point(timeline) = *higher(last_point(timeline), point);
         timeline->taken++;
-        return;
+        return true;
     }
     /* An even number, and room for timeline_finish(). */
     if (timeline->points->len == TIMELINE_MAX_POINTS - 2)
         halve(timeline);
     g_array_append_vals(timeline->points, point, 1);
     timeline->taken = 1;
+    return true;
 }
 
 void timeline_finish(struct timeline *timeline)

@@ -24,7 +24,8 @@ struct timeline {
 
 void timeline_init(struct timeline *timeline);
 void timeline_clear(struct timeline *timeline);
-void timeline_add(struct timeline *timeline, const struct timeline_point *point);
+/* Returns false for a repeat of the last sample, which is ignored. */
+bool timeline_add(struct timeline *timeline, const struct timeline_point *point);
 /* Makes sure that the last sample is a point. */
 void timeline_finish(struct timeline *timeline);
 

@@ -4,9 +4,6 @@
 
 #include "analyzer/trace/fields.h"
 
-/* Small enough that a batch stays in the first-level cache. */
-enum { HEAP_BATCH_EVENTS = 256 };
-
 struct heap_decoder {
     struct fields records, addresses; /* the rest of the current block's two sections */
     uint64_t address;                 /* the last one taken */

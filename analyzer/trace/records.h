@@ -28,6 +28,9 @@ struct trace_heap_event {
     uint8_t alignment_log2;
 };
 
+/* The most in a batch: few enough that it stays in the first-level cache. */
+enum { HEAP_BATCH_EVENTS = 256 };
+
 /* Consecutive heap records of one thread. */
 struct trace_heap_batch {
     const struct trace_heap_event *events;

@@ -129,18 +129,19 @@ def test_another_thread_may_take_the_address_of_a_block_being_resized(tmp_path):
         "bytes": 3207, "blocks": 3, "unmatched_frees": 1}
 
 
-def test_a_long_run_keeps_its_highest_peak_and_a_bounded_sample_of_the_rest(tmp_path):
+@pytest.mark.parametrize("steady, kept", [(False, 8), (True, 5)])
+def test_a_long_run_keeps_its_highest_peak_and_a_bounded_sample_of_the_rest(tmp_path, steady, kept):
     trace, _ = one_process(4)
     for step in range(10_000):
         trace.wait(10_000)
         trace.sized(tw.SAMPLE, 4 * PAGE, 4 * PAGE, 4 * PAGE if step == 3333 else PAGE)
         if step % 100 == 0:
-            trace.snapshot(tw.PERIODIC, [1, 0, 0, 0])
+            trace.snapshot(tw.PERIODIC, [1, step > 5000 and not steady, 0, 0])
             trace.snapshot(tw.PEAK, [1, 1, step == 700, 0])
     trace.end_process()
     path = trace.save(tmp_path / "t.frag")
     times = [r["time_ns"] / 1e9 for r in sql(path, "SELECT time_ns FROM snapshots WHERE kind = 'periodic'")]
-    assert times == pytest.approx([step * 99 / 7 for step in range(8)], abs=1)
+    assert times == pytest.approx([step * 99 / (kept - 1) for step in range(kept)], abs=1)
     assert value(path, "SELECT resident_bytes FROM snapshots WHERE kind = 'peak'") == 3 * PAGE
     timeline = row(path, "SELECT count(*) AS samples, max(resident_bytes) AS peak, max(time_ns) AS last FROM timeline")
     assert 1024 <= timeline["samples"] <= 2048 and timeline["peak"] == 4 * PAGE and timeline["last"] == 100 * 10**9
