@@ -1,6 +1,7 @@
 #include "analyzer/base/stack.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyzer/base/text.h"
 #include "analyzer/base/units.h"
@@ -58,21 +59,45 @@ static size_t frames_of_interest(const json_t *frames)
     return count;
 }
 
+bool is_address(const char *function)
+{
+    return function == NULL || strstr(function, "+0x") != NULL || g_str_has_prefix(function, "0x");
+}
+
+static void append_frame(GString *out, const json_t *frame, size_t indent)
+{
+    g_autofree char *function = text_shortened(field_text(frame, "function"), WIDEST_FUNCTION);
+    g_autofree char *location = frame_location(frame);
+    g_autofree char *safe = text_for_terminal(location);
+
+    g_string_append_printf(out, "%*s%s%s%s%s\n", (int)indent, "", function,
+                           *safe != '\0' ? "  " : "", safe,
+                           field_int(frame, "inlined") ? " (inlined)" : "");
+}
+
+static size_t next_named(const json_t *frames, size_t index, size_t count)
+{
+    while (index < count && is_address(field_text(json_array_get(frames, index), "function")))
+        index++;
+    return index;
+}
+
 void stack_append(GString *out, const json_t *frames, size_t indent, size_t most)
 {
-    size_t count = frames_of_interest(frames);
+    size_t count = frames_of_interest(frames), next = 0;
 
-    for (size_t i = 0; i < MIN(count, most); i++) {
-        const json_t *frame = json_array_get(frames, i);
-        g_autofree char *function = text_shortened(field_text(frame, "function"), WIDEST_FUNCTION);
-        g_autofree char *location = frame_location(frame);
-        g_autofree char *safe = text_for_terminal(location);
-        g_string_append_printf(out, "%*s%s%s%s%s\n", (int)indent, "", function,
-                               *safe != '\0' ? "  " : "", safe,
-                               field_int(frame, "inlined") ? " (inlined)" : "");
+    for (size_t shown = 0; next < count && shown < most; shown++) {
+        /* When not all fit, names are worth more than addresses. */
+        size_t named = next_named(frames, next, count);
+        if (shown > 0 && count > most && named < count && named > next + 1) {
+            g_string_append_printf(out, "%*s... %zu frames without names\n", (int)indent, "",
+                                   named - next);
+            next = named;
+        }
+        append_frame(out, json_array_get(frames, next++), indent);
     }
-    if (count > most) {
-        g_string_append_printf(out, "%*s... %zu more frame%s\n", (int)indent, "", count - most,
-                               plural((int64_t)(count - most)));
+    if (next < count) {
+        g_string_append_printf(out, "%*s... %zu more frame%s\n", (int)indent, "", count - next,
+                               plural((int64_t)(count - next)));
     }
 }

@@ -10,6 +10,9 @@
  */
 json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error);
 
+/* Whether a function has no name, only a module and an offset. */
+bool is_address(const char *function);
+
 /* "cache.c:42", or the module's file name where there is no line, or "". Not made safe. */
 char *frame_location(const json_t *frame);
 

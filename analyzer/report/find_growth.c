@@ -21,7 +21,8 @@ static bool has_series(const struct moment *moment)
     return repeated != NULL || age_ns >= 3 * NS_PER_SECOND;
 }
 
-/* The growing functions of the series that grows most, fastest first. */
+/* The growing functions of the series that grows most, fastest first. Without marks, data that the
+ * program builds up and then frees is taken to be its work. */
 static json_t *growing_functions(const struct moment *moment)
 {
     return moment_rows(
@@ -30,8 +31,11 @@ static json_t *growing_functions(const struct moment *moment)
         "FROM ("
         "  SELECT label, marks, function, stack_id, max(bytes_per_mark), count(*) AS stacks,"
         "   sum(bytes_per_mark) AS bytes, sum(last_bytes - first_bytes) AS grown_bytes"
-        "  FROM growth WHERE process_id = :process AND verdict = 'growing' GROUP BY label, "
-        "function)"
+        "  FROM growth g WHERE process_id = :process AND verdict = 'growing' AND (label IS NOT NULL"
+        "   OR last_bytes / 2 <= (SELECT live_bytes FROM site_usage u WHERE u.stack_id = "
+        "g.stack_id AND"
+        "    snapshot_id = (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process)))"
+        "  GROUP BY label, function)"
         " WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, bytes DESC LIMIT "
         ":n",
         FINDING_SITES);

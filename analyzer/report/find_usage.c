@@ -138,9 +138,8 @@ void find_usage(const struct moment *moment, json_t *findings)
 {
     int64_t live = field_int(moment->ledger, "live") + field_int(moment->ledger, "padding");
     int64_t mapped = field_int(moment->ledger, "mapped");
-    /* Without page residency, heaps count as `other` and the figures made from it are unknown. */
-    bool residency_known = field_known(moment->snapshot, "arena_top_bytes") ||
-                           !field_int(moment->process, "blocks_visible");
+    bool residency_known =
+        moment_has_pages(moment) || !field_int(moment->process, "blocks_visible");
 
     if (json_object_size(moment->ledger) == 0 || !residency_known) {
         add_unknown(moment, findings);

@@ -103,7 +103,7 @@ static void add_site_sections(const struct moment *moment, json_t *report, int64
     } sections[] = {
         {"sites", sites_leading(moment, 2 * most)},
         {"leaks", sites_ranked(moment, BY_LEAKED, most)},
-        {"mappings", sites_ranked(moment, BY_RESERVED, most)},
+        {"mappings", sites_mapping(moment, most)},
         {"failures", moment_rows(moment,
                                  "SELECT * FROM failures WHERE process_id = :process"
                                  " ORDER BY cause = 'invalid', size_bytes DESC, time_ns LIMIT :n",

@@ -53,6 +53,12 @@ bool moment_is_exit(const struct moment *moment)
             field_is(moment->process, "ended_by", "exec"));
 }
 
+/* That column is made from page residency, and is unknown without it. */
+bool moment_has_pages(const struct moment *moment)
+{
+    return field_known(moment->snapshot, "arena_top_bytes");
+}
+
 static const struct {
     const char *file_pattern;
     struct runtime runtime;

@@ -26,6 +26,9 @@ json_t *moment_row(const struct moment *moment, const char *sql, int64_t number)
 /* Whether this is the last snapshot of a program that finished by itself. */
 bool moment_is_exit(const struct moment *moment);
 
+/* Whether it is known which pages of heaps are resident. If not, they count as `other`. */
+bool moment_has_pages(const struct moment *moment);
+
 /* A language runtime that takes memory from the kernel and places objects in it unseen. */
 struct runtime {
     const char *name;

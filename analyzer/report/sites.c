@@ -26,25 +26,23 @@ static const struct {
          " AND segment_id NOT IN (SELECT segment_id FROM heaps WHERE snapshot_id = :snapshot)",
          NULL},
     [BY_LEAKED] = {"SELECT * FROM leaks WHERE process_id = :process", "sum(blocks) AS blocks"},
-    [BY_RESERVED] = {"SELECT *, size_bytes AS bytes FROM segments WHERE process_id = :process"
-                     " AND stack_id IS NOT NULL AND type IN ('heap', 'anonymous', 'shared')",
-                     "count(*) AS segments, sum(origin = 'allocator') AS allocator_segments,"
-                     " total(peak_committed_bytes) AS committed_bytes,"
-                     " total(recommitted_bytes) AS recommitted_bytes,"
-                     " total(reused_bytes) AS reused_bytes, total(purged_bytes) AS purged_bytes,"
-                     " total(refilled_bytes) AS refilled_bytes"},
 };
 
-/* total() cannot overflow as sum() can, but gives a real. */
-static void make_integers(json_t *site)
+/* total() cannot overflow as sum() can, but gives a real. `largest` only served to pick a stack. */
+static json_t *with_integers(json_t *sites)
 {
     const char *key;
-    json_t *value;
+    size_t index;
+    json_t *site, *value;
 
-    json_object_foreach (site, key, value) {
-        if (json_is_real(value))
-            json_object_set_new(site, key, json_integer(field_int(site, key)));
+    json_array_foreach (sites, index, site) {
+        json_object_del(site, "largest");
+        json_object_foreach (site, key, value) {
+            if (json_is_real(value))
+                json_object_set_new(site, key, json_integer(field_int(site, key)));
+        }
     }
+    return sites;
 }
 
 /* SQLite takes the bare stack_id from the row that holds the one max() of the query. */
@@ -56,14 +54,7 @@ static json_t *group_by_function(const struct moment *moment, const char *rows_s
                         " total(bytes) AS bytes, max(bytes) AS largest%s%s FROM (%s)"
                         " GROUP BY function HAVING largest > 0 ORDER BY 4 DESC, 1 LIMIT :n",
                         totals != NULL ? ", " : "", totals != NULL ? totals : "", rows_sql);
-    json_t *sites = moment_rows(moment, sql, most), *site;
-    size_t index;
-
-    json_array_foreach (sites, index, site) {
-        json_object_del(site, "largest");
-        make_integers(site);
-    }
-    return sites;
+    return with_integers(moment_rows(moment, sql, most));
 }
 
 json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t most)
@@ -71,42 +62,23 @@ json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t 
     return group_by_function(moment, rankings[ranking].rows, rankings[ranking].totals, most);
 }
 
-/* A forked child has blocks from stacks that never allocated in it, so neither side covers the
- * other. A function's leading stack is the one that holds most, or else that allocated most. */
-static const char figures_by_function[] =
-    "SELECT function, stack_id, max(weight) AS weight, count(DISTINCT stack_id) AS stacks,"
-    " sum(live) AS live_bytes, sum(blocks) AS live_blocks, iif(sum(blocks) > 0, sum(pinned), 0) AS "
-    "pinned_bytes,"
-    " iif(sum(blocks) > 0, sum(sole), 0) AS sole_bytes, sum(leaked) AS leaked_bytes, "
-    "total(allocated) AS allocated_bytes,"
-    " sum(calls) AS allocations, sum(temporary) AS temporary FROM ("
-    "  SELECT u.function, stack_id, u.live_bytes + coalesce(pinned_bytes, 0) AS weight,"
-    "   u.live_bytes AS live, u.live_blocks AS blocks, pinned_bytes AS pinned, sole_bytes AS sole,"
-    "   0 AS leaked, 0 AS allocated, 0 AS calls, 0 AS temporary"
-    "  FROM site_usage u LEFT JOIN pinned USING (snapshot_id, stack_id) WHERE snapshot_id = "
-    ":snapshot"
-    "  UNION ALL SELECT s.function, stack_id, -1.0 / (allocated_bytes + 1), 0, 0, NULL, NULL,"
-    "   coalesce(l.bytes, 0), allocated_bytes, allocations, temporary"
-    "  FROM sites s LEFT JOIN leaks l USING (process_id, stack_id) WHERE process_id = :process)"
-    " GROUP BY function";
-
-json_t *sites_leading(const struct moment *moment, int64_t most)
+json_t *sites_mapping(const struct moment *moment, int64_t most)
 {
-    /* The leaders of four rankings take turns. What was only allocated counts for half. */
-    g_autofree char *sql = g_strdup_printf(
-        "WITH figures AS (%s), ranked AS (SELECT *,"
-        " min(iif(pinned_bytes >= 1048576, row_number() OVER (ORDER BY pinned_bytes DESC), 1e9),"
-        "  iif(live_bytes > 0, row_number() OVER (ORDER BY live_bytes DESC), 1e9),"
-        "  iif(leaked_bytes > 0, row_number() OVER (ORDER BY leaked_bytes DESC), 1e9),"
-        "  2 * row_number() OVER (ORDER BY allocated_bytes DESC) - 1) AS turn,"
-        " live_bytes + coalesce(pinned_bytes, 0) AS held FROM figures)"
-        " SELECT function, stack_id, stacks, live_bytes, live_blocks, pinned_bytes, sole_bytes,"
-        "  leaked_bytes, CAST(allocated_bytes AS INTEGER) AS allocated_bytes, allocations, "
-        "temporary"
-        " FROM (SELECT * FROM ranked ORDER BY turn, held DESC, function LIMIT :n)"
-        " ORDER BY held DESC, allocated_bytes DESC",
-        figures_by_function);
-    return moment_rows(moment, sql, most);
+    return with_integers(moment_rows(
+        moment,
+        "SELECT function, stack_id, count(DISTINCT stack_id) AS stacks, total(size_bytes) AS bytes,"
+        " max(size_bytes) AS largest, count(*) AS segments,"
+        " sum(origin = 'allocator') AS allocator_segments,"
+        " total(peak_committed_bytes) AS committed_bytes, total(recommitted_bytes) AS "
+        "recommitted_bytes,"
+        " total(reused_bytes) AS reused_bytes, total(purged_bytes) AS purged_bytes,"
+        " total(refilled_bytes) AS refilled_bytes FROM segments WHERE process_id = :process"
+        " AND stack_id IS NOT NULL AND type IN ('heap', 'anonymous', 'shared') GROUP BY function"
+        " ORDER BY min(2 * row_number() OVER (ORDER BY total(size_bytes) DESC, function),"
+        "  row_number() OVER (ORDER BY total(peak_committed_bytes) DESC, total(size_bytes) DESC, "
+        "function)),"
+        "  bytes DESC LIMIT :n",
+        most));
 }
 
 json_t *sites_from(const struct moment *moment, const char *rows_sql, int64_t most)
@@ -135,11 +107,6 @@ json_t *sites_with_frames(const struct moment *moment, json_t *sites)
     json_array_foreach (sites, index, site)
         json_object_set_new(site, "frames", frames_of(moment, site));
     return sites;
-}
-
-bool is_address(const char *function)
-{
-    return function == NULL || strstr(function, "+0x") != NULL || g_str_has_prefix(function, "0x");
 }
 
 char *brief_function(const char *function)

@@ -10,12 +10,11 @@
 #include "analyzer/report/moment.h"
 
 enum ranking {
-    BY_LIVE,     /* adds live_blocks */
-    BY_PINNED,   /* adds live_bytes, live_blocks and sole_bytes */
-    BY_FREED,    /* its peak less what it has live now; adds live_bytes and live_blocks */
-    BY_MAPPED,   /* resident in anonymous mappings that hold no visible block */
-    BY_LEAKED,   /* at the end; adds blocks */
-    BY_RESERVED, /* the sizes of its segments over the whole run; adds their other totals */
+    BY_LIVE,   /* adds live_blocks */
+    BY_PINNED, /* adds live_bytes, live_blocks and sole_bytes */
+    BY_FREED,  /* its peak less what it has live now; adds live_bytes and live_blocks */
+    BY_MAPPED, /* resident in anonymous mappings that hold no visible block */
+    BY_LEAKED, /* at the end; adds blocks */
 };
 
 json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t most);
@@ -23,6 +22,10 @@ json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t 
 /* The sites that pin, hold, leak or allocate the most, each with all of those figures in place of
  * `bytes`. */
 json_t *sites_leading(const struct moment *moment, int64_t most);
+
+/* The sites whose segments reserve or commit the most over the whole run, with the totals of those
+ * segments; `bytes` is their size. */
+json_t *sites_mapping(const struct moment *moment, int64_t most);
 
 /* A ranking of the rows of any query that has stack_id, function and bytes. It may name :snapshot
  * and :process. */
@@ -37,9 +40,6 @@ char *site_name(const struct moment *moment, const json_t *site);
 
 /* Adds `frames` (see base/stack.h) to each object that has a stack_id. Returns `sites`. */
 json_t *sites_with_frames(const struct moment *moment, json_t *sites);
-
-/* Whether a function has no name, only a module and an offset. */
-bool is_address(const char *function);
 
 /* A function's name without template arguments and parameters, which the caller frees. */
 char *brief_function(const char *function);

@@ -5,7 +5,7 @@
 /* A problem outranks an explanation, unless it is next to nothing beside it. */
 static double weight(const json_t *finding)
 {
-    return (double)field_int(finding, "bytes") * (field_int(finding, "problem") ? 1e6 : 1);
+    return (double)field_int(finding, "bytes") * (field_int(finding, "problem") ? 1e4 : 1);
 }
 
 static void sort_by_weight(json_t *findings, size_t first)
