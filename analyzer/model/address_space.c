@@ -216,14 +216,19 @@ static enum memory_type type_of_mapping(const struct trace_mapping *call, bool s
     return call->flags & (MAP_STACK | MAP_GROWSDOWN) ? MEMORY_STACK : MEMORY_ANONYMOUS;
 }
 
+static void credit_call(struct segment *segment, const struct trace_mapping *call)
+{
+    bool by_allocator = call->origin == TRACE_ORIGIN_ALLOCATOR;
+    segment->origin = by_allocator ? SEGMENT_BY_ALLOCATOR : SEGMENT_BY_PROGRAM;
+    segment->stack = call->stack;
+}
+
 static struct segment *segment_for_call(struct address_space *space,
                                         const struct trace_mapping *call, uint64_t address,
                                         enum memory_type type)
 {
-    bool by_allocator = call->origin == TRACE_ORIGIN_ALLOCATOR;
-    struct segment *segment = address_space_new_segment(
-        space, address, type, by_allocator ? SEGMENT_BY_ALLOCATOR : SEGMENT_BY_PROGRAM);
-    segment->stack = call->stack;
+    struct segment *segment = address_space_new_segment(space, address, type, SEGMENT_BY_UNKNOWN);
+    credit_call(segment, call);
     return segment;
 }
 
@@ -300,6 +305,8 @@ static void apply_brk(struct address_space *space, const struct trace_mapping *c
     }
     if (space->brk == NULL)
         space->brk = segment_for_call(space, call, old_end, MEMORY_HEAP);
+    if (space->brk->origin == SEGMENT_BY_UNKNOWN)
+        credit_call(space->brk, call); /* it began before tracing did */
     struct range range;
     for (uint64_t at = old_end; range_map_find(&space->unmapped, at, new_end, &range);
          at = range.end) {

@@ -8,6 +8,8 @@ enum {
     ALLOCATOR_MARGIN_BYTES = 128 << 20,
     /* Splitting a mapping needs two more. */
     MAP_COUNT_MARGIN = 2,
+    /* Between snapshots the count of mappings is an estimate, good to about this many. */
+    MAP_COUNT_ERROR = 256,
     X86_MAP_32BIT = 0x40,
 };
 
@@ -27,7 +29,7 @@ static bool blame(struct failure *failure, enum failure_cause cause, const char 
                   uint64_t limit_bytes)
 {
     failure->cause = cause;
-    failure->limit_name = limit_name;
+    failure->limit_name = cause == CAUSE_MAP_COUNT ? "vm.max_map_count" : limit_name;
     failure->limit_bytes = limit_bytes;
     return true;
 }
@@ -72,6 +74,8 @@ static enum failure_cause likely_cause(const struct trace_failure *call, const s
 {
     bool strict = room->limits.overcommit_mode == OVERCOMMIT_NEVER;
     bool is_mmap = call->call == TRACE_FAILED_MMAP;
+    if (passes(room->mappings, MAP_COUNT_ERROR, room->limits.max_map_count))
+        return CAUSE_MAP_COUNT;
     if ((call->call == TRACE_FAILED_MREMAP && !(call->flags & MREMAP_MAYMOVE)) ||
         (call->call == TRACE_FAILED_BRK && !strict))
         return CAUSE_FRAGMENTATION; /* something lies just above */
@@ -95,7 +99,7 @@ static void judge(struct failure *failure, const struct room *room)
     else if ((call->error != ENOMEM && call->error != 0) || call->size > INT64_MAX)
         blame(failure, CAUSE_INVALID, NULL, UNKNOWN);
     else if (passes(room->mappings, MAP_COUNT_MARGIN, room->limits.max_map_count))
-        blame(failure, CAUSE_MAP_COUNT, "vm.max_map_count", UNKNOWN);
+        blame(failure, CAUSE_MAP_COUNT, NULL, UNKNOWN);
     else if (!find_obstacle(failure, room, call->size)) {
         /* The smallest margin that meets an obstacle names the nearest one. */
         uint64_t most = is_block ? ALLOCATOR_MARGIN_BYTES : 4096;

@@ -108,7 +108,6 @@ static void apply_snapshot(struct process *process, const struct trace_record *r
         process->space.epoch++;
         snapshot_unref(process->last_map);
         process->last_map = snapshot_copy(snapshot);
-        process->room_generation = UNKNOWN;
     }
     struct trace_snapshot *derived =
         has_map ? NULL : snapshot_derive(&process->space, process->last_map);
@@ -116,10 +115,10 @@ static void apply_snapshot(struct process *process, const struct trace_record *r
     layout_init(&layout, has_map ? snapshot : derived, &process->space, &process->image.windows);
     add_sample(process, snapshot_totals(snapshot, &layout));
     process->sampled_since_map &= !has_map;
-    if (snapshot->kind == TRACE_SNAPSHOT_FAILURE) {
-        struct room room = room_in(&layout);
-        failure_log_snapshot(&process->failures, record, &room);
-    }
+    process->room = room_in(&layout);
+    process->room_generation = process->space.generation;
+    if (snapshot->kind == TRACE_SNAPSHOT_FAILURE)
+        failure_log_snapshot(&process->failures, record, &process->room);
     layout_clear(&layout);
     snapshot_unref(derived);
 }

@@ -110,8 +110,8 @@ def test_pages_held_by_redis_equal_its_allocators_own_figure(tmp_path):
             def figure(name):
                 return int(re.search(rf"^{name}:(\d+)", redis("INFO"), re.M)[1])
 
-            # Redis shrinks its table, and refreshes these figures, on a timer.
-            wait_until(lambda: figure("allocator_allocated") < 22 * MIB, "Redis to settle")
+            # Redis refreshes its allocator's figures on a timer.
+            wait_until(lambda: figure("allocator_allocated") < figure("used_memory") + MIB, "Redis to settle")
             fragtrace("mark", figure("process_id"), "idle")
             active = figure("allocator_active")
         finally:
