@@ -124,6 +124,11 @@ static bool read_profile(struct profile *profile, const struct place *place, con
            add_figure(place, root, "failed_allocations", &profile->failed_allocations, error);
 }
 
+static bool is_blank(const char *text)
+{
+    return text[strspn(text, " \t\n")] == '\0';
+}
+
 struct profile *baseline_read(const char *path, GError **error)
 {
     g_autofree char *text = text_file_read(path, "baseline", error);
@@ -132,8 +137,9 @@ struct profile *baseline_read(const char *path, GError **error)
     json_error_t status;
     g_autoptr(json_t) root = json_loads(text, JSON_REJECT_DUPLICATES, &status);
     if (root == NULL) {
-        const char *cause =
-            strstr(text, "\n<<<<<<<") ? "an unresolved merge conflict" : status.text;
+        const char *cause = strstr(text, "\n<<<<<<<") ? "an unresolved merge conflict"
+                            : is_blank(text)          ? "the file is empty"
+                                                      : status.text;
         fail(error, "%s:%d: invalid JSON: %s" REMEDY, path, MAX(status.line, 1), cause);
         return NULL;
     }
@@ -149,7 +155,7 @@ bool baseline_may_replace(const char *path, GError **error)
     g_autofree char *text = text_file_read(path, "baseline", error);
     if (text == NULL)
         return false;
-    if (text[strspn(text, " \t\n")] != '\0' && strstr(text, "\"" FORMAT "\"") == NULL)
+    if (!is_blank(text) && strstr(text, "\"" FORMAT "\"") == NULL)
         return fail(error, "will not overwrite %s, which is not a baseline; choose another name",
                     path);
     g_autoptr(json_t) root = json_loads(text, 0, NULL);

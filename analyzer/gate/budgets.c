@@ -145,8 +145,7 @@ static void apply(json_t *result, const struct budget *budget, int64_t limit, sq
     json_t *check =
         result_add_check(result, budget->name, passed, "%s: %s, %s the budget of %s", budget->words,
                          amount(budget, value).text, breach, amount(budget, limit).text);
-    json_object_set_new(check, "value", json_integer(value));
-    json_object_set_new(check, "limit", json_integer(limit));
+    check_set_figure(check, value, limit);
     if (!passed)
         list_sites(check, budget, db, run, error);
 }
@@ -167,8 +166,7 @@ static void forbid_growth(json_t *result, sqlite3 *db, const struct profile *run
     guint count = g_hash_table_size(run->sites[SITE_GROWTH]);
     json_t *check =
         result_add_check(result, "growing_sites", count == 0, "growing sites: %u", count);
-    json_object_set_new(check, "value", json_integer(count));
-    json_object_set_new(check, "limit", json_integer(0));
+    check_set_figure(check, count, 0);
     list_sites(check, &no_growth, db, run, error);
 }
 
@@ -199,8 +197,7 @@ void budget_of_query(json_t *result, sqlite3 *db, const char *sql, GError **erro
                 json_array_append_new(json_object_get(check, "rows"), row_to_json(statement));
         }
     }
-    json_object_set_new(check, "value", json_integer(count));
-    json_object_set_new(check, "limit", json_integer(0));
+    check_set_figure(check, count, 0);
     if (count == 0)
         return;
     g_autofree char *message =

@@ -21,7 +21,8 @@ static const struct {
     [SITE_LEAK] = {BASELINE_CHECKS "leaks", "leaked", "leaks", ""},
     [SITE_MAPPING] = {BASELINE_CHECKS "unreleased_mappings", "mapped and never released", "leaves",
                       " mapped"},
-    [SITE_GROWTH] = {BASELINE_CHECKS "growth", "growth between marks", "grows by", " a mark"},
+    [SITE_GROWTH] = {BASELINE_CHECKS "growth", "growth of memory that is freed before exit",
+                     "grows by", " a mark"},
 };
 
 struct comparison {
@@ -89,48 +90,61 @@ static void mention_improvements(const struct comparison *comparison, enum site_
         result_say(comparison->result, "improvements", "and %d more", count - MAX_IMPROVEMENTS);
 }
 
-/* Where a growing site's blocks are leaks, the comparison of leaks speaks for it. */
-static bool is_offender(const struct comparison *comparison, const struct account *account,
-                        int64_t baseline_total)
+static GPtrArray *find_offenders(const struct comparison *comparison, GArray *unpaid,
+                                 int64_t baseline_total, bool however_small)
 {
-    int64_t paid = account->site->bytes - account->open_bytes;
-    return !account->site->leaked &&
-           account->open_bytes > tolerance(comparison, paid, baseline_total);
+    GPtrArray *offenders = g_ptr_array_new();
+    for (guint i = 0; i < unpaid->len; i++) {
+        struct account *account = &g_array_index(unpaid, struct account, i);
+        int64_t paid = account->site->bytes - account->open_bytes;
+        int64_t allowed = however_small ? 0 : tolerance(comparison, paid, baseline_total);
+        /* Where a growing site's blocks are leaks, the comparison of leaks speaks for it. */
+        if (account->open_bytes > allowed && !account->site->leaked)
+            g_ptr_array_add(offenders, account);
+    }
+    return offenders;
+}
+
+static json_t *add_total_check(const struct comparison *comparison, enum site_kind kind,
+                               int64_t before, guint offenders)
+{
+    int64_t total = profile_bytes(comparison->run, kind);
+    int64_t limit = before + tolerance(comparison, before, before);
+    g_autofree char *reason =
+        offenders > 0
+            ? g_strdup_printf("; %u site%s above it", offenders, offenders == 1 ? " is" : "s are")
+            : g_strdup(total > limit ? "; small rises add up to more than the tolerance" : "");
+    json_t *check = result_add_check(comparison->result, words[kind].name, *reason == '\0',
+                                     "%s: %s against the baseline's %s%s", words[kind].title,
+                                     human_size(total).text, human_size(before).text, reason);
+    check_set_figure(check, total, limit);
+    return check;
+}
+
+static json_t *add_growth_check(const struct comparison *comparison, guint offenders)
+{
+    json_t *check = result_add_check(comparison->result, words[SITE_GROWTH].name, offenders == 0,
+                                     "%s: %u site%s above the baseline", words[SITE_GROWTH].title,
+                                     offenders, plural(offenders));
+    check_set_figure(check, offenders, 0);
+    return check;
 }
 
 static void compare_sites(const struct comparison *comparison, enum site_kind kind, GError **error)
 {
     struct matching matching = match_sites(comparison->run, comparison->baseline, kind);
-    int64_t total = profile_bytes(comparison->run, kind);
     int64_t before = profile_bytes(comparison->baseline, kind);
-    int64_t limit = before + tolerance(comparison, before, before);
-    g_autoptr(GPtrArray) offenders = g_ptr_array_new();
-    for (guint i = 0; i < matching.run->len; i++) {
-        struct account *account = &g_array_index(matching.run, struct account, i);
-        if (is_offender(comparison, account, before))
-            g_ptr_array_add(offenders, account);
-    }
-    bool over_total = kind != SITE_GROWTH && total > limit;
-    g_autofree char *verdict =
-        offenders->len > 0
-            ? g_strdup_printf("; %u site%s above it", offenders->len,
-                              offenders->len == 1 ? " is" : "s are")
-            : g_strdup(over_total ? "; small rises add up to more than the tolerance" : "");
-    json_t *check =
-        result_add_check(comparison->result, words[kind].name, offenders->len == 0 && !over_total,
-                         "%s: %s against the baseline's %s%s", words[kind].title,
-                         human_size(total).text, human_size(before).text, verdict);
-    json_object_set_new(check, "value", json_integer(total));
-    json_object_set_new(check, "limit", kind != SITE_GROWTH ? json_integer(limit) : json_null());
-
-    bool list_all = offenders->len == 0 && over_total;
-    for (guint i = 0; list_all && i < matching.run->len; i++) {
-        if (g_array_index(matching.run, struct account, i).open_bytes > 0)
-            g_ptr_array_add(offenders, &g_array_index(matching.run, struct account, i));
+    GPtrArray *offenders = find_offenders(comparison, matching.run, before, false);
+    json_t *check = kind == SITE_GROWTH ? add_growth_check(comparison, offenders->len)
+                                        : add_total_check(comparison, kind, before, offenders->len);
+    if (offenders->len == 0 && json_is_false(json_object_get(check, "passed"))) {
+        g_ptr_array_unref(offenders);
+        offenders = find_offenders(comparison, matching.run, before, true);
     }
     for (guint i = 0; i < offenders->len; i++)
         list_site(comparison, check, kind, offenders->pdata[i], error);
     mention_improvements(comparison, kind, matching.baseline, before);
+    g_ptr_array_unref(offenders);
     matching_clear(&matching);
 }
 
@@ -153,8 +167,7 @@ static void compare_peaks(const struct comparison *comparison)
     }
     json_t *check = result_add_check(comparison->result, BASELINE_CHECKS "peak_live_bytes",
                                      peak <= before + allowed, "%s", message);
-    json_object_set_new(check, "value", json_integer(peak));
-    json_object_set_new(check, "limit", json_integer(before + allowed));
+    check_set_figure(check, peak, before + allowed);
 }
 
 /* A program that probes for room fails any number of times, so only the first failure is news. */
@@ -166,8 +179,7 @@ static void compare_failures(const struct comparison *comparison, GError **error
     json_t *check = result_add_check(comparison->result, BASELINE_CHECKS "failed_allocations",
                                      false, "failed allocations: %s, and the baseline has none",
                                      human_count(count).text);
-    json_object_set_new(check, "value", json_integer(count));
-    json_object_set_new(check, "limit", json_integer(0));
+    check_set_figure(check, count, 0);
     g_autoptr(sqlite3_stmt) row = query_prepare(
         comparison->db, "SELECT stack_id, size_bytes, cause FROM failures WHERE " IS_JUDGED, NULL,
         error);

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "analyzer/base/table.h"
 #include "analyzer/base/terminal.h"
@@ -6,7 +7,13 @@
 #include "analyzer/base/units.h"
 #include "analyzer/gate/difference.h"
 
-enum { INDENT = 2, SHOWN_CALLERS = 2, SHOWN_MODULES = 5, LEADING_CATEGORIES = 3 };
+enum {
+    INDENT = 2,
+    FIGURE_COLUMNS = 38,
+    SHOWN_CALLERS = 3,
+    SHOWN_MODULES = 5,
+    LEADING_CATEGORIES = 3
+};
 
 static int64_t change_of(const json_t *object, const char *figure)
 {
@@ -133,20 +140,39 @@ static void append_totals(GString *out, const json_t *difference)
     table_append(table, out, INDENT, terminal_columns());
 }
 
-/* "function < caller < caller", along the stack that changed most. */
+/* " [shared data.bin]" from "shared /path/data.bin (deleted)"; "" for NULL. */
+static char *memory_note(const char *memory)
+{
+    if (memory == NULL)
+        return g_strdup("");
+    g_autoptr(GString) note = g_string_new_len(memory, (gssize)strcspn(memory, " "));
+    const char *slash = strrchr(memory, '/');
+    if (slash != NULL)
+        g_string_append_printf(note, " %s", slash + 1);
+    g_string_replace(note, " (deleted)", "", 1);
+    return g_strconcat(" [", note->str, "]", NULL);
+}
+
+/* "function < caller < caller", along the stack that changed most, as far as there is room. */
 static char *site_title(const json_t *site)
 {
-    const json_t *callers =
-        json_object_get(json_array_get(json_object_get(site, "stacks"), 0), "callers");
-    const char *name = field_text(site, json_object_get(site, "stacks") ? "function" : "module");
+    const json_t *stacks = json_object_get(site, "stacks");
+    const json_t *callers = json_object_get(json_array_get(stacks, 0), "callers");
+    const char *name = field_text(site, stacks != NULL ? "function" : "module");
+    g_autofree char *note = memory_note(field_text(site, "memory"));
     if (name == NULL)
-        name = field_known(site, "memory") ? "" : "(unknown)";
+        return g_strdup(*note != '\0' ? note + 1 : "(unknown)");
+
     GString *title = g_string_new(name);
-    for (size_t i = 0; i < MIN(json_array_size(callers), SHOWN_CALLERS); i++)
-        g_string_append_printf(title, " < %s", json_string_value(json_array_get(callers, i)));
-    if (field_known(site, "memory"))
-        g_string_append_printf(title, "%s[%s]", title->len > 0 ? " " : "",
-                               field_text(site, "memory"));
+    if (json_is_true(json_object_get(site, "inside_module")))
+        g_string_append_printf(title, " (in %s)", field_text(site, "module"));
+    for (size_t i = 0; i < MIN(json_array_size(callers), SHOWN_CALLERS); i++) {
+        const char *caller = json_string_value(json_array_get(callers, i));
+        if (FIGURE_COLUMNS + title->len + strlen(caller) + strlen(note) > terminal_columns())
+            break;
+        g_string_append_printf(title, " < %s", caller);
+    }
+    g_string_append(title, note);
     return g_string_free(title, false);
 }
 
@@ -163,13 +189,12 @@ static void append_list(GString *out, const json_t *difference, const struct lis
     size_t count = json_array_size(list);
     if (count == 0 || most == 0)
         return;
-    g_autoptr(Table) table = table_new("rrrrs");
-    table_heading(table, layout->headings[0], "now", layout->headings[1], layout->headings[2], "",
-                  NULL);
+    g_autoptr(Table) table = table_new("rrrs");
+    table_heading(table, layout->headings[0], layout->headings[1], layout->headings[2], "", NULL);
     for (size_t i = 0; i < MIN(count, most); i++) {
         const json_t *site = json_array_get(list, i);
         g_autofree char *title = site_title(site);
-        table_row(table, cell(site, figures[0], "change").text, cell(site, figures[0], "new").text,
+        table_row(table, cell(site, figures[0], "change").text,
                   cell(site, figures[1], "change").text, cell(site, figures[2], "change").text,
                   title, NULL);
     }

@@ -32,6 +32,12 @@ json_t *result_add_check(json_t *result, const char *name, bool passed, const ch
     return check;
 }
 
+void check_set_figure(json_t *check, int64_t value, int64_t limit)
+{
+    json_object_set_new(check, "value", json_integer(value));
+    json_object_set_new(check, "limit", json_integer(limit));
+}
+
 bool check_has_room(json_t *check, const char *list)
 {
     if (json_array_size(json_object_get(check, list)) < RESULT_MAX_LISTED)

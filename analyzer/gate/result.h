@@ -17,6 +17,9 @@ void result_say(json_t *result, const char *list, const char *format, ...) G_GNU
 json_t *result_add_check(json_t *result, const char *name, bool passed, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
 
+/* Records the figure that a check judged, and what it was held to. */
+void check_set_figure(json_t *check, int64_t value, int64_t limit);
+
 /* Lists a site, with its stack, under a check. Its message is the function's name and then
  * `predicate`. Returns it, borrowed; or NULL if the list is full or on failure. */
 json_t *check_add_site(json_t *check, sqlite3 *db, int64_t stack_id, const char *predicate,

@@ -11,6 +11,7 @@ enum { MAX_STACKS = 10 };
 struct tally {
     GPtrArray *key; /* an identity */
     const char *function, *module, *memory;
+    bool inside_module; /* the calls were made by nameless code that `function` called */
     int64_t figures[SIDES][CHANGE_FIGURES];
     GHashTable *stacks; /* of a function: identity -> struct tally */
 };
@@ -44,12 +45,47 @@ static struct tally *count_row(GHashTable *tallies, GPtrArray *key, enum side si
     return tally;
 }
 
-static GPtrArray *key_of(const char *first, const char *second)
+static GPtrArray *key_of(const char *first, const char *second, const char *third)
 {
+    const char *parts[] = {first, second, third};
     GPtrArray *key = g_ptr_array_new();
-    g_ptr_array_add(key, (void *)g_intern_string(first != NULL ? first : ""));
-    g_ptr_array_add(key, (void *)g_intern_string(second != NULL ? second : ""));
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        g_ptr_array_add(key, (void *)g_intern_string(parts[i] != NULL ? parts[i] : ""));
     return key;
+}
+
+/* The frame that names a row. A stripped library's many offsets say less than the one named
+ * function that called into it, and so do the addresses of precompiled managed code. */
+static const struct stack_frame *naming_frame(const struct stack *stack)
+{
+    const struct stack_frame *site = &stack->frames[stack->site];
+    for (const struct stack_frame *at = site; at < stack->frames + stack->count; at++) {
+        if (at->named && at->in_program)
+            return *site->module == '\0' || strcmp(at->module, site->module) != 0 ? at : site;
+    }
+    return site;
+}
+
+static void count_function(GHashTable *functions, const struct stack *stack, const char *module,
+                           enum side side, sqlite3_stmt *row)
+{
+    const struct stack_frame *frame = stack->count > 0 ? naming_frame(stack) : NULL;
+    const char *memory = g_intern_string((const char *)sqlite3_column_text(row, MEMORY_COLUMN));
+    const char *function = frame != NULL ? g_intern_string(frame->function) : NULL;
+    bool inside = frame != NULL && frame != &stack->frames[stack->site] && module != NULL;
+    GPtrArray *callers = identity_of_stack(stack);
+    bool portable = frame != NULL && frame->named && frame->in_program;
+    GPtrArray *key = key_of(portable ? g_ptr_array_remove_index(callers, 0) : function, memory,
+                            inside ? module : NULL);
+
+    struct tally *tally = count_row(functions, key, side, row);
+    tally->function = function;
+    tally->module = module;
+    tally->memory = memory;
+    tally->inside_module = inside;
+    if (tally->stacks == NULL)
+        tally->stacks = tallies_new();
+    count_row(tally->stacks, callers, side, row);
 }
 
 static void count_side(GHashTable *functions, GHashTable *modules, const char *sql,
@@ -66,29 +102,13 @@ static void count_side(GHashTable *functions, GHashTable *modules, const char *s
     while (query_step(row, error)) {
         struct stack stack =
             stack_reader_read(reader, sqlite3_column_int64(row, STACK_COLUMN), error);
-        const struct stack_frame *frame = stack.count > 0 ? &stack.frames[stack.site] : NULL;
-        const char *memory = g_intern_string((const char *)sqlite3_column_text(row, MEMORY_COLUMN));
-        const char *function = frame != NULL ? g_intern_string(frame->function) : NULL;
-        g_autofree char *module =
-            frame != NULL && *frame->module != '\0' ? g_path_get_basename(frame->module) : NULL;
-        GPtrArray *identity = identity_of_stack(&stack);
-
+        const char *path = stack.count > 0 ? stack.frames[stack.site].module : "";
+        g_autofree char *name = *path != '\0' ? g_path_get_basename(path) : NULL;
+        const char *module = g_intern_string(name);
         /* The executable may have another name in the other run. */
-        bool in_executable = frame != NULL && field_is(process, "executable", frame->module);
-        count_row(modules, key_of(in_executable ? "/" : module, NULL), side, row)->module =
-            g_intern_string(module);
-
-        bool portable = frame != NULL && frame->named && frame->in_program;
-        struct tally *tally = count_row(
-            functions, key_of(portable ? identity->pdata[0] : function, memory), side, row);
-        tally->function = function;
-        tally->module = g_intern_string(module);
-        tally->memory = memory;
-        if (tally->stacks == NULL)
-            tally->stacks = tallies_new();
-        if (portable)
-            g_ptr_array_remove_index(identity, 0);
-        count_row(tally->stacks, identity, side, row);
+        GPtrArray *key = key_of(field_is(process, "executable", path) ? "/" : module, NULL, NULL);
+        count_row(modules, key, side, row)->module = module;
+        count_function(functions, &stack, module, side, row);
     }
 }
 
@@ -145,8 +165,8 @@ static json_t *with_figures(json_t *object, const struct tally *tally,
 
 static json_t *describe_function(const struct tally *function, const struct change_query *query)
 {
-    json_t *site = json_pack("{so so}", "function", json_text(function->function), "module",
-                             json_text(function->module));
+    json_t *site = json_pack("{so so sb}", "function", json_text(function->function), "module",
+                             json_text(function->module), "inside_module", function->inside_module);
     if (function->memory != NULL)
         json_object_set_new(site, "memory", json_text(function->memory));
     json_t *list = json_array();

@@ -33,7 +33,7 @@ def test_two_moments(traced):
     assert changes(result["sites"]) == {"warm_cache": (600000, 2000), "register_properties": (30000, 300)}
     assert (result["old"]["when"], result["new"]["when"]) == ("refresh#1", "refresh#4")
     text = fragtrace("diff", trace, "--from", "refresh#4", "--to", "refresh#1").stdout
-    assert re.search(r"-586 KiB +586 KiB +-2,000 .*warm_cache < main", text)
+    assert re.search(r"-586 KiB +-2,000 .*warm_cache < main", text)
 
 
 def test_totals_holes_and_mappings_agree_with_the_views(traced):
