@@ -26,6 +26,8 @@ const char libc_functions[] = "_start __libc_start_main __libc_csu_init";
 const char standard_functions[] = "std::* __gnu_cxx::* __cxxabiv1::* __cxa_*";
 
 const char *const wrapper_functions[] = {
+    /* A C++ class's own */
+    "*::operator~new *::operator~new[]",
     /* gnulib, libiberty, git, bash, OpenSSH, tmux and many more */
     "xmalloc xcalloc xrealloc xreallocarray xrecallocarray xzalloc xnmalloc xnrealloc x2realloc "
     "x2nrealloc xpalloc ximalloc xicalloc xirealloc xizalloc xcharalloc xmemalign xmemdup ximemdup "
@@ -69,7 +71,7 @@ const char *const wrapper_functions[] = {
     /* HotSpot, V8, node, libuv */
     "os::malloc os::realloc os::strdup AllocateHeap ReallocateHeap os::*reserve_memory* "
     "os::*commit_memory* os::Linux::commit_memory* anon_mmap v8::base::OS::Allocate "
-    "v8::base::PageAllocator::AllocatePages v8::internal::Malloced::operator~new "
+    "v8::base::PageAllocator::AllocatePages "
     "v8::internal::AllocWithRetry node::Unchecked*alloc* uv__malloc uv__calloc uv__realloc "
     "uv__reallocf uv__strdup",
     /* Perl, Ruby, PHP, Lua, Tcl */

@@ -173,7 +173,7 @@ size_t symbol_site_index(const struct symbol_frame *frames, size_t count)
             return i;
     }
     for (size_t i = 0; i < count; i++) {
-        if (frames[i].role != FRAME_ALLOCATOR && frames[i].named)
+        if (frames[i].role != FRAME_ALLOCATOR)
             return i;
     }
     return 0;

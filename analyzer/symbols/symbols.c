@@ -22,7 +22,7 @@ struct symbol_module {
 struct symbolizer {
     struct locator *locator;
     struct roles *roles;
-    uint64_t wrappers_hash;
+    uint64_t options_hash;
     bool system_lines;
     GHashTable *modules;   /* "BUILD_ID PATH" -> struct symbol_module */
     GHashTable *demangled; /* symbol -> function, both in `strings` */
@@ -59,6 +59,13 @@ static uint64_t hash_text(const char *text, uint64_t seed)
     return text != NULL ? XXH3_64bits_withSeed(text, strlen(text), seed) : seed;
 }
 
+static uint64_t hash_list(char *const *list, uint64_t seed)
+{
+    for (; list != NULL && *list != NULL; list++)
+        seed = hash_text(*list, seed);
+    return seed;
+}
+
 struct symbolizer *symbolizer_new(const struct symbol_options *options)
 {
     static const struct symbol_options defaults;
@@ -66,8 +73,9 @@ struct symbolizer *symbolizer_new(const struct symbol_options *options)
         options = &defaults;
     struct symbolizer *symbolizer = g_new0(struct symbolizer, 1);
     g_auto(GStrv) wrappers = user_wrappers(options);
-    for (char **pattern = wrappers; *pattern != NULL; pattern++)
-        symbolizer->wrappers_hash = hash_text(*pattern, symbolizer->wrappers_hash);
+    symbolizer->options_hash =
+        hash_list(wrappers, hash_list(options->debug_dirs,
+                                      hash_text(options->sysroot, options->system_lines)));
     symbolizer->system_lines = options->system_lines;
     symbolizer->locator = locator_new(options);
     symbolizer->roles = roles_new(wrappers);
@@ -238,15 +246,14 @@ struct symbol_status symbolizer_status(struct symbolizer *symbolizer, struct sym
         return status;
     status.file = file->path;
     status.level = file->symbols != NULL ? SYMBOLS_TABLE : SYMBOLS_EXPORTED;
-    if (module->opened_debug_info ? module->debug_info != NULL
-                                  : offers_debug_info(symbolizer, module))
+    if (debug_info_of(symbolizer, module) != NULL)
         status.level = SYMBOLS_DEBUG_INFO;
     return status;
 }
 
 uint64_t symbolizer_fingerprint(struct symbolizer *symbolizer)
 {
-    uint64_t sum = symbolizer->wrappers_hash;
+    uint64_t sum = symbolizer->options_hash;
     GHashTableIter each;
     void *key, *value;
     g_hash_table_iter_init(&each, symbolizer->modules);

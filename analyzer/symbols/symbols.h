@@ -84,6 +84,7 @@ size_t symbolizer_resolve(struct symbolizer *symbolizer, struct symbol_module *m
  * `function`: the innermost FRAME_PROGRAM frame, or the best of the rest. `count` is at least 1. */
 size_t symbol_site_index(const struct symbol_frame *frames, size_t count);
 
+/* Opens the module's debug information, to know that it can be read. */
 struct symbol_status symbolizer_status(struct symbolizer *symbolizer, struct symbol_module *module);
 
 /* A hash of the options, $FRAGTRACE_WRAPPERS, and the identity (path, size, modification time) of

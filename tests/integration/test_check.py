@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from gate_support import HABITS, REGISTRY, baseline_of, check, failed
-from support import MIB, fragtrace, need, record, run, sql, value
+from support import LIBRARIES, MIB, ROOT, fragtrace, need, record, run, sql, value
 
 LEAKED = 500 * 200 + 4000 * 300 + 800 * 100
 
@@ -164,3 +164,24 @@ def test_hostile_names_stay_text_in_every_format(program, tmp_path):
     check(trace, "--baseline", baseline, "--update")
     assert len(json.loads(baseline.read_text())["leaks"]) == 3
     assert check(trace, "--baseline", baseline, "--tolerance", "0", "--tolerance-bytes", "0")["improvements"] == []
+
+
+def test_hidden_blocks_cannot_pass(program):
+    archive = LIBRARIES / "libjemalloc_pic.a"
+    if not archive.exists():
+        pytest.skip("libjemalloc-dev is not installed; run scripts/deps test")
+    result = check("--max-leaked", "0", "--", program(REGISTRY, str(archive), "-lm"), status=3)
+    assert "hides its blocks" in result["cannot_tell"][0]
+
+
+def test_a_recording_that_stopped_early_cannot_pass(program, tmp_path):
+    record(tmp_path / "run.frag", program(HABITS), "creep", "1", flags=["--duration", "100ms"])
+    assert "stopped at a limit" in " ".join(check(tmp_path / "run.frag", status=3)["cannot_tell"])
+
+
+@pytest.mark.long
+def test_the_analyzer_passes_its_own_gate_which_a_leak_does_not(program):
+    assert "report passed" in run(ROOT / "scripts/self-check").stdout
+    result = check("--suppressions", ROOT / "scripts/self-check.supp", "--max-leaked", "0", "--", program(REGISTRY),
+                   status=1)
+    assert result["totals"]["leaked_bytes"] == LEAKED
