@@ -1,8 +1,5 @@
 #include "preload/hooks/allocator.h"
 
-#include <dlfcn.h>
-
-#include "preload/hooks/dynamic.h"
 #include "preload/hooks/hooks.h"
 
 struct allocator next_allocator, libc_allocator;
@@ -18,11 +15,6 @@ static const char *family_of(const struct link_map *module)
         if (dynamic_find_in(module, signs[i].symbol).module != NULL)
             return signs[i].family;
     return module == dynamic_libc() ? "glibc" : NULL;
-}
-
-bool allocator_is_known(const struct link_map *module)
-{
-    return family_of(module) != NULL;
 }
 
 /* What the allocator lacks falls to the next module that has it, as it would untraced. */
@@ -41,18 +33,18 @@ static void fill(struct allocator *allocator, const struct link_map *module)
         .realloc = function_of(module, "realloc"),
         .usable_size = dynamic_find_in(module, "malloc_usable_size").address,
         .is_glibc = module == dynamic_libc(),
+        .is_known = family_of(module) != NULL,
         .posix_memalign = function_of(module, "posix_memalign"),
         .aligned_alloc = function_of(module, "aligned_alloc"),
         .memalign = function_of(module, "memalign"),
         .valloc = function_of(module, "valloc"),
         .pvalloc = function_of(module, "pvalloc"),
         .module = module,
+        .extent = dynamic_extent(module->l_ld),
     };
-    struct dl_find_object found;
-    if (_dl_find_object(module->l_ld, &found) == 0) {
-        allocator->start = (uintptr_t)found.dlfo_map_start;
-        allocator->bytes = (uintptr_t)found.dlfo_map_end - allocator->start;
-    }
+    /* A sanitizer aborts when asked about a block from before its own start-up. */
+    if (dynamic_find_in(module, "__sanitizer_get_allocated_size").module != NULL)
+        allocator->usable_size = NULL;
 }
 
 static void describe(struct join_request *description, const struct link_map *module)
@@ -70,7 +62,7 @@ void allocator_find(struct join_request *description)
     const struct link_map *next = dynamic_find_next("malloc").module;
     /* An unknown library ahead of the shim may be a wrapper that calls it, so is left alone. */
     bool taken_over =
-        first != dynamic_shim() && first != _r_debug.r_map && allocator_is_known(first);
+        first != dynamic_shim() && first != _r_debug.r_map && family_of(first) != NULL;
     bool hidden = first != dynamic_shim() && !taken_over;
     fill(&next_allocator, taken_over ? first : next);
     fill(&libc_allocator, dynamic_libc());

@@ -2,8 +2,7 @@
 #ifndef PRELOAD_HOOKS_ALLOCATOR_H
 #define PRELOAD_HOOKS_ALLOCATOR_H
 
-#include <link.h>
-
+#include "preload/hooks/dynamic.h"
 #include "preload/process/state.h"
 #include "preload/ring/join.h"
 
@@ -14,13 +13,14 @@ struct allocator {
     void *(*realloc)(void *, size_t);
     size_t (*usable_size)(void *); /* NULL if it has none */
     bool is_glibc;
+    bool is_known; /* glibc, jemalloc, tcmalloc or mimalloc */
     int (*posix_memalign)(void **, size_t, size_t);
     void *(*aligned_alloc)(size_t, size_t);
     void *(*memalign)(size_t, size_t);
     void *(*valloc)(size_t);
     void *(*pvalloc)(size_t);
     const struct link_map *module;
-    uintptr_t start, bytes; /* of that module */
+    struct extent extent; /* of that module */
 };
 
 /* The one after the shim, and libc's own; they are the same unless the program has another. */
@@ -31,9 +31,6 @@ extern void *(*program_realloc)(void *, size_t);
 
 /* Also fills in what `description` says about the allocator. */
 void allocator_find(struct join_request *description);
-
-/* Whether the module is glibc, jemalloc, tcmalloc or mimalloc. */
-bool allocator_is_known(const struct link_map *module);
 
 /* The block's usable size, or `otherwise` where the allocator cannot say. */
 ALWAYS_INLINE size_t allocator_usable(const struct allocator *allocator, void *block,

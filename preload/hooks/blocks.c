@@ -1,5 +1,13 @@
 #include "preload/hooks/blocks.h"
 
+/* A tail call shows the shim as its caller. */
+bool is_internal_call(const struct call *call)
+{
+    return next_allocator.is_known && !next_allocator.is_glibc &&
+           (extent_contains(next_allocator.extent, call->caller.ip) ||
+            extent_contains(shim_extent, call->caller.ip));
+}
+
 void record_block_failure(const struct call *call, int error)
 {
     if (self.in_allocator == 0 && call->size != 0)

@@ -37,8 +37,13 @@ ALWAYS_INLINE void allocation_begin(void)
     self.in_allocator++;
 }
 
+/* Whether a call made inside the allocator is one of its entry points calling another. */
+bool is_internal_call(const struct call *call);
+
 ALWAYS_INLINE void record_block(const struct call *call, void *block)
 {
+    if (UNLIKELY(self.in_allocator > 0) && is_internal_call(call))
+        return;
     uint64_t usable = allocator_usable(call->allocator, block, (size_t)call->size);
     if (call->tag == RING_ALIGNED && call->alignment > 1)
         usable |= (uint64_t)(64 - __builtin_clzll(call->alignment - 1)) << RING_ALIGNMENT_SHIFT;
@@ -46,7 +51,7 @@ ALWAYS_INLINE void record_block(const struct call *call, void *block)
     self.last_block = block;
     if (UNLIKELY(self.releasing == block))
         self.releasing = NULL;
-    if (UNLIKELY(is_in_loader(call->caller.ip)))
+    if (UNLIKELY(extent_contains(loader_extent, call->caller.ip)))
         modules_loader_allocates();
 }
 
@@ -117,7 +122,7 @@ ALWAYS_INLINE void traced_free(const struct allocator *allocator, struct caller 
 {
     if (block == NULL)
         return;
-    if (UNLIKELY(is_in_loader(caller.ip)))
+    if (UNLIKELY(extent_contains(loader_extent, caller.ip)))
         modules_loader_frees(block);
     void *outer = release_begin(allocator, block);
     allocator->free(block);

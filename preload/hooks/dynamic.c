@@ -1,13 +1,27 @@
 #include "preload/hooks/dynamic.h"
 
-#include <string.h>
+#include <dlfcn.h>
+#include <stddef.h>
 
 enum { HIDDEN_VERSION = 0x8000 };
 
+struct extent shim_extent, loader_extent;
+
 static const struct link_map *shim, *libc;
+
+struct extent dynamic_extent(const void *address)
+{
+    struct dl_find_object found;
+    if (_dl_find_object((void *)address, &found) != 0)
+        return (struct extent){0};
+    uintptr_t start = (uintptr_t)found.dlfo_map_start;
+    return (struct extent){start, (uintptr_t)found.dlfo_map_end - start};
+}
 
 void dynamic_prepare(void)
 {
+    shim_extent = dynamic_extent(_DYNAMIC);
+    loader_extent = dynamic_extent((const void *)_r_debug.r_brk);
     for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next)
         if (map->l_ld == _DYNAMIC)
             shim = map;
@@ -39,12 +53,19 @@ const void *dynamic_pointer(const struct link_map *module, ElfW(Sxword) tag)
     return (const void *)(value != 0 && value < module->l_addr ? value + module->l_addr : value);
 }
 
+bool dynamic_same_name(const char *a, const char *b)
+{
+    while (*a != '\0' && *a == *b)
+        a++, b++;
+    return *a == *b;
+}
+
 static bool defines(const struct link_map *module, uint32_t index, const char *name)
 {
     const ElfW(Sym) *symbol = (const ElfW(Sym) *)dynamic_pointer(module, DT_SYMTAB) + index;
     const char *names = dynamic_pointer(module, DT_STRTAB);
     const ElfW(Half) *versions = dynamic_pointer(module, DT_VERSYM);
-    return symbol->st_shndx != SHN_UNDEF && strcmp(names + symbol->st_name, name) == 0 &&
+    return symbol->st_shndx != SHN_UNDEF && dynamic_same_name(names + symbol->st_name, name) &&
            (versions == NULL || !(versions[index] & HIDDEN_VERSION));
 }
 

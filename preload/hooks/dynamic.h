@@ -6,6 +6,7 @@
 
 #include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct definition {
     const struct link_map *module; /* NULL: not found */
@@ -13,7 +14,22 @@ struct definition {
     void *address;
 };
 
+/* The addresses that a module takes up. */
+struct extent {
+    uintptr_t start, bytes;
+};
+
+extern struct extent shim_extent, loader_extent;
+
+static inline bool extent_contains(struct extent extent, uintptr_t address)
+{
+    return address - extent.start < extent.bytes;
+}
+
 void dynamic_prepare(void);
+
+/* Of the module that holds the address; empty if none does. May be called at any time. */
+struct extent dynamic_extent(const void *address);
 
 /* These two may be called at any time. */
 const struct link_map *dynamic_shim(void);
@@ -24,6 +40,9 @@ uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag);
 
 /* The same for an entry that holds an address. */
 const void *dynamic_pointer(const struct link_map *module, ElfW(Sxword) tag);
+
+/* Not strcmp: that may belong to a library that is not ready; see patch_own_imports. */
+bool dynamic_same_name(const char *a, const char *b);
 
 struct definition dynamic_find_in(const struct link_map *module, const char *name);
 

@@ -100,6 +100,6 @@ EXTENSIONS(DEFINE)
 void extensions_redirect(void)
 {
     static const struct binding bindings[] = {BINDING(xallocx), EXTENSIONS(LIST)};
-    if (!next_allocator.is_glibc && allocator_is_known(next_allocator.module))
+    if (!next_allocator.is_glibc && next_allocator.is_known)
         patch_everywhere(next_allocator.module, bindings, COUNT_OF(bindings));
 }

@@ -59,6 +59,6 @@ void libc_blocks_redirect(void)
     };
     /* An unknown library after the shim may be a wrapper that finds libc's malloc with dlsym, and
      * hands out other addresses than it is given. Its blocks would be counted twice. */
-    if (allocator_is_known(next_allocator.module))
+    if (next_allocator.is_known)
         patch_definitions(dynamic_libc(), bindings, COUNT_OF(bindings));
 }

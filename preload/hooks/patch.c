@@ -1,6 +1,5 @@
 #include "preload/hooks/patch.h"
 
-#include <dlfcn.h>
 #include <sys/auxv.h>
 
 #include "preload/hooks/dynamic.h"
@@ -24,17 +23,13 @@ void patch_end(void)
 
 static const ElfW(Phdr) * program_headers(const struct link_map *module, size_t *count)
 {
-    struct dl_find_object found;
     if (module == _r_debug.r_map) {
         *count = getauxval(AT_PHNUM);
         return (const ElfW(Phdr) *)getauxval(AT_PHDR);
     }
-    *count = 0;
-    if (_dl_find_object(module->l_ld, &found) != 0)
-        return NULL;
-    const ElfW(Ehdr) *header = found.dlfo_map_start;
-    *count = header->e_phnum;
-    return (const ElfW(Phdr) *)((const char *)header + header->e_phoff);
+    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)dynamic_extent(module->l_ld).start;
+    *count = header != NULL ? header->e_phnum : 0;
+    return header != NULL ? (const ElfW(Phdr) *)((const char *)header + header->e_phoff) : NULL;
 }
 
 static int protection_at(const struct link_map *module, uintptr_t address)
@@ -104,8 +99,9 @@ static void rebind_table(const struct link_map *module, const cpu_relocation *ta
         if (wanted->old != NULL && (value < wanted->lowest || value > wanted->highest))
             continue;
         for (size_t j = 0; j < wanted->count; j++)
-            if ((wanted->old == NULL || (uintptr_t)wanted->old[j] == value) &&
-                strcmp(names + symbols[symbol].st_name, wanted->bindings[j].name) == 0)
+            if ((wanted->old != NULL ? (uintptr_t)wanted->old[j] == value
+                                     : (uintptr_t)wanted->bindings[j].hook != value) &&
+                dynamic_same_name(names + symbols[symbol].st_name, wanted->bindings[j].name))
                 poke(module, slot, &wanted->bindings[j].hook, sizeof value);
     }
 }
@@ -126,6 +122,23 @@ static void rebind(const struct link_map *module, const struct rebinding *wanted
 void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count)
 {
     rebind(module, &(struct rebinding){.bindings = bindings, .count = count});
+}
+
+void patch_own_imports(void)
+{
+    static const char *const names[] = {
+        "getauxval", "getegid", "geteuid", "getgid",  "getuid",  "memcmp",  "memcpy",
+        "mempcpy",   "memrchr", "memset",  "stpcpy",  "strcmp",  "strcspn", "strlen",
+        "strncmp",   "strncpy", "strnlen", "strpbrk", "strrchr", "strspn",  "strstr",
+    };
+    struct binding bindings[sizeof names / sizeof *names];
+    size_t count = 0;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        bindings[count] =
+            (struct binding){names[i], dynamic_find_in(dynamic_libc(), names[i]).address, NULL};
+        count += bindings[count].hook != NULL;
+    }
+    patch_imports(dynamic_shim(), bindings, count);
 }
 
 /* Returns the function that the name stood for, or NULL. */

@@ -23,6 +23,10 @@ bool patch_libc_code(const struct binding *bindings, size_t count);
 /* Makes one module's calls to these names go to the hooks. */
 void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count);
 
+/* Binds the shim's string and identity functions to libc's own. A sanitizer or another preloaded
+ * library may replace them with versions that need its constructor to have run. */
+void patch_own_imports(void);
+
 /* Makes `module`'s symbol table give the hooks for these names, to every lookup from now on. */
 void patch_definitions(const struct link_map *module, const struct binding *bindings, size_t count);
 

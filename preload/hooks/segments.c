@@ -41,8 +41,8 @@ static bool drops_pages(long advice)
 
 static bool comes_from_allocator(const struct mapping_call *call)
 {
-    return self.in_allocator > 0 || (!next_allocator.is_glibc &&
-                                     call->caller.ip - next_allocator.start < next_allocator.bytes);
+    return self.in_allocator > 0 ||
+           (!next_allocator.is_glibc && extent_contains(next_allocator.extent, call->caller.ip));
 }
 
 static void record_success(const struct mapping_call *call, long result)

@@ -34,15 +34,16 @@ __attribute__((constructor)) void shim_start(void)
     struct join_request description = {
         .version = CONTROL_VERSION, .kind = JOIN_IMAGE, .pointer_bytes = sizeof(void *)};
 
+    /* The program has one thread and has run none of its code, so patching cannot race. */
     dynamic_prepare();
+    patch_begin();
+    patch_own_imports();
     install_locate(dynamic_shim()->l_name);
     allocator_find(&description);
     segments_find();
     modules_prepare(!(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN));
     verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
 
-    /* The program has one thread and has run none of its code, so patching cannot race. */
-    patch_begin();
     learn_prepare();
     if (!segments_redirect() || !lifecycle_redirect())
         description.flags |= TRACE_PROCESS_WRAPPERS_ONLY;

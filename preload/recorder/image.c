@@ -13,10 +13,11 @@
 #include "preload/recorder/shared_file.h"
 
 /* A memfd counts against RLIMIT_FSIZE like any file. Returns its size. */
-static uint64_t plan_rings(struct ring_plan *plan, uint32_t pointer_bytes)
+static uint64_t plan_rings(struct ring_plan *plan, uint32_t pointer_bytes, bool small_trace)
 {
     uint64_t limit = sys_limit(RLIMIT_FSIZE), size = RING_HEADER_BYTES;
-    *plan = (struct ring_plan){.pointer_bytes = pointer_bytes, .tight = limit < (16 << 20)};
+    *plan = (struct ring_plan){.pointer_bytes = pointer_bytes,
+                               .tight = small_trace || limit < (16 << 20)};
     for (; plan->count < RING_MAX_COUNT; plan->count++) {
         uint64_t ring = RING_HEADER_BYTES + ring_data_bytes(plan, plan->count);
         if (size + ring > limit)
@@ -28,7 +29,7 @@ static uint64_t plan_rings(struct ring_plan *plan, uint32_t pointer_bytes)
 
 static bool create_memory(struct image *image, uint32_t pointer_bytes)
 {
-    uint64_t size = plan_rings(&image->plan, pointer_bytes);
+    uint64_t size = plan_rings(&image->plan, pointer_bytes, recording_is_small(image->recording));
     image->fd =
         image->plan.count > 0 ? shared_file_create(image->recording->options.session, size) : -1;
     image->page = shared_file_map(image->fd, 0, RING_HEADER_BYTES);
@@ -45,6 +46,12 @@ static bool create_memory(struct image *image, uint32_t pointer_bytes)
 static void note_limitations(const struct image *image)
 {
     struct recording *recording = image->recording;
+    if (image->description->flags & TRACE_PROCESS_WRAPPERS_ONLY)
+        recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
+                       "Process %d may not change its own code, so the mappings that libc makes "
+                       "for malloc and threads have no call stacks, and a child started with a "
+                       "cleared environment is not traced. Totals are still the kernel's.",
+                       image->pid);
     if (image->proc.error != 0)
         recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
                        "The memory map of process %d cannot be read (%s), so its regions, resident "

@@ -110,7 +110,7 @@ static const char *reason_to_end(struct recorder *recorder)
         handle_events(recorder);
     if (tree_is_empty(recording) || recording->writer->error != 0)
         return "exit";
-    if (options->max_bytes != 0 && recording->writer->file_bytes >= options->max_bytes)
+    if (recording_is_full(recording))
         return "max_size";
     if (options->duration_ns != 0 && recording->now_ns >= options->duration_ns)
         return "duration";

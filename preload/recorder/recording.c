@@ -1,6 +1,6 @@
 #include "preload/recorder/recording.h"
 
-enum { MAX_WARNINGS = 5 };
+enum { MAX_WARNINGS = 5, SMALL_TRACE_BYTES = 8 << 20, MAX_RESERVE_BYTES = 1 << 20 };
 
 void recording_tick(struct recording *recording)
 {
@@ -8,6 +8,25 @@ void recording_tick(struct recording *recording)
     if (recording->started_ns == 0)
         recording->started_ns = now_ns;
     recording->now_ns = now_ns - recording->started_ns;
+}
+
+bool recording_is_small(const struct recording *recording)
+{
+    return recording->options.max_bytes != 0 && recording->options.max_bytes < SMALL_TRACE_BYTES;
+}
+
+bool recording_is_full(struct recording *recording)
+{
+    struct writer *writer = recording->writer;
+    uint64_t limit = recording->options.max_bytes;
+    if (limit == 0)
+        return false;
+    limit -= MIN(limit / 8, MAX_RESERVE_BYTES);
+    ptrdiff_t in_hand =
+        (writer->next_record - writer->records) + (writer->next_address - writer->addresses);
+    if (writer->file_bytes + (uint64_t)in_hand >= limit)
+        writer_flush(writer);
+    return writer->file_bytes >= limit;
 }
 
 void recording_note(struct recording *recording, uint32_t process, enum trace_note_kind kind,

@@ -39,6 +39,12 @@ struct recording {
 /* Reads the clock into `now_ns`. */
 void recording_tick(struct recording *recording);
 
+/* Whether the size limit is so low that full-sized rings could overshoot it. */
+bool recording_is_small(const struct recording *recording);
+
+/* Whether only enough of the size limit is left for the rings' contents and a last snapshot. */
+bool recording_is_full(struct recording *recording);
+
 /* Writes a note into the trace. Notes of loss also become warnings. */
 void recording_note(struct recording *recording, uint32_t process, enum trace_note_kind kind,
                     const char *format, ...) G_GNUC_PRINTF(4, 5);

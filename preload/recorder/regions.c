@@ -44,9 +44,9 @@ static void parse_detail(const char *line, struct region *region)
         region->flags |= TRACE_REGION_GROWS_DOWN;
 }
 
-/* The file is read in pieces, so a map that is changing can show a range twice. The later line
- * wins, as its figures cover the whole of it. */
-static struct region *add(GArray *regions, struct region *region)
+/* The file is read in pieces, so a map that is changing can show a range twice. The later line is
+ * the newer. */
+static struct region *add(GArray *regions, const struct region *region)
 {
     if (region->start >= region->end)
         return NULL;
@@ -60,7 +60,7 @@ static struct region *add(GArray *regions, struct region *region)
         }
         g_array_set_size(regions, regions->len - 1);
     }
-    g_array_append_val(regions, *region);
+    g_array_append_vals(regions, region, 1);
     return &g_array_index(regions, struct region, regions->len - 1);
 }
 

@@ -22,7 +22,7 @@ static uint64_t ring_resident_bytes(const struct image *image)
         const struct lane *lane = image->lanes->pdata[i];
         bytes += MIN(lane->taken_words, lane->ring.mask + UINT64_C(1)) * sizeof(uint64_t);
     }
-    return bytes;
+    return bytes - bytes % page_bytes();
 }
 
 static struct memory_totals less(struct memory_totals all, struct memory_totals part)

@@ -71,7 +71,7 @@ struct ring_header {
     _Atomic uint32_t waiting; /* set by a producer, cleared by the consumer */
 };
 
-/* How large an image's rings are. `tight` is for a recorder under a small RLIMIT_FSIZE. */
+/* How large an image's rings are. `tight` is for a small --max-size or RLIMIT_FSIZE. */
 struct ring_plan {
     uint32_t pointer_bytes;
     uint32_t tight;

@@ -5,6 +5,7 @@
 
 #include <libunwind.h>
 #include <link.h>
+#include <sys/auxv.h>
 
 #include "preload/process/sys.h"
 #include "preload/unwind/tame.h"
@@ -12,7 +13,6 @@
 #ifdef __x86_64__
 static const unw_regnum_t numbers[] = {UNW_X86_64_RIP, UNW_X86_64_RSP, UNW_X86_64_RBP,
                                        UNW_X86_64_RBX};
-#define MAKE_BELIEVE_BASE ((unw_word_t)0xf << 60)
 #define SPAN ((unw_word_t)1 << 32)
 #else
 static const unw_regnum_t numbers[] = {UNW_X86_EIP, UNW_X86_ESP, UNW_X86_EBP, UNW_X86_EBX};
@@ -218,15 +218,41 @@ void learn_prepare(void)
     tame_run(create_space, NULL, side_stack + sizeof side_stack);
 }
 
+#ifdef __i386__
+/* libunwind cannot follow the tables that recent kernels give for the vDSO's returns from a signal,
+ * so those are known by their code. Each has a struct sigcontext at a fixed place on the stack. */
+static bool is_signal_return(uintptr_t ip, const struct dl_find_object *module,
+                             struct full_rule *rule)
+{
+    static const uint8_t plain[] = {0x58, 0xb8, 0x77, 0, 0, 0, 0xcd, 0x80};
+    static const uint8_t real_time[] = {0xb8, 0xad, 0, 0, 0, 0xcd, 0x80};
+    static const int32_t offsets[] = {
+        [UNWIND_IP] = 56, [UNWIND_SP] = 28, [UNWIND_BP] = 24, [UNWIND_BX] = 32};
+    if ((uintptr_t)module->dlfo_map_start != getauxval(AT_SYSINFO_EHDR) ||
+        ip + sizeof plain > (uintptr_t)module->dlfo_map_end)
+        return false;
+    int32_t context = memcmp((const void *)ip, plain, sizeof plain) == 0           ? 4
+                      : memcmp((const void *)ip, real_time, sizeof real_time) == 0 ? 160
+                                                                                   : 0;
+    *rule = (struct full_rule){.is_signal_frame = true};
+    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
+        rule->registers[i] =
+            (struct location){.offset = context + offsets[i], .base = UNWIND_SP, .loads = 1};
+    return context != 0;
+}
+#endif
+
 enum lesson learn_rule(uintptr_t ip, const struct dl_find_object *module, struct full_rule *rule)
 {
     struct question question = {.ip = ip, .module = module, .rule = rule};
     if (space == NULL)
         return LEARNED_NOTHING;
-#ifdef MAKE_BELIEVE_BASE
-    question.base = MAKE_BELIEVE_BASE;
+#ifdef __x86_64__
+    question.base = (unw_word_t)0xf << 60;
 #else
-    question.base = (ip + 0x80000000u) & 0xc0000000u;
+    if (is_signal_return(ip, module, rule))
+        return LEARNED;
+    question.base = (ip + 0x80000000U) & 0xc0000000U;
 #endif
     tame_run(ask, &question, side_stack + sizeof side_stack);
     return question.lesson;

@@ -15,8 +15,6 @@ struct module {
     bool permanent; /* loaded at start-up */
 };
 
-uintptr_t loader_start, loader_bytes;
-
 static struct module modules[MAX_MODULES];
 static unsigned module_count;
 static const struct link_map *newest; /* the end of the loader's list, as the recorder knows it */
@@ -24,11 +22,6 @@ static bool sees_unloading;
 
 void modules_prepare(bool sees_loader)
 {
-    struct dl_find_object loader;
-    if (_dl_find_object((void *)_r_debug.r_brk, &loader) == 0) {
-        loader_start = (uintptr_t)loader.dlfo_map_start;
-        loader_bytes = (uintptr_t)loader.dlfo_map_end - loader_start;
-    }
     sees_unloading = sees_loader;
     for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
         if (module_count < MAX_MODULES)
@@ -110,10 +103,8 @@ void modules_declare_tracer(void)
 {
     for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
         const struct link_map *map = modules[i].map;
-        struct dl_find_object found;
-        if ((map == dynamic_shim() || strstr(map->l_name, "/libunwind-x86") != NULL) &&
-            _dl_find_object(map->l_ld, &found) == 0)
-            emit_tracer_memory(found.dlfo_map_start,
-                               (size_t)((char *)found.dlfo_map_end - (char *)found.dlfo_map_start));
+        struct extent extent = dynamic_extent(map->l_ld);
+        if (map == dynamic_shim() || strstr(map->l_name, "/libunwind-x86") != NULL)
+            emit_tracer_memory((const void *)extent.start, extent.bytes);
     }
 }

@@ -11,13 +11,6 @@
 
 #include "preload/process/state.h"
 
-extern uintptr_t loader_start, loader_bytes;
-
-ALWAYS_INLINE bool is_in_loader(uintptr_t ip)
-{
-    return ip - loader_start < loader_bytes;
-}
-
 /* `sees_loader` says whether the loader's malloc and free are the shim's. */
 void modules_prepare(bool sees_loader);
 

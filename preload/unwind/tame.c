@@ -29,6 +29,11 @@ static void *tame_malloc(size_t size)
     return inside ? take(size) : malloc(size);
 }
 
+static void *tame_calloc(size_t count, size_t size)
+{
+    return inside ? take(count * size) : calloc(count, size);
+}
+
 static void *tame_mmap(void *address, size_t size, int prot, int flags, int fd, off_t offset)
 {
     if (!inside)
@@ -61,6 +66,7 @@ void tame_libunwind(void *function)
 {
     const struct binding stand_ins[] = {
         {"malloc", (void *)tame_malloc, NULL},
+        {"calloc", (void *)tame_calloc, NULL},
         {"mmap", (void *)tame_mmap, NULL},
         {"pipe2", (void *)tame_pipe2, NULL},
         {"pthread_mutex_lock", (void *)tame_lock, NULL},

@@ -1,6 +1,5 @@
 #include "preload/unwind/verify.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <unwind.h>
 
@@ -20,9 +19,8 @@ static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *
     struct comparison *comparison = argument;
     int interrupted = 0;
     uintptr_t ip = _Unwind_GetIPInfo(context, &interrupted) + (uintptr_t)interrupted;
-    struct dl_find_object module;
     if (ip == 0 || (comparison->matched == 0 && _Unwind_GetCFA(context) < comparison->first_sp) ||
-        (_dl_find_object((void *)(ip - 1), &module) == 0 && module.dlfo_link_map == dynamic_shim()))
+        extent_contains(shim_extent, ip))
         return _URC_NO_REASON;
 
     uint32_t depth = comparison->walker->depth;

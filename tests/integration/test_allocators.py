@@ -53,8 +53,7 @@ def test_an_allocator_in_the_executable_is_reported_with_its_segments(traced):
 
 
 def test_a_program_built_with_address_sanitizer_runs(traced):
-    assert leaks(traced("capture/crowd.c", "short-threads", "0", flags=("-fsanitize=address", "-static-libgcc"))
-                 .trace).keys() <= {"leak_once"}
+    assert leaks(traced("capture/crowd.c", flags=("-fsanitize=address",)).trace) == {"leak_once": (100, 1)}
 
 
 @pytest.mark.parametrize("seed, allocator", list(enumerate([*ALLOCATORS, "glibc", "glibc"])))

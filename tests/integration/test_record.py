@@ -177,4 +177,4 @@ def test_size_limit(program, trace):
     result = record(trace, "sh", "-c", f"{faults}; {faults}", flags=["--max-size", "200K"], status=7)
     assert result.stdout == "ok\nok\n" and "--max-size" in result.stderr
     assert row(trace, "SELECT intact, end_reason FROM recording") == {"intact": 1, "end_reason": "max_size"}
-    assert 150 << 10 < trace.stat().st_size < 250 << 10
+    assert 150 << 10 < trace.stat().st_size <= 200 << 10
