@@ -43,7 +43,13 @@ ALWAYS_INLINE size_t allocator_usable(const struct allocator *allocator, void *b
         if (LIKELY(!(header & CHUNK_IS_MAPPED)))
             return (header & ~(size_t)CHUNK_FLAGS) - sizeof header;
     }
-    return allocator->usable_size != NULL ? allocator->usable_size(block) : otherwise;
+    if (allocator->usable_size == NULL)
+        return otherwise;
+    /* tcmalloc's allocates the first time, and gives 0 until its constructor has run. */
+    self.in_allocator++;
+    size_t usable = allocator->usable_size(block);
+    self.in_allocator--;
+    return usable != 0 ? usable : otherwise;
 }
 
 #endif

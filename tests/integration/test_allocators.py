@@ -48,7 +48,8 @@ def test_bare_preload_beside_an_allocator(order, program, tmp_path):
 def test_an_allocator_in_the_executable_is_reported_with_its_segments(traced):
     trace = traced("capture/own_malloc.c").trace
     assert value(trace, "SELECT blocks_visible FROM processes") == 0
-    assert value(trace, "SELECT size_bytes FROM segments WHERE function = 'grow_own_heap'") == 32 * MIB
+    assert value(trace, """SELECT size_bytes FROM segments JOIN frames f USING (stack_id)
+                           WHERE f.function = 'grow_own_heap'""") == 32 * MIB
     assert "executable" in fragtrace("report", trace).stdout
 
 
