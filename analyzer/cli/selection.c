@@ -37,8 +37,9 @@ int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **
     int64_t number = option_number(arguments, option, -1), id;
     if (number < 0) {
         id = query_int(db,
-                       "SELECT process_id FROM snapshots GROUP BY process_id"
-                       " ORDER BY max(resident_bytes) DESC, process_id DESC LIMIT 1",
+                       "SELECT process_id FROM processes WHERE process_id IN (SELECT process_id "
+                       "FROM snapshots)"
+                       " ORDER BY peak_resident_bytes DESC, process_id DESC LIMIT 1",
                        NULL, error);
         if (id == 0)
             fail(error, "the recording ends before its first snapshot; record it again");

@@ -5,17 +5,27 @@
 
 enum { TEXT_ROWS = 3, JSON_ROWS = 10, MOST_ROWS = 1000000 };
 
+/* A trace that is cut before its first snapshot is still readable: the report says so. */
+static json_t *gather(sqlite3 *db, const struct arguments *arguments, int64_t most, GError **error)
+{
+    int64_t snapshot_id = 0;
+
+    if (query_int(db, "SELECT count(*) FROM snapshots", NULL, error) > 0) {
+        int64_t process_id = select_process(db, arguments, error);
+        if (process_id != 0)
+            snapshot_id = select_snapshot(db, process_id, option_text(arguments, "at"), error);
+    }
+    if (*error != NULL)
+        return NULL;
+    return report_gather(db, arguments->operands[0], snapshot_id, most, error);
+}
+
 static int run(const struct arguments *arguments, GError **error)
 {
-    const char *path = arguments->operands[0];
     bool as_json = option_given(arguments, "json");
     int64_t most = MIN(option_number(arguments, "top", as_json ? JSON_ROWS : TEXT_ROWS), MOST_ROWS);
-    g_autoptr(sqlite3) db = input_open(arguments, path, STORE_SUMMARY, error);
-    int64_t process_id = db != NULL ? select_process(db, arguments, error) : 0;
-    int64_t snapshot_id =
-        process_id != 0 ? select_snapshot(db, process_id, option_text(arguments, "at"), error) : 0;
-    g_autoptr(json_t) report =
-        snapshot_id != 0 ? report_gather(db, path, snapshot_id, most, error) : NULL;
+    g_autoptr(sqlite3) db = input_open(arguments, arguments->operands[0], STORE_SUMMARY, error);
+    g_autoptr(json_t) report = db != NULL ? gather(db, arguments, most, error) : NULL;
 
     if (report == NULL)
         return STATUS_ERROR;

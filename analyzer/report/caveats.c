@@ -27,7 +27,7 @@ static void add_recording_caveats(const struct moment *moment, json_t *caveats)
     if (!field_int(recording, "intact"))
         add(caveats, "damaged", "The trace is damaged or cut short: %s.",
             field_text(recording, "damage"));
-    if (field_int(moment->process, "inspected"))
+    if (moment->process == NULL || field_int(moment->process, "inspected"))
         return;
     if (field_is(recording, "end_reason", "running") && stopped_early)
         add(caveats, "running",
@@ -68,6 +68,11 @@ static void add_process_caveats(const struct moment *moment, json_t *caveats)
         add(caveats, "derived",
             "No snapshot could be taken at this moment. Blocks and mappings follow from the "
             "events; resident bytes are as last seen.");
+    if (field_int(moment->snapshot, "swap_bytes") > moment->resident_bytes / 10)
+        add(caveats, "swapped",
+            "Another %s is swapped out. The resident figures leave it out, and so understate the "
+            "waste.",
+            field_size(moment->snapshot, "swap_bytes").text);
     if (field_int(moment->process, "unmatched_frees") > 0)
         add(caveats, "unmatched_frees", "%s free%s matched no recorded block.",
             field_count(moment->process, "unmatched_frees").text,
@@ -141,7 +146,8 @@ json_t *caveats_of(const struct moment *moment, const json_t *modules)
     json_t *caveats = json_array();
 
     add_recording_caveats(moment, caveats);
-    add_process_caveats(moment, caveats);
+    if (moment->process != NULL)
+        add_process_caveats(moment, caveats);
     add_recorder_notes(moment, caveats);
     add_symbol_caveats(modules, caveats);
     return caveats;

@@ -223,14 +223,20 @@ static json_t *add_near_limit(const struct moment *moment, json_t *findings)
                        field_int(moment->snapshot, "virtual_bytes"));
 }
 
-/* It leads an earlier failure that it can explain better, by naming what splits the space. */
+/* This leads an earlier failure, unless that met much the same free space. */
 static void find_split_space(const struct moment *moment, json_t *findings)
 {
-    const json_t *failure = json_array_get(findings, 0);
     int64_t free_bytes = field_int(moment->snapshot, "free_bytes");
     int64_t largest_bytes = field_int(moment->snapshot, "largest_free_bytes");
 
-    if (largest_bytes >= free_bytes / 16 || json_array_size(json_object_get(failure, "sites")) > 0)
+    if (largest_bytes >= free_bytes / 16)
+        return;
+    g_autoptr(json_t) alike =
+        moment_row(moment,
+                   "SELECT 1 FROM failures WHERE process_id = :process AND snapshot_id <= :snapshot"
+                   " AND cause = 'fragmentation' AND free_bytes >= :n",
+                   free_bytes / 2);
+    if (alike != NULL && json_array_size(findings) > 0)
         return;
     g_autoptr(json_t) earlier = json_copy(findings);
     json_array_clear(findings);

@@ -21,24 +21,32 @@ static bool has_series(const struct moment *moment)
     return repeated != NULL || age_ns >= 3 * NS_PER_SECOND;
 }
 
-/* The growing functions of the series that grows most, fastest first. Without marks, data that the
- * program builds up and then frees is taken to be its work. */
+/* The growing functions of the series that grows most, fastest first. */
 static json_t *growing_functions(const struct moment *moment)
 {
     return moment_rows(
         moment,
         "SELECT *, count(*) OVER series AS functions, sum(grown_bytes) OVER series AS all_bytes "
         "FROM ("
-        "  SELECT label, marks, function, stack_id, max(bytes_per_mark), count(*) AS stacks,"
-        "   sum(bytes_per_mark) AS bytes, sum(last_bytes - first_bytes) AS grown_bytes"
-        "  FROM growth g WHERE process_id = :process AND verdict = 'growing' AND (label IS NOT NULL"
-        "   OR last_bytes / 2 <= (SELECT live_bytes FROM site_usage u WHERE u.stack_id = "
-        "g.stack_id AND"
-        "    snapshot_id = (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process)))"
-        "  GROUP BY label, function)"
+        "  SELECT label, marks, g.function, g.stack_id, max(bytes_per_mark), count(*) AS stacks,"
+        "   sum(bytes_per_mark) AS bytes, sum(last_bytes - first_bytes) AS grown_bytes,"
+        "   total(live_bytes) < sum(last_bytes) / 2 AS freed_at_end"
+        "  FROM growth g LEFT JOIN site_usage u ON u.stack_id = g.stack_id AND u.snapshot_id ="
+        "   (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process)"
+        "  WHERE process_id = :process AND verdict = 'growing' GROUP BY label, g.function)"
         " WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, bytes DESC LIMIT "
         ":n",
         FINDING_SITES);
+}
+
+/* A job builds up data and then frees it. So does a leaking service that tidies up on its way out,
+ * but that runs for longer. */
+static bool looks_like_a_job(const struct moment *moment, const json_t *growing)
+{
+    int64_t age_ns =
+        field_int(moment->process, "ended_ns") - field_int(moment->process, "started_ns");
+    return !field_known(growing, "label") && field_int(growing, "freed_at_end") &&
+           age_ns < 60 * NS_PER_SECOND;
 }
 
 static json_t *sites_of_first_series(const json_t *rows)
@@ -74,6 +82,11 @@ static void find_growing_sites(const struct moment *moment, json_t *findings)
                     "no sign of levelling off.",
                     name, field_size(first, "bytes").text, label,
                     field_size(first, "grown_bytes").text, field_count(first, "marks").text);
+    else if (field_int(first, "freed_at_end"))
+        finding_say(finding,
+                    "Live memory from %s kept growing, by %s, and was freed only at the end. In a "
+                    "service that would be a leak.",
+                    name, field_size(first, "grown_bytes").text);
     else
         finding_say(finding,
                     "Live memory from %s is growing as the program runs: %s so far, with no sign "
@@ -82,6 +95,8 @@ static void find_growing_sites(const struct moment *moment, json_t *findings)
     if (field_int(first, "functions") > 1)
         finding_say(finding, "In all, %s functions grew by %s.",
                     field_count(first, "functions").text, human_size(bytes).text);
+    if (looks_like_a_job(moment, first))
+        finding_set_harmless(finding);
     finding_advise(finding, "Unless the program is meant to keep more and more, this is a leak, "
                             "reachable or not: free those blocks, or bound whatever holds them.");
 }

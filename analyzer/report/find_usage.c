@@ -16,9 +16,21 @@ static json_t *add_explanation(json_t *findings, const char *kind, const char *t
     return finding;
 }
 
+static bool has_verdict(const json_t *findings)
+{
+    size_t index;
+    json_t *finding;
+
+    json_array_foreach (findings, index, finding) {
+        if (!finding_is_aside(finding))
+            return true;
+    }
+    return false;
+}
+
 static void add_live_data(const struct moment *moment, json_t *findings)
 {
-    bool alone = json_array_size(findings) == 0;
+    bool alone = !has_verdict(findings);
     int64_t live = field_int(moment->ledger, "live"),
             padding = field_int(moment->ledger, "padding");
     json_t *finding = add_explanation(findings, "live_data", "Live data", live + padding);
@@ -32,7 +44,8 @@ static void add_live_data(const struct moment *moment, json_t *findings)
     if (alone && !is_substantial(moment, free_heap_bytes(moment)))
         finding_say(finding, "There is nothing wrong with the heap: only %s of it is free.",
                     human_size(free_heap_bytes(moment)).text);
-    finding_advise(finding, "To use less, keep less from %s.", name);
+    finding_advise(finding, "To use less, keep fewer or smaller blocks from there.");
+    mention_pools(moment, finding);
     if (is_substantial(moment, padding))
         finding_advise(finding,
                        "Rounding and headers add %s: fewer, larger blocks would save that.",
@@ -73,7 +86,7 @@ static void add_mapped(const struct moment *moment, json_t *findings)
         finding_say(finding, "Objects inside %s's %s are not visible.", runtime->name,
                     runtime->collected ? "collected heap" : "own arenas");
         finding_advise(finding, "%s", runtime->advice);
-    } else {
+    } else if (!mention_pools(moment, finding)) {
         finding_advise(finding, "If that is an allocator of the program's own, describe its pools "
                                 "with fragtrace.h to see how much is in use.");
     }
@@ -122,6 +135,11 @@ static void add_unknown(const struct moment *moment, json_t *findings)
 {
     json_t *finding = add_explanation(findings, "unknown", "Cannot tell", 0);
 
+    if (moment->snapshot_id == 0) {
+        finding_say(finding, "The recording ends before its first snapshot.");
+        finding_advise(finding, "Record the program again.");
+        return;
+    }
     finding_say(finding, "Page residency is not known for this moment. Live blocks hold %s.",
                 field_size(moment->snapshot, "live_bytes").text);
     finding_advise(finding,
@@ -150,6 +168,6 @@ void find_usage(const struct moment *moment, json_t *findings)
         add_mapped(moment, findings);
     if (is_notable(moment, live))
         add_live_data(moment, findings);
-    if (json_array_size(findings) == 0)
+    if (!has_verdict(findings))
         add_healthy(moment, findings);
 }

@@ -67,3 +67,8 @@ void mention_huge_pages(const struct moment *moment, json_t *finding)
                 field_size(moment->snapshot, "huge_page_bytes").text);
     finding_advise(finding, "If it is used sparsely, huge pages inflate it. %s", HUGE_PAGE_REMEDY);
 }
+
+bool finding_is_aside(const json_t *finding)
+{
+    return field_is(finding, "kind", "growth") && !field_int(finding, "problem");
+}

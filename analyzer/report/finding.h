@@ -37,6 +37,13 @@ bool is_substantial(const struct moment *moment, int64_t bytes);
  * block or a mapping were touched, so that stays a possibility. */
 void mention_huge_pages(const struct moment *moment, json_t *finding);
 
+/* Says how full annotated pools are, if they are a real share of the finding; returns whether so.
+ */
+bool mention_pools(const struct moment *moment, json_t *finding);
+
+/* Whether a finding is only worth a mention after the verdict, and is never the verdict itself. */
+bool finding_is_aside(const json_t *finding);
+
 /* Allocations that failed, and address space or limits about to run out. */
 void find_failures(const struct moment *moment, json_t *findings);
 void find_limits(const struct moment *moment, json_t *findings);
@@ -46,7 +53,9 @@ void find_growth(const struct moment *moment, json_t *findings);
 void find_heap_waste(const struct moment *moment, json_t *findings);
 /* Pages that forked processes no longer share. */
 void find_copied_pages(const struct moment *moment, json_t *findings);
-/* What the memory in use is. Adds one finding, or none if there is little and a problem is known.
+/* Pool annotations that made no sense. */
+void find_pool_misuse(const struct moment *moment, json_t *findings);
+/* What the memory in use is. Comes last, and sees to it that there is a verdict.
  */
 void find_usage(const struct moment *moment, json_t *findings);
 

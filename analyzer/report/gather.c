@@ -7,7 +7,8 @@
 
 static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
 {
-    g_autofree char *when = snapshot_when(moment->db, snapshot_id, moment->error);
+    g_autofree char *when =
+        snapshot_id == 0 ? NULL : snapshot_when(moment->db, snapshot_id, moment->error);
     return json_text(when);
 }
 
@@ -179,8 +180,8 @@ json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_
         json_pack("{si so}", "format_version", REPORT_FORMAT_VERSION, "file", json_text(path));
     json_object_set_new(report, "when", when_of(&moment, snapshot_id));
     add_findings(&moment, report);
-    json_object_set(report, "process", moment.process);
-    json_object_set(report, "snapshot", moment.snapshot);
+    json_object_set(report, "process", moment.process != NULL ? moment.process : json_null());
+    json_object_set(report, "snapshot", moment.snapshot != NULL ? moment.snapshot : json_null());
     json_object_set(report, "ledger", moment.ledger);
     json_object_set_new(report, "totals", totals(&moment));
     json_object_set_new(

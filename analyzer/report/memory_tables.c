@@ -8,23 +8,25 @@ static void append_totals(GString *out, const json_t *report, size_t columns)
 {
     static const struct {
         const char *heading, *key;
-        bool only_if_large;
+        const char *only_with; /* a figure that must be large for this one to be shown */
     } figures[] = {
-        {"virtual", "virtual_bytes", false},
-        {"reserved", "reserved_bytes", false},
-        {"private", "private_bytes", false},
-        {"resident", "resident_bytes", false},
-        {"live", "live_bytes", false},
-        {"largest free region", "largest_free_bytes", false},
-        {"swapped", "swap_bytes", true},
-        {"huge pages", "huge_page_bytes", true},
-        {"lazily freed", "lazy_free_bytes", true},
+        {"virtual", "virtual_bytes", NULL},
+        {"reserved", "reserved_bytes", NULL},
+        {"private", "private_bytes", NULL},
+        {"resident", "resident_bytes", NULL},
+        {"live", "live_bytes", NULL},
+        {"largest free region", "largest_free_bytes", NULL},
+        {"swapped", "swap_bytes", "swap_bytes"},
+        {"huge pages", "huge_page_bytes", "huge_page_bytes"},
+        {"lazily freed", "lazy_free_bytes", "lazy_free_bytes"},
+        {"cgroup", "cgroup_bytes", "cgroup_limit_bytes"},
+        {"its limit", "cgroup_limit_bytes", "cgroup_limit_bytes"},
     };
     const json_t *snapshot = json_object_get(report, "snapshot");
     size_t shown[G_N_ELEMENTS(figures)], count = 0;
 
     for (size_t i = 0; i < G_N_ELEMENTS(figures); i++) {
-        if (!figures[i].only_if_large || field_int(snapshot, figures[i].key) >= MIB)
+        if (figures[i].only_with == NULL || field_int(snapshot, figures[i].only_with) >= MIB)
             shown[count++] = i;
     }
     g_autofree char *alignment = g_strnfill(count, 'l');

@@ -20,7 +20,7 @@ bool moment_load(struct moment *moment, sqlite3 *db, int64_t snapshot_id, GError
     json_t *row;
     json_array_foreach (rows, index, row)
         json_object_set(moment->ledger, field_text(row, "category"), json_object_get(row, "bytes"));
-    if (moment->process == NULL)
+    if (moment->process == NULL && snapshot_id != 0)
         return fail(error, "there is no snapshot %" PRId64, snapshot_id);
     return *error == NULL;
 }

@@ -13,7 +13,8 @@ struct moment {
     json_t *ledger;             /* bytes by category */
 };
 
-/* `error` must not be NULL. The moment must be cleared whether or not this succeeds. */
+/* A `snapshot_id` of 0 stands for a recording that has none: every figure is unknown. `error` must
+ * not be NULL. The moment must be cleared whether or not this succeeds. */
 bool moment_load(struct moment *moment, sqlite3 *db, int64_t snapshot_id, GError **error);
 void moment_clear(struct moment *moment);
 typedef struct moment Moment;

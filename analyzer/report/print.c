@@ -171,13 +171,16 @@ void report_print(const json_t *report)
     size_t columns = CLAMP(terminal_columns(), NARROWEST, WIDEST);
     g_autoptr(GString) out = g_string_new(NULL);
 
-    append_heading(out, report, columns);
+    if (field_known(report, "snapshot"))
+        append_heading(out, report, columns);
     append_verdict(out, report, columns);
     append_further_findings(out, report, columns);
     append_other_moments(out, report, columns);
     append_notes(out, report, true, columns);
-    append_memory_tables(out, report, columns);
-    append_site_tables(out, report, columns);
+    if (field_known(report, "snapshot")) {
+        append_memory_tables(out, report, columns);
+        append_site_tables(out, report, columns);
+    }
     append_notes(out, report, false, columns);
     fputs(out->str, stdout);
 }

@@ -8,7 +8,8 @@
 enum { REPORT_FORMAT_VERSION = 1 };
 
 /* A new object whose lists of sites and processes have at most `most` rows; NULL on failure.
- * `path` is the file as the user named it. `error` must not be NULL. */
+ * `snapshot_id` is 0 if the recording has no snapshot. `path` is the file as the user named it.
+ * `error` must not be NULL. */
 json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_t most,
                       GError **error);
 

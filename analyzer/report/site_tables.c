@@ -69,6 +69,7 @@ static const struct section processes = {"other_processes", "command", {
     {"--process", "process_id", NUMBER, false},
     {"pid", "pid", NUMBER, false},
     {"peak resident", "peak_resident_bytes", SIZE, false},
+    {"PSS", "peak_pss_bytes", SIZE, true},
     {"copied", "copied_bytes", SIZE, true},
     {"failures", "failures", COUNT, true},
 }};

@@ -5,6 +5,8 @@
 /* A problem outranks an explanation, unless it is next to nothing beside it. */
 static double weight(const json_t *finding)
 {
+    if (finding_is_aside(finding))
+        return -1;
     return (double)field_int(finding, "bytes") * (field_int(finding, "problem") ? 1e4 : 1);
 }
 
@@ -35,6 +37,7 @@ json_t *verdict_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
         find_heap_waste(&moment, findings);
         find_growth(&moment, findings);
         find_copied_pages(&moment, findings);
+        find_pool_misuse(&moment, findings);
         find_usage(&moment, findings);
         sort_by_weight(findings, urgent);
     }

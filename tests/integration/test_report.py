@@ -122,6 +122,14 @@ def test_growth(traced):
     assert [(site["function"], site["bytes"]) for site in found["sites"]] == [("register_properties", 100 * 100)]
 
 
+@pytest.mark.long
+def test_growth_without_marks(traced):
+    found = verdict(traced(PATTERNS, "creep").trace)
+    assert (found["kind"], found["problem"], found["sites"][0]["function"]) == ("growth", True, "keep_session")
+    tidy = report(traced(PATTERNS, "creep", "and free").trace)["findings"]
+    assert [(finding["kind"], finding["problem"]) for finding in tidy] == [("healthy", False), ("growth", False)]
+
+
 def test_growing_mappings(traced):
     found = verdict(traced(PATTERNS, "growing_mappings").trace)
     assert (found["kind"], found["bytes"], found["sites"][0]["function"]) == ("mapped_growth", 14 * MIB, "map_slab")
@@ -265,6 +273,9 @@ def test_it_says_what_is_missing(traced, program, tmp_path):
     cut.write_bytes(traced(SURVIVORS).trace.read_bytes()[:-10])
     result = fragtrace("report", cut)
     assert "damaged" in result.stderr and "Warning: This process's trace is incomplete" in result.stdout
+
+    cut.write_bytes(cut.read_bytes()[:70])
+    assert verdict(cut)["kind"] == "unknown" and text(cut).startswith("Cannot tell")
 
     stripped = shutil.copy(program(PATTERNS), tmp_path / "stripped")
     run("strip", stripped)

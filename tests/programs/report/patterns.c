@@ -85,6 +85,17 @@ static void interleave(void)
     }
 }
 
+/* Grows with no marks. With an argument, it frees everything at the end. */
+static void creep(void)
+{
+    for (int i = 0; i < 350; i++) {
+        scratch[i] = keep_session(20000);
+        usleep(10000);
+    }
+    if (arguments[0] != NULL)
+        free_records(350);
+}
+
 static void own_allocator(void)
 {
     for (int i = 0; i < 10; i++)
@@ -167,6 +178,7 @@ int main(int count, char **words)
         {"live", live},
         {"teardown", teardown},
         {"interleave", interleave},
+        {"creep", creep},
         {"own_allocator", own_allocator},
         {"growing_mappings", growing_mappings},
         {"sparse_heap", sparse_heap},
