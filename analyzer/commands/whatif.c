@@ -14,6 +14,10 @@
 #include "analyzer/replay/subject.h"
 #include "analyzer/store/trace_copy.h"
 
+/* An allocator can be thousands of times slower than the recorded one: some clear every page of a
+ * huge calloc. The first replay sets the time that the others get. */
+enum { PATIENCE_FACTOR = 20, LEAST_PATIENCE_SECONDS = 20 };
+
 /* Takes `scenario`, which may be NULL after a failure. One that is there already is not repeated.
  */
 static bool add_scenario(GPtrArray *list, struct scenario *scenario, bool requested)
@@ -131,7 +135,7 @@ static bool memory_suffices(int64_t needed_bytes, int64_t allowed_bytes, GError 
 }
 
 /* A scenario that the user named must succeed, and so must at least one. */
-static json_t *run_scenarios(const struct run_settings *settings, const GPtrArray *list,
+static json_t *run_scenarios(struct run_settings *settings, const GPtrArray *list,
                              const json_t *subject, GError **error)
 {
     g_autoptr(json_t) rows = json_array();
@@ -141,8 +145,12 @@ static json_t *run_scenarios(const struct run_settings *settings, const GPtrArra
         g_autoptr(GError) failure = NULL;
         struct replay_result result;
         progress_update("Replaying", (double)i / list->len);
+        int64_t began_us = g_get_monotonic_time();
         enum run_outcome outcome = replay_run(settings, scenario, &result, &failure);
         if (outcome == RUN_DONE) {
+            int64_t patience_ns = (g_get_monotonic_time() - began_us) * 1000 * PATIENCE_FACTOR;
+            if (settings->timeout_ns == 0)
+                settings->timeout_ns = MAX(patience_ns, LEAST_PATIENCE_SECONDS * NS_PER_SECOND);
             json_array_append_new(rows, answer_row(subject, scenario, &result, NULL));
             measured++;
         } else if (scenario->requested || (measured == 0 && i + 1 == list->len)) {
@@ -178,6 +186,7 @@ static int run(const struct arguments *arguments, GError **error)
         .idle_ms = option_number(arguments, "idle", 0) / (NS_PER_SECOND / 1000),
         .max_resident_bytes =
             option_number(arguments, "max-memory", available_memory_bytes() / 10 * 9),
+        .timeout_ns = option_number(arguments, "timeout", 0),
         .real_time = option_given(arguments, "real-time"),
     };
     int64_t needed_bytes = field_int(subject, "heap_peak_bytes") + (int64_t)plan.overhead_bytes;
@@ -247,6 +256,11 @@ const struct command whatif_command = {
              .kind = OPTION_SIZE,
              .value_name = "SIZE",
              .help = "The most that a replay may use (default: 90% of what is available)"},
+            {.name = "timeout",
+             .kind = OPTION_TIME,
+             .value_name = "TIME",
+             .help = "Give up on a replay after this long (default: 20 times as long as the first "
+                     "took, and at least 20s)"},
             {.name = "json", .help = "Print an array with an object for each scenario"},
             {0},
         },

@@ -1,5 +1,7 @@
 #include "analyzer/replay/large_blocks.h"
 
+#include <unistd.h>
+
 enum {
     /* Faster than any program faults pages in. Recorded times are coarse, hence the allowance. */
     FILL_BYTES_PER_NS = 16,
@@ -146,11 +148,17 @@ static uint64_t touch_resident(const struct large_block *block,
                                const struct trace_snapshot *snapshot, struct script_writer *writer)
 {
     uint64_t end = block->address + block->size_bytes, total = 0;
+    uint64_t page_bytes = (uint64_t)getpagesize();
     const struct page_run *run = first_run_ending_after(snapshot, block->address);
     for (; run < snapshot->runs + snapshot->run_count && run->start < end; run++) {
-        uint64_t bytes = range_overlap(run->start, run->end, block->address, end);
-        uint64_t offset = MAX(run->start, block->address) - block->address;
-        SCRIPT_STEP(writer, STEP_TOUCH, block->slot, offset, bytes);
+        uint64_t first = MAX(run->start, block->address), bytes = end - first;
+        /* Its last page may be resident only for the sake of the next block. */
+        if (bytes < page_bytes)
+            break;
+        /* The replay's block is aligned differently: write to as many pages, not as many bytes. */
+        if (run->end < end)
+            bytes = (run->end - first - 1) / page_bytes * page_bytes + 1;
+        SCRIPT_STEP(writer, STEP_TOUCH, block->slot, first - block->address, bytes);
         total += bytes;
     }
     return total;

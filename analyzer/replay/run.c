@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,6 +30,14 @@ static char **environment_for(const struct scenario *scenario, bool by_descripto
     return variables;
 }
 
+/* The timer outlasts exec. */
+static void set_deadline(void *data)
+{
+    const struct run_settings *settings = data;
+    int64_t us = (settings->timeout_ns + 999) / 1000;
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {us / 1000000, us % 1000000}}, NULL);
+}
+
 static bool spawn_and_wait(const struct run_settings *settings, const struct scenario *scenario,
                            const int *files, int *status, GError **error)
 {
@@ -46,9 +55,9 @@ static bool spawn_and_wait(const struct run_settings *settings, const struct sce
 
     if (!g_spawn_async_with_pipes_and_fds(
             NULL, (const char *const *)words, (const char *const *)variables,
-            G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, settings->script_fd, files[MESSAGES],
-            files[MESSAGES], sources, targets, files[LIBRARY] >= 0 ? 2 : 1, &child, NULL, NULL,
-            NULL, error))
+            G_SPAWN_DO_NOT_REAP_CHILD, set_deadline, (void *)settings, settings->script_fd,
+            files[MESSAGES], files[MESSAGES], sources, targets, files[LIBRARY] >= 0 ? 2 : 1, &child,
+            NULL, NULL, NULL, error))
         return false;
     if (TEMP_FAILURE_RETRY(waitpid(child, status, 0)) < 0)
         return fail_errno(error, "cannot wait for the replay");
@@ -71,6 +80,9 @@ static enum run_outcome explain(const struct run_settings *settings,
              human_size(settings->max_resident_bytes).text);
     else if (code == REPLAY_ALLOCATION_FAILED)
         fail(error, "an allocation failed that the program made; check ulimit -v and free memory");
+    else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        fail(error, "it was still running after %s; allow more with --timeout",
+             human_time(settings->timeout_ns).text);
     else if (WIFSIGNALED(status))
         fail(error, "it was ended by a signal (%s)%s%s", g_strsignal(WTERMSIG(status)),
              *messages != '\0' ? ": " : "", messages);

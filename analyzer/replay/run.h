@@ -9,6 +9,7 @@ struct run_settings {
     const char *replayer; /* its path */
     int script_fd;
     int64_t idle_ms, max_resident_bytes;
+    int64_t timeout_ns; /* 0 for none */
     bool real_time;
 };
 

@@ -157,6 +157,7 @@ def test_a_database_replays_through_its_trace_or_its_copy_of_it(traced, program,
     (["--library", "/no/such.so"], "cannot read the library"),
     (["--scenario", "glibc", "--library", "libm.so.6"], "does not define malloc"),
     (["--max-memory", "50M"], "needs about"),
+    (["--scenario", "glibc", "--idle", "1m", "--timeout", "10ms"], "still running after"),
 ])
 def test_wrong_requests_are_explained(traced, flags, words):
     assert words in refusal(traced(SURVIVORS, "4").trace, *flags)

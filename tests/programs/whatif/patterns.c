@@ -21,8 +21,8 @@ static void sparse(void)
         blocks[i] = memset(malloc(10 * MIB), 1, 100000);
     for (int i = 100; i < 5100; i++)
         blocks[i] = memset(malloc(60000), 1, 100);
-    for (int i = 0; i < 1000; i++) {
-        blocks[MANY - 1] = calloc(1, 1024 * MIB);
+    for (int i = 0; i < 100; i++) {
+        blocks[MANY - 1] = malloc(1024 * MIB);
         free(blocks[MANY - 1]);
     }
     memset(mmap(NULL, 20 * MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0), 1, 20 * MIB);
