@@ -110,6 +110,15 @@ static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to
 #error "fragtrace supports x86-64 and i386"
 #endif
 
+static inline void cpu_prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Calls `function(argument)` with the stack pointer at `top`, which is 16-byte aligned. */
 void cpu_call_on_stack(void (*function)(void *), void *argument, void *top);
 

@@ -40,8 +40,8 @@ ALWAYS_INLINE bool begin_event(struct channel *channel, const struct prefix *pre
     }
     if (prefix->tid != 0)
         ring_put(cursor, ring_word(RING_THREAD, prefix->tid));
-    if (prefix->stack.changed) {
-        uint32_t kept = prefix->stack.kept, added = prefix->stack.added;
+    if ((prefix->stack.dropped | prefix->stack.added) != 0) {
+        uint32_t added = prefix->stack.added, kept = channel->walker.depth - added;
         ring_put(cursor, ring_word(RING_STACK, kept << 16 | added));
         const uintptr_t *frames = channel->walker.ip + kept;
         for (uint32_t i = 0; i < added; i++)

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "preload/process/cpu_x86.h"
 #include "preload/ring/layout.h"
 
 struct ring_producer {
@@ -39,7 +40,7 @@ enum ring_status {
     RING_RECORDER_STUCK, /* no heartbeat for RING_PATIENCE_SECONDS */
 };
 
-enum { RING_PATIENCE_SECONDS = 10 };
+enum { RING_PATIENCE_SECONDS = 10, RING_PREFETCH_WORDS = 64 };
 
 /* `memory` holds a zeroed header and then `data_bytes`, a power of two. */
 void ring_producer_init(struct ring_producer *ring, void *memory, uint32_t data_bytes,
@@ -74,6 +75,8 @@ static inline void ring_put(struct ring_cursor *cursor, uint64_t word)
 
 static inline void ring_commit(struct ring_producer *ring, const struct ring_cursor *cursor)
 {
+    /* The consumer's core has these lines; asking early hides the wait for them. */
+    cpu_prefetch_for_write(&cursor->words[(cursor->position + RING_PREFETCH_WORDS) & cursor->mask]);
     ring->position = cursor->position;
     ring->sum = cursor->sum;
     atomic_store_explicit(&ring->header->head, ring_pack_head(cursor->position, cursor->sum),

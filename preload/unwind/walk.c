@@ -6,7 +6,8 @@ enum { WORD = sizeof(uintptr_t) };
 
 void walker_reset(struct walker *walker)
 {
-    walker->depth = walker->reusable = walker->bp_check_count = 0;
+    walker->reusable = walker->bp_check_count = 0;
+    walker->ip[0] = 0;
     walker->generation = atomic_load_explicit(&rule_generation, memory_order_acquire);
 }
 
@@ -91,7 +92,8 @@ struct stack_change walk(struct walker *walker, const struct caller *caller)
         uintptr_t cfa =
             (rule & RULE_FROM_BP ? frame.bp : frame.sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
         unsigned slot = rule >> RULE_BP_SHIFT & RULE_SLOT_MASK;
-        if (UNLIKELY(cfa - slot * WORD < frame.sp || cfa <= frame.sp || cfa >= top || cfa % WORD))
+        /* A slot is at most 63 words below the CFA, which is within the stack in use here. */
+        if (UNLIKELY(cfa - frame.sp - 1 >= top - frame.sp - 1))
             return walk_carefully(walker, caller);
         uintptr_t saved_bp = word_below(cfa, slot);
         frame = (struct caller){word_below(cfa, 1), cfa, slot != 0 ? saved_bp : frame.bp};
@@ -99,8 +101,8 @@ struct stack_change walk(struct walker *walker, const struct caller *caller)
     if (UNLIKELY(kept + found > TRACE_MAX_STACK_DEPTH))
         return walk_carefully(walker, caller);
 
-    bool changed = found > 0 || kept != walker->depth;
+    struct stack_change change = {walker->depth - (uint32_t)kept, (uint32_t)found};
     push_found(walker, kept, found);
     walker->depth = walker->reusable = (uint32_t)(kept + found);
-    return (struct stack_change){(uint16_t)kept, (uint16_t)found, changed};
+    return change;
 }

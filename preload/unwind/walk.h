@@ -39,10 +39,10 @@ struct walker {
     struct found_frame found[TRACE_MAX_STACK_DEPTH]; /* scratch, innermost first */
 };
 
+/* Two whole words, which come back in a register: narrower fields would go through memory. */
 struct stack_change {
-    uint16_t kept;  /* outer frames of the previous stack */
-    uint16_t added; /* frames after those, in the walker's `ip` */
-    bool changed;
+    uint32_t dropped; /* inner frames of the previous stack that are gone */
+    uint32_t added;   /* the new innermost frames, at the end of the walker's `ip` */
 };
 
 /* Makes the next change replace the whole stack. */

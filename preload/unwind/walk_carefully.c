@@ -83,7 +83,8 @@ struct stack_change walk_carefully(struct walker *walker, const struct caller *c
         kept++;
     for (size_t i = kept; i < count; i++)
         walker->ip[i] = walker->found[count - 1 - i].registers.ip;
+    struct stack_change change = {walker->depth - (uint32_t)kept, (uint32_t)(count - kept)};
     walker->depth = (uint32_t)count;
     walker->reusable = walker->bp_check_count = 0;
-    return (struct stack_change){(uint16_t)kept, (uint16_t)(count - kept), true};
+    return change;
 }
