@@ -183,6 +183,25 @@ void find_failures(const struct moment *moment, json_t *findings)
     finding_blame(finding, json_pack("[o]", site_new(failure, 1, bytes)));
 }
 
+/* Unlike a mapping call, malloc is not used to probe. */
+void find_invalid_requests(const struct moment *moment, json_t *findings)
+{
+    g_autoptr(json_t) failure =
+        moment_row(moment,
+                   "SELECT * FROM failures WHERE process_id = :process AND cause = 'invalid' AND "
+                   "call = 'malloc'"
+                   " AND (time_ns <= :n OR snapshot_id = :snapshot) ORDER BY time_ns LIMIT 1",
+                   field_int(moment->snapshot, "time_ns"));
+    if (failure == NULL)
+        return;
+
+    json_t *finding = finding_add(findings, "invalid_request", "Invalid request", 0);
+    say_what_failed(moment, finding, failure);
+    finding_say(finding, "No allocator could meet its size or alignment.");
+    finding_advise(finding, "Look there for a negative or overflowed size, or a bad alignment.");
+    finding_blame(finding, json_pack("[o]", site_new(failure, 1, 0)));
+}
+
 static bool is_near(const struct moment *moment, const char *figure, const char *limit)
 {
     return field_known(moment->snapshot, limit) &&

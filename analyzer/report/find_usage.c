@@ -118,14 +118,14 @@ static void add_healthy(const struct moment *moment, json_t *findings)
     int64_t free_bytes = free_heap_bytes(moment);
 
     if (!field_int(moment->process, "blocks_visible"))
-        finding_say(finding,
-                    "%s is resident, and little of it is anonymous memory; blocks are not visible.",
-                    human_size(moment->resident_bytes).text);
+        finding_say(
+            finding, "%s is resident, with %s in anonymous mappings; blocks are not visible.",
+            human_size(moment->resident_bytes).text, field_size(moment->ledger, "mapped").text);
     else if (is_substantial(moment, free_bytes))
         finding_say(finding, "%s is resident, of which %s was freed just before the program ended.",
                     human_size(moment->resident_bytes).text, human_size(free_bytes).text);
     else
-        finding_say(finding, "%s is resident, with %s in live blocks and only %s free in heaps.",
+        finding_say(finding, "%s is resident, with %s in live blocks and %s free in heaps.",
                     human_size(moment->resident_bytes).text,
                     field_size(moment->snapshot, "live_bytes").text, human_size(free_bytes).text);
     mention_other_categories(moment, finding);
@@ -164,7 +164,9 @@ void find_usage(const struct moment *moment, json_t *findings)
         return;
     }
 
-    if (is_notable(moment, mapped))
+    /* Where blocks are hidden, even a small heap cannot be called healthy. */
+    bool is_hidden_heap = !field_int(moment->process, "blocks_visible") && mapped >= MIB;
+    if (is_notable(moment, mapped) || is_hidden_heap)
         add_mapped(moment, findings);
     if (is_notable(moment, live))
         add_live_data(moment, findings);

@@ -46,6 +46,7 @@ bool finding_is_aside(const json_t *finding);
 
 /* Allocations that failed, and address space or limits about to run out. */
 void find_failures(const struct moment *moment, json_t *findings);
+void find_invalid_requests(const struct moment *moment, json_t *findings);
 void find_limits(const struct moment *moment, json_t *findings);
 /* Call sites and mappings that keep growing. */
 void find_growth(const struct moment *moment, json_t *findings);

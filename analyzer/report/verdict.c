@@ -37,6 +37,7 @@ json_t *verdict_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
         find_heap_waste(&moment, findings);
         find_growth(&moment, findings);
         find_copied_pages(&moment, findings);
+        find_invalid_requests(&moment, findings);
         find_pool_misuse(&moment, findings);
         find_usage(&moment, findings);
         sort_by_weight(findings, urgent);

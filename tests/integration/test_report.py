@@ -116,6 +116,21 @@ def test_limit(traced):
     assert "64.0 MiB in map_slab" in found["summary"] and "RLIMIT_AS is 512 MiB" in found["summary"]
 
 
+@pytest.mark.parametrize("cause, kind, advice", [
+    ("data_limit", "limit", "ulimit -d"), ("address_space", "limit", "Check the size"),
+    ("overflow", "invalid_request", "overflowed"),
+])
+def test_other_refusals(traced, cause, kind, advice):
+    found = verdict(traced("model/refused.c", cause).trace)
+    assert found["kind"] == kind and advice in found["remedy"] and "failed (3 times)" in found["summary"]
+
+
+def test_hidden_blocks_are_not_called_healthy(traced):
+    found = verdict(traced("capture/own_malloc.c").trace)
+    assert found["kind"] == "mapped" and "linked into the executable" in found["summary"]
+    assert found["sites"][0]["bytes"] >= 8 * MIB
+
+
 def test_growth(traced):
     found = verdict(traced("scenarios/registry.c").trace)
     assert found["kind"] == "growth"
