@@ -49,6 +49,8 @@ struct roles *roles_new(char *const *wrappers)
         by[i].answers = g_hash_table_new(NULL, NULL);
     }
     for (; *wrappers != NULL; wrappers++) {
+        if (**wrappers == '\0')
+            continue;
         g_autofree char *pattern = g_utf8_make_valid(*wrappers, -1);
         g_autofree char *instances = g_strconcat(pattern, "<*>", NULL);
         add_pattern(&by[FUNCTION], pattern, FRAME_USER_WRAPPER);
