@@ -1,13 +1,15 @@
 """Fixtures that build each test program, and record each shared trace, once."""
 import functools
 import os
+import re
+import subprocess
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from support import BUILD, CFLAGS, PROGRAMS, ROOT, printed, record, run, under
+from support import BUILD, CFLAGS, MIB, PROGRAMS, ROOT, TOOL, fragtrace, need, printed, record, run, under, wait_until
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,3 +50,34 @@ def open_folder():
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def redis_run(tmp_path_factory):
+    """Redis with 500,000 keys (mark "full"), then 80% fewer ("idle"). Gives .trace and its own .active_bytes."""
+    folder = tmp_path_factory.mktemp("redis")
+    trace, socket = folder / "run.frag", folder / "socket"
+
+    def redis(*words, **options):
+        return run(need("redis-cli"), "-s", socket, *words, **options).stdout
+
+    def figure(name):
+        return int(re.search(rf"^{name}:(\d+)", redis("info"), re.M)[1])
+
+    with subprocess.Popen([TOOL, "record", "-o", trace, "--", need("redis-server"), "--port", "0", "--save", "",
+                           "--unixsocket", socket], stdout=subprocess.DEVNULL, cwd=folder) as server:
+        try:
+            wait_until(lambda: "PONG" in redis("ping", status=None), "Redis to start")
+            run("redis-benchmark", "-s", socket, "-n", "2000", "-t", "set,get,lpush", "-q")
+            redis("--pipe", input="".join(f"SET key:{n} {'v' * 100}\r\n" for n in range(500000)))
+            fragtrace("mark", figure("process_id"), "full")
+            redis("--pipe", input="".join(f"DEL key:{n}\r\n" for n in range(500000) if n % 5))
+            # Redis shrinks its table, and refreshes these figures, on a timer.
+            wait_until(lambda: figure("allocator_allocated") < 25 * MIB, "Redis to settle")
+            fragtrace("mark", figure("process_id"), "idle")
+            active_bytes = figure("allocator_active")
+            redis("shutdown", "nosave")
+            assert server.wait(60) == 0
+        finally:
+            server.terminate()
+    return SimpleNamespace(trace=trace, active_bytes=active_bytes)

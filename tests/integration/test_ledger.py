@@ -1,11 +1,10 @@
 """Where resident bytes are and why allocations fail, against the kernel and the allocators themselves."""
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import MIB, TOOL, fragtrace, need, row, run, sql, value, wait_until
+from support import MIB, row, sql, value
 
 AT = "snapshot_id = (SELECT snapshot_id FROM snapshots WHERE label = '{}')".format
 
@@ -94,28 +93,8 @@ def test_each_cause_of_failure(traced, kind, cause, limit):
 
 
 @pytest.mark.long
-def test_pages_held_by_redis_equal_its_allocators_own_figure(tmp_path):
-    trace, socket = tmp_path / "run.frag", tmp_path / "socket"
-
-    def redis(*words):
-        return run(need("redis-cli"), "-s", socket, *words).stdout
-
-    with subprocess.Popen([TOOL, "record", "-o", trace, "--", need("redis-server"), "--port", "0", "--save", "",
-                           "--unixsocket", socket], stdout=subprocess.DEVNULL, cwd=tmp_path) as server:
-        try:
-            wait_until(socket.exists, "Redis to listen")
-            redis("EVAL", "for i = 1, 500000 do redis.call('SET', 'key:' .. i, string.rep('x', 100)) end", 0)
-            redis("EVAL", "for i = 1, 500000 do if i % 5 > 0 then redis.call('DEL', 'key:' .. i) end end", 0)
-
-            def figure(name):
-                return int(re.search(rf"^{name}:(\d+)", redis("INFO"), re.M)[1])
-
-            # Redis refreshes its allocator's figures on a timer.
-            wait_until(lambda: figure("allocator_allocated") < figure("used_memory") + MIB, "Redis to settle")
-            fragtrace("mark", figure("process_id"), "idle")
-            active = figure("allocator_active")
-        finally:
-            server.terminate()
+def test_pages_held_by_redis_equal_its_allocators_own_figure(redis_run):
+    trace, active = redis_run.trace, redis_run.active_bytes
     found = ledger(trace, "idle")
     assert found["live"] + found["padding"] + found["pinned"] == pytest.approx(active, rel=0.05)
     assert not [name for name in pinners(trace, "idle") if re.match("z(try)?[mc]alloc", name or "")]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import MIB, PROGRAMS, PYTHON, TOOL, fragtrace, need, printed, record, run, under, wait_until
+from support import MIB, PROGRAMS, PYTHON, TOOL, fragtrace, need, printed, record, run, under
 
 PATTERNS = "report/patterns.c"
 SURVIVORS = "scenarios/survivors.c"
@@ -224,25 +224,8 @@ def test_a_collected_heap_is_said_to_be_invisible(tmp_path):
 
 
 @pytest.mark.long
-def test_redis(tmp_path):
-    trace, socket = tmp_path / "run.frag", tmp_path / "s"
-
-    def redis(*words, **options):
-        return run(need("redis-cli"), "-s", socket, *words, **options).stdout
-
-    server = subprocess.Popen([TOOL, "record", "-o", trace, "--", need("redis-server"), "--port", "0", "--save", "",
-                               "--unixsocket", socket], stdout=subprocess.DEVNULL, cwd=tmp_path)
-    try:
-        wait_until(lambda: "PONG" in redis("ping", status=None), "Redis to start")
-        run("redis-benchmark", "-s", socket, "-n", "2000", "-t", "set,get,lpush", "-q")
-        redis("--pipe", input="".join(f"SET key:{n} {'v' * 100}\r\n" for n in range(500000)))
-        redis("--pipe", input="".join(f"DEL key:{n}\r\n" for n in range(500000) if n % 5))
-        wait_until(lambda: int(re.search(r"used_memory:(\d+)", redis("info"))[1]) < 40 * MIB, "the tables to shrink")
-        active = int(re.search(r"allocator_active:(\d+)", redis("info", "memory"))[1])
-        redis("shutdown", "nosave")
-        assert server.wait(60) == 0
-    finally:
-        server.terminate()
+def test_redis(redis_run):
+    trace, active = redis_run.trace, redis_run.active_bytes
     whole = report(trace)
     assert whole["verdict"]["kind"] == "pinned" and "Compact" in whole["verdict"]["remedy"]
     assert sum(whole["ledger"][part] for part in ("live", "padding", "pinned")) == pytest.approx(active, rel=0.05)
