@@ -20,6 +20,7 @@ COMMAND(top)
 COMMAND(mark)
 
 /* Other tools */
+COMMAND(export)
 
 /* Help */
 COMMAND(help)
