@@ -8,6 +8,7 @@ COMMAND(record)
 COMMAND(report)
 COMMAND(sql)
 COMMAND(load)
+COMMAND(html)
 
 /* Comparing and predicting */
 COMMAND(check)

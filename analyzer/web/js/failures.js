@@ -1,0 +1,92 @@
+// Allocations that failed, and how the request compares with the room that there was.
+import { momentName } from './data.js';
+import { actionButton, byId, el, fill, trackBar } from './dom.js';
+import { formatSize, formatTime } from './format.js';
+import { framesFromSite, siteButton } from './stacks.js';
+import { chooseSnapshot, onChange, state } from './state.js';
+import { plainTable, SortableTable } from './table.js';
+
+/** @import {Failure} from './data.js' */
+
+/** @type {Record<string, string>} */
+const FAILURE_CAUSES = {
+  fragmentation: 'no single hole was large enough',
+  address_space: 'not enough address space was free',
+  rlimit: 'a limit was reached',
+  map_count: 'too many mappings',
+  commit: 'the kernel would not promise the memory',
+  invalid: 'a bad argument',
+};
+
+/** @param {Failure} failure */
+function failureSite(failure) {
+  const caller = framesFromSite(failure.stack_id)[1];
+  return [siteButton(failure.function, failure.stack_id), caller && el('span', 'hint', ` ← ${caller.function}`)];
+}
+
+/** @param {Failure} failure */
+function failureMoment(failure) {
+  const moment = state.view.moments.find((each) => each.snapshot_id === failure.snapshot_id);
+  const time = formatTime(failure.time_ns);
+  return moment ? actionButton('', `${momentName(moment)}, ${time}`, () => chooseSnapshot(moment.snapshot_id)) : time;
+}
+
+/** Draws the failure of this snapshot to scale, or else the largest. */
+function showFailureBars() {
+  const { run, moment } = state.view;
+  const failures = run.failures.filter((failure) => failure.cause === 'fragmentation');
+  const failure =
+    failures.find((each) => each.snapshot_id === moment.snapshot_id) ??
+    failures.sort((a, b) => b.size_bytes - a.size_bytes)[0];
+  if (!failure) {
+    fill(byId('failure-bars'));
+    return;
+  }
+  const bars = [
+    { name: 'Free in all', bytes: failure.free_bytes ?? 0, colour: 'reserved' },
+    { name: 'Asked for', bytes: failure.size_bytes, colour: 'bad' },
+    { name: 'Largest free region', bytes: failure.largest_free_bytes ?? 0, colour: 'reserved' },
+  ];
+  fill(
+    byId('failure-bars'),
+    el('p', '', ...failureSite(failure), ` asked for ${formatSize(failure.size_bytes)} in one piece:`),
+    plainTable(
+      [
+        { title: '', className: '', cell: (bar) => bar.name },
+        { title: '', key: 'bytes' },
+        {
+          title: '',
+          className: 'scale',
+          cell: (bar) => trackBar(0, Math.min(bar.bytes / bars[0].bytes, 1), bar.colour),
+        },
+      ],
+      bars,
+    ),
+  );
+}
+
+export function setUpFailures() {
+  const table = new SortableTable(
+    byId('failure-table'),
+    [
+      { title: 'Call site', key: 'function', className: 'name', cell: failureSite },
+      { title: 'First failed', key: 'time_ns', className: '', cell: failureMoment },
+      { title: 'Asked for', key: 'size_bytes' },
+      { title: 'Largest free', key: 'largest_free_bytes' },
+      { title: 'Times', key: 'count', count: true },
+      {
+        title: 'Cause',
+        key: 'cause',
+        className: '',
+        cell: (row) => [FAILURE_CAUSES[row.cause] ?? row.cause, row.limit_name && ` (${row.limit_name})`],
+      },
+    ],
+    'time_ns',
+  );
+  table.sortBy('time_ns', false);
+  onChange(['process'], () => {
+    byId('failures').hidden = state.view.run.failures.length === 0;
+    table.show(state.view.run.failures);
+  });
+  onChange(['snapshot'], showFailureBars);
+}

@@ -1,0 +1,49 @@
+// Histograms of hole sizes.
+import { byId, el, figure, fill, trackBar } from './dom.js';
+import { counted, formatRoundSize } from './format.js';
+import { onChange, state } from './state.js';
+import { plainTable } from './table.js';
+
+const HOLE_SCOPES = [
+  ['heap', 'Between the blocks of heaps', 'pinned'],
+  ['reservation', 'Uncommitted, inside reservations', 'reserved'],
+  ['address_space', 'In the address space', 'reserved'],
+];
+
+/** @param {string[]} scope a row of HOLE_SCOPES */
+function holeChart([scope, title, colour]) {
+  const rows = state.view.snapshot.hole_sizes.filter((row) => row.scope === scope);
+  const most = Math.max(...rows.map((row) => row.bytes));
+  const chart = el('div', '', el('h3', '', title));
+  chart.dataset.scope = scope;
+  if (rows.length === 0) {
+    chart.append(el('p', 'hint', 'None.'));
+    return chart;
+  }
+  chart.append(
+    el(
+      'p',
+      'hint',
+      figure(rows.reduce((sum, row) => sum + row.bytes, 0)),
+      ` in ${counted(
+        rows.reduce((sum, row) => sum + row.holes, 0),
+        'hole',
+      )}; the largest is `,
+      figure(Math.max(...rows.map((row) => row.largest_bytes))),
+    ),
+    plainTable(
+      [
+        { title: 'Size from', help: 'Up to twice this', cell: (row) => formatRoundSize(row.min_bytes) },
+        { title: 'Holes', key: 'holes', count: true },
+        { title: 'Total', key: 'bytes' },
+        { title: '', className: 'scale', cell: (row) => trackBar(0, row.bytes / most, colour) },
+      ],
+      rows,
+    ),
+  );
+  return chart;
+}
+
+export function setUpHoles() {
+  onChange(['snapshot'], () => fill(byId('hole-charts'), ...HOLE_SCOPES.map(holeChart)));
+}

@@ -1,0 +1,177 @@
+// Connects the map to the reader's choices, pointer and keyboard.
+import { byId, el, figure, fill, inputById, onWidthChange, selectById } from './dom.js';
+import { counted, formatAddress, formatSize } from './format.js';
+import { addressMeant } from './map_details.js';
+import { MapView } from './map_view.js';
+import { chosenRows, notableFunctions, sumOf, weightsByFunction } from './site_rows.js';
+import { Space } from './space.js';
+import { chosenStackTest, siteButton } from './stacks.js';
+import { onChange, state } from './state.js';
+
+const KEY_STEP_COLUMNS = 8;
+
+/** @type {MapView} */
+let mapView;
+let readerChoseFolding = false;
+
+/** Heaps and the largest free region, as places to go to. */
+function mapPlaces() {
+  const largest = mapView.space.largestFree();
+  const heaps = state.view.snapshot.heaps.map((heap) => ({
+    text:
+      `Heap at ${formatAddress(heap.address)}: ${formatSize(heap.resident_bytes)} in RAM` +
+      (heap.pinned_bytes ? `, ${formatSize(heap.pinned_bytes)} pinned` : ''),
+    start: heap.address,
+    end: heap.address + heap.size_bytes,
+  }));
+  if (!largest) return heaps;
+  const margin = (largest.end - largest.start) / 4;
+  return [...heaps, { text: 'Largest free region', start: largest.start - margin, end: largest.end + margin }];
+}
+
+/** The sites that the verdict blames, and then those that pin most. */
+function sitesToOffer() {
+  const { findings, usage } = state.view.snapshot;
+  const pinners = weightsByFunction(usage)
+    .map((row) => ({ function: row.function, bytes: row.pinned_bytes ?? 0 }))
+    .sort((a, b) => b.bytes - a.bytes);
+  return [...new Set([findings[0].sites, pinners].flatMap(notableFunctions))].slice(0, 4);
+}
+
+/** A mapping made by the site that the verdict blames, if the verdict is about mappings. */
+function blamedAddress() {
+  const {
+    findings: [verdict],
+    regions,
+  } = state.view.snapshot;
+  const blamed = verdict.sites[0]?.stack_id;
+  return regions.find((region) => region.stack_id === blamed)?.address ?? null;
+}
+
+function describeLight() {
+  const { lit } = mapView;
+  if (lit === null) return [];
+  const rows = chosenRows(state.view.snapshot.usage);
+  const [pinned, live] = [sumOf(rows, 'pinned_bytes'), sumOf(rows, 'live_bytes')];
+  const mappings = lit.regions.starts.length;
+  const parts = [
+    live > 0 && [' holds ', figure(live), ...(state.view.totals.knows_pinned ? [' and pins ', figure(pinned)] : [])],
+    mappings > 0 && [live > 0 ? '; it made ' : ' made ', counted(mappings, 'mapping')],
+  ].flatMap((part) => part || []);
+  return [
+    el('code', '', state.site?.function),
+    ...(parts.length > 0 ? [...parts, ': lit and underlined below.'] : [' has nothing in memory at this snapshot.']),
+  ];
+}
+
+function lightChosenSite() {
+  mapView.lit = state.site && mapView.space.footprint(chosenStackTest());
+  fill(byId('map-light'), ...describeLight());
+  mapView.render();
+}
+
+/** Keeps the zoom from one snapshot of a process to the next, so that they can be compared. */
+function showSpace() {
+  const { totals, process, snapshot } = state.view;
+  const previous = mapView?.space.view.process === process ? mapView : null;
+  const offered = sitesToOffer();
+  byId('map').hidden = snapshot.regions.length === 0;
+  // Where the free space is in small pieces, its true proportions are the finding.
+  if (!readerChoseFolding) inputById('fold').checked = 8 * (totals.largest_free_bytes ?? 0) >= (totals.free_bytes ?? 0);
+  mapView = new MapView(new Space(state.view));
+  mapView.trail = previous?.trail ?? [];
+  mapView.cursor = previous?.trail.length ? previous.cursor : blamedAddress();
+  fill(byId('map-places'), new Option('Go to…'), ...mapPlaces().map((place) => new Option(place.text)));
+  fill(byId('map-sites'), offered.length > 0 && 'Light up a call site:', ...offered.map((name) => siteButton(name)));
+}
+
+function followPointer() {
+  const canvas = byId('map-canvas');
+  const positionOf = (/** @type {PointerEvent} */ event) =>
+    mapView.layout.positionAtPoint(event.offsetX, event.offsetY);
+  /** @type {number?} */
+  let pressed = null;
+  const dragged = (/** @type {PointerEvent} */ event) => {
+    const here = positionOf(event);
+    return pressed === null || Math.abs(here - pressed) < 5
+      ? null
+      : [Math.min(here, pressed), Math.max(here, pressed) + 1];
+  };
+
+  canvas.addEventListener('pointerdown', (event) => {
+    if (event.button !== 0) return;
+    pressed = positionOf(event);
+    canvas.setPointerCapture(event.pointerId);
+  });
+  canvas.addEventListener('pointermove', (event) => {
+    const drag = dragged(event);
+    if (drag) mapView.mark('dragged', mapView.layout.boxes(drag[0], drag[1]));
+    else mapView.describe(addressMeant(mapView, positionOf(event)));
+  });
+  canvas.addEventListener('pointerup', (event) => {
+    const drag = dragged(event);
+    const { layout } = mapView;
+    if (drag) mapView.zoomTo({ start: layout.addressAt(drag[0]), end: layout.addressAt(drag[1]) });
+    else if (pressed !== null) mapView.zoomIn(addressMeant(mapView, pressed));
+    pressed = null;
+  });
+  canvas.addEventListener('pointercancel', () => {
+    pressed = null;
+  });
+  canvas.addEventListener('pointerleave', () => mapView.showCursor());
+}
+
+function followKeys() {
+  /** @type {Record<string, (step: number) => void>} */
+  const actions = {
+    ArrowLeft: (step) => mapView.moveCursor(-step, true),
+    ArrowRight: (step) => mapView.moveCursor(step, true),
+    ArrowUp: () => mapView.moveCursor(-mapView.layout.columns, false),
+    ArrowDown: () => mapView.moveCursor(mapView.layout.columns, false),
+    PageUp: () => mapView.scroll(-0.5),
+    PageDown: () => mapView.scroll(0.5),
+    Home: () => mapView.showAll(),
+    Enter: () => mapView.zoomIn(),
+    '+': () => mapView.zoomIn(),
+    '=': () => mapView.zoomIn(),
+    '-': () => mapView.zoomOut(),
+    Backspace: () => mapView.zoomOut(),
+  };
+  byId('map-view').addEventListener('keydown', (event) => {
+    if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    actions[event.key](event.shiftKey ? 1 : KEY_STEP_COLUMNS);
+  });
+}
+
+function followControls() {
+  byId('zoom-in').addEventListener('click', () => mapView.zoomIn());
+  byId('zoom-out').addEventListener('click', () => mapView.zoomOut());
+  byId('zoom-blocks').addEventListener('click', () => mapView.zoomToBlocks());
+  byId('zoom-all').addEventListener('click', () => mapView.showAll());
+  byId('fold').addEventListener('change', () => {
+    readerChoseFolding = true;
+    mapView.render();
+  });
+  byId('map-places').addEventListener('change', () => {
+    const place = mapPlaces()[selectById('map-places').selectedIndex - 1];
+    mapView.trail = [];
+    if (place) mapView.zoomTo(place);
+    else mapView.showAll();
+  });
+  byId('map-places').addEventListener('blur', () => {
+    selectById('map-places').selectedIndex = 0;
+  });
+}
+
+export function setUpMap() {
+  onChange(['snapshot'], showSpace);
+  onChange(['site'], () => {
+    if (state.site && mapView.trail.length === 0) mapView.cursor = null; // it then goes to that site
+  });
+  onChange(['snapshot', 'site', 'theme'], () => byId('map').hidden || lightChosenSite());
+  onWidthChange(byId('map-view'), () => mapView && !byId('map').hidden && mapView.render());
+  followPointer();
+  followKeys();
+  followControls();
+}

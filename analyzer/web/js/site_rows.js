@@ -1,0 +1,83 @@
+// Arithmetic on rows of weights by stack, which may be merged as ../queries/merge_stacks.sql says.
+import { formatCount } from './format.js';
+import { state } from './state.js';
+
+/** @import {StackRow, Weight} from './data.js' */
+
+/** @type {Weight[]} */
+export const SNAPSHOT_WEIGHTS = ['live_bytes', 'live_blocks', 'pinned_bytes', 'mapped_bytes'];
+/** @type {Weight[]} */
+export const RUN_WEIGHTS = ['allocated_bytes', 'allocations', 'leaked_bytes', 'leaked_blocks'];
+
+export const OTHER_FUNCTIONS = '(all other functions)';
+
+/**
+ * @param {StackRow[]} rows
+ * @param {Weight | 'stacks'} weight
+ */
+export function sumOf(rows, weight) {
+  return rows.reduce((sum, row) => sum + (row[weight] ?? 0), 0);
+}
+
+/**
+ * @param {StackRow[]} rows
+ * @returns {StackRow[]}
+ */
+export function weightsByFunction(rows) {
+  /** @type {Map<string?, StackRow>} */
+  const totals = new Map();
+  for (const row of rows) {
+    const total = totals.get(row.function) ?? { stack_id: null, function: row.function, stacks: 0 };
+    total.stacks += row.stacks;
+    for (const weight of [...SNAPSHOT_WEIGHTS, ...RUN_WEIGHTS]) {
+      if (weight in row) total[weight] = (total[weight] ?? 0) + (row[weight] ?? 0);
+    }
+    totals.set(row.function, total);
+  }
+  return [...totals.values()];
+}
+
+/**
+ * Finds a row's counterpart in another table. The result is an empty object if it has no weight
+ * there, and null if its weight may have been merged into other rows.
+ * @param {StackRow[]} rows
+ * @returns {(row: StackRow) => Partial<StackRow>?}
+ */
+export function counterpartIn(rows) {
+  const keyOf = (/** @type {StackRow} */ row) => row.stack_id ?? row.function;
+  const byKey = new Map(rows.map((row) => [keyOf(row), row]));
+  return (row) => byKey.get(keyOf(row)) ?? (byKey.has(row.function) || byKey.has(null) ? null : {});
+}
+
+/**
+ * The rows of the chosen site.
+ * @param {StackRow[]} rows
+ */
+export function chosenRows(rows) {
+  const { site } = state;
+  return rows.filter(
+    (row) => site !== null && (site.stackId === null ? row.function === site.function : row.stack_id === site.stackId),
+  );
+}
+
+/**
+ * The first few functions of some weighed sites, leaving out those that hardly matter.
+ * @param {{function: string?, bytes: number}[]} sites largest first
+ */
+export function notableFunctions(sites) {
+  const notable = sites.filter((site) => site.function && site.bytes > 0 && site.bytes >= sites[0].bytes / 50);
+  return [...new Set(notable.map((site) => site.function))].slice(0, 4);
+}
+
+/**
+ * A sentence on what was merged, or "".
+ * @param {StackRow[]} rows
+ */
+export function mergedStacksNote(rows) {
+  const merged = sumOf(
+    rows.filter((row) => row.stack_id === null),
+    'stacks',
+  );
+  const total = formatCount(sumOf(rows, 'stacks'));
+  return merged === 0 ? '' : `Of ${total} stacks, the smallest ${formatCount(merged)} are merged. Totals are exact.`;
+}

@@ -1,0 +1,144 @@
+// What the page opens on: the verdict, the totals and the ledger.
+import { byId, el, figure, fill, swatch } from './dom.js';
+import { formatShare, formatSize } from './format.js';
+import { notableFunctions } from './site_rows.js';
+import { siteButton } from './stacks.js';
+import { onChange, state } from './state.js';
+import { plainTable } from './table.js';
+
+/** @import {Finding, Totals} from './data.js' */
+
+/** @type {[keyof Totals, string, string][]} */
+const HEADLINE_FIGURES = [
+  ['live_bytes', 'Live', 'allocated and not yet freed'],
+  ['resident_bytes', 'Resident', 'in RAM now (RSS)'],
+  ['private_bytes', 'Private', 'committed: writable, touched or not'],
+  ['virtual_bytes', 'Virtual', 'all mapped address space'],
+  ['largest_free_bytes', 'Largest free', 'biggest mapping that would fit'],
+];
+
+const GRAVE_CAVEATS = ['damaged', 'incomplete', 'lost_events', 'untraced_root'];
+
+/** The map has one colour for all that is outside the heaps; the ledger has shades of it. */
+const outsideHeaps = (/** @type {number} */ percent) => `color-mix(in srgb, var(--resident) ${percent}%, var(--paper))`;
+
+const LEDGER_CATEGORIES = [
+  ['live', 'var(--live)', 'blocks not yet freed, where they are in RAM'],
+  ['padding', 'var(--padding)', "the allocator's rounding and headers"],
+  ['pinned', 'var(--pinned)', 'free, but stuck on a page with a live block'],
+  ['releasable', 'var(--releasable)', 'free pages that the allocator could return'],
+  ['mapped', outsideHeaps(100), 'mapped by the program; no blocks are visible'],
+  ['static', outsideHeaps(85), 'global variables'],
+  ['stack', outsideHeaps(70), "threads' stacks"],
+  ['file', outsideHeaps(55), 'code and mapped files'],
+  ['shared', outsideHeaps(40), 'shared memory'],
+  ['other', outsideHeaps(25), "the allocator's tables, and the rest"],
+];
+
+/** @param {Finding} finding */
+function findingBody(finding) {
+  const names = notableFunctions(finding.sites);
+  return [
+    el('p', 'summary', finding.summary),
+    finding.remedy && el('p', '', el('strong', '', 'What to do: '), finding.remedy),
+    names.length > 0 &&
+      el(
+        'div',
+        'tools',
+        el('strong', '', 'Show on the map:'),
+        ...names.map((name) => {
+          const button = siteButton(name);
+          button.addEventListener('click', () => state.site && byId('map').scrollIntoView());
+          return button;
+        }),
+      ),
+  ];
+}
+
+function showFindings() {
+  const [verdict, ...others] = state.view.snapshot.findings;
+  const classOf = (/** @type {Finding} */ finding) => (finding.problem ? 'finding problem' : 'finding');
+  fill(
+    byId('findings'),
+    el('div', classOf(verdict), el('h2', '', verdict.title), ...findingBody(verdict)),
+    ...others.map((finding) =>
+      el('details', classOf(finding), el('summary', '', `Also: ${finding.title}`), ...findingBody(finding)),
+    ),
+  );
+}
+
+function showFigures() {
+  fill(
+    byId('figures'),
+    ...HEADLINE_FIGURES.map(([key, name, meaning]) => {
+      const value = el('dd', '', figure(state.view.totals[key]));
+      value.dataset.column = key;
+      return el('div', '', el('dt', '', name), value, el('dd', 'hint', meaning));
+    }),
+  );
+}
+
+/** @param {{category: string, colour: string, bytes: number}} row */
+function ledgerSlice({ category, colour, bytes }) {
+  const slice = el('span');
+  slice.style.flex = `${bytes} 0 0`;
+  slice.style.background = colour;
+  slice.title = `${category}: ${formatSize(bytes)}`;
+  return slice;
+}
+
+function showLedger() {
+  const {
+    snapshot: { ledger },
+    totals,
+  } = state.view;
+  const total = totals.resident_bytes;
+  const rows = LEDGER_CATEGORIES.map(([category, colour, meaning]) => ({
+    category,
+    colour,
+    meaning,
+    bytes: ledger.find((row) => row.category === category)?.bytes ?? 0,
+  })).filter((row) => row.bytes > 0);
+  if (total === null || rows.length === 0) {
+    fill(byId('ledger'), el('p', 'hint', 'What was in RAM could not be read at this snapshot.'));
+    return;
+  }
+  fill(
+    byId('ledger'),
+    el('h2', '', `Where the ${formatSize(total)} in RAM goes`),
+    el('div', 'ledger-bar', ...rows.map(ledgerSlice)),
+    plainTable(
+      [
+        { title: '', key: 'category', className: '', cell: (row) => [swatch(row.colour), row.category] },
+        { title: '', key: 'bytes' },
+        { title: '', cell: (row) => formatShare(row.bytes, total) },
+        { title: '', className: 'prose', cell: (row) => row.meaning },
+      ],
+      rows,
+    ),
+  );
+}
+
+/** Missing events put every figure in doubt, so they come before the verdict. */
+function showCaveats() {
+  const {
+    snapshot: { caveats },
+    totals,
+  } = state.view;
+  const isGrave = (/** @type {{kind: string}} */ caveat) => GRAVE_CAVEATS.includes(caveat.kind);
+  const remarks = caveats.filter((caveat) => !isGrave(caveat)).map((caveat) => caveat.text);
+  if (!totals.exact && !totals.derived) {
+    remarks.push('The process ran on during this snapshot, so its figures may differ slightly.');
+  }
+  fill(byId('warnings'), ...caveats.filter(isGrave).map((caveat) => el('p', 'warning', caveat.text)));
+  fill(byId('caveats'), remarks.join(' '));
+}
+
+export function setUpVerdict() {
+  onChange(['snapshot'], () => {
+    showFindings();
+    showFigures();
+    showLedger();
+    showCaveats();
+  });
+}
