@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyzer/base/out_of_memory.h"
 #include "analyzer/base/terminal.h"
 #include "analyzer/cli/arguments.h"
 #include "analyzer/cli/commands.h"
@@ -47,6 +48,7 @@ int main(int count, char **words)
 {
     g_autoptr(GError) error = NULL;
 
+    handle_out_of_memory();
     if (count < 2) {
         help_print_overview(stderr);
         return STATUS_ERROR;

@@ -17,13 +17,18 @@
 /* Temporary files for the signal handler to remove. No command has more outputs open at once. */
 static _Atomic(const char *) unfinished[8];
 
-static void remove_unfinished_and_die(int signal_number)
+void output_remove_unfinished(void)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(unfinished); i++) {
         const char *path = unfinished[i];
         if (path != NULL)
             unlink(path);
     }
+}
+
+static void remove_unfinished_and_die(int signal_number)
+{
+    output_remove_unfinished();
     raise(signal_number);
 }
 

@@ -33,6 +33,9 @@ void output_free(struct output *output);
 typedef struct output Output;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Output, output_free)
 
+/* For a process about to die: removes every temporary file. Safe in a signal handler. */
+void output_remove_unfinished(void);
+
 /* Opens, writes and commits a document. */
 bool output_write(const char *path, const char *input_path, const void *data, size_t size_bytes,
                   GError **error);

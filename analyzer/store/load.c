@@ -11,7 +11,11 @@
 #include "analyzer/store/trace_copy.h"
 #include "analyzer/trace/reader.h"
 
-enum { RECORDS_PER_PROGRESS = 1024 };
+enum {
+    RECORDS_PER_PROGRESS = 1024,
+    /* A fork that no child has claimed after this many later ones is taken to have failed. */
+    MAX_WAITING_FORKS = 4096,
+};
 
 /* Replaying is this share of the work; resolving symbols is the rest. */
 static const double REPLAY_SHARE = 0.9;
@@ -23,6 +27,7 @@ struct image {
     struct pool_rows pools;
     struct snapshot_rows snapshots; /* once it has started */
     bool has_end_snapshot;
+    bool lacks_inheritance; /* it was forked, but its parent's state is not known */
 };
 
 struct loader {
@@ -59,13 +64,22 @@ static void image_free(void *data)
     g_free(image);
 }
 
+static void fork_image(struct loader *loader, struct image *parent, uint32_t fork)
+{
+    g_hash_table_insert(loader->forks, GUINT_TO_POINTER(fork), image_new(loader, parent));
+    if (fork > MAX_WAITING_FORKS)
+        g_hash_table_remove(loader->forks, GUINT_TO_POINTER(fork - MAX_WAITING_FORKS));
+}
+
 static void start_image(struct loader *loader, const struct trace_record *record)
 {
     struct image *image = NULL;
     g_hash_table_steal_extended(loader->forks, GUINT_TO_POINTER(record->image.fork), NULL,
                                 (void **)&image);
-    if (image == NULL)
+    if (image == NULL) {
         image = image_new(loader, NULL);
+        image->lacks_inheritance = record->image.fork != 0;
+    }
     process_start(image->process, record);
     snapshot_rows_init(&image->snapshots, loader->rows, loader->options->detail, image->process);
     pool_rows_start(&image->pools, record->id);
@@ -102,7 +116,8 @@ static void end_image(struct loader *loader, uint32_t id, const struct trace_pro
     struct image *image = loader->images->pdata[id];
     if (!image->has_end_snapshot)
         write_snapshot(loader, image, ++loader->last_snapshot_id, NULL);
-    write_process(loader->rows, image->process, end);
+    write_process(loader->rows, image->process, end,
+                  end != NULL && end->complete && !image->lacks_inheritance);
     pool_rows_end(&image->pools);
     snapshot_rows_close(&image->snapshots);
     image_free(image);
@@ -130,7 +145,7 @@ static void apply_to_image(struct loader *loader, const struct trace_record *rec
     else if (record->tag == TRACE_POOL)
         pool_rows_apply(&image->pools, record);
     else if (record->tag == TRACE_FORK)
-        g_hash_table_insert(loader->forks, GUINT_TO_POINTER(record->id), image_new(loader, image));
+        fork_image(loader, image, record->id);
     else if (record->tag == TRACE_PROCESS_END)
         end_image(loader, record->process, &record->process_end);
 }

@@ -88,7 +88,8 @@ static void write_failures(struct rows *rows, struct process *process)
     }
 }
 
-void write_process(struct rows *rows, struct process *process, const struct trace_process_end *end)
+void write_process(struct rows *rows, struct process *process, const struct trace_process_end *end,
+                   bool complete)
 {
     static const char *const endings[] = {
         [TRACE_ENDED_EXIT] = "exit",       [TRACE_ENDED_SIGNAL] = "signal",
@@ -106,7 +107,7 @@ void write_process(struct rows *rows, struct process *process, const struct trac
              NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes,
                      visible, image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,
                      process->started_ns, process->last_seen_ns,
-                     end != NULL ? end->exit_status : UNKNOWN, end != NULL && end->complete,
+                     end != NULL ? end->exit_status : UNKNOWN, complete,
                      process->heap.unmatched_frees, known_if(visible, total.allocations),
                      known_if(visible, total.allocated_bytes),
                      known_if(visible, process->heap.peak_live_bytes),

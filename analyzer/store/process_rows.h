@@ -7,7 +7,8 @@
 #include "analyzer/store/rows.h"
 
 /* `end` is NULL if the trace is cut before it. */
-void write_process(struct rows *rows, struct process *process, const struct trace_process_end *end);
+void write_process(struct rows *rows, struct process *process, const struct trace_process_end *end,
+                   bool complete);
 
 /* For segment_registry.closed; its data is the `rows`. */
 void write_segment(void *rows, uint32_t process, const struct segment *segment);

@@ -247,7 +247,7 @@ static void write_totals(struct survey *survey, const struct snapshot_facts *fac
         facts->taken != NULL ? snapshot_totals(snapshot, layout) : derived_totals(survey);
     totals.resident_bytes = write_ledger(survey, totals.resident_bytes);
 
-    bool derived = facts->taken != layout->snapshot;
+    bool derived = facts->taken == NULL || !(snapshot->flags & TRACE_SNAPSHOT_HAS_REGIONS);
     bool mapped = survey->has_usage, visible = survey->process->blocks_visible;
     rows_add(
         survey->rows, "_snapshots",

@@ -15,7 +15,7 @@ struct trace_reader {
     struct trace_record record; /* its process and thread are the current ones */
     GString *texts[RECORD_TEXTS];
     GArray *page_bytes; /* uint32_t, by process; 0 once it has ended */
-    uint32_t forks, snapshots;
+    uint32_t running, forks, snapshots;
     bool ended, finished;
     char *damage;
 };
@@ -87,6 +87,8 @@ static void take_process(struct fields *fields, struct trace_reader *reader)
                    "a page size is impossible");
     fields_require(fields, image->pointer_bytes == 4 || image->pointer_bytes == 8,
                    "a pointer size is impossible");
+    fields_require(fields, ++reader->running <= TRACE_MAX_RUNNING_PROCESSES,
+                   "it has too many processes at once");
     if (!fields_require(fields, reader->page_bytes->len <= TRACE_MAX_PROCESSES,
                         "it has too many processes"))
         return;
@@ -161,6 +163,7 @@ static bool take_event(struct fields *fields, struct trace_reader *reader, enum 
         record->process_end.exit_status = take_optional(fields);
         record->process_end.complete = take_at_most(fields, 1);
         *current_page_bytes(reader) = 0;
+        reader->running--;
         return true;
     case TRACE_THREAD_END:
         return true;

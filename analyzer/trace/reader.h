@@ -23,6 +23,7 @@ enum {
     TRACE_MAX_NODES = 1 << 26,
     TRACE_MAX_STACKS = 1 << 23,
     TRACE_MAX_PROCESSES = 1 << 22,
+    TRACE_MAX_RUNNING_PROCESSES = 1 << 15,
     TRACE_MAX_BUILD_ID_BYTES = 256,
     TRACE_MAX_REGIONS = 1 << 21,    /* of one snapshot */
     TRACE_MAX_PAGE_RUNS = 1 << 24,  /* of one snapshot */

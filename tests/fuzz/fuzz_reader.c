@@ -14,6 +14,7 @@
 #include "analyzer/base/query.h"
 #include "analyzer/store/load.h"
 #include "analyzer/store/schema.h"
+#include "analyzer/trace/reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -77,6 +78,16 @@ static void load(struct trace_file *file, enum store_detail detail)
     sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
 }
 
+static bool reads_to_the_end(struct trace_file *file)
+{
+    struct trace_reader *reader = trace_reader_new(file);
+    while (trace_reader_next(reader) != NULL)
+        continue;
+    bool whole = trace_reader_damage(reader) == NULL;
+    trace_reader_free(reader);
+    return whole;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     g_autoptr(GByteArray) bytes = g_byte_array_sized_new(size + 1);
@@ -90,7 +101,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
     struct trace_file *file = trace_file_open(path, NULL);
-    if (file != NULL)
+    /* Loading is far slower than reading, so only some of the damaged inputs go that far. */
+    if (file != NULL && (reads_to_the_end(file) || size % 7 == 0))
         load(file, size % 4 == 0 ? STORE_SUMMARY : STORE_ALLOCATIONS);
     trace_file_close(file);
     close(fd);

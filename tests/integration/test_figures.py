@@ -111,7 +111,8 @@ def test_summaries_equal_the_rows_that_they_sum_up(tmp_path):
         ("SELECT process_id, stack_id, allocations, allocated_bytes FROM sites",
          "SELECT process_id, stack_id, count(*), sum(size_bytes) FROM allocations GROUP BY 1, 2"),
         ("SELECT process_id, stack_id, bytes, blocks FROM leaks",
-         "SELECT process_id, stack_id, sum(size_bytes), count(*) FROM allocations WHERE freed_ns IS NULL GROUP BY 1, 2"),
+         "SELECT process_id, stack_id, sum(size_bytes), count(*) FROM allocations WHERE freed_ns IS NULL "
+         "GROUP BY 1, 2"),
         ("SELECT snapshot_id, resident_bytes FROM snapshots", "SELECT snapshot_id, sum(bytes) FROM ledger GROUP BY 1"),
     ]:
         left, right = ({tuple(r.values()) for r in sql(trace, query)} for query in (summary, detail))

@@ -176,6 +176,19 @@ def test_a_process_with_no_end_snapshot_gets_one_from_its_events(tmp_path):
         "private_bytes": 3 * PAGE, "resident_bytes": 2 * PAGE, "live_bytes": 100}
 
 
+def test_swapped_pages_are_live_but_not_resident_and_the_cgroup_is_reported(tmp_path):
+    trace, stack = one_process(4)
+    trace.heap(tw.MALLOC, HEAP, stack, 4 * PAGE, 0)
+    trace.sized(tw.SNAPSHOT, tw.LAST, 15, "", 0, 0, 0, 900 + 1, 1000 + 1)
+    trace.sized(tw.REGION, HEAP, 4 * PAGE, tw.READ_WRITE, 0, "", PAGE, PAGE, PAGE, PAGE, 0, 0, 3 * PAGE)
+    trace.sized(tw.PAGES, 2, 1)
+    trace.sized(tw.SNAPSHOT_DONE)
+    trace.index += tw.encode(1, 1, tw.LAST, 0, PAGE)
+    assert row(trace.save(tmp_path / "t.frag"), """SELECT live_bytes, bytes, swap_bytes, cgroup_bytes,
+               cgroup_limit_bytes FROM snapshots JOIN ledger USING (snapshot_id) WHERE category = 'live'""") == {
+        "live_bytes": 4 * PAGE, "bytes": PAGE, "swap_bytes": 3 * PAGE, "cgroup_bytes": 900, "cgroup_limit_bytes": 1000}
+
+
 def test_stacks_that_share_outer_frames_unpack_whole(tmp_path):
     chance, trace = random.Random(1), Trace()
     for number in range(1, 200):

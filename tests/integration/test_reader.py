@@ -101,6 +101,7 @@ def sized(tag, *fields):
     (records(sized(tw.STACK, 0, 1 << 40)), "too deep"),
     (records(sized(tw.FRAME) + sized(tw.STACK, 0, 512, *[1] * 512) + sized(tw.STACK, 512, 1, 1)), "too deep"),
     (records(sized(tw.MODULE) * 300_000), "too many modules"),
+    (records(sized(tw.PROCESS, 1, 0, 0, 0, 8, 4096) * 40_000), "too many processes"),
     (records(sized(tw.STACK, 7, 0)), "undefined"),
     (records(sized(tw.SAMPLE)), "no running process"),
     (records(bytes([12, 0])), "unknown kind"),
@@ -110,6 +111,16 @@ def test_limits_give_a_refusal_under_a_memory_cap(tmp_path, block, complaint):
     intact, _, warning = state(tmp_path / "t.frag",
                                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (256 * MIB, 256 * MIB)))
     assert intact == 0 and complaint in warning
+
+
+def test_running_out_of_memory_is_an_error_that_leaves_nothing(tmp_path):
+    trace = Trace()
+    trace.process()
+    trace.records += bytes([tw.MALLOC, 0, 8, 0]) * 1_000_000
+    trace.addresses += tw.encode(4096 // 16 << 2) * 1_000_000
+    result = fragtrace("load", trace.save(tmp_path / "t.frag"), "-o", tmp_path / "t.db", status=2,
+                       preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (100 * MIB, 100 * MIB)))
+    assert "out of memory" in result.stderr and list(tmp_path.iterdir()) == [tmp_path / "t.frag"]
 
 
 def test_records_and_fields_of_a_later_release_are_skipped(tmp_path):
