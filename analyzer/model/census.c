@@ -72,7 +72,9 @@ static void count_other(struct count *count, const struct piece *piece)
         ledger[LEDGER_OTHER] += resident;
     }
     sweep_other(&count->census->sweep, piece->start, piece->end, segment_id(piece));
-    count->fresh_bytes += piece->inherited ? 0 : piece->usage.private_dirty;
+    /* A page of a shared mapping that one process alone has touched counts as private. */
+    bool can_be_copied = piece->inherited && !(piece->region->flags & TRACE_REGION_SHARED);
+    count->fresh_bytes += can_be_copied ? 0 : piece->usage.private_dirty;
 }
 
 static uint64_t arena_top_bytes(const struct process *process, const struct segment *segment,
