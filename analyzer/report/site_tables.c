@@ -86,6 +86,9 @@ static char *site_label(const json_t *site, size_t room)
     bool by_allocator = field_int(site, "allocator_segments") * 2 > field_int(site, "segments");
     GString *label = g_string_new(brief);
 
+    /* The brk heap serves every caller, not only the one that first grew it. */
+    if (by_allocator && field_int(site, "is_brk"))
+        return g_string_free(g_string_assign(label, "the brk heap"), FALSE);
     if (by_allocator)
         g_string_prepend(label, "heap for ");
 

@@ -174,6 +174,14 @@ def test_huge_pages(program, tmp_path, mode, kind):
     assert whole["verdict"]["bytes"] == pytest.approx(inflated["idle"]["anonymous"], rel=0.25)
 
 
+def test_lazily_freed_pages_are_no_problem(program, tmp_path):
+    record(tmp_path / "run.frag", program(PATTERNS), "interleave", "20000", "32", "50",
+           env={**under("jemalloc"), "MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:-1"})
+    found = verdict(tmp_path / "run.frag", "--at", "idle")
+    assert (found["kind"], found["problem"]) == ("lazy_free", False)
+    assert found["bytes"] == pytest.approx(48 * MIB, rel=0.1)
+
+
 def test_pages_copied_after_fork(tmp_path):
     trace = tmp_path / "run.frag"
     workers = printed(record(trace, PYTHON, PROGRAMS / "report/fork_workers.py").stdout)
@@ -197,6 +205,7 @@ def test_cgroup(traced, tmp_path, charge, limit, kind):
 @pytest.mark.parametrize("mode, allocator", [
     ("steady", "glibc"), ("steady", "jemalloc"), ("steady", "tcmalloc"), ("steady", "mimalloc"),
     ("teardown", "glibc"), ("teardown", "jemalloc"), ("bad_argument", "glibc"), ("quiet_children", "glibc"),
+    ("shared_writer", "glibc"),
 ])
 def test_no_false_alarm(traced, mode, allocator):
     trace = traced(PATTERNS, mode, allocator=allocator).trace

@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-enum { MOST_BLOCKS = 100000};
+enum { MOST_BLOCKS = 100000 };
 
 static void *volatile kept[MOST_BLOCKS], *volatile scratch[MOST_BLOCKS];
 static char **arguments;
@@ -158,6 +158,19 @@ static void quiet_children(void)
     }
 }
 
+/* A child that writes shared memory copies nothing. */
+static void shared_writer(void)
+{
+    int flags = MAP_SHARED | MAP_ANONYMOUS;
+    char *shared = mmap(NULL, 24 * MIB, PROT_READ | PROT_WRITE, flags, -1, 0);
+
+    if (fork() == 0) {
+        memset(shared, 1, 24 * MIB);
+        exit(0);
+    }
+    wait(NULL);
+}
+
 /* Marks each argument as a label, after allocating a little more. */
 static void labels(void)
 {
@@ -186,6 +199,7 @@ int main(int count, char **words)
         {"address_limit", address_limit},
         {"bad_argument", bad_argument},
         {"quiet_children", quiet_children},
+        {"shared_writer", shared_writer},
         {"labels", labels},
     };
     arguments = words + 2;
