@@ -9,7 +9,7 @@ SHIM_CFLAGS := $(BASE_CFLAGS) -fPIC -fvisibility=hidden -fexceptions -fno-plt -f
 SHIM_USER_FLAGS = $(filter-out -fsanitize% -D_FILE_OFFSET_BITS% -D_TIME_BITS% -fPIE -pie,$(1))
 
 # libgcc_s comes before libunwind, which would otherwise take over C++ exceptions.
-SHIM_LDFLAGS := -shared -Wl,-z,now,-z,initfirst,-z,defs,-z,noexecstack
+SHIM_LDFLAGS := -shared -Wl,-soname,libfragtrace.so,-z,now,-z,initfirst,-z,defs,-z,noexecstack
 SHIM_LIBS := -Wl,--no-as-needed -lc -lgcc_s
 
 # $(1): object folder, $(2): library, $(3): compiler flag, $(4): libunwind's name for the CPU
