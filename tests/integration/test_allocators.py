@@ -61,7 +61,8 @@ def test_a_program_built_with_address_sanitizer_runs(traced):
 def test_random_threads_against_a_shadow_table(seed, allocator, traced):
     result = traced("capture/shadow.c", str(seed), allocator=allocator)
     found = sql(result.trace, """SELECT label, address, size_bytes, usable_bytes FROM snapshots JOIN blocks b
-        USING (snapshot_id) WHERE kind = 'mark' AND stack_id IN (SELECT stack_id FROM sites WHERE function = 'shadowed')""")
+        USING (snapshot_id) WHERE kind = 'mark'
+        AND stack_id IN (SELECT stack_id FROM sites WHERE function = 'shadowed')""")
     assert sorted(" ".join(map(str, block.values())) for block in found) == sorted(result.output.splitlines())
     assert len(found) > 500 and is_whole(result.trace)
 

@@ -20,7 +20,8 @@ def test_every_command_and_option():
         text = index if name == "help" else (DOCS / f"commands/{name}.md").read_text()
         for option in command["options"]:
             forms = [f"--{option['name']}", *([f"-{option['letter']}"] if option["letter"] else []), *option["choices"]]
-            missing += [(name, form) for form in forms if not mentions(index if option["name"] == "help" else text, form)]
+            page = index if option["name"] == "help" else text
+            missing += [(name, form) for form in forms if not mentions(page, form)]
     assert missing == []
 
 
@@ -44,7 +45,8 @@ def test_every_environment_variable():
 
 
 def test_every_function_of_the_header():
-    functions = set(re.findall(r"FRAGTRACE_API void (fragtrace_\w+)", (ROOT / "preload/include/fragtrace.h").read_text()))
+    header = (ROOT / "preload/include/fragtrace.h").read_text()
+    functions = set(re.findall(r"FRAGTRACE_API void (fragtrace_\w+)", header))
     assert "fragtrace_mark" in functions
     assert [name for name in sorted(functions) if not mentions((DOCS / "pools.md").read_text(), name)] == []
 

@@ -22,7 +22,7 @@ LIVE = {"top", "mark", "inspect"}
 
 def examples_in(text):
     """The words of each call of fragtrace, up to any redirection or pipe."""
-    text = re.sub(r"\\\n|\n +(?=--)", " ", text)  # lines continued in the shell's way, or YAML's
+    text = re.sub(r"\\\n|\n +(?=-[-\w])", " ", text)  # lines continued in the shell's way, or YAML's
     for match in EXAMPLE.finditer(text):
         if SYNOPSIS.match(match[1]):
             continue

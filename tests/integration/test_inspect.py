@@ -38,7 +38,8 @@ def test_figures_and_map_equal_proc(env, stopped, tmp_path):
     regions = sql(trace, "SELECT printf('%08x-%08x', address, address + size_bytes) AS range, permissions "
                          "FROM regions ORDER BY address")
     lines = Path(f"/proc/{stopped}/maps").read_text().splitlines()
-    assert [list(region.values()) for region in regions] == [line.split()[:2] for line in lines if "vsyscall" not in line]
+    assert [list(region.values()) for region in regions] == [
+        line.split()[:2] for line in lines if "vsyscall" not in line]
     assert value(trace, "SELECT count(*) FROM pages WHERE resident AND size_bytes = 4096") >= 2046
 
 

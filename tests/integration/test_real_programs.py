@@ -11,20 +11,24 @@ from capture import NOBODY, copy_for_anyone, is_whole, launcher, start
 from support import PROGRAMS, PYTHON, ROOT, fragtrace, need, record, run, value, wait_until
 
 GIT = """export GIT_AUTHOR_DATE='2020-01-01 0:0Z' GIT_COMMITTER_DATE='2020-01-01 0:0Z'; set -e; git init -q .
-for i in 1 2 3; do seq $i 9999 > file$i; git add .; git -c user.name=test -c user.email=test@example.com commit -qm $i; done
+for i in 1 2 3; do seq $i 9999 > file$i; git add .
+git -c user.name=test -c user.email=test@example.com commit -qm $i; done
 git gc -q; git log --stat | cat"""
 WORKERS = """import multiprocessing
 for method in "fork", "spawn", "forkserver":
     with multiprocessing.get_context(method).Pool(2) as pool:
         print(sum(pool.map(abs, range(-999, 0))))"""
 NODE = """const {Worker} = require('worker_threads');
-console.log(require('child_process').execSync('echo child').toString(), require('zlib').gzipSync('a'.repeat(1e6)).length);
+console.log(require('child_process').execSync('echo child').toString(),
+            require('zlib').gzipSync('a'.repeat(1e6)).length);
 new Worker('console.log(Array.from({length: 1e5}, (_, i) => ({i})).length)', {eval: true});"""
 COMMANDS = {
-    "python": [PYTHON, "-c", "import hashlib, json; print(hashlib.sha1(json.dumps([*range(99999)]).encode()).hexdigest())"],
+    "python": [PYTHON, "-c",
+               "import hashlib, json; print(hashlib.sha1(json.dumps([*range(99999)]).encode()).hexdigest())"],
     "multiprocessing": [PYTHON, "-c", WORKERS],
     "sqlite3": ["sqlite3", ":memory:", "SELECT sum(length(hex(value))) FROM generate_series(1, 99999)"],
-    "clang++": ["clang++", "-std=c++17", "-fsized-deallocation", "-O1", "-S", "-o", "-", PROGRAMS / "capture/operators.cpp"],
+    "clang++": ["clang++", "-std=c++17", "-fsized-deallocation", "-O1", "-S", "-o", "-",
+                PROGRAMS / "capture/operators.cpp"],
     "pipeline": ["bash", "-c", "seq 50000 | sort -r | awk '{ print $1 % 7 }' | sort | uniq -c | gzip -n | cksum"],
     "git": ["bash", "-c", GIT],
     "node": ["node", "-e", NODE],

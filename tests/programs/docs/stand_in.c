@@ -1,5 +1,6 @@
 /* Stands in for whichever program an example in the manual names. Each round it leaks a little and
- * makes a mark for each word of $LABELS. It then says "ready" and waits for the end of its input. */
+ * makes a mark for each word of $LABELS. It then says "ready" and waits for the end of its input.
+ */
 #define _GNU_SOURCE
 #include "fragtrace.h"
 

@@ -29,7 +29,8 @@ static void limit(int resource)
 /* Neighbours with different access do not merge. */
 static NOINLINE void use_every_mapping(void)
 {
-    for (int i = 0; mmap(NULL, PAGE, i % 2 ? PROT_READ : PROT_NONE, ANONYMOUS, -1, 0) != MAP_FAILED;)
+    for (int i = 0;
+         mmap(NULL, PAGE, i % 2 ? PROT_READ : PROT_NONE, ANONYMOUS, -1, 0) != MAP_FAILED;)
         i++;
 }
 

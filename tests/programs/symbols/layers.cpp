@@ -8,7 +8,8 @@
 
 void *volatile sink;
 
-namespace core {
+namespace core
+{
 
 struct Index {
     std::vector<char> bytes;
@@ -20,7 +21,8 @@ void Index::reserve_rows(size_t count)
     bytes.reserve(count); // line: reserve_rows
 }
 
-namespace {
+namespace
+{
 
 template <class T> T *make_array(size_t count)
 {
