@@ -174,12 +174,10 @@ def test_huge_pages(program, tmp_path, mode, kind):
     assert whole["verdict"]["bytes"] == pytest.approx(inflated["idle"]["anonymous"], rel=0.25)
 
 
-def test_lazily_freed_pages_are_no_problem(program, tmp_path):
-    record(tmp_path / "run.frag", program(PATTERNS), "interleave", "20000", "32", "50",
-           env={**under("jemalloc"), "MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:-1"})
-    found = verdict(tmp_path / "run.frag", "--at", "idle")
+def test_lazily_freed_pages_are_no_problem(traced):
+    found = verdict(traced(PATTERNS, "lazy_free").trace, "--at", "idle")
     assert (found["kind"], found["problem"]) == ("lazy_free", False)
-    assert found["bytes"] == pytest.approx(48 * MIB, rel=0.1)
+    assert found["bytes"] == pytest.approx(400 * 100000, rel=0.1)
 
 
 def test_pages_copied_after_fork(tmp_path):

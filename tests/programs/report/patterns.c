@@ -96,6 +96,17 @@ static void creep(void)
         free_records(350);
 }
 
+/* Purges the inside of each freed block, as an allocator would. */
+static void lazy_free(void)
+{
+    load_records(400, 100000);
+    kept[0] = keep_session(100000);
+    for (int i = 0; i < 400; i++)
+        madvise((void *)(((size_t)scratch[i] + 4200) & ~(size_t)4095), 23 * 4096, MADV_FREE);
+    free_records(400);
+    checkpoint("idle");
+}
+
 static void own_allocator(void)
 {
     for (int i = 0; i < 10; i++)
@@ -192,6 +203,7 @@ int main(int count, char **words)
         {"teardown", teardown},
         {"interleave", interleave},
         {"creep", creep},
+        {"lazy_free", lazy_free},
         {"own_allocator", own_allocator},
         {"growing_mappings", growing_mappings},
         {"sparse_heap", sparse_heap},
