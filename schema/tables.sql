@@ -65,6 +65,12 @@ CREATE TABLE _segments (
   mapped_bytes INTEGER, inherited INTEGER, type TEXT, origin TEXT, path TEXT
 );
 
+CREATE TABLE _mapping_calls (
+  process_id INTEGER, stack_id INTEGER, calls INTEGER, mapped_bytes INTEGER, reserved_bytes INTEGER,
+  committed_bytes INTEGER, decommitted_bytes INTEGER, unmapped_bytes INTEGER, purged_bytes INTEGER,
+  type TEXT
+);
+
 CREATE TABLE _failures (
   process_id INTEGER, snapshot_id INTEGER, stack_id INTEGER, time_ns INTEGER, size_bytes INTEGER,
   count INTEGER, errno INTEGER, largest_free_bytes INTEGER, free_bytes INTEGER,

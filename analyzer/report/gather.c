@@ -95,6 +95,23 @@ static json_t *totals(const struct moment *moment)
                       0);
 }
 
+/* Who commits and decommits inside the program's own reservations. A runtime does it all from one
+ * nameless function, so stacks are told apart by their first named frame too. */
+static json_t *commit_sites(const struct moment *moment, int64_t most)
+{
+    return moment_rows(
+        moment,
+        "SELECT function, min(stack_id) AS stack_id, sum(calls) AS calls,"
+        " sum(committed_bytes) AS committed_bytes, sum(decommitted_bytes) AS decommitted_bytes"
+        " FROM mapping_calls c WHERE process_id = :process AND type = 'anonymous'"
+        "  AND mapped_bytes + unmapped_bytes = 0 AND c.committed_bytes + c.decommitted_bytes > 0"
+        " GROUP BY function, (SELECT function FROM frames WHERE frames.stack_id = c.stack_id"
+        "  AND role = 'program' AND named ORDER BY depth LIMIT 1)"
+        " HAVING sum(c.committed_bytes + c.decommitted_bytes) >= 1048576"
+        " ORDER BY sum(c.committed_bytes + c.decommitted_bytes) DESC LIMIT :n",
+        most);
+}
+
 /* Sections whose rows are call sites. Their frames also decide which modules matter. */
 static void add_site_sections(const struct moment *moment, json_t *report, int64_t most)
 {
@@ -105,6 +122,7 @@ static void add_site_sections(const struct moment *moment, json_t *report, int64
         {"sites", sites_leading(moment, 2 * most)},
         {"leaks", sites_ranked(moment, BY_LEAKED, most)},
         {"mappings", sites_mapping(moment, most)},
+        {"commits", commit_sites(moment, most)},
         {"failures", moment_rows(moment,
                                  "SELECT * FROM failures WHERE process_id = :process"
                                  " ORDER BY cause = 'invalid', size_bytes DESC, time_ns LIMIT :n",

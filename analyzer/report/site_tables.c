@@ -47,6 +47,11 @@ static const struct section mappings = {"mappings", NULL, {
     {"purged", "purged_bytes", SIZE, true},
     {"refilled", "refilled_bytes", SIZE, true},
 }};
+static const struct section commits = {"commits", NULL, {
+    {"calls", "calls", COUNT, false},
+    {"committed", "committed_bytes", SIZE, false},
+    {"decommitted", "decommitted_bytes", SIZE, true},
+}};
 static const struct section pools = {"pools", "name", {
     {"capacity", "capacity_bytes", SIZE, false},
     {"used", "used_bytes", SIZE, false},
@@ -188,6 +193,7 @@ void append_site_tables(GString *out, const json_t *report, size_t columns)
     append_section(out, report, &failures, failures_title, columns);
     append_section(out, report, &sites, sites_title, columns);
     append_section(out, report, &mappings, "Mappings over the run", columns);
+    append_section(out, report, &commits, "Commits inside reservations", columns);
     append_section(out, report, &pools, pools_title, columns);
     append_section(out, report, &pool_leaks, "Never destroyed or returned", columns);
     append_section(out, report, &pool_misuse, "Pool misuse", columns);

@@ -4,6 +4,7 @@
 #include "analyzer/model/snapshot_plan.h"
 #include "analyzer/store/block_rows.h"
 #include "analyzer/store/code_rows.h"
+#include "analyzer/store/mapping_rows.h"
 #include "analyzer/store/pool_rows.h"
 #include "analyzer/store/process_rows.h"
 #include "analyzer/store/schema.h"
@@ -25,6 +26,7 @@ struct image {
     struct process *process;
     struct block_rows blocks;
     struct pool_rows pools;
+    GHashTable *mapping_totals;
     struct snapshot_rows snapshots; /* once it has started */
     bool has_end_snapshot;
     bool lacks_inheritance; /* it was forked, but its parent's state is not known */
@@ -50,6 +52,7 @@ static struct image *image_new(struct loader *loader, struct image *parent)
     image->process = parent != NULL ? process_fork(parent->process) : process_new(&loader->ids);
     block_rows_init(&image->blocks, loader->rows, loader->options->detail, image->process,
                     parent != NULL ? &parent->blocks : NULL);
+    image->mapping_totals = mapping_totals_new();
     pool_rows_init(&image->pools, loader->rows, &loader->last_pool_id,
                    parent != NULL ? &parent->pools : NULL);
     return image;
@@ -60,6 +63,7 @@ static void image_free(void *data)
     struct image *image = data;
     block_rows_close(&image->blocks);
     pool_rows_close(&image->pools);
+    g_hash_table_unref(image->mapping_totals);
     process_free(image->process);
     g_free(image);
 }
@@ -118,6 +122,7 @@ static void end_image(struct loader *loader, uint32_t id, const struct trace_pro
         write_snapshot(loader, image, ++loader->last_snapshot_id, NULL);
     write_process(loader->rows, image->process, end,
                   end != NULL && end->complete && !image->lacks_inheritance);
+    write_mapping_totals(loader->rows, id, image->mapping_totals);
     pool_rows_end(&image->pools);
     snapshot_rows_close(&image->snapshots);
     image_free(image);
@@ -139,7 +144,10 @@ static void write_note(struct rows *rows, const struct trace_note *note)
 static void apply_to_image(struct loader *loader, const struct trace_record *record)
 {
     struct image *image = loader->images->pdata[record->process];
-    process_apply(image->process, record);
+    if (record->tag >= TRACE_MMAP && record->tag <= TRACE_BRK)
+        mapping_totals_apply(image->mapping_totals, image->process, record);
+    else
+        process_apply(image->process, record);
     if (record->tag == TRACE_SNAPSHOT)
         consider_snapshot(loader, image, record);
     else if (record->tag == TRACE_POOL)
