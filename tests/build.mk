@@ -24,3 +24,8 @@ $(BUILD)/fuzz/fuzz_reader: $(FUZZ_OBJECTS) $(BUILD)/obj/resources.o
 $(FUZZ_OBJECTS): $(BUILD)/fuzz/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(ANALYZER_CFLAGS) $(FUZZ_FLAGS) -MMD -MP -c -o $@ $<
+
+# `make bench` measures every speed and memory target; BENCH="fixed threads" picks sections.
+.PHONY: bench
+bench: all
+	BUILD=$(BUILD) tests/bench/run $(BENCH)

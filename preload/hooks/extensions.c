@@ -100,6 +100,7 @@ EXTENSIONS(DEFINE)
 void extensions_redirect(void)
 {
     static const struct binding bindings[] = {BINDING(xallocx), EXTENSIONS(LIST)};
+    _Static_assert(COUNT_OF(bindings) <= MAX_BINDINGS, "too many for one call");
     if (!next_allocator.is_glibc && next_allocator.is_known)
         patch_everywhere(next_allocator.module, bindings, COUNT_OF(bindings));
 }

@@ -5,8 +5,6 @@
 #include "preload/hooks/dynamic.h"
 #include "preload/process/sys.h"
 
-enum { MAX_BINDINGS = 64 };
-
 static long memory_fd = -1;
 
 void patch_begin(void)
@@ -163,8 +161,7 @@ void patch_definitions(const struct link_map *module, const struct binding *bind
 void patch_everywhere(const struct link_map *module, const struct binding *bindings, size_t count)
 {
     void *old[MAX_BINDINGS];
-    struct rebinding wanted = {bindings, old, count < MAX_BINDINGS ? count : MAX_BINDINGS,
-                               UINTPTR_MAX, 0};
+    struct rebinding wanted = {bindings, old, count, UINTPTR_MAX, 0};
     for (size_t i = 0; i < wanted.count; i++) {
         old[i] = redefine(module, &bindings[i]);
         if (old[i] != NULL && (uintptr_t)old[i] < wanted.lowest)

@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { MAX_BINDINGS = 64 }; /* in one call of patch_everywhere */
+
 struct binding {
     const char *name;
     void *hook;

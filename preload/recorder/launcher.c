@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,27 +12,15 @@
 #include "preload/recorder/command.h"
 #include "preload/recorder/failure.h"
 #include "preload/recorder/recorder.h"
+#include "preload/recorder/relay.h"
 #include "preload/recorder/trace_file.h"
 #include "preload/ring/join.h"
 
 struct launcher {
     struct command command;
     pid_t child, recorder;
-    sigset_t awaited, original_mask;
-    struct sigaction original_child_action;
+    struct relay relay;
 };
-
-/* Stop signals keep their effect, so that the shell sees the job stop. */
-static void take_over_signals(struct launcher *launcher)
-{
-    static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGTTOU};
-    sigfillset(&launcher->awaited);
-    for (size_t i = 0; i < G_N_ELEMENTS(left_alone); i++)
-        sigdelset(&launcher->awaited, left_alone[i]);
-    sigprocmask(SIG_BLOCK, &launcher->awaited, &launcher->original_mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL},
-              &launcher->original_child_action);
-}
 
 static _Noreturn void become_command(const struct launcher *launcher, const char *session,
                                      int ready[2])
@@ -44,8 +33,7 @@ static _Noreturn void become_command(const struct launcher *launcher, const char
     char *assignment = g_strconcat(SESSION_VARIABLE "=", session, NULL);
     char **environment = environment_build(g_malloc(environment_bytes(environ, command->shim)),
                                            environ, command->shim, assignment);
-    sigaction(SIGCHLD, &launcher->original_child_action, NULL);
-    sigprocmask(SIG_SETMASK, &launcher->original_mask, NULL);
+    relay_restore(&launcher->relay);
     execvpe(command->path, command->arguments, environment);
     int error = errno;
     say("cannot run %s: %s; check the file and its first line", command->path, g_strerror(error));
@@ -70,37 +58,13 @@ static void start_recorder(struct launcher *launcher, struct recording_options *
         say("cannot start the recorder: %s; check the limit on processes", g_strerror(errno));
 }
 
-/* The terminal signals the whole foreground group, so the command has had those already. Its
- * hang-up goes to a session's leader alone. */
-static bool needs_passing_on(const struct launcher *launcher, const siginfo_t *info)
-{
-    if (info->si_signo == SIGCHLD)
-        return false;
-    if (info->si_code == SI_KERNEL)
-        return info->si_signo == SIGALRM || (info->si_signo == SIGHUP && getsid(0) == getpid());
-    return info->si_pid != launcher->child && info->si_pid != getpid();
-}
-
-/* Leaves it a zombie, so that the recorder can still learn how it ended. */
-static int await_command(const struct launcher *launcher)
-{
-    for (;;) {
-        siginfo_t info = {0};
-        if (waitid(P_PID, (id_t)launcher->child, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-            info.si_pid != 0)
-            return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
-        if (sigwaitinfo(&launcher->awaited, &info) > 0 && needs_passing_on(launcher, &info))
-            kill(launcher->child, info.si_signo);
-    }
-}
-
 /* Returns whether it finished its work. */
 static bool await_recorder(const struct launcher *launcher, const char *path)
 {
     for (;;) {
         int status = 0;
         if (waitpid(launcher->recorder, &status, WNOHANG | WUNTRACED) == 0) {
-            int number = sigwaitinfo(&launcher->awaited, NULL);
+            int number = relay_next_signal(NULL);
             if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT)
                 kill(launcher->recorder, SIGTERM);
         } else if (WIFSTOPPED(status)) {
@@ -130,7 +94,7 @@ static int run(struct launcher *launcher, struct recording_options *options, con
     options->listener = listener_open(session);
     if (options->listener < 0)
         errno = -options->listener;
-    take_over_signals(launcher);
+    relay_prepare(&launcher->relay);
     if (options->listener < 0 || pipe2(ready, O_CLOEXEC) != 0 || (launcher->child = fork()) < 0) {
         say("cannot start tracing: %s; check the limits on processes and open files",
             g_strerror(errno));
@@ -145,7 +109,8 @@ static int run(struct launcher *launcher, struct recording_options *options, con
     start_recorder(launcher, options, fcntl(ready[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     close(ready[1]);
     release_descriptors();
-    int status = await_command(launcher);
+    prctl(PR_SET_NAME, "fragtrace");
+    int status = relay_until_exit(launcher->child);
     if (launcher->recorder > 0 && await_recorder(launcher, path) &&
         (output[0] == '\0' || isatty(STDERR_FILENO))) {
         g_autofree char *quoted = g_shell_quote(path);

@@ -99,12 +99,42 @@ bool modules_note_use(const struct dl_find_object *found)
     return sees_unloading;
 }
 
+/* The shim, and libunwind's library for other processes, which only a debugger links. */
+static bool is_always_tracer(const struct link_map *map)
+{
+    return map == dynamic_shim() || strstr(map->l_name, "/libunwind-x86") != NULL;
+}
+
+static bool is_needed_by_program(const char *name)
+{
+    for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
+        const struct link_map *map = modules[i].map;
+        const char *names = dynamic_pointer(map, DT_STRTAB);
+        if (is_always_tracer(map) || strstr(map->l_name, "/libunwind.so") != NULL)
+            continue;
+        for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == DT_NEEDED && strcmp(names + entry->d_un.d_val, name) == 0)
+                return true;
+    }
+    return false;
+}
+
+static bool is_tracer(const struct link_map *map)
+{
+    static const char *const brought_in[] = {"libunwind.so.8", "liblzma.so.5", "libgcc_s.so.1"};
+    const char *slash = strrchr(map->l_name, '/');
+    for (size_t i = 0; slash != NULL && i < sizeof brought_in / sizeof *brought_in; i++)
+        if (strcmp(slash + 1, brought_in[i]) == 0)
+            return !is_needed_by_program(brought_in[i]);
+    return is_always_tracer(map);
+}
+
 void modules_declare_tracer(void)
 {
     for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
         const struct link_map *map = modules[i].map;
         struct extent extent = dynamic_extent(map->l_ld);
-        if (map == dynamic_shim() || strstr(map->l_name, "/libunwind-x86") != NULL)
+        if (is_tracer(map))
             emit_tracer_memory((const void *)extent.start, extent.bytes);
     }
 }

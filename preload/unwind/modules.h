@@ -21,7 +21,7 @@ void modules_loader_frees(const void *block);
  * may be cached: not where the module's unloading would go unseen. */
 bool modules_note_use(const struct dl_find_object *module);
 
-/* Tells the recorder which modules are the tracer's. */
+/* Tells the recorder which modules are loaded only because the shim is. */
 void modules_declare_tracer(void);
 
 #endif

@@ -52,6 +52,26 @@ def test_signals_are_passed_on(number, trace):
     assert process.returncode == 11
 
 
+def test_a_signal_to_the_group_arrives_once(trace):
+    script = """import signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [40, 41])
+print(flush=True)
+signal.sigwait([41])
+sys.exit(sum(signal.sigtimedwait([40], 0) is not None for _ in range(3)))"""
+    process = start(*launcher("record", trace), PYTHON, "-c", script, start_new_session=True)
+    process.stdout.readline()
+    os.killpg(process.pid, 40)  # Real-time signals queue, and are delivered lowest first.
+    os.kill(process.pid, 41)
+    assert process.wait(30) == 1
+
+
+def test_the_job_stops_and_continues_with_the_command(trace):
+    process = start(*launcher("record", trace), "sh", "-c", "kill -TSTP $$; exit 5", process_group=0)
+    assert os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED).si_status == signal.SIGTSTP
+    process.send_signal(signal.SIGCONT)
+    assert process.wait(30) == 5
+
+
 def test_ctrl_c_reaches_the_command_once(trace):
     keyboard, terminal = pty.openpty()
     process = start("setsid", "--ctty", *launcher("record", trace), PYTHON, "-c", COUNT_SIGNALS, 2, stdin=terminal)

@@ -1,0 +1,82 @@
+"""Ways to measure a command, and the table of targets that the benchmarks fill."""
+import json
+import os
+import statistics
+import subprocess
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+BUILD = ROOT / os.environ.get("BUILD", "build")
+TOOL = BUILD / "bin/fragtrace"
+MIB = 1 << 20
+missed = []
+
+
+def compile_c(source):
+    subprocess.run(["gcc", "-O2", "-g", "-pthread", "-fno-optimize-sibling-calls", f"-I{ROOT / 'tests/programs'}",
+                    source, "-o", source.stem], check=True)
+    return f"./{source.stem}"
+
+
+def spawn(*command):
+    return subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def measure(*command):
+    """Wall and CPU seconds and peak resident bytes of a command that must succeed."""
+    start = time.perf_counter()
+    process = spawn(*command)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    assert status == 0, f"failed: {command}"
+    return SimpleNamespace(wall=time.perf_counter() - start, cpu=usage.ru_utime + usage.ru_stime,
+                           peak=usage.ru_maxrss * 1024)
+
+
+def medians(runs, *commands, figure="wall"):
+    """Runs the commands in turn, so that a change in the machine's speed touches them all alike."""
+    rounds = [[getattr(measure(*command), figure) for command in commands] for _ in range(runs)]
+    return [statistics.median(column) for column in zip(*rounds)]
+
+
+def traced(*command):
+    return [TOOL, "record", "-o", "run.frag", "--", *command]
+
+
+def children(pid):
+    """The launcher's children: the command, then the recorder."""
+    while len(found := Path(f"/proc/{pid}/task/{pid}/children").read_text().split()) < 2:
+        time.sleep(0.001)
+    return found
+
+
+def record(*command):
+    """Records to run.frag; gives the wall seconds and the recorder's peak resident bytes."""
+    start, peak = time.perf_counter(), 0
+    launcher = spawn(*traced(*command))
+    status = Path(f"/proc/{children(launcher.pid)[1]}/status")
+    while launcher.poll() is None:
+        try:
+            peak = int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024
+        except (OSError, IndexError):
+            pass
+        time.sleep(0.005)
+    return SimpleNamespace(wall=time.perf_counter() - start, peak=peak)
+
+
+def value(database, query):
+    return next(iter(json.loads(subprocess.check_output([TOOL, "sql", "--json", database, query]))[0].values()))
+
+
+def report(name, figure, at_most=None, at_least=None, detail=""):
+    """Prints one figure, and whether it meets its target if it has one."""
+    target = ""
+    if at_most is not None or at_least is not None:
+        met = figure <= at_most if at_most is not None else figure >= at_least
+        target = f"{'<=' if at_most is not None else '>='} {at_most or at_least:<5} {'met' if met else 'MISSED'}"
+        if not met:
+            missed.append(name)
+    print(f"{name:48} {figure:8.2f}  {target:16} {detail}".rstrip(), flush=True)
