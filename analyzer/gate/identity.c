@@ -107,6 +107,14 @@ bool identity_nested(const GPtrArray *left, const GPtrArray *right, guint skippe
     return matched >= part->len;
 }
 
+uint64_t identity_digest(const GPtrArray *identity, guint skipped)
+{
+    uint64_t digest = 0;
+    for (guint i = skipped; i < identity->len; i++)
+        digest |= UINT64_C(1) << g_str_hash(identity->pdata[i]) % 61;
+    return digest;
+}
+
 bool identity_shares(const GPtrArray *left, const GPtrArray *right, guint count)
 {
     if (left->len < count || right->len < count)

@@ -19,6 +19,9 @@ int identity_compare(const GPtrArray *left, const GPtrArray *right);
 /* Whether, ignoring the first `skipped` names of each, one is the other with names left out. */
 bool identity_nested(const GPtrArray *left, const GPtrArray *right, guint skipped);
 
+/* A bit for each name after the first `skipped`. Identities nest only if their digests do. */
+uint64_t identity_digest(const GPtrArray *identity, guint skipped);
+
 /* Whether both have the same `count` innermost names. */
 bool identity_shares(const GPtrArray *left, const GPtrArray *right, guint count);
 

@@ -4,8 +4,9 @@
 
 typedef bool may_pay(const struct account *debtor, const struct account *payer);
 
-/* A longer chain of payments is never rearranged. */
-enum { MAX_CHAIN = 64 };
+/* Bounds on rearranging payments, which only thousands of unrelated sites reach. Past them, a site
+ * stays unpaid, so the gate errs towards failing. */
+enum { MAX_CHAIN = 64, MAX_STEPS = 20 * 1000 * 1000 };
 
 struct payment {
     struct account *debtor;
@@ -16,6 +17,7 @@ struct books {
     struct matching matching;
     GArray **payments; /* by payer: what it has paid, as struct payment */
     bool *visited;     /* by payer, while a chain is sought */
+    int64_t steps_left;
 };
 
 static struct account *account_at(GArray *accounts, guint index)
@@ -32,8 +34,12 @@ static GArray *open_accounts(const struct profile *profile, const struct profile
     for (guint i = 0; i < sites->len; i++) {
         const struct site *site = sites->pdata[i];
         const struct site *same = g_hash_table_lookup(other->sites[kind], site->identity);
-        struct account account = {site, same, site->bytes - (same ? same->bytes : 0),
-                                  site->count - (same ? same->count : 0)};
+        struct account account = {site,
+                                  same,
+                                  site->bytes - (same ? same->bytes : 0),
+                                  site->count - (same ? same->count : 0),
+                                  identity_digest(site->identity, 0),
+                                  identity_digest(site->identity, 1)};
         if (account.open_bytes > 0)
             g_array_append_val(accounts, account);
     }
@@ -54,14 +60,20 @@ static bool same_blocks(const struct account *debtor, const struct account *paye
             debtor->open_bytes / debtor->open_count == payer->open_bytes / payer->open_count);
 }
 
+static bool digests_nested(uint64_t a, uint64_t b)
+{
+    return (a & b) == a || (a & b) == b;
+}
+
 static bool frames_lost(const struct account *debtor, const struct account *payer)
 {
-    return identity_nested(debtor->site->identity, payer->site->identity, 0);
+    return digests_nested(debtor->digest, payer->digest) &&
+           identity_nested(debtor->site->identity, payer->site->identity, 0);
 }
 
 static bool frames_lost_with_same_blocks(const struct account *debtor, const struct account *payer)
 {
-    return same_blocks(debtor, payer) && frames_lost(debtor, payer);
+    return frames_lost(debtor, payer) && same_blocks(debtor, payer);
 }
 
 /* Only sites beside one another can be identical functions that were folded, or one that was
@@ -69,12 +81,14 @@ static bool frames_lost_with_same_blocks(const struct account *debtor, const str
 static bool are_neighbours(const struct account *debtor, const struct account *payer)
 {
     const GPtrArray *a = debtor->site->identity, *b = payer->site->identity;
-    return identity_shares(a, b, 1) || identity_nested(a, b, 1);
+    return identity_shares(a, b, 1) ||
+           (digests_nested(debtor->callers_digest, payer->callers_digest) &&
+            identity_nested(a, b, 1));
 }
 
 static bool same_blocks_moved(const struct account *debtor, const struct account *payer)
 {
-    return same_blocks(debtor, payer) && are_neighbours(debtor, payer);
+    return are_neighbours(debtor, payer) && same_blocks(debtor, payer);
 }
 
 /* A site that only does more or less of its own work keeps its mean block size. */
@@ -131,7 +145,10 @@ static bool always_may_pay(const struct account *debtor, const struct account *p
  * payers: an augmenting path, as in a maximum flow. Returns the bytes found. */
 static int64_t find_bytes(struct books *books, struct account *debtor, int64_t wanted, int depth)
 {
-    for (guint j = 0; j < books->matching.baseline->len && depth < MAX_CHAIN; j++) {
+    if (depth >= MAX_CHAIN || books->steps_left <= 0)
+        return 0;
+    books->steps_left -= books->matching.baseline->len;
+    for (guint j = 0; j < books->matching.baseline->len; j++) {
         struct account *payer = account_at(books->matching.baseline, j);
         if (books->visited[j] || !always_may_pay(debtor, payer))
             continue;
@@ -170,7 +187,7 @@ static void rearrange(struct books *books)
 static void pay(struct matching matching)
 {
     guint payers = matching.baseline->len;
-    struct books books = {matching, g_new(GArray *, payers), g_new0(bool, payers)};
+    struct books books = {matching, g_new(GArray *, payers), g_new0(bool, payers), MAX_STEPS};
     for (guint j = 0; j < payers; j++)
         books.payments[j] = g_array_new(false, false, sizeof(struct payment));
     /* The surest matches go first, so that what is left unpaid is the likeliest culprit. */
