@@ -1,6 +1,6 @@
 -- One row per frame of a stack, inlined ones too. A stack starts at the caller of the intercepted
 -- function and keeps wrappers. Frames are unpacked on demand, so filter or join by stack_id where
--- you can.
+-- you can, and group `blocks` or `allocations` by stack_id before joining them to it.
 CREATE VIEW frames (
   stack_id,      -- stacks.stack_id
   depth,         -- 0 is the innermost
