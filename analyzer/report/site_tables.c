@@ -15,7 +15,7 @@ struct column {
     bool optional; /* left out where every row has 0 or nothing */
 };
 
-enum { MOST_COLUMNS = 7, CELL_WIDTH = 10 };
+enum { MOST_COLUMNS = 7, FEWEST_COLUMNS = 5, CELL_WIDTH = 10, NARROWEST_NAME = 28 };
 
 /* The first column names the row: its call site, or the field `name_key`. */
 struct section {
@@ -151,6 +151,9 @@ static void append_section(GString *out, const json_t *report, const struct sect
             alignment[count] = column->kind == WORD ? 's' : 'r';
         }
     }
+    /* On a narrow terminal, names matter more than the last columns. */
+    while (count > FEWEST_COLUMNS && count * CELL_WIDTH + NARROWEST_NAME > width)
+        alignment[count--] = '\0';
     size_t room = width > count * CELL_WIDTH + 2 ? width - count * CELL_WIDTH - 2 : 0;
     g_autoptr(Table) table = table_new(alignment);
     table_start_heading(table);
