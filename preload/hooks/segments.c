@@ -191,6 +191,7 @@ static long forward(struct mapping_call *call)
 #define MAPPING_CALL(tag, offset, ...) (&(struct mapping_call){CALLER, tag, {__VA_ARGS__}, offset})
 
 /* Defines the six functions with the given linkage, name prefix and way to make the call. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `linkage` is no expression */
 #define MAPPING_FUNCTIONS(linkage, prefix, make) \
     linkage void *prefix##mmap64(void *address, size_t size, int prot, int flags, int fd, \
                                  off64_t offset) \
@@ -225,6 +226,8 @@ static long forward(struct mapping_call *call)
         return (void *)make( \
             MAPPING_CALL(TRACE_MREMAP, 0, (long)address, size, new_size, flags, (long)target)); \
     }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 MAPPING_FUNCTIONS(EXPORT, , forward)
 MAPPING_FUNCTIONS(static, stub_, perform)

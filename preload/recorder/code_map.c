@@ -40,9 +40,9 @@ void code_map_refresh(struct code_map **map, const struct proc *proc)
     g_autoptr(Map) now = map_read(proc->maps);
     if (now == NULL && *map != NULL)
         return;
-    bool changed = *map == NULL;
+    bool changed = false;
     struct code_map *fresh = build(*map, proc, now, &changed), *unused = fresh;
-    if (changed || fresh->ranges->len != (*map)->ranges->len) {
+    if (changed || *map == NULL || fresh->ranges->len != (*map)->ranges->len) {
         unused = *map;
         *map = fresh;
     }

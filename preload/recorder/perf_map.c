@@ -65,7 +65,7 @@ static bool add_folder(struct perf_map *map, const char *path)
 static const char *find_variable(const GString *environment, const char *start)
 {
     for (size_t at = 0; environment != NULL && at < environment->len;) {
-        if (g_str_has_prefix(environment->str + at, start))
+        if (strncmp(environment->str + at, start, strlen(start)) == 0)
             return environment->str + at + strlen(start);
         at += strlen(environment->str + at) + 1;
     }

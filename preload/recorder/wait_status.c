@@ -23,7 +23,7 @@ int wait_status_of(int pidfd, pid_t proc_number)
     struct process_info info = {.mask = INFO_EXIT};
     if (ioctl(pidfd, INFO_REQUEST, &info) == 0 && (info.mask & INFO_EXIT))
         return info.exit_code;
-    /* /proc shows 0 to whoever may not know, and a clean exit would have been announced. */
-    bool unreaped = syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) == 0;
-    return unreaped && status != 0 && status <= UINT16_MAX ? (int)status : -1;
+    /* /proc shows 0 to another user, who may not signal the process either. */
+    bool trusted = syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) == 0;
+    return trusted && status <= UINT16_MAX ? (int)status : -1;
 }

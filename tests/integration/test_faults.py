@@ -140,6 +140,12 @@ def test_fork_by_raw_system_call(mode, trace, faults):
     assert leaks(trace) == {"leak_here": (2000, 2)} and is_whole(trace)
 
 
+def test_exit_by_raw_system_call(mode, trace, faults):
+    run(*launcher(mode, trace), "sh", "-c", f"exec {faults} raw-exit")
+    assert row(trace, "SELECT ended_by, exit_status FROM processes WHERE process_id = 2") == {
+        "ended_by": "exit", "exit_status": 0}
+
+
 def test_crash(mode, trace, faults):
     run(*launcher(mode, trace), faults, "crash", status=134 if mode == "record" else -signal.SIGABRT)
     found = row(trace, "SELECT ended_by, exit_status FROM processes")

@@ -70,6 +70,13 @@ def test_the_largest_free_region_is_the_one_found_by_bisection(traced, flags):
     assert marks(result.trace)["fragmented"]["largest_free_bytes"] == result.printed["largest"]["value"]
 
 
+@pytest.mark.parametrize("flags", [(), ("-m32",), ("-m32", "-no-pie")])
+@pytest.mark.parametrize("layout", ["setarch -R", "setarch -L", "prlimit --stack=unlimited"])
+def test_the_largest_free_region_in_other_layouts(program, tmp_path, layout, flags):
+    output = record(tmp_path / "run.frag", *layout.split(), program("scenarios/no_room.c", *flags)).stdout
+    assert marks(tmp_path / "run.frag")["fragmented"]["largest_free_bytes"] == printed(output)["largest"]["value"]
+
+
 def pages_in_window(ranges):
     return {page: permissions for start, end, permissions in ranges if 0x30000000 <= start < 0x30200000
             for page in range(start, end, PAGE)}

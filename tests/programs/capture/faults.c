@@ -95,6 +95,8 @@ int main(int argc, char **argv)
         leak_in_child(syscall(SYS_fork));
     } else if (strcmp(mode, "reap") == 0) {
         require(wait(NULL) == -1, "wait");
+    } else if (strcmp(mode, "raw-exit") == 0) {
+        syscall(SYS_exit_group, 0);
     } else if (strcmp(mode, "crash") == 0) {
         abort();
     }
