@@ -53,6 +53,9 @@ static size_t frames_of_interest(const json_t *frames)
     json_array_foreach (frames, index, frame) {
         if (field_is(frame, "function", "main"))
             return index + 1;
+        /* What lies beyond is _start, which a stripped program does not name. */
+        if (field_is(frame, "function", "__libc_start_main"))
+            break;
         if (field_is(frame, "role", "program") && !field_is(frame, "function", "_start"))
             count = index + 1;
     }

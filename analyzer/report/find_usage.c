@@ -28,6 +28,21 @@ static bool has_verdict(const json_t *findings)
     return false;
 }
 
+/* A program's own allocator takes many large blocks, and keeps them however empty they become. */
+static void mention_slabs(const json_t *site, json_t *finding)
+{
+    enum { FEWEST_SLABS = 16, SMALLEST_SLAB_BYTES = 32 * 1024 };
+    int64_t blocks = field_int(site, "live_blocks");
+
+    if (blocks < FEWEST_SLABS || field_int(site, "bytes") / blocks < SMALLEST_SLAB_BYTES)
+        return;
+    finding_advise(finding,
+                   "They average %s. If they are slabs that the program divides up itself, any "
+                   "free space inside them counts as live: see its own statistics, or annotate the "
+                   "pool with fragtrace.h.",
+                   human_size(field_int(site, "bytes") / blocks).text);
+}
+
 static void add_live_data(const struct moment *moment, json_t *findings)
 {
     bool alone = !has_verdict(findings);
@@ -45,7 +60,8 @@ static void add_live_data(const struct moment *moment, json_t *findings)
         finding_say(finding, "There is nothing wrong with the heap: only %s of it is free.",
                     human_size(free_heap_bytes(moment)).text);
     finding_advise(finding, "To use less, keep fewer or smaller blocks from there.");
-    mention_pools(moment, finding);
+    if (!mention_pools(moment, finding))
+        mention_slabs(site, finding);
     if (is_substantial(moment, padding))
         finding_advise(finding,
                        "Rounding and headers add %s: fewer, larger blocks would save that.",

@@ -154,6 +154,17 @@ def test_live_data(traced):
     found = verdict(traced(PATTERNS, "live").trace)
     assert (found["kind"], found["problem"]) == ("live_data", False)
     assert (found["sites"][0]["function"], found["sites"][0]["bytes"]) == ("load_record", 40000 * 1000)
+    assert "slabs" not in found["remedy"]
+
+
+def test_many_large_blocks_may_be_slabs(traced):
+    found = verdict(traced(PATTERNS, "slabs").trace)
+    assert found["kind"] == "live_data" and "average 1.00 MiB" in found["remedy"] and "slabs" in found["remedy"]
+
+
+def test_a_stripped_programs_stack_stops_before_libcs_start(traced):
+    output = text(traced(PATTERNS, "live", flags=("-s",)).trace)
+    assert "patterns+0x" in output and "__libc_start" not in output
 
 
 def test_own_allocator(traced):

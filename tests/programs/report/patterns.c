@@ -55,6 +55,12 @@ static void live(void)
     checkpoint("idle");
 }
 
+static void slabs(void)
+{
+    load_records(40, MIB);
+    checkpoint("idle");
+}
+
 /* Frees its data on the way out, below one block that keeps the heap from shrinking. */
 static void teardown(void)
 {
@@ -200,6 +206,7 @@ int main(int count, char **words)
     } modes[] = {
         {"steady", steady},
         {"live", live},
+        {"slabs", slabs},
         {"teardown", teardown},
         {"interleave", interleave},
         {"creep", creep},
