@@ -120,7 +120,7 @@ static bool make_plan(sqlite3 *db, const struct arguments *arguments, int64_t sn
     trace_file_close(file);
     if (planned && function != NULL && plan->chosen_allocations == 0)
         print_warning("%s allocates nothing in this process before that moment", function);
-    if (planned && !field_int(subject, "complete"))
+    if (planned && !field_int(subject, "whole"))
         print_warning("the trace lacks some of this process's events; what it has is replayed");
     return planned;
 }

@@ -34,6 +34,7 @@ json_t *answer_row(const json_t *subject, const struct scenario *scenario,
     json_object_set_new(row, "original", json_boolean(scenario->original));
     json_object_set(row, "recorded_resident_bytes", json_object_get(subject, "anonymous_bytes"));
     json_object_set(row, "recorded_virtual_bytes", json_object_get(subject, "virtual_bytes"));
+    json_object_set_new(row, "isolate", json_text(scenario->isolated));
     json_object_set_new(row, "how", json_text(how));
     json_object_set_new(row, "error", json_text(failure));
     return row;
@@ -85,8 +86,10 @@ static void print_finding(const json_t *subject, const json_t *rows)
     const json_t *original = original_row(rows), *best = NULL;
     int64_t now = original != NULL ? field_int(original, "resident_bytes")
                                    : field_int(subject, "anonymous_bytes");
+    bool isolated = false;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
+        isolated |= field_known(row, "isolate");
         if (field_known(row, "resident_bytes") &&
             (best == NULL || field_int(row, "resident_bytes") < field_int(best, "resident_bytes")))
             best = row;
@@ -98,6 +101,10 @@ static void print_finding(const json_t *subject, const json_t *rows)
     else if (field_int(subject, "other_resident_bytes") > now / 2)
         print_paragraph(STYLE_BOLD, "No scenario saves much: most of the memory is outside the "
                                     "heap, where no allocator has a say.");
+    else if (field_int(subject, "live_bytes") > now / 2)
+        print_paragraph(STYLE_BOLD, "No scenario saves much: most of the memory is live blocks.");
+    else if (isolated || now <= noise_bytes(now))
+        print_paragraph(STYLE_BOLD, "No scenario saves much.");
     else
         print_paragraph(STYLE_BOLD, "No scenario saves much. Where 'fragtrace report' names a "
                                     "function that pins memory, try --isolate FUNCTION.");

@@ -5,8 +5,8 @@
 
 static const char subject_sql[] =
     "SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, p.pid, p.command, p.arch,"
-    "  p.allocator, p.allocator_settings, p.complete, p.peak_resident_bytes, p.blocks_visible,"
-    "  p.inspected,"
+    "  p.allocator, p.allocator_settings, p.peak_resident_bytes, p.blocks_visible, p.inspected,"
+    "  s.live_bytes, p.complete OR p.ended_by IN ('running', 'limit') AS whole,"
     "  (SELECT sum(anonymous_bytes) FROM regions"
     "   WHERE snapshot_id = ?1 AND type NOT IN ('heap', 'tracer')) AS other_resident_bytes,"
     "  (SELECT sum(size_bytes) FROM regions"

@@ -4,8 +4,9 @@
 
 #include "analyzer/base/query.h"
 
-/* A new object: the snapshot's process_id, derived, anonymous_bytes and virtual_bytes; its
- * process's pid, command, allocator, allocator_settings, complete and peak_resident_bytes; and
+/* A new object: the snapshot's process_id, derived, anonymous_bytes, virtual_bytes and live_bytes;
+ * its process's pid, command, allocator, allocator_settings and peak_resident_bytes; and
+ *   whole                                       no event is missing, as far as the trace goes
  *   other_resident_bytes, other_virtual_bytes   anonymous and mapped memory outside the heaps
  *   heap_peak_bytes                             the most that the heaps held at a snapshot so far
  * Fails, with the reason, for a process that cannot be replayed. */

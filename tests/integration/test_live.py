@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import MIB, TOOL, fragtrace, need, run, sql, wait_until
+from support import MIB, PYTHON, TOOL, fragtrace, need, run, sql, wait_until
 
 SAMPLE = "pools/segments.c"
 
@@ -77,7 +77,7 @@ def test_counters_equal_the_pools_own_and_a_snapshots(sample):
 def test_plain_lines_and_rates(tmp_path):
     script = ("import select, sys\nprint(flush=True)\n"
               "while not select.select([sys.stdin], [], [], 0.001)[0]: bytes(9999)")
-    with recording(tmp_path / "run.frag", "/usr/bin/python3", "-c", script) as running:
+    with recording(tmp_path / "run.frag", PYTHON, "-c", script) as running:
         lines = fragtrace("top", running.pid, "-n", "2", "-d", "300ms").stdout.splitlines()
     first, second = [{key: int(number) for key, number in re.findall(r"(\w+)=(\d+)", line)} for line in lines]
     rate = (second["allocations"] - first["allocations"]) / (second["time_ns"] - first["time_ns"]) * 1e9
@@ -173,7 +173,7 @@ def test_marks_divide_an_unmodified_program_into_phases(tmp_path):
     script = ("import sys\nkept = []\nprint(flush=True)\n"
               "for _ in sys.stdin: kept.append(b'x' * 10**6); print(flush=True)")
     label = 'r\u00f6und "1"'
-    with recording(tmp_path / "run.frag", "/usr/bin/python3", "-c", script) as running:
+    with recording(tmp_path / "run.frag", PYTHON, "-c", script) as running:
         for _ in range(4):
             print(file=running.launcher.stdin, flush=True)
             running.launcher.stdout.readline()

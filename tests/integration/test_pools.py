@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from support import fragtrace, printed, record, run, sql, value
+from support import PROGRAMS, PYTHON, fragtrace, printed, record, run, sql, value
 
 SAMPLE = "pools/segments.c"
 SEGMENT = 64 << 10
@@ -96,9 +96,19 @@ api.fragtrace_mark(b"made")
 api.fragtrace_pool_destroy(pointer(7))
 """
     trace = tmp_path / "run.frag"
-    record(trace, "/usr/bin/python3", "-c", script)
+    record(trace, PYTHON, "-c", script)
     assert sql(trace, "SELECT name, capacity_bytes, used_bytes FROM pools JOIN snapshots USING (snapshot_id) "
                       "WHERE label = 'made'") == [{"name": name, "capacity_bytes": 1 << 40, "used_bytes": 4106}]
     assert sql(trace, "SELECT kind, bytes FROM pool_leaks") == [{"kind": "segment", "bytes": 4096}]
     assert "\x1b" not in fragtrace("report", trace, "--at", "made").stdout
     assert json.loads(fragtrace("report", trace, "--at", "made", "--json").stdout)["pools"][0]["name"] == name
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_calls_agree_with_a_plain_model(tmp_path, seed):
+    trace = tmp_path / "run.frag"
+    expected = printed(record(trace, PYTHON, PROGRAMS / "pools/random_calls.py", seed).stdout)
+    misuse = sql(trace, "SELECT kind, sum(count) AS count FROM pool_misuse GROUP BY kind")
+    assert {"label": "misuse", **{row["kind"]: row["count"] for row in misuse}} == expected.pop("misuse")
+    assert sql(trace, "SELECT label, used_bytes, segments, blocks, block_bytes FROM pools JOIN snapshots "
+                      "USING (snapshot_id) WHERE kind = 'mark' ORDER BY snapshot_id") == list(expected.values())

@@ -68,7 +68,8 @@ def test_the_remedy_for_arena_tops_is_found(traced, program):
 
 def test_isolating_a_site_matches_a_variant_that_keeps_it_apart(traced, program):
     rows = whatif(traced(SURVIVORS, "4").trace, "--at=idle", "--isolate=login_token", scenarios=["glibc"])
-    real = [printed(run(program("whatif/tokens_apart.c")).stdout)["idle"]["anonymous"] for _ in range(5)]
+    variant = program(SURVIVORS, PROGRAMS / "whatif/tokens_apart.c", "-Wl,--wrap=malloc")
+    real = [printed(run(variant).stdout)["idle"]["anonymous"] for _ in range(5)]
     assert_close(rows["glibc+isolate=login_token"]["resident_bytes"], *real)
     assert rows["glibc"]["resident_bytes"] > 10 * max(real)
 
@@ -95,6 +96,12 @@ def test_awkward_patterns(traced, program, mode):
         real = printed(run(program(PATTERNS), mode, env={**under(allocator), **settings}).stdout)["done"]
         assert_close(rows[name]["resident_bytes"], real["anonymous"])
     assert abs(rows["glibc"]["virtual_bytes"] - rows["glibc"]["recorded_virtual_bytes"]) < MIB
+
+
+def test_a_killed_process_is_replayed_to_its_last_event(tmp_path):
+    script = "import os\nkept = [bytes([1]) * 5000 for _ in range(10000)]\nos.kill(os.getpid(), 9)"
+    record(tmp_path / "run.frag", PYTHON, "-c", script, status=137)
+    assert_close(whatif(tmp_path / "run.frag", scenarios=["glibc"])["glibc"]["heap_resident_bytes"], 5000 * 10000)
 
 
 def test_the_recorded_configuration_is_replayed_with_its_settings(tmp_path, program):
@@ -172,4 +179,5 @@ def test_a_replay_that_outgrows_the_limit_is_stopped(traced):
 def test_what_cannot_be_replayed_is_refused(traced, tmp_path):
     fragtrace("inspect", os.getpid(), "-o", tmp_path / "inspected.frag")
     assert "inspected" in refusal(tmp_path / "inspected.frag")
+    assert "linked into the executable" in refusal(traced("capture/own_malloc.c").trace)
     assert "32-bit" in refusal(traced("scenarios/registry.c", flags=("-m32",)).trace)

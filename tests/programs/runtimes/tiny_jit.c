@@ -1,6 +1,5 @@
 /* A runtime in miniature, for x86-64: generated code calls malloc, and a perf map names it.
  * Usage: tiny_jit FOLDER MODE. Each mode treats the map in FOLDER differently; see main(). */
-#define _GNU_SOURCE
 #include "scenarios/scenario.h"
 #include <sys/stat.h>
 
@@ -23,9 +22,9 @@ static NOINLINE void run(int method, int padding, size_t size_bytes)
 {
     static void *volatile kept;
     unsigned char *start = code + method * STRIDE;
-    memcpy(start, "\x55\x48\x89\xe5", 4);
+    memcpy(start, (unsigned char[]){0x55, 0x48, 0x89, 0xe5}, 4);
     memset(start + 4, 0x90, padding);
-    memcpy(start + 4 + padding, "\xff\xd6\x5d\xc3", 4);
+    memcpy(start + 4 + padding, (unsigned char[]){0xff, 0xd6, 0x5d, 0xc3}, 4);
     kept = ((void *(*)(size_t, void *(*)(size_t)))start)(size_bytes, malloc);
     require(kept != NULL, "malloc");
     checkpoint("ran");

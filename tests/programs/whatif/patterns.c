@@ -1,6 +1,5 @@
 /* Patterns that a naive replay gets wrong. Usage: patterns sparse|fork|resize|threads
  * Each ends at the mark "done". */
-#define _GNU_SOURCE
 #include "scenarios/scenario.h"
 #include <pthread.h>
 #include <sys/wait.h>
