@@ -111,10 +111,12 @@ static __inline__ int fragtrace_find(void **cache, const char *name, void *funct
     name arguments
 #endif
 
+/* The empty statement prevents a tail call, which would drop the caller from the stack. */
 #define FRAGTRACE_IF_TRACED(name, parameters, arguments) \
     static __inline__ __attribute__((always_inline)) void name##_if_traced parameters \
     { \
         FRAGTRACE_CALL(name, arguments); \
+        __asm__ __volatile__(""); \
     }
 
 FRAGTRACE_IF_TRACED(fragtrace_mark, (const char *label), (label))

@@ -47,7 +47,7 @@ def test_the_header_needs_no_library_and_gives_no_warning(program, tmp_path, com
 
 
 def test_what_is_never_given_back_is_listed_by_stack(traced):
-    assert leaks(traced(SAMPLE, "plain").trace) == [
+    assert leaks(traced(SAMPLE, "plain", flags=("-foptimize-sibling-calls",)).trace) == [
         (1, "buffers", "pool", "open_pool", 1, 13 * SEGMENT),
         (1, "buffers", "segment", "take", 3, 3 * SEGMENT),
     ]
