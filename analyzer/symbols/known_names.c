@@ -90,7 +90,8 @@ const char libc_sources[] = "/usr/include/bits/* /usr/include/*-linux-gnu*/bits/
 
 const char standard_sources[] = "*/include/c++/* /rustc/* /rust/deps/* */rustlib/src/rust/*";
 
-const char runtime_functions[] = "*::IL_STUB_* stub<* Builtin:* BytecodeHandler:* Interpreter "
-                                 "StubRoutines* call_stub java.* jdk.internal.* sun.*";
+const char runtime_functions[] =
+    "*::IL_STUB_* stub<* Builtin:* BytecodeHandler:* Interpreter "
+    "StubRoutines* *~Runtime1~stub call_stub java.* jdk.internal.* sun.*";
 
 const char runtime_sources[] = "System.* node:*";
