@@ -181,6 +181,15 @@ int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GErro
     return id;
 }
 
+int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error)
+{
+    if (query_int(db, "SELECT EXISTS (SELECT 1 FROM snapshots)", NULL, error) == 0)
+        return 0;
+
+    int64_t process_id = select_process(db, arguments, error);
+    return process_id ? select_snapshot(db, process_id, option_text(arguments, "at"), error) : 0;
+}
+
 static char *mark_when(const json_t *marks, const char *label, int64_t snapshot_id)
 {
     g_autoptr(GArray) uses = uses_of(marks, label);

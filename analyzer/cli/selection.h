@@ -18,6 +18,10 @@ int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **
  *   12.5s        the one nearest to this time since the recording began */
 int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error);
 
+/* Both of those, from the command's options. A trace that is cut before its first snapshot is still
+ * readable: then this gives 0 and no error. */
+int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error);
+
 /* A new WHEN that selects this snapshot, in its simplest form. Not made safe. NULL on failure. */
 char *snapshot_when(sqlite3 *db, int64_t snapshot_id, GError **error);
 

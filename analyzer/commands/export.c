@@ -45,16 +45,16 @@ static GString *exported(const struct arguments *arguments, sqlite3 *db, GError 
 {
     struct profile profile = {
         .db = db,
-        .process_id = select_process(db, arguments, error),
+        .snapshot_id = select_requested(db, arguments, error),
         .keep_wrappers = option_given(arguments, "keep-wrappers"),
     };
 
-    if (profile.process_id == 0)
+    profile.process_id = query_int(db, "SELECT process_id FROM snapshots WHERE snapshot_id = ?1",
+                                   BIND(bind_int(profile.snapshot_id)), error);
+    if (*error != NULL)
         return NULL;
-    profile.snapshot_id =
-        select_snapshot(db, profile.process_id, option_text(arguments, "at"), error);
     if (profile.snapshot_id == 0)
-        return NULL;
+        print_warning("the recording ends before its first snapshot, so the export is empty");
     if (format_is(arguments, "openmetrics"))
         return export_metrics(&profile, error);
     if (!choose_weight(arguments, &profile, error))

@@ -15,10 +15,8 @@ static int run(const struct arguments *arguments, GError **error)
                                 : output_default_name(input, ".html");
     g_autoptr(Output) output = output_open(path, OUTPUT_DOCUMENT, input, error);
     g_autoptr(sqlite3) db = output ? input_open(arguments, input, STORE_BLOCKS, error) : NULL;
-    int64_t process_id = db ? select_process(db, arguments, error) : 0;
-    int64_t snapshot_id =
-        process_id ? select_snapshot(db, process_id, option_text(arguments, "at"), error) : 0;
-    g_autoptr(json_t) parts = snapshot_id ? page_contents(db, snapshot_id, error) : NULL;
+    g_autoptr(json_t) parts =
+        db ? page_contents(db, select_requested(db, arguments, error), error) : NULL;
 
     if (parts == NULL)
         return STATUS_ERROR;

@@ -5,16 +5,10 @@
 
 enum { TEXT_ROWS = 3, JSON_ROWS = 10, MOST_ROWS = 1000000 };
 
-/* A trace that is cut before its first snapshot is still readable: the report says so. */
 static json_t *gather(sqlite3 *db, const struct arguments *arguments, int64_t most, GError **error)
 {
-    int64_t snapshot_id = 0;
+    int64_t snapshot_id = select_requested(db, arguments, error);
 
-    if (query_int(db, "SELECT count(*) FROM snapshots", NULL, error) > 0) {
-        int64_t process_id = select_process(db, arguments, error);
-        if (process_id != 0)
-            snapshot_id = select_snapshot(db, process_id, option_text(arguments, "at"), error);
-    }
     if (*error != NULL)
         return NULL;
     return report_gather(db, arguments->operands[0], snapshot_id, most, error);

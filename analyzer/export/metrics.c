@@ -91,11 +91,8 @@ GString *export_metrics(const struct profile *profile, GError **error)
         "SELECT coalesce(executable, command, '') AS path FROM processes WHERE process_id = ?1",
         BIND(bind_int(profile->process_id)), error);
 
-    if (process == NULL)
-        return NULL;
-
     /* The label is the program, not its pid, so that successive runs form one series. */
-    g_autofree char *program = g_path_get_basename(field_text(process, "path"));
+    g_autofree char *program = g_path_get_basename(process ? field_text(process, "path") : "");
     for (size_t i = 0; i < G_N_ELEMENTS(families); i++)
         append_family(out, &families[i], profile, program, error);
     openmetrics_end(out);

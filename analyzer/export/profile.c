@@ -33,7 +33,8 @@ bool profile_knows(const struct profile *profile, const struct weight *weight, G
     g_autofree char *sql = g_strdup_printf(
         "SELECT %s FROM snapshots s JOIN processes p USING (process_id) WHERE snapshot_id = ?1",
         weight->known);
-    return query_int(profile->db, sql, BIND(bind_int(profile->snapshot_id)), error) != 0;
+    return profile->snapshot_id == 0 ||
+           query_int(profile->db, sql, BIND(bind_int(profile->snapshot_id)), error) != 0;
 }
 
 /* Gives stack_id, its function, and then each weight. */

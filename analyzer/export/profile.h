@@ -24,7 +24,7 @@ const struct weight *weight_named(const char *name);
 /* What to export. */
 struct profile {
     sqlite3 *db;
-    int64_t process_id, snapshot_id;
+    int64_t process_id, snapshot_id; /* 0 for a recording that has none */
     const struct weight *weight;
     bool keep_wrappers;
 };

@@ -16,7 +16,8 @@
 #include "analyzer/base/query.h"
 
 /* An object of packed parts (part.h) by name, under 9.5 MiB in all, for a page that opens on this
- * snapshot. `db` has STORE_BLOCKS detail. NULL on failure. */
+ * snapshot, or 0 if the recording has none. `db` has STORE_BLOCKS detail. Fails as query.h says,
+ * with NULL. */
 json_t *page_contents(sqlite3 *db, int64_t snapshot_id, GError **error);
 
 #endif

@@ -1,7 +1,8 @@
 /* Joins the files of analyzer/web and the page's data into one HTML document.
  *
  * The modules of analyzer/web/js become one script, less their import statements, with main.js
- * last. So top-level names are unique across them, and only main.js runs anything as it loads.
+ * last. So top-level names are unique across them, and only main.js may use another module's
+ * constants as it loads.
  * The Content-Security-Policy admits that script and the style sheet by their hashes, and forbids
  * every request.
  */

@@ -89,3 +89,11 @@ def test_more_stacks_than_fit(traced):
     assert sum(usage["live_blocks"]) == 20000 and len(usage["stack_id"]) < 3000
     assert sum(usage["live_bytes"]) == value(trace, "SELECT live_bytes FROM snapshots WHERE kind = 'end'")
     assert set(usage["stack_id"]) - {None, 0} <= {stack[0] for stack in parts["stacks"]["stacks"]}
+
+
+@pytest.mark.parametrize("command", ["html -o -", "export --format folded", "export --format openmetrics",
+                                     "export --format pprof"])
+def test_a_trace_cut_before_its_first_snapshot_is_still_read(traced, tmp_path, command):
+    cut = tmp_path / "cut.frag"
+    cut.write_bytes(traced(PLENTY, "blocks", "100").trace.read_bytes()[:70])
+    assert "cut short" in fragtrace(*command.split(), cut).stderr

@@ -1,4 +1,5 @@
 """The page in a real browser: its figures equal the views', and it can be worked by pointer and keyboard."""
+import os
 import re
 
 import pytest
@@ -272,6 +273,25 @@ def test_ten_million_blocks(program, opened, tmp_path):
     page.click("#zoom-blocks")
     assert assert_describes_a_block(page, trace, end) == "large_record"
     assert len(page.all("body *")) < 5000
+
+
+def test_merged_pages_keep_their_proportions(traced, opened):
+    trace = traced("page/plenty.c", "scattered", "160000").trace
+    page = opened(trace)
+    assert "Pages are merged into cells of" in page.text("#map-merged")
+    heap = row(trace, f"SELECT * FROM heaps WHERE snapshot_id = {snapshot_of(trace, 'end')} ORDER BY size_bytes DESC"
+                      " LIMIT 1")
+    live, pinned, releasable, committed = (
+        page.pixels(kind)["count"] for kind in ("live", "pinned", "releasable", "committed"))
+    assert (live + pinned + releasable) / (live + pinned + releasable + committed) == pytest.approx(
+        heap["resident_bytes"] / heap["size_bytes"], abs=0.03)
+
+
+def test_an_inspected_process(opened, tmp_path):
+    fragtrace("inspect", os.getpid(), "-o", tmp_path / "run.frag")
+    page = opened(tmp_path / "run.frag")
+    assert "inspected, not traced" in page.text("#caveats") and page.pixels("resident")["count"] > 0
+    assert page.text("#figures [data-column=live_bytes]") == "?"
 
 
 def test_merged_stacks_keep_their_totals(traced, opened):

@@ -128,3 +128,8 @@ export function setUpChooser() {
   onChange(['snapshot'], showMoment);
   onChange(['site'], showChosenSite);
 }
+
+/** Runs after the sections have decided whether they have anything to show. */
+export function hideDeadLinks() {
+  for (const link of byId('bar').querySelectorAll('a')) link.hidden = byId(link.hash.slice(1)).hidden;
+}

@@ -11,7 +11,7 @@ import { readColumns, readRows } from './parts.js';
  * @typedef {{snapshot_id: number, process_id: number, time_ns: number, kind: string,
  *   label: string?, resident_bytes: number?, live_bytes: number?, use: number,
  *   uses: number, siblings: number}} Moment
- * @typedef {{started_at: string, processes: number,
+ * @typedef {{started_at: string, damage: string?, processes: number,
  *   opening_snapshot_id: number}} Recording
  * @typedef {{version: string, recording: Recording[], processes: Process[],
  *   snapshots: Moment[]}} Index

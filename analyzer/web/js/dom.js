@@ -114,6 +114,17 @@ export function themeColour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
+const measuringPen = /** @type {CanvasRenderingContext2D} */ (el('canvas').getContext('2d'));
+
+/**
+ * The pixels that a chart's label takes.
+ * @param {string} text
+ */
+export function labelWidth(text) {
+  measuringPen.font = '12px system-ui, sans-serif';
+  return measuringPen.measureText(text).width;
+}
+
 /**
  * Calls back when an element's width changes, but not when its height does.
  * @param {HTMLElement} element

@@ -2,7 +2,7 @@
 import { momentName } from './data.js';
 import { actionButton, byId, el, fill, trackBar } from './dom.js';
 import { formatSize, formatTime } from './format.js';
-import { framesFromSite, siteButton } from './stacks.js';
+import { siteWithCallers } from './stacks.js';
 import { chooseSnapshot, onChange, state } from './state.js';
 import { plainTable, SortableTable } from './table.js';
 
@@ -17,12 +17,6 @@ const FAILURE_CAUSES = {
   commit: 'the kernel would not promise the memory',
   invalid: 'a bad argument',
 };
-
-/** @param {Failure} failure */
-function failureSite(failure) {
-  const caller = framesFromSite(failure.stack_id)[1];
-  return [siteButton(failure.function, failure.stack_id), caller && el('span', 'hint', ` ← ${caller.function}`)];
-}
 
 /** @param {Failure} failure */
 function failureMoment(failure) {
@@ -49,7 +43,12 @@ function showFailureBars() {
   ];
   fill(
     byId('failure-bars'),
-    el('p', '', ...failureSite(failure), ` asked for ${formatSize(failure.size_bytes)} in one piece:`),
+    el(
+      'p',
+      '',
+      ...siteWithCallers(failure.function, failure.stack_id),
+      ` asked for ${formatSize(failure.size_bytes)} in one piece:`,
+    ),
     plainTable(
       [
         { title: '', className: '', cell: (bar) => bar.name },
@@ -69,7 +68,12 @@ export function setUpFailures() {
   const table = new SortableTable(
     byId('failure-table'),
     [
-      { title: 'Call site', key: 'function', className: 'name', cell: failureSite },
+      {
+        title: 'Call site',
+        key: 'function',
+        className: 'name',
+        cell: (row) => siteWithCallers(row.function, row.stack_id),
+      },
       { title: 'First failed', key: 'time_ns', className: '', cell: failureMoment },
       { title: 'Asked for', key: 'size_bytes' },
       { title: 'Largest free', key: 'largest_free_bytes' },

@@ -1,7 +1,8 @@
 // Starts the page. analyzer/page/document.h says how the modules become one script.
-import { setUpChooser } from './chooser.js';
+import { hideDeadLinks, setUpChooser } from './chooser.js';
 import { setUpCompare } from './compare.js';
 import { loadIndex } from './data.js';
+import { byId } from './dom.js';
 import { setUpFailures } from './failures.js';
 import { setUpFlame } from './flame.js';
 import { setUpHoles } from './holes.js';
@@ -10,14 +11,26 @@ import { setUpPools } from './pools.js';
 import { setUpSegments } from './segments.js';
 import { setUpSites } from './sites.js';
 import { loadStacks } from './stacks.js';
-import { chooseSnapshot, showTrouble, state } from './state.js';
+import { chooseSnapshot, onChange, state } from './state.js';
 import { setUpTheme } from './theme.js';
 import { setUpTimeline } from './timeline.js';
 import { setUpVerdict } from './verdict.js';
 
+/** @param {string} why */
+function showTrouble(why) {
+  byId('trouble').textContent = `This page cannot be shown: ${why}`;
+  byId('trouble').hidden = false;
+  byId('bar').hidden = byId('main').hidden = true;
+}
+
 async function start() {
   setUpTheme();
   [state.index] = await Promise.all([loadIndex(), loadStacks()]);
+  const [{ opening_snapshot_id: opening, damage }] = state.index.recording;
+  if (opening === 0) {
+    showTrouble(`the recording ends before its first snapshot${damage ? ` (${damage})` : ''}. Record it again.`);
+    return;
+  }
   setUpChooser();
   setUpVerdict();
   setUpFailures();
@@ -29,8 +42,11 @@ async function start() {
   setUpHoles();
   setUpPools();
   setUpSegments();
-  await chooseSnapshot(state.index.recording[0].opening_snapshot_id);
+  onChange(['snapshot'], hideDeadLinks);
+  await chooseSnapshot(opening);
 }
 
-addEventListener('unhandledrejection', (event) => showTrouble(event.reason));
+addEventListener('unhandledrejection', ({ reason }) =>
+  showTrouble(`${reason}. It needs a whole file and a browser from 2023 or later.`),
+);
 start();

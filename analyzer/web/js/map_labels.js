@@ -1,5 +1,5 @@
 // The words on and around the map: names of places, addresses, the legend and what was merged.
-import { byId, el, fill, placed, swatch } from './dom.js';
+import { byId, el, fill, labelWidth, placed, swatch } from './dom.js';
 import { baseName, formatAddress, formatRoundSize, formatSize } from './format.js';
 import { LABEL_HEIGHT } from './map_layout.js';
 import { narrowIslands, showsBlocks } from './map_paint.js';
@@ -8,11 +8,21 @@ import { functionOf } from './stacks.js';
 /**
  * @import {Region} from './data.js'
  * @import {Scene} from './map_paint.js'
- * @import {Range} from './space.js'
+ * @import {Mix, Range} from './space.js'
  */
 
-const LABEL_CHARACTER_PIXELS = 7;
-const LARGEST_LABEL_PIXELS = 215;
+const MAP_LEGEND = {
+  'In RAM': {
+    live: 'Live blocks',
+    pinned: 'Free, but pinned by a live block',
+    releasable: 'Free and releasable',
+    resident: 'Code, stacks and other data',
+  },
+  'Not in RAM': { committed: 'Committed, or a file', reserved: 'Reserved (no access)', free: 'Free address space' },
+  Also: { tracer: "fragtrace's own" },
+};
+const LABEL_MARGIN = 16;
+const LARGEST_LABEL_PIXELS = 212;
 
 /** @param {Region?} region */
 export function regionName(region) {
@@ -59,11 +69,11 @@ function largestFreeBox({ space, layout }) {
 function labelsOfPlace({ name, start, end, empty }, boxes) {
   const whole = `${name}, ${formatSize(end - start)}`;
   const fits = (/** @type {{width: number}} */ box, /** @type {string} */ text) =>
-    box.width >= text.length * LABEL_CHARACTER_PIXELS;
+    box.width > 3 * LABEL_MARGIN && box.width >= labelWidth(text) + LABEL_MARGIN;
   const sized = boxes.findIndex((box) => fits(box, whole));
   return boxes.map((box, i) => {
     const text = i === sized ? whole : name;
-    if (i !== sized && !fits(box, name === 'Free' ? whole : name.slice(0, 12))) return null;
+    if (i !== sized && !fits(box, name.slice(0, 12))) return null;
     const label = el('span', i > 0 ? 'continued' : empty ? 'place empty' : 'place', i > 0 ? `… ${text}` : text);
     label.title = whole;
     return placed(label, box);
@@ -76,11 +86,16 @@ function labelsOfPlace({ name, start, end, empty }, boxes) {
  */
 function placeLabels(scene, taken) {
   const largest = scene.space.largestFree();
-  const isClear = (/** @type {{left: number, top: number, width: number}} */ box) =>
-    box.top !== taken?.top || box.left + box.width <= taken.left + 1 || box.left >= taken.left + taken.width;
+  const keptClear = (/** @type {{left: number, top: number, width: number}} */ box) => {
+    if (box.top !== taken?.top) return box;
+    const right = box.left + box.width;
+    if (box.left < taken.left) return { ...box, width: Math.min(right, taken.left) - box.left };
+    const left = Math.max(box.left, taken.left + taken.width);
+    return { ...box, left, width: right - left };
+  };
   return placesIn(scene)
     .filter((place) => place.start !== largest?.start)
-    .flatMap((place) => labelsOfPlace(place, scene.layout.boxesOf(place).map(labelBoxAbove).filter(isClear)));
+    .flatMap((place) => labelsOfPlace(place, scene.layout.boxesOf(place).map(labelBoxAbove).map(keptClear)));
 }
 
 /** @param {{left: number, top: number, width: number}} box */
@@ -104,38 +119,21 @@ function addressLabels(scene) {
 function showMapLegend(scene) {
   const { space, layout } = scene;
   const mix = space.mix(layout.range.start, layout.range.end);
-  const item = (/** @type {keyof typeof mix} */ kind, /** @type {string} */ name) =>
-    el('span', mix[kind] >= 1 ? '' : 'zero', swatch(`var(--${kind})`), name);
-  const hatch = 'repeating-linear-gradient(135deg, var(--faint) 0 1px, var(--paper) 1px 5px)';
-  const tick = 'linear-gradient(90deg, var(--paper) 42%, var(--ink) 42% 58%, var(--paper) 58%)';
-  fill(
-    byId('map-legend'),
+  const [inRam, notInRam, also] = Object.entries(MAP_LEGEND).map(([title, kinds]) =>
     el(
       'div',
       '',
-      el('strong', '', 'In RAM'),
-      item('live', 'Live blocks'),
-      item('pinned', 'Free, but pinned by a live block'),
-      item('releasable', 'Free and releasable'),
-      item('resident', 'Outside the heaps'),
-    ),
-    el(
-      'div',
-      '',
-      el('strong', '', 'Not in RAM'),
-      item('committed', 'Committed, or a file'),
-      item('reserved', 'Reserved (no access)'),
-      item('free', 'Free address space'),
-    ),
-    el(
-      'div',
-      '',
-      el('strong', '', 'Also'),
-      item('tracer', "fragtrace's own"),
-      layout.folds.length > 0 && el('span', '', swatch(hatch), 'Folded: far larger than drawn'),
-      narrowIslands(scene).length > 0 && el('span', '', swatch(tick), 'A mapping too small to draw'),
+      el('strong', '', title),
+      ...Object.entries(kinds).map(([kind, name]) =>
+        el('span', mix[/** @type {keyof Mix} */ (kind)] >= 1 ? '' : 'zero', swatch(`var(--${kind})`), name),
+      ),
     ),
   );
+  if (layout.folds.length > 0)
+    also.append(el('span', '', el('span', 'swatch folded'), 'Folded: far larger than drawn'));
+  if (narrowIslands(scene).length > 0)
+    also.append(el('span', '', el('span', 'swatch tick'), 'A small mapping, drawn wider'));
+  fill(byId('map-legend'), inRam, notInRam, also);
 }
 
 /** @param {Scene} scene */

@@ -11,8 +11,8 @@ export const ROW_PITCH = LABEL_HEIGHT + ROW_HEIGHT + 8;
 const SMALLEST_FOLD_BYTES = 1 << 20;
 
 /**
- * Keeps the smaller blanks at their true size for as long as they take less room than everything
- * else does, and folds the rest.
+ * Keeps the smaller blanks at their true size for as long as they take under half the room of
+ * everything else, and folds the rest.
  * @param {Range} range
  * @param {Range[]} blanks
  */
@@ -21,7 +21,7 @@ function chooseFolds(range, blanks) {
     .map((blank) => ({ start: Math.max(blank.start, range.start), end: Math.min(blank.end, range.end) }))
     .filter((blank) => blank.end - blank.start >= SMALLEST_FOLD_BYTES);
   const sizes = inside.map((blank) => blank.end - blank.start).sort((a, b) => a - b);
-  let room = range.end - range.start - sizes.reduce((sum, size) => sum + size, 0);
+  let room = (range.end - range.start - sizes.reduce((sum, size) => sum + size, 0)) / 2;
   if (room <= 0) return [];
   const smallestFolded = sizes.find((size) => (room -= size) < 0) ?? Infinity;
   return inside.filter((blank) => blank.end - blank.start >= smallestFolded);
@@ -40,7 +40,7 @@ export class MapLayout {
     this.length = this.columns * MAP_ROWS;
     this.folds = chooseFolds(range, blanks);
 
-    const foldLength = Math.min(190, this.columns / 3, (0.4 * this.length) / this.folds.length);
+    const foldLength = Math.min(190, this.columns / 3, (0.3 * this.length) / this.folds.length);
     const trueBytes = this.folds.reduce((sum, fold) => sum - (fold.end - fold.start), range.end - range.start);
     /** At true scale. */
     this.bytesPerColumn = trueBytes / (this.length - foldLength * this.folds.length);

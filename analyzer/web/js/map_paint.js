@@ -12,6 +12,7 @@ import { MEMORY_KINDS } from './space.js';
 
 export const BLOCK_LEVEL_BYTES = 256 << 10;
 const NARROWEST_MAPPING = 2;
+const LEAST_HEIGHT = 2;
 
 /** @param {Scene} scene */
 export function showsBlocks({ space, layout }) {
@@ -19,18 +20,21 @@ export function showsBlocks({ space, layout }) {
 }
 
 /**
- * The height of each kind in a column. The least trace of a live block gets two pixels, because
- * that is what pins the rest.
+ * The height of each kind in a column. Whatever is in RAM stays visible, and so does the least
+ * trace of a live block under a tall band of what it pins.
  * @param {Mix} mix
  */
 function columnHeights(mix) {
   const total = MEMORY_KINDS.reduce((sum, kind) => sum + mix[kind], 0);
+  const inRam = mix.live + mix.pinned + mix.releasable + mix.resident;
+  const ramHeight = inRam > total / 1e4 ? Math.max((ROW_HEIGHT * inRam) / total, LEAST_HEIGHT) : 0;
+  const least = mix.live > total / 1e4 && ramHeight > 4 * LEAST_HEIGHT ? LEAST_HEIGHT : 0;
   let [bytes, height] = [0, 0];
   return MEMORY_KINDS.map((kind) => {
     bytes += mix[kind];
-    const top = Math.max(Math.round((ROW_HEIGHT * bytes) / total), mix.live > total / 1e4 ? 2 : 0);
-    const own = top - height;
-    height = top;
+    const exact = bytes <= inRam ? (ramHeight * bytes) / inRam || 0 : (ROW_HEIGHT * bytes) / total;
+    const own = Math.max(Math.round(exact), least, height) - height;
+    height += own;
     return own;
   });
 }
@@ -78,8 +82,10 @@ export function narrowIslands({ space, layout }) {
     if (region && last?.end === start) last.end = end;
     else if (region) islands.push({ start, end });
   }
+  const gapAt = (/** @type {number} */ address) => space.spanAt(address).end - space.spanAt(address).start;
   return islands.filter(
     ({ start, end }) =>
+      Math.min(gapAt(start - 1), gapAt(end)) > 4 * (end - start) &&
       start >= layout.range.start &&
       end <= layout.range.end &&
       layout.positionOf(end) - layout.positionOf(start) < NARROWEST_MAPPING,

@@ -1,6 +1,6 @@
 // The program's annotated pools, and what was never given back to them.
-import { byId } from './dom.js';
-import { siteButton } from './stacks.js';
+import { byId, figure } from './dom.js';
+import { siteWithCallers } from './stacks.js';
 import { onChange, state } from './state.js';
 import { SortableTable } from './table.js';
 
@@ -39,9 +39,14 @@ export function setUpPools() {
     [
       name,
       { title: 'By the end of the run', key: 'kind', className: '', cell: describePoolFault },
-      { title: 'Call site', key: 'function', className: 'name', cell: (row) => siteButton(row.function, row.stack_id) },
+      {
+        title: 'Call site',
+        key: 'function',
+        className: 'name',
+        cell: (row) => siteWithCallers(row.function, row.stack_id),
+      },
       { title: 'Count', key: 'count', count: true },
-      { title: 'Size', key: 'bytes' },
+      { title: 'Size', key: 'bytes', cell: (row) => !row.misuse && figure(row.bytes) },
     ],
     'bytes',
   );

@@ -1,7 +1,7 @@
 // How long segments lived, and how much of them was used again.
 import { byId, el, trackBar } from './dom.js';
 import { baseName, formatAddress, formatTime } from './format.js';
-import { siteButton } from './stacks.js';
+import { NO_STACK, siteButton, siteWithCallers } from './stacks.js';
 import { onChange, state } from './state.js';
 import { SortableTable } from './table.js';
 
@@ -21,8 +21,8 @@ function lifetimeBar({ created_ns: created, released_ns: released }) {
 
 /** @param {Segment} segment */
 function segmentOrigin(segment) {
-  if (segment.function !== null) return siteButton(segment.function, segment.stack_id);
-  return el('span', 'hint', segment.path ? baseName(segment.path) : '(no call stack)');
+  if (segment.function !== null) return siteWithCallers(segment.function, segment.stack_id);
+  return el('span', 'hint', segment.path ? baseName(segment.path) : NO_STACK);
 }
 
 const COMMITTED_COLUMN = {

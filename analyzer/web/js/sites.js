@@ -10,7 +10,7 @@ import {
   SNAPSHOT_WEIGHTS,
   weightsByFunction,
 } from './site_rows.js';
-import { framesFromSite, siteButton, stackList } from './stacks.js';
+import { framesFromSite, siteWithCallers, stackList } from './stacks.js';
 import { onChange, state } from './state.js';
 import { SortableTable } from './table.js';
 
@@ -74,12 +74,8 @@ function searchTest() {
 /** @param {StackRow} row */
 function siteCell(row) {
   if (row.function === null) return OTHER_FUNCTIONS;
-  const callers = framesFromSite(row.stack_id)
-    .slice(1, 4)
-    .map((frame) => ` ← ${frame.function}`)
-    .join('');
   const merged = row.stack_id === null && selectById('site-grouping').value === 'stack';
-  return [siteButton(row.function, row.stack_id), el('span', 'hint', merged ? ' (smaller stacks)' : callers)];
+  return [...siteWithCallers(row.function, row.stack_id), merged && el('span', 'hint', ' (smaller stacks)')];
 }
 
 /** @param {SortableTable} table */

@@ -155,3 +155,16 @@ export function siteButton(name, stackId = null) {
   markIfChosen(button);
   return button;
 }
+
+/**
+ * One stack on one line: its site's button, its line and its nearest callers.
+ * @param {string?} name
+ * @param {number?} stackId
+ */
+export function siteWithCallers(name, stackId) {
+  const [site, ...callers] = framesFromSite(stackId).slice(0, 4);
+  const line = site?.location.includes(':') ? ` ${site.location}` : '';
+  const hint = el('span', 'hint', line, ...callers.map((frame) => ` ← ${frame.function}`));
+  hint.title = hint.textContent ?? '';
+  return [siteButton(name, stackId), hint];
+}

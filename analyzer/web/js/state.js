@@ -1,6 +1,5 @@
 // What the reader has chosen. Sections listen for changes here and never call one another.
 import { loadView } from './data.js';
-import { byId } from './dom.js';
 
 /**
  * @import {Index, View} from './data.js'
@@ -48,12 +47,4 @@ export async function chooseSnapshot(snapshotId) {
 export function chooseSite(site) {
   state.site = site;
   announce(['site']);
-}
-
-/** @param {unknown} reason */
-export function showTrouble(reason) {
-  byId('trouble').hidden = false;
-  byId('trouble').textContent =
-    `This page could not be shown (${reason}). It needs a browser ` +
-    'from 2023 or later and a whole file; write it again with fragtrace html.';
 }

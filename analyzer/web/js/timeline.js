@@ -1,7 +1,7 @@
 // Totals over time, with a flag for each snapshot. Address space can be a million times larger
 // than RAM, so it has a chart of its own.
 import { momentAndTime, momentName } from './data.js';
-import { actionButton, byId, el, fill, onWidthChange, themeColour } from './dom.js';
+import { actionButton, byId, el, fill, labelWidth, onWidthChange, themeColour } from './dom.js';
 import { formatCount, formatRoundSize, formatSize, formatTime } from './format.js';
 import { chooseSnapshot, onChange, state } from './state.js';
 
@@ -28,7 +28,7 @@ const TIMELINE_CHARTS = [
     ],
   },
 ];
-const FLAG_CHARACTER_PIXELS = 8;
+const WIDEST_FLAG = 126;
 
 /** @type {uPlot[]} */
 let timelinePlots = [];
@@ -47,7 +47,7 @@ function flagSides(flags, width) {
   /** @type {number[][]} */
   const taken = [];
   for (const { moment, x } of [...flags].sort((a, b) => rank(a.moment) - rank(b.moment))) {
-    const length = Math.min(momentName(moment).length, 17) * FLAG_CHARACTER_PIXELS + 10;
+    const length = Math.min(labelWidth(momentName(moment)) + 12, WIDEST_FLAG);
     const span = [
       [x, x + length],
       [x - length, x],

@@ -1,12 +1,13 @@
 // What the page opens on: the verdict, the totals and the ledger.
-import { byId, el, figure, fill, swatch } from './dom.js';
+import { momentAndTime } from './data.js';
+import { actionButton, byId, el, figure, fill, swatch } from './dom.js';
 import { formatShare, formatSize } from './format.js';
 import { notableFunctions } from './site_rows.js';
 import { siteButton } from './stacks.js';
-import { onChange, state } from './state.js';
+import { chooseSnapshot, onChange, state } from './state.js';
 import { plainTable } from './table.js';
 
-/** @import {Finding, Totals} from './data.js' */
+/** @import {Finding, Moment, Totals} from './data.js' */
 
 /** @type {[keyof Totals, string, string][]} */
 const HEADLINE_FIGURES = [
@@ -64,6 +65,19 @@ function showFindings() {
     ...others.map((finding) =>
       el('details', classOf(finding), el('summary', '', `Also: ${finding.title}`), ...findingBody(finding)),
     ),
+  );
+}
+
+/** Many programs free everything before they exit, and then the end says little. */
+function pointToPeak() {
+  const { moments, moment } = state.view;
+  const resident = (/** @type {Moment} */ each) => each.resident_bytes ?? 0;
+  const peak = moments.reduce((a, b) => (resident(b) > resident(a) ? b : a));
+  byId('peak').hidden = moment.kind !== 'end' || resident(peak) < 1.5 * resident(moment) + (4 << 20);
+  fill(
+    byId('peak'),
+    `Earlier it held ${formatSize(resident(peak))}. `,
+    actionButton('', `Show ${momentAndTime(peak)}`, () => chooseSnapshot(peak.snapshot_id)),
   );
 }
 
@@ -137,6 +151,7 @@ function showCaveats() {
 export function setUpVerdict() {
   onChange(['snapshot'], () => {
     showFindings();
+    pointToPeak();
     showFigures();
     showLedger();
     showCaveats();

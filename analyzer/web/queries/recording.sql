@@ -1,5 +1,3 @@
 -- The recording, and the snapshot (?1) that the page opens on.
-SELECT started_at, (SELECT count(*) FROM processes) AS processes,
-       s.snapshot_id AS opening_snapshot_id
-FROM recording, snapshots s
-WHERE s.snapshot_id = ?1;
+SELECT started_at, damage, (SELECT count(*) FROM processes) AS processes, ?1 AS opening_snapshot_id
+FROM recording;

@@ -1,5 +1,5 @@
 /* Makes more of one thing than a page can show, irregularly, so that it compresses badly.
- * Usage: plenty blocks|stacks|marks|processes|mappings COUNT */
+ * Usage: plenty blocks|scattered|stacks|marks|processes|mappings COUNT */
 #define _GNU_SOURCE
 #include "scenarios/scenario.h"
 #include <sys/wait.h>
@@ -29,6 +29,19 @@ static void make_blocks(long count)
 {
     for (long i = 0; i < count; i++)
         kept = next_random() % 4 ? small_record() : large_record();
+}
+
+/* Leaves small blocks a page or three apart. */
+static void make_scattered(long count)
+{
+    char **buffers = malloc(count * sizeof *buffers);
+    for (long i = 0; i < count; i++) {
+        buffers[i] = malloc(PAGE + next_random() % (2 * PAGE));
+        make_blocks(1);
+    }
+    for (long i = 0; i < count; i++)
+        free(buffers[i]);
+    free(buffers);
 }
 
 static void turn_right(int depth);
@@ -69,6 +82,10 @@ static NOINLINE void make_mapping(long number)
 int main(int argc, char **argv)
 {
     require(argc == 3, "usage");
+    if (strcmp(argv[1], "scattered") == 0) {
+        make_scattered(atol(argv[2]));
+        return 0;
+    }
     for (long i = 0, count = atol(argv[2]); i < count; i++) {
         if (strcmp(argv[1], "blocks") == 0) {
             make_blocks(1);
