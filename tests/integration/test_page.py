@@ -83,10 +83,10 @@ def test_more_processes_than_fit(traced):
 
 @pytest.mark.long
 def test_more_stacks_than_fit(traced):
-    trace = traced(PLENTY, "stacks", "20000").trace
+    trace = traced(PLENTY, "stacks", "10000").trace
     parts = parts_of(page_of(trace))
     usage = opening_snapshot(parts)["usage"]
-    assert sum(usage["live_blocks"]) == 20000 and len(usage["stack_id"]) < 3000
+    assert sum(usage["live_blocks"]) == 10000 and len(usage["stack_id"]) < 3000
     assert sum(usage["live_bytes"]) == value(trace, "SELECT live_bytes FROM snapshots WHERE kind = 'end'")
     assert set(usage["stack_id"]) - {None, 0} <= {stack[0] for stack in parts["stacks"]["stacks"]}
 

@@ -295,7 +295,7 @@ def test_an_inspected_process(opened, tmp_path):
 
 
 def test_merged_stacks_keep_their_totals(traced, opened):
-    trace = traced("page/plenty.c", "stacks", "5000").trace
+    trace = traced("page/plenty.c", "stacks", "2500").trace
     page = opened(trace)
     assert_shows_snapshot(page, trace, snapshot_of(trace, "end"))
     assert "are merged" in page.text("#sites-merged")

@@ -17,14 +17,14 @@ import { readColumns, readRows } from './parts.js';
  *   snapshots: Moment[]}} Index
  *
  * @typedef {'live_bytes' | 'live_blocks' | 'pinned_bytes' | 'mapped_bytes' | 'allocated_bytes' |
- *   'allocations' | 'leaked_bytes' | 'leaked_blocks'} Weight
+ *   'allocations' | 'leaked_bytes'} Weight
  * @typedef {{stack_id: number?, function: string?, stacks: number} &
  *   Partial<Record<Weight, number>>} StackRow see merge_stacks.sql for what null means here
  *
  * @typedef {{time_ns: number, virtual_bytes: number?, private_bytes: number?,
  *   resident_bytes: number?, live_bytes: number?, merged: number}} Sample
  * @typedef {{snapshot_id: number?, stack_id: number, function: string?, size_bytes: number,
- *   count: number, cause: string, time_ns: number, call: string, largest_free_bytes: number?,
+ *   count: number, cause: string, time_ns: number, largest_free_bytes: number?,
  *   free_bytes: number?, limit_name: string?, rows_in_all: number}} Failure
  * @typedef {{address: number, size_bytes: number, stack_id: number?, function: string?,
  *   type: string, path: string?, created_ns: number, released_ns: number?}} Segment
@@ -33,7 +33,7 @@ import { readColumns, readRows } from './parts.js';
  * @typedef {{timeline: Sample[], sites: StackRow[], failures: Failure[], segments: Segment[],
  *   segment_sites: {function: string}[], pool_faults: PoolFault[]}} Run
  *
- * @typedef {{exact: number, derived: number, virtual_bytes: number?, reserved_bytes: number?,
+ * @typedef {{exact: number, derived: number, virtual_bytes: number?,
  *   private_bytes: number?, resident_bytes: number?, live_bytes: number?, live_blocks: number?,
  *   largest_free_bytes: number?, free_bytes: number?, largest_heap_hole_bytes: number?,
  *   knows_pinned: number, largest_free_address: number?, space_start: number?,
@@ -52,7 +52,7 @@ import { readColumns, readRows } from './parts.js';
  *   pools: {name: string}[], caveats: {kind: string, text: string}[]}} Snapshot
  *
  * @typedef {{cell_bytes: number,
- *   cells: Record<'address' | 'size_bytes' | 'resident_bytes' | 'live_bytes' | 'pinned_bytes' |
+ *   cells: Record<'address' | 'size_bytes' | 'resident_bytes' | 'pinned_bytes' |
  *     'empty_bytes', number[]>,
  *   pins: Record<'address' | 'stack_id' | 'pinned_bytes', number[]>}} Pages
  * @typedef {{window_bytes: number, stride: number,

@@ -1,6 +1,6 @@
 // Histograms of hole sizes.
 import { byId, el, figure, fill, trackBar } from './dom.js';
-import { counted, formatRoundSize } from './format.js';
+import { counted, formatRoundSize, formatSize } from './format.js';
 import { onChange, state } from './state.js';
 import { plainTable } from './table.js';
 
@@ -20,16 +20,18 @@ function holeChart([scope, title, colour]) {
     chart.append(el('p', 'hint', 'None.'));
     return chart;
   }
+  const sum = (/** @type {'bytes' | 'holes' | 'resident_bytes'} */ key) =>
+    rows.reduce((total, row) => total + (row[key] ?? 0), 0);
+  const largest = formatSize(Math.max(...rows.map((row) => row.largest_bytes)));
+  const inRam = sum('resident_bytes') > 0 && `, ${formatSize(sum('resident_bytes'))} of it in RAM`;
   chart.append(
     el(
       'p',
       'hint',
-      figure(rows.reduce((sum, row) => sum + row.bytes, 0)),
-      ` in ${counted(
-        rows.reduce((sum, row) => sum + row.holes, 0),
-        'hole',
-      )}; the largest is `,
-      figure(Math.max(...rows.map((row) => row.largest_bytes))),
+      figure(sum('bytes')),
+      ` in ${counted(sum('holes'), 'hole')}`,
+      inRam,
+      `; the largest is ${largest}.`,
     ),
     plainTable(
       [

@@ -7,7 +7,7 @@ import { state } from './state.js';
 /** @type {Weight[]} */
 export const SNAPSHOT_WEIGHTS = ['live_bytes', 'live_blocks', 'pinned_bytes', 'mapped_bytes'];
 /** @type {Weight[]} */
-export const RUN_WEIGHTS = ['allocated_bytes', 'allocations', 'leaked_bytes', 'leaked_blocks'];
+export const RUN_WEIGHTS = ['allocated_bytes', 'allocations', 'leaked_bytes'];
 
 export const OTHER_FUNCTIONS = '(all other functions)';
 

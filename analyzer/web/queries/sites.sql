@@ -1,7 +1,7 @@
 -- What each stack of process ?1 allocated and leaked over its whole life.
 WITH weights AS (
   SELECT s.stack_id, s.function, allocations, allocated_bytes,
-         coalesce(l.bytes, 0) AS leaked_bytes, coalesce(l.blocks, 0) AS leaked_blocks
+         coalesce(l.bytes, 0) AS leaked_bytes
   FROM sites s LEFT JOIN leaks l USING (process_id, stack_id)
   WHERE s.process_id = ?1
 ), shares AS (
@@ -13,7 +13,7 @@ WITH weights AS (
 -- include merge_stacks
 SELECT kept_stack_id AS stack_id, kept_function AS function, count(*) AS stacks,
        sum(allocations) AS allocations, total(allocated_bytes) AS allocated_bytes,
-       total(leaked_bytes) AS leaked_bytes, sum(leaked_blocks) AS leaked_blocks
+       total(leaked_bytes) AS leaked_bytes
 FROM merged
 GROUP BY 1, 2
 ORDER BY sum(share) DESC;
