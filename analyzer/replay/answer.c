@@ -50,6 +50,17 @@ static const json_t *original_row(const json_t *rows)
     return NULL;
 }
 
+static const char *likely_cause(const json_t *subject)
+{
+    if (field_int(subject, "derived"))
+        return "no snapshot was taken at the end, so the recording's own figure is an estimate "
+               "(choose another moment with --at)";
+    if (field_is(subject, "allocator", "glibc"))
+        return "the program may call mallopt (give the same with --env), or run on another glibc";
+    return "its allocator purges on a timer (try --real-time), or is tuned from inside the program "
+           "(give the same with --env)";
+}
+
 char *answer_doubt(const json_t *subject, const json_t *rows)
 {
     const json_t *original = original_row(rows);
@@ -62,11 +73,7 @@ char *answer_doubt(const json_t *subject, const json_t *rows)
         return NULL;
     return g_strdup_printf(
         "the recorded configuration replays to %s and not %s, so the other figures are rough; %s",
-        human_size(replayed).text, human_size(recorded).text,
-        field_is(subject, "allocator", "glibc")
-            ? "the program may call mallopt (give the same with --env), or run on another glibc"
-            : "its allocator purges on a timer (try --real-time), or is tuned from inside the "
-              "program (give the same with --env)");
+        human_size(replayed).text, human_size(recorded).text, likely_cause(subject));
 }
 
 G_GNUC_PRINTF(2, 3) static void print_paragraph(enum style look, const char *format, ...)

@@ -84,6 +84,18 @@ def test_plain_lines_and_rates(tmp_path):
     assert second["allocations_per_second"] == pytest.approx(rate, abs=1) and rate > 0
 
 
+def test_a_process_is_followed_across_exec(tmp_path):
+    with recording(tmp_path / "run.frag", "sh", "-c", "echo; read line; exec cat") as running:
+        with subprocess.Popen([TOOL, "top", str(running.pid), "--json", "-d", "10ms"], stdout=subprocess.PIPE) as top:
+            commands = (json.loads(line)["command"] for line in top.stdout)
+            assert next(commands).startswith("sh -c")
+            print(file=running.launcher.stdin, flush=True)
+            assert "cat" in commands
+            running.finish()
+            top.communicate()
+    assert top.returncode == 0
+
+
 def test_a_process_is_found_by_name_unless_that_is_ambiguous(sample, tmp_path):
     assert reading(sample.executable.name)["pid"] == sample.pid
     with recording(tmp_path / "other.frag", sample.executable, "wait") as other:

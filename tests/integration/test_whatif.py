@@ -135,11 +135,23 @@ def test_the_callers_own_settings_do_not_leak_in(traced):
     assert rows["glibc"]["resident_bytes"] > 50 * MIB
 
 
+@pytest.mark.long
 def test_idle_time_lets_a_timer_purge(traced):
     under("jemalloc")
     trace, name = traced("scenarios/arena_top.c").trace, "jemalloc+decay=500+background_thread"
     busy, idle = (whatif(trace, "--at=idle", f"--idle={time}", scenarios=[name])[name] for time in ("0", "2s"))
     assert idle["resident_bytes"] < busy["resident_bytes"] / 2
+
+
+@pytest.mark.long
+def test_real_time_keeps_the_programs_pauses(tmp_path):
+    script = "import ctypes, time\n[b'x' * 9999 for _ in range(9999)]\ntime.sleep(2)\n"
+    record(tmp_path / "run.frag", PYTHON, "-c", script + "ctypes.CDLL(None).fragtrace_mark(b'idle')")
+    under("jemalloc")
+    name = "jemalloc+decay=700+background_thread"
+    hurried, paced = (whatif(tmp_path / "run.frag", "--at=idle", *flags, scenarios=[name])[name]
+                      for flags in ([], ["--real-time"]))
+    assert paced["resident_bytes"] < hurried["resident_bytes"] / 2
 
 
 def test_a_database_replays_through_its_trace_or_its_copy_of_it(traced, program, tmp_path):
