@@ -38,9 +38,8 @@ def test_figures(sample):
 @each_run
 def test_every_view_and_reader(sample, tmp_path):
     before = sample.read_bytes()
-    for view in (ROOT / "schema/views").glob("*.sql"):
-        if view.stem != "allocations":
-            sql(sample, f"SELECT * FROM {view.stem} LIMIT 1")
+    views = sql(sample, "SELECT name FROM sqlite_schema WHERE type = 'view' AND name <> 'allocations'")
+    assert len([view for view in views if sql(sample, f"SELECT * FROM {view['name']} LIMIT 1")]) >= 15
     assert "registry" in fragtrace("report", sample).stdout
     fragtrace("diff", sample, "--from", "refresh#1")
     fragtrace("check", sample, "--no-growth", status=1)
