@@ -10,61 +10,77 @@ enum {
 
 struct stack_table {
     json_t *frames, *stacks;
-    json_t *frame_numbers;  /* a frame's JSON text to its index in `frames` */
+    json_t *frame_numbers;  /* a frame's key to its index in `frames` */
     GArray *frames_by_then; /* of size_t: how many frames there were after each stack */
     size_t frames_read;
 };
 
-/* Takes the reference to `frame`. */
-static json_t *frame_number(struct stack_table *table, json_t *frame)
-{
-    g_autofree char *key = json_to_text(frame, JSON_COMPACT);
-    json_t *number = json_object_get(table->frame_numbers, key);
+/* A frame is built only the first time that its key is seen, as most recur in many stacks. */
+static const char frames_query[] =
+    "SELECT printf('%d %d %d %s', module_id, module_offset, line, function) AS key,"
+    " function = (SELECT function FROM stacks WHERE stack_id = ?1) AS is_site,"
+    " function, file, line, inlined, module, role FROM frames WHERE stack_id = ?1 ORDER BY depth";
 
-    if (number == NULL) {
-        number = json_integer((json_int_t)json_array_size(table->frames));
-        json_object_set_new(table->frame_numbers, key, number);
-        json_array_append(table->frames, frame);
-    }
-    json_decref(frame);
+enum { KEY_COLUMN, IS_SITE_COLUMN };
+
+/* Takes the reference to `frame`. */
+static json_t *add_frame(struct stack_table *table, const char *key, json_t *frame)
+{
+    json_t *number = json_integer((json_int_t)json_array_size(table->frames));
+
+    json_object_set_new_nocheck(table->frame_numbers, key, number);
+    json_array_append_new(table->frames, frame);
     return number;
 }
 
-static json_t *shown_frame(const json_t *row)
+static json_t *frame_number(struct stack_table *table, sqlite3_stmt *statement)
 {
+    const char *key = (const char *)sqlite3_column_text(statement, KEY_COLUMN);
+    json_t *number = json_object_get(table->frame_numbers, key);
+
+    if (number != NULL)
+        return number;
+    g_autoptr(json_t) row = row_to_json(statement);
     g_autofree char *location = frame_location(row);
-
-    return json_pack("[oois]", page_text(field_text(row, "function")), page_text(location),
-                     (int)field_int(row, "inlined"), field_text(row, "role"));
+    return add_frame(table, key,
+                     json_pack("[oois]", page_text(field_text(row, "function")),
+                               page_text(location), (int)field_int(row, "inlined"),
+                               field_text(row, "role")));
 }
 
-static json_t *omitted_frames(size_t count)
+static json_t *omission_number(struct stack_table *table, size_t count)
 {
-    return json_pack("[osis]", json_sprintf("(%zu frames left out)", count), "", 0, "omitted");
+    g_autofree char *text = g_strdup_printf("(%zu frames left out)", count);
+    json_t *number = json_object_get(table->frame_numbers, text);
+
+    return number != NULL ? number
+                          : add_frame(table, text, json_pack("[ssis]", text, "", 0, "omitted"));
 }
 
-static void add_stack(struct stack_table *table, sqlite3 *db, int64_t stack_id, GError **error)
+static void add_stack(struct stack_table *table, sqlite3_stmt *statement, int64_t stack_id,
+                      GError **error)
 {
-    g_autoptr(json_t) rows =
-        query_rows(db,
-                   "SELECT f.function, f.file, f.line, f.inlined, f.module, f.role,"
-                   " f.function = (SELECT function FROM stacks WHERE stack_id = ?1) AS is_site"
-                   " FROM frames f WHERE f.stack_id = ?1 ORDER BY depth",
-                   BIND(bind_int(stack_id)), error);
-    size_t depth = json_array_size(rows), site = 0;
+    g_autoptr(GPtrArray) numbers = g_ptr_array_new();
+    size_t site = SIZE_MAX;
 
-    while (site < depth && !field_int(json_array_get(rows, site), "is_site"))
-        site++;
-    if (site == depth)
+    sqlite3_reset(statement);
+    sqlite3_bind_int64(statement, 1, stack_id);
+    while (query_step(statement, error)) {
+        if (site == SIZE_MAX && sqlite3_column_int(statement, IS_SITE_COLUMN))
+            site = numbers->len;
+        g_ptr_array_add(numbers, frame_number(table, statement));
+    }
+    size_t depth = numbers->len;
+    if (site == SIZE_MAX)
         site = 0;
 
     json_t *stack = json_pack("[II]", (json_int_t)stack_id, (json_int_t)site);
     for (size_t i = 0; i < depth; i++) {
         if (i == site + INNER_FRAMES && depth - i > OUTER_FRAMES + 1) {
-            json_array_append(stack, frame_number(table, omitted_frames(depth - OUTER_FRAMES - i)));
+            json_array_append(stack, omission_number(table, depth - OUTER_FRAMES - i));
             i = depth - OUTER_FRAMES;
         }
-        json_array_append(stack, frame_number(table, shown_frame(json_array_get(rows, i))));
+        json_array_append(stack, numbers->pdata[i]);
     }
     json_array_append_new(table->stacks, stack);
 
@@ -102,11 +118,13 @@ struct part *stacks_part(sqlite3 *db, const GArray *stack_ids, size_t most_bytes
     g_autoptr(GArray) frames_by_then = g_array_new(FALSE, FALSE, sizeof(size_t));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_int64_hash, g_int64_equal);
     struct stack_table table = {frames, stacks, numbers, frames_by_then, 0};
+    g_autoptr(sqlite3_stmt) statement = query_prepare(db, frames_query, NULL, error);
 
-    for (size_t i = 0; i < stack_ids->len && table.frames_read < MOST_FRAMES_READ; i++) {
+    for (size_t i = 0;
+         statement != NULL && i < stack_ids->len && table.frames_read < MOST_FRAMES_READ; i++) {
         int64_t *stack_id = &g_array_index(stack_ids, int64_t, i);
         if (g_hash_table_add(seen, stack_id))
-            add_stack(&table, db, *stack_id, error);
+            add_stack(&table, statement, *stack_id, error);
     }
     return pack_what_fits(&table, most_bytes);
 }
