@@ -1,6 +1,9 @@
 #include "preload/recorder/stacks.h"
 
-enum { INITIAL_BITS = 12 };
+#include <string.h>
+#include <sys/mman.h>
+
+enum { INITIAL_BITS = 12, HUGE_PAGE_BYTES = 2 << 20 };
 
 struct slot {
     uint32_t parent, frame;
@@ -16,11 +19,21 @@ struct stacks {
     struct frames frames;
 };
 
+/* Lookups are scattered, so a large table would miss the TLB at each one. */
+static struct slot *new_table(unsigned bits)
+{
+    size_t size = sizeof(struct slot) << bits;
+    struct slot *slots = g_aligned_alloc(1, size, MIN(size, HUGE_PAGE_BYTES));
+    if (size >= HUGE_PAGE_BYTES)
+        madvise(slots, size, MADV_HUGEPAGE);
+    return memset(slots, 0, size);
+}
+
 struct stacks *stacks_new(struct writer *writer)
 {
     struct stacks *stacks = g_new0(struct stacks, 1);
     stacks->bits = INITIAL_BITS;
-    stacks->slots = g_new0(struct slot, 1 << INITIAL_BITS);
+    stacks->slots = new_table(INITIAL_BITS);
     stacks->hashes = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), 1);
     frames_init(&stacks->frames, writer);
     return stacks;
@@ -30,7 +43,7 @@ void stacks_free(struct stacks *stacks)
 {
     g_hash_table_unref(stacks->frames.by_place);
     g_array_unref(stacks->hashes);
-    g_free(stacks->slots);
+    g_aligned_free(stacks->slots);
     g_free(stacks);
 }
 
@@ -48,13 +61,14 @@ static inline struct slot *find(const struct stacks *stacks, uint32_t hash, uint
 
 static void grow(struct stacks *stacks)
 {
-    g_autofree struct slot *old = stacks->slots;
+    struct slot *old = stacks->slots;
     size_t old_count = (size_t)1 << stacks->bits++;
-    stacks->slots = g_new0(struct slot, 2 * old_count);
+    stacks->slots = new_table(stacks->bits);
     for (size_t i = 0; i < old_count; i++)
         if (old[i].node != 0)
             *find(stacks, g_array_index(stacks->hashes, uint32_t, old[i].node), old[i].parent,
                   old[i].frame) = old[i];
+    g_aligned_free(old);
 }
 
 /* Adds the path's nodes from step `first` on, which may be none, and makes its end a stack. */
@@ -92,6 +106,7 @@ bool stacks_move(struct stacks *stacks, struct stack_path *path, struct code_spa
         hash = ((hash << 13 | hash >> 19) + frame) * 0x9e3779b1U;
         steps[kept + 1 + i].frame = frame;
         steps[kept + 1 + i].hash = hash;
+        __builtin_prefetch(&stacks->slots[hash >> (32 - stacks->bits)]);
     }
     path->depth = (uint32_t)depth;
     path->stack = 0;
