@@ -173,6 +173,17 @@ def test_suspending_puts_the_terminal_back(sample, terminal):
     wait_until(lambda: not terminal.in_use(), "top to quit")
 
 
+def test_top_ends_when_its_terminal_is_closed(sample):
+    """The terminal is not its controlling one, so no signal tells it."""
+    ours, its = os.openpty()
+    with subprocess.Popen([TOOL, "top", str(sample.pid), "-d", "10ms"], stdin=its, stdout=its, stderr=its,
+                          env={"TERM": "xterm"}, start_new_session=True) as top:
+        os.close(its)
+        os.read(ours, 1)
+        os.close(ours)
+        top.wait(timeout=30)
+
+
 def test_the_last_figures_stay_when_the_process_ends(sample, terminal):
     terminal.top(sample.pid)
     terminal.shows("q quits")
