@@ -45,7 +45,7 @@ static void *serve(void *argument)
 
 int main(int argc, char **argv)
 {
-    pthread_t threads[MAX_THREADS];
+    pthread_t threads[MAX_THREADS] = {0};
     require(argc == 4, "usage");
     thread_count = atoi(argv[1]);
     largest_buffer = atoi(argv[2]);
