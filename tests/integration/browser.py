@@ -6,14 +6,19 @@ import pytest
 
 from support import need, wait_until
 
-webdriver = pytest.importorskip("selenium.webdriver", reason="selenium is not installed; run scripts/deps ci")
-Keys = webdriver.Keys
+try:
+    from selenium import webdriver
+except ImportError:  # Skipping here would count as a skip even where the long tests are left out.
+    webdriver = None
+Keys = webdriver and webdriver.Keys
 
 QUIET = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync"]
 
 
 def start_chromium():
+    if webdriver is None:
+        pytest.skip("selenium is not installed; run scripts/deps ci")
     options = webdriver.ChromeOptions()
     options.binary_location = need("chromium")
     for flag in [*QUIET, "--window-size=1400,1000", *(["--no-sandbox"] if os.geteuid() == 0 else [])]:

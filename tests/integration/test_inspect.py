@@ -47,9 +47,10 @@ def test_every_reader_accepts_it(stopped, tmp_path):
     trace = tmp_path / "now.frag"
     fragtrace("inspect", stopped, "-o", trace)
     assert "resident" in fragtrace("report", trace).stdout.lower()
-    for words in (["load", trace], ["html", trace], ["diff", trace, trace], ["check", trace, "--max-resident", "1G"],
+    for words in (["load", trace], ["html", trace], ["diff", trace, trace],
                   ["export", trace, "--format", "openmetrics"]):
         fragtrace(*words, cwd=tmp_path)
+    assert "inspected, not traced" in fragtrace("check", trace, "--max-resident", "1G", status=3).stdout
 
 
 def test_no_such_process(tmp_path):

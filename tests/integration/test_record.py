@@ -34,11 +34,12 @@ def test_closed_standard_streams_stay_closed(trace):
     assert is_whole(trace)
 
 
-COUNT_SIGNALS = """import signal, sys
+# The handler must not re-enter a buffered stream, and runs only once a blocking call returns.
+COUNT_SIGNALS = """import os, select, signal, sys
 seen = []
-signal.signal(int(sys.argv[1]), lambda *_: (seen.append(1), print("got", flush=True)))
+signal.signal(int(sys.argv[1]), lambda *_: (seen.append(1), os.write(1, b"got\\n")))
 print("ready", sys.stdin.isatty(), flush=True)
-sys.stdin.readline()
+while not select.select([sys.stdin], [], [], 0.05)[0]: pass
 sys.exit(10 + len(seen))"""
 
 
