@@ -5,8 +5,8 @@
 
 static const struct change_query blocks = {
     "SELECT stack_id, NULL, live_bytes, live_blocks, (SELECT pinned_bytes FROM pinned p"
-    " WHERE p.snapshot_id = ?1 AND p.stack_id = u.stack_id) FROM site_usage u WHERE snapshot_id = "
-    "?1",
+    " WHERE p.snapshot_id = ?1 AND p.stack_id = u.stack_id) FROM site_usage u"
+    " WHERE snapshot_id = ?1",
     {"live_bytes", "live_blocks", "pinned_bytes"},
 };
 

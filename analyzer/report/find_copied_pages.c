@@ -11,8 +11,8 @@ static json_t *copying_family(const struct moment *moment)
 
     return moment_row(
         moment,
-        "WITH RECURSIVE forks AS MATERIALIZED (SELECT process_id, parent_id FROM processes WHERE "
-        "forked),"
+        "WITH RECURSIVE forks AS MATERIALIZED (SELECT process_id, parent_id FROM processes"
+        " WHERE forked),"
         " ancestors (id) AS (SELECT :process UNION"
         "  SELECT parent_id FROM forks JOIN ancestors ON process_id = id),"
         " family (id) AS (SELECT id FROM ancestors UNION"
@@ -25,8 +25,8 @@ static json_t *copying_family(const struct moment *moment)
         "  UNION ALL SELECT ended_ns + 1, -bytes FROM copiers)"
         " SELECT count(*) AS count, sum(bytes) AS bytes, max(bytes) AS most_bytes,"
         "  sum(pss_bytes) AS pss_bytes, sum(resident_bytes) AS resident_bytes,"
-        "  (SELECT max(total) FROM (SELECT sum(bytes) OVER (ORDER BY time_ns) AS total FROM "
-        "changes))"
+        "  (SELECT max(total) FROM (SELECT sum(bytes) OVER (ORDER BY time_ns) AS total"
+        " FROM changes))"
         "  AS at_once FROM copiers",
         whole_run ? INT64_MAX : field_int(moment->snapshot, "time_ns"));
 }

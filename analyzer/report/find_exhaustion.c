@@ -188,8 +188,8 @@ void find_invalid_requests(const struct moment *moment, json_t *findings)
 {
     g_autoptr(json_t) failure =
         moment_row(moment,
-                   "SELECT * FROM failures WHERE process_id = :process AND cause = 'invalid' AND "
-                   "call = 'malloc'"
+                   "SELECT * FROM failures WHERE process_id = :process AND cause = 'invalid'"
+                   " AND call = 'malloc'"
                    " AND (time_ns <= :n OR snapshot_id = :snapshot) ORDER BY time_ns LIMIT 1",
                    field_int(moment->snapshot, "time_ns"));
     if (failure == NULL)

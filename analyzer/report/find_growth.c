@@ -26,16 +26,16 @@ static json_t *growing_functions(const struct moment *moment)
 {
     return moment_rows(
         moment,
-        "SELECT *, count(*) OVER series AS functions, sum(grown_bytes) OVER series AS all_bytes "
-        "FROM ("
+        "SELECT *, count(*) OVER series AS functions, sum(grown_bytes) OVER series"
+        " AS all_bytes FROM ("
         "  SELECT label, marks, g.function, g.stack_id, max(bytes_per_mark), count(*) AS stacks,"
         "   sum(bytes_per_mark) AS bytes, sum(last_bytes - first_bytes) AS grown_bytes,"
         "   total(live_bytes) < sum(last_bytes) / 2 AS freed_at_end"
         "  FROM growth g LEFT JOIN site_usage u ON u.stack_id = g.stack_id AND u.snapshot_id ="
         "   (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process)"
         "  WHERE process_id = :process AND verdict = 'growing' GROUP BY label, g.function)"
-        " WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, bytes DESC LIMIT "
-        ":n",
+        " WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, bytes DESC"
+        " LIMIT :n",
         FINDING_SITES);
 }
 
@@ -69,8 +69,10 @@ static void find_growing_sites(const struct moment *moment, json_t *findings)
     const json_t *first = json_array_get(rows, 0);
     int64_t bytes = field_int(first, "all_bytes");
     bool marked = field_known(first, "label");
+    bool slight = bytes < 256 * KIB || bytes < moment->resident_bytes / 50;
 
-    if (first == NULL || (!marked && (bytes < 256 * KIB || bytes < moment->resident_bytes / 50)))
+    /* A runtime's compiler keeps a little more whenever it compiles, whatever the program does. */
+    if (first == NULL || (slight && (!marked || moment_runtime(moment) != NULL)))
         return;
     json_t *finding = finding_add(findings, "growth", "Growth", bytes);
     g_autofree char *name = site_name(moment, finding_blame(finding, sites_of_first_series(rows)));
@@ -109,16 +111,16 @@ static json_t *rising_series(const struct moment *moment)
 {
     return moment_row(
         moment,
-        "WITH sizes AS MATERIALIZED (SELECT snapshot_id, label, (SELECT total(size_bytes) FROM "
-        "regions r"
+        "WITH sizes AS MATERIALIZED (SELECT snapshot_id, label, (SELECT total(size_bytes)"
+        " FROM regions r"
         "  WHERE r.snapshot_id = s.snapshot_id AND " OWN_COMMITTED ") AS bytes"
-        "  FROM snapshots s WHERE process_id = :process AND kind = 'mark' AND snapshot_id <= "
-        ":snapshot),"
-        " steps AS (SELECT *, bytes - lag(bytes) OVER series AS rise, cume_dist() OVER series AS "
-        "place"
+        "  FROM snapshots s WHERE process_id = :process AND kind = 'mark'"
+        " AND snapshot_id <= :snapshot),"
+        " steps AS (SELECT *, bytes - lag(bytes) OVER series AS rise, cume_dist() OVER series"
+        " AS place"
         "  FROM sizes WINDOW series AS (PARTITION BY label ORDER BY snapshot_id))"
-        " SELECT label, count(*) AS marks, min(snapshot_id) AS first_id, max(snapshot_id) AS "
-        "last_id,"
+        " SELECT label, count(*) AS marks, min(snapshot_id) AS first_id, max(snapshot_id)"
+        " AS last_id,"
         "  total(rise) AS bytes, total(iif(place > 0.5, rise, 0)) AS late_bytes FROM steps"
         " GROUP BY label HAVING marks >= :n AND total(rise > 0) >= 0.6 * (marks - 1)"
         "  AND late_bytes >= 1048576 AND late_bytes >= total(rise) / 5 ORDER BY 5 DESC LIMIT 1",

@@ -37,8 +37,8 @@ static json_t *other_moments(const struct moment *moment, const json_t *findings
         moment,
         "SELECT snapshot_id, 0 AS is_peak FROM (SELECT snapshot_id FROM snapshots JOIN ledger "
         "USING (snapshot_id)"
-        "  WHERE process_id = :process AND category IN ('pinned', 'releasable') GROUP BY "
-        "snapshot_id"
+        "  WHERE process_id = :process AND category IN ('pinned', 'releasable')"
+        " GROUP BY snapshot_id"
         "  ORDER BY sum(bytes) * iif(kind = 'mark', 1.1, 1) DESC LIMIT 1)"
         " UNION ALL SELECT *, 1 FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process"
         "  ORDER BY resident_bytes DESC, snapshot_id LIMIT 1)",
@@ -71,15 +71,15 @@ static json_t *other_processes(const struct moment *moment, int64_t most)
     return moment_rows(
         moment,
         "SELECT process_id, pid, command, ended_by, exit_status, complete, peak_resident_bytes,"
-        " (SELECT max(pss_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS "
-        "peak_pss_bytes,"
-        " (SELECT max(copied_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS "
-        "copied_bytes,"
+        " (SELECT max(pss_bytes) FROM snapshots s WHERE s.process_id = p.process_id)"
+        " AS peak_pss_bytes,"
+        " (SELECT max(copied_bytes) FROM snapshots s WHERE s.process_id = p.process_id)"
+        " AS copied_bytes,"
         " coalesce(failures, 0) AS failures FROM processes p LEFT JOIN (SELECT process_id,"
-        "  sum(count) AS failures FROM failures WHERE cause <> 'invalid' GROUP BY 1) USING "
-        "(process_id)"
-        " WHERE process_id <> :process ORDER BY failures > 0 DESC, peak_resident_bytes DESC LIMIT "
-        ":n",
+        "  sum(count) AS failures FROM failures WHERE cause <> 'invalid'"
+        " GROUP BY 1) USING (process_id)"
+        " WHERE process_id <> :process ORDER BY failures > 0 DESC, peak_resident_bytes DESC"
+        " LIMIT :n",
         most);
 }
 

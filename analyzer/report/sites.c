@@ -76,8 +76,8 @@ json_t *sites_mapping(const struct moment *moment, int64_t most)
         " AND stack_id IS NOT NULL AND type IN ('heap', 'anonymous', 'shared') GROUP BY function, "
         "is_brk"
         " ORDER BY min(2 * row_number() OVER (ORDER BY total(size_bytes) DESC, function),"
-        "  row_number() OVER (ORDER BY total(peak_committed_bytes) DESC, total(size_bytes) DESC, "
-        "function)),"
+        "  row_number()"
+        " OVER (ORDER BY total(peak_committed_bytes) DESC, total(size_bytes) DESC, function)),"
         "  bytes DESC LIMIT :n",
         most));
 }
