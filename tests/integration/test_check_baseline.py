@@ -65,7 +65,7 @@ def test_the_text_shows_the_stack_and_a_command_that_accepts_it(program, baselin
     command = ["check", "--baseline", copy, "--", program(REGISTRY), "150"]
     text = fragtrace(*command, status=1).stdout
     assert "register_properties leaks 117 KiB in 1,200 blocks, 39.1 KiB more than the baseline's 78.1 KiB" in text
-    assert "register_properties  registry.c:41" in text
+    assert "register_properties  registry.c:44" in text
     fragtrace(*shlex.split(text.splitlines()[-1])[1:])
     fragtrace(*command)
     changed = set(open(copy).read().splitlines()) - set(baseline.read_text().splitlines())

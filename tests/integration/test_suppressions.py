@@ -42,7 +42,7 @@ def valgrind_entry(*lines):
     ("leak:m_cach", ALL - CACHE), ("leak:^warm_cache$", ALL - CACHE), ("leak:^cache", ALL), ("leak:warm$", ALL),
     ("leak:w*_cache", ALL - CACHE), ("leak:scenarios/registry.c", 0), ("leak:/registry$", 0),
     (valgrind_entry("fun:malloc", "fun:xmalloc", "fun:warm_cache", "fun:main"), ALL - CACHE),
-    (valgrind_entry("fun:*alloc", "obj:*/registry", "src:registry.c:35"), ALL - CACHE),
+    (valgrind_entry("fun:*alloc", "obj:*/registry", "src:registry.c:38"), ALL - CACHE),
     (valgrind_entry("...", "fun:warm_cach?"), ALL - CACHE),
     (valgrind_entry("fun:malloc", "fun:warm_cache"), ALL),
     (valgrind_entry("fun:malloc", "fun:xmalloc", "fun:warm"), ALL)])
