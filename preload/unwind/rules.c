@@ -11,7 +11,8 @@ enum { WORD = sizeof(uintptr_t), INDEXES = 1 << RULE_INDEX_BITS, MAX_FULL_RULES 
 _Atomic uint64_t rule_cache[RULE_WAYS][INDEXES];
 _Atomic uint32_t rule_generation;
 
-static struct full_rule full_rules[MAX_FULL_RULES];
+struct full_rule full_rules[MAX_FULL_RULES];
+
 static unsigned full_rule_count, ways_used, next_victim;
 
 static struct location saved_at(unsigned slot, enum unwind_register which)
@@ -21,11 +22,9 @@ static struct location saved_at(unsigned slot, enum unwind_register which)
     return (struct location){.offset = -(int32_t)(slot * WORD), .loads = 1, .from_cfa = true};
 }
 
-struct full_rule rule_unpack(packed_rule rule)
+static struct full_rule unpack(packed_rule rule)
 {
     enum rule_kind kind = rule & RULE_KIND_MASK;
-    if (kind == RULE_FULL)
-        return full_rules[rule >> RULE_OFFSET_SHIFT];
     return (struct full_rule){
         .registers = {
             [UNWIND_IP] = saved_at(1, UNWIND_IP),
@@ -47,6 +46,19 @@ static uint32_t slot_of(const struct location *location)
     return location->loads ? (uint32_t)-location->offset / WORD & RULE_SLOT_MASK : 0;
 }
 
+static uint32_t saved_cfa_slot(const struct full_rule *rule)
+{
+    uint32_t slot = slot_of(&rule->registers[UNWIND_SP]);
+    struct full_rule realigning = {
+        .registers = {
+            [UNWIND_IP] = saved_at(1, UNWIND_IP),
+            [UNWIND_SP] = {.offset = -(int32_t)(slot * WORD), .base = UNWIND_BP, .loads = 1},
+            [UNWIND_BP] = {.base = UNWIND_BP, .loads = 1},
+            [UNWIND_BX] = rule->registers[UNWIND_BX],
+        }};
+    return same_rule(&realigning, rule) ? slot : 0;
+}
+
 /* Packs it as if it were simple, and keeps that if it unpacks to the same rule. */
 static packed_rule pack(const struct full_rule *rule)
 {
@@ -55,7 +67,7 @@ static packed_rule pack(const struct full_rule *rule)
                          slot_of(&rule->registers[UNWIND_BP]) << RULE_BP_SHIFT |
                          slot_of(&rule->registers[UNWIND_BX]) << RULE_BX_SHIFT |
                          (uint32_t)cfa->offset / WORD << RULE_OFFSET_SHIFT;
-    struct full_rule unpacked = rule_unpack(simple);
+    struct full_rule unpacked = unpack(simple);
     if (same_rule(&unpacked, rule))
         return simple;
 
@@ -66,7 +78,7 @@ static packed_rule pack(const struct full_rule *rule)
         return RULE_OUTERMOST;
     if (index == full_rule_count)
         full_rules[full_rule_count++] = *rule;
-    return RULE_FULL | index << RULE_OFFSET_SHIFT;
+    return RULE_FULL | saved_cfa_slot(rule) << RULE_SAVED_CFA_SHIFT | index << RULE_OFFSET_SHIFT;
 }
 
 static packed_rule learn(uintptr_t ip, const struct dl_find_object *module)

@@ -34,6 +34,9 @@ enum rule_kind { RULE_FROM_SP, RULE_FROM_BP, RULE_OUTERMOST, RULE_FULL };
 enum {
     RULE_KIND_MASK = 3,
     RULE_BP_SHIFT = 2, /* words below the CFA; 0 if unchanged */
+    /* A RULE_FULL frame that only realigns the stack, as every 32-bit main does, keeps the CFA this
+       many words below bp, and the caller's bp at bp. 0 for other frames. */
+    RULE_SAVED_CFA_SHIFT = 2,
     RULE_BX_SHIFT = 8,
     RULE_SLOT_MASK = 63,
     RULE_OFFSET_SHIFT = 14, /* in words; for RULE_FULL, the index of its full_rule */
@@ -61,8 +64,13 @@ ALWAYS_INLINE packed_rule rule_find(uintptr_t ip)
     return rule_find_slowly(ip);
 }
 
-/* Any kind but RULE_OUTERMOST. */
-struct full_rule rule_unpack(packed_rule rule);
+extern struct full_rule full_rules[];
+
+/* NULL unless it is of kind RULE_FULL. */
+static inline const struct full_rule *rule_in_full(packed_rule rule)
+{
+    return (rule & RULE_KIND_MASK) == RULE_FULL ? &full_rules[rule >> RULE_OFFSET_SHIFT] : NULL;
+}
 
 /* Forgets the rules for an unloaded module. */
 void rules_forget(uintptr_t start, uintptr_t end);

@@ -14,8 +14,8 @@
 #include "preload/unwind/rules.h"
 #include "schema/trace_format.h"
 
-/* A saved frame pointer on which the frames outside `frame` depend. */
-struct bp_check {
+/* A saved frame pointer or CFA on which the frames outside `frame` depend. */
+struct saved_word {
     const uintptr_t *slot;
     uintptr_t value;
     uint32_t frame;
@@ -30,12 +30,12 @@ struct found_frame {
 struct walker {
     uint32_t depth;
     uint32_t reusable; /* `depth`, or 0 if only `ip` is filled */
-    uint32_t bp_check_count;
+    uint32_t check_count;
     uint32_t generation;
     uintptr_t ip[TRACE_MAX_STACK_DEPTH];
     uintptr_t sp[TRACE_MAX_STACK_DEPTH];
     uintptr_t needed_bp[TRACE_MAX_STACK_DEPTH]; /* 0 where no outer frame depends on it */
-    struct bp_check bp_checks[TRACE_MAX_STACK_DEPTH];
+    struct saved_word checks[2 * TRACE_MAX_STACK_DEPTH];
     struct found_frame found[TRACE_MAX_STACK_DEPTH]; /* scratch, innermost first */
 };
 

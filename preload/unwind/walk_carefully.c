@@ -36,12 +36,17 @@ static uintptr_t evaluate(struct state *state, const struct location *location, 
     return location->loads ? load(state, value) : value;
 }
 
+static bool is_plausible(uintptr_t sp, uintptr_t cfa)
+{
+    return cfa > sp && cfa - sp <= MAX_FRAME_BYTES;
+}
+
 /* Moves to the caller's frame. Returns false if there is none that makes sense. */
 static bool step(struct state *state, const struct full_rule *rule)
 {
     uintptr_t sp = state->registers[UNWIND_SP];
     uintptr_t cfa = evaluate(state, &rule->registers[UNWIND_SP], 0);
-    if (!rule->is_signal_frame && (cfa <= sp || cfa - sp > MAX_FRAME_BYTES))
+    if (!rule->is_signal_frame && !is_plausible(sp, cfa))
         return false;
     uintptr_t next[UNWIND_REGISTERS];
     for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
@@ -49,7 +54,27 @@ static bool step(struct state *state, const struct full_rule *rule)
     /* An interrupted instruction is passed on as if it were a call of one byte. */
     next[UNWIND_IP] += rule->is_signal_frame;
     memcpy(state->registers, next, sizeof next);
-    return next[UNWIND_IP] >= LOWEST_CODE_ADDRESS;
+    return true;
+}
+
+/* The same for a packed rule, without unpacking it. */
+static bool step_packed(struct state *state, packed_rule rule)
+{
+    enum { WORD = sizeof(uintptr_t) };
+    uintptr_t *registers = state->registers, sp = registers[UNWIND_SP];
+    uintptr_t cfa =
+        (rule & RULE_FROM_BP ? registers[UNWIND_BP] : sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
+    unsigned bp_slot = rule >> RULE_BP_SHIFT & RULE_SLOT_MASK,
+             bx_slot = rule >> RULE_BX_SHIFT & RULE_SLOT_MASK;
+    if (!is_plausible(sp, cfa))
+        return false;
+    if (bx_slot != 0)
+        registers[UNWIND_BX] = load(state, cfa - bx_slot * WORD);
+    if (bp_slot != 0)
+        registers[UNWIND_BP] = load(state, cfa - bp_slot * WORD);
+    registers[UNWIND_IP] = load(state, cfa - WORD);
+    registers[UNWIND_SP] = cfa;
+    return true;
 }
 
 static size_t find_frames(struct walker *walker, const struct caller *caller)
@@ -62,11 +87,11 @@ static size_t find_frames(struct walker *walker, const struct caller *caller)
     for (int steps = 0; steps < MAX_STEPS && count < TRACE_MAX_STACK_DEPTH; steps++) {
         packed_rule packed = rule_find(state.registers[UNWIND_IP]);
         walker->found[count++].registers.ip = state.registers[UNWIND_IP];
-        if ((packed & RULE_KIND_MASK) == RULE_OUTERMOST)
-            break;
-        struct full_rule rule = rule_unpack(packed);
-        count -= rule.is_hidden;
-        if (!step(&state, &rule))
+        const struct full_rule *full = rule_in_full(packed);
+        count -= full != NULL && full->is_hidden;
+        if (packed == RULE_OUTERMOST ||
+            !(full != NULL ? step(&state, full) : step_packed(&state, packed)) ||
+            state.registers[UNWIND_IP] < LOWEST_CODE_ADDRESS)
             break;
     }
     return count;
@@ -85,6 +110,6 @@ struct stack_change walk_carefully(struct walker *walker, const struct caller *c
         walker->ip[i] = walker->found[count - 1 - i].registers.ip;
     struct stack_change change = {walker->depth - (uint32_t)kept, (uint32_t)(count - kept)};
     walker->depth = (uint32_t)count;
-    walker->reusable = walker->bp_check_count = 0;
+    walker->reusable = walker->check_count = 0;
     return change;
 }

@@ -45,6 +45,13 @@ def test_every_stack_equals_a_plain_unwind(name, tmp_path):
     assert {wrong for _, wrong in counts} == {"0"}
 
 
+@pytest.mark.parametrize("flags", [("-m32",), ("-fno-omit-frame-pointer",), ("-O0",)])
+def test_stacks_built_on_frame_pointers_equal_a_plain_unwind(flags, program, tmp_path):
+    record(tmp_path / "run.frag", program("../bench/workloads/churn.c", *flags), 2, 5000,
+           env={"FRAGTRACE_VERIFY_STACKS": "1"})
+    assert re.search(r"Verified 100\d\d stacks .*: 0 differed", notes(tmp_path / "run.frag"))
+
+
 def test_ring_under_thread_sanitizer(tmp_path):
     run(need("clang"), "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-fsanitize=thread", f"-I{ROOT}",
         ROOT / "tests/unit/ring_test.c", *(ROOT / "preload/ring").glob("*.c"), "-o", tmp_path / "ring_test")
