@@ -59,7 +59,7 @@ def test_a_child_answers_only_for_what_it_took(traced):
 
 def test_nothing_is_counted_twice(traced):
     trace = traced(SAMPLE, "plain").trace
-    at = "FROM pools JOIN snapshots USING (snapshot_id) WHERE"
+    at = "FROM pools JOIN snapshots USING (snapshot_id) WHERE kind IN ('mark', 'end') AND"
     assert sql(trace, f"SELECT used_bytes, blocks, block_bytes {at} label = 'busy'") == [
         {"used_bytes": 60 * SEGMENT, "blocks": 60, "block_bytes": 60 * 50}]
     assert sql(trace, f"SELECT used_bytes, blocks, segments {at} name = 'scratch'") == [
