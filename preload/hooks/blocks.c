@@ -53,12 +53,12 @@ void *resize_end(struct call *call, const struct resize *resize, void *result, b
     return result;
 }
 
-void *traced_realloc(const struct allocator *allocator, struct caller caller, void *block,
-                     size_t size)
+void *traced_resize(struct call *call, void *block)
 {
-    struct call call = {caller, allocator, RING_RESIZED, size, 0};
-    struct resize resize = resize_begin(&call, block);
-    return resize_end(&call, &resize, allocator->realloc(block, size), size == 0);
+    call->tag = RING_RESIZED;
+    struct resize resize = resize_begin(call, block);
+    return resize_end(call, &resize, call->allocator->realloc(block, (size_t)call->size),
+                      call->size == 0);
 }
 
 int traced_posix_memalign(const struct allocator *allocator, struct caller caller, void **out,

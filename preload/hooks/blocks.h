@@ -74,7 +74,7 @@ ALWAYS_INLINE void *release_begin(const struct allocator *allocator, void *block
     ensure_started();
     void *outer = self.releasing;
     if (LIKELY(block != NULL && block != outer))
-        emit_release(RING_FREE, (uintptr_t)block, (int64_t)allocator_usable(allocator, block, 0));
+        emit_free((uintptr_t)block, allocator_usable(allocator, block, 0));
     if (self.last_block == block)
         self.last_block = NULL;
     self.releasing = block;
@@ -129,8 +129,19 @@ ALWAYS_INLINE void traced_free(const struct allocator *allocator, struct caller 
     release_end(outer);
 }
 
-void *traced_realloc(const struct allocator *allocator, struct caller caller, void *block,
-                     size_t size);
+void *traced_resize(struct call *call, void *block);
+
+/* Some interpreters make every allocation through realloc(NULL). */
+ALWAYS_INLINE void *traced_realloc(const struct allocator *allocator, struct caller caller,
+                                   void *block, size_t size)
+{
+    struct call call = {caller, allocator, RING_MALLOC, size, 0};
+    if (block != NULL)
+        return traced_resize(&call, block);
+    allocation_begin();
+    return allocation_end(&call, allocator->realloc(NULL, size));
+}
+
 int traced_posix_memalign(const struct allocator *allocator, struct caller caller, void **out,
                           size_t alignment, size_t size);
 

@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include "preload/process/order.h"
 #include "preload/process/sys.h"
 #include "preload/unwind/verify.h"
 
@@ -50,22 +49,16 @@ ALWAYS_INLINE bool begin_event(struct channel *channel, const struct prefix *pre
     return true;
 }
 
-/* Returns the calling thread's channel, marked as in use, or NULL if the shared one must do. */
+/* Returns the calling thread's channel, or NULL if the shared one must do. The caller ends its use
+ * with set_writing(false). */
 ALWAYS_INLINE struct channel *claim_own_channel(void)
 {
     if (UNLIKELY(self.channel == NULL) && !self.ringless)
         channel_acquire();
     if (UNLIKELY(self.writing || self.channel == NULL))
         return NULL;
-    self.writing = true;
-    atomic_signal_fence(memory_order_seq_cst);
+    set_writing(true);
     return self.channel;
-}
-
-ALWAYS_INLINE void return_own_channel(void)
-{
-    atomic_signal_fence(memory_order_seq_cst);
-    self.writing = false;
 }
 
 static void put_body(struct ring_cursor *cursor, const char *body, size_t size)
@@ -91,13 +84,6 @@ static void write_record(struct channel *channel, const struct prefix *prefix, u
     ring_put(&cursor, first);
     put_body(&cursor, body, size);
     ring_commit(&channel->ring, &cursor);
-}
-
-static void count_freed(struct channel *channel, int64_t bytes)
-{
-    channel->freed_bytes += (uint64_t)bytes;
-    atomic_store_explicit(&channel->ring.header->freed_bytes, channel->freed_bytes,
-                          memory_order_relaxed);
 }
 
 static __attribute__((noinline)) uint32_t write_shared(const struct caller *caller, uint64_t first,
@@ -144,7 +130,7 @@ void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t addres
         ring_put(&cursor, usable_and_alignment);
         ring_commit(&channel->ring, &cursor);
     }
-    return_own_channel();
+    set_writing(false);
 }
 
 void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes)
@@ -169,7 +155,7 @@ void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes)
         count_freed(channel, freed_bytes);
         ring_commit(&channel->ring, &cursor);
     }
-    return_own_channel();
+    set_writing(false);
 }
 
 void emit_pool(const struct caller *caller, enum trace_pool_action action, const void *pool,
@@ -196,7 +182,7 @@ void emit_pool(const struct caller *caller, enum trace_pool_action action, const
     struct prefix prefix = {.stack = walk(&channel->walker, caller)};
     prefix.stamp = order_ticket(image);
     write_record(channel, &prefix, ring_word(RING_POOL, words_for(bytes)), &body, bytes);
-    return_own_channel();
+    set_writing(false);
 }
 
 /* Whether this is the first failure from the shared channel's current stack. */

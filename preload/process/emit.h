@@ -10,6 +10,7 @@
 #include <stddef.h>
 
 #include "preload/process/channel.h"
+#include "preload/process/order.h"
 #include "preload/process/session.h"
 #include "preload/ring/records.h"
 
@@ -19,6 +20,36 @@ void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t addres
 
 /* `tag` is RING_FREE or a resize record of one word. `freed_bytes` feeds the live counters. */
 void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes);
+
+ALWAYS_INLINE void count_freed(struct channel *channel, int64_t bytes)
+{
+    channel->freed_bytes += (uint64_t)bytes;
+    atomic_store_explicit(&channel->ring.header->freed_bytes, channel->freed_bytes,
+                          memory_order_relaxed);
+}
+
+/* emit_release for RING_FREE, with the usual case inline: it makes no call, so saves no register.
+ */
+ALWAYS_INLINE void emit_free(uintptr_t address, size_t usable)
+{
+    struct image_page *image = atomic_load_explicit(&gate.image, memory_order_acquire);
+    struct channel *channel = self.channel;
+    if (LIKELY(image != NULL && channel != NULL && !self.writing && usable < ORDER_LARGE_BYTES)) {
+        set_writing(true);
+        bool ready = channel->ring.position != channel->ring.limit &&
+                     order_is_unchanged(image, channel->index, address, channel->stamp);
+        if (LIKELY(ready)) {
+            struct ring_cursor cursor = ring_cursor(&channel->ring);
+            ring_put(&cursor, ring_word(RING_FREE, address));
+            count_freed(channel, (int64_t)usable);
+            ring_commit(&channel->ring, &cursor);
+        }
+        set_writing(false);
+        if (LIKELY(ready))
+            return;
+    }
+    emit_release(RING_FREE, address, (int64_t)usable);
+}
 
 /* Called before a release of PEAK_RELEASE_BYTES or more. If the resident size has been at a new
  * high, waits for a snapshot: sampling would miss a peak that lasts only until this release. */

@@ -28,11 +28,24 @@ static inline uint64_t order_ticket(struct image_page *image)
     return atomic_fetch_add(&image->clock, 2) + 1;
 }
 
+ALWAYS_INLINE _Atomic uint16_t *order_owner_of(uintptr_t address)
+{
+    return &region_owners[(address >> ORDER_REGION_SHIFT) % ORDER_REGIONS];
+}
+
+/* Whether order_stamp would give `stamp` again for a small block. */
+ALWAYS_INLINE bool order_is_unchanged(struct image_page *image, uint16_t owner, uintptr_t address,
+                                      uint64_t stamp)
+{
+    return atomic_load_explicit(&image->clock, memory_order_acquire) == stamp &&
+           atomic_load_explicit(order_owner_of(address), memory_order_relaxed) == owner;
+}
+
 /* The stamp for an event on a block, recorded in ring `owner`. */
 ALWAYS_INLINE uint64_t order_stamp(struct image_page *image, uint16_t owner, uintptr_t address,
                                    size_t size)
 {
-    _Atomic uint16_t *slot = &region_owners[(address >> ORDER_REGION_SHIFT) % ORDER_REGIONS];
+    _Atomic uint16_t *slot = order_owner_of(address);
     uint64_t now = atomic_load_explicit(&image->clock, memory_order_acquire);
     if (LIKELY(atomic_load_explicit(slot, memory_order_relaxed) == owner)) {
         if (LIKELY(size < ORDER_LARGE_BYTES))

@@ -42,6 +42,14 @@ struct thread_local_state {
 extern struct gate gate;
 extern _Thread_local struct thread_local_state self __attribute__((tls_model("initial-exec")));
 
+/* The fences keep ring accesses between the two stores, as a signal handler sees them. */
+ALWAYS_INLINE void set_writing(bool writing)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    self.writing = writing;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
 /* Recursive. */
 void process_lock(void);
 void process_unlock(void);
