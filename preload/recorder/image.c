@@ -97,11 +97,18 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
     return image;
 }
 
+bool image_check_page(struct image *image)
+{
+    const struct image_page *page = image->page;
+    image->damaged |= atomic_load(&page->magic) != IMAGE_MAGIC || atomic_load(&page->stop) != 0 ||
+                      atomic_load(&page->abandoned) > 1;
+    return !image->damaged;
+}
+
 bool image_open_lanes(struct image *image)
 {
     uint32_t count = atomic_load(&image->page->ring_count);
-    if (image->page->magic != IMAGE_MAGIC || atomic_load(&image->page->stop) != 0 ||
-        count < image->lanes->len || count > image->plan.count)
+    if (!image_check_page(image) || count < image->lanes->len || count > image->plan.count)
         return false;
     while (image->lanes->len < count) {
         uint32_t bytes = ring_data_bytes(&image->plan, image->lanes->len);
@@ -187,12 +194,13 @@ static void note_losses(struct image *image)
 {
     struct recording *recording = image->recording;
     const struct image_page *page = image->page;
-    if (image->damaged) {
+    bool abandoned = atomic_load(&page->abandoned);
+    if (!image_check_page(image)) {
         recording_note(recording, image->number, TRACE_NOTE_LOST_EVENTS,
                        "Process %d (%s) overwrote the tracer's memory, so its later events are "
                        "missing. Look for a stray write with AddressSanitizer or Valgrind.",
                        image->pid, image_name(image));
-    } else if (atomic_load(&page->abandoned)) {
+    } else if (abandoned) {
         image->incomplete = true;
         recording_note(recording, image->number, TRACE_NOTE_LOST_EVENTS,
                        "The recorder made no progress for 10 seconds, so process %d (%s) ran on "

@@ -78,6 +78,10 @@ struct image {
 struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_number, uint32_t parent,
                         const struct join_request *request, const struct inheritance *inheritance);
 
+/* Returns false, and marks the image damaged, if its page shows a stray write. A value read from
+ * the page is believed only if this passes afterwards. */
+bool image_check_page(struct image *image);
+
 /* Maps the rings that the process has added. Returns false if its page makes no sense. */
 bool image_open_lanes(struct image *image);
 

@@ -12,7 +12,7 @@
 
 /* Files that no process maps any more stay open, as the next one often does, but not without end.
  */
-enum { MAX_IDLE_OPEN = 128 };
+enum { MAX_IDLE_OPEN = 128, AMPLE_DESCRIPTORS = 2048 };
 
 #define DELETED " (deleted)"
 
@@ -100,6 +100,13 @@ static void attach_file(struct module *module, int fd)
         else if (segment.p_type == PT_NOTE)
             read_build_id(module, &segment);
     }
+    /* Where descriptors are scarce, the names are read now, needed or not. */
+    if (sysconf(_SC_OPEN_MAX) < AMPLE_DESCRIPTORS && module->elf != NULL) {
+        module->functions = functions_read(module->elf);
+        elf_cntl(module->elf, ELF_C_FDDONE);
+        close(module->fd);
+        module->fd = -1;
+    }
 }
 
 static void detach_file(struct module *module)
@@ -140,7 +147,7 @@ struct module *module_acquire(const struct proc *proc, const struct region *regi
         module = module_new(region->path);
         g_hash_table_insert(modules, g_steal_pointer(&key), module);
     }
-    if (fd >= 0 && module->fd < 0)
+    if (fd >= 0 && module->elf == NULL && module->fd < 0)
         attach_file(module, fd);
     else if (fd >= 0)
         close(fd);

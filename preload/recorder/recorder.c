@@ -32,6 +32,7 @@ struct recorder {
     uint64_t flushed_ns, root_ended_ns;
     unsigned quiet_rounds;
     bool named_descendants;
+    const char *warning_told;
 };
 
 /* Deaths are noted before requests are served and acted on after, so that whatever a process sent
@@ -71,10 +72,22 @@ static bool drain_all(struct recorder *recorder)
     return backlog || recording->dead->len > 0;
 }
 
-static void dismiss_departing(struct recording *recording, const char *message)
+/* Without a launcher, only a traced process can show the user a warning: the root as it ends, or
+ * whoever is left when the trace does. */
+static void dismiss_departing(struct recorder *recorder)
 {
-    for (guint i = 0; i < recording->departing->len; i++)
-        image_dismiss(recording->departing->pdata[i], message);
+    const struct recording *recording = &recorder->recording;
+    bool finished = recording->writer == NULL;
+    for (guint i = 0; i < recording->departing->len; i++) {
+        struct image *image = recording->departing->pdata[i];
+        const char *warning = recording->warnings->len > 0 ? recording->warnings->pdata[0] : NULL;
+        bool is_ending_root = image->pid == recording->options.root_pid && image->exit_status >= 0;
+        if (warning == recorder->warning_told || !(finished || is_ending_root))
+            warning = NULL;
+        if (warning != NULL && !finished)
+            recorder->warning_told = warning;
+        image_dismiss(image, warning);
+    }
     g_ptr_array_set_size(recording->departing, 0);
 }
 
@@ -158,7 +171,7 @@ static const char *record(struct recorder *recorder)
         publish(recorder);
         if (flushes == recorder->server.flushes->len)
             server_answer_flushes(&recorder->server);
-        dismiss_departing(recording, NULL);
+        dismiss_departing(recorder);
 
         atomic_store(&recording->session->idle, recorder->quiet_rounds >= NAPS_BEFORE_SLEEP);
         if (!more && recorder->server.flushes->len == 0)
@@ -213,8 +226,7 @@ static void finish(struct recorder *recorder, const char *reason)
     for (guint i = 0; i < recording->warnings->len; i++)
         say("%s", (const char *)recording->warnings->pdata[i]);
     server_close(&recorder->server);
-    dismiss_departing(recording,
-                      recording->warnings->len > 0 ? recording->warnings->pdata[0] : NULL);
+    dismiss_departing(recorder);
 }
 
 /* It must hold nothing of the program's: a pipe would not reach its end, or a disk be unmounted. */

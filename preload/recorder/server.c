@@ -23,7 +23,8 @@ static void watch(const struct server *server, int fd)
 void server_init(struct server *server, struct recording *recording)
 {
     *server = (struct server){recording, g_array_new(FALSE, FALSE, sizeof(int)),
-                              g_array_new(FALSE, FALSE, sizeof(int)), false};
+                              g_array_new(FALSE, FALSE, sizeof(int)),
+                              dup(recording->options.listener), false};
     watch(server, recording->options.listener);
 }
 
@@ -107,12 +108,29 @@ static bool dispatch(struct server *server, int fd, union request *request, size
     return true;
 }
 
+/* A peer that cannot be accepted would wait in vain, and keep the listener ready for ever. The
+ * spare descriptor makes room to turn it away. */
+static int accept_peer(struct server *server)
+{
+    int listener = server->recording->options.listener, fd;
+    while ((fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) < 0 &&
+           errno == EMFILE && server->spare >= 0) {
+        close(server->spare);
+        int refused = accept(listener, NULL, NULL);
+        if (refused >= 0)
+            close(refused);
+        server->spare = dup(listener);
+        if (refused < 0)
+            break;
+    }
+    return fd;
+}
+
 void server_serve(struct server *server)
 {
     enum { MAX_SILENT_PEERS = 512 };
     GArray *connections = server->connections;
-    int listener = server->recording->options.listener;
-    for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0;) {
+    for (int fd; (fd = accept_peer(server)) >= 0;) {
         g_array_append_val(connections, fd);
         watch(server, fd);
     }
@@ -146,6 +164,8 @@ void server_close(struct server *server)
 {
     server_answer_flushes(server);
     close(server->recording->options.listener);
+    if (server->spare >= 0)
+        close(server->spare);
     for (guint i = 0; i < server->connections->len; i++)
         close(g_array_index(server->connections, int, i));
     g_array_unref(server->connections);

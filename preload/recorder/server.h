@@ -9,6 +9,7 @@ struct server {
     struct recording *recording;
     GArray *connections; /* descriptors whose request has not come yet, oldest first */
     GArray *flushes;     /* descriptors that wait for server_answer_flushes */
+    int spare;           /* a descriptor to give up when there is no other */
     bool stop_wanted;
 };
 

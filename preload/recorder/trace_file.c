@@ -63,17 +63,20 @@ int trace_file_create(const char *path, GError **error)
     struct stat status;
     bool stream = stat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode));
     int fd = open(path, (stream ? O_WRONLY : O_RDWR | O_CREAT) | O_CLOEXEC | O_NOCTTY, 0600);
+    /* It must not take the place of a standard stream that the user has closed. */
+    if (fd >= 0 && fd <= STDERR_FILENO) {
+        int low = fd;
+        fd = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        close(low);
+    }
     if (fd < 0) {
         refuse(error, "cannot write %s: %s; name a file in a folder that you can write to", path,
                g_strerror(errno));
         return -1;
     }
-    /* It must not take the place of a standard stream that the user has closed. */
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    if (!stream && !claim(moved, path, error)) {
-        close(moved);
+    if (!stream && !claim(fd, path, error)) {
+        close(fd);
         return -1;
     }
-    return moved;
+    return fd;
 }

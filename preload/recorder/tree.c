@@ -86,16 +86,19 @@ static void forget(struct recording *recording, struct process *process)
 static void record_lost_children(struct recording *recording, struct image *image)
 {
     uint32_t lost = atomic_load(&image->page->lost_children);
-    if (lost == image->lost_children || image->damaged)
+    if (lost == image->lost_children || !image_check_page(image))
         return;
     pid_t pid = (pid_t)(atomic_load(&image->page->lost_pid) & INT32_MAX);
     uint32_t child =
         description_write(image->description, recording->writer, pid, image->number, 0, 0);
-    recording_note(recording, child, TRACE_NOTE_LOST_EVENTS,
-                   "Process %d, forked from %s, could not reach the recorder and ran untraced; so "
-                   "did %u more. It had no descriptor or address space left, or was in another "
-                   "network namespace.",
-                   pid, image_name(image), lost - image->lost_children - 1);
+    uint32_t others = lost - image->lost_children - 1;
+    g_autofree char *more =
+        others > 0 ? g_strdup_printf(", and so did %u more", others) : g_strdup("");
+    recording_note(
+        recording, child, TRACE_NOTE_LOST_EVENTS,
+        "Process %d, forked from %s, could not join the recording and ran untraced%s. Raise the "
+        "limits on descriptors and address space, and keep it in the recorder's network namespace.",
+        pid, image_name(image), more);
     process_end_write(recording->writer, child, TRACE_ENDED_RUNNING, -1, false);
     for (guint i = 0; i < recording->forks->len; i++) {
         struct inheritance *fork = recording->forks->pdata[i];

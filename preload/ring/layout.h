@@ -39,7 +39,7 @@ struct session_page {
 };
 
 struct image_page {
-    alignas(8) uint64_t magic;
+    alignas(8) _Atomic uint64_t magic;
     /* Orders events across rings; see process/order.h. Even, and only ever incremented by 2. */
     alignas(CACHE_LINE_BYTES) _Atomic uint64_t clock;
 

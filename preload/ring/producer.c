@@ -29,7 +29,8 @@ void ring_bell(struct session_page *session)
 
 static enum ring_status recorder_status(const struct ring_producer *ring)
 {
-    if (atomic_load(&ring->image->stop))
+    /* A stray write over the page may have cleared `stop` again. */
+    if (atomic_load(&ring->image->stop) || atomic_load(&ring->image->magic) != IMAGE_MAGIC)
         return RING_STOPPED;
     if (atomic_load(&ring->session->alive.word) & FUTEX_OWNER_DIED)
         return RING_RECORDER_DEAD;

@@ -26,14 +26,19 @@ def spawn(*command):
 
 
 def measure(*command):
-    """Wall and CPU seconds and peak resident bytes of a command that must succeed."""
+    """Wall and CPU seconds of a command that must succeed."""
     start = time.perf_counter()
     process = spawn(*command)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = status
     assert status == 0, f"failed: {command}"
-    return SimpleNamespace(wall=time.perf_counter() - start, cpu=usage.ru_utime + usage.ru_stime,
-                           peak=usage.ru_maxrss * 1024)
+    return SimpleNamespace(wall=time.perf_counter() - start, cpu=usage.ru_utime + usage.ru_stime)
+
+
+def load():
+    """Loads run.frag into run.db. A child's peak starts from its parent's, so a small parent measures it."""
+    wall = measure("/usr/bin/time", "-f", "%M", "-o", "peak", TOOL, "load", "run.frag", "-o", "run.db").wall
+    return SimpleNamespace(wall=wall, peak=int(Path("peak").read_text()) * 1024)
 
 
 def medians(runs, *commands, figure="wall"):

@@ -175,7 +175,7 @@ def test_hidden_blocks_cannot_pass(program):
 
 
 def test_a_recording_that_stopped_early_cannot_pass(program, tmp_path):
-    record(tmp_path / "run.frag", program(HABITS), "creep", "1", flags=["--duration", "100ms"])
+    record(tmp_path / "run.frag", program("capture/faults.c"), flags=["--max-size", "100K"], status=7)
     assert "stopped at a limit" in " ".join(check(tmp_path / "run.frag", status=3)["cannot_tell"])
 
 

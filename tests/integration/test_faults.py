@@ -103,6 +103,14 @@ def test_descriptors_exhausted_for_good(mode, trace, faults):
     assert_incomplete(trace)
 
 
+def test_recorder_short_of_descriptors(mode, trace, faults):
+    run("prlimit", "--nofile=24", *launcher(mode, trace), faults, status=STATUS)
+    assert leaks(trace) == {"leak_here": (1000, 1)} and is_whole(trace)
+    result = run("prlimit", "--nofile=24", *launcher(mode, trace), "sh", "-c", "echo ok" + " | cat" * 8)
+    assert result.stdout == "ok\n" and "untraced" in result.stderr
+    fragtrace("check", trace, "--max-leaked", "1G", status=3)
+
+
 @pytest.mark.parametrize("pattern", ["0", "255", "65", "noise"])
 def test_rings_overwritten(mode, pattern, trace, faults):
     result = run(*launcher(mode, trace), faults, "scribble", pattern, status=STATUS)
