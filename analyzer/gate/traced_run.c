@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/personality.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,6 +37,16 @@ static bool wait_passing_signals(pid_t pid, int *status)
     return waited;
 }
 
+/* What a program allocates can depend on its addresses: CPython adds a 128 KiB table whenever its
+ * arenas straddle a multiple of 16 GiB. A container may refuse this, and the gate then goes on. */
+static void fix_addresses_of_children(void)
+{
+    enum { QUERY = -1 };
+    int current = personality((unsigned)QUERY);
+    if (current >= 0)
+        personality((unsigned)current | ADDR_NO_RANDOMIZE);
+}
+
 static bool run_record(struct traced_run *run, char *const *program, bool quiet, GError **error)
 {
     g_autoptr(GString) pattern = g_string_new(run->trace_path);
@@ -51,6 +62,7 @@ static bool run_record(struct traced_run *run, char *const *program, bool quiet,
         posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     /* An inherited SIG_IGN would discard the status. */
     signal(SIGCHLD, SIG_DFL);
+    fix_addresses_of_children();
     pid_t pid;
     int status;
     errno = posix_spawn(&pid, "/proc/self/exe", &actions, NULL, words, environ);

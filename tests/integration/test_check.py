@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from gate_support import HABITS, REGISTRY, baseline_of, check, failed
-from support import LIBRARIES, MIB, ROOT, fragtrace, need, record, run, sql, value
+from support import LIBRARIES, MIB, ROOT, TOOL, fragtrace, need, record, run, sql, value
 
 LEAKED = 500 * 200 + 4000 * 300 + 800 * 100
 
@@ -172,6 +172,13 @@ def test_hidden_blocks_cannot_pass(program):
         pytest.skip("libjemalloc-dev is not installed; run scripts/deps test")
     result = check("--max-leaked", "0", "--", program(REGISTRY, str(archive), "-lm"), status=3)
     assert "hides its blocks" in result["cannot_tell"][0]
+
+
+def test_the_command_has_the_same_addresses_each_time():
+    if run("setarch", "-R", "true", status=None).returncode != 0:
+        pytest.skip("address randomisation cannot be turned off here")
+    first, second = (run(TOOL, "check", "--", "grep", "stack", "/proc/self/maps").stdout.split()[0] for _ in range(2))
+    assert first == second and "-" in first
 
 
 def test_a_recording_that_stopped_early_cannot_pass(program, tmp_path):
