@@ -1,5 +1,7 @@
 #include "analyzer/replay/large_blocks.h"
 
+#include "analyzer/model/page_runs.h"
+
 #include <unistd.h>
 
 enum {
@@ -129,27 +131,13 @@ void large_blocks_put_back(struct large_blocks *blocks, struct large_block *bloc
         g_hash_table_add(blocks->live, block);
 }
 
-static const struct page_run *first_run_ending_after(const struct trace_snapshot *snapshot,
-                                                     uint64_t address)
-{
-    size_t low = 0, high = snapshot->run_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (snapshot->runs[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return snapshot->runs + low;
-}
-
 /* Returns the block's resident bytes, and has the replay write to them unless `writer` is NULL. */
 static uint64_t touch_resident(const struct large_block *block,
                                const struct trace_snapshot *snapshot, struct script_writer *writer)
 {
     uint64_t end = block->address + block->size_bytes, total = 0;
     uint64_t page_bytes = (uint64_t)getpagesize();
-    const struct page_run *run = first_run_ending_after(snapshot, block->address);
+    const struct page_run *run = snapshot->runs + run_cursor_at(snapshot, block->address).next;
     for (; run < snapshot->runs + snapshot->run_count && run->start < end; run++) {
         uint64_t first = MAX(run->start, block->address), bytes = end - first;
         /* Its last page may be resident only for the sake of the next block. */
