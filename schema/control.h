@@ -32,7 +32,6 @@ enum control_kind {
     CONTROL_FLUSH = 1,
     CONTROL_MARK = 2,           /* answered once the snapshot of `pid` is taken */
     CONTROL_COUNTERS = 3,       /* answered with the counters of `pid` */
-    CONTROL_STOP = 4,           /* ends the trace cleanly; the programs run on */
     CONTROL_FIRST_PRIVATE = 64, /* from here on: between the shim and the recorder */
 };
 

@@ -127,8 +127,7 @@ static const char *reason_to_end(struct recorder *recorder)
         return "max_size";
     if (options->duration_ns != 0 && recording->now_ns >= options->duration_ns)
         return "duration";
-    if (doorbell_interrupted() || recorder->server.stop_wanted ||
-        (options->no_wait && recording->root_ended))
+    if (doorbell_interrupted() || (options->no_wait && recording->root_ended))
         return "interrupted";
     return NULL;
 }

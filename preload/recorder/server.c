@@ -22,9 +22,9 @@ static void watch(const struct server *server, int fd)
 
 void server_init(struct server *server, struct recording *recording)
 {
-    *server = (struct server){recording, g_array_new(FALSE, FALSE, sizeof(int)),
-                              g_array_new(FALSE, FALSE, sizeof(int)),
-                              dup(recording->options.listener), false};
+    *server =
+        (struct server){recording, g_array_new(FALSE, FALSE, sizeof(int)),
+                        g_array_new(FALSE, FALSE, sizeof(int)), dup(recording->options.listener)};
     watch(server, recording->options.listener);
 }
 
@@ -60,10 +60,6 @@ static void answer(int fd, const struct control_reply *reply)
 static enum control_status obey(struct server *server, struct control_request *request,
                                 struct control_counters *counters)
 {
-    if (request->kind == CONTROL_STOP) {
-        server->stop_wanted = true;
-        return CONTROL_OK;
-    }
     if (request->kind != CONTROL_MARK && request->kind != CONTROL_COUNTERS)
         return CONTROL_BAD_REQUEST;
     struct image *image = tree_image(server->recording, (pid_t)request->pid);

@@ -10,7 +10,6 @@ struct server {
     GArray *connections; /* descriptors whose request has not come yet, oldest first */
     GArray *flushes;     /* descriptors that wait for server_answer_flushes */
     int spare;           /* a descriptor to give up when there is no other */
-    bool stop_wanted;
 };
 
 /* Adds the listener to the recording's poller; it and the connections have NULL as their data. */
