@@ -15,7 +15,7 @@ sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 .PHONY: all clean
 all:
 
-include $(wildcard preload/build.mk analyzer/build.mk tests/build.mk scripts/install.mk)
+include common/build.mk preload/build.mk analyzer/build.mk tests/build.mk scripts/install.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -1,18 +1,18 @@
 # Builds $(BUILD)/bin/fragtrace from every C file under analyzer/. The replayer's child is a
 # program of its own, with rules in its folder's or its parent's build.mk.
-ANALYZER_PACKAGES := glib-2.0 jansson sqlite3 libdw libelf libzstd zlib libxxhash
-ANALYZER_CFLAGS := $(BASE_CFLAGS) -pthread $(call package_cflags,$(ANALYZER_PACKAGES))
-ANALYZER_LIBS := $(call package_libs,$(ANALYZER_PACKAGES)) -liberty -lm -pthread
-ANALYZER_SOURCES := $(filter-out analyzer/replay/child/%,$(call sources_in,analyzer))
+ANALYZER_PACKAGES := jansson sqlite3 libdw
+ANALYZER_CFLAGS := $(COMMON_CFLAGS) $(call package_cflags,$(ANALYZER_PACKAGES))
+ANALYZER_LIBS := $(call package_libs,$(ANALYZER_PACKAGES)) -liberty $(COMMON_LIBS)
+ANALYZER_SOURCES := $(filter-out analyzer/whatif/child/%,$(call sources_in,analyzer))
 ANALYZER_OBJECTS := $(ANALYZER_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/resources.o
 
-RESOURCE_FOLDERS := schema $(shell find schema/views analyzer/web -type d 2>/dev/null)
-RESOURCES := $(wildcard schema/tables.sql) $(sort $(wildcard schema/views/*.sql)) \
-	$(sort $(shell find analyzer/web -name node_modules -prune -o -type f -print 2>/dev/null))
+RESOURCE_FOLDERS := schema $(shell find schema/views analyzer/query/sql analyzer/web -type d)
+RESOURCES := schema/tables.sql $(sort $(wildcard schema/views/*.sql)) \
+	$(sort $(shell find analyzer/query/sql analyzer/web -name node_modules -prune -o -type f -print))
 
 all: $(BUILD)/bin/fragtrace
 
-$(BUILD)/bin/fragtrace: $(ANALYZER_OBJECTS)
+$(BUILD)/bin/fragtrace: $(ANALYZER_OBJECTS) $(COMMON)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(ANALYZER_LIBS)
 
@@ -26,7 +26,7 @@ $(BUILD)/obj/resources.c: analyzer/embed.sh $(RESOURCE_FOLDERS) $(RESOURCES)
 	sh analyzer/embed.sh $(RESOURCES) >$@.part && mv $@.part $@
 
 # Link-time optimisation can part top-level assembly from the code that names its labels.
-$(BUILD)/obj/resources.o: $(BUILD)/obj/resources.c analyzer/base/resources.h
+$(BUILD)/obj/resources.o: $(BUILD)/obj/resources.c analyzer/store/resources.h
 	$(CC) $(ANALYZER_CFLAGS) $(CPPFLAGS) $(CFLAGS) -fno-lto -c -o $@ $<
 
-include $(wildcard analyzer/*/build.mk analyzer/replay/child/build.mk)
+include analyzer/whatif/build.mk

@@ -1,8 +1,8 @@
 #!/bin/sh
-# Prints a C file that embeds the named files as the table that base/resources.h declares.
+# Prints a C file that embeds the named files as the table that store/resources.h declares.
 set -eu
 
-echo '#include "analyzer/base/resources.h"'
+echo '#include "analyzer/store/resources.h"'
 number=0
 for file; do
     number=$((number + 1))

@@ -1,6 +1,5 @@
 # Builds the shim, for 32-bit programs too where the toolchain allows, and the recorder.
-SHIM_SOURCES := $(call sources_in,preload/hooks preload/process preload/unwind preload/launch) \
-	preload/ring/producer.c
+SHIM_SOURCES := $(filter-out %/consumer.c %/windows_x86.c,$(call sources_in,preload/shim preload/wire))
 
 # The shim's functions must neither call each other by their exported names nor be rewritten into
 # calls of malloc. Sanitizers and stack probes have no place in it.
@@ -36,16 +35,14 @@ ifeq ($(SHIM32),yes)
 $(eval $(call shim_rules,$(BUILD)/obj/shim32,$(BUILD)/lib/fragtrace/libfragtrace32.so,-m32,x86))
 endif
 
-RECORDER_PACKAGES := glib-2.0 libelf libzstd zlib
-RECORDER_CFLAGS := $(BASE_CFLAGS) -pthread $(call package_cflags,$(RECORDER_PACKAGES))
-RECORDER_SOURCES := $(call sources_in,preload/recorder preload/launch preload/ring)
+RECORDER_SOURCES := $(filter-out %/cpu_x86.c,$(call sources_in,preload/recorder preload/wire))
 
 all: $(BUILD)/lib/fragtrace/fragtrace-recorder
 
-$(BUILD)/lib/fragtrace/fragtrace-recorder: $(RECORDER_SOURCES:%.c=$(BUILD)/obj/recorder/%.o)
+$(BUILD)/lib/fragtrace/fragtrace-recorder: $(RECORDER_SOURCES:%.c=$(BUILD)/obj/recorder/%.o) $(COMMON)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^ $(call package_libs,$(RECORDER_PACKAGES))
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(COMMON_LIBS)
 
 $(BUILD)/obj/recorder/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(RECORDER_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(COMMON_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

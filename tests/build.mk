@@ -4,7 +4,7 @@ FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 600
 FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_SOURCES := tests/fuzz/fuzz_reader.c \
-	$(call sources_in,$(addprefix analyzer/,base model store symbols trace))
+	$(call sources_in,common analyzer/store analyzer/symbols)
 FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/obj/%.o)
 # GLib's own allocator would hide errors from ASan, and its warnings are errors here.
 FUZZ := G_SLICE=always-malloc G_DEBUG=fatal-warnings $(BUILD)/fuzz/fuzz_reader \

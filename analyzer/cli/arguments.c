@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "analyzer/base/text.h"
-#include "analyzer/base/units.h"
-#include "analyzer/cli/commands.h"
+#include "analyzer/cli/command_table.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 struct option_value {
     const struct option_spec *spec;

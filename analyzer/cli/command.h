@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "analyzer/base/error.h"
+#include "common/base/error.h"
 
 /* A value is checked against its kind before the command runs. */
 enum option_kind {

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "analyzer/base/terminal.h"
-#include "analyzer/base/text.h"
-#include "analyzer/cli/commands.h"
+#include "analyzer/cli/command_table.h"
+#include "common/base/terminal.h"
+#include "common/base/text.h"
 
 enum { WIDEST_HELP = 100, OPTION_HELP_COLUMN = 28 };
 

@@ -2,8 +2,8 @@
 #ifndef ANALYZER_CLI_HELP_H
 #define ANALYZER_CLI_HELP_H
 
-#include "analyzer/base/json.h"
 #include "analyzer/cli/command.h"
+#include "analyzer/query/json.h"
 
 void help_print_overview(FILE *stream);
 void help_print_command(const struct command *command);

@@ -1,7 +1,7 @@
 #include "analyzer/cli/input.h"
 
-#include "analyzer/base/file_kind.h"
-#include "analyzer/base/terminal.h"
+#include "common/base/file_kind.h"
+#include "common/base/terminal.h"
 
 static void show_progress(double fraction, void *unused)
 {

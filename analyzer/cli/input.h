@@ -2,8 +2,8 @@
 #ifndef ANALYZER_CLI_INPUT_H
 #define ANALYZER_CLI_INPUT_H
 
-#include "analyzer/base/query.h"
 #include "analyzer/cli/command.h"
+#include "analyzer/query/query.h"
 #include "analyzer/store/store.h"
 
 /* The store's options from --debug-dir, --sysroot and --wrapper, with progress on a terminal. They

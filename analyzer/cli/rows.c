@@ -1,8 +1,8 @@
 #include "analyzer/cli/rows.h"
 
-#include "analyzer/base/table.h"
-#include "analyzer/base/text.h"
-#include "analyzer/cli/user_sql.h"
+#include "analyzer/query/user_sql.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 
 static bool is_number(sqlite3_stmt *statement, int column)
 {

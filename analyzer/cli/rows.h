@@ -2,7 +2,7 @@
 #ifndef ANALYZER_CLI_ROWS_H
 #define ANALYZER_CLI_ROWS_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 enum row_format {
     ROWS_TABLE, /* a table for each statement, with a blank line between */

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/text.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
 
 static void add_sample(const struct sample *sample, void *data)
 {

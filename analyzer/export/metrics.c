@@ -1,7 +1,7 @@
 #include "analyzer/export/formats.h"
 
-#include "analyzer/base/text.h"
 #include "analyzer/export/openmetrics.h"
+#include "common/base/text.h"
 
 /* Each query has snapshot ?1 and process ?2. Its first column is the value, and the others are
  * labels. A NULL value is unknown and gives no sample. */
@@ -70,11 +70,11 @@ static void append_sample(GString *out, const char *name, const char *program, s
 static void append_family(GString *out, const struct family *family, const struct profile *profile,
                           const char *program, GError **error)
 {
-    g_autoptr(sqlite3_stmt) rows =
-        query_prepare(profile->db, family->sql,
-                      BIND(bind_int(profile->snapshot_id), bind_int(profile->process_id)), error);
+    g_autoptr(sqlite3_stmt) rows = statement_prepare(
+        profile->db, family->sql,
+        BIND(bind_int("?1", profile->snapshot_id), bind_int("?2", profile->process_id)), error);
 
-    for (size_t start = out->len; query_step(rows, error);) {
+    for (size_t start = out->len; statement_step(rows, error);) {
         if (sqlite3_column_type(rows, 0) == SQLITE_NULL)
             continue;
         if (out->len == start)
@@ -89,7 +89,7 @@ GString *export_metrics(const struct profile *profile, GError **error)
     g_autoptr(json_t) process = query_row(
         profile->db,
         "SELECT coalesce(executable, command, '') AS path FROM processes WHERE process_id = ?1",
-        BIND(bind_int(profile->process_id)), error);
+        BIND(bind_int("?1", profile->process_id)), error);
 
     /* The label is the program, not its pid, so that successive runs form one series. */
     g_autofree char *program = g_path_get_basename(process ? field_text(process, "path") : "");

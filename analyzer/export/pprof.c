@@ -1,8 +1,8 @@
 /* Field numbers are those of pprof's profile.proto. It needs two of protobuf's wire types. */
 #include "analyzer/export/formats.h"
 
-#include "analyzer/base/text.h"
 #include "analyzer/export/gzip.h"
+#include "common/base/text.h"
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
 enum {
@@ -133,7 +133,7 @@ static void put_mappings(struct pprof *pprof, const struct profile *profile, GEr
         query_rows(profile->db,
                    "SELECT module_id, path, build_id FROM modules ORDER BY"
                    " path IS (SELECT executable FROM processes WHERE process_id = ?1) DESC, 1",
-                   BIND(bind_int(profile->process_id)), error);
+                   BIND(bind_int("?1", profile->process_id)), error);
     size_t index;
     json_t *module;
 
@@ -180,11 +180,11 @@ GString *export_pprof(const struct profile *profile, GError **error)
     }
     put_number(out, PROFILE_DEFAULT_TYPE, string_index(&pprof, profile->weight->pprof_type));
     put_number(out, PROFILE_TIME_NS,
-               query_int(profile->db,
-                         "SELECT strftime('%s', started_at) * 1000000000 + time_ns"
-                         " + substr(strftime('%f', started_at), 4) * 1000000"
-                         " FROM recording, snapshots WHERE snapshot_id = ?1",
-                         BIND(bind_int(profile->snapshot_id)), error));
+               statement_int(profile->db,
+                             "SELECT strftime('%s', started_at) * 1000000000 + time_ns"
+                             " + substr(strftime('%f', started_at), 4) * 1000000"
+                             " FROM recording, snapshots WHERE snapshot_id = ?1",
+                             BIND(bind_int("?1", profile->snapshot_id)), error));
     put_mappings(&pprof, profile, error);
     if (!profile_visit(profile, known, pprof.value_count, put_sample, &pprof, error))
         return NULL;

@@ -34,7 +34,7 @@ bool profile_knows(const struct profile *profile, const struct weight *weight, G
         "SELECT %s FROM snapshots s JOIN processes p USING (process_id) WHERE snapshot_id = ?1",
         weight->known);
     return profile->snapshot_id == 0 ||
-           query_int(profile->db, sql, BIND(bind_int(profile->snapshot_id)), error) != 0;
+           statement_int(profile->db, sql, BIND(bind_int("?1", profile->snapshot_id)), error) != 0;
 }
 
 /* Gives stack_id, its function, and then each weight. */
@@ -67,7 +67,7 @@ static void read_frames(sqlite3_stmt *rows, int64_t stack_id, GArray *frames, GS
     g_string_chunk_clear(texts);
     sqlite3_reset(rows);
     sqlite3_bind_int64(rows, 1, stack_id);
-    while (query_step(rows, error)) {
+    while (statement_step(rows, error)) {
         struct profile_frame frame = {
             .function = kept_text(texts, rows, 0),
             .file = kept_text(texts, rows, 1),
@@ -98,18 +98,18 @@ bool profile_visit(const struct profile *profile, const struct weight *const *ch
                    GError **error)
 {
     g_autofree char *sql = samples_query(chosen, count);
-    g_autoptr(sqlite3_stmt) samples =
-        query_prepare(profile->db, sql,
-                      BIND(bind_int(profile->snapshot_id), bind_int(profile->process_id)), error);
+    g_autoptr(sqlite3_stmt) samples = statement_prepare(
+        profile->db, sql,
+        BIND(bind_int("?1", profile->snapshot_id), bind_int("?2", profile->process_id)), error);
     g_autoptr(sqlite3_stmt) frame_rows =
-        query_prepare(profile->db,
-                      "SELECT coalesce(function, '?'), file, line, module_id, module_offset,"
-                      " inlined FROM frames WHERE stack_id = ?1 ORDER BY depth",
-                      NULL, error);
+        statement_prepare(profile->db,
+                          "SELECT coalesce(function, '?'), file, line, module_id, module_offset,"
+                          " inlined FROM frames WHERE stack_id = ?1 ORDER BY depth",
+                          BIND(bind_int("?1", 0)), error);
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct profile_frame));
     g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
 
-    while (*error == NULL && query_step(samples, error)) {
+    while (*error == NULL && statement_step(samples, error)) {
         read_frames(frame_rows, sqlite3_column_int64(samples, 0), frames, texts, error);
 
         struct sample sample = {.frames = (const void *)frames->data, .depth = frames->len};

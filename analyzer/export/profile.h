@@ -3,7 +3,7 @@
 #ifndef ANALYZER_EXPORT_PROFILE_H
 #define ANALYZER_EXPORT_PROFILE_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 #define WEIGHT_NAMES "live|live-blocks|pinned|mapped|allocated|allocations|leaked|leaked-blocks"
 enum { WEIGHT_COUNT = 8 };

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/output.h"
 #include "analyzer/gate/json_line.h"
 #include "analyzer/gate/text_file.h"
+#include "common/base/error.h"
+#include "common/base/output.h"
 
 #define FORMAT "fragtrace-baseline"
 #define REMEDY "; correct it, or write the baseline again with --update"

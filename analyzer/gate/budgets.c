@@ -1,8 +1,8 @@
 #include "analyzer/gate/budgets.h"
 
-#include "analyzer/base/units.h"
-#include "analyzer/cli/user_sql.h"
 #include "analyzer/gate/measure.h"
+#include "analyzer/query/user_sql.h"
+#include "common/base/units.h"
 
 /* How many of the sites behind a figure are shown where a budget fails. */
 #define TOP_SITES 5
@@ -107,8 +107,8 @@ static void list_sites(json_t *check, const struct budget *budget, sqlite3 *db,
     } else if (budget->sites_sql != NULL) {
         g_autofree char *sql =
             g_strconcat(budget->sites_sql, " ORDER BY 2 DESC LIMIT " G_STRINGIFY(TOP_SITES), NULL);
-        g_autoptr(sqlite3_stmt) row = query_prepare(db, sql, NULL, error);
-        while (query_step(row, error) && sqlite3_column_int64(row, 1) > 0)
+        g_autoptr(sqlite3_stmt) row = statement_prepare(db, sql, NULL, error);
+        while (statement_step(row, error) && sqlite3_column_int64(row, 1) > 0)
             list_site(check, budget, db, sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
                       error);
     }
@@ -119,8 +119,8 @@ static json_t *figure_of(const struct budget *budget, sqlite3 *db, const struct 
                          GError **error)
 {
     if (budget->figure_sql != NULL) {
-        g_autoptr(sqlite3_stmt) row = query_prepare(db, budget->figure_sql, NULL, error);
-        return query_step(row, error) ? column_to_json(row, 0) : json_null();
+        g_autoptr(sqlite3_stmt) row = statement_prepare(db, budget->figure_sql, NULL, error);
+        return statement_step(row, error) ? column_to_json(row, 0) : json_null();
     }
     g_autoptr(GPtrArray) sites = profile_sites(run, budget->kind);
     int64_t bytes = 0;
@@ -153,11 +153,12 @@ static void apply(json_t *result, const struct budget *budget, int64_t limit, sq
 static void forbid_growth(json_t *result, sqlite3 *db, const struct profile *run, GError **error)
 {
     /* A series in which nothing is live has no row in `growth`, and nothing grows in it. */
-    if (!query_int(db,
-                   "SELECT EXISTS (SELECT 1 FROM " JUDGED_SNAPSHOTS " GROUP BY process_id, kind,"
-                   " label HAVING count(*) >= CASE kind WHEN 'mark' THEN 3 WHEN 'periodic' THEN 4"
-                   " END)",
-                   NULL, error)) {
+    if (!statement_int(
+            db,
+            "SELECT EXISTS (SELECT 1 FROM " JUDGED_SNAPSHOTS " GROUP BY process_id, kind,"
+            " label HAVING count(*) >= CASE kind WHEN 'mark' THEN 3 WHEN 'periodic' THEN 4"
+            " END)",
+            NULL, error)) {
         result_say(result, "cannot_tell",
                    "--no-growth needs three marks with one label, or a run long enough for four "
                    "periodic snapshots");

@@ -1,8 +1,8 @@
 #include "analyzer/gate/comparison.h"
 
-#include "analyzer/base/units.h"
 #include "analyzer/gate/matching.h"
 #include "analyzer/gate/measure.h"
+#include "common/base/units.h"
 
 enum {
     DEFAULT_PERCENT = 2,
@@ -180,10 +180,10 @@ static void compare_failures(const struct comparison *comparison, GError **error
                                      false, "failed allocations: %s, and the baseline has none",
                                      human_count(count).text);
     check_set_figure(check, count, 0);
-    g_autoptr(sqlite3_stmt) row = query_prepare(
+    g_autoptr(sqlite3_stmt) row = statement_prepare(
         comparison->db, "SELECT stack_id, size_bytes, cause FROM failures WHERE " IS_JUDGED, NULL,
         error);
-    while (query_step(row, error)) {
+    while (statement_step(row, error)) {
         int64_t bytes = sqlite3_column_int64(row, 1);
         g_autofree char *predicate = g_strdup_printf("fails to get %s (%s)", human_size(bytes).text,
                                                      (const char *)sqlite3_column_text(row, 2));
@@ -198,10 +198,10 @@ void compare_with_baseline(json_t *result, sqlite3 *db, const struct profile *ru
                            GError **error)
 {
     struct comparison comparison = {result, db, run, baseline, tolerances, false};
-    comparison.threaded = query_int(db,
-                                    "SELECT EXISTS (SELECT 1 FROM segments WHERE type = 'stack'"
-                                    " AND stack_id IS NOT NULL AND " IS_JUDGED ")",
-                                    NULL, error);
+    comparison.threaded = statement_int(db,
+                                        "SELECT EXISTS (SELECT 1 FROM segments WHERE type = 'stack'"
+                                        " AND stack_id IS NOT NULL AND " IS_JUDGED ")",
+                                        NULL, error);
     if (!baseline->debug_info && run->debug_info)
         result_say(result, "warnings",
                    "the baseline comes from a build without debug information, so sites may not "

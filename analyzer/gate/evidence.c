@@ -8,9 +8,9 @@ enum { MAX_SENTENCES = 10 };
 
 static void say_rows(sqlite3 *db, json_t *result, const char *list, const char *sql, GError **error)
 {
-    g_autoptr(sqlite3_stmt) row = query_prepare(db, sql, NULL, error);
+    g_autoptr(sqlite3_stmt) row = statement_prepare(db, sql, NULL, error);
     int count = 0;
-    while (query_step(row, error)) {
+    while (statement_step(row, error)) {
         if (++count <= MAX_SENTENCES)
             result_say(result, list, "%s", (const char *)sqlite3_column_text(row, 0));
     }

@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "analyzer/base/text.h"
 #include "analyzer/cli/input.h"
 #include "analyzer/gate/baseline.h"
 #include "analyzer/gate/budgets.h"
 #include "analyzer/gate/evidence.h"
 #include "analyzer/gate/measure.h"
 #include "analyzer/gate/traced_run.h"
+#include "common/base/text.h"
 
 /* The command as it was typed, with --update. */
 static char *update_command(const struct arguments *arguments)

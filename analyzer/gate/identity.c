@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analyzer/base/text.h"
+#include "common/base/text.h"
 
 /* The end of the bracketed text that starts at `open`, or of the string. */
 static const char *after_brackets(const char *open, char close)

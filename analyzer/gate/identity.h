@@ -4,7 +4,7 @@
 #ifndef ANALYZER_GATE_IDENTITY_H
 #define ANALYZER_GATE_IDENTITY_H
 
-#include "analyzer/gate/stack_reader.h"
+#include "analyzer/query/stack_reader.h"
 
 /* An identity is a GPtrArray of interned strings, so equal names are equal pointers. */
 

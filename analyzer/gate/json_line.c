@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analyzer/base/json.h"
+#include "analyzer/query/json.h"
 
 struct cursor {
     const char *at, *end;

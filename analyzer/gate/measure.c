@@ -68,8 +68,8 @@ static void measure_sites(struct profile *profile, enum site_kind kind, sqlite3 
                           struct suppressions *suppressions, GError **error)
 {
     g_autoptr(StackReader) reader = stack_reader_new(db, error);
-    g_autoptr(sqlite3_stmt) row = query_prepare(db, queries[kind], NULL, error);
-    while (query_step(row, error)) {
+    g_autoptr(sqlite3_stmt) row = statement_prepare(db, queries[kind], NULL, error);
+    while (statement_step(row, error)) {
         struct stack stack = stack_reader_read(reader, sqlite3_column_int64(row, STACK_ID), error);
         if (kind == SITE_MAPPING && is_mapped_by_system(&stack))
             continue;
@@ -89,10 +89,10 @@ struct profile *measure_run(sqlite3 *db, struct suppressions *suppressions, GErr
     for (int kind = 0; kind < SITE_KINDS; kind++)
         measure_sites(profile, kind, db, suppressions, error);
     profile->peak_live_bytes =
-        query_int(db, "SELECT max(peak_live_bytes) FROM " JUDGED_PROCESSES, NULL, error);
+        statement_int(db, "SELECT max(peak_live_bytes) FROM " JUDGED_PROCESSES, NULL, error);
     profile->failed_allocations =
-        query_int(db, "SELECT sum(count) FROM failures WHERE " IS_JUDGED, NULL, error);
+        statement_int(db, "SELECT sum(count) FROM failures WHERE " IS_JUDGED, NULL, error);
     profile->debug_info =
-        !query_int(db, "SELECT EXISTS (" EXECUTABLES_WITHOUT_DEBUG_INFO ")", NULL, error);
+        !statement_int(db, "SELECT EXISTS (" EXECUTABLES_WITHOUT_DEBUG_INFO ")", NULL, error);
     return *error == NULL ? g_steal_pointer(&profile) : NULL;
 }

@@ -1,5 +1,5 @@
-#include "analyzer/base/text.h"
 #include "analyzer/gate/render.h"
+#include "common/base/text.h"
 
 static void append_lines(GString *out, const char *text)
 {

@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "analyzer/base/text.h"
 #include "analyzer/gate/render.h"
+#include "common/base/text.h"
 
 static void append_escaped(GString *out, const char *before, const char *text, const char *after)
 {

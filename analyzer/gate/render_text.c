@@ -1,8 +1,8 @@
-#include "analyzer/base/stack.h"
-#include "analyzer/base/terminal.h"
-#include "analyzer/base/text.h"
-#include "analyzer/base/units.h"
 #include "analyzer/gate/render.h"
+#include "analyzer/query/stack.h"
+#include "common/base/terminal.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 enum { SHOWN_ITEMS = 10, SHOWN_FRAMES = 12, MARGIN = 6 };
 

@@ -1,7 +1,7 @@
 #include "analyzer/gate/result.h"
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/stack.h"
+#include "analyzer/query/stack.h"
+#include "common/base/error.h"
 
 json_t *result_new(void)
 {
@@ -52,7 +52,7 @@ json_t *check_add_site(json_t *check, sqlite3 *db, int64_t stack_id, const char 
     if (!check_has_room(check, "sites"))
         return NULL;
     g_autoptr(json_t) stack = query_row(db, "SELECT function FROM stacks WHERE stack_id = ?1",
-                                        BIND(bind_int(stack_id)), error);
+                                        BIND(bind_int("?1", stack_id)), error);
     const char *function = field_text(stack, "function");
     json_t *frames = stack_frames(db, stack_id, function, error);
     if (frames == NULL)

@@ -3,7 +3,7 @@
 #ifndef ANALYZER_GATE_RESULT_H
 #define ANALYZER_GATE_RESULT_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 /* A check lists at most this many sites or rows, and counts the rest. */
 enum { RESULT_MAX_LISTED = 100 };

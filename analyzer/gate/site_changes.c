@@ -91,15 +91,15 @@ static void count_function(GHashTable *functions, const struct stack *stack, con
 static void count_side(GHashTable *functions, GHashTable *modules, const char *sql,
                        const struct moment *moment, enum side side, GError **error)
 {
-    const struct parameter *snapshot = BIND(bind_int(moment->snapshot_id));
+    const struct parameter *snapshot = BIND(bind_int("?1", moment->snapshot_id));
     g_autoptr(StackReader) reader = stack_reader_new(moment->db, error);
-    g_autoptr(sqlite3_stmt) row = query_prepare(moment->db, sql, snapshot, error);
+    g_autoptr(sqlite3_stmt) row = statement_prepare(moment->db, sql, snapshot, error);
     g_autoptr(json_t) process =
         query_row(moment->db,
                   "SELECT executable FROM processes JOIN snapshots USING (process_id)"
                   " WHERE snapshot_id = ?1",
                   snapshot, error);
-    while (query_step(row, error)) {
+    while (statement_step(row, error)) {
         struct stack stack =
             stack_reader_read(reader, sqlite3_column_int64(row, STACK_COLUMN), error);
         const char *path = stack.count > 0 ? stack.frames[stack.site].module : "";

@@ -2,7 +2,7 @@
 #ifndef ANALYZER_GATE_SITE_CHANGES_H
 #define ANALYZER_GATE_SITE_CHANGES_H
 
-#include "analyzer/gate/difference.h"
+#include "analyzer/diff/diff.h"
 
 enum { CHANGE_FIGURES = 3 };
 

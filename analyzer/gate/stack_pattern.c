@@ -107,7 +107,7 @@ static bool function_matches(const char *pattern, const struct stack_frame *fram
 static bool source_matches(const char *pattern, const struct stack_frame *frame)
 {
     g_autofree char *file = g_path_get_basename(frame->file);
-    g_autofree char *place = g_strdup_printf("%s:%d", file, frame->line);
+    g_autofree char *place = g_strdup_printf("%s:%d", file, (int)frame->line);
     return *frame->file != '\0' && (glob_matches(pattern, file) || glob_matches(pattern, place));
 }
 

@@ -2,7 +2,7 @@
 #ifndef ANALYZER_GATE_STACK_PATTERN_H
 #define ANALYZER_GATE_STACK_PATTERN_H
 
-#include "analyzer/gate/stack_reader.h"
+#include "analyzer/query/stack_reader.h"
 
 /* Whether the pattern occurs in any frame's function, source file or module. In it, * is any text,
  * and ^ and $ anchor it at the start and the end. */

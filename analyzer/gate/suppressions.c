@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "analyzer/base/error.h"
 #include "analyzer/gate/stack_pattern.h"
 #include "analyzer/gate/text_file.h"
+#include "common/base/error.h"
 
 struct suppression {
     const char *path;

@@ -2,7 +2,7 @@
 #ifndef ANALYZER_GATE_SUPPRESSIONS_H
 #define ANALYZER_GATE_SUPPRESSIONS_H
 
-#include "analyzer/gate/stack_reader.h"
+#include "analyzer/query/stack_reader.h"
 
 struct suppressions;
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyzer/base/error.h"
+#include "common/base/error.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"
 

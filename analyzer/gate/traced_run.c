@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/file_kind.h"
-#include "analyzer/base/units.h"
+#include "common/base/error.h"
+#include "common/base/file_kind.h"
+#include "common/base/units.h"
 
 static volatile sig_atomic_t recorder_pid;
 

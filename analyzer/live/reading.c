@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 
-#include "analyzer/base/table.h"
-#include "analyzer/base/terminal.h"
-#include "analyzer/base/text.h"
-#include "analyzer/base/units.h"
 #include "analyzer/export/openmetrics.h"
+#include "common/base/table.h"
+#include "common/base/terminal.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 
 struct figure {
     const char *key;

@@ -2,7 +2,7 @@
 #ifndef ANALYZER_LIVE_READING_H
 #define ANALYZER_LIVE_READING_H
 
-#include "analyzer/base/json.h"
+#include "analyzer/query/json.h"
 #include "schema/control.h"
 
 /* A new object with the keys of `top --json`. Rates cover the time since `before`. */

@@ -7,7 +7,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "analyzer/base/terminal.h"
+#include "common/base/terminal.h"
 
 /* The alternate screen, the cursor and wrapping at the right margin. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"

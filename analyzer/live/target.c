@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/text.h"
-#include "analyzer/trace/control.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/trace/control.h"
 
 enum { MOST_LISTED = 8 };
 

@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
-#include "analyzer/base/terminal.h"
-#include "analyzer/base/units.h"
 #include "analyzer/page/part.h"
 #include "analyzer/page/stacks.h"
 #include "analyzer/report/caveats.h"
 #include "analyzer/report/verdict.h"
+#include "common/base/terminal.h"
+#include "common/base/units.h"
 
 /* The allowances add up to 9.25 MiB. */
 enum {
@@ -55,7 +55,7 @@ static void add_queries(struct part *part, sqlite3 *db, const char *const *names
                         int64_t rows, GError **error)
 {
     for (; *names != NULL; names++)
-        part_add_query(part, db, *names, BIND(bind_int(id), bind_int(rows)), error);
+        part_add_query(part, db, *names, BIND(bind_int("?1", id), bind_int("?2", rows)), error);
 }
 
 static bool fill_process(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
@@ -104,10 +104,10 @@ static bool fill_pages(struct part *part, sqlite3 *db, const json_t *choice, int
     int64_t cell_bytes = field_int(choice, "page_bytes") << (2 * coarseness);
 
     part_add_value(part, "cell_bytes", json_integer(cell_bytes));
-    return part_add_query(part, db, "cells", BIND(bind_int(id), bind_int(cell_bytes)), error) <=
-               MOST_CELLS &&
-           part_add_query(part, db, "pins", BIND(bind_int(id), bind_int(cell_bytes)), error) <=
-               2 * (size_t)MOST_CELLS;
+    return part_add_query(part, db, "cells", BIND(bind_int("?1", id), bind_int("?2", cell_bytes)),
+                          error) <= MOST_CELLS &&
+           part_add_query(part, db, "pins", BIND(bind_int("?1", id), bind_int("?2", cell_bytes)),
+                          error) <= 2 * (size_t)MOST_CELLS;
 }
 
 static bool fill_blocks(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
@@ -115,8 +115,9 @@ static bool fill_blocks(struct part *part, sqlite3 *db, const json_t *choice, in
 {
     /* An odd stride does not fall into step with an allocator's power-of-two layout. */
     int64_t stride = ((field_int(choice, "live_blocks") / MOST_BLOCKS + 1) << coarseness) | 1;
-    const struct parameter *parameters = BIND(bind_int(field_int(choice, "snapshot_id")),
-                                              bind_int(BLOCK_WINDOW_BYTES), bind_int(stride));
+    const struct parameter *parameters =
+        BIND(bind_int("?1", field_int(choice, "snapshot_id")), bind_int("?2", BLOCK_WINDOW_BYTES),
+             bind_int("?3", stride));
 
     part_add_value(part, "window_bytes", json_integer(BLOCK_WINDOW_BYTES));
     part_add_value(part, "stride", json_integer(stride));
@@ -215,11 +216,12 @@ static void add_index(struct contents *contents, const json_t *choices, GError *
         g_autoptr(Part) part = part_new();
         part_add_value(part, "version", json_string(FRAGTRACE_VERSION));
         part_add_query(part, contents->db, "recording",
-                       BIND(bind_int(field_int(opening, "snapshot_id"))), error);
-        part_add_query(part, contents->db, "processes",
-                       BIND(bind_int(field_int(opening, "process_id")), bind_int(limit)), error);
-        part_add_query(part, contents->db, "snapshots", BIND(bind_text(chosen), bind_int(limit)),
-                       error);
+                       BIND(bind_int("?1", field_int(opening, "snapshot_id"))), error);
+        part_add_query(
+            part, contents->db, "processes",
+            BIND(bind_int("?1", field_int(opening, "process_id")), bind_int("?2", limit)), error);
+        part_add_query(part, contents->db, "snapshots",
+                       BIND(bind_text("?1", chosen), bind_int("?2", limit)), error);
         if (part_pack(part) <= INDEX_BYTES) {
             keep(contents, "index", part);
             return;
@@ -233,8 +235,8 @@ json_t *page_contents(sqlite3 *db, int64_t snapshot_id, GError **error)
     g_autoptr(GArray) stack_ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
     struct contents contents = {.db = db, .parts = parts, .stack_ids = stack_ids};
     g_autofree char *sql = page_query_text("priorities");
-    g_autoptr(json_t) choices =
-        query_rows(db, sql, BIND(bind_int(snapshot_id), bind_int(MOST_SNAPSHOTS)), error);
+    g_autoptr(json_t) choices = query_rows(
+        db, sql, BIND(bind_int("?1", snapshot_id), bind_int("?2", MOST_SNAPSHOTS)), error);
 
     if (choices == NULL)
         return NULL;

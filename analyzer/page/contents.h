@@ -13,7 +13,7 @@
 #ifndef ANALYZER_PAGE_CONTENTS_H
 #define ANALYZER_PAGE_CONTENTS_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 /* An object of packed parts (part.h) by name, under 9.5 MiB in all, for a page that opens on this
  * snapshot, or 0 if the recording has none. `db` has STORE_BLOCKS detail. Fails as query.h says,

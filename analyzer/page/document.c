@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analyzer/base/resources.h"
+#include "analyzer/store/resources.h"
 
 #define WEB "analyzer/web/"
 #define MAIN_MODULE WEB "js/main.js"

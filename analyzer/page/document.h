@@ -9,7 +9,7 @@
 #ifndef ANALYZER_PAGE_DOCUMENT_H
 #define ANALYZER_PAGE_DOCUMENT_H
 
-#include "analyzer/base/json.h"
+#include "analyzer/query/json.h"
 
 /* `parts` is what page_contents() gives. The caller frees the result. */
 GString *page_document(json_t *parts);

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/base/resources.h"
-#include "analyzer/base/text.h"
 #include "analyzer/export/gzip.h"
+#include "analyzer/store/resources.h"
+#include "common/base/text.h"
 
 #define INCLUDE "-- include "
 enum { LONGEST_TEXT = 400 };
@@ -110,7 +110,7 @@ size_t part_add_query(struct part *part, sqlite3 *db, const char *name,
                       const struct parameter *parameters, GError **error)
 {
     g_autofree char *sql = page_query_text(name);
-    g_autoptr(sqlite3_stmt) statement = query_prepare(db, sql, parameters, error);
+    g_autoptr(sqlite3_stmt) statement = statement_prepare(db, sql, parameters, error);
     int count = sqlite3_column_count(statement);
     g_autofree struct column *columns = g_new0(struct column, count);
     size_t rows = 0;
@@ -120,7 +120,7 @@ size_t part_add_query(struct part *part, sqlite3 *db, const char *name,
         columns[i].is_address = strcmp(sqlite3_column_name(statement, i), "address") == 0;
         columns[i].is_stack_id = strcmp(sqlite3_column_name(statement, i), "stack_id") == 0;
     }
-    for (; query_step(statement, error); rows++) {
+    for (; statement_step(statement, error); rows++) {
         for (int i = 0; i < count; i++)
             append_cell(part, &columns[i], statement, i);
     }

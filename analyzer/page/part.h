@@ -8,7 +8,7 @@
 #ifndef ANALYZER_PAGE_PART_H
 #define ANALYZER_PAGE_PART_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 struct part {
     GString *json;     /* the members so far */

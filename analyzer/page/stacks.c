@@ -1,6 +1,6 @@
 #include "analyzer/page/stacks.h"
 
-#include "analyzer/base/stack.h"
+#include "analyzer/query/stack.h"
 
 enum {
     INNER_FRAMES = 64,
@@ -65,7 +65,7 @@ static void add_stack(struct stack_table *table, sqlite3_stmt *statement, int64_
 
     sqlite3_reset(statement);
     sqlite3_bind_int64(statement, 1, stack_id);
-    while (query_step(statement, error)) {
+    while (statement_step(statement, error)) {
         if (site == SIZE_MAX && sqlite3_column_int(statement, IS_SITE_COLUMN))
             site = numbers->len;
         g_ptr_array_add(numbers, frame_number(table, statement));
@@ -118,7 +118,8 @@ struct part *stacks_part(sqlite3 *db, const GArray *stack_ids, size_t most_bytes
     g_autoptr(GArray) frames_by_then = g_array_new(FALSE, FALSE, sizeof(size_t));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_int64_hash, g_int64_equal);
     struct stack_table table = {frames, stacks, numbers, frames_by_then, 0};
-    g_autoptr(sqlite3_stmt) statement = query_prepare(db, frames_query, NULL, error);
+    g_autoptr(sqlite3_stmt) statement =
+        statement_prepare(db, frames_query, BIND(bind_int("?1", 0)), error);
 
     for (size_t i = 0;
          statement != NULL && i < stack_ids->len && table.frames_read < MOST_FRAMES_READ; i++) {

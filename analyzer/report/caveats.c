@@ -1,6 +1,6 @@
 #include "analyzer/report/caveats.h"
 
-#include "analyzer/base/units.h"
+#include "common/base/units.h"
 
 enum { MOST_NOTES = 6, MOST_MODULES_NAMED = 4 };
 

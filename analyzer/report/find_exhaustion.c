@@ -1,7 +1,7 @@
 /* Allocations that failed, and address space or limits that are about to run out. */
 #include <string.h>
 
-#include "analyzer/base/stack.h"
+#include "analyzer/query/stack.h"
 #include "analyzer/report/finding.h"
 
 static json_t *add_space_finding(json_t *findings, int64_t bytes)

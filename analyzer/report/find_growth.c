@@ -1,8 +1,8 @@
 /* Call sites and mappings that keep growing. */
 #include <inttypes.h>
 
-#include "analyzer/base/text.h"
 #include "analyzer/report/finding.h"
+#include "common/base/text.h"
 
 enum { FEWEST_MARKS = 4, WIDEST_LABEL = 40 };
 

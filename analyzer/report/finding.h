@@ -6,9 +6,9 @@
 #ifndef ANALYZER_REPORT_FINDING_H
 #define ANALYZER_REPORT_FINDING_H
 
-#include "analyzer/base/units.h"
 #include "analyzer/report/moment.h"
 #include "analyzer/report/sites.h"
+#include "common/base/units.h"
 
 enum { FINDING_SITES = 3 };
 

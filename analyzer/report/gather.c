@@ -1,6 +1,6 @@
 #include "analyzer/report/report.h"
 
-#include "analyzer/cli/selection.h"
+#include "analyzer/query/selection.h"
 #include "analyzer/report/caveats.h"
 #include "analyzer/report/sites.h"
 #include "analyzer/report/verdict.h"

@@ -44,12 +44,12 @@ static void add_rows(const struct moment *moment, GHashTable *totals, enum figur
                      const char *sql)
 {
     enum { FUNCTION, STACK, WEIGHT, IS_NEW, FIRST_FIGURE };
-    g_autoptr(sqlite3_stmt) rows = query_prepare(moment->db, sql,
-                                                 BIND(bind_named(":snapshot", moment->snapshot_id),
-                                                      bind_named(":process", moment->process_id)),
-                                                 moment->error);
+    g_autoptr(sqlite3_stmt) rows = statement_prepare(
+        moment->db, sql,
+        BIND(bind_int(":snapshot", moment->snapshot_id), bind_int(":process", moment->process_id)),
+        moment->error);
 
-    while (query_step(rows, moment->error)) {
+    while (statement_step(rows, moment->error)) {
         const char *function = (const char *)sqlite3_column_text(rows, FUNCTION);
         struct total *total = total_of(totals, function != NULL ? function : "");
         double weight = sqlite3_column_double(rows, WEIGHT);

@@ -1,6 +1,6 @@
 #include "analyzer/report/tables.h"
 
-#include "analyzer/base/table.h"
+#include "common/base/table.h"
 
 enum { BAR_WIDTH = 20 };
 

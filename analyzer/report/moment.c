@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analyzer/base/error.h"
+#include "common/base/error.h"
 
 bool moment_load(struct moment *moment, sqlite3 *db, int64_t snapshot_id, GError **error)
 {
@@ -35,8 +35,8 @@ void moment_clear(struct moment *moment)
 json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number)
 {
     return query_rows(moment->db, sql,
-                      BIND(bind_named(":snapshot", moment->snapshot_id),
-                           bind_named(":process", moment->process_id), bind_named(":n", number)),
+                      BIND(bind_int(":snapshot", moment->snapshot_id),
+                           bind_int(":process", moment->process_id), bind_int(":n", number)),
                       moment->error);
 }
 

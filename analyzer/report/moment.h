@@ -2,7 +2,7 @@
 #ifndef ANALYZER_REPORT_MOMENT_H
 #define ANALYZER_REPORT_MOMENT_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 struct moment {
     sqlite3 *db;

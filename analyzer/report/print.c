@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/base/stack.h"
-#include "analyzer/base/terminal.h"
-#include "analyzer/base/text.h"
+#include "analyzer/query/stack.h"
 #include "analyzer/report/tables.h"
+#include "common/base/terminal.h"
+#include "common/base/text.h"
 
 enum { NARROWEST = 40, WIDEST = 120, STACK_FRAMES = 3, WIDEST_LABEL = 40 };
 

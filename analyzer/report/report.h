@@ -3,7 +3,7 @@
 #ifndef ANALYZER_REPORT_REPORT_H
 #define ANALYZER_REPORT_REPORT_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 enum { REPORT_FORMAT_VERSION = 1 };
 

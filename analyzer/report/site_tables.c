@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/base/stack.h"
-#include "analyzer/base/table.h"
+#include "analyzer/query/stack.h"
 #include "analyzer/report/sites.h"
+#include "common/base/table.h"
 
 enum cell_kind { SIZE, COUNT, NUMBER, WORD };
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "analyzer/base/stack.h"
-#include "analyzer/base/text.h"
+#include "analyzer/query/stack.h"
+#include "common/base/text.h"
 
 enum { WIDEST_NAME = 70 };
 

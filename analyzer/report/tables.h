@@ -3,7 +3,7 @@
 #ifndef ANALYZER_REPORT_TABLES_H
 #define ANALYZER_REPORT_TABLES_H
 
-#include "analyzer/base/json.h"
+#include "analyzer/query/json.h"
 
 /* The totals, the ledger and the histogram of holes. */
 void append_memory_tables(GString *out, const json_t *report, size_t columns);

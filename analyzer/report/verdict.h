@@ -15,7 +15,7 @@
 #ifndef ANALYZER_REPORT_VERDICT_H
 #define ANALYZER_REPORT_VERDICT_H
 
-#include "analyzer/base/query.h"
+#include "analyzer/query/query.h"
 
 /* A new array of at least one finding. The first is the verdict; the others are further problems,
  * the weightiest first. NULL on failure. */

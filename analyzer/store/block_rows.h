@@ -7,9 +7,9 @@
 #ifndef ANALYZER_STORE_BLOCK_ROWS_H
 #define ANALYZER_STORE_BLOCK_ROWS_H
 
-#include "analyzer/model/process.h"
 #include "analyzer/store/rows.h"
 #include "analyzer/store/store.h"
+#include "common/model/process.h"
 
 struct block_rows {
     struct rows *rows;

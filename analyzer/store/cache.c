@@ -4,11 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "analyzer/base/query.h"
-#include "analyzer/base/units.h"
 #include "analyzer/store/code_rows.h"
 #include "analyzer/store/database_file.h"
 #include "analyzer/store/load.h"
+#include "analyzer/store/statement.h"
+#include "common/base/units.h"
 
 enum { MAX_ENTRIES = 64, ABANDONED_AFTER_SECONDS = 3600 };
 static const int64_t DEFAULT_MAX_BYTES = 2 * GIB;
@@ -56,8 +56,8 @@ static bool has_current_symbols(sqlite3 *db, const struct store_options *options
     bool declared = declare_stored_modules(db, symbolizer);
     g_autofree char *fingerprint = symbols_fingerprint(symbolizer);
     symbolizer_free(symbolizer);
-    return declared && query_int(db, "SELECT symbols_fingerprint = ?1 FROM _recording",
-                                 BIND(bind_text(fingerprint)), NULL);
+    return declared && statement_int(db, "SELECT symbols_fingerprint = ?1 FROM _recording",
+                                     BIND(bind_text("?1", fingerprint)), NULL);
 }
 
 /* Removes an entry that is damaged or out of date. */

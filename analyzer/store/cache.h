@@ -8,7 +8,7 @@
 #define ANALYZER_STORE_CACHE_H
 
 #include "analyzer/store/store.h"
-#include "analyzer/trace/file.h"
+#include "common/trace/file.h"
 
 /* The trace's database, loaded if need be. NULL if the cache cannot be used. */
 sqlite3 *cache_open(struct trace_file *file, const struct store_options *options);

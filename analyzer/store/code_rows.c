@@ -1,6 +1,6 @@
 #include "analyzer/store/code_rows.h"
 
-#include "analyzer/base/query.h"
+#include "analyzer/store/statement.h"
 
 /* Where a list of frame ids goes on: a row of _stacks, and a character in it counted from 1. */
 struct place {
@@ -39,8 +39,8 @@ bool declare_stored_modules(sqlite3 *db, struct symbolizer *symbolizer)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(sqlite3_stmt) modules =
-        query_prepare(db, "SELECT raw_path, build_id FROM _modules", NULL, &error);
-    while (query_step(modules, &error)) {
+        statement_prepare(db, "SELECT raw_path, build_id FROM _modules", NULL, &error);
+    while (statement_step(modules, &error)) {
         g_autofree char *path = g_strcompress((const char *)sqlite3_column_text(modules, 0));
         symbolizer_module(symbolizer, path, (const char *)sqlite3_column_text(modules, 1));
     }

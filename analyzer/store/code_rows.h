@@ -4,7 +4,7 @@
 
 #include "analyzer/store/rows.h"
 #include "analyzer/symbols/symbols.h"
-#include "analyzer/trace/code.h"
+#include "common/trace/code.h"
 
 void write_code(struct rows *rows, const struct trace_code *code, struct symbolizer *symbolizer);
 

@@ -1,10 +1,10 @@
 #include "analyzer/store/database_file.h"
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/output.h"
-#include "analyzer/base/query.h"
 #include "analyzer/store/load.h"
 #include "analyzer/store/schema.h"
+#include "analyzer/store/statement.h"
+#include "common/base/error.h"
+#include "common/base/output.h"
 
 /* The handle is set even on failure, and must be closed. */
 static bool connect_to(const char *path, int flags, sqlite3 **db, GError **error)
@@ -47,13 +47,13 @@ bool database_write(const char *path, struct trace_file *file, const struct stor
 static bool check_contents(sqlite3 *db, const char *path, enum store_detail detail, GError **error)
 {
     g_autoptr(GError) cause = NULL;
-    int64_t version = query_int(db, "PRAGMA user_version", NULL, &cause);
+    int64_t version = statement_int(db, "PRAGMA user_version", NULL, &cause);
     if (version > DATABASE_VERSION)
         return fail(error,
                     "%s has database format version %" G_GINT64_FORMAT ", which is newer than this "
                     "fragtrace reads (%d); upgrade fragtrace, or load the trace again",
                     path, version, DATABASE_VERSION);
-    int64_t loaded = query_int(db, "SELECT detail FROM _recording", NULL, &cause);
+    int64_t loaded = statement_int(db, "SELECT detail FROM _recording", NULL, &cause);
     if (cause != NULL)
         return fail(error, "cannot read the database %s: %s; load the trace again", path,
                     sqlite3_errmsg(db));

@@ -3,7 +3,7 @@
 #define ANALYZER_STORE_DATABASE_FILE_H
 
 #include "analyzer/store/store.h"
-#include "analyzer/trace/file.h"
+#include "common/trace/file.h"
 
 /* All or nothing. It replaces only an empty file or another database. */
 bool database_write(const char *path, struct trace_file *file, const struct store_options *options,

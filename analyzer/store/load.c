@@ -1,7 +1,5 @@
 #include "analyzer/store/load.h"
 
-#include "analyzer/base/error.h"
-#include "analyzer/model/snapshot_plan.h"
 #include "analyzer/store/block_rows.h"
 #include "analyzer/store/code_rows.h"
 #include "analyzer/store/mapping_rows.h"
@@ -10,7 +8,9 @@
 #include "analyzer/store/schema.h"
 #include "analyzer/store/snapshot_rows.h"
 #include "analyzer/store/trace_copy.h"
-#include "analyzer/trace/reader.h"
+#include "common/base/error.h"
+#include "common/model/snapshot_plan.h"
+#include "common/trace/reader.h"
 
 enum {
     RECORDS_PER_PROGRESS = 1024,

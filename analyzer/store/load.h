@@ -3,7 +3,7 @@
 #define ANALYZER_STORE_LOAD_H
 
 #include "analyzer/store/store.h"
-#include "analyzer/trace/file.h"
+#include "common/trace/file.h"
 
 /* Fills the empty tables of `db`, inside the caller's transaction. An error is in SQLite's own
  * words. A damaged trace is no error. */

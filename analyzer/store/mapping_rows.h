@@ -2,8 +2,8 @@
 #ifndef ANALYZER_STORE_MAPPING_ROWS_H
 #define ANALYZER_STORE_MAPPING_ROWS_H
 
-#include "analyzer/model/process.h"
 #include "analyzer/store/rows.h"
+#include "common/model/process.h"
 
 /* Release it with g_hash_table_unref. */
 GHashTable *mapping_totals_new(void);

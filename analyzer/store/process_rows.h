@@ -3,8 +3,8 @@
 #ifndef ANALYZER_STORE_PROCESS_ROWS_H
 #define ANALYZER_STORE_PROCESS_ROWS_H
 
-#include "analyzer/model/process.h"
 #include "analyzer/store/rows.h"
+#include "common/model/process.h"
 
 /* `end` is NULL if the trace is cut before it. */
 void write_process(struct rows *rows, struct process *process, const struct trace_process_end *end,

@@ -1,6 +1,6 @@
 #include "analyzer/store/rows.h"
 
-#include "analyzer/base/text.h"
+#include "common/base/text.h"
 
 enum { BATCH_ROWS = 64 };
 

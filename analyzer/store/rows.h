@@ -12,7 +12,7 @@
 #include <glib.h>
 #include <sqlite3.h>
 
-#include "analyzer/trace/records.h"
+#include "common/trace/records.h"
 
 #define NUMBERS(...) \
     (const uint64_t[]){__VA_ARGS__}, sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t)

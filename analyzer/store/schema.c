@@ -1,8 +1,8 @@
 #include "analyzer/store/schema.h"
 
-#include "analyzer/base/file_kind.h"
-#include "analyzer/base/resources.h"
+#include "analyzer/store/resources.h"
 #include "analyzer/store/store.h"
+#include "common/base/file_kind.h"
 
 int schema_create(sqlite3 *db)
 {

@@ -1,8 +1,8 @@
 #include "analyzer/store/snapshot_rows.h"
 
-#include "analyzer/model/census.h"
-#include "analyzer/model/derive.h"
 #include "analyzer/store/process_rows.h"
+#include "common/model/census.h"
+#include "common/model/derive.h"
 
 /* One snapshot, analysed. */
 struct survey {

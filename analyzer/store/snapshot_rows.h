@@ -2,9 +2,9 @@
 #ifndef ANALYZER_STORE_SNAPSHOT_ROWS_H
 #define ANALYZER_STORE_SNAPSHOT_ROWS_H
 
-#include "analyzer/model/process.h"
 #include "analyzer/store/history.h"
 #include "analyzer/store/store.h"
+#include "common/model/process.h"
 
 struct snapshot_rows {
     struct rows *rows;

@@ -1,9 +1,9 @@
 #include "analyzer/store/store.h"
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/file_kind.h"
 #include "analyzer/store/cache.h"
 #include "analyzer/store/database_file.h"
+#include "common/base/error.h"
+#include "common/base/file_kind.h"
 
 sqlite3 *store_open(const char *path, const struct store_options *options, GError **error)
 {

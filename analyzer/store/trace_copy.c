@@ -4,17 +4,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analyzer/base/error.h"
-#include "analyzer/base/file_kind.h"
-#include "analyzer/base/query.h"
+#include "analyzer/store/statement.h"
+#include "common/base/error.h"
+#include "common/base/file_kind.h"
 
 enum { CHUNK_BYTES = 1 << 20 };
 
 bool trace_copy_save(sqlite3 *db, const struct trace_file *file, GError **error)
 {
     g_autofree char *chunk = g_malloc(CHUNK_BYTES);
-    g_autoptr(sqlite3_stmt) insert =
-        query_prepare(db, "INSERT INTO _trace_chunks (bytes) VALUES (?1)", NULL, error);
+    g_autoptr(sqlite3_stmt) insert = statement_prepare(
+        db, "INSERT INTO _trace_chunks (bytes) VALUES (?1)", BIND(bind_text("?1", NULL)), error);
     if (insert == NULL)
         return false;
     for (uint64_t offset = 0; offset < file->sound_end; offset += CHUNK_BYTES) {
@@ -32,10 +32,10 @@ bool trace_copy_save(sqlite3 *db, const struct trace_file *file, GError **error)
 static struct trace_file *open_copy(sqlite3 *db, GError **error)
 {
     g_autoptr(sqlite3_stmt) chunks =
-        query_prepare(db, "SELECT bytes FROM _trace_chunks ORDER BY ordinal", NULL, error);
+        statement_prepare(db, "SELECT bytes FROM _trace_chunks ORDER BY ordinal", NULL, error);
     int fd = memfd_create("trace", MFD_CLOEXEC);
     bool written = fd >= 0;
-    while (written && query_step(chunks, error)) {
+    while (written && statement_step(chunks, error)) {
         const void *bytes = sqlite3_column_blob(chunks, 0);
         ssize_t size = sqlite3_column_bytes(chunks, 0);
         written = write(fd, bytes, size) == size;
@@ -50,9 +50,9 @@ static struct trace_file *open_copy(sqlite3 *db, GError **error)
 }
 
 /* Where it was, or beside the database if the two were moved together. */
-static struct trace_file *open_original(const json_t *recording, const char *path, GError **error)
+static struct trace_file *open_original(const char *recorded, const char *session, const char *path,
+                                        GError **error)
 {
-    const char *recorded = field_text(recording, "trace_path");
     g_autofree char *name = g_path_get_basename(recorded != NULL ? recorded : "");
     g_autofree char *folder = g_path_get_dirname(path);
     g_autofree char *beside = g_build_filename(folder, name, NULL);
@@ -63,7 +63,7 @@ static struct trace_file *open_original(const json_t *recording, const char *pat
             file_kind(places[i]) == FILE_TRACE ? trace_file_open(places[i], NULL) : NULL;
         if (file == NULL)
             continue;
-        if (field_is(recording, "session", file->session))
+        if (g_strcmp0(session, file->session) == 0)
             return file;
         trace_file_close(file);
     }
@@ -78,10 +78,13 @@ struct trace_file *trace_behind(sqlite3 *db, const char *path, GError **error)
 {
     if (file_kind(path) != FILE_DATABASE)
         return trace_file_open(path, error);
-    g_autoptr(json_t) recording = query_row(
-        db, "SELECT *, EXISTS (SELECT 1 FROM _trace_chunks) AS copied FROM recording", NULL, error);
-    if (*error != NULL)
-        return NULL;
-    return field_int(recording, "copied") ? open_copy(db, error)
-                                          : open_original(recording, path, error);
+    g_autoptr(sqlite3_stmt) row = statement_prepare(
+        db, "SELECT trace_path, session, EXISTS (SELECT 1 FROM _trace_chunks) FROM recording", NULL,
+        error);
+    if (!statement_step(row, error))
+        return fail(error, "%s describes no recording; load the trace again", path), NULL;
+    if (sqlite3_column_int(row, 2))
+        return open_copy(db, error);
+    return open_original((const char *)sqlite3_column_text(row, 0),
+                         (const char *)sqlite3_column_text(row, 1), path, error);
 }

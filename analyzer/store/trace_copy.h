@@ -7,7 +7,7 @@
 
 #include <sqlite3.h>
 
-#include "analyzer/trace/file.h"
+#include "common/trace/file.h"
 
 /* Stores the sound part of `file` in a database that is being loaded from it. */
 bool trace_copy_save(sqlite3 *db, const struct trace_file *file, GError **error);

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-#include "analyzer/base/error.h"
+#include "common/base/error.h"
 
 typedef void *begin_function(void);
 typedef int find_function(void *client, const unsigned char *build_id, int bytes, char **path);

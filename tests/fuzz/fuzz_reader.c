@@ -11,10 +11,10 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "analyzer/base/query.h"
 #include "analyzer/store/load.h"
 #include "analyzer/store/schema.h"
-#include "analyzer/trace/reader.h"
+#include "analyzer/store/statement.h"
+#include "common/trace/reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -69,10 +69,10 @@ static void load(struct trace_file *file, enum store_detail detail)
     sqlite3_exec(db, "BEGIN", NULL, NULL, NULL);
     load_trace(db, file, &options, &error);
     int64_t unbalanced =
-        query_int(db,
-                  "SELECT count(*) FROM snapshots s WHERE resident_bytes IS NOT "
-                  "(SELECT sum(bytes) FROM ledger WHERE snapshot_id = s.snapshot_id)",
-                  NULL, &error);
+        statement_int(db,
+                      "SELECT count(*) FROM snapshots s WHERE resident_bytes IS NOT "
+                      "(SELECT sum(bytes) FROM ledger WHERE snapshot_id = s.snapshot_id)",
+                      NULL, &error);
     g_assert_no_error(error);
     g_assert(unbalanced == 0);
     sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "preload/ring/consumer.h"
-#include "preload/ring/producer.h"
+#include "preload/wire/consumer.h"
+#include "preload/wire/producer.h"
 
 enum { DATA_BYTES = 4096, WORDS = DATA_BYTES / 8, TOTAL_WORDS = 2000000 };
 

@@ -1,0 +1,198 @@
+/* fragtrace check */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "analyzer/gate/gate.h"
+#include "analyzer/gate/render.h"
+#include "common/base/output.h"
+
+static const struct report {
+    const char *option;
+    void (*render)(GString *out, const json_t *result);
+} reports[] = {{"junit", render_junit}, {"markdown", render_markdown}};
+
+enum { REPORTS = G_N_ELEMENTS(reports) };
+
+/* Leaves `percent` at -1 where the option is absent. */
+static bool read_percent(const struct arguments *arguments, const char *option, double *percent,
+                         GError **error)
+{
+    const char *text = option_text(arguments, option);
+    *percent = -1;
+    if (text == NULL)
+        return true;
+    char *end;
+    *percent = g_ascii_strtod(text, &end);
+    return (end == text + strspn(text, "0123456789.") && end != text &&
+            (*end == '\0' || strcmp(end, "%") == 0)) ||
+           fail_usage(error, "--%s: '%s' is no percentage; write it as 5 or 2.5%%", option, text);
+}
+
+static bool is_same_path(const char *left, const char *right)
+{
+    struct stat a, b;
+    if (left == NULL || right == NULL)
+        return false;
+    if (stat(left, &a) == 0 && stat(right, &b) == 0)
+        return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    g_autofree char *first = g_canonicalize_filename(left, NULL);
+    g_autofree char *second = g_canonicalize_filename(right, NULL);
+    return strcmp(first, second) == 0;
+}
+
+static bool report_has_own_path(const struct arguments *arguments, const char *report,
+                                GError **error)
+{
+    static const char *const files[] = {"baseline", "suppressions", "output", "junit", "markdown"};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        for (const char *const *path = option_list(arguments, files[i]); *path != NULL; path++) {
+            if (strcmp(report, files[i]) != 0 &&
+                is_same_path(option_text(arguments, report), *path))
+                return fail_usage(error, "--%s and --%s both name %s; choose another name", report,
+                                  files[i], *path);
+        }
+    }
+    return true;
+}
+
+static bool check_usage(const struct arguments *arguments, GError **error)
+{
+    static const char *const need_baseline[] = {"update", "tolerance", "tolerance-bytes",
+                                                "peak-tolerance"};
+    if ((arguments->operand_count > 0) == (arguments->program != NULL))
+        return fail_usage(error, "give either a trace, or -- and a command to record");
+    if (arguments->program == NULL && option_given(arguments, "output"))
+        return fail_usage(error, "--output keeps the trace of a command; give -- and the command");
+    for (size_t i = 0; i < G_N_ELEMENTS(need_baseline); i++) {
+        if (option_given(arguments, need_baseline[i]) && !option_given(arguments, "baseline"))
+            return fail_usage(error, "--%s needs --baseline FILE", need_baseline[i]);
+    }
+    for (size_t i = 0; i < REPORTS; i++) {
+        if (!report_has_own_path(arguments, reports[i].option, error))
+            return false;
+    }
+    return true;
+}
+
+/* Opened first, so that a path that cannot be written does not cost a whole run. Returns how many
+ * formats go to standard output. */
+static int open_reports(const struct arguments *arguments, struct output **outputs, GError **error)
+{
+    int on_standard_output = option_given(arguments, "json");
+    for (size_t i = 0; i < REPORTS && *error == NULL; i++) {
+        const char *path = option_text(arguments, reports[i].option);
+        if (path != NULL)
+            outputs[i] = output_open(path, OUTPUT_DOCUMENT, arguments->operands[0], error);
+        on_standard_output += outputs[i] != NULL && outputs[i]->stream == stdout;
+    }
+    if (on_standard_output > 1)
+        fail_usage(error, "only one format can go to standard output; name a file for the other");
+    return on_standard_output;
+}
+
+static void write_rendered(void (*render)(GString *, const json_t *), const json_t *result,
+                           FILE *stream)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    render(text, result);
+    fputs(text->str, stream);
+}
+
+static int judge(const struct arguments *arguments, struct tolerances tolerances,
+                 struct output **outputs, GError **error)
+{
+    bool for_machine = open_reports(arguments, outputs, error) > 0;
+    g_autoptr(json_t) result =
+        *error == NULL ? gate_run(arguments, tolerances, for_machine, error) : NULL;
+    if (result == NULL)
+        return STATUS_ERROR;
+    int status = result_conclude(result);
+    if (option_given(arguments, "json"))
+        json_print(result, stdout);
+    else if (!for_machine)
+        write_rendered(render_text, result, stdout);
+    for (size_t i = 0; i < REPORTS; i++) {
+        if (outputs[i] == NULL)
+            continue;
+        write_rendered(reports[i].render, result, outputs[i]->stream);
+        if (!output_commit(outputs[i], error))
+            return STATUS_ERROR;
+    }
+    return status;
+}
+
+static int run(const struct arguments *arguments, GError **error)
+{
+    struct tolerances tolerances = {.bytes = option_number(arguments, "tolerance-bytes", -1)};
+    if (!check_usage(arguments, error) ||
+        !read_percent(arguments, "tolerance", &tolerances.percent, error) ||
+        !read_percent(arguments, "peak-tolerance", &tolerances.peak_percent, error))
+        return STATUS_ERROR;
+    struct output *outputs[REPORTS] = {0};
+    int status = judge(arguments, tolerances, outputs, error);
+    for (size_t i = 0; i < REPORTS; i++)
+        output_free(outputs[i]);
+    return status;
+}
+
+#define OPTION(name_, kind_, value, help_) \
+    .name = (name_), .kind = (kind_), .value_name = (value), .help = (help_)
+
+static const struct option_spec options[] = {
+    {OPTION("baseline", OPTION_FILE, "FILE", "Fail where the run is worse than this baseline")},
+    {.name = "update", .help = "Write the baseline from this run"},
+    {OPTION("tolerance", OPTION_TEXT, "PERCENT",
+            "Let sites and totals exceed the baseline by this (default 2; with threads 10)")},
+    {OPTION("tolerance-bytes", OPTION_SIZE, "SIZE",
+            "And by this much more (default 512; with threads at least 1% of the total)")},
+    {OPTION("peak-tolerance", OPTION_TEXT, "PERCENT",
+            "Let peak live bytes exceed it by this and 1 MiB (default 10; with threads, warn)")},
+    {OPTION("max-leaked", OPTION_SIZE, "SIZE", "Budget for blocks never freed")},
+    {OPTION("max-unreleased", OPTION_SIZE, "SIZE", "Budget for mappings never released")},
+    {OPTION("max-live", OPTION_SIZE, "SIZE", "Budget for peak live bytes")},
+    {OPTION("max-private", OPTION_SIZE, "SIZE", "Budget for peak private bytes")},
+    {OPTION("max-virtual", OPTION_SIZE, "SIZE", "Budget for peak virtual bytes")},
+    {OPTION("max-resident", OPTION_SIZE, "SIZE", "Budget for peak resident bytes")},
+    {OPTION("max-pinned", OPTION_SIZE, "SIZE", "Budget for pinned bytes at any snapshot")},
+    {OPTION("max-allocations", OPTION_COUNT, "N", "Budget for the number of allocations")},
+    {OPTION("max-failures", OPTION_COUNT, "N", "Budget for failed allocations and mappings")},
+    {OPTION("min-largest-free", OPTION_SIZE, "SIZE",
+            "Fail if the largest free region is ever smaller")},
+    {.name = "no-growth", .help = "Fail if any call site is growing"},
+    {OPTION("sql", OPTION_TEXT, "QUERY", "Fail if this query returns a row"), .repeatable = true},
+    {OPTION("suppressions", OPTION_FILE, "FILE",
+            "Leave out the stacks in this LeakSanitizer or Valgrind file"),
+     .repeatable = true},
+    {.name = "json", .help = "Print the result as JSON"},
+    {OPTION("junit", OPTION_FILE, "FILE", "Also write JUnit XML; - prints only that")},
+    {OPTION("markdown", OPTION_FILE, "FILE", "Also write Markdown; - prints only that")},
+    {OPTION("output", OPTION_FILE, "FILE", "Keep the command's trace here"), .letter = 'o'},
+    {0},
+};
+
+const struct command check_command = {
+    .name = "check",
+    .summary = "Fail a build whose memory use got worse",
+    .usage = "FILE [OPTIONS]\n[OPTIONS] -- COMMAND [ARGUMENT...]",
+    .description =
+        "Judges a trace, or records a command first, against a baseline and any budgets. A leak is "
+        "a block not freed at exit, reachable or not. Sites are known by their functions' names, "
+        "so "
+        "a baseline survives a rebuild.\n"
+        "Exits with 0 if the run passes, 1 if it or the command fails, 2 for wrong usage or "
+        "unreadable input, and 3 if events are missing and the gate cannot tell.",
+    .examples =
+        (const struct example[]){
+            {"fragtrace check --baseline memory.json --update -- ./tests", "Create a baseline"},
+            {"fragtrace check --baseline memory.json --junit memory.xml -- ./tests",
+             "Gate a build against it"},
+            {"fragtrace check run.frag --max-leaked 0 --max-resident 256M --no-growth",
+             "Hold a trace to fixed budgets"},
+            {0},
+        },
+    .options = options,
+    .shared_options = SHARED_SYMBOLS,
+    .max_operands = 1,
+    .program_rule = PROGRAM_AFTER_DASHES,
+    .run = run,
+};

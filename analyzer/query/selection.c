@@ -1,0 +1,238 @@
+#include "analyzer/query/selection.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+#define LABEL_PREFIX "label:"
+enum { MOST_LISTED = 12 };
+
+static void fail_no_process(sqlite3 *db, const char *option, int64_t number, GError **error)
+{
+    g_autoptr(json_t) rows =
+        query_rows(db, "SELECT process_id, pid, command FROM processes ORDER BY 1", NULL, error);
+    g_autoptr(GString) list = g_string_new(NULL);
+
+    for (size_t i = 0; i < MIN(json_array_size(rows), MOST_LISTED); i++) {
+        const json_t *row = json_array_get(rows, i);
+        g_autofree char *command = text_shortened(field_text(row, "command"), 60);
+        g_string_append_printf(list, "\n--process %" PRId64 "  (pid %" PRId64 ")  %s",
+                               field_int(row, "process_id"), field_int(row, "pid"), command);
+    }
+    if (json_array_size(rows) > MOST_LISTED)
+        g_string_append(list, "\nand more: see the `processes` view");
+    fail(error, "no process matches --%s %" PRId64 "; the recording has:%s", option, number,
+         list->str);
+}
+
+int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **error)
+{
+    if (!options_exclusive(arguments, "process", "pid", error))
+        return 0;
+
+    bool by_pid = option_given(arguments, "pid");
+    const char *option = by_pid ? "pid" : "process";
+    int64_t number = option_number(arguments, option, -1), id;
+    if (number < 0) {
+        id =
+            statement_int(db,
+                          "SELECT process_id FROM processes WHERE process_id IN (SELECT process_id "
+                          "FROM snapshots)"
+                          " ORDER BY peak_resident_bytes DESC, process_id DESC LIMIT 1",
+                          NULL, error);
+        if (id == 0)
+            fail(error, "the recording ends before its first snapshot; record it again");
+        return id;
+    }
+    id = statement_int(db,
+                       by_pid ? "SELECT max(process_id) FROM processes WHERE pid = ?1"
+                              : "SELECT process_id FROM processes WHERE process_id = ?1",
+                       BIND(bind_int("?1", number)), error);
+    if (id == 0)
+        fail_no_process(db, option, number, error);
+    return id;
+}
+
+static int64_t last_snapshot(sqlite3 *db, int64_t process_id, GError **error)
+{
+    return statement_int(db,
+                         "SELECT snapshot_id FROM snapshots WHERE process_id = ?1"
+                         " ORDER BY kind = 'end' DESC, time_ns DESC, snapshot_id DESC LIMIT 1",
+                         BIND(bind_int("?1", process_id)), error);
+}
+
+static int64_t peak_snapshot(sqlite3 *db, int64_t process_id, GError **error)
+{
+    return statement_int(db,
+                         "SELECT snapshot_id FROM snapshots WHERE process_id = ?1"
+                         " ORDER BY resident_bytes DESC, snapshot_id LIMIT 1",
+                         BIND(bind_int("?1", process_id)), error);
+}
+
+/* A bare number is not a time here: it is more likely a mistyped label or id. */
+static bool read_moment(const char *when, int64_t *time_ns)
+{
+    return *when != '\0' && g_ascii_isalpha(when[strlen(when) - 1]) &&
+           parse_time(when, time_ns, NULL);
+}
+
+/* The marks of a process in order, as {snapshot_id, label}. Labels are compared as valid UTF-8,
+ * so one that is not can be typed as it is or as the report spells it. */
+static json_t *marks_of(sqlite3 *db, int64_t process_id, GError **error)
+{
+    return query_rows(db,
+                      "SELECT snapshot_id, coalesce(label, '') AS label FROM snapshots"
+                      " WHERE process_id = ?1 AND kind = 'mark' ORDER BY time_ns, snapshot_id",
+                      BIND(bind_int("?1", process_id)), error);
+}
+
+/* The snapshot ids of one label's uses, in order. */
+static GArray *uses_of(const json_t *marks, const char *label)
+{
+    GArray *uses = g_array_new(FALSE, FALSE, sizeof(int64_t));
+    g_autofree char *wanted = text_for_terminal(label);
+    size_t index;
+    json_t *mark;
+
+    json_array_foreach (marks, index, mark) {
+        g_autofree char *spelt = text_for_terminal(field_text(mark, "label"));
+        int64_t id = field_int(mark, "snapshot_id");
+        if (strcmp(spelt, wanted) == 0)
+            g_array_append_val(uses, id);
+    }
+    return uses;
+}
+
+static void fail_no_mark(sqlite3 *db, int64_t process_id, const char *label, GError **error)
+{
+    g_autoptr(json_t) rows = query_rows(db,
+                                        "SELECT label FROM snapshots WHERE process_id = ?1"
+                                        " AND kind = 'mark' GROUP BY label ORDER BY min(time_ns)",
+                                        BIND(bind_int("?1", process_id)), error);
+    int64_t other = statement_int(db, "SELECT process_id FROM snapshots WHERE label = ?1",
+                                  BIND(bind_text("?1", label)), error);
+    g_autoptr(GString) choices = g_string_new("end, peak, a time such as 12.5s");
+
+    if (other != 0) {
+        fail(error, "process %" PRId64 " has no mark '%s', but another has; add --process %" PRId64,
+             process_id, label, other);
+        return;
+    }
+    for (size_t i = 0; i < MIN(json_array_size(rows), MOST_LISTED); i++) {
+        g_autofree char *known = text_shortened(field_text(json_array_get(rows, i), "label"), 40);
+        g_string_append_printf(choices, i == 0 ? ", or a mark: %s" : ", %s", known);
+    }
+    fail(error, "process %" PRId64 " has no mark '%s'; use %s%s", process_id, label, choices->str,
+         json_array_size(rows) > MOST_LISTED ? ", ..." : "");
+}
+
+static int64_t marked_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error)
+{
+    g_autoptr(json_t) marks = marks_of(db, process_id, error);
+    g_autoptr(GArray) whole = uses_of(marks, when);
+    const char *hash = strrchr(when, '#');
+    int64_t number;
+
+    if (whole->len > 0)
+        return g_array_index(whole, int64_t, whole->len - 1);
+    if (hash == NULL || !parse_count(hash + 1, &number, NULL)) {
+        fail_no_mark(db, process_id, when, error);
+        return 0;
+    }
+
+    g_autofree char *label = g_strndup(when, hash - when);
+    g_autoptr(GArray) uses = uses_of(marks, label);
+    if (number >= 1 && number <= uses->len)
+        return g_array_index(uses, int64_t, number - 1);
+    if (uses->len == 0)
+        fail_no_mark(db, process_id, label, error);
+    else
+        fail(error, "there is no '%s': that mark has %u snapshot%s; use a number from 1 to %u",
+             when, uses->len, plural(uses->len), uses->len);
+    return 0;
+}
+
+static int64_t nearest_snapshot(sqlite3 *db, int64_t process_id, int64_t time_ns, GError **error)
+{
+    return statement_int(db,
+                         "SELECT snapshot_id FROM snapshots WHERE process_id = ?1"
+                         " ORDER BY abs(time_ns - ?2), snapshot_id DESC LIMIT 1",
+                         BIND(bind_int("?1", process_id), bind_int("?2", time_ns)), error);
+}
+
+int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error)
+{
+    int64_t time_ns, id;
+
+    if (when == NULL || strcmp(when, "end") == 0)
+        id = last_snapshot(db, process_id, error);
+    else if (strcmp(when, "peak") == 0)
+        id = peak_snapshot(db, process_id, error);
+    else if (read_moment(when, &time_ns))
+        id = nearest_snapshot(db, process_id, time_ns, error);
+    else if (g_str_has_prefix(when, LABEL_PREFIX))
+        return marked_snapshot(db, process_id, when + strlen(LABEL_PREFIX), error);
+    else
+        return marked_snapshot(db, process_id, when, error);
+    if (id == 0)
+        fail(error, "process %" PRId64 " has no snapshot; choose another with --process",
+             process_id);
+    return id;
+}
+
+int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error)
+{
+    if (statement_int(db, "SELECT EXISTS (SELECT 1 FROM snapshots)", NULL, error) == 0)
+        return 0;
+
+    int64_t process_id = select_process(db, arguments, error);
+    return process_id ? select_snapshot(db, process_id, option_text(arguments, "at"), error) : 0;
+}
+
+static char *mark_when(const json_t *marks, const char *label, int64_t snapshot_id)
+{
+    g_autoptr(GArray) uses = uses_of(marks, label);
+    size_t number = 1;
+    int64_t time_ns;
+
+    while (number < uses->len && g_array_index(uses, int64_t, number - 1) != snapshot_id)
+        number++;
+    bool last = number >= uses->len;
+    bool clashes =
+        strcmp(label, "end") == 0 || strcmp(label, "peak") == 0 || read_moment(label, &time_ns);
+    const char *prefix =
+        (clashes && last) || g_str_has_prefix(label, LABEL_PREFIX) ? LABEL_PREFIX : "";
+    return last ? g_strconcat(prefix, label, NULL)
+                : g_strdup_printf("%s%s#%zu", prefix, label, number);
+}
+
+char *snapshot_when(sqlite3 *db, int64_t snapshot_id, GError **error)
+{
+    g_autoptr(json_t) snapshot =
+        query_row(db,
+                  "SELECT process_id, kind, coalesce(label, '') AS label, time_ns FROM snapshots"
+                  " WHERE snapshot_id = ?1",
+                  BIND(bind_int("?1", snapshot_id)), error);
+    int64_t process_id = field_int(snapshot, "process_id");
+
+    if (snapshot == NULL) {
+        fail(error, "there is no snapshot %" PRId64, snapshot_id);
+        return NULL;
+    }
+    if (field_is(snapshot, "kind", "mark")) {
+        g_autoptr(json_t) marks = marks_of(db, process_id, error);
+        return marks != NULL ? mark_when(marks, field_text(snapshot, "label"), snapshot_id) : NULL;
+    }
+    if (snapshot_id == last_snapshot(db, process_id, error))
+        return g_strdup("end");
+    if (snapshot_id == peak_snapshot(db, process_id, error))
+        return g_strdup("peak");
+
+    double seconds = (double)field_int(snapshot, "time_ns") / 1e9;
+    g_autofree char *rounded = g_strdup_printf("%.3fs", seconds);
+    if (select_snapshot(db, process_id, rounded, error) == snapshot_id)
+        return g_steal_pointer(&rounded);
+    return g_strdup_printf("%.6fs", seconds);
+}

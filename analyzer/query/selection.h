@@ -1,0 +1,28 @@
+/* Which process image and which moment a command looks at. Every function returns an id, or 0
+ * with an error that lists what there is to choose from. */
+#ifndef ANALYZER_QUERY_SELECTION_H
+#define ANALYZER_QUERY_SELECTION_H
+
+#include "analyzer/cli/command.h"
+#include "analyzer/query/query.h"
+
+/* The process_id that --process or --pid names; by default, the image with the highest resident
+ * peak. The command declares SHARED_PROCESS. */
+int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **error);
+
+/* The snapshot_id of that process at WHEN:
+ *   NULL, end    its last snapshot
+ *   peak         the one with the most resident bytes
+ *   LABEL        the last mark with this label; LABEL#3 is the third
+ *   label:LABEL  the same, where the label reads as one of the other forms
+ *   12.5s        the one nearest to this time since the recording began */
+int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error);
+
+/* Both of those, from the command's options. A trace that is cut before its first snapshot is still
+ * readable: then this gives 0 and no error. */
+int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error);
+
+/* A new WHEN that selects this snapshot, in its simplest form. Not made safe. NULL on failure. */
+char *snapshot_when(sqlite3 *db, int64_t snapshot_id, GError **error);
+
+#endif

@@ -1,0 +1,118 @@
+#include "analyzer/query/stack.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+
+enum { WIDEST_FUNCTION = 160 };
+
+static json_t *text_or_null(const char *text)
+{
+    return json_text(*text != '\0' ? text : NULL);
+}
+
+json_t *frame_to_json(const struct stack_frame *frame)
+{
+    const char *slash = strrchr(frame->module, '/');
+    return json_pack("{so so so si so so}", "function", text_or_null(frame->function), "file",
+                     text_or_null(frame->file), "line",
+                     frame->line != 0 ? json_integer(frame->line) : json_null(), "inlined",
+                     frame->inlined, "module", text_or_null(slash ? slash + 1 : frame->module),
+                     "role", text_or_null(frame->role));
+}
+
+json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error)
+{
+    g_autoptr(StackReader) reader = stack_reader_new(db, error);
+    struct stack stack = stack_reader_read(reader, stack_id, error);
+    g_autoptr(json_t) frames = json_array();
+    g_autofree char *site = text_to_utf8(site_function);
+    bool found = false;
+
+    for (size_t i = 0; i < stack.count; i++) {
+        json_t *frame = frame_to_json(&stack.frames[i]);
+        if (!found && (found = field_is(frame, "function", site)))
+            json_array_clear(frames);
+        json_array_append_new(frames, frame);
+    }
+    return *error == NULL ? g_steal_pointer(&frames) : NULL;
+}
+
+char *frame_location(const json_t *frame)
+{
+    const char *file = field_text(frame, "file"), *module = field_text(frame, "module");
+    const char *function = field_text(frame, "function");
+
+    if (file != NULL && field_int(frame, "line") > 0) {
+        g_autofree char *name = g_path_get_basename(file);
+        return g_strdup_printf("%s:%" PRId64, name, field_int(frame, "line"));
+    }
+    if (module == NULL || *module == '\0')
+        return g_strdup("");
+
+    g_autofree char *name = g_path_get_basename(module);
+    g_autofree char *unnamed = g_strconcat(name, "+0x", NULL);
+    return g_strdup(function != NULL && g_str_has_prefix(function, unnamed) ? "" : name);
+}
+
+static size_t frames_of_interest(const json_t *frames)
+{
+    size_t index, count = json_array_size(frames);
+    json_t *frame;
+
+    json_array_foreach (frames, index, frame) {
+        if (field_is(frame, "function", "main"))
+            return index + 1;
+        /* What lies beyond is _start, which a stripped program does not name. */
+        if (field_is(frame, "function", "__libc_start_main"))
+            break;
+        if (field_is(frame, "role", "program") && !field_is(frame, "function", "_start"))
+            count = index + 1;
+    }
+    return count;
+}
+
+bool is_address(const char *function)
+{
+    return function == NULL || strstr(function, "+0x") != NULL || g_str_has_prefix(function, "0x");
+}
+
+static void append_frame(GString *out, const json_t *frame, size_t indent)
+{
+    g_autofree char *function = text_shortened(field_text(frame, "function"), WIDEST_FUNCTION);
+    g_autofree char *location = frame_location(frame);
+    g_autofree char *safe = text_for_terminal(location);
+
+    g_string_append_printf(out, "%*s%s%s%s%s\n", (int)indent, "", function,
+                           *safe != '\0' ? "  " : "", safe,
+                           field_int(frame, "inlined") ? " (inlined)" : "");
+}
+
+static size_t next_named(const json_t *frames, size_t index, size_t count)
+{
+    while (index < count && is_address(field_text(json_array_get(frames, index), "function")))
+        index++;
+    return index;
+}
+
+void stack_append(GString *out, const json_t *frames, size_t indent, size_t most)
+{
+    size_t count = frames_of_interest(frames), next = 0;
+
+    for (size_t shown = 0; next < count && shown < most; shown++) {
+        /* When not all fit, names are worth more than addresses. */
+        size_t named = next_named(frames, next, count);
+        if (shown > 0 && count > most && named < count && named > next + 1) {
+            g_string_append_printf(out, "%*s... %zu frames without names\n", (int)indent, "",
+                                   named - next);
+            next = named;
+        }
+        append_frame(out, json_array_get(frames, next++), indent);
+    }
+    if (next < count) {
+        g_string_append_printf(out, "%*s... %zu more frame%s\n", (int)indent, "", count - next,
+                               plural((int64_t)(count - next)));
+    }
+}

@@ -1,0 +1,26 @@
+/* Call stacks from the `frames` view, as data and as text. */
+#ifndef ANALYZER_QUERY_STACK_H
+#define ANALYZER_QUERY_STACK_H
+
+#include "analyzer/query/stack_reader.h"
+
+/* A new {function, file, line, inlined, module, role}. */
+json_t *frame_to_json(const struct stack_frame *frame);
+
+/* A new array of those, innermost first. If
+ * `site_function` is among them, the frames inside it (wrappers) are left out; NULL keeps all.
+ * Fails as query.h says.
+ */
+json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error);
+
+/* Whether a function has no name, only a module and an offset. */
+bool is_address(const char *function);
+
+/* "cache.c:42", or the module's file name where there is no line, or "". Not made safe. */
+char *frame_location(const json_t *frame);
+
+/* Appends one safe line for each of the first `most` frames, after `indent` spaces, and then how
+ * many were left out. libc's frames that start a program or a thread are not shown. */
+void stack_append(GString *out, const json_t *frames, size_t indent, size_t most);
+
+#endif

@@ -1,0 +1,112 @@
+#include "analyzer/whatif/threads.h"
+
+#include "analyzer/whatif/numbers.h"
+
+#define EXITED UINT32_MAX
+
+struct replay_threads {
+    struct script_writer *writer;
+    GHashTable *workers; /* thread id -> worker, or EXITED */
+    GArray *ending;      /* ids */
+    struct numbers numbers;
+    uint32_t main_worker, current;
+};
+
+struct replay_threads *replay_threads_new(struct script_writer *writer)
+{
+    struct replay_threads *threads = g_new0(struct replay_threads, 1);
+    threads->writer = writer;
+    threads->workers = g_hash_table_new(NULL, NULL);
+    threads->ending = g_array_new(false, false, sizeof(uint32_t));
+    threads->main_worker = numbers_take(&threads->numbers);
+    return threads;
+}
+
+void replay_threads_free(struct replay_threads *threads)
+{
+    g_hash_table_unref(threads->workers);
+    g_array_unref(threads->ending);
+    g_free(threads->numbers.idle);
+    g_free(threads);
+}
+
+static bool find_worker(const struct replay_threads *threads, uint32_t id, uint32_t *worker)
+{
+    void *found = NULL;
+    bool known = g_hash_table_lookup_extended(threads->workers, GUINT_TO_POINTER(id), NULL, &found);
+    *worker = known ? GPOINTER_TO_UINT(found) : EXITED;
+    return known;
+}
+
+static void set_worker(struct replay_threads *threads, uint32_t id, uint32_t worker)
+{
+    g_hash_table_insert(threads->workers, GUINT_TO_POINTER(id), GUINT_TO_POINTER(worker));
+}
+
+static void switch_to(struct replay_threads *threads, uint32_t worker)
+{
+    if (worker != threads->current)
+        SCRIPT_STEP(threads->writer, STEP_SWITCH, worker);
+    threads->current = worker;
+}
+
+/* Ends every ending thread's worker but `spared`, whose clean-up is still going on. */
+static void end_workers(struct replay_threads *threads, uint32_t spared)
+{
+    for (guint i = threads->ending->len; i-- > 0;) {
+        uint32_t id = g_array_index(threads->ending, uint32_t, i), worker;
+        find_worker(threads, id, &worker);
+        if (worker == spared && worker != EXITED)
+            continue;
+        g_array_remove_index_fast(threads->ending, i);
+        if (worker == EXITED)
+            continue;
+        if (worker == threads->current)
+            switch_to(threads, threads->main_worker);
+        SCRIPT_STEP(threads->writer, STEP_EXIT, worker);
+        numbers_give_back(&threads->numbers, worker);
+        set_worker(threads, id, EXITED);
+    }
+}
+
+void replay_threads_enter(struct replay_threads *threads, uint32_t id, bool only_frees)
+{
+    uint32_t worker;
+    bool known = find_worker(threads, id, &worker);
+    end_workers(threads, worker);
+    if (worker == EXITED) {
+        if (known && only_frees)
+            return;
+        bool first = g_hash_table_size(threads->workers) == 0;
+        worker = first ? threads->main_worker : numbers_take(&threads->numbers);
+        set_worker(threads, id, worker);
+    }
+    switch_to(threads, worker);
+}
+
+void replay_threads_end(struct replay_threads *threads, uint32_t id)
+{
+    uint32_t worker;
+    find_worker(threads, id, &worker);
+    if (worker != EXITED && worker != threads->main_worker)
+        g_array_append_val(threads->ending, id);
+}
+
+void replay_threads_settle(struct replay_threads *threads)
+{
+    end_workers(threads, EXITED);
+}
+
+void replay_threads_fork(struct replay_threads *threads, uint32_t id)
+{
+    replay_threads_enter(threads, id, false);
+    script_write(threads->writer, STEP_FORK, NULL, 0);
+    g_hash_table_remove_all(threads->workers);
+    g_array_set_size(threads->ending, 0);
+    threads->main_worker = threads->current;
+}
+
+uint32_t replay_threads_count(const struct replay_threads *threads)
+{
+    return threads->numbers.count;
+}

@@ -1,0 +1,13 @@
+/* Tells fragtrace's own files from others by their first bytes. */
+#ifndef COMMON_BASE_FILE_KIND_H
+#define COMMON_BASE_FILE_KIND_H
+
+/* A loaded database has this PRAGMA application_id: "Frag". */
+enum { DATABASE_APPLICATION_ID = 0x46726167 };
+
+enum file_kind { FILE_UNREADABLE, FILE_EMPTY, FILE_TRACE, FILE_DATABASE, FILE_OTHER };
+
+/* FILE_UNREADABLE leaves the cause in errno. Only a regular file is read. */
+enum file_kind file_kind(const char *path);
+
+#endif

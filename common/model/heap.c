@@ -1,0 +1,182 @@
+#include "common/model/heap.h"
+
+/* A table with more slots than this is unlikely to be in the CPU's cache. */
+enum { PREFETCH_FROM_SLOTS = 4096 };
+
+struct thread {
+    uint64_t newest_id;                     /* the last block that it allocated */
+    uint64_t resizing_address, resizing_id; /* the id is 0 if no block was known there */
+};
+
+void heap_init(struct heap *heap, uint64_t *last_block_id)
+{
+    *heap = (struct heap){
+        .last_block_id = last_block_id,
+        .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+    };
+    block_table_init(&heap->blocks);
+}
+
+void heap_init_inherited(struct heap *heap, const struct heap *parent)
+{
+    heap_init(heap, parent->last_block_id);
+    block_table_clear(&heap->blocks);
+    block_table_copy(&heap->blocks, &parent->blocks);
+    site_table_inherit(&heap->sites, &parent->sites);
+    heap->last_inherited_id = *parent->last_block_id;
+    heap->live_bytes = heap->peak_live_bytes = parent->live_bytes;
+    heap->live_slack_bytes = parent->live_slack_bytes;
+    heap->live_blocks = parent->live_blocks;
+}
+
+void heap_clear(struct heap *heap)
+{
+    block_table_clear(&heap->blocks);
+    site_table_clear(&heap->sites);
+    g_hash_table_unref(heap->threads);
+}
+
+void heap_end_thread(struct heap *heap, uint32_t thread)
+{
+    g_hash_table_remove(heap->threads, GUINT_TO_POINTER(thread));
+}
+
+static struct thread *get_thread(struct heap *heap, uint32_t id)
+{
+    struct thread *thread = g_hash_table_lookup(heap->threads, GUINT_TO_POINTER(id));
+    if (thread == NULL) {
+        thread = g_new0(struct thread, 1);
+        g_hash_table_insert(heap->threads, GUINT_TO_POINTER(id), thread);
+    }
+    return thread;
+}
+
+static inline __attribute__((always_inline)) void
+count_release(struct heap *heap, const struct thread *thread, uint64_t address,
+              const struct block *block, uint64_t time_ns)
+{
+    struct site *site = site_table_get(&heap->sites, block->stack);
+    site->live_bytes -= block->size_bytes;
+    site->live_blocks--;
+    site->temporary += block->id == thread->newest_id;
+    if (G_UNLIKELY(block->id <= heap->last_inherited_id)) {
+        site->inherited_bytes -= block->size_bytes;
+        site->inherited_blocks--;
+    }
+    heap->live_bytes -= block->size_bytes;
+    heap->live_slack_bytes -= block->slack_bytes;
+    heap->live_blocks--;
+    if (G_UNLIKELY(block->id <= heap->listener.last_watched_id))
+        heap->listener.freed(heap->listener.data, address, block, time_ns);
+}
+
+static inline __attribute__((always_inline)) void
+release(struct heap *heap, const struct thread *thread, uint64_t address, uint64_t time_ns)
+{
+    struct block block;
+    if (block_table_take(&heap->blocks, address, &block))
+        count_release(heap, thread, address, &block, time_ns);
+    else
+        heap->unmatched_frees++;
+}
+
+static void begin_resize(const struct heap *heap, struct thread *thread, uint64_t address)
+{
+    const struct block *block = block_table_find(&heap->blocks, address);
+    thread->resizing_address = address;
+    thread->resizing_id = block != NULL ? block->id : 0;
+}
+
+static void end_resize(struct heap *heap, struct thread *thread, uint64_t time_ns)
+{
+    const struct block *block = block_table_find(&heap->blocks, thread->resizing_address);
+    if (thread->resizing_id == 0)
+        heap->unmatched_frees++;
+    else if (block != NULL && block->id == thread->resizing_id)
+        release(heap, thread, thread->resizing_address, time_ns);
+    thread->resizing_id = 0;
+}
+
+static inline __attribute__((always_inline)) void
+allocate(struct heap *heap, struct address_space *space, struct thread *thread, uint32_t thread_id,
+         const struct trace_heap_event *event)
+{
+    struct block old, block = {
+                          .id = ++*heap->last_block_id,
+                          .size_bytes = event->size,
+                          .time_us = event->time_ns / 1000,
+                          .slack_bytes = MIN(event->slack, UINT32_MAX),
+                          .stack = event->stack,
+                      };
+    uint64_t usable_bytes = event->size + event->slack;
+    bool alone = block_table_put(&heap->blocks, event->address, block, &old);
+    if (G_UNLIKELY(old.id != 0))
+        count_release(heap, thread, event->address, &old, event->time_ns);
+    if (G_UNLIKELY(alone | (event->address % BUCKET_SPAN_BYTES + usable_bytes > BUCKET_SPAN_BYTES)))
+        address_space_note_block(space, event->address, usable_bytes);
+
+    struct site *site = site_table_get(&heap->sites, block.stack);
+    site->allocations++;
+    site->allocated_bytes += block.size_bytes;
+    site->live_bytes += block.size_bytes;
+    site->live_blocks++;
+    site->peak_bytes = MAX(site->peak_bytes, site->live_bytes);
+    heap->live_bytes += block.size_bytes;
+    heap->live_slack_bytes += block.slack_bytes;
+    heap->live_blocks++;
+    heap->peak_live_bytes = MAX(heap->peak_live_bytes, heap->live_bytes);
+    thread->newest_id = block.id;
+    if (G_UNLIKELY(heap->listener.allocated != NULL))
+        heap->listener.allocated(heap->listener.data, thread_id, event->address, &block);
+}
+
+/* Finding a block takes three dependent loads. Each pass starts one of them for a whole batch, so
+ * that their cache misses overlap. */
+static void prefetch(const struct block_table *table, const struct trace_heap_batch *batch)
+{
+    uint64_t addresses[HEAP_BATCH_EVENTS], previous = 0;
+    const struct bucket *buckets[HEAP_BATCH_EVENTS];
+    size_t count = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        uint64_t address = addresses[count] = batch->events[i].address;
+        __builtin_prefetch(&table->slots[block_table_home(table, address)]);
+        count += (address ^ previous) >= BUCKET_SPAN_BYTES;
+        previous = address;
+    }
+    for (size_t i = 0; i < count; i++) {
+        buckets[i] = block_table_slot(table, bucket_key(addresses[i]))->bucket;
+        if (buckets[i] == NULL)
+            continue;
+        __builtin_prefetch(buckets[i]);
+        __builtin_prefetch(&buckets[i]->starts[bucket_bit(addresses[i]) / 64]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct bucket *bucket = buckets[i];
+        if (bucket != NULL)
+            __builtin_prefetch(&bucket->blocks[bucket_rank(bucket, bucket_bit(addresses[i]))]);
+    }
+}
+
+void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread_id,
+                const struct trace_heap_batch *batch)
+{
+    struct thread *thread = get_thread(heap, thread_id);
+    if (heap->blocks.mask >= PREFETCH_FROM_SLOTS)
+        prefetch(&heap->blocks, batch);
+    const struct trace_heap_event *end = batch->events + batch->count;
+    for (const struct trace_heap_event *event = batch->events; event < end; event++) {
+        if (event->tag == TRACE_FREE) {
+            release(heap, thread, event->address, event->time_ns);
+            continue;
+        }
+        if (G_UNLIKELY(event->tag >= TRACE_RESIZE_BEGIN)) {
+            if (event->tag == TRACE_RESIZE_BEGIN)
+                begin_resize(heap, thread, event->address);
+            else if (event->tag != TRACE_RESIZE_FAILED)
+                end_resize(heap, thread, event->time_ns);
+            if (event->tag != TRACE_RESIZED)
+                continue;
+        }
+        allocate(heap, space, thread, thread_id, event);
+    }
+}

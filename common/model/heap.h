@@ -1,0 +1,42 @@
+/* One process image's blocks and their totals, as its heap events left them.
+ *
+ * A block being resized stays live until the resize ends, or until another block takes its address.
+ * A new block at the address of a live one replaces it: a child's copy of its parent may be a
+ * little behind the real fork.
+ */
+#ifndef COMMON_MODEL_HEAP_H
+#define COMMON_MODEL_HEAP_H
+
+#include "common/model/address_space.h"
+#include "common/model/block_table.h"
+#include "common/model/site_table.h"
+
+/* Hears of single blocks. All zero hears nothing. */
+struct block_listener {
+    void (*allocated)(void *data, uint32_t thread, uint64_t address, const struct block *block);
+    void (*freed)(void *data, uint64_t address, const struct block *block, uint64_t time_ns);
+    uint64_t last_watched_id; /* `freed` is called only for blocks up to this one */
+    void *data;
+};
+
+struct heap {
+    uint64_t *last_block_id; /* shared by the heaps of one recording */
+    struct block_table blocks;
+    struct site_table sites;
+    struct block_listener listener;
+    uint64_t last_inherited_id; /* blocks up to this one came from the parent */
+    uint64_t live_bytes, live_slack_bytes, live_blocks, peak_live_bytes;
+    uint64_t unmatched_frees;
+    GHashTable *threads;
+};
+
+void heap_init(struct heap *heap, uint64_t *last_block_id);
+/* Starts `heap` as a forked child's copy of `parent`. */
+void heap_init_inherited(struct heap *heap, const struct heap *parent);
+void heap_clear(struct heap *heap);
+
+void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread,
+                const struct trace_heap_batch *batch);
+void heap_end_thread(struct heap *heap, uint32_t thread);
+
+#endif

@@ -1,0 +1,92 @@
+#include "common/model/layout.h"
+
+#include "common/model/page_runs.h"
+#include "common/model/reconcile.h"
+
+static void add_piece(struct layout *layout, const struct trace_region *region,
+                      enum memory_type type, const struct range *range)
+{
+    struct segment *segment = range->owner;
+    struct piece piece = {
+        .start = range->start,
+        .end = range->end,
+        .region = region,
+        .segment = segment,
+        .type = segment != NULL ? segment->type : type,
+        .inherited = range->flags & RANGE_INHERITED,
+    };
+    if (layout->pieces->len > 0) {
+        struct piece *before =
+            &g_array_index(layout->pieces, struct piece, layout->pieces->len - 1);
+        if (before->region == region && before->segment == segment &&
+            before->inherited == piece.inherited) {
+            before->end = piece.end;
+            return;
+        }
+    }
+    g_array_append_val(layout->pieces, piece);
+}
+
+static void split_region(struct layout *layout, const struct address_space *space,
+                         const struct trace_region *region, enum memory_type type)
+{
+    struct range range;
+    for (uint64_t at = region->start; at < region->end; at = range.end) {
+        if (type == MEMORY_TRACER || !range_map_find(&space->mapped, at, region->end, &range))
+            range = (struct range){at, region->end, NULL, 0};
+        else if (range.start > at)
+            range = (struct range){at, range.start, NULL, 0};
+        add_piece(layout, region, type, &range);
+    }
+}
+
+static void count_region(struct footprint *footprint, const struct trace_region *region)
+{
+    uint64_t size = region->end - region->start;
+    footprint->virtual_bytes += size;
+    footprint->reserved_bytes += region->flags & RANGE_ACCESS ? 0 : size;
+    footprint->private_bytes += is_committed(region->flags) ? size : 0;
+    region_usage_add(&footprint->usage, &region->usage);
+}
+
+static void add_gap(struct layout *layout, const struct mmap_windows *windows, uint64_t start,
+                    uint64_t end, bool below_stack)
+{
+    struct gap gap = {MAX(start, windows->floor), MIN(end, windows->top), 0};
+    if (gap.start >= gap.end)
+        return;
+    gap.usable_bytes = gap_usable_bytes(windows, start, end, below_stack);
+    layout->free_bytes += gap.end - gap.start;
+    layout->largest_free_bytes = MAX(layout->largest_free_bytes, gap.usable_bytes);
+    g_array_append_val(layout->gaps, gap);
+}
+
+void layout_init(struct layout *layout, const struct trace_snapshot *snapshot,
+                 const struct address_space *space, const struct mmap_windows *windows)
+{
+    *layout = (struct layout){
+        .snapshot = snapshot,
+        .pieces = g_array_new(FALSE, FALSE, sizeof(struct piece)),
+        .gaps = g_array_new(FALSE, FALSE, sizeof(struct gap)),
+    };
+    g_autofree enum memory_type *types = classify_regions(snapshot);
+    uint64_t at = 0;
+    for (size_t i = 0; i < snapshot->region_count; i++) {
+        const struct trace_region *region = &snapshot->regions[i];
+        add_gap(layout, windows, at, region->start, region->flags & TRACE_REGION_GROWS_DOWN);
+        split_region(layout, space, region, types[i]);
+        count_region(types[i] == MEMORY_TRACER ? &layout->tracer : &layout->program, region);
+        at = region->end;
+    }
+    add_gap(layout, windows, at, windows->top, false);
+    for (guint i = 0; i < layout->pieces->len; i++) {
+        struct piece *piece = &g_array_index(layout->pieces, struct piece, i);
+        piece->usage = region_share(snapshot, piece->region, piece->start, piece->end);
+    }
+}
+
+void layout_clear(struct layout *layout)
+{
+    g_array_unref(layout->pieces);
+    g_array_unref(layout->gaps);
+}

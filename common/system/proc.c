@@ -1,0 +1,161 @@
+#include "common/system/proc.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { READ_BYTES = 16 << 10 };
+
+uint64_t page_bytes(void)
+{
+    return (uint64_t)getpagesize();
+}
+
+GString *read_descriptor(int fd)
+{
+    GString *text = g_string_sized_new(READ_BYTES);
+    for (ssize_t size = 1; size > 0;) {
+        size_t used = text->len;
+        g_string_set_size(text, used + READ_BYTES);
+        size = pread(fd, text->str + used, READ_BYTES, (off_t)used);
+        g_string_set_size(text, size < 0 ? 0 : used + (size_t)size);
+    }
+    if (text->len > 0)
+        return text;
+    g_string_free(text, TRUE);
+    return NULL;
+}
+
+static int open_in(int folder, const char *name)
+{
+    return openat(folder, name, O_RDONLY | O_CLOEXEC);
+}
+
+GString *read_file_at(int folder, const char *name)
+{
+    int fd = open_in(folder, name);
+    if (fd < 0)
+        return NULL;
+    GString *text = read_descriptor(fd);
+    close(fd);
+    return text;
+}
+
+uint64_t number_after(const GString *text, const char *key)
+{
+    const char *start = text != NULL ? strstr(text->str, key) : NULL;
+    if (start == NULL)
+        return UNKNOWN;
+    char *end;
+    start += strlen(key);
+    uint64_t value = strtoull(start, &end, 10);
+    return end != start ? value : UNKNOWN;
+}
+
+uint64_t read_number_at(int folder, const char *name, const char *key)
+{
+    g_autoptr(GString) text = read_file_at(folder, name);
+    return number_after(text, key);
+}
+
+pid_t proc_number(int pidfd, pid_t pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", pidfd);
+    uint64_t number = read_number_at(AT_FDCWD, path, "\nPid:");
+    return number > 0 && number <= INT32_MAX ? (pid_t)number : pid;
+}
+
+uint64_t proc_stat_field(pid_t number, unsigned index)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/stat", number);
+    g_autoptr(GString) text = read_file_at(AT_FDCWD, path);
+    const char *next = text != NULL ? strrchr(text->str, ')') : NULL;
+    for (unsigned field = 2; field < index && next != NULL; field++)
+        next = strchr(next + 1, ' ');
+    return next != NULL ? strtoull(next, NULL, 10) : UNKNOWN;
+}
+
+/* Once the first thread has exited, the process's own files show no memory; another task's do. */
+static int open_live_task(int folder)
+{
+    int tasks_fd = open_in(folder, "task"), found = -1;
+    DIR *tasks = tasks_fd >= 0 ? fdopendir(tasks_fd) : NULL;
+    if (tasks == NULL)
+        return -1;
+    for (const struct dirent *entry; found < 0 && (entry = readdir(tasks)) != NULL;) {
+        int task = entry->d_name[0] != '.' ? open_in(tasks_fd, entry->d_name) : -1;
+        uint64_t size = read_number_at(task, "statm", "");
+        if (size != UNKNOWN && size > 0)
+            found = task;
+        else if (task >= 0)
+            close(task);
+    }
+    closedir(tasks);
+    return found;
+}
+
+static void replace(int *fd, int other)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = other;
+}
+
+void proc_open(struct proc *proc, pid_t number)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d", number);
+    *proc = (struct proc){.folder = open_in(AT_FDCWD, path)};
+    int task = read_number_at(proc->folder, "statm", "") == 0 ? open_live_task(proc->folder) : -1;
+    if (task >= 0)
+        replace(&proc->folder, task);
+    proc->smaps = open_in(proc->folder, "smaps");
+    proc->error = proc->smaps >= 0 ? 0 : proc->folder >= 0 ? errno : ENOENT;
+    proc->maps = open_in(proc->folder, "maps");
+    proc->pagemap = open_in(proc->folder, "pagemap");
+    proc->statm = open_in(proc->folder, "statm");
+}
+
+void proc_close(struct proc *proc)
+{
+    int *fds[] = {&proc->folder, &proc->maps, &proc->smaps, &proc->pagemap, &proc->statm};
+    for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
+        replace(fds[i], -1);
+}
+
+static bool read_totals(int statm, struct memory_totals *totals)
+{
+    enum { SIZE, RESIDENT, DATA = 5, FIELDS };
+    char text[160] = "", *next = text;
+    uint64_t pages[FIELDS];
+    if (pread(statm, text, sizeof text - 1, 0) <= 0)
+        return false;
+    for (int i = 0; i < FIELDS; i++)
+        pages[i] = strtoull(next, &next, 10);
+    *totals = (struct memory_totals){pages[SIZE] * page_bytes(), pages[DATA] * page_bytes(),
+                                     pages[RESIDENT] * page_bytes()};
+    return pages[SIZE] > 0;
+}
+
+bool proc_totals(struct proc *proc, struct memory_totals *totals)
+{
+    if (read_totals(proc->statm, totals))
+        return true;
+    int task = open_live_task(proc->folder);
+    if (task < 0)
+        return false;
+    replace(&proc->statm, open_in(task, "statm"));
+    close(task);
+    return read_totals(proc->statm, totals);
+}
+
+struct limits proc_limits(const struct proc *proc)
+{
+    g_autoptr(GString) text = read_file_at(proc->folder, "limits");
+    return (struct limits){number_after(text, "Max address space"),
+                           number_after(text, "Max data size"),
+                           number_after(text, "Max stack size")};
+}

@@ -1,0 +1,52 @@
+/* One process image as /proc shows it.
+ *
+ * The files that describe its memory are opened once and kept: permission is checked only then, so
+ * they stay readable after the process changes user or makes itself undumpable.
+ */
+#ifndef COMMON_SYSTEM_PROC_H
+#define COMMON_SYSTEM_PROC_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define UNKNOWN UINT64_MAX /* also stands for "unlimited"; one more than it is the trace's 0 */
+
+struct proc {
+    int folder, maps, smaps, pagemap, statm; /* -1 where refused */
+    int error;                               /* why `smaps` was */
+};
+
+struct memory_totals {
+    uint64_t virtual_bytes, private_bytes, resident_bytes;
+};
+
+struct limits {
+    uint64_t address_bytes, data_bytes, stack_bytes;
+};
+
+/* The number that /proc knows a process by, which differs from its pid where /proc belongs to
+ * another pid namespace. `pid` if that cannot be told. */
+pid_t proc_number(int pidfd, pid_t pid);
+
+void proc_open(struct proc *proc, pid_t number);
+void proc_close(struct proc *proc);
+
+/* The whole of a file, from its start; NULL if it cannot be read or is empty. */
+GString *read_descriptor(int fd);
+GString *read_file_at(int folder, const char *name);
+
+/* The number after `key` in such text, or UNKNOWN. `text` may be NULL. */
+uint64_t number_after(const GString *text, const char *key);
+uint64_t read_number_at(int folder, const char *name, const char *key);
+
+/* Field `index` of /proc/NUMBER/stat, counted from 1, or UNKNOWN. */
+uint64_t proc_stat_field(pid_t number, unsigned index);
+
+bool proc_totals(struct proc *proc, struct memory_totals *totals);
+struct limits proc_limits(const struct proc *proc);
+
+uint64_t page_bytes(void);
+
+#endif

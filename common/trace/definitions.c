@@ -1,0 +1,132 @@
+#include "common/trace/definitions.h"
+
+#include "common/trace/reader.h"
+
+static GArray *array_with_none(size_t element_bytes)
+{
+    return g_array_set_size(g_array_new(FALSE, TRUE, element_bytes), 1);
+}
+
+void definitions_init(struct definitions *definitions)
+{
+    *definitions = (struct definitions){
+        .code.modules = array_with_none(sizeof(struct trace_module)),
+        .code.symbols = g_ptr_array_new(),
+        .code.frames = array_with_none(sizeof(struct trace_frame)),
+        .code.nodes = array_with_none(sizeof(struct trace_node)),
+        .code.stacks = array_with_none(sizeof(struct trace_stack)),
+        .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .scratch = g_string_new(NULL),
+    };
+    g_ptr_array_add(definitions->code.symbols, NULL);
+}
+
+void definitions_clear(struct definitions *definitions)
+{
+    g_array_unref(definitions->code.modules);
+    g_ptr_array_unref(definitions->code.symbols);
+    g_array_unref(definitions->code.frames);
+    g_array_unref(definitions->code.nodes);
+    g_array_unref(definitions->code.stacks);
+    g_hash_table_unref(definitions->names);
+    g_string_free(definitions->scratch, TRUE);
+}
+
+static const char *intern_scratch(struct fields *fields, struct definitions *definitions)
+{
+    char *name = g_hash_table_lookup(definitions->names, definitions->scratch->str);
+    if (name != NULL)
+        return name;
+    definitions->name_bytes += definitions->scratch->len + 1;
+    if (!fields_require(fields, definitions->name_bytes <= TRACE_MAX_NAME_BYTES,
+                        "its names pass the limit of 256 MiB"))
+        return "";
+    name = g_strdup(definitions->scratch->str);
+    g_hash_table_add(definitions->names, name);
+    return name;
+}
+
+const char *take_name(struct fields *fields, struct definitions *definitions)
+{
+    take_text(fields, definitions->scratch, '?');
+    return intern_scratch(fields, definitions);
+}
+
+static void take_module(struct fields *fields, struct definitions *definitions)
+{
+    struct trace_module module = {.path = take_name(fields, definitions)};
+    struct field_bytes build_id = take_bytes(fields);
+    fields_require(fields, build_id.size <= TRACE_MAX_BUILD_ID_BYTES, "a build id is too long");
+    g_string_truncate(definitions->scratch, 0);
+    for (size_t i = 0; fields->fault == NULL && i < build_id.size; i++)
+        g_string_append_printf(definitions->scratch, "%02x", (uint8_t)build_id.data[i]);
+    module.build_id = intern_scratch(fields, definitions);
+
+    GArray *modules = definitions->code.modules;
+    if (fields_require(fields, modules->len <= TRACE_MAX_MODULES, "it has too many modules"))
+        g_array_append_val(modules, module);
+}
+
+static void take_symbol(struct fields *fields, struct definitions *definitions)
+{
+    const char *name = take_name(fields, definitions);
+    GPtrArray *symbols = definitions->code.symbols;
+    if (fields_require(fields, symbols->len <= TRACE_MAX_SYMBOLS, "it has too many symbols"))
+        g_ptr_array_add(symbols, (char *)name);
+}
+
+static void take_frame(struct fields *fields, struct trace_code *code)
+{
+    struct trace_frame frame;
+    frame.module = take_id(fields, code->modules->len - 1);
+    frame.offset = take_number(fields);
+    frame.symbol = take_id(fields, code->symbols->len - 1);
+    if (fields_require(fields, code->frames->len <= TRACE_MAX_FRAMES, "it has too many frames"))
+        g_array_append_val(code->frames, frame);
+}
+
+static void take_frame_name(struct fields *fields, struct trace_code *code)
+{
+    uint32_t frame = take_id(fields, code->frames->len - 1);
+    uint32_t symbol = take_id(fields, code->symbols->len - 1);
+    if (fields_require(fields, frame != 0, "it names no frame"))
+        g_array_index(code->frames, struct trace_frame, frame).symbol = symbol;
+}
+
+static void take_stack(struct fields *fields, struct trace_code *code)
+{
+    struct trace_node nodes[TRACE_MAX_STACK_DEPTH];
+    struct trace_stack stack = {.first_node = code->nodes->len};
+    stack.parent_node = take_id(fields, code->nodes->len - 1);
+    uint32_t depth = g_array_index(code->nodes, struct trace_node, stack.parent_node).depth;
+    uint64_t count = take_number(fields);
+    if (!fields_require(fields, count <= TRACE_MAX_STACK_DEPTH - depth, "a stack is too deep"))
+        return;
+
+    for (uint32_t parent = stack.parent_node; stack.count < count; stack.count++) {
+        uint32_t frame = take_id(fields, code->frames->len - 1);
+        fields_require(fields, frame != 0, "a stack lacks a frame");
+        nodes[stack.count] = (struct trace_node){frame, ++depth, parent};
+        parent = stack.first_node + stack.count;
+    }
+    bool fits =
+        code->stacks->len <= TRACE_MAX_STACKS && code->nodes->len + count <= TRACE_MAX_NODES;
+    if (!fields_require(fields, fits, "it has too many stacks"))
+        return;
+    g_array_append_vals(code->nodes, nodes, stack.count);
+    g_array_append_val(code->stacks, stack);
+}
+
+void take_definition(struct fields *fields, enum trace_tag tag, struct definitions *definitions)
+{
+    if (tag == TRACE_MODULE)
+        take_module(fields, definitions);
+    else if (tag == TRACE_SYMBOL)
+        take_symbol(fields, definitions);
+    else if (tag == TRACE_FRAME)
+        take_frame(fields, &definitions->code);
+    else if (tag == TRACE_FRAME_NAME)
+        take_frame_name(fields, &definitions->code);
+    else
+        take_stack(fields, &definitions->code);
+}

@@ -1,0 +1,25 @@
+/* Builds a trace_code from the records that define code. Private to the reader. */
+#ifndef COMMON_TRACE_DEFINITIONS_H
+#define COMMON_TRACE_DEFINITIONS_H
+
+#include "common/trace/code.h"
+#include "common/trace/fields.h"
+
+struct definitions {
+    struct trace_code code;
+    GHashTable *names; /* a set that owns every lasting string */
+    size_t name_bytes;
+    GString *scratch;
+};
+
+void definitions_init(struct definitions *definitions);
+void definitions_clear(struct definitions *definitions);
+
+/* Takes a text that lasts as long as `definitions`. Equal texts give the same pointer. */
+const char *take_name(struct fields *fields, struct definitions *definitions);
+
+/* Takes the body of a TRACE_MODULE, TRACE_SYMBOL, TRACE_FRAME, TRACE_FRAME_NAME or TRACE_STACK.
+ * A faulty one defines nothing. */
+void take_definition(struct fields *fields, enum trace_tag tag, struct definitions *definitions);
+
+#endif

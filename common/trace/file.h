@@ -1,0 +1,55 @@
+/* An open trace file: its header, and the blocks whose checksums hold.
+ *
+ * Opening fixes how much of the file is read, so a trace that is still growing gives the same
+ * answer to every pass over it.
+ */
+#ifndef COMMON_TRACE_FILE_H
+#define COMMON_TRACE_FILE_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "schema/trace_format.h"
+
+enum { TRACE_MAX_SNAPSHOTS = 1 << 23 };
+
+struct trace_index_entry {
+    uint32_t snapshot, process;
+    uint32_t kind; /* a trace_snapshot_kind */
+    uint64_t time_ns, resident_bytes;
+};
+
+/* Callers only read it. */
+struct trace_file {
+    int fd;
+    char *path;
+    struct trace_header header;
+    char session[TRACE_SESSION_BYTES + 1];
+    bool growing;       /* its recorder is still writing it */
+    uint64_t sound_end; /* the offset at which the sound blocks end */
+    char *damage;       /* what is wrong at that offset; NULL if nothing follows */
+    GArray *index;      /* struct trace_index_entry: snapshot N is element N - 1 */
+    char digest[33];    /* of all the above but the path, in hexadecimal */
+};
+
+/* One block, unpacked. */
+struct trace_block {
+    uint64_t next_offset;
+    GByteArray *stored, *records, *addresses;
+    struct ZSTD_DCtx_s *decompressor;
+};
+
+/* Opens a trace. If it is still being written, first asks its recorder for every event so far. */
+struct trace_file *trace_file_open(const char *path, GError **error);
+void trace_file_close(struct trace_file *file);
+
+/* Prepares `block` to receive a file's first block. */
+void trace_block_init(struct trace_block *block);
+void trace_block_clear(struct trace_block *block);
+
+/* Unpacks the block at `next_offset`, which is below `sound_end`, and advances. Returns NULL, or
+ * what is wrong with it. */
+const char *trace_block_read(struct trace_block *block, const struct trace_file *file);
+
+#endif

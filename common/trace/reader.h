@@ -1,0 +1,51 @@
+/* Reads a trace from start to end, trusting nothing in it.
+ *
+ * Only a bad file header is an error. Anything else ends the reading early, and everything
+ * returned before that point is sound.
+ * Definitions of code go into trace_reader_code(), and the records that set the current process,
+ * thread and time are folded into those that follow; neither kind is returned.
+ * Threads: one at a time.
+ */
+#ifndef COMMON_TRACE_READER_H
+#define COMMON_TRACE_READER_H
+
+#include <glib.h>
+
+#include "common/trace/code.h"
+#include "common/trace/file.h"
+#include "common/trace/records.h"
+
+/* A trace that defines more than these counts as damaged from there on. */
+enum {
+    TRACE_MAX_MODULES = 1 << 18,
+    TRACE_MAX_SYMBOLS = 1 << 22,
+    TRACE_MAX_FRAMES = (1 << 22) - 1,
+    TRACE_MAX_NODES = 1 << 26,
+    TRACE_MAX_STACKS = 1 << 23,
+    TRACE_MAX_PROCESSES = 1 << 22,
+    TRACE_MAX_RUNNING_PROCESSES = 1 << 15,
+    TRACE_MAX_BUILD_ID_BYTES = 256,
+    TRACE_MAX_REGIONS = 1 << 21,    /* of one snapshot */
+    TRACE_MAX_PAGE_RUNS = 1 << 24,  /* of one snapshot */
+    TRACE_MAX_NAME_BYTES = 1 << 28, /* of all paths and symbols together */
+};
+
+struct trace_reader;
+
+/* Starts at the first record of `file`, which must outlive the reader. */
+struct trace_reader *trace_reader_new(struct trace_file *file);
+void trace_reader_free(struct trace_reader *reader);
+
+/* The next record, valid with all it points to until the next call. NULL at the end. */
+const struct trace_record *trace_reader_next(struct trace_reader *reader);
+
+/* After the end: what is wrong with the trace and where, or NULL if it is whole or is still being
+ * written. */
+const char *trace_reader_damage(const struct trace_reader *reader);
+
+const struct trace_code *trace_reader_code(const struct trace_reader *reader);
+
+/* The share of the file that has been read, from 0 to 1. */
+double trace_reader_progress(const struct trace_reader *reader);
+
+#endif

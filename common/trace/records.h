@@ -1,0 +1,146 @@
+/* A trace's records, decoded. schema/trace_format.h says what each field means.
+ *
+ * The reader has checked them: ids name things already defined, ranges lie below
+ * TRACE_ADDRESS_LIMIT and do not wrap, and a snapshot's regions and runs are in order.
+ */
+#ifndef COMMON_TRACE_RECORDS_H
+#define COMMON_TRACE_RECORDS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "schema/free_space.h"
+#include "schema/trace_format.h"
+
+/* The value of a "+1" field that is unknown or unlimited. The database stores it as NULL. */
+#define UNKNOWN UINT64_MAX
+
+#define TRACE_ADDRESS_LIMIT ((uint64_t)1 << 57)
+
+struct trace_heap_event {
+    uint64_t address; /* 0 for TRACE_RESIZE_FAILED and TRACE_RESIZE_FREED */
+    uint64_t size;    /* this and the rest are set only where the tag allocates */
+    uint64_t time_ns; /* always set */
+    uint64_t slack;
+    uint32_t stack;
+    uint8_t tag; /* TRACE_FREE to TRACE_RESIZE_FREED */
+    uint8_t alignment_log2;
+};
+
+/* The most in a batch: few enough that it stays in the first-level cache. */
+enum { HEAP_BATCH_EVENTS = 256 };
+
+/* Consecutive heap records of one thread. */
+struct trace_heap_batch {
+    const struct trace_heap_event *events;
+    size_t count;
+};
+
+struct trace_process {
+    uint32_t pid, parent, fork, flags, pointer_bytes, page_bytes;
+    const char *command; /* arguments joined by spaces */
+    const char *executable, *allocator, *allocator_path;
+    const char *allocator_settings; /* one NAME=VALUE a line */
+    struct mmap_windows windows;
+};
+
+struct trace_process_end {
+    enum trace_ended_by ended_by;
+    uint64_t exit_status; /* or UNKNOWN */
+    bool complete;
+};
+
+/* TRACE_MMAP to TRACE_BRK. Fields that a call lacks are 0. */
+struct trace_mapping {
+    uint32_t stack;
+    enum trace_origin origin;
+    uint64_t address, size;
+    uint64_t new_address, new_size;
+    uint32_t prot, flags, advice;
+};
+
+struct trace_failure {
+    uint32_t stack;
+    enum trace_failed_call call;
+    uint64_t size;
+    uint32_t error, prot, flags;
+    uint64_t address_limit, data_limit; /* or UNKNOWN */
+};
+
+struct trace_sample {
+    uint64_t virtual_bytes, private_bytes, resident_bytes;
+};
+
+struct page_run {
+    uint64_t start, end;
+};
+
+/* A region's bytes, from smaps. */
+struct region_usage {
+    uint64_t resident, pss, anonymous, private_dirty, lazy_free, huge, swap;
+};
+
+struct trace_region {
+    uint64_t start, end, file_offset;
+    uint32_t flags;
+    const char *path; /* "" if none; lives as long as the reader, and equal paths are one pointer */
+    struct region_usage usage;
+};
+
+/* Each may be UNKNOWN. */
+struct trace_limits {
+    uint64_t cgroup_bytes, cgroup_limit, address_limit, data_limit, max_map_count;
+    uint64_t overcommit_mode, ram_and_swap, commit_limit, committed;
+};
+
+/* TRACE_SNAPSHOT with all that follows it, up to TRACE_SNAPSHOT_DONE. */
+struct trace_snapshot {
+    enum trace_snapshot_kind kind;
+    uint32_t flags;
+    const char *label;
+    struct trace_sample kernel; /* the tracer's included; each may be UNKNOWN */
+    struct trace_limits limits;
+    uint64_t mappings;
+    const struct trace_region *regions;
+    size_t region_count;
+    const struct page_run *runs; /* the resident pages of all regions; none spans two */
+    size_t run_count;
+};
+
+struct trace_note {
+    uint32_t process;
+    uint32_t kind; /* a trace_note_kind, perhaps of a later release */
+    const char *text;
+};
+
+struct trace_pool {
+    uint32_t stack;
+    uint32_t action; /* a trace_pool_action, perhaps of a later release */
+    uint64_t pool, address, size;
+    const char *name;
+};
+
+struct trace_record {
+    /* TRACE_MALLOC stands for a batch of any heap records. TRACE_FORK and TRACE_THREAD_END have
+     * no body. */
+    enum trace_tag tag;
+    uint32_t id;      /* the number that a TRACE_PROCESS, TRACE_FORK or TRACE_SNAPSHOT defines */
+    uint32_t process; /* defined and not yet ended; meaningless for TRACE_NOTE and TRACE_END */
+    uint32_t thread;
+    uint64_t time_ns;
+    union {
+        struct trace_heap_batch heap;
+        struct trace_process image;
+        struct trace_process_end process_end;
+        struct trace_mapping mapping;
+        struct trace_failure failure;
+        struct trace_sample sample;
+        struct trace_snapshot snapshot;
+        struct trace_note note;
+        struct trace_pool pool;
+        const char *end_reason;
+    };
+};
+
+#endif

@@ -1,0 +1,27 @@
+/* Gathers a snapshot's records into one trace_snapshot. Private to the reader. */
+#ifndef COMMON_TRACE_SNAPSHOT_PARTS_H
+#define COMMON_TRACE_SNAPSHOT_PARTS_H
+
+#include "common/trace/definitions.h"
+
+struct snapshot_parts {
+    bool open; /* between TRACE_SNAPSHOT and TRACE_SNAPSHOT_DONE */
+    struct trace_snapshot snapshot;
+    GString *label;
+    GArray *regions, *runs;
+    uint64_t page_bytes;
+    uint64_t next_page; /* where the next TRACE_PAGES goes on from */
+};
+
+void snapshot_parts_init(struct snapshot_parts *parts);
+void snapshot_parts_clear(struct snapshot_parts *parts);
+
+/* Each takes the body of the record that it is named for. */
+void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t page_bytes);
+void take_region(struct fields *fields, struct snapshot_parts *parts, struct definitions *names);
+void take_pages(struct fields *fields, struct snapshot_parts *parts);
+
+/* The whole snapshot, valid until the next one opens. */
+struct trace_snapshot snapshot_parts_finish(struct snapshot_parts *parts);
+
+#endif

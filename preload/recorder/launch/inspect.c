@@ -1,0 +1,78 @@
+#include "preload/recorder/launch/inspect.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/recorder/launch/trace_file.h"
+#include "preload/recorder/observe/description.h"
+#include "preload/recorder/observe/failure.h"
+#include "preload/recorder/observe/snapshot.h"
+
+static struct join_request guess_request(const struct map *map)
+{
+    static const struct {
+        const char *file, *family;
+    } allocators[] = {{"/libc.so", "glibc"},
+                      {"/libjemalloc", "jemalloc"},
+                      {"/libtcmalloc", "tcmalloc"},
+                      {"/libmimalloc", "mimalloc"}};
+    struct join_request request = {
+        .flags = TRACE_PROCESS_INSPECTED,
+        .pointer_bytes = map->regions[map->count - 1].end > UINT32_MAX ? 8 : 4,
+    };
+    for (size_t kind = 0; kind < G_N_ELEMENTS(allocators); kind++) {
+        for (size_t i = 0; i < map->count; i++) {
+            if (strstr(map->regions[i].path, allocators[kind].file) == NULL)
+                continue;
+            g_strlcpy(request.allocator, allocators[kind].family, sizeof request.allocator);
+            g_strlcpy(request.path, map->regions[i].path, sizeof request.path);
+        }
+    }
+    return request;
+}
+
+static bool write_trace(pid_t pid, const struct proc *proc, const struct snapshot *snapshot,
+                        const char *path, GError **error)
+{
+    int fd = trace_file_create(path, error);
+    if (fd < 0)
+        return false;
+    struct writer *writer = writer_new(fd, pid, "");
+    struct join_request request = guess_request(snapshot->map);
+    struct description *description = description_new(proc, &request);
+    uint32_t process = description_write(description, writer, pid, 0, 0, 0);
+    description_release(description);
+    snapshot_write(snapshot, writer, proc, TRACE_SNAPSHOT_END, NULL);
+    process_end_write(writer, process, TRACE_ENDED_RUNNING, -1, false);
+    int cause = writer_finish(writer, "inspect");
+    return cause == 0 || refuse(error, "cannot write %s: %s; make room or choose another place",
+                                path, g_strerror(cause));
+}
+
+bool inspect(pid_t pid, const char *path, GError **error)
+{
+    struct proc proc;
+    struct snapshot snapshot;
+    proc_open(&proc, pid);
+    snapshot_take(&snapshot, &proc, NULL);
+    snapshot.flags |= TRACE_SNAPSHOT_SETTLED;
+    bool done = false;
+    if (proc.error == ENOENT || proc.error == ESRCH)
+        refuse(error, "there is no process %d; find the right pid with ps or pgrep", pid);
+    else if (proc.error != 0)
+        refuse(error, "cannot read the memory map of process %d: %s; run as its user, or as root",
+               pid, g_strerror(proc.error));
+    else if (snapshot.map == NULL || snapshot.map->count == 0)
+        refuse(error,
+               "process %d has no memory: it has exited, or is a kernel thread; name a "
+               "running program",
+               pid);
+    else
+        done = write_trace(pid, &proc, &snapshot, path, error);
+    snapshot_clear(&snapshot);
+    proc_close(&proc);
+    return done;
+}

@@ -1,0 +1,18 @@
+/* `fragtrace record`: starts the recorder and the command, and stands in for the command.
+ *
+ * The launcher is the command's parent and does nothing else, so that it can still pass on the exit
+ * status if the recorder is killed. The command gets the launcher's terminal, process group,
+ * descriptors, signal mask and ignored signals unchanged.
+ */
+#ifndef PRELOAD_RECORDER_LAUNCH_LAUNCHER_H
+#define PRELOAD_RECORDER_LAUNCH_LAUNCHER_H
+
+#include "preload/recorder/serve/recording.h"
+
+enum { STATUS_CANNOT_TRACE = 125, STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
+
+/* `options` gives the limits; `output` is a pattern for trace_file_name. Returns the exit status.
+ */
+int launch(struct recording_options *options, const char *output, char **command);
+
+#endif

@@ -1,0 +1,63 @@
+/* fragtrace-recorder is run by `fragtrace` and by the shim, never by hand:
+ *
+ *   launch OUTPUT MAX_BYTES DURATION_NS NO_WAIT COMMAND...
+ *   serve SESSION OUTPUT       with the listening socket as descriptor 3
+ *   inspect PID OUTPUT
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "preload/recorder/launch/inspect.h"
+#include "preload/recorder/launch/launcher.h"
+#include "preload/recorder/launch/trace_file.h"
+#include "preload/recorder/observe/failure.h"
+#include "preload/recorder/serve/recorder.h"
+#include "preload/wire/join.h"
+
+enum { STATUS_ERROR = 2 };
+
+/* The root is whoever made the socket listen. */
+static int serve(const char *session, const char *output)
+{
+    struct ucred root = {0};
+    socklen_t size = sizeof root;
+    getsockopt(RECORDER_LISTENER_FD, SOL_SOCKET, SO_PEERCRED, &root, &size);
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path = trace_file_name(output, root.pid);
+    struct recording_options options = {
+        .session = session,
+        .path = path,
+        .trace_fd = trace_file_create(path, &error),
+        .listener = RECORDER_LISTENER_FD,
+        .root_pid = root.pid,
+    };
+    if (options.trace_fd >= 0)
+        return recorder_run(&options, -1);
+    say("%s. The program runs untraced", error->message);
+    return STATUS_ERROR;
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 1 ? argv[1] : "";
+    if (strcmp(mode, "serve") == 0 && argc == 4)
+        return serve(argv[2], argv[3]);
+    if (strcmp(mode, "launch") == 0 && argc > 6) {
+        struct recording_options options = {
+            .max_bytes = strtoull(argv[3], NULL, 10),
+            .duration_ns = strtoull(argv[4], NULL, 10),
+            .no_wait = strcmp(argv[5], "1") == 0,
+        };
+        return launch(&options, argv[2], argv + 6);
+    }
+    if (strcmp(mode, "inspect") == 0 && argc == 4) {
+        g_autoptr(GError) error = NULL;
+        if (inspect((pid_t)strtol(argv[2], NULL, 10), argv[3], &error))
+            return 0;
+        say("%s", error->message);
+        return STATUS_ERROR;
+    }
+    say("this program is run by fragtrace itself; use `fragtrace record`");
+    return STATUS_ERROR;
+}

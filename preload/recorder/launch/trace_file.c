@@ -1,0 +1,82 @@
+#include "preload/recorder/launch/trace_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "preload/recorder/observe/failure.h"
+#include "schema/trace_format.h"
+
+enum { LOCK_ATTEMPTS = 20, LOCK_PAUSE_US = 5000 };
+
+char *trace_file_name(const char *pattern, pid_t root_pid)
+{
+    GString *name = g_string_new(NULL);
+    for (const char *next = *pattern != '\0' ? pattern : "fragtrace.%p.frag"; *next; next++) {
+        if (next[0] == '%' && next[1] == 'p')
+            g_string_append_printf(name, "%d", root_pid), next++;
+        else
+            g_string_append_c(name, next[0] == '%' && next[1] == '%' ? *next++ : *next);
+    }
+    return g_string_free(name, FALSE);
+}
+
+/* A reader holds the lock for a moment, to learn whether a recorder does. */
+static bool lock(int fd)
+{
+    for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            return true;
+        g_usleep(LOCK_PAUSE_US);
+    }
+    return false;
+}
+
+static bool claim(int fd, const char *path, GError **error)
+{
+    char magic[sizeof TRACE_MAGIC - 1];
+    if (!lock(fd))
+        return refuse(error,
+                      "%s is being written by another recording; choose another name, or "
+                      "put %%p in the name for the pid",
+                      path);
+    ssize_t size = pread(fd, magic, sizeof magic, 0);
+    if (size != 0 && (size != sizeof magic || memcmp(magic, TRACE_MAGIC, sizeof magic) != 0))
+        return refuse(error,
+                      "%s exists and is not a trace, so it is left alone; remove it or "
+                      "choose another name",
+                      path);
+    struct stat status;
+    bool private = fchmod(fd, 0600) == 0 || (fstat(fd, &status) == 0 && status.st_uid == geteuid());
+    if (!private)
+        return refuse(error, "%s belongs to another user; remove it or choose another name", path);
+    if (ftruncate(fd, 0) != 0)
+        return refuse(error, "cannot replace %s: %s; choose another name", path, g_strerror(errno));
+    return true;
+}
+
+int trace_file_create(const char *path, GError **error)
+{
+    struct stat status;
+    bool stream = stat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode));
+    int fd = open(path, (stream ? O_WRONLY : O_RDWR | O_CREAT) | O_CLOEXEC | O_NOCTTY, 0600);
+    /* It must not take the place of a standard stream that the user has closed. */
+    if (fd >= 0 && fd <= STDERR_FILENO) {
+        int low = fd;
+        fd = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        close(low);
+    }
+    if (fd < 0) {
+        refuse(error, "cannot write %s: %s; name a file in a folder that you can write to", path,
+               g_strerror(errno));
+        return -1;
+    }
+    if (!stream && !claim(fd, path, error)) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}

@@ -1,0 +1,211 @@
+#include "preload/recorder/observe/module.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <gelf.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/system/functions.h"
+
+/* Files that no process maps any more stay open, as the next one often does, but not without end.
+ */
+enum { MAX_IDLE_OPEN = 128, AMPLE_DESCRIPTORS = 2048 };
+
+#define DELETED " (deleted)"
+
+struct module {
+    char *path;
+    GByteArray *build_id;
+    GArray *segments; /* the executable ones, as GElf_Phdr */
+    uint32_t number, users;
+    int fd;
+    Elf *elf;
+    struct functions *functions; /* read at the first lookup */
+};
+
+static GHashTable *modules; /* by path, inode, size and time */
+static GQueue idle = G_QUEUE_INIT;
+
+static int open_if_same(int folder, const char *name, uint64_t inode)
+{
+    struct stat status;
+    if (fstatat(folder, name, &status, 0) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_ino != inode)
+        return -1;
+    return openat(folder, name, O_RDONLY | O_CLOEXEC);
+}
+
+/* A deleted file, or a memfd, may still be one of the process's descriptors. */
+static int open_among_descriptors(const struct proc *proc, uint64_t inode)
+{
+    int folder = openat(proc->folder, "fd", O_RDONLY | O_CLOEXEC), fd = -1;
+    DIR *entries = folder >= 0 ? fdopendir(folder) : NULL;
+    if (entries == NULL)
+        return -1;
+    for (const struct dirent *entry; fd < 0 && (entry = readdir(entries)) != NULL;)
+        fd = open_if_same(folder, entry->d_name, inode);
+    closedir(entries);
+    return fd;
+}
+
+static int open_mapped_file(const struct proc *proc, const struct region *region)
+{
+    if (region->inode == 0)
+        return -1;
+    g_autofree char *in_root = g_strconcat("root", region->path, NULL);
+    g_autofree char *by_range =
+        g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, region->start, region->end);
+    int fd = open_if_same(AT_FDCWD, region->path, region->inode);
+    if (fd < 0)
+        fd = open_if_same(proc->folder, in_root, region->inode);
+    if (fd < 0)
+        fd = openat(proc->folder, by_range, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        fd = open_if_same(proc->folder, "exe", region->inode);
+    if (fd < 0)
+        fd = open_among_descriptors(proc, region->inode);
+    /* Some layered file systems show other inode numbers in the map than through stat. */
+    if (fd < 0 && !g_str_has_suffix(region->path, DELETED))
+        fd = openat(proc->folder, in_root, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return fd;
+}
+
+static void read_build_id(struct module *module, const GElf_Phdr *segment)
+{
+    Elf_Data *notes =
+        elf_getdata_rawchunk(module->elf, (int64_t)segment->p_offset, segment->p_filesz,
+                             segment->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+    GElf_Nhdr note;
+    size_t at = 0, name, value;
+    while (notes != NULL && module->build_id->len == 0 &&
+           (at = gelf_getnote(notes, at, &note, &name, &value)) > 0) {
+        const uint8_t *bytes = notes->d_buf;
+        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == 4 && !memcmp(bytes + name, "GNU", 4))
+            g_byte_array_append(module->build_id, bytes + value, note.n_descsz);
+    }
+}
+
+static void attach_file(struct module *module, int fd)
+{
+    module->fd = fd;
+    module->elf = elf_begin(fd, ELF_C_READ, NULL);
+    GElf_Phdr segment;
+    g_array_set_size(module->segments, 0);
+    for (int i = 0; gelf_getphdr(module->elf, i, &segment) != NULL; i++) {
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+            g_array_append_val(module->segments, segment);
+        else if (segment.p_type == PT_NOTE)
+            read_build_id(module, &segment);
+    }
+    /* Where descriptors are scarce, the names are read now, needed or not. */
+    if (sysconf(_SC_OPEN_MAX) < AMPLE_DESCRIPTORS && module->elf != NULL) {
+        module->functions = functions_read(module->elf);
+        elf_cntl(module->elf, ELF_C_FDDONE);
+        close(module->fd);
+        module->fd = -1;
+    }
+}
+
+static void detach_file(struct module *module)
+{
+    g_clear_pointer(&module->functions, functions_free);
+    g_clear_pointer(&module->elf, elf_end);
+    if (module->fd >= 0)
+        close(module->fd);
+    module->fd = -1;
+}
+
+static struct module *module_new(const char *path)
+{
+    struct module *module = g_new0(struct module, 1);
+    module->path =
+        g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
+    module->build_id = g_byte_array_new();
+    module->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+    module->fd = -1;
+    return module;
+}
+
+struct module *module_acquire(const struct proc *proc, const struct region *region)
+{
+    if (modules == NULL) {
+        elf_version(EV_CURRENT);
+        modules = g_hash_table_new(g_str_hash, g_str_equal);
+    }
+    struct stat status = {0};
+    int fd = open_mapped_file(proc, region);
+    if (fd >= 0)
+        fstat(fd, &status);
+    g_autofree char *key =
+        g_strdup_printf("%" PRIu64 " %jd %jd.%ld %s", region->inode, (intmax_t)status.st_size,
+                        (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec, region->path);
+    struct module *module = g_hash_table_lookup(modules, key);
+    if (module == NULL) {
+        module = module_new(region->path);
+        g_hash_table_insert(modules, g_steal_pointer(&key), module);
+    }
+    if (fd >= 0 && module->elf == NULL && module->fd < 0)
+        attach_file(module, fd);
+    else if (fd >= 0)
+        close(fd);
+    return module_share(module);
+}
+
+struct module *module_share(struct module *module)
+{
+    if (module->users++ == 0)
+        g_queue_remove(&idle, module);
+    return module;
+}
+
+void module_release(struct module *module)
+{
+    if (--module->users > 0)
+        return;
+    g_queue_push_tail(&idle, module);
+    if (idle.length > MAX_IDLE_OPEN)
+        detach_file(g_queue_pop_head(&idle));
+}
+
+uint64_t module_bias(const struct module *module, const struct region *region)
+{
+    uint64_t bias = region->start - region->offset;
+    for (size_t i = 0; i < module->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(module->segments, GElf_Phdr, i);
+        if (region->offset < segment->p_offset + segment->p_filesz &&
+            region->offset + (region->end - region->start) > segment->p_offset)
+            return bias + segment->p_offset - segment->p_vaddr;
+    }
+    return bias;
+}
+
+uint32_t module_number(struct module *module, struct writer *writer)
+{
+    if (module->number == 0) {
+        writer_string(writer, module->path);
+        writer_text(writer, module->build_id->data, module->build_id->len);
+        writer_end(writer, TRACE_MODULE);
+        module->number = ++writer->module_count;
+    }
+    return module->number;
+}
+
+uint32_t module_symbol(struct module *module, struct writer *writer, uint64_t address)
+{
+    if (module->elf == NULL)
+        return 0;
+    if (module->functions == NULL)
+        module->functions = functions_read(module->elf);
+    struct function *function = functions_find(module->functions, address);
+    if (function == NULL)
+        return 0;
+    if (function->number == 0) {
+        writer_string(writer, function->name);
+        writer_end(writer, TRACE_SYMBOL);
+        function->number = ++writer->symbol_count;
+    }
+    return function->number;
+}

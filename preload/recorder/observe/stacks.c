@@ -1,0 +1,125 @@
+#include "preload/recorder/observe/stacks.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum { INITIAL_BITS = 12, HUGE_PAGE_BYTES = 2 << 20 };
+
+struct slot {
+    uint32_t parent, frame;
+    uint32_t node;  /* 0: the slot is empty */
+    uint32_t stack; /* 0 until a stack ends here */
+};
+
+struct stacks {
+    struct slot *slots;
+    unsigned bits;
+    GArray *hashes; /* of each node's path, for when the table grows */
+    uint32_t stack_count;
+    struct frames frames;
+};
+
+/* Lookups are scattered, so a large table would miss the TLB at each one. */
+static struct slot *new_table(unsigned bits)
+{
+    size_t size = sizeof(struct slot) << bits;
+    struct slot *slots = g_aligned_alloc(1, size, MIN(size, HUGE_PAGE_BYTES));
+    if (size >= HUGE_PAGE_BYTES)
+        madvise(slots, size, MADV_HUGEPAGE);
+    return memset(slots, 0, size);
+}
+
+struct stacks *stacks_new(struct writer *writer)
+{
+    struct stacks *stacks = g_new0(struct stacks, 1);
+    stacks->bits = INITIAL_BITS;
+    stacks->slots = new_table(INITIAL_BITS);
+    stacks->hashes = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), 1);
+    frames_init(&stacks->frames, writer);
+    return stacks;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+    g_hash_table_unref(stacks->frames.by_place);
+    g_array_unref(stacks->hashes);
+    g_aligned_free(stacks->slots);
+    g_free(stacks);
+}
+
+/* The slot that holds this child of `parent`, or the empty one where it belongs. */
+static inline struct slot *find(const struct stacks *stacks, uint32_t hash, uint32_t parent,
+                                uint32_t frame)
+{
+    size_t mask = ((size_t)1 << stacks->bits) - 1;
+    for (size_t at = hash >> (32 - stacks->bits);; at = (at + 1) & mask) {
+        struct slot *slot = &stacks->slots[at];
+        if (G_LIKELY(slot->parent == parent && slot->frame == frame) || slot->node == 0)
+            return slot;
+    }
+}
+
+static void grow(struct stacks *stacks)
+{
+    struct slot *old = stacks->slots;
+    size_t old_count = (size_t)1 << stacks->bits++;
+    stacks->slots = new_table(stacks->bits);
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].node != 0)
+            *find(stacks, g_array_index(stacks->hashes, uint32_t, old[i].node), old[i].parent,
+                  old[i].frame) = old[i];
+    g_aligned_free(old);
+}
+
+/* Adds the path's nodes from step `first` on, which may be none, and makes its end a stack. */
+static __attribute__((noinline)) void define(struct stacks *stacks, struct stack_path *path,
+                                             size_t first)
+{
+    struct writer *writer = stacks->frames.writer;
+    struct path_step *steps = path->steps;
+    while ((stacks->hashes->len + (size_t)TRACE_MAX_STACK_DEPTH) * 2 > (size_t)1 << stacks->bits)
+        grow(stacks);
+    WRITER_NUMBERS(writer, steps[first - 1].node, path->depth + 1 - first);
+    for (size_t i = first; i <= path->depth; i++) {
+        steps[i].node = stacks->hashes->len;
+        g_array_append_val(stacks->hashes, steps[i].hash);
+        *find(stacks, steps[i].hash, steps[i - 1].node, steps[i].frame) =
+            (struct slot){steps[i - 1].node, steps[i].frame, steps[i].node, 0};
+        writer_number(writer, steps[i].frame);
+    }
+    writer_end(writer, TRACE_STACK);
+    const struct path_step *last = &steps[path->depth];
+    path->stack = find(stacks, last->hash, last[-1].node, last->frame)->stack =
+        ++stacks->stack_count;
+}
+
+bool stacks_move(struct stacks *stacks, struct stack_path *path, struct code_space *space,
+                 size_t kept, const uint64_t *addresses, size_t count)
+{
+    size_t depth = kept + count;
+    if (kept > path->depth || depth > TRACE_MAX_STACK_DEPTH)
+        return false;
+    struct path_step *steps = path->steps;
+    uint32_t hash = steps[kept].hash, serial = space->map->serial;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t frame = frames_find(&stacks->frames, space, serial, addresses[i]);
+        hash = ((hash << 13 | hash >> 19) + frame) * 0x9e3779b1U;
+        steps[kept + 1 + i].frame = frame;
+        steps[kept + 1 + i].hash = hash;
+        __builtin_prefetch(&stacks->slots[hash >> (32 - stacks->bits)]);
+    }
+    path->depth = (uint32_t)depth;
+    path->stack = 0;
+
+    size_t next = count > 0 ? kept + 1 : MAX(depth, 1);
+    for (uint32_t parent = steps[next - 1].node; next <= depth; next++) {
+        const struct slot *slot = find(stacks, steps[next].hash, parent, steps[next].frame);
+        if (G_UNLIKELY(slot->node == 0))
+            break;
+        steps[next].node = parent = slot->node;
+        path->stack = slot->stack;
+    }
+    if (G_UNLIKELY(next <= depth || (path->stack == 0 && depth > 0)))
+        define(stacks, path, next);
+    return true;
+}

@@ -1,0 +1,48 @@
+#include "preload/recorder/serve/counters.h"
+
+#include "preload/recorder/observe/snapshot.h"
+#include "preload/recorder/serve/pools.h"
+#include "preload/recorder/serve/sampling.h"
+
+static void count_map(const struct image *image, const struct map *map,
+                      struct control_counters *counters)
+{
+    enum { ACCESS = TRACE_REGION_READ | TRACE_REGION_WRITE | TRACE_REGION_EXECUTE };
+    const struct mmap_windows *windows = &image->description->windows;
+    uint64_t end = 0;
+    size_t next_span = 0;
+    for (size_t i = 0; i < map->count; i++) {
+        const struct region *region = &map->regions[i];
+        uint64_t gap =
+            gap_usable_bytes(windows, end, region->start, region->flags & TRACE_REGION_GROWS_DOWN);
+        counters->largest_free_bytes = MAX(counters->largest_free_bytes, gap);
+        end = region->end;
+        struct region piece = region_piece(region, region->start, image->tracer_spans, &next_span);
+        if ((piece.flags & TRACE_REGION_TRACER) && piece.end == region->end)
+            continue;
+        counters->mappings++;
+        if (!(region->flags & ACCESS))
+            counters->reserved_bytes += region->end - region->start;
+    }
+    counters->largest_free_bytes =
+        MAX(counters->largest_free_bytes, gap_usable_bytes(windows, end, windows->top, false));
+}
+
+void counters_read(struct image *image, struct control_counters *counters)
+{
+    struct memory_totals totals = image->schedule.last_sample;
+    sampling_totals(image, &totals);
+    counters->time_ns = image->recording->now_ns;
+    counters->virtual_bytes = totals.virtual_bytes;
+    counters->private_bytes = totals.private_bytes;
+    counters->resident_bytes = totals.resident_bytes;
+    counters->live_usable_bytes = image_live_usable_bytes(image);
+    counters->live_blocks = image_live_blocks(image);
+    counters->allocations = image->counters.allocations;
+    counters->allocated_bytes = image->counters.allocated_bytes;
+    counters->segments_mapped = image->counters.mappings;
+    pools_read(image->pools, counters);
+    g_autoptr(Map) map = map_read(image->proc.maps);
+    if (map != NULL)
+        count_map(image, map, counters);
+}

@@ -1,0 +1,93 @@
+#include "preload/recorder/serve/doorbell.h"
+
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+
+#include "preload/recorder/serve/shared_file.h"
+#include "preload/wire/producer.h"
+#include "preload/wire/sys.h"
+
+static struct session_page *session;
+static struct pollfd watched[2]; /* the poller, and signals */
+static atomic_bool has_events, interrupted;
+static sem_t handled;
+
+static void *watch(void *unused)
+{
+    for (;;) {
+        if (poll(watched, G_N_ELEMENTS(watched), -1) <= 0)
+            continue;
+        if (watched[1].revents != 0) {
+            watched[1].fd = -1;
+            atomic_store(&interrupted, true);
+        }
+        atomic_store(&has_events, true);
+        ring_bell(session);
+        while (sem_wait(&handled) != 0)
+            continue;
+    }
+    return unused;
+}
+
+static bool hold_for_life(pthread_mutex_t *mutex)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    return pthread_mutex_init(mutex, &attributes) == 0 && pthread_mutex_lock(mutex) == 0;
+}
+
+bool doorbell_install(struct recording *recording)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+
+    recording->session_fd = shared_file_create(recording->options.session, RING_HEADER_BYTES);
+    if (recording->session_fd < 0)
+        return false;
+    session = recording->session = shared_file_map(recording->session_fd, 0, RING_HEADER_BYTES);
+    recording->poller = epoll_create1(EPOLL_CLOEXEC);
+    watched[0] = (struct pollfd){.fd = recording->poller, .events = POLLIN};
+    watched[1] = (struct pollfd){.fd = signalfd(-1, &signals, SFD_CLOEXEC), .events = POLLIN};
+    if (session == NULL || recording->poller < 0 || !hold_for_life(&session->alive.mutex))
+        return false;
+    pthread_t thread;
+    sem_init(&handled, 0, 0);
+    return (errno = pthread_create(&thread, NULL, watch, NULL)) == 0;
+}
+
+uint32_t doorbell_count(const struct recording *recording)
+{
+    return atomic_load(&recording->session->bell);
+}
+
+void doorbell_sleep(const struct recording *recording, uint32_t count, long milliseconds)
+{
+    atomic_store(&recording->session->waiting, 1);
+    sys_futex_wait(&recording->session->bell, count, milliseconds);
+    atomic_store(&recording->session->waiting, 0);
+}
+
+bool doorbell_has_events(void)
+{
+    return atomic_load(&has_events);
+}
+
+void doorbell_rearm(void)
+{
+    if (atomic_exchange(&has_events, false))
+        sem_post(&handled);
+}
+
+bool doorbell_interrupted(void)
+{
+    return atomic_load(&interrupted);
+}

@@ -1,0 +1,52 @@
+/* The state of one recording, shared by the recorder's parts. One thread touches it. */
+#ifndef PRELOAD_RECORDER_SERVE_RECORDING_H
+#define PRELOAD_RECORDER_SERVE_RECORDING_H
+
+#include "common/trace/writer.h"
+#include "preload/recorder/observe/stacks.h"
+#include "preload/wire/layout.h"
+
+#define MILLISECONDS(count) ((uint64_t)(count)*1000000)
+
+struct recording_options {
+    const char *session;
+    const char *path; /* of the trace, for messages */
+    int trace_fd, listener;
+    pid_t root_pid;
+    bool launched;                   /* by `fragtrace record`: standard error is the user's */
+    bool no_wait;                    /* end when the root does */
+    uint64_t max_bytes, duration_ns; /* 0: no limit */
+};
+
+struct recording {
+    struct recording_options options;
+    struct writer *writer;
+    struct stacks *stacks;
+    struct session_page *session;
+    int session_fd, poller;
+    uint64_t started_ns, now_ns; /* `now_ns` counts from the start */
+
+    GPtrArray *images;     /* struct image: those being recorded */
+    GPtrArray *departing;  /* those that have ended, and wait to be told */
+    GHashTable *processes; /* pid to struct process */
+    GPtrArray *dead;       /* processes to be reaped */
+    GHashTable *keys;      /* of every image so far, to its number */
+    GPtrArray *forks;      /* struct inheritance: children that have not joined yet */
+    bool root_ended;
+    GPtrArray *warnings; /* for the user, at the end */
+};
+
+/* Reads the clock into `now_ns`. */
+void recording_tick(struct recording *recording);
+
+/* Whether the size limit is so low that full-sized rings could overshoot it. */
+bool recording_is_small(const struct recording *recording);
+
+/* Whether only enough of the size limit is left for the rings' contents and a last snapshot. */
+bool recording_is_full(struct recording *recording);
+
+/* Writes a note into the trace. Notes of loss also become warnings. */
+void recording_note(struct recording *recording, uint32_t process, enum trace_note_kind kind,
+                    const char *format, ...) G_GNUC_PRINTF(4, 5);
+
+#endif

@@ -1,0 +1,169 @@
+#include "preload/recorder/serve/server.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "preload/recorder/serve/counters.h"
+#include "preload/recorder/serve/drain.h"
+#include "preload/recorder/serve/sampling.h"
+#include "preload/recorder/serve/tree.h"
+
+union request {
+    struct control_request control;
+    struct join_request join;
+};
+
+static void watch(const struct server *server, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    epoll_ctl(server->recording->poller, EPOLL_CTL_ADD, fd, &event);
+}
+
+void server_init(struct server *server, struct recording *recording)
+{
+    *server =
+        (struct server){recording, g_array_new(FALSE, FALSE, sizeof(int)),
+                        g_array_new(FALSE, FALSE, sizeof(int)), dup(recording->options.listener)};
+    watch(server, recording->options.listener);
+}
+
+static void answer_join(struct recording *recording, int fd, pid_t pid,
+                        const struct join_request *request)
+{
+    enum control_status status = CONTROL_BAD_REQUEST;
+    const struct image *image = request->pointer_bytes == 4 || request->pointer_bytes == 8
+                                    ? tree_join(recording, pid, request, &status)
+                                    : NULL;
+    struct join_reply reply = {.status = status, .launched = recording->options.launched};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))] = {0};
+    struct iovec body = {&reply, sizeof reply};
+    struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
+    if (image != NULL) {
+        int fds[2] = {recording->session_fd, image->fd};
+        reply.key = image->key;
+        reply.plan = image->plan;
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+        *header = (struct cmsghdr){CMSG_LEN(sizeof fds), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), fds, sizeof fds);
+    }
+    sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static void answer(int fd, const struct control_reply *reply)
+{
+    send(fd, reply, sizeof *reply, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static enum control_status obey(struct server *server, struct control_request *request,
+                                struct control_counters *counters)
+{
+    if (request->kind != CONTROL_MARK && request->kind != CONTROL_COUNTERS)
+        return CONTROL_BAD_REQUEST;
+    struct image *image = tree_image(server->recording, (pid_t)request->pid);
+    if (image != NULL)
+        drain(image);
+    if (image == NULL || image->damaged || image->exit_status >= 0 || image->exec_path != NULL)
+        return CONTROL_NOT_TRACED;
+    request->label[sizeof request->label - 1] = '\0';
+    if (request->kind == CONTROL_MARK)
+        sampling_snapshot(image, TRACE_SNAPSHOT_MARK, request->label);
+    else
+        counters_read(image, counters);
+    return CONTROL_OK;
+}
+
+/* Returns whether the connection is done with. */
+static bool dispatch(struct server *server, int fd, union request *request, size_t size)
+{
+    struct ucred peer = {0};
+    socklen_t peer_bytes = sizeof peer;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) != 0)
+        return true;
+    uint32_t kind = request->control.version == CONTROL_VERSION ? request->control.kind : 0;
+    struct control_reply reply = {.status = CONTROL_BAD_REQUEST};
+    if (size == sizeof request->join && kind == JOIN_IMAGE) {
+        answer_join(server->recording, fd, peer.pid, &request->join);
+        return true;
+    }
+    if (size == sizeof request->join && (kind == JOIN_SPAWNING || kind == JOIN_SPAWN_FAILED)) {
+        tree_spawn(server->recording, peer.pid, &request->join);
+        return true;
+    }
+    if (peer.uid != 0 && peer.uid != geteuid()) {
+        reply.status = CONTROL_DENIED;
+    } else if (size == sizeof request->control && kind == CONTROL_FLUSH) {
+        g_array_append_val(server->flushes, fd);
+        return false;
+    } else if (size == sizeof request->control && kind != 0) {
+        reply.status = obey(server, &request->control, &reply.counters);
+    }
+    answer(fd, &reply);
+    return true;
+}
+
+/* A peer that cannot be accepted would wait in vain, and keep the listener ready for ever. The
+ * spare descriptor makes room to turn it away. */
+static int accept_peer(struct server *server)
+{
+    int listener = server->recording->options.listener, fd;
+    while ((fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) < 0 &&
+           errno == EMFILE && server->spare >= 0) {
+        close(server->spare);
+        int refused = accept(listener, NULL, NULL);
+        if (refused >= 0)
+            close(refused);
+        server->spare = dup(listener);
+        if (refused < 0)
+            break;
+    }
+    return fd;
+}
+
+void server_serve(struct server *server)
+{
+    enum { MAX_SILENT_PEERS = 512 };
+    GArray *connections = server->connections;
+    for (int fd; (fd = accept_peer(server)) >= 0;) {
+        g_array_append_val(connections, fd);
+        watch(server, fd);
+    }
+    guint waiting = 0;
+    for (guint i = 0; i < connections->len; i++) {
+        int fd = g_array_index(connections, int, i);
+        union request request = {0};
+        ssize_t size = recv(fd, &request, sizeof request, 0);
+        if (size < 0 && errno == EAGAIN && connections->len - i <= MAX_SILENT_PEERS) {
+            g_array_index(connections, int, waiting++) = fd;
+            continue;
+        }
+        epoll_ctl(server->recording->poller, EPOLL_CTL_DEL, fd, NULL);
+        if (size <= 0 || dispatch(server, fd, &request, (size_t)size))
+            close(fd);
+    }
+    g_array_set_size(connections, waiting);
+}
+
+void server_answer_flushes(struct server *server)
+{
+    for (guint i = 0; i < server->flushes->len; i++) {
+        answer(g_array_index(server->flushes, int, i),
+               &(struct control_reply){.status = CONTROL_OK});
+        close(g_array_index(server->flushes, int, i));
+    }
+    g_array_set_size(server->flushes, 0);
+}
+
+void server_close(struct server *server)
+{
+    server_answer_flushes(server);
+    close(server->recording->options.listener);
+    if (server->spare >= 0)
+        close(server->spare);
+    for (guint i = 0; i < server->connections->len; i++)
+        close(g_array_index(server->connections, int, i));
+    g_array_unref(server->connections);
+    g_array_unref(server->flushes);
+}

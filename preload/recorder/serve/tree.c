@@ -1,0 +1,279 @@
+#include "preload/recorder/serve/tree.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "preload/recorder/serve/drain.h"
+#include "preload/recorder/serve/wait_status.h"
+
+enum {
+    /* A fork that failed leaves no sign, so a child is not expected for ever. */
+    FORK_PATIENCE_MS = 3000,
+    FORK_MEMORY_MS = 60000,
+    MAX_ANCESTORS = 256,
+    STAT_PARENT = 4,
+};
+
+static bool has_died(const struct process *process)
+{
+    struct pollfd state = {.fd = process->pidfd, .events = POLLIN};
+    return process->dead || poll(&state, 1, 0) > 0;
+}
+
+void tree_mark_dead(struct recording *recording, struct process *process)
+{
+    if (process->dead)
+        return;
+    process->dead = true;
+    g_ptr_array_add(recording->dead, process);
+}
+
+struct process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent)
+{
+    struct process *process = g_new0(struct process, 1);
+    process->pid = pid;
+    process->parent = parent;
+    process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    process->proc_number = proc_number(process->pidfd, pid);
+    g_hash_table_insert(recording->processes, GINT_TO_POINTER(pid), process);
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = process};
+    if (epoll_ctl(recording->poller, EPOLL_CTL_ADD, process->pidfd, &event) != 0)
+        tree_mark_dead(recording, process);
+    return process;
+}
+
+static struct process *find(struct recording *recording, pid_t pid)
+{
+    return g_hash_table_lookup(recording->processes, GINT_TO_POINTER(pid));
+}
+
+/* A pid may be in use again before its last owner has been reaped here. */
+static struct process *find_alive(struct recording *recording, pid_t pid)
+{
+    struct process *process = find(recording, pid);
+    return process != NULL && !has_died(process) ? process : NULL;
+}
+
+struct image *tree_image(struct recording *recording, pid_t pid)
+{
+    const struct process *process = find_alive(recording, pid);
+    return process != NULL ? process->image : NULL;
+}
+
+static void end_image(struct process *process, enum trace_ended_by how, int status)
+{
+    process->parent = process->image->number;
+    image_end(g_steal_pointer(&process->image), how, status);
+}
+
+static void forget(struct recording *recording, struct process *process)
+{
+    if (find(recording, process->pid) == process)
+        g_hash_table_remove(recording->processes, GINT_TO_POINTER(process->pid));
+    if (process->dead)
+        g_ptr_array_remove(recording->dead, process);
+    recording->root_ended |= process->pid == recording->options.root_pid;
+    if (process->pidfd >= 0)
+        close(process->pidfd);
+    g_free(process->awaited_path);
+    g_free(process);
+}
+
+/* The child keeps a row of its own, so that nobody takes the recording for complete. */
+static void record_lost_children(struct recording *recording, struct image *image)
+{
+    uint32_t lost = atomic_load(&image->page->lost_children);
+    if (lost == image->lost_children || !image_check_page(image))
+        return;
+    pid_t pid = (pid_t)(atomic_load(&image->page->lost_pid) & INT32_MAX);
+    uint32_t child =
+        description_write(image->description, recording->writer, pid, image->number, 0, 0);
+    uint32_t others = lost - image->lost_children - 1;
+    g_autofree char *more =
+        others > 0 ? g_strdup_printf(", and so did %u more", others) : g_strdup("");
+    recording_note(
+        recording, child, TRACE_NOTE_LOST_EVENTS,
+        "Process %d, forked from %s, could not join the recording and ran untraced%s. Raise the "
+        "limits on descriptors and address space, and keep it in the recorder's network namespace.",
+        pid, image_name(image), more);
+    process_end_write(recording->writer, child, TRACE_ENDED_RUNNING, -1, false);
+    for (guint i = 0; i < recording->forks->len; i++) {
+        struct inheritance *fork = recording->forks->pdata[i];
+        fork->given_up |= fork->key == image->key;
+    }
+    image->lost_children = lost;
+}
+
+void tree_review(struct recording *recording, struct image *image)
+{
+    record_lost_children(recording, image);
+    if (image->exit_status < 0 && !image->damaged && !atomic_load(&image->page->abandoned))
+        return;
+    struct process *process = image->process;
+    if (image->exit_status >= 0) {
+        end_image(process, TRACE_ENDED_EXIT, image->exit_status);
+        forget(recording, process);
+    } else {
+        end_image(process, TRACE_ENDED_RUNNING, -1);
+    }
+}
+
+/* For an image whose threads are gone. It may turn out to have asked to exit. */
+static void drain_to_the_end(struct recording *recording, struct image *image)
+{
+    drain(image);
+    record_lost_children(recording, image);
+}
+
+void tree_reap(struct recording *recording, struct process *process)
+{
+    struct image *image = process->image;
+    if (image != NULL) {
+        drain_to_the_end(recording, image);
+        int status = wait_status_of(process->pidfd, process->proc_number);
+        if (image->exec_path != NULL) {
+            process->awaited_path = g_strdup(image->exec_path);
+            end_image(process, TRACE_ENDED_EXEC, -1);
+        } else if (status >= 0 && WIFEXITED(status)) {
+            end_image(process, TRACE_ENDED_EXIT, WEXITSTATUS(status));
+        } else if (status < 0 && image->exit_status >= 0) {
+            end_image(process, TRACE_ENDED_EXIT, image->exit_status);
+        } else {
+            end_image(process, TRACE_ENDED_SIGNAL, status >= 0 ? 128 + WTERMSIG(status) : -1);
+        }
+    }
+    if (process->awaited_path != NULL)
+        recording_note(recording, process->parent,
+                       process->pid == recording->options.root_pid ? TRACE_NOTE_UNTRACED_ROOT
+                                                                   : TRACE_NOTE_UNTRACED,
+                       "Process %d ran %s untraced: it is static, setuid or built for another C "
+                       "library, could not load the shim, or was killed as it started.",
+                       process->pid, process->awaited_path);
+    forget(recording, process);
+}
+
+static uint32_t image_with_key(struct recording *recording, uint64_t key)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(recording->keys, &key));
+}
+
+void tree_spawn(struct recording *recording, pid_t pid, const struct join_request *request)
+{
+    uint32_t parent = image_with_key(recording, request->parent_key);
+    struct process *process = find(recording, pid);
+    if (parent == 0 || (process != NULL && process->image != NULL))
+        return;
+    if (process == NULL)
+        process = tree_adopt(recording, pid, parent);
+    g_clear_pointer(&process->awaited_path, g_free);
+    if (request->kind == JOIN_SPAWNING)
+        process->awaited_path = g_strndup(request->path, sizeof request->path);
+}
+
+static gboolean has_proc_number(void *pid, void *process, void *number)
+{
+    (void)pid;
+    return ((const struct process *)process)->proc_number == GPOINTER_TO_INT(number);
+}
+
+/* For a process started behind the shim's back, by a static program or a raw system call. */
+static struct process *adopt_by_ancestry(struct recording *recording, pid_t pid)
+{
+    int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    uint64_t number = (uint64_t)proc_number(pidfd, pid);
+    if (pidfd >= 0)
+        close(pidfd);
+    for (int i = 0; i < MAX_ANCESTORS; i++) {
+        number = proc_stat_field((pid_t)number, STAT_PARENT);
+        if (number == 0 || number == UNKNOWN)
+            break;
+        const struct process *ancestor =
+            g_hash_table_find(recording->processes, has_proc_number, GINT_TO_POINTER((int)number));
+        if (ancestor != NULL && !has_died(ancestor))
+            return tree_adopt(recording, pid,
+                              ancestor->image != NULL ? ancestor->image->number : ancestor->parent);
+    }
+    return NULL;
+}
+
+/* NULL if the parent's state at the fork is not known. */
+static struct inheritance *claim_inheritance(struct recording *recording,
+                                             const struct join_request *request)
+{
+    struct image *parent = NULL;
+    for (guint i = 0; i < recording->images->len && parent == NULL; i++)
+        if (((struct image *)recording->images->pdata[i])->key == request->parent_key)
+            parent = recording->images->pdata[i];
+    if (parent != NULL)
+        drain(parent);
+    for (guint i = 0; i < recording->forks->len; i++) {
+        const struct inheritance *fork = recording->forks->pdata[i];
+        if (fork->key == request->parent_key && fork->serial == request->fork_serial)
+            return g_ptr_array_steal_index(recording->forks, i);
+    }
+    return parent != NULL && parent->exit_status < 0 ? image_fork(parent, 0) : NULL;
+}
+
+static struct process *admit(struct recording *recording, pid_t pid,
+                             const struct join_request *request)
+{
+    struct process *process = find_alive(recording, pid);
+    if (process != NULL)
+        return process;
+    if (request->parent_key == 0)
+        return adopt_by_ancestry(recording, pid);
+    uint32_t parent = image_with_key(recording, request->parent_key);
+    return parent != 0 ? tree_adopt(recording, pid, parent) : NULL;
+}
+
+struct image *tree_join(struct recording *recording, pid_t pid, const struct join_request *request,
+                        enum control_status *status)
+{
+    struct process *process = admit(recording, pid, request);
+    *status = process != NULL ? CONTROL_NOT_TRACED : CONTROL_DENIED;
+    if (process == NULL)
+        return NULL;
+    if (process->image != NULL) {
+        drain_to_the_end(recording, process->image);
+        end_image(process, TRACE_ENDED_EXEC, -1);
+    }
+    g_clear_pointer(&process->awaited_path, g_free);
+
+    bool forked = request->parent_key != 0;
+    struct inheritance *inheritance = forked ? claim_inheritance(recording, request) : NULL;
+    struct image *image =
+        image_new(recording, pid, process->proc_number, process->parent, request, inheritance);
+    if (image == NULL) {
+        recording_note(recording, process->parent, TRACE_NOTE_UNTRACED_ROOT,
+                       "The recorder had no room for the rings of process %d, which ran untraced. "
+                       "Raise its limits on open files and file size.",
+                       pid);
+    } else {
+        *status = CONTROL_OK;
+        image->process = process;
+        image->incomplete = forked && inheritance == NULL;
+        if (image->incomplete)
+            recording_note(recording, image->number, TRACE_NOTE_LOST_EVENTS,
+                           "Process %d was cloned without fork() from one that had ended by its "
+                           "first allocation, so the blocks that it inherited are unknown.",
+                           pid);
+    }
+    g_clear_pointer(&inheritance, inheritance_free);
+    return process->image = image;
+}
+
+bool tree_is_empty(struct recording *recording)
+{
+    bool expecting = false;
+    for (guint i = recording->forks->len; i-- > 0;) {
+        const struct inheritance *fork = recording->forks->pdata[i];
+        uint64_t age_ns = recording->now_ns - fork->time_ns;
+        expecting |= !fork->given_up && age_ns < MILLISECONDS(FORK_PATIENCE_MS);
+        if (age_ns > MILLISECONDS(FORK_MEMORY_MS))
+            g_ptr_array_remove_index(recording->forks, i);
+    }
+    return !expecting && g_hash_table_size(recording->processes) == 0;
+}

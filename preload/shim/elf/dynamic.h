@@ -1,0 +1,55 @@
+/* Looks up symbols in the modules that were loaded at start-up. Unlike dlsym it never allocates,
+ * takes no lock, and gives the symbol's table entry. For use during start-up only, except where
+ * noted. */
+#ifndef PRELOAD_SHIM_ELF_DYNAMIC_H
+#define PRELOAD_SHIM_ELF_DYNAMIC_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct definition {
+    const struct link_map *module; /* NULL: not found */
+    const ElfW(Sym) * symbol;
+    void *address;
+};
+
+/* The addresses that a module takes up. */
+struct extent {
+    uintptr_t start, bytes;
+};
+
+extern struct extent shim_extent, loader_extent;
+
+static inline bool extent_contains(struct extent extent, uintptr_t address)
+{
+    return address - extent.start < extent.bytes;
+}
+
+void dynamic_prepare(void);
+
+/* Of the module that holds the address; empty if none does. May be called at any time. */
+struct extent dynamic_extent(const void *address);
+
+/* These two may be called at any time. */
+const struct link_map *dynamic_shim(void);
+const struct link_map *dynamic_libc(void);
+
+/* The value of an entry of the module's dynamic section, or 0. */
+uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag);
+
+/* The same for an entry that holds an address. */
+const void *dynamic_pointer(const struct link_map *module, ElfW(Sxword) tag);
+
+/* Not strcmp: that may belong to a library that is not ready; see patch_own_imports. */
+bool dynamic_same_name(const char *a, const char *b);
+
+struct definition dynamic_find_in(const struct link_map *module, const char *name);
+
+/* The definition that the program uses, which may be the shim's. */
+struct definition dynamic_find_first(const char *name);
+
+/* The first definition after the shim's. */
+struct definition dynamic_find_next(const char *name);
+
+#endif

@@ -1,0 +1,38 @@
+/* A channel is a ring together with what its reader already knows: the current stamp, thread and
+ * call stack. Each thread gets one at its first event and hands it back when it exits, so the
+ * tracer's memory follows the number of live threads. */
+#ifndef PRELOAD_SHIM_EVENTS_CHANNEL_H
+#define PRELOAD_SHIM_EVENTS_CHANNEL_H
+
+#include "preload/shim/events/state.h"
+#include "preload/shim/unwind/walk.h"
+#include "preload/wire/producer.h"
+
+struct channel {
+    struct ring_producer ring;
+    uint64_t stamp;
+    uint64_t freed_bytes;
+    uint16_t index; /* of its ring */
+    uint32_t tid;   /* 0: free for another thread */
+    struct channel *next;
+    struct channel *next_free;
+    struct walker walker;
+};
+
+/* Ring 0. Use it under the process lock. */
+extern struct channel shared_channel;
+
+/* Called once, before any thread is created. */
+void channels_prepare(void);
+
+/* Maps the image's page and its first ring from the recorder's file. Returns NULL on failure. */
+struct image_page *channels_open(int fd, const struct ring_plan *plan,
+                                 struct session_page *session);
+
+/* Gives the calling thread a channel of its own, or marks it ringless. */
+void channel_acquire(void);
+
+/* In a forked child: unmaps the parent's rings. */
+void channels_discard(void);
+
+#endif

@@ -1,0 +1,17 @@
+/* The shim's side of the recorder's socket. Each call opens and closes its own connection, and
+ * gives up after RING_PATIENCE_SECONDS. */
+#ifndef PRELOAD_SHIM_EVENTS_CONNECTION_H
+#define PRELOAD_SHIM_EVENTS_CONNECTION_H
+
+#include "preload/wire/join.h"
+
+enum join_result { JOINED, JOIN_DENIED, JOIN_UNREACHABLE };
+
+/* With JOINED, fills `reply` and `fds`; the caller closes those. */
+enum join_result connection_join(const char *session, const struct join_request *request,
+                                 struct join_reply *reply, int fds[2]);
+
+/* Sends a request that has no reply. */
+void connection_notify(const char *session, const struct join_request *request);
+
+#endif

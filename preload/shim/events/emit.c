@@ -1,0 +1,265 @@
+#include "preload/shim/events/emit.h"
+
+#include <sys/resource.h>
+
+#include "preload/shim/unwind/verify.h"
+#include "preload/wire/sys.h"
+
+enum {
+    PREFIX_WORDS = 3, /* a stamp, a thread and the first word of a stack */
+    FAILED_STACKS = 1024,
+};
+
+_Atomic uint16_t region_owners[ORDER_REGIONS];
+
+/* What has to go into a ring ahead of an event. */
+struct prefix {
+    uint64_t stamp;
+    uint32_t tid; /* 0: unchanged */
+    struct stack_change stack;
+};
+
+ALWAYS_INLINE bool begin_event(struct channel *channel, const struct prefix *prefix, uint32_t words,
+                               struct ring_cursor *cursor)
+{
+    enum ring_status status =
+        ring_reserve(&channel->ring, PREFIX_WORDS + prefix->stack.added + words);
+    if (UNLIKELY(status != RING_OK)) {
+        session_stop(status);
+        return false;
+    }
+    bool new_stamp = prefix->stamp != channel->stamp;
+    if (UNLIKELY(new_stamp) && atomic_load(&channel->ring.session->idle))
+        ring_bell(channel->ring.session);
+
+    *cursor = ring_cursor(&channel->ring);
+    if (UNLIKELY(new_stamp)) {
+        channel->stamp = prefix->stamp;
+        ring_put(cursor, ring_word(RING_STAMP, prefix->stamp));
+    }
+    if (prefix->tid != 0)
+        ring_put(cursor, ring_word(RING_THREAD, prefix->tid));
+    if ((prefix->stack.dropped | prefix->stack.added) != 0) {
+        uint32_t added = prefix->stack.added, kept = channel->walker.depth - added;
+        ring_put(cursor, ring_word(RING_STACK, kept << 16 | added));
+        const uintptr_t *frames = channel->walker.ip + kept;
+        for (uint32_t i = 0; i < added; i++)
+            ring_put(cursor, frames[i]);
+    }
+    return true;
+}
+
+/* Returns the calling thread's channel, or NULL if the shared one must do. The caller ends its use
+ * with set_writing(false). */
+ALWAYS_INLINE struct channel *claim_own_channel(void)
+{
+    if (UNLIKELY(self.channel == NULL) && !self.ringless)
+        channel_acquire();
+    if (UNLIKELY(self.writing || self.channel == NULL))
+        return NULL;
+    set_writing(true);
+    return self.channel;
+}
+
+static void put_body(struct ring_cursor *cursor, const char *body, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        memcpy(&word, body + offset, size - offset < sizeof word ? size - offset : sizeof word);
+        ring_put(cursor, word);
+    }
+}
+
+static uint32_t words_for(size_t size)
+{
+    return (uint32_t)((size + sizeof(uint64_t) - 1) / sizeof(uint64_t));
+}
+
+static void write_record(struct channel *channel, const struct prefix *prefix, uint64_t first,
+                         const void *body, size_t size)
+{
+    struct ring_cursor cursor;
+    if (!begin_event(channel, prefix, 1 + words_for(size), &cursor))
+        return;
+    ring_put(&cursor, first);
+    put_body(&cursor, body, size);
+    ring_commit(&channel->ring, &cursor);
+}
+
+static __attribute__((noinline)) uint32_t write_shared(const struct caller *caller, uint64_t first,
+                                                       const void *body, size_t size)
+{
+    struct channel *channel = &shared_channel;
+    process_lock();
+    struct image_page *image = gate.image;
+    if (image != NULL) {
+        struct prefix prefix = {0};
+        if (caller != NULL)
+            prefix.stack = walk_carefully(&channel->walker, caller);
+        uint32_t tid = self.channel != NULL ? self.channel->tid : (uint32_t)SYS(gettid, 0);
+        if (tid != channel->tid)
+            prefix.tid = channel->tid = tid;
+        prefix.stamp = order_ticket(image);
+        write_record(channel, &prefix, first, body, size);
+    }
+    uint32_t position = channel->ring.position;
+    process_unlock();
+    return position;
+}
+
+void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t address, size_t size,
+                uint64_t usable_and_alignment)
+{
+    struct image_page *image = session_image();
+    if (UNLIKELY(image == NULL))
+        return;
+    struct channel *channel = claim_own_channel();
+    if (UNLIKELY(channel == NULL)) {
+        uint64_t body[] = {size, usable_and_alignment};
+        write_shared(caller, ring_word(tag, address), body, sizeof body);
+        return;
+    }
+    struct prefix prefix = {.stack = walk(&channel->walker, caller)};
+    if (UNLIKELY(verifying_stacks))
+        verify_stack(&channel->walker, caller, image);
+    prefix.stamp = order_stamp(image, channel->index, address, size);
+    struct ring_cursor cursor;
+    if (LIKELY(begin_event(channel, &prefix, RING_BLOCK_WORDS, &cursor))) {
+        ring_put(&cursor, ring_word(tag, address));
+        ring_put(&cursor, size);
+        ring_put(&cursor, usable_and_alignment);
+        ring_commit(&channel->ring, &cursor);
+    }
+    set_writing(false);
+}
+
+void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes)
+{
+    struct image_page *image = session_image();
+    if (UNLIKELY(image == NULL))
+        return;
+    if (UNLIKELY(freed_bytes >= PEAK_RELEASE_BYTES) && tag == RING_FREE)
+        emit_possible_peak();
+    struct channel *channel = claim_own_channel();
+    if (UNLIKELY(channel == NULL)) {
+        process_lock();
+        write_shared(NULL, ring_word(tag, address), NULL, 0);
+        count_freed(&shared_channel, freed_bytes);
+        process_unlock();
+        return;
+    }
+    struct prefix prefix = {.stamp = order_stamp(image, channel->index, address, freed_bytes)};
+    struct ring_cursor cursor;
+    if (LIKELY(begin_event(channel, &prefix, 1, &cursor))) {
+        ring_put(&cursor, ring_word(tag, address));
+        count_freed(channel, freed_bytes);
+        ring_commit(&channel->ring, &cursor);
+    }
+    set_writing(false);
+}
+
+void emit_pool(const struct caller *caller, enum trace_pool_action action, const void *pool,
+               const void *address, size_t size, const char *name)
+{
+    struct image_page *image = session_image();
+    if (image == NULL)
+        return;
+    struct ring_pool body;
+    body.action = action;
+    body.pool = (uintptr_t)pool;
+    body.address = (uintptr_t)address;
+    body.size = size;
+    size_t name_bytes = name != NULL ? strnlen(name, sizeof body.name) : 0;
+    if (name_bytes > 0)
+        memcpy(body.name, name, name_bytes);
+    size_t bytes = offsetof(struct ring_pool, name) + name_bytes;
+
+    struct channel *channel = claim_own_channel();
+    if (channel == NULL) {
+        emit_record(caller, RING_POOL, &body, bytes);
+        return;
+    }
+    struct prefix prefix = {.stack = walk(&channel->walker, caller)};
+    prefix.stamp = order_ticket(image);
+    write_record(channel, &prefix, ring_word(RING_POOL, words_for(bytes)), &body, bytes);
+    set_writing(false);
+}
+
+/* Whether this is the first failure from the shared channel's current stack. */
+static bool note_failed_stack(void)
+{
+    static uint64_t seen[FAILED_STACKS];
+    static size_t count;
+    uint64_t hash = (uint64_t)SYS(getpid, 0);
+    for (uint32_t i = 0; i < shared_channel.walker.depth; i++)
+        hash = (hash ^ hash >> 29 ^ shared_channel.walker.ip[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    for (size_t i = 0; i < count; i++)
+        if (seen[i] == hash)
+            return false;
+    if (count == FAILED_STACKS)
+        return false;
+    seen[count++] = hash;
+    return true;
+}
+
+void emit_failure(const struct caller *caller, enum trace_failed_call call, uint64_t size,
+                  int error, int prot, int flags)
+{
+    if (session_image() == NULL)
+        return;
+    struct ring_failure body = {
+        call, size, error, prot, (unsigned)flags, sys_limit(RLIMIT_AS), sys_limit(RLIMIT_DATA)};
+    process_lock();
+    emit_record(caller, RING_FAILURE, &body, sizeof body);
+    bool first = note_failed_stack();
+    process_unlock();
+    if (first)
+        emit_request(RING_FIRST_FAILURE, NULL, 0);
+}
+
+void emit_possible_peak(void)
+{
+    static _Atomic long next_kib;
+    struct rusage usage = {0};
+    if (SYS(getrusage, RUSAGE_SELF, &usage) != 0 || usage.ru_maxrss < atomic_load(&next_kib))
+        return;
+    atomic_store(&next_kib, usage.ru_maxrss + usage.ru_maxrss / 8 + PEAK_RELEASE_BYTES / 1024);
+    emit_request(RING_MAY_BE_PEAK, NULL, 0);
+}
+
+void emit_shared(enum ring_tag tag, uint64_t argument)
+{
+    write_shared(NULL, ring_word(tag, argument), NULL, 0);
+}
+
+uint32_t emit_record(const struct caller *caller, enum ring_tag tag, const void *body, size_t size)
+{
+    return write_shared(caller, ring_word(tag, words_for(size)), body, size);
+}
+
+void emit_request(enum ring_tag tag, const void *body, size_t size)
+{
+    if (session_image() == NULL)
+        return;
+    uint32_t position = emit_record(NULL, tag, body, size);
+    if (gate.image == NULL)
+        return;
+    enum ring_status status = ring_await_served(&shared_channel.ring, position);
+    if (status != RING_OK)
+        session_stop(status);
+}
+
+void emit_tracer_memory(const void *address, size_t size)
+{
+    uintptr_t start = page_floor((uintptr_t)address);
+    struct ring_range body = {start, page_ceiling((uintptr_t)address + size) - start};
+    emit_record(NULL, RING_TRACER, &body, sizeof body);
+}
+
+void emit_thread_start(struct channel *channel)
+{
+    struct prefix prefix = {.stamp = order_ticket(channel->ring.image), .tid = channel->tid};
+    struct ring_cursor cursor;
+    if (begin_event(channel, &prefix, 0, &cursor))
+        ring_commit(&channel->ring, &cursor);
+}

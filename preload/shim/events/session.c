@@ -1,0 +1,201 @@
+#include "preload/shim/events/session.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include "preload/shim/events/connection.h"
+#include "preload/shim/events/emit.h"
+#include "preload/shim/events/start_recorder.h"
+#include "preload/shim/events/tell.h"
+#include "preload/shim/unwind/modules.h"
+#include "preload/wire/environment.h"
+#include "preload/wire/sys.h"
+
+static char assignment[sizeof SESSION_VARIABLE "=" + TRACE_SESSION_BYTES] = SESSION_VARIABLE "=";
+static char *const name = assignment + sizeof SESSION_VARIABLE;
+static const char *origin;
+static struct join_request description;
+static struct join_reply membership;
+static struct session_page *session;
+static long own_pid;
+static bool recording; /* unlike the gate, a forked child inherits this */
+static _Atomic uint64_t forks;
+static _Thread_local uint64_t fork_serial __attribute__((tls_model("initial-exec")));
+
+bool session_is_own(void)
+{
+    return SYS(getpid, 0) == own_pid;
+}
+
+const char *session_assignment(void)
+{
+    return assignment;
+}
+
+const char *session_origin(void)
+{
+    return origin;
+}
+
+static struct image_page *map_shared_memory(const int fds[2])
+{
+    if (session == NULL) {
+        long mapped =
+            sys_mmap(NULL, RING_HEADER_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fds[0], 0);
+        if (sys_failed(mapped))
+            return NULL;
+        session = (struct session_page *)mapped;
+    }
+    return channels_open(fds[1], &membership.plan, session);
+}
+
+/* Opens the gate, given the recorder's answer. */
+static bool enter(const int fds[2])
+{
+    struct image_page *image = map_shared_memory(fds);
+    SYS(close, fds[0]);
+    SYS(close, fds[1]);
+    if (image == NULL)
+        return false;
+    own_pid = SYS(getpid, 0);
+    recording = true;
+    atomic_store(&gate.image, image);
+    modules_declare_tracer();
+    channel_acquire();
+    return true;
+}
+
+/* A child has no other thread yet, so it can lift its descriptor limit for a moment. */
+static enum join_result join_as_child(int fds[2])
+{
+    uint64_t limits[2] = {0};
+    bool known = SYS(prlimit64, 0, RLIMIT_NOFILE, NULL, limits) == 0;
+    uint64_t lifted[2] = {limits[1], limits[1]};
+    if (known)
+        SYS(prlimit64, 0, RLIMIT_NOFILE, lifted, NULL);
+    enum join_result result = connection_join(name, &description, &membership, fds);
+    if (known)
+        SYS(prlimit64, 0, RLIMIT_NOFILE, limits, NULL);
+    return result;
+}
+
+static void adopt_child(uint64_t serial)
+{
+    process_lock();
+    if (recording && !atomic_load(&gate.settled)) {
+        int fds[2];
+        recording = false;
+        description.parent_key = membership.key;
+        description.fork_serial = serial;
+        bool joined = join_as_child(fds) == JOINED;
+        if (!joined) {
+            atomic_store(&shared_channel.ring.image->lost_pid, (uint32_t)SYS(getpid, 0));
+            atomic_fetch_add(&shared_channel.ring.image->lost_children, 1);
+        }
+        channels_discard();
+        if (joined)
+            enter(fds);
+    }
+    atomic_store(&gate.settled, true);
+    process_unlock();
+}
+
+struct image_page *session_settle(void)
+{
+    if (session != NULL && self.lock_depth == 0)
+        adopt_child(0);
+    return atomic_load(&gate.image);
+}
+
+/* Registered first, so it runs after every other handler has taken its locks. */
+static void before_fork(void)
+{
+    if (session_image() == NULL)
+        return;
+    fork_serial = atomic_fetch_add(&forks, 1) + 1;
+    emit_record(NULL, RING_FORK, &fork_serial, sizeof fork_serial);
+}
+
+static void in_forked_child(void)
+{
+    /* Already so, where the kernel honours MADV_WIPEONFORK. */
+    gate.image = NULL;
+    gate.settled = false;
+    gate.lock = 0;
+    adopt_child(fork_serial);
+}
+
+/* Descendants must join this recording, not start another over the same file. */
+static bool start_own_recording(char **output)
+{
+    origin = output != NULL ? *output : NULL;
+    bool started = start_recorder(origin != NULL ? origin + sizeof OUTPUT_VARIABLE : "", name);
+    if (output != NULL)
+        *output = assignment;
+    return started;
+}
+
+bool session_start(char **environment, const struct join_request *given)
+{
+    description = *given;
+    tell_prepare();
+    char **output = environment_find(environment, OUTPUT_VARIABLE);
+    char **inherited = environment_find(environment, SESSION_VARIABLE);
+    if (output == NULL && inherited != NULL)
+        strncpy(name, *inherited + sizeof SESSION_VARIABLE, TRACE_SESSION_BYTES);
+    else if (!start_own_recording(output))
+        name[0] = '-';
+    else if (inherited != NULL)
+        *inherited = assignment;
+
+    int fds[2];
+    enum join_result result = connection_join(name, &description, &membership, fds);
+    if (result == JOIN_DENIED)
+        tell("this process does not descend from the recorded command, so it runs untraced; "
+             "unset " SESSION_VARIABLE " and set " OUTPUT_VARIABLE
+             " to give it a trace of its own");
+    if (result == JOINED) {
+        SYS(madvise, &gate, sizeof gate, MADV_WIPEONFORK);
+        channels_prepare();
+        pthread_atfork(before_fork, NULL, in_forked_child);
+        if (enter(fds))
+            emit_request(RING_STARTED, NULL, 0);
+    }
+    atomic_store(&gate.settled, true);
+    return recording;
+}
+
+static void explain(struct image_page *image, enum ring_status reason)
+{
+    char message[IMAGE_MESSAGE_BYTES] = "";
+    if (image->magic != IMAGE_MAGIC) {
+        tell("the program overwrote the tracer's memory; it runs on, and the trace is incomplete");
+    } else if (reason == RING_RECORDER_DEAD) {
+        tell("the recorder has died; the program runs on, and the trace is incomplete");
+    } else if (reason == RING_RECORDER_STUCK) {
+        tell("the recorder is not responding; the program runs on, and the trace is incomplete");
+    } else {
+        memcpy(message, image->message, sizeof message - 1);
+        if (message[0] != '\0')
+            tell(message);
+    }
+}
+
+void session_stop(enum ring_status reason)
+{
+    struct image_page *image = atomic_exchange(&gate.image, NULL);
+    if (image == NULL)
+        return;
+    recording = false;
+    atomic_store(&image->abandoned, 1);
+    if (!membership.launched)
+        explain(image, reason);
+}
+
+void session_announce(enum join_kind kind, const char *path)
+{
+    struct join_request request = {
+        .version = CONTROL_VERSION, .kind = kind, .parent_key = membership.key};
+    strncpy(request.path, path, sizeof request.path - 1);
+    connection_notify(name, &request);
+}

@@ -1,0 +1,41 @@
+/* This process's membership of a recording: joining it at start-up and after fork, and leaving it.
+ * No descriptor outlives a call. */
+#ifndef PRELOAD_SHIM_EVENTS_SESSION_H
+#define PRELOAD_SHIM_EVENTS_SESSION_H
+
+#include "preload/shim/events/state.h"
+#include "preload/wire/join.h"
+#include "preload/wire/producer.h"
+
+/* Joins the recording that the environment names, or starts one. `description` holds what the
+ * recorder needs to know about this image. Called once; returns whether it is being recorded. */
+bool session_start(char **environment, const struct join_request *description);
+
+/* Joins a child that was forked behind libc's back. Returns what session_image should. */
+struct image_page *session_settle(void);
+
+/* The image's page while events are wanted, else NULL. */
+ALWAYS_INLINE struct image_page *session_image(void)
+{
+    struct image_page *image = atomic_load_explicit(&gate.image, memory_order_acquire);
+    if (LIKELY(image != NULL) || atomic_load_explicit(&gate.settled, memory_order_relaxed))
+        return image;
+    return session_settle();
+}
+
+/* False in a vfork child, which runs in its parent's image. */
+bool session_is_own(void);
+
+/* "FRAGTRACE_SESSION=name", for the programs that this one starts. */
+const char *session_assignment(void);
+
+/* The FRAGTRACE_OUTPUT assignment that started this recording, or NULL. */
+const char *session_origin(void);
+
+/* Stops recording this image, and tells the user why unless `fragtrace record` will. */
+void session_stop(enum ring_status reason);
+
+/* From a vfork child: sends JOIN_SPAWNING or JOIN_SPAWN_FAILED. */
+void session_announce(enum join_kind kind, const char *path);
+
+#endif

@@ -1,0 +1,57 @@
+/* The shim's state for the process and for each thread, and the one process-wide lock.
+ *
+ * The lock guards the shared ring, the list of threads' rings, the module table and the learning of
+ * unwind rules. The common malloc and free never take it. Its holder has every signal blocked and
+ * calls nothing that could wait for another of the program's locks, so it cannot deadlock with the
+ * allocator, the loader or a signal handler. It is not held across fork.
+ */
+#ifndef PRELOAD_SHIM_EVENTS_STATE_H
+#define PRELOAD_SHIM_EVENTS_STATE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "preload/wire/arch/cpu_x86.h"
+#include "preload/wire/layout.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* The kernel zeroes this page in a forked child, however the fork was made. */
+struct gate {
+    alignas(CPU_PAGE_BYTES) struct image_page *_Atomic image; /* NULL: not recording now */
+    atomic_bool settled; /* this process has joined the recording, or never will */
+    alignas(CACHE_LINE_BYTES) _Atomic uint32_t lock;
+};
+
+/* Kept small: it is carved out of every thread's stack. */
+struct thread_local_state {
+    struct channel *channel; /* the thread's own ring, once it has one */
+    void *last_block;        /* the last block recorded; see hooks/blocks.h */
+    void *releasing;         /* the block whose release is being forwarded */
+    uint64_t saved_signals;
+    uint8_t in_allocator; /* depth of calls forwarded to the allocator */
+    uint8_t lock_depth;
+    bool writing;  /* its own ring is in use: a signal handler must take the shared one */
+    bool ringless; /* it is exiting, or no ring could be mapped */
+    bool mapping_recorded;
+};
+
+extern struct gate gate;
+extern _Thread_local struct thread_local_state self __attribute__((tls_model("initial-exec")));
+
+/* The fences keep ring accesses between the two stores, as a signal handler sees them. */
+ALWAYS_INLINE void set_writing(bool writing)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    self.writing = writing;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* Recursive. */
+void process_lock(void);
+void process_unlock(void);
+
+#endif

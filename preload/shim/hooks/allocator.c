@@ -1,0 +1,74 @@
+#include "preload/shim/hooks/allocator.h"
+
+#include "preload/shim/hooks/hooks.h"
+
+struct allocator next_allocator, libc_allocator;
+void *(*program_realloc)(void *, size_t);
+
+/* NULL for a module that is none of the well-known allocators. */
+static const char *family_of(const struct link_map *module)
+{
+    static const struct {
+        const char *symbol, *family;
+    } signs[] = {{"mallctl", "jemalloc"}, {"tc_malloc", "tcmalloc"}, {"mi_malloc", "mimalloc"}};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (dynamic_find_in(module, signs[i].symbol).module != NULL)
+            return signs[i].family;
+    return module == dynamic_libc() ? "glibc" : NULL;
+}
+
+/* What the allocator lacks falls to the next module that has it, as it would untraced. */
+static void *function_of(const struct link_map *module, const char *name)
+{
+    void *own = dynamic_find_in(module, name).address;
+    return own != NULL ? own : dynamic_find_next(name).address;
+}
+
+static void fill(struct allocator *allocator, const struct link_map *module)
+{
+    *allocator = (struct allocator){
+        .malloc = function_of(module, "malloc"),
+        .free = function_of(module, "free"),
+        .calloc = function_of(module, "calloc"),
+        .realloc = function_of(module, "realloc"),
+        .usable_size = dynamic_find_in(module, "malloc_usable_size").address,
+        .is_glibc = module == dynamic_libc(),
+        .is_known = family_of(module) != NULL,
+        .posix_memalign = function_of(module, "posix_memalign"),
+        .aligned_alloc = function_of(module, "aligned_alloc"),
+        .memalign = function_of(module, "memalign"),
+        .valloc = function_of(module, "valloc"),
+        .pvalloc = function_of(module, "pvalloc"),
+        .module = module,
+        .extent = dynamic_extent(module->l_ld),
+    };
+    /* A sanitizer aborts when asked about a block from before its own start-up. */
+    if (dynamic_find_in(module, "__sanitizer_get_allocated_size").module != NULL)
+        allocator->usable_size = NULL;
+}
+
+static void describe(struct join_request *description, const struct link_map *module)
+{
+    const char *slash = strrchr(module->l_name, '/'), *name = family_of(module);
+    if (name == NULL)
+        name = slash != NULL ? slash + 1 : module->l_name;
+    strncpy(description->allocator, name, sizeof description->allocator - 1);
+    strncpy(description->path, module->l_name, sizeof description->path - 1);
+}
+
+void allocator_find(struct join_request *description)
+{
+    const struct link_map *first = dynamic_find_first("malloc").module;
+    const struct link_map *next = dynamic_find_next("malloc").module;
+    /* An unknown library ahead of the shim may be a wrapper that calls it, so is left alone. */
+    bool taken_over =
+        first != dynamic_shim() && first != _r_debug.r_map && family_of(first) != NULL;
+    bool hidden = first != dynamic_shim() && !taken_over;
+    fill(&next_allocator, taken_over ? first : next);
+    fill(&libc_allocator, dynamic_libc());
+    describe(description, first == dynamic_shim() ? next : first);
+    if (hidden) {
+        description->flags |= TRACE_PROCESS_BLOCKS_HIDDEN;
+        program_realloc = dynamic_find_in(first, "realloc").address;
+    }
+}

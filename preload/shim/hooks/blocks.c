@@ -1,0 +1,85 @@
+#include "preload/shim/hooks/blocks.h"
+
+/* A tail call shows the shim as its caller. */
+bool is_internal_call(const struct call *call)
+{
+    return next_allocator.is_known && !next_allocator.is_glibc &&
+           (extent_contains(next_allocator.extent, call->caller.ip) ||
+            extent_contains(shim_extent, call->caller.ip));
+}
+
+void record_block_failure(const struct call *call, int error)
+{
+    if (self.in_allocator == 0 && call->size != 0)
+        emit_failure(&call->caller, TRACE_FAILED_BLOCK, call->size,
+                     error == EINVAL && call->tag == RING_ALIGNED ? EINVAL : ENOMEM, 0, 0);
+}
+
+/* A thread has one resize open at a time, so one inside another call is recorded afterwards. */
+struct resize resize_begin(const struct call *call, void *block)
+{
+    ensure_started();
+    struct resize resize = {block, self.releasing, 0, false};
+    if (block != NULL && block != resize.outer) {
+        resize.old_usable = allocator_usable(call->allocator, block, 0);
+        resize.announced = self.in_allocator == 0;
+    }
+    if (resize.announced)
+        emit_release(RING_RESIZE_BEGIN, (uintptr_t)block, (int64_t)resize.old_usable);
+    self.releasing = block;
+    allocation_begin();
+    return resize;
+}
+
+void *resize_end(struct call *call, const struct resize *resize, void *result, bool freed)
+{
+    uintptr_t old = (uintptr_t)resize->block;
+    bool failed = result == NULL && !(freed && old != 0);
+    bool passed_on = result != NULL && result == self.last_block;
+    release_end(resize->outer);
+    if (!resize->announced) {
+        call->tag = RING_MALLOC;
+        if (!failed && old != 0 && resize->block != resize->outer)
+            emit_release(RING_FREE, old, (int64_t)resize->old_usable);
+    } else if (failed) {
+        emit_release(RING_RESIZE_FAILED, old, -(int64_t)resize->old_usable);
+    } else if (result == NULL || passed_on) {
+        emit_release(RING_RESIZE_FREED, old, 0);
+    }
+    if (failed)
+        record_block_failure(call, ENOMEM);
+    else if (result != NULL && !passed_on)
+        record_block(call, result);
+    return result;
+}
+
+void *traced_resize(struct call *call, void *block)
+{
+    call->tag = RING_RESIZED;
+    struct resize resize = resize_begin(call, block);
+    return resize_end(call, &resize, call->allocator->realloc(block, (size_t)call->size),
+                      call->size == 0);
+}
+
+int traced_posix_memalign(const struct allocator *allocator, struct caller caller, void **out,
+                          size_t alignment, size_t size)
+{
+    struct call call = {caller, allocator, RING_ALIGNED, size, alignment};
+    allocation_begin();
+    int error = allocator->posix_memalign(out, alignment, size);
+    if (error == 0) {
+        allocation_end(&call, *out);
+    } else {
+        self.in_allocator--;
+        record_block_failure(&call, error);
+    }
+    return error;
+}
+
+void *traced_memalign(const struct allocator *allocator, struct caller caller,
+                      void *(*const *function)(size_t, size_t), size_t alignment, size_t size)
+{
+    struct call call = {caller, allocator, RING_ALIGNED, size, alignment};
+    allocation_begin();
+    return allocation_end(&call, (*function)(alignment, size));
+}

@@ -1,0 +1,64 @@
+/* A library loaded with RTLD_DEEPBIND looks in libc before the shim. libc's symbol table is made to
+ * give these hooks, which forward to libc's allocator even when the program uses another. */
+#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/hooks/blocks.h"
+#include "preload/shim/hooks/hooks.h"
+#include "preload/shim/hooks/patch.h"
+
+static void *libc_malloc(size_t size)
+{
+    return traced_malloc(&libc_allocator, CALLER, size);
+}
+
+static void *libc_calloc(size_t count, size_t size)
+{
+    return traced_calloc(&libc_allocator, CALLER, count, size);
+}
+
+static void libc_free(void *block)
+{
+    traced_free(&libc_allocator, CALLER, block);
+}
+
+static void *libc_realloc(void *block, size_t size)
+{
+    return traced_realloc(&libc_allocator, CALLER, block, size);
+}
+
+static int libc_posix_memalign(void **out, size_t alignment, size_t size)
+{
+    return traced_posix_memalign(&libc_allocator, CALLER, out, alignment, size);
+}
+
+static void *libc_aligned_alloc(size_t alignment, size_t size)
+{
+    return traced_memalign(&libc_allocator, CALLER, &libc_allocator.aligned_alloc, alignment, size);
+}
+
+static void *libc_memalign(size_t alignment, size_t size)
+{
+    return traced_memalign(&libc_allocator, CALLER, &libc_allocator.memalign, alignment, size);
+}
+
+static void *libc_valloc(size_t size)
+{
+    return traced_memalign(&libc_allocator, CALLER, &libc_allocator.memalign, CPU_PAGE_BYTES, size);
+}
+
+void libc_blocks_redirect(void)
+{
+    static const struct binding bindings[] = {
+        {"malloc", (void *)libc_malloc, NULL},
+        {"calloc", (void *)libc_calloc, NULL},
+        {"free", (void *)libc_free, NULL},
+        {"realloc", (void *)libc_realloc, NULL},
+        {"posix_memalign", (void *)libc_posix_memalign, NULL},
+        {"aligned_alloc", (void *)libc_aligned_alloc, NULL},
+        {"memalign", (void *)libc_memalign, NULL},
+        {"valloc", (void *)libc_valloc, NULL},
+    };
+    /* An unknown library after the shim may be a wrapper that finds libc's malloc with dlsym, and
+     * hands out other addresses than it is given. Its blocks would be counted twice. */
+    if (next_allocator.is_known)
+        patch_definitions(dynamic_libc(), bindings, COUNT_OF(bindings));
+}

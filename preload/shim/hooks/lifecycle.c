@@ -1,0 +1,127 @@
+/* The ends of a process image: exec and _exit. Every way to either in libc ends in these stubs.
+ * They may run in a vfork child, on a small stack, or in a signal handler. */
+#include <alloca.h>
+#include <unistd.h>
+
+#include "preload/shim/events/emit.h"
+#include "preload/shim/events/install.h"
+#include "preload/shim/hooks/hooks.h"
+#include "preload/shim/hooks/patch.h"
+#include "preload/wire/environment.h"
+#include "preload/wire/executable.h"
+#include "preload/wire/sys.h"
+
+enum { MAX_ENVIRONMENT_ON_STACK = 8 << 10 };
+
+struct exec_call {
+    int folder_fd;
+    const char *path;
+    char *const *arguments;
+    int flags;
+};
+
+static long call_kernel(const struct exec_call *call, char *const *environment)
+{
+    if (call->folder_fd == AT_FDCWD && call->flags == 0)
+        return SYS(execve, call->path, call->arguments, environment);
+    return SYS(execveat, call->folder_fd, call->path, call->arguments, environment, call->flags);
+}
+
+static void announce(bool starting, const char *path)
+{
+    if (gate.image == NULL)
+        return;
+    if (!session_is_own())
+        session_announce(starting ? JOIN_SPAWNING : JOIN_SPAWN_FAILED, path);
+    else if (starting)
+        emit_request(RING_EXEC, path, strnlen(path, RING_MAX_TEXT_BYTES));
+    else
+        emit_request(RING_EXEC_FAILED, NULL, 0);
+}
+
+static long announce_and_call(const struct exec_call *call, char *const *environment)
+{
+    announce(true, call->path);
+    long result = call_kernel(call, environment);
+    announce(false, call->path);
+    return result;
+}
+
+/* The program may itself be starting a recording, as fragtrace's own tests do. */
+static bool names_another_recording(char *const *environment)
+{
+    char **output = environment_find(environment, OUTPUT_VARIABLE);
+    char **session = environment_find(environment, SESSION_VARIABLE);
+    if (output != NULL)
+        return session_origin() == NULL || strcmp(*output, session_origin()) != 0;
+    return session != NULL && strcmp(*session, session_assignment()) != 0;
+}
+
+/* NULL where preloading would only make the loader complain. A static program gets the variables
+ * all the same, for the sake of its children. */
+static const char *choose_shim(struct executable program)
+{
+    const char *shim = install_shim(program.pointer_bytes);
+    bool usable = gate.image != NULL && program.kind != EXECUTABLE_PRIVILEGED &&
+                  program.kind != EXECUTABLE_FOREIGN && preloadable(shim) &&
+                  SYS(faccessat, AT_FDCWD, shim, R_OK) == 0;
+    return usable ? shim : NULL;
+}
+
+static int execute(const struct exec_call *call, char *const *environment)
+{
+    session_image();
+    if (call->path == NULL || names_another_recording(environment))
+        return (int)sys_to_libc(call_kernel(call, environment));
+    struct executable program = executable_probe(call->folder_fd, call->path);
+    if (program.kind == EXECUTABLE_MISSING)
+        return (int)sys_to_libc(call_kernel(call, environment));
+
+    const char *shim = choose_shim(program);
+    size_t size = environment_bytes(environment, shim);
+    void *room = size <= MAX_ENVIRONMENT_ON_STACK ? alloca(size) : sys_map_private(size);
+    long result = announce_and_call(
+        call, room != NULL ? environment_build(room, environment, shim, session_assignment())
+                           : environment);
+    if (room != NULL && size > MAX_ENVIRONMENT_ON_STACK)
+        SYS(munmap, room, size);
+    return (int)sys_to_libc(result);
+}
+
+static int stub_execve(const char *path, char *const *arguments, char *const *environment)
+{
+    return execute(&(struct exec_call){AT_FDCWD, path, arguments, 0}, environment);
+}
+
+static int stub_execveat(int folder_fd, const char *path, char *const *arguments,
+                         char *const *environment, int flags)
+{
+    return execute(&(struct exec_call){folder_fd, path, arguments, flags}, environment);
+}
+
+static int stub_fexecve(int fd, char *const *arguments, char *const *environment)
+{
+    if (fd < 0 || arguments == NULL || environment == NULL)
+        return (int)sys_to_libc(-EINVAL);
+    return stub_execveat(fd, "", arguments, environment, AT_EMPTY_PATH);
+}
+
+static _Noreturn void stub_exit(int status)
+{
+    uint64_t body = (uint64_t)status & 0xff;
+    if (session_image() != NULL && session_is_own())
+        emit_request(RING_EXIT, &body, sizeof body);
+    for (;;)
+        SYS(exit_group, status);
+}
+
+bool lifecycle_redirect(void)
+{
+    static const struct binding stubs[] = {
+        {"execve", (void *)stub_execve, NULL},
+        {"execveat", (void *)stub_execveat, NULL},
+        {"fexecve", (void *)stub_fexecve, NULL},
+        {"_exit", (void *)stub_exit, NULL},
+    };
+    return patch_libc_code(stubs, COUNT_OF(stubs));
+}

@@ -1,0 +1,39 @@
+/* Redirects calls that exporting a symbol cannot catch. For use during start-up only, between
+ * patch_begin and patch_end, while the process has one thread. */
+#ifndef PRELOAD_SHIM_HOOKS_PATCH_H
+#define PRELOAD_SHIM_HOOKS_PATCH_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MAX_BINDINGS = 64 }; /* in one call of patch_everywhere */
+
+struct binding {
+    const char *name;
+    void *hook;
+    void **original; /* receives the function that was replaced; may be NULL */
+};
+
+void patch_begin(void);
+void patch_end(void);
+
+/* Puts a jump at the start of each of libc's functions, so that libc's own calls reach the hook
+ * too. The hook must do the function's whole work. Returns false if any could not be patched. */
+bool patch_libc_code(const struct binding *bindings, size_t count);
+
+/* Makes one module's calls to these names go to the hooks. */
+void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count);
+
+/* Binds the shim's string and identity functions to libc's own. A sanitizer or another preloaded
+ * library may replace them with versions that need its constructor to have run. */
+void patch_own_imports(void);
+
+/* Makes `module`'s symbol table give the hooks for these names, to every lookup from now on. */
+void patch_definitions(const struct link_map *module, const struct binding *bindings, size_t count);
+
+/* The same, and also rebinds every call that has already been bound to those definitions. Unlike
+ * an export, this adds no name that the program could not have found untraced. */
+void patch_everywhere(const struct link_map *module, const struct binding *bindings, size_t count);
+
+#endif

@@ -1,0 +1,266 @@
+/* The mapping calls. Each hook makes the system call itself and records it under the process lock,
+ * so that records are in the kernel's order. */
+#include <stdarg.h>
+#include <unistd.h>
+
+#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/events/emit.h"
+#include "preload/shim/hooks/allocator.h"
+#include "preload/shim/hooks/hooks.h"
+#include "preload/shim/hooks/patch.h"
+#include "preload/shim/start/startup.h"
+#include "preload/wire/sys.h"
+
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24
+#endif
+
+extern void *__curbrk;
+
+struct mapping_call {
+    struct caller caller;
+    enum trace_tag tag;
+    long arguments[5];
+    uint64_t offset; /* of mmap */
+};
+
+/* Another library's versions, where it has its own (tcmalloc does); else NULL. */
+static struct {
+    void *(*mmap64)(void *, size_t, int, int, int, off64_t);
+    int (*munmap)(void *, size_t);
+    int (*mprotect)(void *, size_t, int);
+    int (*madvise)(void *, size_t, int);
+    void *(*mremap)(void *, size_t, size_t, int, ...);
+} other;
+
+static bool drops_pages(long advice)
+{
+    return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
+           advice == MADV_DONTNEED_LOCKED;
+}
+
+static bool comes_from_allocator(const struct mapping_call *call)
+{
+    return self.in_allocator > 0 ||
+           (!next_allocator.is_glibc && extent_contains(next_allocator.extent, call->caller.ip));
+}
+
+static void record_success(const struct mapping_call *call, long result)
+{
+    const unsigned long *given = (const unsigned long *)call->arguments;
+    struct ring_mapping body = {
+        .call = call->tag,
+        .origin = comes_from_allocator(call) ? TRACE_ORIGIN_ALLOCATOR : TRACE_ORIGIN_PROGRAM,
+        .address = given[0],
+        .size = page_ceiling(given[1]),
+        .arguments = {(unsigned)given[2], (unsigned)given[3]},
+    };
+    if (call->tag == TRACE_MMAP) {
+        body.address = (uintptr_t)result;
+    } else if (call->tag == TRACE_MREMAP) {
+        body.arguments[0] = (uintptr_t)result;
+        body.arguments[1] = page_ceiling(given[2]);
+        body.arguments[2] = (unsigned)given[3];
+    } else if (call->tag == TRACE_BRK) {
+        body.address = given[1];
+        body.size = given[0];
+    } else if (body.size == 0) {
+        return;
+    }
+    emit_record(&call->caller, RING_MAPPING, &body, sizeof body);
+}
+
+/* Only a refusal of memory counts: not a probe of an address, or a file that cannot be mapped. */
+static void record_failure(const struct mapping_call *call, int error)
+{
+    const unsigned long *given = (const unsigned long *)call->arguments;
+    const struct caller *caller = &call->caller;
+    if (comes_from_allocator(call))
+        return;
+    if (call->tag == TRACE_MMAP &&
+        (error == ENOMEM || (error == EINVAL && (given[3] & MAP_ANONYMOUS))))
+        emit_failure(caller, TRACE_FAILED_MMAP, given[1], error, (int)given[2], (int)given[3]);
+    else if (call->tag == TRACE_MREMAP && error == ENOMEM && (given[3] & MREMAP_MAYMOVE))
+        emit_failure(caller, TRACE_FAILED_MREMAP, given[2], error, 0, (int)given[3]);
+    else if (call->tag == TRACE_MPROTECT && error == ENOMEM &&
+             SYS(msync, given[0], given[1], MS_ASYNC) == 0)
+        emit_failure(caller, TRACE_FAILED_MPROTECT, given[1], error, (int)given[2], 0);
+    else if (call->tag == TRACE_BRK)
+        emit_failure(caller, TRACE_FAILED_BRK, given[0] - given[1], error, 0, 0);
+}
+
+/* Stores the old break as the second argument. */
+static long call_brk(long *arguments)
+{
+    arguments[1] = SYS(brk, 0);
+    __curbrk = (void *)SYS(brk, arguments[0]);
+    return (uintptr_t)__curbrk < (uintptr_t)arguments[0] ? -ENOMEM : 0;
+}
+
+static long call_kernel(struct mapping_call *call)
+{
+    long *a = call->arguments;
+    switch (call->tag) {
+    case TRACE_MMAP:
+        return sys_mmap((void *)a[0], (size_t)a[1], (int)a[2], (int)a[3], (int)a[4], call->offset);
+    case TRACE_MUNMAP:
+        return SYS(munmap, a[0], a[1]);
+    case TRACE_MPROTECT:
+        return SYS(mprotect, a[0], a[1], a[2]);
+    case TRACE_MADVISE:
+        return SYS(madvise, a[0], a[1], a[2]);
+    case TRACE_MREMAP:
+        return SYS(mremap, a[0], a[1], a[2], a[3], a[4]);
+    default:
+        return call_brk(a);
+    }
+}
+
+static bool is_wanted(const struct mapping_call *call)
+{
+    return self.lock_depth == 0 && (call->tag != TRACE_MADVISE || drops_pages(call->arguments[2]));
+}
+
+static bool changed_anything(const struct mapping_call *call, long result)
+{
+    return !sys_failed(result) &&
+           (call->tag != TRACE_BRK ||
+            (__curbrk == (void *)call->arguments[0] && call->arguments[0] != call->arguments[1]));
+}
+
+static long perform(struct mapping_call *call)
+{
+    struct image_page *image = is_wanted(call) ? session_image() : NULL;
+    if (image == NULL)
+        return sys_to_libc(call_kernel(call));
+    if ((call->tag == TRACE_MUNMAP || call->tag == TRACE_MADVISE) &&
+        (size_t)call->arguments[1] >= PEAK_RELEASE_BYTES && !comes_from_allocator(call))
+        emit_possible_peak();
+    process_lock();
+    atomic_fetch_add(&image->mapping_calls, 1);
+    long result = call_kernel(call);
+    if (changed_anything(call, result))
+        record_success(call, result);
+    atomic_fetch_add(&image->mapping_calls, 1);
+    process_unlock();
+    if (sys_failed(result))
+        record_failure(call, (int)-result);
+    self.mapping_recorded = true;
+    return sys_to_libc(result);
+}
+
+/* Calls the other library's version, if there is one. It runs without the lock, as it may allocate,
+ * and if it goes on to libc the call is recorded there. */
+static bool call_other(const struct mapping_call *call, long *result)
+{
+    const long *a = call->arguments;
+    void *address = (void *)a[0];
+    size_t size = (size_t)a[1];
+    if (call->tag == TRACE_MMAP && other.mmap64 != NULL)
+        *result = (long)other.mmap64(address, size, (int)a[2], (int)a[3], (int)a[4],
+                                     (off64_t)call->offset);
+    else if (call->tag == TRACE_MUNMAP && other.munmap != NULL)
+        *result = other.munmap(address, size);
+    else if (call->tag == TRACE_MPROTECT && other.mprotect != NULL)
+        *result = other.mprotect(address, size, (int)a[2]);
+    else if (call->tag == TRACE_MADVISE && other.madvise != NULL)
+        *result = other.madvise(address, size, (int)a[2]);
+    else if (call->tag == TRACE_MREMAP && other.mremap != NULL)
+        *result = (long)other.mremap(address, size, (size_t)a[2], (int)a[3], (void *)a[4]);
+    else
+        return false;
+    return true;
+}
+
+static long forward(struct mapping_call *call)
+{
+    long result;
+    ensure_started();
+    self.mapping_recorded = false;
+    if (!call_other(call, &result))
+        return perform(call);
+    if (self.mapping_recorded || !is_wanted(call) || session_image() == NULL)
+        return result;
+    if (result == -1)
+        record_failure(call, errno);
+    else
+        record_success(call, result);
+    return result;
+}
+
+#define MAPPING_CALL(tag, offset, ...) (&(struct mapping_call){CALLER, tag, {__VA_ARGS__}, offset})
+
+/* Defines the six functions with the given linkage, name prefix and way to make the call. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `linkage` is no expression */
+#define MAPPING_FUNCTIONS(linkage, prefix, make) \
+    linkage void *prefix##mmap64(void *address, size_t size, int prot, int flags, int fd, \
+                                 off64_t offset) \
+    { \
+        return (void *)make( \
+            MAPPING_CALL(TRACE_MMAP, offset, (long)address, size, prot, flags, fd)); \
+    } \
+    linkage void *prefix##mmap(void *address, size_t size, int prot, int flags, int fd, \
+                               off_t offset) \
+    { \
+        return (void *)make(MAPPING_CALL(TRACE_MMAP, (unsigned long)offset, (long)address, size, \
+                                         prot, flags, fd)); \
+    } \
+    linkage int prefix##munmap(void *address, size_t size) \
+    { \
+        return (int)make(MAPPING_CALL(TRACE_MUNMAP, 0, (long)address, size)); \
+    } \
+    linkage int prefix##mprotect(void *address, size_t size, int prot) \
+    { \
+        return (int)make(MAPPING_CALL(TRACE_MPROTECT, 0, (long)address, size, prot)); \
+    } \
+    linkage int prefix##madvise(void *address, size_t size, int advice) \
+    { \
+        return (int)make(MAPPING_CALL(TRACE_MADVISE, 0, (long)address, size, advice)); \
+    } \
+    linkage void *prefix##mremap(void *address, size_t size, size_t new_size, int flags, ...) \
+    { \
+        va_list rest; \
+        va_start(rest, flags); \
+        void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL; \
+        va_end(rest); \
+        return (void *)make( \
+            MAPPING_CALL(TRACE_MREMAP, 0, (long)address, size, new_size, flags, (long)target)); \
+    }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+MAPPING_FUNCTIONS(EXPORT, , forward)
+MAPPING_FUNCTIONS(static, stub_, perform)
+
+static int stub_brk(void *end)
+{
+    return (int)perform(MAPPING_CALL(TRACE_BRK, 0, (long)end));
+}
+
+static void *other_than_libc(const char *name)
+{
+    struct definition next = dynamic_find_next(name);
+    return next.module != dynamic_libc() ? next.address : NULL;
+}
+
+void segments_find(void)
+{
+    other.mmap64 = other_than_libc("mmap64");
+    if (other.mmap64 == NULL && sizeof(off_t) == sizeof(off64_t))
+        other.mmap64 = other_than_libc("mmap");
+    other.munmap = other_than_libc("munmap");
+    other.mprotect = other_than_libc("mprotect");
+    other.madvise = other_than_libc("madvise");
+    other.mremap = other_than_libc("mremap");
+}
+
+bool segments_redirect(void)
+{
+    static const struct binding stubs[] = {
+        {"mmap", (void *)stub_mmap, NULL},       {"mmap64", (void *)stub_mmap64, NULL},
+        {"munmap", (void *)stub_munmap, NULL},   {"mprotect", (void *)stub_mprotect, NULL},
+        {"madvise", (void *)stub_madvise, NULL}, {"mremap", (void *)stub_mremap, NULL},
+        {"brk", (void *)stub_brk, NULL},
+    };
+    return patch_libc_code(stubs, COUNT_OF(stubs));
+}

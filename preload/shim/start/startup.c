@@ -1,0 +1,68 @@
+#include "preload/shim/start/startup.h"
+
+#include <errno.h>
+
+#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/events/install.h"
+#include "preload/shim/events/session.h"
+#include "preload/shim/hooks/allocator.h"
+#include "preload/shim/hooks/hooks.h"
+#include "preload/shim/hooks/patch.h"
+#include "preload/shim/unwind/learn.h"
+#include "preload/shim/unwind/modules.h"
+#include "preload/shim/unwind/verify.h"
+#include "preload/wire/environment.h"
+
+extern void *__libc_stack_end;
+
+bool shim_started;
+
+/* `environ` is not set yet. The kernel put argc, the arguments and the environment on the stack. */
+static char **initial_environment(void)
+{
+    uintptr_t *argc = __libc_stack_end;
+    return (char **)(argc + 1 + *argc + 1);
+}
+
+__attribute__((constructor)) void shim_start(void)
+{
+    if (shim_started)
+        return;
+    shim_started = true;
+    int saved_errno = errno;
+    char **environment = initial_environment();
+    struct join_request description = {
+        .version = CONTROL_VERSION, .kind = JOIN_IMAGE, .pointer_bytes = sizeof(void *)};
+
+    /* The program has one thread and has run none of its code, so patching cannot race. */
+    dynamic_prepare();
+    patch_begin();
+    patch_own_imports();
+    install_locate(dynamic_shim()->l_name);
+    allocator_find(&description);
+    segments_find();
+    modules_prepare(!(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN));
+    verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
+
+    learn_prepare();
+    if (!segments_redirect() || !lifecycle_redirect())
+        description.flags |= TRACE_PROCESS_WRAPPERS_ONLY;
+    if (!(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN)) {
+        blocks_redirect();
+        libc_blocks_redirect();
+        operators_redirect();
+        extensions_redirect();
+    }
+    patch_end();
+
+    session_start(environment, &description);
+    errno = saved_errno;
+}
+
+/* AddressSanitizer refuses to start unless its library comes first, or is told not to mind. */
+EXPORT const char *__asan_default_options(void);
+
+const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}

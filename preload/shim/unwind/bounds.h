@@ -1,0 +1,22 @@
+/* Which memory an unwinder may read without a fault. Frames can hold garbage, and code may run on
+ * a signal stack or a coroutine's, so only the thread's own stack is trusted; anything else is
+ * probed through the kernel. */
+#ifndef PRELOAD_SHIM_UNWIND_BOUNDS_H
+#define PRELOAD_SHIM_UNWIND_BOUNDS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct stack_bounds {
+    uintptr_t low, top; /* known to be readable, and part of this thread's stack */
+    uintptr_t floor;    /* the stack is known not to reach below this */
+};
+
+extern _Thread_local struct stack_bounds own_stack __attribute__((tls_model("initial-exec")));
+
+/* Extends `own_stack` down to `sp` if that is on it. Returns whether it is. */
+bool bounds_extend(uintptr_t sp);
+
+bool page_is_readable(uintptr_t address);
+
+#endif

@@ -1,0 +1,140 @@
+#include "preload/shim/unwind/modules.h"
+
+#include <link.h>
+
+#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/events/emit.h"
+#include "preload/shim/unwind/rules.h"
+
+enum { MAX_MODULES = 4096 };
+
+struct module {
+    const struct link_map *map;
+    uintptr_t start, end;
+    uint32_t name_hash;
+    bool permanent; /* loaded at start-up */
+};
+
+static struct module modules[MAX_MODULES];
+static unsigned module_count;
+static const struct link_map *newest; /* the end of the loader's list, as the recorder knows it */
+static bool sees_unloading;
+
+void modules_prepare(bool sees_loader)
+{
+    sees_unloading = sees_loader;
+    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
+        if (module_count < MAX_MODULES)
+            modules[module_count++] = (struct module){.map = map, .permanent = true};
+        newest = map;
+    }
+}
+
+static struct module *find(const void *map)
+{
+    for (unsigned i = 0; i < module_count; i++)
+        if (modules[i].map == map)
+            return &modules[i];
+    return NULL;
+}
+
+/* The list is safe to walk: an entry is unlinked before it is freed, and that waits for the lock.
+ */
+void modules_loader_allocates(void)
+{
+    if (session_image() == NULL)
+        return;
+    process_lock();
+    const struct link_map *last = newest != NULL ? newest : _r_debug.r_map;
+    while (last->l_next != NULL)
+        last = last->l_next;
+    bool changed = last != newest;
+    newest = last;
+    process_unlock();
+    if (changed)
+        emit_request(RING_CODE_CHANGED, NULL, 0);
+}
+
+void modules_loader_frees(const void *block)
+{
+    if (session_image() == NULL)
+        return;
+    process_lock();
+    if (block == newest)
+        newest = NULL;
+    struct module *module = find(block);
+    if (module != NULL) {
+        rules_forget(module->start, module->end);
+        *module = modules[--module_count];
+    }
+    process_unlock();
+    if (module != NULL)
+        emit_request(RING_CODE_CHANGED, NULL, 0);
+}
+
+static uint32_t hash_name(const char *name)
+{
+    uint32_t hash = 0;
+    for (; *name != '\0'; name++)
+        hash = hash * 31 + (uint8_t)*name;
+    return hash;
+}
+
+bool modules_note_use(const struct dl_find_object *found)
+{
+    struct module *module = find(found->dlfo_link_map);
+    if (module != NULL && module->permanent)
+        return true;
+    struct module now = {found->dlfo_link_map, (uintptr_t)found->dlfo_map_start,
+                         (uintptr_t)found->dlfo_map_end, hash_name(found->dlfo_link_map->l_name),
+                         false};
+    if (module != NULL && module->start == now.start && module->name_hash == now.name_hash)
+        return sees_unloading;
+    if (module == NULL && module_count == MAX_MODULES)
+        return false;
+    if (module != NULL)
+        atomic_fetch_add(&rule_generation, 1);
+    *(module != NULL ? module : &modules[module_count++]) = now;
+    emit_request(RING_CODE_CHANGED, NULL, 0);
+    return sees_unloading;
+}
+
+/* The shim, and libunwind's library for other processes, which only a debugger links. */
+static bool is_always_tracer(const struct link_map *map)
+{
+    return map == dynamic_shim() || strstr(map->l_name, "/libunwind-x86") != NULL;
+}
+
+static bool is_needed_by_program(const char *name)
+{
+    for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
+        const struct link_map *map = modules[i].map;
+        const char *names = dynamic_pointer(map, DT_STRTAB);
+        if (is_always_tracer(map) || strstr(map->l_name, "/libunwind.so") != NULL)
+            continue;
+        for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == DT_NEEDED && strcmp(names + entry->d_un.d_val, name) == 0)
+                return true;
+    }
+    return false;
+}
+
+static bool is_tracer(const struct link_map *map)
+{
+    static const char *const brought_in[] = {"libunwind.so.8", "liblzma.so.5", "libgcc_s.so.1"};
+    const char *slash = strrchr(map->l_name, '/');
+    for (size_t i = 0; slash != NULL && i < sizeof brought_in / sizeof *brought_in; i++)
+        if (strcmp(slash + 1, brought_in[i]) == 0)
+            return !is_needed_by_program(brought_in[i]);
+    return is_always_tracer(map);
+}
+
+void modules_declare_tracer(void)
+{
+    for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
+        const struct link_map *map = modules[i].map;
+        struct extent extent = dynamic_extent(map->l_ld);
+        if (is_tracer(map))
+            emit_tracer_memory((const void *)extent.start, extent.bytes);
+    }
+}

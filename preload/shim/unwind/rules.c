@@ -1,0 +1,146 @@
+#include "preload/shim/unwind/rules.h"
+
+#include <dlfcn.h>
+
+#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/unwind/learn.h"
+#include "preload/shim/unwind/modules.h"
+
+enum { WORD = sizeof(uintptr_t), INDEXES = 1 << RULE_INDEX_BITS, MAX_FULL_RULES = 1024 };
+
+_Atomic uint64_t rule_cache[RULE_WAYS][INDEXES];
+_Atomic uint32_t rule_generation;
+
+struct full_rule full_rules[MAX_FULL_RULES];
+
+static unsigned full_rule_count, ways_used, next_victim;
+
+static struct location saved_at(unsigned slot, enum unwind_register which)
+{
+    if (slot == 0)
+        return (struct location){.base = which};
+    return (struct location){.offset = -(int32_t)(slot * WORD), .loads = 1, .from_cfa = true};
+}
+
+static struct full_rule unpack(packed_rule rule)
+{
+    enum rule_kind kind = rule & RULE_KIND_MASK;
+    return (struct full_rule){
+        .registers = {
+            [UNWIND_IP] = saved_at(1, UNWIND_IP),
+            [UNWIND_SP] = {.offset = (int32_t)((rule >> RULE_OFFSET_SHIFT) * WORD),
+                           .base = kind == RULE_FROM_BP ? UNWIND_BP : UNWIND_SP},
+            [UNWIND_BP] = saved_at(rule >> RULE_BP_SHIFT & RULE_SLOT_MASK, UNWIND_BP),
+            [UNWIND_BX] = saved_at(rule >> RULE_BX_SHIFT & RULE_SLOT_MASK, UNWIND_BX),
+        }};
+}
+
+static bool same_rule(const struct full_rule *a, const struct full_rule *b)
+{
+    return memcmp(a->registers, b->registers, sizeof a->registers) == 0 &&
+           a->is_signal_frame == b->is_signal_frame && a->is_hidden == b->is_hidden;
+}
+
+static uint32_t slot_of(const struct location *location)
+{
+    return location->loads ? (uint32_t)-location->offset / WORD & RULE_SLOT_MASK : 0;
+}
+
+static uint32_t saved_cfa_slot(const struct full_rule *rule)
+{
+    uint32_t slot = slot_of(&rule->registers[UNWIND_SP]);
+    struct full_rule realigning = {
+        .registers = {
+            [UNWIND_IP] = saved_at(1, UNWIND_IP),
+            [UNWIND_SP] = {.offset = -(int32_t)(slot * WORD), .base = UNWIND_BP, .loads = 1},
+            [UNWIND_BP] = {.base = UNWIND_BP, .loads = 1},
+            [UNWIND_BX] = rule->registers[UNWIND_BX],
+        }};
+    return same_rule(&realigning, rule) ? slot : 0;
+}
+
+/* Packs it as if it were simple, and keeps that if it unpacks to the same rule. */
+static packed_rule pack(const struct full_rule *rule)
+{
+    const struct location *cfa = &rule->registers[UNWIND_SP];
+    packed_rule simple = (cfa->base == UNWIND_BP ? RULE_FROM_BP : RULE_FROM_SP) |
+                         slot_of(&rule->registers[UNWIND_BP]) << RULE_BP_SHIFT |
+                         slot_of(&rule->registers[UNWIND_BX]) << RULE_BX_SHIFT |
+                         (uint32_t)cfa->offset / WORD << RULE_OFFSET_SHIFT;
+    struct full_rule unpacked = unpack(simple);
+    if (same_rule(&unpacked, rule))
+        return simple;
+
+    unsigned index = 0;
+    while (index < full_rule_count && !same_rule(&full_rules[index], rule))
+        index++;
+    if (index == MAX_FULL_RULES)
+        return RULE_OUTERMOST;
+    if (index == full_rule_count)
+        full_rules[full_rule_count++] = *rule;
+    return RULE_FULL | saved_cfa_slot(rule) << RULE_SAVED_CFA_SHIFT | index << RULE_OFFSET_SHIFT;
+}
+
+static packed_rule learn(uintptr_t ip, const struct dl_find_object *module)
+{
+    struct full_rule rule;
+    switch (learn_rule(ip, module, &rule)) {
+    case LEARNED:
+        rule.is_hidden = module->dlfo_link_map == dynamic_shim();
+        return pack(&rule);
+    case LEARNED_NOTHING:
+        /* In libc that is the bottom of a makecontext stack, where bp belongs to another stack. */
+        return module->dlfo_link_map == dynamic_libc() ? RULE_OUTERMOST : RULE_FRAME_POINTER;
+    default:
+        return RULE_OUTERMOST;
+    }
+}
+
+static void remember(uintptr_t ip, packed_rule rule)
+{
+    unsigned way = 0;
+    while (way < RULE_WAYS && rule_cache[way][ip % INDEXES] != 0)
+        way++;
+    if (way == RULE_WAYS)
+        way = next_victim++ % RULE_WAYS;
+    if (way >= ways_used)
+        ways_used = way + 1;
+    atomic_store_explicit(&rule_cache[way][ip % INDEXES],
+                          (uint64_t)(ip >> RULE_INDEX_BITS) << 32 | rule, memory_order_release);
+}
+
+packed_rule rule_find_slowly(uintptr_t ip)
+{
+    for (unsigned way = 0; way < RULE_WAYS; way++) {
+        uint64_t entry = atomic_load_explicit(&rule_cache[way][ip % INDEXES], memory_order_acquire);
+        if (entry == 0)
+            break;
+        if (entry >> 32 == ip >> RULE_INDEX_BITS)
+            return (packed_rule)entry;
+    }
+    /* Generated code is not cached: a module may be loaded at its address later. */
+    struct dl_find_object module;
+    if (_dl_find_object((void *)(ip - 1), &module) != 0)
+        return RULE_FRAME_POINTER;
+
+    process_lock();
+    bool cacheable = modules_note_use(&module);
+    packed_rule rule = learn(ip, &module);
+    if (cacheable)
+        remember(ip, rule);
+    process_unlock();
+    return rule;
+}
+
+void rules_forget(uintptr_t start, uintptr_t end)
+{
+    for (unsigned way = 0; way < ways_used; way++) {
+        for (uintptr_t index = 0; index < INDEXES; index++) {
+            uint64_t entry = atomic_load_explicit(&rule_cache[way][index], memory_order_relaxed);
+            uintptr_t ip = (uintptr_t)(entry >> 32) << RULE_INDEX_BITS | index;
+            if (entry != 0 && ip > start && ip <= end)
+                atomic_store_explicit(&rule_cache[way][index], 0, memory_order_relaxed);
+        }
+    }
+    atomic_fetch_add(&rule_generation, 1);
+}

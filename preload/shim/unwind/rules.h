@@ -1,0 +1,78 @@
+/* Unwind rules, and the process-wide cache of them, keyed by return address.
+ *
+ * Lookups take no lock: an entry is one word that holds both key and rule. Changes are made under
+ * the process lock.
+ */
+#ifndef PRELOAD_SHIM_UNWIND_RULES_H
+#define PRELOAD_SHIM_UNWIND_RULES_H
+
+#include "preload/shim/events/state.h"
+
+enum unwind_register { UNWIND_IP, UNWIND_SP, UNWIND_BP, UNWIND_BX, UNWIND_REGISTERS };
+
+/* Where a register of the caller is, in terms of this frame's registers. */
+struct location {
+    int32_t offset;
+    uint8_t base;  /* an unwind_register */
+    uint8_t loads; /* 0: base + offset is the value; 1: it is the value's address */
+    bool from_cfa; /* the base is the caller's stack pointer instead */
+    bool unknown;
+};
+
+struct full_rule {
+    struct location registers[UNWIND_REGISTERS];
+    bool is_signal_frame; /* the next address is not a return address */
+    bool is_hidden;       /* the frame is the tracer's own */
+};
+
+/* Nearly every frame fits in 32 bits: the caller's stack pointer (the CFA) is sp or bp plus an
+ * offset, the return address is just below it, and bp and bx are unchanged or saved below that. */
+typedef uint32_t packed_rule;
+
+enum rule_kind { RULE_FROM_SP, RULE_FROM_BP, RULE_OUTERMOST, RULE_FULL };
+
+enum {
+    RULE_KIND_MASK = 3,
+    RULE_BP_SHIFT = 2, /* words below the CFA; 0 if unchanged */
+    /* A RULE_FULL frame that only realigns the stack, as every 32-bit main does, keeps the CFA this
+       many words below bp, and the caller's bp at bp. 0 for other frames. */
+    RULE_SAVED_CFA_SHIFT = 2,
+    RULE_BX_SHIFT = 8,
+    RULE_SLOT_MASK = 63,
+    RULE_OFFSET_SHIFT = 14, /* in words; for RULE_FULL, the index of its full_rule */
+    RULE_FRAME_POINTER = RULE_FROM_BP | 2 << RULE_BP_SHIFT | 2 << RULE_OFFSET_SHIFT,
+
+    RULE_INDEX_BITS = 15,
+    RULE_WAYS = 8,
+};
+
+/* Each way is a table of its own, so the first is dense and the last are rarely touched. */
+extern _Atomic uint64_t rule_cache[RULE_WAYS][1 << RULE_INDEX_BITS];
+
+/* Incremented when rules are forgotten, which makes remembered stacks stale. */
+extern _Atomic uint32_t rule_generation;
+
+/* Looks in the other ways, and learns the rule if it is in none. */
+packed_rule rule_find_slowly(uintptr_t ip);
+
+ALWAYS_INLINE packed_rule rule_find(uintptr_t ip)
+{
+    uint64_t entry =
+        atomic_load_explicit(&rule_cache[0][ip % (1 << RULE_INDEX_BITS)], memory_order_acquire);
+    if (LIKELY(entry >> 32 == ip >> RULE_INDEX_BITS))
+        return (packed_rule)entry;
+    return rule_find_slowly(ip);
+}
+
+extern struct full_rule full_rules[];
+
+/* NULL unless it is of kind RULE_FULL. */
+static inline const struct full_rule *rule_in_full(packed_rule rule)
+{
+    return (rule & RULE_KIND_MASK) == RULE_FULL ? &full_rules[rule >> RULE_OFFSET_SHIFT] : NULL;
+}
+
+/* Forgets the rules for an unloaded module. */
+void rules_forget(uintptr_t start, uintptr_t end);
+
+#endif

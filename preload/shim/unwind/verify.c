@@ -1,0 +1,53 @@
+#include "preload/shim/unwind/verify.h"
+
+#include <errno.h>
+#include <unwind.h>
+
+#include "preload/shim/elf/dynamic.h"
+
+bool verifying_stacks;
+
+struct comparison {
+    const struct walker *walker;
+    uintptr_t first_sp;
+    uint32_t matched;
+    bool wrong;
+};
+
+static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *argument)
+{
+    struct comparison *comparison = argument;
+    int interrupted = 0;
+    uintptr_t ip = _Unwind_GetIPInfo(context, &interrupted) + (uintptr_t)interrupted;
+    if (ip == 0 || (comparison->matched == 0 && _Unwind_GetCFA(context) < comparison->first_sp) ||
+        extent_contains(shim_extent, ip))
+        return _URC_NO_REASON;
+
+    uint32_t depth = comparison->walker->depth;
+    if (comparison->matched == depth)
+        comparison->wrong = depth < TRACE_MAX_STACK_DEPTH;
+    else if (comparison->walker->ip[depth - ++comparison->matched] == ip)
+        return _URC_NO_REASON;
+    else
+        comparison->wrong = true;
+    return _URC_END_OF_STACK;
+}
+
+/* libgcc stops at code without unwind tables, where our walk goes on by the frame pointer. */
+static bool may_go_on(const struct walker *walker, uint32_t matched)
+{
+    return matched > 0 && rule_find(walker->ip[walker->depth - matched]) == RULE_FRAME_POINTER;
+}
+
+void verify_stack(const struct walker *walker, const struct caller *caller,
+                  struct image_page *image)
+{
+    struct comparison comparison = {.walker = walker, .first_sp = caller->sp};
+    int saved_errno = errno;
+    _Unwind_Backtrace(compare_frame, &comparison);
+    errno = saved_errno;
+    atomic_fetch_add(&image->stacks_verified, 1);
+    if (comparison.wrong ||
+        (comparison.matched < walker->depth && !may_go_on(walker, comparison.matched)))
+        atomic_fetch_add(&image->stacks_wrong, 1);
+}

@@ -1,0 +1,14 @@
+/* The test mode that FRAGTRACE_VERIFY_STACKS turns on: every stack is compared with the one that
+ * libgcc's unwinder finds, which shares no code or cache with ours. The recorder reports the counts
+ * in a note. */
+#ifndef PRELOAD_SHIM_UNWIND_VERIFY_H
+#define PRELOAD_SHIM_UNWIND_VERIFY_H
+
+#include "preload/shim/unwind/walk.h"
+
+extern bool verifying_stacks;
+
+void verify_stack(const struct walker *walker, const struct caller *caller,
+                  struct image_page *image);
+
+#endif

@@ -1,0 +1,143 @@
+#include "preload/shim/unwind/walk.h"
+
+#include "preload/shim/unwind/bounds.h"
+
+enum { WORD = sizeof(uintptr_t) };
+
+void walker_reset(struct walker *walker)
+{
+    walker->reusable = walker->check_count = 0;
+    walker->ip[0] = 0;
+    walker->generation = atomic_load_explicit(&rule_generation, memory_order_acquire);
+}
+
+ALWAYS_INLINE uintptr_t word_below(uintptr_t address, unsigned slot)
+{
+    return ((const uintptr_t *)address)[-(intptr_t)slot];
+}
+
+/* How many outer frames still unwind as they did. */
+ALWAYS_INLINE size_t count_verified(const struct walker *walker)
+{
+    size_t count = 0, reusable = walker->reusable;
+    while (count < reusable && word_below(walker->sp[count], 1) == walker->ip[count])
+        count++;
+    for (size_t i = 0; i < walker->check_count; i++) {
+        const struct saved_word *check = &walker->checks[i];
+        if (check->frame >= count)
+            break;
+        if (*check->slot != check->value)
+            return check->frame;
+    }
+    return count;
+}
+
+/* Notes the saved words that the frame at `at` depends on, apart from its return address. Returns
+ * the bp that it needs, given the one that its caller does. */
+static uintptr_t add_checks(struct walker *walker, size_t at, const struct found_frame *frame,
+                            uintptr_t needed_bp)
+{
+    struct saved_word *next = walker->checks + walker->check_count;
+    const uintptr_t *bp = (const uintptr_t *)frame->registers.bp, *saved_bp = NULL;
+    uintptr_t cfa = walker->sp[at - 1];
+    unsigned slot = frame->rule >> RULE_BP_SHIFT & RULE_SLOT_MASK;
+    if ((frame->rule & RULE_KIND_MASK) == RULE_FULL) {
+        *next++ = (struct saved_word){bp - (frame->rule >> RULE_SAVED_CFA_SHIFT & RULE_SLOT_MASK),
+                                      cfa, (uint32_t)at};
+        saved_bp = bp;
+    } else if (slot != 0) {
+        saved_bp = (const uintptr_t *)cfa - slot;
+    }
+    if (saved_bp != NULL && needed_bp != 0)
+        *next++ = (struct saved_word){saved_bp, needed_bp, (uint32_t)at};
+    walker->check_count = (uint32_t)(next - walker->checks);
+    if (frame->rule & RULE_FROM_BP)
+        return frame->registers.bp;
+    return saved_bp != NULL ? 0 : needed_bp;
+}
+
+/* Puts the frames that were found, outermost first, on top of those kept. */
+ALWAYS_INLINE void push_found(struct walker *walker, size_t kept, size_t found)
+{
+    while (walker->check_count > 0 && walker->checks[walker->check_count - 1].frame >= kept)
+        walker->check_count--;
+    uintptr_t needed_bp = kept > 0 ? walker->needed_bp[kept - 1] : 0;
+    for (size_t at = kept; found-- > 0; at++) {
+        const struct found_frame *frame = &walker->found[found];
+        if (UNLIKELY(needed_bp != 0 || (frame->rule & RULE_FROM_BP)))
+            needed_bp = add_checks(walker, at, frame, needed_bp);
+        walker->ip[at] = frame->registers.ip;
+        walker->sp[at] = frame->registers.sp;
+        walker->needed_bp[at] = needed_bp;
+    }
+}
+
+ALWAYS_INLINE bool lies_between(uintptr_t address, uintptr_t low, uintptr_t high)
+{
+    return address - low - 1 < high - low - 1;
+}
+
+/* Moves to the caller's frame. Returns false if the rule is unusual or leads off the stack. A slot
+ * is at most 63 words below an address that was checked, so is within the stack in use here. */
+ALWAYS_INLINE bool step(struct caller *frame, packed_rule rule, uintptr_t top)
+{
+    if (UNLIKELY((rule & RULE_KIND_MASK) == RULE_FULL)) {
+        unsigned slot = rule >> RULE_SAVED_CFA_SHIFT & RULE_SLOT_MASK;
+        if (slot == 0 || !lies_between(frame->bp, frame->sp, top))
+            return false;
+        uintptr_t cfa = word_below(frame->bp, slot);
+        if (!lies_between(cfa, frame->sp, top))
+            return false;
+        *frame = (struct caller){word_below(cfa, 1), cfa, word_below(frame->bp, 0)};
+        return true;
+    }
+    uintptr_t cfa =
+        (rule & RULE_FROM_BP ? frame->bp : frame->sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
+    unsigned slot = rule >> RULE_BP_SHIFT & RULE_SLOT_MASK;
+    if (UNLIKELY(!lies_between(cfa, frame->sp, top)))
+        return false;
+    uintptr_t saved_bp = word_below(cfa, slot);
+    *frame = (struct caller){word_below(cfa, 1), cfa, slot != 0 ? saved_bp : frame->bp};
+    return true;
+}
+
+struct stack_change walk(struct walker *walker, const struct caller *caller)
+{
+    struct caller frame = *caller;
+    if (UNLIKELY(frame.sp <= own_stack.low || frame.sp >= own_stack.top) &&
+        !bounds_extend(frame.sp))
+        return walk_carefully(walker, caller);
+    if (UNLIKELY(walker->generation !=
+                 atomic_load_explicit(&rule_generation, memory_order_acquire)))
+        walker_reset(walker);
+
+    uintptr_t top = own_stack.top;
+    size_t kept = count_verified(walker), found = 0;
+    for (;;) {
+        while (kept > 0 && walker->sp[kept - 1] < frame.sp)
+            kept--;
+        if (kept > 0 && walker->sp[kept - 1] == frame.sp) {
+            uintptr_t needed_bp = walker->needed_bp[kept - 1];
+            if (LIKELY(walker->ip[kept - 1] == frame.ip &&
+                       (needed_bp == 0 || needed_bp == frame.bp)))
+                break;
+        }
+        if (UNLIKELY(found == TRACE_MAX_STACK_DEPTH))
+            return walk_carefully(walker, caller);
+        packed_rule rule = rule_find(frame.ip);
+        walker->found[found++] = (struct found_frame){frame, rule};
+        if (UNLIKELY(rule == RULE_OUTERMOST)) {
+            kept = 0;
+            break;
+        }
+        if (UNLIKELY(!step(&frame, rule, top)))
+            return walk_carefully(walker, caller);
+    }
+    if (UNLIKELY(kept + found > TRACE_MAX_STACK_DEPTH))
+        return walk_carefully(walker, caller);
+
+    struct stack_change change = {walker->depth - (uint32_t)kept, (uint32_t)found};
+    push_found(walker, kept, found);
+    walker->depth = walker->reusable = (uint32_t)(kept + found);
+    return change;
+}

@@ -1,0 +1,56 @@
+/* Finds the call stack of an event, as a change to the stack of the event before it.
+ *
+ * Most of a stack is usually the same as last time. The walker remembers where each return address
+ * was, and checks those words directly: independent loads, unlike a walk. It then unwinds only from
+ * the innermost frame to the first one that it has verified. The result is always what a whole
+ * walk would give.
+ *
+ * A walker belongs to one thread at a time and is not reentrant. No call faults or changes errno.
+ */
+#ifndef PRELOAD_SHIM_UNWIND_WALK_H
+#define PRELOAD_SHIM_UNWIND_WALK_H
+
+#include "preload/shim/events/state.h"
+#include "preload/shim/unwind/rules.h"
+#include "schema/trace_format.h"
+
+/* A saved frame pointer or CFA on which the frames outside `frame` depend. */
+struct saved_word {
+    const uintptr_t *slot;
+    uintptr_t value;
+    uint32_t frame;
+};
+
+struct found_frame {
+    struct caller registers;
+    packed_rule rule;
+};
+
+/* Frames are indexed from the outermost. */
+struct walker {
+    uint32_t depth;
+    uint32_t reusable; /* `depth`, or 0 if only `ip` is filled */
+    uint32_t check_count;
+    uint32_t generation;
+    uintptr_t ip[TRACE_MAX_STACK_DEPTH];
+    uintptr_t sp[TRACE_MAX_STACK_DEPTH];
+    uintptr_t needed_bp[TRACE_MAX_STACK_DEPTH]; /* 0 where no outer frame depends on it */
+    struct saved_word checks[2 * TRACE_MAX_STACK_DEPTH];
+    struct found_frame found[TRACE_MAX_STACK_DEPTH]; /* scratch, innermost first */
+};
+
+/* Two whole words, which come back in a register: narrower fields would go through memory. */
+struct stack_change {
+    uint32_t dropped; /* inner frames of the previous stack that are gone */
+    uint32_t added;   /* the new innermost frames, at the end of the walker's `ip` */
+};
+
+/* Makes the next change replace the whole stack. */
+void walker_reset(struct walker *walker);
+
+struct stack_change walk(struct walker *walker, const struct caller *caller);
+
+/* A whole walk that follows every kind of rule on any stack. `walk` falls back on it. */
+struct stack_change walk_carefully(struct walker *walker, const struct caller *caller);
+
+#endif

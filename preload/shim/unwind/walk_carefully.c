@@ -1,0 +1,115 @@
+#include "preload/shim/unwind/bounds.h"
+#include "preload/shim/unwind/walk.h"
+#include "preload/wire/sys.h"
+
+enum {
+    LOWEST_CODE_ADDRESS = 1 << RULE_INDEX_BITS,
+    MAX_FRAME_BYTES = 256 << 20,
+    MAX_STEPS = 2 * TRACE_MAX_STACK_DEPTH,
+};
+
+struct state {
+    uintptr_t registers[UNWIND_REGISTERS]; /* 0 where unknown */
+    uintptr_t probed_page;
+};
+
+static uintptr_t load(struct state *state, uintptr_t address)
+{
+    if (address % sizeof address != 0)
+        return 0;
+    bool trusted = (address >= own_stack.low && address < own_stack.top) ||
+                   page_floor(address) == state->probed_page;
+    if (!trusted) {
+        if (!page_is_readable(address))
+            return 0;
+        state->probed_page = page_floor(address);
+    }
+    return *(const uintptr_t *)address;
+}
+
+static uintptr_t evaluate(struct state *state, const struct location *location, uintptr_t cfa)
+{
+    uintptr_t base = location->from_cfa ? cfa : state->registers[location->base];
+    if (location->unknown || base == 0)
+        return 0;
+    uintptr_t value = base + (uintptr_t)(intptr_t)location->offset;
+    return location->loads ? load(state, value) : value;
+}
+
+static bool is_plausible(uintptr_t sp, uintptr_t cfa)
+{
+    return cfa > sp && cfa - sp <= MAX_FRAME_BYTES;
+}
+
+/* Moves to the caller's frame. Returns false if there is none that makes sense. */
+static bool step(struct state *state, const struct full_rule *rule)
+{
+    uintptr_t sp = state->registers[UNWIND_SP];
+    uintptr_t cfa = evaluate(state, &rule->registers[UNWIND_SP], 0);
+    if (!rule->is_signal_frame && !is_plausible(sp, cfa))
+        return false;
+    uintptr_t next[UNWIND_REGISTERS];
+    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
+        next[i] = i == UNWIND_SP ? cfa : evaluate(state, &rule->registers[i], cfa);
+    /* An interrupted instruction is passed on as if it were a call of one byte. */
+    next[UNWIND_IP] += rule->is_signal_frame;
+    memcpy(state->registers, next, sizeof next);
+    return true;
+}
+
+/* The same for a packed rule, without unpacking it. */
+static bool step_packed(struct state *state, packed_rule rule)
+{
+    enum { WORD = sizeof(uintptr_t) };
+    uintptr_t *registers = state->registers, sp = registers[UNWIND_SP];
+    uintptr_t cfa =
+        (rule & RULE_FROM_BP ? registers[UNWIND_BP] : sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
+    unsigned bp_slot = rule >> RULE_BP_SHIFT & RULE_SLOT_MASK,
+             bx_slot = rule >> RULE_BX_SHIFT & RULE_SLOT_MASK;
+    if (!is_plausible(sp, cfa))
+        return false;
+    if (bx_slot != 0)
+        registers[UNWIND_BX] = load(state, cfa - bx_slot * WORD);
+    if (bp_slot != 0)
+        registers[UNWIND_BP] = load(state, cfa - bp_slot * WORD);
+    registers[UNWIND_IP] = load(state, cfa - WORD);
+    registers[UNWIND_SP] = cfa;
+    return true;
+}
+
+static size_t find_frames(struct walker *walker, const struct caller *caller)
+{
+    struct state state = {
+        .registers = {[UNWIND_IP] = caller->ip, [UNWIND_SP] = caller->sp, [UNWIND_BP] = caller->bp},
+        .probed_page = page_floor(caller->sp - 1),
+    };
+    size_t count = 0;
+    for (int steps = 0; steps < MAX_STEPS && count < TRACE_MAX_STACK_DEPTH; steps++) {
+        packed_rule packed = rule_find(state.registers[UNWIND_IP]);
+        walker->found[count++].registers.ip = state.registers[UNWIND_IP];
+        const struct full_rule *full = rule_in_full(packed);
+        count -= full != NULL && full->is_hidden;
+        if (packed == RULE_OUTERMOST ||
+            !(full != NULL ? step(&state, full) : step_packed(&state, packed)) ||
+            state.registers[UNWIND_IP] < LOWEST_CODE_ADDRESS)
+            break;
+    }
+    return count;
+}
+
+struct stack_change walk_carefully(struct walker *walker, const struct caller *caller)
+{
+    bounds_extend(caller->sp);
+    size_t count = find_frames(walker, caller), kept = 0;
+    if (walker->generation != atomic_load_explicit(&rule_generation, memory_order_acquire))
+        walker_reset(walker);
+    while (kept < count && kept < walker->depth &&
+           walker->ip[kept] == walker->found[count - 1 - kept].registers.ip)
+        kept++;
+    for (size_t i = kept; i < count; i++)
+        walker->ip[i] = walker->found[count - 1 - i].registers.ip;
+    struct stack_change change = {walker->depth - (uint32_t)kept, (uint32_t)(count - kept)};
+    walker->depth = (uint32_t)count;
+    walker->reusable = walker->check_count = 0;
+    return change;
+}

@@ -1,0 +1,44 @@
+/* How a process joins a recording: one message each way on the recorder's socket
+ * (schema/control.h). Both have the same layout in 32-bit and 64-bit processes. */
+#ifndef PRELOAD_WIRE_JOIN_H
+#define PRELOAD_WIRE_JOIN_H
+
+#include <stdalign.h>
+#include <stdint.h>
+
+#include "preload/wire/layout.h"
+#include "schema/control.h"
+
+#define SESSION_VARIABLE "FRAGTRACE_SESSION"
+#define OUTPUT_VARIABLE "FRAGTRACE_OUTPUT"
+
+enum join_kind {
+    JOIN_IMAGE = CONTROL_FIRST_PRIVATE, /* answered with a join_reply */
+    JOIN_SPAWNING,                      /* a vfork child is about to exec `path`; no reply */
+    JOIN_SPAWN_FAILED,                  /* that exec failed; no reply */
+};
+
+struct join_request {
+    uint32_t version; /* CONTROL_VERSION */
+    uint32_t kind;
+    alignas(8) uint64_t parent_key; /* proves descent from an image; 0 after exec */
+    uint64_t fork_serial;           /* 0 where the parent recorded no fork */
+    uint32_t flags;                 /* trace_process_flags */
+    uint32_t pointer_bytes;
+    char allocator[64];
+    char path[512]; /* the allocator's, or the program's for JOIN_SPAWNING */
+};
+
+/* With CONTROL_OK it carries two descriptors: the session page and the image's file. */
+struct join_reply {
+    uint32_t status;   /* a control_status */
+    uint32_t launched; /* `fragtrace record` is there to tell the user of trouble */
+    alignas(8) uint64_t key;
+    struct ring_plan plan;
+    uint32_t reserved;
+};
+
+/* A recorder started by the shim finds its listening socket here. */
+enum { RECORDER_LISTENER_FD = 3 };
+
+#endif

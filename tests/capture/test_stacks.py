@@ -1,0 +1,60 @@
+"""Stacks that are hard to unwind, and the ring that carries them."""
+import re
+
+import pytest
+
+from capture import leaks, notes
+from support import PYTHON, ROOT, need, record, run, sql
+
+BUILDS = [(), ("-O0",), ("-fno-omit-frame-pointer",), ("-m32",), ("-no-pie",)]
+
+
+def stacks_through(trace, function):
+    """For each leak from the function: its blocks, and the names of its frames up to main."""
+    found = sql(trace, f"""SELECT blocks, (SELECT group_concat(function, ' ') FROM (SELECT function FROM frames
+        WHERE stack_id = l.stack_id ORDER BY depth)) AS names FROM leaks l WHERE function = '{function}'""")
+    return sorted((leak["blocks"], leak["names"].partition(" main ")[0].split()) for leak in found)
+
+
+@pytest.mark.parametrize("flags", BUILDS, ids=lambda flags: "".join(flags) or "-O2")
+def test_unusual_stacks(flags, traced):
+    trace = traced("capture/stacks.c", flags=flags).trace
+    [(_, coroutine)] = stacks_through(trace, "leak_in_coroutine")
+    assert coroutine[:2] == ["leak_in_coroutine", "body_of_coroutine"] and len(coroutine) <= 3
+    [(_, handler)] = stacks_through(trace, "leak_in_handler")
+    assert handler[:2] == ["leak_in_handler", "on_signal"] and handler[-1] == "interrupted_by_handler"
+    assert [len(names) for _, names in stacks_through(trace, "leak_when_deep")] == [302, 512]
+    assert stacks_through(trace, "leak_when_realigned") == [(1, ["leak_when_realigned", "frame_realigned"])]
+    assert stacks_through(trace, "leak_under_alloca") == [(3, ["leak_under_alloca", "pad_down_to"]),
+                                                          (3, ["leak_under_alloca", "pad_down_to", "indirect_alloca"])]
+    assert leaks(trace)["leak_over_garbage"] == (8 * 106, 8)
+
+
+@pytest.mark.parametrize("name", ["python", "sqlite", "bash", pytest.param("clang", marks=pytest.mark.long)])
+def test_every_stack_equals_a_plain_unwind(name, tmp_path):
+    command = {
+        "python": [PYTHON, "-c", "import argparse, decimal, json, ssl; json.dumps(list(range(9999)))"],
+        "sqlite": ["sqlite3", ":memory:", "SELECT count(DISTINCT hex(value)) FROM generate_series(1, 9999)"],
+        "bash": ["bash", "-c", "for i in {1..200}; do x+=$i; done; echo $x | sort | wc"],
+        "clang": ["clang++", "-c", ROOT / "tests/bench/workloads/templates.cpp", "-o", "/dev/null"],
+    }[name]
+    record(tmp_path / "run.frag", need(command[0]), *command[1:],
+           env={"FRAGTRACE_VERIFY_STACKS": "1", "PYTHONMALLOC": "malloc"})
+    counts = re.findall(r"Verified (\d+) stacks .*: (\d+) differed", notes(tmp_path / "run.frag"))
+    assert sum(int(verified) for verified, _ in counts) > 5000
+    assert {wrong for _, wrong in counts} == {"0"}
+
+
+@pytest.mark.parametrize("flags", [("-m32",), ("-fno-omit-frame-pointer",), ("-O0",)])
+def test_stacks_built_on_frame_pointers_equal_a_plain_unwind(flags, program, tmp_path):
+    record(tmp_path / "run.frag", program("../bench/workloads/churn.c", *flags), 2, 5000,
+           env={"FRAGTRACE_VERIFY_STACKS": "1"})
+    assert re.search(r"Verified 100\d\d stacks .*: 0 differed", notes(tmp_path / "run.frag"))
+
+
+def test_ring_under_thread_sanitizer(tmp_path):
+    run(need("clang"), "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-fsanitize=thread", f"-I{ROOT}",
+        ROOT / "tests/unit/ring_test.c", ROOT / "preload/wire/producer.c", ROOT / "preload/wire/consumer.c",
+        "-o", tmp_path / "ring_test")
+    # Older sanitizers cannot cope with the address randomisation of newer kernels.
+    assert run("setarch", "-R", tmp_path / "ring_test").stdout == "ok\n"
