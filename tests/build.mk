@@ -29,3 +29,23 @@ $(FUZZ_OBJECTS): $(BUILD)/fuzz/obj/%.o: %.c
 .PHONY: bench
 bench: all
 	BUILD=$(BUILD) tests/bench/run $(BENCH)
+
+# `make units` builds the C unit tests, against sanitized copies of common/ and wire/.
+UNIT_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,\
+	$(filter-out %/ring_test.c,$(wildcard tests/unit/*_test.c)))
+UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/%,$(RECORDER_SOURCES))
+
+.PHONY: units
+units: $(UNITS)
+
+$(UNITS): $(BUILD)/unit/%: $(BUILD)/unit/obj/tests/unit/%.o $(BUILD)/unit/tested.a
+	$(CC) $(UNIT_FLAGS) -o $@ $^ $(COMMON_LIBS)
+
+$(BUILD)/unit/tested.a: $(UNIT_SOURCES:%.c=$(BUILD)/unit/obj/%.o)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/unit/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(COMMON_CFLAGS) $(UNIT_FLAGS) -MMD -MP -c -o $@ $<
