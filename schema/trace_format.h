@@ -1,11 +1,15 @@
 /* The trace file: what the recorder writes and the analyzer reads.
  *
- * A file is one trace_header and then blocks. A block is a trace_block_header and three sections:
- *   index      plain bytes: one entry for each snapshot in the block, so that a reader can choose
+ * A file is one trace_header and then chunks. A chunk is a trace_chunk_header and three sections:
+ *   index      plain bytes: one entry for each snapshot in the chunk, so that a reader can choose
  *              among snapshots before it replays anything
  *   records    a zstd frame: whole records, in the order in which things happened
  *   addresses  a zstd frame: the address of each heap record, kept apart as it compresses better
- * Fixed-size integers are little-endian. Decoder state carries over from block to block.
+ * Fixed-size integers are little-endian.
+ *
+ * A chunk decodes without those before it: its addresses count from 0, and its records section
+ * opens with three varints, the current process, the current thread and the clock in microseconds.
+ * In format 1 those are absent, and all four carry over from the chunk before.
  *
  * A record starts with its tag. Tags below TRACE_FIRST_SIZED have a fixed list of fields. The
  * others are followed by the length of their body; a reader ignores trailing fields that it does
@@ -27,8 +31,8 @@
 #define TRACE_MAGIC "FRAGTRC\n"
 
 enum {
-    TRACE_VERSION = 1,
-    TRACE_BLOCK_MAGIC = 0x4b4c4246,
+    TRACE_VERSION = 2,
+    TRACE_CHUNK_MAGIC = 0x4b4c4246,
     TRACE_SESSION_BYTES = 32,
     TRACE_MAX_SECTION_BYTES = 8 << 20, /* of one section, compressed or not */
     TRACE_MAX_RECORD_BYTES = 1 << 20,  /* of one record's body */
@@ -46,7 +50,7 @@ struct trace_header {
     uint32_t crc; /* zlib's CRC-32 of the bytes above */
 };
 
-struct trace_block_header {
+struct trace_chunk_header {
     uint32_t magic;
     uint32_t sequence; /* 0, 1, 2, ... */
     uint32_t index_bytes;
@@ -59,7 +63,7 @@ struct trace_block_header {
 };
 
 _Static_assert(sizeof(struct trace_header) == 64, "the header has no padding");
-_Static_assert(sizeof(struct trace_block_header) == 36, "the block header has no padding");
+_Static_assert(sizeof(struct trace_chunk_header) == 36, "the chunk header has no padding");
 
 /* An index entry is five varints: snapshot, process, trace_snapshot_kind, time_ns, and the
  * program's resident bytes. */
@@ -101,7 +105,8 @@ enum trace_tag {
      * text command (arguments separated by NUL), text executable, text allocator ("glibc",
      * "jemalloc", "tcmalloc", "mimalloc", a library's file name, or "" if unknown),
      * text allocator's path, text the allocator's settings (NUL-separated NAME=VALUE),
-     * then the four fields of struct mmap_windows (free_space.h) */
+     * then the four fields of struct mmap_windows (free_space.h), and from format 2:
+     * machine (as ELF's e_machine), trace_coverage, sample rate (one page in so many; else 1) */
     TRACE_PROCESS = 36,
     /* Defines a fork: the current process's state here is what one later TRACE_PROCESS inherits.
      * The parent may end first, and a fork that failed has no child. */
@@ -151,6 +156,11 @@ enum trace_tag {
     /* text reason: "exit", "max_size", "duration", "interrupted" or "inspect". The last record. */
     TRACE_END = 52,
 
+    /* Reserved: the blocks, mappings and totals that stand for events dropped from the trace. */
+    TRACE_CHECKPOINT = 53,
+    /* Reserved: defines a frame of an interpreted program, by its function, file and line. */
+    TRACE_SCRIPT_FRAME = 54,
+
     TRACE_FIRST_OPTIONAL = 128,
 
     /* process (0: the whole recording), trace_note_kind, text: a sentence for the user */
@@ -159,6 +169,21 @@ enum trace_tag {
     TRACE_FRAME_NAME = 129,
     /* stack, trace_pool_action, pool (the program's handle), address, size, text name */
     TRACE_POOL = 130,
+    /* Reserved: the name of a thread, and where its life began. TRACE_THREAD_END ends it. */
+    TRACE_THREAD_INFO = 131,
+    /* Reserved: the allocator's arenas and thread caches at a snapshot. */
+    TRACE_ALLOCATOR_STATE = 132,
+    /* Reserved: which blocks a pointer scan at a snapshot found lost, and what holds the others. */
+    TRACE_POINTER_SCAN = 133,
+};
+
+/* How much of a process's heap the trace knows. */
+enum trace_coverage {
+    TRACE_COVERAGE_FULL = 0,     /* every block, from the start of the process */
+    TRACE_COVERAGE_SAMPLED = 1,  /* the blocks on one page in so many */
+    TRACE_COVERAGE_ATTACHED = 2, /* every block since tracing began, and those found there then */
+    TRACE_COVERAGE_HEAP = 3,     /* the blocks found in its memory at one moment, without stacks */
+    TRACE_COVERAGE_NONE = 4,     /* no block */
 };
 
 enum trace_process_flags {

@@ -60,7 +60,7 @@ static void catch_up(struct trace_file *file)
     struct control_request request = {.kind = CONTROL_FLUSH};
     struct control_reply reply;
     int result = control_call(file->session, &request, &reply, FLUSH_TIMEOUT_MS);
-    /* A recorder that no longer listens is writing its last block. */
+    /* A recorder that no longer listens is writing its last chunk. */
     if (result == ECONNREFUSED || result == ECONNRESET)
         wait_for_recorder(file->fd, UINT64_MAX);
     file->growing = is_locked(file->fd);
@@ -94,14 +94,14 @@ static bool read_header(struct trace_file *file, GError **error)
     return true;
 }
 
-/* Reads a block's header, and its sections into `stored`. Returns NULL, or what is wrong. */
-static const char *read_stored(int fd, uint64_t offset, struct trace_block_header *header,
+/* Reads a chunk's header, and its sections into `stored`. Returns NULL, or what is wrong. */
+static const char *read_stored(int fd, uint64_t offset, struct trace_chunk_header *header,
                                GByteArray *stored)
 {
     if (!read_at(fd, header, sizeof *header, offset))
         return CUT_SHORT;
-    if (header->magic != TRACE_BLOCK_MAGIC ||
-        !crc_matches(header, offsetof(struct trace_block_header, crc), header->crc))
+    if (header->magic != TRACE_CHUNK_MAGIC ||
+        !crc_matches(header, offsetof(struct trace_chunk_header, crc), header->crc))
         return "the header's checksum is wrong";
     uint32_t largest = MAX(header->index_bytes, MAX(header->record_bytes, header->address_bytes));
     if (MAX(largest, MAX(header->record_raw_bytes, header->address_raw_bytes)) >
@@ -135,17 +135,17 @@ static const char *read_index(GArray *index, const uint8_t *data, size_t size)
     return fields.fault;
 }
 
-static void scan_blocks(struct trace_file *file, uint64_t file_bytes)
+static void scan_chunks(struct trace_file *file, uint64_t file_bytes)
 {
     g_autoptr(GByteArray) stored = g_byte_array_sized_new(1);
     XXH128_hash_t hash = XXH3_128bits(&file->header, sizeof file->header);
     const char *fault = NULL;
     file->sound_end = sizeof file->header;
     for (uint32_t sequence = 0; file->sound_end < file_bytes; sequence++) {
-        struct trace_block_header header;
+        struct trace_chunk_header header;
         fault = read_stored(file->fd, file->sound_end, &header, stored);
         if (fault == NULL && header.sequence != sequence)
-            fault = "the sequence of blocks is broken";
+            fault = "the sequence of chunks is broken";
         if (fault == NULL)
             fault = read_index(file->index, stored->data, header.index_bytes);
         if (fault != NULL)
@@ -156,7 +156,7 @@ static void scan_blocks(struct trace_file *file, uint64_t file_bytes)
         file->sound_end += sizeof header + stored->len;
     }
     if (fault != NULL && !(file->growing && fault == CUT_SHORT))
-        file->damage = g_strdup_printf("in the block at byte %" G_GUINT64_FORMAT ", %s",
+        file->damage = g_strdup_printf("in the chunk at byte %" G_GUINT64_FORMAT ", %s",
                                        file->sound_end, fault);
 
     const char *ending = file->damage != NULL ? file->damage : "";
@@ -180,7 +180,7 @@ static bool open_file(struct trace_file *file, GError **error)
     catch_up(file);
     if (fstat(file->fd, &status) != 0)
         return fail_errno(error, "cannot read %s", file->path);
-    scan_blocks(file, status.st_size);
+    scan_chunks(file, status.st_size);
     return true;
 }
 
@@ -207,9 +207,9 @@ void trace_file_close(struct trace_file *file)
     g_free(file);
 }
 
-void trace_block_init(struct trace_block *block)
+void trace_chunk_init(struct trace_chunk *chunk)
 {
-    *block = (struct trace_block){
+    *chunk = (struct trace_chunk){
         .next_offset = sizeof(struct trace_header),
         .stored = g_byte_array_sized_new(1),
         .records = g_byte_array_new(),
@@ -218,36 +218,36 @@ void trace_block_init(struct trace_block *block)
     };
 }
 
-void trace_block_clear(struct trace_block *block)
+void trace_chunk_clear(struct trace_chunk *chunk)
 {
-    g_byte_array_unref(block->stored);
-    g_byte_array_unref(block->records);
-    g_byte_array_unref(block->addresses);
-    ZSTD_freeDCtx(block->decompressor);
+    g_byte_array_unref(chunk->stored);
+    g_byte_array_unref(chunk->records);
+    g_byte_array_unref(chunk->addresses);
+    ZSTD_freeDCtx(chunk->decompressor);
 }
 
-static bool unpack(struct trace_block *block, GByteArray *out, size_t raw_bytes, size_t offset,
+static bool unpack(struct trace_chunk *chunk, GByteArray *out, size_t raw_bytes, size_t offset,
                    size_t stored_bytes)
 {
     g_byte_array_set_size(out, raw_bytes);
     if (stored_bytes == 0)
         return raw_bytes == 0;
-    return ZSTD_decompressDCtx(block->decompressor, out->data, raw_bytes,
-                               block->stored->data + offset, stored_bytes) == raw_bytes;
+    return ZSTD_decompressDCtx(chunk->decompressor, out->data, raw_bytes,
+                               chunk->stored->data + offset, stored_bytes) == raw_bytes;
 }
 
-const char *trace_block_read(struct trace_block *block, const struct trace_file *file)
+const char *trace_chunk_read(struct trace_chunk *chunk, const struct trace_file *file)
 {
-    struct trace_block_header header;
-    const char *fault = read_stored(file->fd, block->next_offset, &header, block->stored);
+    struct trace_chunk_header header;
+    const char *fault = read_stored(file->fd, chunk->next_offset, &header, chunk->stored);
     if (fault != NULL)
         return fault;
-    block->next_offset += sizeof header + block->stored->len;
-    if (block->next_offset > file->sound_end)
+    chunk->next_offset += sizeof header + chunk->stored->len;
+    if (chunk->next_offset > file->sound_end)
         return "the file changed while it was read";
-    if (!unpack(block, block->records, header.record_raw_bytes, header.index_bytes,
+    if (!unpack(chunk, chunk->records, header.record_raw_bytes, header.index_bytes,
                 header.record_bytes) ||
-        !unpack(block, block->addresses, header.address_raw_bytes,
+        !unpack(chunk, chunk->addresses, header.address_raw_bytes,
                 header.index_bytes + header.record_bytes, header.address_bytes))
         return "a section does not decompress to its stated size";
     return NULL;

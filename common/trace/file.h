@@ -1,4 +1,4 @@
-/* An open trace file: its header, and the blocks whose checksums hold.
+/* An open trace file: its header, and the chunks whose checksums hold.
  *
  * Opening fixes how much of the file is read, so a trace that is still growing gives the same
  * answer to every pass over it.
@@ -27,14 +27,14 @@ struct trace_file {
     struct trace_header header;
     char session[TRACE_SESSION_BYTES + 1];
     bool growing;       /* its recorder is still writing it */
-    uint64_t sound_end; /* the offset at which the sound blocks end */
+    uint64_t sound_end; /* the offset at which the sound chunks end */
     char *damage;       /* what is wrong at that offset; NULL if nothing follows */
     GArray *index;      /* struct trace_index_entry: snapshot N is element N - 1 */
     char digest[33];    /* of all the above but the path, in hexadecimal */
 };
 
-/* One block, unpacked. */
-struct trace_block {
+/* One chunk, unpacked. */
+struct trace_chunk {
     uint64_t next_offset;
     GByteArray *stored, *records, *addresses;
     struct ZSTD_DCtx_s *decompressor;
@@ -44,12 +44,12 @@ struct trace_block {
 struct trace_file *trace_file_open(const char *path, GError **error);
 void trace_file_close(struct trace_file *file);
 
-/* Prepares `block` to receive a file's first block. */
-void trace_block_init(struct trace_block *block);
-void trace_block_clear(struct trace_block *block);
+/* Prepares `chunk` to receive a file's first chunk. */
+void trace_chunk_init(struct trace_chunk *chunk);
+void trace_chunk_clear(struct trace_chunk *chunk);
 
-/* Unpacks the block at `next_offset`, which is below `sound_end`, and advances. Returns NULL, or
+/* Unpacks the chunk at `next_offset`, which is below `sound_end`, and advances. Returns NULL, or
  * what is wrong with it. */
-const char *trace_block_read(struct trace_block *block, const struct trace_file *file);
+const char *trace_chunk_read(struct trace_chunk *chunk, const struct trace_file *file);
 
 #endif

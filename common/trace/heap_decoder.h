@@ -5,7 +5,7 @@
 #include "common/trace/fields.h"
 
 struct heap_decoder {
-    struct fields records, addresses; /* the rest of the current block's two sections */
+    struct fields records, addresses; /* the rest of the current chunk's two sections */
     uint64_t address;                 /* the last one taken */
     uint64_t time_ns;
     struct trace_heap_event events[HEAP_BATCH_EVENTS];

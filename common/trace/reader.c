@@ -1,5 +1,7 @@
 #include "common/trace/reader.h"
 
+#include <elf.h>
+
 #include "common/trace/heap_decoder.h"
 #include "common/trace/snapshot_parts.h"
 
@@ -7,8 +9,8 @@ enum { RECORD_TEXTS = 5, MIN_PAGE_BYTES = 4096, MAX_PAGE_BYTES = 1 << 20 };
 
 struct trace_reader {
     const struct trace_file *file;
-    struct trace_block block;
-    uint64_t block_offset;
+    struct trace_chunk chunk;
+    uint64_t chunk_offset;
     struct heap_decoder decoder;
     struct definitions definitions;
     struct snapshot_parts parts;
@@ -24,7 +26,7 @@ struct trace_reader *trace_reader_new(struct trace_file *file)
 {
     struct trace_reader *reader = g_new0(struct trace_reader, 1);
     reader->file = file;
-    trace_block_init(&reader->block);
+    trace_chunk_init(&reader->chunk);
     definitions_init(&reader->definitions);
     snapshot_parts_init(&reader->parts);
     for (size_t i = 0; i < RECORD_TEXTS; i++)
@@ -37,7 +39,7 @@ void trace_reader_free(struct trace_reader *reader)
 {
     if (reader == NULL)
         return;
-    trace_block_clear(&reader->block);
+    trace_chunk_clear(&reader->chunk);
     definitions_clear(&reader->definitions);
     snapshot_parts_clear(&reader->parts);
     for (size_t i = 0; i < RECORD_TEXTS; i++)
@@ -81,6 +83,16 @@ static void take_process(struct fields *fields, struct trace_reader *reader)
     image->windows.mmap_base = take_extent(fields);
     image->windows.fallback_base = take_extent(fields);
     image->windows.top = take_extent(fields);
+    if (reader->file->header.version == 1) {
+        image->machine = image->pointer_bytes == 4 ? EM_386 : EM_X86_64;
+        image->coverage = trace_coverage_from_flags(image->flags);
+        image->sample_rate = 1;
+    } else {
+        image->machine = take_u32(fields);
+        image->coverage = take_at_most(fields, TRACE_COVERAGE_NONE);
+        image->sample_rate = take_u32(fields);
+        fields_require(fields, image->sample_rate > 0, "a sample rate is impossible");
+    }
 
     uint32_t page = image->page_bytes;
     fields_require(fields, page >= MIN_PAGE_BYTES && (page & (page - 1)) == 0,
@@ -291,13 +303,25 @@ static struct fields section_fields(const GByteArray *section)
                             : (struct fields){0};
 }
 
-static void next_block(struct trace_reader *reader)
+static void take_chunk_state(struct fields *in, struct trace_reader *reader)
 {
-    reader->block_offset = reader->block.next_offset;
-    const char *fault = trace_block_read(&reader->block, reader->file);
-    reader->decoder.records = section_fields(reader->block.records);
-    reader->decoder.addresses = section_fields(reader->block.addresses);
+    reader->record.process = take_id(in, reader->page_bytes->len - 1);
+    reader->record.thread = take_u32(in);
+    uint64_t time_ns = take_at_most(in, INT64_MAX / 1000) * 1000;
+    if (fields_require(in, time_ns >= reader->decoder.time_ns, "its clock runs backwards"))
+        reader->decoder.time_ns = time_ns;
+    reader->decoder.address = 0;
+}
+
+static void next_chunk(struct trace_reader *reader)
+{
+    reader->chunk_offset = reader->chunk.next_offset;
+    const char *fault = trace_chunk_read(&reader->chunk, reader->file);
+    reader->decoder.records = section_fields(reader->chunk.records);
+    reader->decoder.addresses = section_fields(reader->chunk.addresses);
     reader->decoder.records.fault = fault;
+    if (reader->file->header.version > 1)
+        take_chunk_state(&reader->decoder.records, reader);
 }
 
 static char *describe_ending(const struct trace_reader *reader)
@@ -305,8 +329,8 @@ static char *describe_ending(const struct trace_reader *reader)
     const struct trace_file *file = reader->file;
     const char *fault = reader->decoder.records.fault;
     if (fault != NULL)
-        return g_strdup_printf("in the block at byte %" G_GUINT64_FORMAT ", %s",
-                               reader->block_offset, fault);
+        return g_strdup_printf("in the chunk at byte %" G_GUINT64_FORMAT ", %s",
+                               reader->chunk_offset, fault);
     if (file->damage != NULL)
         return g_strdup(file->damage);
     if (reader->ended || file->growing)
@@ -327,9 +351,9 @@ const struct trace_record *trace_reader_next(struct trace_reader *reader)
             return &reader->record;
         }
         if (!fields_require(in, addresses->at == addresses->end, "addresses are left over") ||
-            reader->block.next_offset == reader->file->sound_end)
+            reader->chunk.next_offset == reader->file->sound_end)
             break;
-        next_block(reader);
+        next_chunk(reader);
     }
     if (!reader->finished)
         reader->damage = describe_ending(reader);
@@ -349,5 +373,5 @@ const struct trace_code *trace_reader_code(const struct trace_reader *reader)
 
 double trace_reader_progress(const struct trace_reader *reader)
 {
-    return (double)reader->block_offset / (double)reader->file->sound_end;
+    return (double)reader->chunk_offset / (double)reader->file->sound_end;
 }

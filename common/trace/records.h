@@ -43,7 +43,18 @@ struct trace_process {
     const char *executable, *allocator, *allocator_path;
     const char *allocator_settings; /* one NAME=VALUE a line */
     struct mmap_windows windows;
+    uint32_t machine; /* as ELF's e_machine */
+    enum trace_coverage coverage;
+    uint32_t sample_rate; /* blocks are recorded on one page in so many; 1 unless sampled */
 };
+
+/* The coverage of a process that is traced in full from its start, or inspected. */
+static inline enum trace_coverage trace_coverage_from_flags(uint32_t process_flags)
+{
+    return process_flags & (TRACE_PROCESS_INSPECTED | TRACE_PROCESS_BLOCKS_HIDDEN)
+               ? TRACE_COVERAGE_NONE
+               : TRACE_COVERAGE_FULL;
+}
 
 struct trace_process_end {
     enum trace_ended_by ended_by;

@@ -8,9 +8,9 @@
 
 enum {
     COMPRESSION_LEVEL = 1,
-    RECORD_CAPACITY = WRITER_BLOCK_BYTES + TRACE_MAX_RECORD_BYTES + 64,
+    RECORD_CAPACITY = WRITER_CHUNK_BYTES + TRACE_MAX_RECORD_BYTES + 64,
     /* Every address comes with at least a tag. */
-    ADDRESS_CAPACITY = (WRITER_BLOCK_BYTES + 1) * TRACE_MAX_VARINT_BYTES,
+    ADDRESS_CAPACITY = (WRITER_CHUNK_BYTES + 1) * TRACE_MAX_VARINT_BYTES,
 };
 
 static void append(struct writer *writer, const uint8_t *bytes, size_t size)
@@ -32,6 +32,18 @@ static uint32_t checksum(const void *bytes, size_t size)
     return (uint32_t)crc32(0, bytes, (unsigned)size);
 }
 
+static void open_chunk(struct writer *writer)
+{
+    g_byte_array_set_size(writer->index, 0);
+    writer->next_address = writer->addresses;
+    writer->last_address = 0;
+    writer->next_record = writer->records;
+    writer_field(writer, writer->process);
+    writer_field(writer, writer->thread);
+    writer_field(writer, writer->time_us);
+    writer->first_record = writer->next_record;
+}
+
 struct writer *writer_new(int fd, pid_t root_pid, const char *session)
 {
     struct writer *writer = g_new0(struct writer, 1);
@@ -40,8 +52,9 @@ struct writer *writer_new(int fd, pid_t root_pid, const char *session)
     writer->next_address = writer->addresses = g_malloc(ADDRESS_CAPACITY);
     writer->index = g_byte_array_new();
     writer->body = g_byte_array_new();
-    writer->block = g_byte_array_new();
+    writer->chunk = g_byte_array_new();
     writer->compressor = ZSTD_createCCtx();
+    open_chunk(writer);
 
     struct trace_header header = {
         .version = TRACE_VERSION,
@@ -55,46 +68,43 @@ struct writer *writer_new(int fd, pid_t root_pid, const char *session)
     return writer;
 }
 
-/* Returns the size that the section has in the block. */
+/* Returns the size that the section has in the chunk. */
 static uint32_t add_section(struct writer *writer, const uint8_t *bytes, size_t size)
 {
     if (size == 0)
         return 0;
-    size_t used = writer->block->len, bound = ZSTD_compressBound(size);
-    g_byte_array_set_size(writer->block, (guint)(used + bound));
-    size_t packed = ZSTD_compressCCtx(writer->compressor, writer->block->data + used, bound, bytes,
+    size_t used = writer->chunk->len, bound = ZSTD_compressBound(size);
+    g_byte_array_set_size(writer->chunk, (guint)(used + bound));
+    size_t packed = ZSTD_compressCCtx(writer->compressor, writer->chunk->data + used, bound, bytes,
                                       size, COMPRESSION_LEVEL);
     if (ZSTD_isError(packed)) {
         writer->error = ENOMEM;
         packed = 0;
     }
-    g_byte_array_set_size(writer->block, (guint)(used + packed));
+    g_byte_array_set_size(writer->chunk, (guint)(used + packed));
     return (uint32_t)packed;
 }
 
 void writer_flush(struct writer *writer)
 {
-    if (writer->next_record == writer->records)
+    if (writer->next_record == writer->first_record)
         return;
-    struct trace_block_header header = {
-        .magic = TRACE_BLOCK_MAGIC,
+    struct trace_chunk_header header = {
+        .magic = TRACE_CHUNK_MAGIC,
         .sequence = writer->sequence++,
         .index_bytes = writer->index->len,
         .record_raw_bytes = (uint32_t)(writer->next_record - writer->records),
         .address_raw_bytes = (uint32_t)(writer->next_address - writer->addresses),
     };
-    GByteArray *block = g_byte_array_set_size(writer->block, sizeof header);
-    g_byte_array_append(block, writer->index->data, writer->index->len);
+    GByteArray *chunk = g_byte_array_set_size(writer->chunk, sizeof header);
+    g_byte_array_append(chunk, writer->index->data, writer->index->len);
     header.record_bytes = add_section(writer, writer->records, header.record_raw_bytes);
     header.address_bytes = add_section(writer, writer->addresses, header.address_raw_bytes);
-    header.payload_crc = checksum(block->data + sizeof header, block->len - sizeof header);
-    header.crc = checksum(&header, offsetof(struct trace_block_header, crc));
-    memcpy(block->data, &header, sizeof header);
-    append(writer, block->data, block->len);
-
-    g_byte_array_set_size(writer->index, 0);
-    writer->next_record = writer->records;
-    writer->next_address = writer->addresses;
+    header.payload_crc = checksum(chunk->data + sizeof header, chunk->len - sizeof header);
+    header.crc = checksum(&header, offsetof(struct trace_chunk_header, crc));
+    memcpy(chunk->data, &header, sizeof header);
+    append(writer, chunk->data, chunk->len);
+    open_chunk(writer);
 }
 
 int writer_finish(struct writer *writer, const char *reason)
@@ -108,7 +118,7 @@ int writer_finish(struct writer *writer, const char *reason)
     ZSTD_freeCCtx(writer->compressor);
     g_byte_array_unref(writer->index);
     g_byte_array_unref(writer->body);
-    g_byte_array_unref(writer->block);
+    g_byte_array_unref(writer->chunk);
     g_free(writer->records);
     g_free(writer->addresses);
     g_free(writer);
@@ -125,13 +135,12 @@ static void put_short_record(struct writer *writer, enum trace_tag tag, uint64_t
 void writer_select(struct writer *writer, uint32_t process, uint32_t thread)
 {
     if (process != writer->process) {
-        put_short_record(writer, TRACE_SWITCH, process);
         writer->process = process;
-        writer->thread = 0;
+        put_short_record(writer, TRACE_SWITCH, process);
     }
     if (thread != 0 && thread != writer->thread) {
-        put_short_record(writer, TRACE_THREAD, thread);
         writer->thread = thread;
+        put_short_record(writer, TRACE_THREAD, thread);
     }
 }
 
@@ -139,8 +148,9 @@ void writer_set_time(struct writer *writer, uint64_t time_ns)
 {
     if (time_ns / 1000 <= writer->time_us)
         return;
-    put_short_record(writer, TRACE_TIME, time_ns / 1000 - writer->time_us);
-    writer->time_us = time_ns / 1000;
+    uint64_t step_us = time_ns / 1000 - writer->time_us;
+    writer->time_us += step_us;
+    put_short_record(writer, TRACE_TIME, step_us);
 }
 
 static void add_varint(GByteArray *array, uint64_t value)

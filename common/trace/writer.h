@@ -1,4 +1,4 @@
-/* Encodes records into blocks and appends those to the trace (schema/trace_format.h).
+/* Encodes records into chunks and appends those to the trace (schema/trace_format.h).
  *
  * After a failed write it discards everything and keeps the cause in `error`, so that callers need
  * not check each record. One thread only.
@@ -13,13 +13,13 @@
 #include "schema/trace_codec.h"
 #include "schema/trace_format.h"
 
-/* A block is closed once a section passes this. A section has room for one more record. */
-enum { WRITER_BLOCK_BYTES = 256 << 10 };
+/* A chunk is closed once a section passes this. A section has room for one more record. */
+enum { WRITER_CHUNK_BYTES = 256 << 10 };
 
 struct writer {
     uint8_t *next_record, *next_address;
     uint64_t last_address;
-    uint8_t *records, *addresses;
+    uint8_t *records, *first_record, *addresses;
     uint32_t process, thread; /* current in the trace */
     uint64_t time_us;
     uint64_t file_bytes;
@@ -28,14 +28,14 @@ struct writer {
     uint32_t sequence;
     /* Definitions so far: each count is the number of the latest. */
     uint32_t module_count, symbol_count, process_count, fork_count, snapshot_count;
-    GByteArray *index, *body, *block;
+    GByteArray *index, *body, *chunk;
     struct ZSTD_CCtx_s *compressor;
 };
 
 /* Takes over `fd` and writes the file's header. */
 struct writer *writer_new(int fd, pid_t root_pid, const char *session);
 
-/* Writes the block in hand, if it holds anything. */
+/* Writes the chunk in hand, if it holds anything. */
 void writer_flush(struct writer *writer);
 
 /* Writes TRACE_END, closes the file and frees the writer. Returns 0 or an errno. */
@@ -60,7 +60,7 @@ void writer_string(struct writer *writer, const char *text);
 void writer_note(struct writer *writer, uint32_t process, enum trace_note_kind kind,
                  const char *text);
 
-/* Adds an index entry to the block in hand. */
+/* Adds an index entry to the chunk in hand. */
 void writer_index(struct writer *writer, const uint64_t fields[5]);
 
 /* Heap records: writer_tag, then the fields, then writer_heap_done. */
@@ -84,7 +84,7 @@ static inline void writer_address(struct writer *writer, uint64_t address)
 
 static inline void writer_heap_done(struct writer *writer)
 {
-    if (G_UNLIKELY(writer->next_record - writer->records >= WRITER_BLOCK_BYTES))
+    if (G_UNLIKELY(writer->next_record - writer->records >= WRITER_CHUNK_BYTES))
         writer_flush(writer);
 }
 

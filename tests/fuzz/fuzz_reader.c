@@ -1,8 +1,9 @@
 /* A libFuzzer target for the reader, and for the model and the store behind it.
  *
  * An input that starts like a trace is read as one. Checksums would stop nearly every mutation of
- * that, so any other input is the contents of one block, and is packed into a sound file here:
+ * that, so any other input is the contents of one chunk, and is packed into a sound file here:
  *   2 bytes each: the lengths of the index and of the addresses; then index, addresses and records
+ * The top bit of the first length is set for the current format, and clear for format 1.
  * Whatever the reader lets through must load, and its ledgers must add up.
  */
 #include <stdlib.h>
@@ -35,24 +36,24 @@ static void pack(GByteArray *file, const uint8_t *data, size_t size)
     data += sizeof lengths;
     size -= sizeof lengths;
 
-    struct trace_block_header block = {.magic = TRACE_BLOCK_MAGIC};
-    block.index_bytes = MIN(lengths[0], size);
-    block.address_raw_bytes = MIN(lengths[1], size - block.index_bytes);
-    block.record_raw_bytes = size - block.index_bytes - block.address_raw_bytes;
-    const uint8_t *addresses = data + block.index_bytes;
+    struct trace_chunk_header chunk = {.magic = TRACE_CHUNK_MAGIC};
+    chunk.index_bytes = MIN(lengths[0] & INT16_MAX, size);
+    chunk.address_raw_bytes = MIN(lengths[1], size - chunk.index_bytes);
+    chunk.record_raw_bytes = size - chunk.index_bytes - chunk.address_raw_bytes;
+    const uint8_t *addresses = data + chunk.index_bytes;
     g_autoptr(GByteArray) payload =
-        g_byte_array_append(g_byte_array_new(), data, block.index_bytes);
-    block.record_bytes =
-        append_frame(payload, addresses + block.address_raw_bytes, block.record_raw_bytes);
-    block.address_bytes = append_frame(payload, addresses, block.address_raw_bytes);
-    block.payload_crc = crc32(0, payload->data, payload->len);
-    block.crc = crc32(0, (const uint8_t *)&block, offsetof(struct trace_block_header, crc));
+        g_byte_array_append(g_byte_array_new(), data, chunk.index_bytes);
+    chunk.record_bytes =
+        append_frame(payload, addresses + chunk.address_raw_bytes, chunk.record_raw_bytes);
+    chunk.address_bytes = append_frame(payload, addresses, chunk.address_raw_bytes);
+    chunk.payload_crc = crc32(0, payload->data, payload->len);
+    chunk.crc = crc32(0, (const uint8_t *)&chunk, offsetof(struct trace_chunk_header, crc));
 
-    struct trace_header header = {.version = TRACE_VERSION};
+    struct trace_header header = {.version = lengths[0] > INT16_MAX ? TRACE_VERSION : 1};
     memcpy(header.magic, TRACE_MAGIC, sizeof header.magic);
     header.crc = crc32(0, (const uint8_t *)&header, offsetof(struct trace_header, crc));
     g_byte_array_append(file, (const uint8_t *)&header, sizeof header);
-    g_byte_array_append(file, (const uint8_t *)&block, sizeof block);
+    g_byte_array_append(file, (const uint8_t *)&chunk, sizeof chunk);
     g_byte_array_append(file, payload->data, payload->len);
 }
 

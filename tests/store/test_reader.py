@@ -64,7 +64,7 @@ def test_a_recorded_trace_cut_anywhere_is_not_intact(traced, tmp_path):
         assert value(tmp_path / "cut.frag", "SELECT intact FROM recording") == 0
 
 
-@pytest.mark.parametrize("tail", [b"\0", b"x" * 100, tw.block(2, b"", tw.zstd_frame(b"\x09\x01"), 2)])
+@pytest.mark.parametrize("tail", [b"\0", b"x" * 100, tw.block(2, b"", tw.zstd_frame(b"\0\0\0\x09\x01"), 5)])
 def test_bytes_after_the_end_are_damage_that_loses_nothing(tmp_path, tail):
     path = tmp_path / "t.frag"
     two_processes(path)
@@ -75,7 +75,7 @@ def test_bytes_after_the_end_are_damage_that_loses_nothing(tmp_path, tail):
 def test_a_missing_block_is_noticed(tmp_path):
     path = tmp_path / "t.frag"
     first_end = two_processes(path)
-    path.write_bytes(tw.file_header() + path.read_bytes()[first_end:])
+    path.write_bytes(tw.file_header(2) + path.read_bytes()[first_end:])
     assert "sequence" in state(path)[2]
 
 

@@ -6,6 +6,8 @@ FREE, MALLOC, RESIZE_BEGIN, RESIZED, RESIZE_FAILED, THREAD, SWITCH, TIME = 1, 2,
 MODULE, SYMBOL, FRAME, STACK, PROCESS, FORK, PROCESS_END = range(32, 39)
 MMAP, MUNMAP, FAILURE, SAMPLE, SNAPSHOT, REGION, PAGES, SNAPSHOT_DONE, END = 40, 41, 46, 47, 48, 49, 50, 51, 52
 BASELINE, MARK, FAILED, PEAK, PERIODIC, LAST = range(6)
+FULL, SAMPLED, ATTACHED, WALKED, UNSEEN = range(5)
+X86_64 = 62
 PAGE = 4096
 TOP = (1 << 47) - PAGE
 HEAP = 0x10000000
@@ -51,13 +53,22 @@ def block(sequence, index, records, record_raw_bytes, addresses=b"", address_raw
 
 
 class Trace:
-    def __init__(self):
+    def __init__(self, version=2):
+        self.version = version
         self.blocks = []
-        self.index, self.records, self.addresses = bytearray(), bytearray(), bytearray()
-        self.address = self.time_us = self.current = 0
+        self.address = self.time_us = self.current = self.thread = 0
+        self.open_chunk()
         self.counts = dict.fromkeys([STACK, PROCESS, FORK, SNAPSHOT], 0)
 
+    def open_chunk(self):
+        self.index, self.records, self.addresses = bytearray(), bytearray(), bytearray()
+        if self.version > 1:
+            self.address = 0
+            self.records += encode(self.current, self.thread, self.time_us)
+
     def plain(self, tag, *fields):
+        if tag == THREAD:
+            (self.thread,) = fields
         self.records += bytes([tag]) + encode(*fields)
 
     def sized(self, tag, *fields):
@@ -83,10 +94,11 @@ class Trace:
         self.sized(FRAME, 0, 0x1000 * number, number)
         return self.sized(STACK, 0, 1, number)
 
-    def process(self, parent=0, fork=0, allocator="jemalloc"):
-        pid = 100 + self.counts[PROCESS]
+    def process(self, parent=0, fork=0, allocator="jemalloc", coverage=FULL, sample_rate=1):
+        pid = self.thread = 100 + self.counts[PROCESS]
         self.current = self.sized(PROCESS, pid, parent, fork, 0, 8, PAGE, "made\0up", "/made", allocator, "", "",
-                                  65536, TOP, TOP // 3 // PAGE * PAGE, TOP)
+                                  65536, TOP, TOP // 3 // PAGE * PAGE, TOP,
+                                  *([X86_64, coverage, sample_rate] if self.version > 1 else []))
         return self.current
 
     def switch(self, process):
@@ -112,10 +124,10 @@ class Trace:
     def end_block(self):
         self.blocks.append(block(len(self.blocks), bytes(self.index), zstd_frame(bytes(self.records)),
                                  len(self.records), zstd_frame(bytes(self.addresses)), len(self.addresses)))
-        self.index, self.records, self.addresses = bytearray(), bytearray(), bytearray()
+        self.open_chunk()
 
     def save(self, path):
         self.sized(END, "exit")
         self.end_block()
-        path.write_bytes(file_header() + b"".join(self.blocks))
+        path.write_bytes(file_header(self.version) + b"".join(self.blocks))
         return path

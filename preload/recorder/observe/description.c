@@ -1,9 +1,11 @@
 #include "preload/recorder/observe/description.h"
 
+#include <elf.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "common/trace/records.h"
 #include "preload/wire/arch/windows_x86.h"
 
 /* Only these: the rest of the environment may hold secrets. */
@@ -88,11 +90,13 @@ uint32_t description_write(const struct description *description, struct writer 
     writer_string(writer, description->allocator);
     writer_string(writer, description->allocator_path);
     writer_text(writer, description->settings->str, description->settings->len);
-    WRITER_NUMBERS(writer, windows->floor, windows->mmap_base, windows->fallback_base,
-                   windows->top);
+    WRITER_NUMBERS(writer, windows->floor, windows->mmap_base, windows->fallback_base, windows->top,
+                   description->pointer_bytes == 4 ? EM_386 : EM_X86_64,
+                   trace_coverage_from_flags(description->flags), 1);
+    writer->thread = (uint32_t)pid;
+    writer->process = ++writer->process_count;
     writer_end(writer, TRACE_PROCESS);
-    writer->thread = 0;
-    return writer->process = ++writer->process_count;
+    return writer->process;
 }
 
 void process_end_write(struct writer *writer, uint32_t process, enum trace_ended_by how, int status,
