@@ -1,7 +1,7 @@
 /* How a subcommand describes itself. Parsing, --help and `fragtrace help --json` all read this.
  *
- * A command is a `const struct command NAME_command` in analyzer/commands/NAME.c, with a line in
- * analyzer/cli/command_list.h.
+ * A command is a `const struct command NAME_command` in commands/NAME.c, with a line in
+ * command_list.h.
  */
 #ifndef ANALYZER_CLI_COMMAND_H
 #define ANALYZER_CLI_COMMAND_H
@@ -33,7 +33,7 @@ struct option_spec {
     bool repeatable;        /* otherwise a second, different value is an error */
 };
 
-/* Options that several commands take. input.h and selection.h act on them. */
+/* Options that several commands take. input.h acts on them. */
 enum shared_options {
     SHARED_SYMBOLS = 1 << 0, /* --debug-dir, --sysroot, --wrapper */
     SHARED_PROCESS = 1 << 1, /* --process, --pid */

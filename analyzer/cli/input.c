@@ -37,8 +37,7 @@ static void warn_of_unused_options(const struct arguments *arguments, const char
 
 void input_warn_of_damage(sqlite3 *db, const char *path)
 {
-    g_autoptr(json_t) damaged =
-        query_row(db, "SELECT damage FROM recording WHERE NOT intact", NULL, NULL);
+    g_autoptr(json_t) damaged = query_row(db, SQL("selection/damage"), NULL, NULL);
     if (damaged != NULL)
         print_warning("%s is damaged or cut short: %s; only what comes before that is shown", path,
                       field_text(damaged, "damage"));
@@ -56,4 +55,24 @@ sqlite3 *input_open(const struct arguments *arguments, const char *path, enum st
         warn_of_unused_options(arguments, path);
     input_warn_of_damage(db, path);
     return db;
+}
+
+int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **error)
+{
+    bool is_pid = option_given(arguments, "pid");
+    int64_t number = option_number(arguments, is_pid ? "pid" : "process", -1);
+
+    if (!options_exclusive(arguments, "process", "pid", error))
+        return 0;
+    return number < 0 ? select_largest_process(db, error)
+                      : select_numbered_process(db, number, is_pid, error);
+}
+
+int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error)
+{
+    if (statement_int(db, SQL("selection/any_snapshot"), NULL, error) == 0)
+        return 0;
+
+    int64_t process_id = select_process(db, arguments, error);
+    return process_id ? select_snapshot(db, process_id, option_text(arguments, "at"), error) : 0;
 }

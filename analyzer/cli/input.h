@@ -1,9 +1,9 @@
-/* Opens a command's FILE as its options ask. The command declares SHARED_SYMBOLS. */
+/* Opens a command's FILE, and chooses within it, as the shared options of command.h ask. */
 #ifndef ANALYZER_CLI_INPUT_H
 #define ANALYZER_CLI_INPUT_H
 
 #include "analyzer/cli/command.h"
-#include "analyzer/query/query.h"
+#include "analyzer/query/selection.h"
 #include "analyzer/store/store.h"
 
 /* The store's options from --debug-dir, --sysroot and --wrapper, with progress on a terminal. They
@@ -17,5 +17,13 @@ sqlite3 *input_open(const struct arguments *arguments, const char *path, enum st
 
 /* The warning that input_open() gives, for a database opened some other way. */
 void input_warn_of_damage(sqlite3 *db, const char *path);
+
+/* The process_id that --process or --pid names, by default the largest. Fails as selection.h says.
+ */
+int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **error);
+
+/* Its snapshot_id at --at. A trace that is cut before its first snapshot is still readable: then
+ * this gives 0 and no error. */
+int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error);
 
 #endif

@@ -88,7 +88,7 @@ static uint64_t message_id(struct pprof *pprof, GHashTable *seen, unsigned field
     return id;
 }
 
-static void put_line(struct pprof *pprof, GString *location, const struct profile_frame *frame)
+static void put_line(struct pprof *pprof, GString *location, const struct stack_frame *frame)
 {
     g_autoptr(GString) function = g_string_new(NULL), line = g_string_new(NULL);
 
@@ -108,7 +108,7 @@ static void put_sample(const struct sample *sample, void *data)
     g_autoptr(GString) values = g_string_new(NULL), message = g_string_new(NULL);
 
     for (size_t i = 0; i < sample->depth; i++) {
-        const struct profile_frame *frame = &sample->frames[i];
+        const struct stack_frame *frame = &sample->frames[i];
         put_line(pprof, location, frame);
         if (frame->inlined && i + 1 < sample->depth)
             continue;
@@ -129,11 +129,8 @@ static void put_sample(const struct sample *sample, void *data)
  * starts at 0; saying that they have names keeps pprof from looking for the files. */
 static void put_mappings(struct pprof *pprof, const struct profile *profile, GError **error)
 {
-    g_autoptr(json_t) modules =
-        query_rows(profile->db,
-                   "SELECT module_id, path, build_id FROM modules ORDER BY"
-                   " path IS (SELECT executable FROM processes WHERE process_id = ?1) DESC, 1",
-                   BIND(bind_int("?1", profile->process_id)), error);
+    g_autoptr(json_t) modules = query_rows(profile->db, SQL("export/modules"),
+                                           BIND(bind_int(":process", profile->process_id)), error);
     size_t index;
     json_t *module;
 
@@ -180,11 +177,8 @@ GString *export_pprof(const struct profile *profile, GError **error)
     }
     put_number(out, PROFILE_DEFAULT_TYPE, string_index(&pprof, profile->weight->pprof_type));
     put_number(out, PROFILE_TIME_NS,
-               statement_int(profile->db,
-                             "SELECT strftime('%s', started_at) * 1000000000 + time_ns"
-                             " + substr(strftime('%f', started_at), 4) * 1000000"
-                             " FROM recording, snapshots WHERE snapshot_id = ?1",
-                             BIND(bind_int("?1", profile->snapshot_id)), error));
+               statement_int(profile->db, SQL("export/time"),
+                             BIND(bind_int(":snapshot", profile->snapshot_id)), error));
     put_mappings(&pprof, profile, error);
     if (!profile_visit(profile, known, pprof.value_count, put_sample, &pprof, error))
         return NULL;

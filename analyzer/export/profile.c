@@ -1,22 +1,14 @@
 #include "analyzer/export/profile.h"
 
-#define AT_SNAPSHOT(column, view) "SELECT stack_id, " column " FROM " view " WHERE snapshot_id = ?1"
-#define IN_PROCESS(column, view) "SELECT stack_id, " column " FROM " view " WHERE process_id = ?2"
-#define SEES_BLOCKS "p.blocks_visible"
-#define SEES_PINS \
-    "s.live_blocks = 0 OR EXISTS (SELECT 1 FROM pinned WHERE snapshot_id = s.snapshot_id)"
-
 const struct weight weights[WEIGHT_COUNT] = {
-    {"live", "inuse_space", "bytes", AT_SNAPSHOT("live_bytes", "site_usage"), SEES_BLOCKS},
-    {"live-blocks", "inuse_objects", "count", AT_SNAPSHOT("live_blocks", "site_usage"),
-     SEES_BLOCKS},
-    {"pinned", "pinned_space", "bytes", AT_SNAPSHOT("pinned_bytes", "pinned"), SEES_PINS},
-    {"mapped", "mapped_space", "bytes",
-     AT_SNAPSHOT("size_bytes", "regions") " AND type <> 'tracer'", "s.virtual_bytes IS NOT NULL"},
-    {"allocated", "alloc_space", "bytes", IN_PROCESS("allocated_bytes", "sites"), SEES_BLOCKS},
-    {"allocations", "alloc_objects", "count", IN_PROCESS("allocations", "sites"), SEES_BLOCKS},
-    {"leaked", "leaked_space", "bytes", IN_PROCESS("bytes", "leaks"), SEES_BLOCKS},
-    {"leaked-blocks", "leaked_objects", "count", IN_PROCESS("blocks", "leaks"), SEES_BLOCKS},
+    {"live", "inuse_space", "bytes", "blocks"},
+    {"live-blocks", "inuse_objects", "count", "blocks"},
+    {"pinned", "pinned_space", "bytes", "pins"},
+    {"mapped", "mapped_space", "bytes", "regions"},
+    {"allocated", "alloc_space", "bytes", "blocks"},
+    {"allocations", "alloc_objects", "count", "blocks"},
+    {"leaked", "leaked_space", "bytes", "blocks"},
+    {"leaked-blocks", "leaked_objects", "count", "blocks"},
 };
 
 const struct weight *weight_named(const char *name)
@@ -30,93 +22,47 @@ const struct weight *weight_named(const char *name)
 
 bool profile_knows(const struct profile *profile, const struct weight *weight, GError **error)
 {
-    g_autofree char *sql = g_strdup_printf(
-        "SELECT %s FROM snapshots s JOIN processes p USING (process_id) WHERE snapshot_id = ?1",
-        weight->known);
-    return profile->snapshot_id == 0 ||
-           statement_int(profile->db, sql, BIND(bind_int("?1", profile->snapshot_id)), error) != 0;
+    g_autoptr(json_t) known = query_row(profile->db, SQL("export/known_weights"),
+                                        BIND(bind_int(":snapshot", profile->snapshot_id)), error);
+    return profile->snapshot_id == 0 || field_int(known, weight->needs);
 }
 
-/* Gives stack_id, its function, and then each weight. */
-static char *samples_query(const struct weight *const *chosen, size_t count)
+static struct sample sample_of(struct stack stack, bool keep_wrappers)
 {
-    GString *sql = g_string_new("WITH weighed (weight, stack_id, value) AS (");
+    static const struct stack_frame unknown = {.function = "[no call stack]", .file = ""};
+    size_t first = keep_wrappers ? 0 : stack.site;
 
-    for (size_t i = 0; i < count; i++) {
-        g_string_append_printf(sql, "%sSELECT %zu, * FROM (%s)", i > 0 ? " UNION ALL " : "", i,
-                               chosen[i]->rows);
-    }
-    g_string_append(sql, ") SELECT stack_id,"
-                         " (SELECT function FROM stacks WHERE stack_id = weighed.stack_id)");
-    for (size_t i = 0; i < count; i++)
-        g_string_append_printf(sql, ", sum(iif(weight = %zu, value, 0))", i);
-    g_string_append(sql, " FROM weighed WHERE value > 0 GROUP BY stack_id ORDER BY stack_id");
-    return g_string_free(sql, FALSE);
-}
-
-static const char *kept_text(GStringChunk *texts, sqlite3_stmt *row, int column)
-{
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    return text != NULL ? g_string_chunk_insert(texts, text) : NULL;
-}
-
-static void read_frames(sqlite3_stmt *rows, int64_t stack_id, GArray *frames, GStringChunk *texts,
-                        GError **error)
-{
-    g_array_set_size(frames, 0);
-    g_string_chunk_clear(texts);
-    sqlite3_reset(rows);
-    sqlite3_bind_int64(rows, 1, stack_id);
-    while (statement_step(rows, error)) {
-        struct profile_frame frame = {
-            .function = kept_text(texts, rows, 0),
-            .file = kept_text(texts, rows, 1),
-            .line = sqlite3_column_int64(rows, 2),
-            .module_id = sqlite3_column_int64(rows, 3),
-            .module_offset = sqlite3_column_int64(rows, 4),
-            .inlined = sqlite3_column_int(rows, 5) != 0,
-        };
-        g_array_append_val(frames, frame);
-    }
-    if (frames->len == 0)
-        g_array_append_vals(frames, &(struct profile_frame){.function = "[no call stack]"}, 1);
-}
-
-static void drop_wrappers(struct sample *sample, const char *site_function)
-{
-    for (size_t i = 0; i < sample->depth; i++) {
-        if (g_strcmp0(sample->frames[i].function, site_function) == 0) {
-            sample->frames += i;
-            sample->depth -= i;
-            return;
-        }
-    }
+    if (stack.count == 0)
+        return (struct sample){.frames = &unknown, .depth = 1};
+    return (struct sample){.frames = stack.frames + first, .depth = stack.count - first};
 }
 
 bool profile_visit(const struct profile *profile, const struct weight *const *chosen, size_t count,
                    void (*visit)(const struct sample *sample, void *data), void *data,
                    GError **error)
 {
-    g_autofree char *sql = samples_query(chosen, count);
-    g_autoptr(sqlite3_stmt) samples = statement_prepare(
-        profile->db, sql,
-        BIND(bind_int("?1", profile->snapshot_id), bind_int("?2", profile->process_id)), error);
-    g_autoptr(sqlite3_stmt) frame_rows =
-        statement_prepare(profile->db,
-                          "SELECT coalesce(function, '?'), file, line, module_id, module_offset,"
-                          " inlined FROM frames WHERE stack_id = ?1 ORDER BY depth",
-                          BIND(bind_int("?1", 0)), error);
-    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct profile_frame));
-    g_autoptr(GStringChunk) texts = g_string_chunk_new(4096);
+    enum { STACK, WEIGHT, VALUE };
+    size_t places[WEIGHT_COUNT] = {0};
+    int64_t wanted = 0;
 
-    while (*error == NULL && statement_step(samples, error)) {
-        read_frames(frame_rows, sqlite3_column_int64(samples, 0), frames, texts, error);
+    for (size_t i = 0; i < count; i++) {
+        wanted |= 1 << (chosen[i] - weights);
+        places[chosen[i] - weights] = i;
+    }
+    g_autoptr(StackReader) reader = stack_reader_new(profile->db, error);
+    g_autoptr(sqlite3_stmt) row = statement_prepare(
+        profile->db, SQL("export/weights"),
+        BIND(bind_int(":snapshot", profile->snapshot_id), bind_int(":process", profile->process_id),
+             bind_int(":wanted", wanted)),
+        error);
 
-        struct sample sample = {.frames = (const void *)frames->data, .depth = frames->len};
-        for (size_t i = 0; i < count; i++)
-            sample.values[i] = sqlite3_column_int64(samples, 2 + (int)i);
-        if (!profile->keep_wrappers)
-            drop_wrappers(&sample, (const char *)sqlite3_column_text(samples, 1));
+    for (bool more = statement_step(row, error); more;) {
+        int64_t id = sqlite3_column_int64(row, STACK);
+        struct sample sample =
+            sample_of(stack_reader_read(reader, id, error), profile->keep_wrappers);
+        for (; more && sqlite3_column_int64(row, STACK) == id; more = statement_step(row, error))
+            sample.values[places[sqlite3_column_int(row, WEIGHT)]] =
+                sqlite3_column_int64(row, VALUE);
         visit(&sample, data);
     }
     return *error == NULL;

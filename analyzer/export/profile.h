@@ -3,7 +3,7 @@
 #ifndef ANALYZER_EXPORT_PROFILE_H
 #define ANALYZER_EXPORT_PROFILE_H
 
-#include "analyzer/query/query.h"
+#include "analyzer/query/stack_reader.h"
 
 #define WEIGHT_NAMES "live|live-blocks|pinned|mapped|allocated|allocations|leaked|leaked-blocks"
 enum { WEIGHT_COUNT = 8 };
@@ -12,8 +12,7 @@ struct weight {
     const char *name;       /* one of WEIGHT_NAMES */
     const char *pprof_type; /* as in Go's heap profiles, where they have the like */
     const char *unit;       /* "bytes" or "count" */
-    const char *rows;       /* a query for (stack_id, value) at snapshot ?1 of process ?2 */
-    const char *known;      /* an expression over `snapshots s` and `processes p` */
+    const char *needs;      /* its column of the query export/known_weights */
 };
 
 extern const struct weight weights[WEIGHT_COUNT];
@@ -32,17 +31,11 @@ struct profile {
 /* False where the recording could not measure it. */
 bool profile_knows(const struct profile *profile, const struct weight *weight, GError **error);
 
-struct profile_frame {
-    const char *function, *file; /* the file may be NULL */
-    int64_t line, module_id, module_offset;
-    bool inlined;
-};
-
 /* Valid during the call that receives it. */
 struct sample {
-    int64_t values[WEIGHT_COUNT];       /* in the order asked for */
-    const struct profile_frame *frames; /* innermost first */
-    size_t depth;                       /* at least 1: an unknown stack has a frame that says so */
+    int64_t values[WEIGHT_COUNT];     /* in the order asked for */
+    const struct stack_frame *frames; /* innermost first */
+    size_t depth;                     /* at least 1: an unknown stack has a frame that says so */
 };
 
 /* Calls `visit` for each stack that has any of the `count` weights, in order of stack_id. */

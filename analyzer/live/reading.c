@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "analyzer/export/openmetrics.h"
+#include "common/base/openmetrics.h"
 #include "common/base/table.h"
 #include "common/base/terminal.h"
 #include "common/base/text.h"
@@ -121,10 +121,10 @@ static void append_totals(const json_t *reading, const json_t *first, size_t col
         g_autofree char *rate_key = g_strconcat(figure->key, "_per_second", NULL);
         g_autofree char *signed_change =
             g_strconcat(change > 0 ? "+" : "", human_figure(figure->key, change).text, NULL);
-        struct human per_second = human_figure(rate_key, field_int(reading, rate_key));
+        const json_t *rate = json_object_get(reading, rate_key);
+        struct human per_second = human_figure(rate_key, json_integer_value(rate));
         table_row(table, figure->label, human_figure(figure->key, value).text,
-                  change != 0 ? signed_change : NULL,
-                  field_known(reading, rate_key) ? per_second.text : NULL);
+                  change != 0 ? signed_change : NULL, rate != NULL ? per_second.text : NULL);
     }
     table_append(table, out, 0, columns);
 }
@@ -179,7 +179,8 @@ static void append_pool_family(const json_t *pools, const struct figure *figure,
     for (size_t i = 0; i < json_array_size(pools); i++) {
         const json_t *pool = json_array_get(pools, i);
         name = field_text(pool, "name");
-        int64_t so_far = field_int(sums, name), value = field_int(pool, figure->key);
+        int64_t so_far = json_integer_value(json_object_get(sums, name));
+        int64_t value = field_int(pool, figure->key);
         json_object_set_new(sums, name, json_integer(so_far + MIN(value, INT64_MAX - so_far)));
     }
     start_family(figure, out);

@@ -41,8 +41,8 @@ struct contents {
     int64_t allowance_bytes, left_bytes, ticks;
 };
 
-/* `choice` is a row of priorities.sql. Each step of `coarseness` halves the detail or better.
- * Returns false if the part has more rows than the browser should draw. */
+/* `choice` is a row of the query page/priorities. Each step of `coarseness` halves the detail or
+ * better. Returns false if the part has more rows than the browser should draw. */
 typedef bool fill_part(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
                        GError **error);
 
@@ -51,11 +51,14 @@ static int64_t row_limit(const json_t *choice, int coarseness)
     return MAX(field_int(choice, "rows") >> coarseness, 1);
 }
 
+/* `id` is that of a process or of a snapshot, whichever the queries ask for. */
 static void add_queries(struct part *part, sqlite3 *db, const char *const *names, int64_t id,
                         int64_t rows, GError **error)
 {
     for (; *names != NULL; names++)
-        part_add_query(part, db, *names, BIND(bind_int("?1", id), bind_int("?2", rows)), error);
+        part_add_query(
+            part, db, *names,
+            BIND(bind_int(":process", id), bind_int(":snapshot", id), bind_int(":n", rows)), error);
 }
 
 static bool fill_process(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
@@ -104,9 +107,11 @@ static bool fill_pages(struct part *part, sqlite3 *db, const json_t *choice, int
     int64_t cell_bytes = field_int(choice, "page_bytes") << (2 * coarseness);
 
     part_add_value(part, "cell_bytes", json_integer(cell_bytes));
-    return part_add_query(part, db, "cells", BIND(bind_int("?1", id), bind_int("?2", cell_bytes)),
+    return part_add_query(part, db, "cells",
+                          BIND(bind_int(":snapshot", id), bind_int(":cell", cell_bytes)),
                           error) <= MOST_CELLS &&
-           part_add_query(part, db, "pins", BIND(bind_int("?1", id), bind_int("?2", cell_bytes)),
+           part_add_query(part, db, "pins",
+                          BIND(bind_int(":snapshot", id), bind_int(":cell", cell_bytes)),
                           error) <= 2 * (size_t)MOST_CELLS;
 }
 
@@ -116,8 +121,8 @@ static bool fill_blocks(struct part *part, sqlite3 *db, const json_t *choice, in
     /* An odd stride does not fall into step with an allocator's power-of-two layout. */
     int64_t stride = ((field_int(choice, "live_blocks") / MOST_BLOCKS + 1) << coarseness) | 1;
     const struct parameter *parameters =
-        BIND(bind_int("?1", field_int(choice, "snapshot_id")), bind_int("?2", BLOCK_WINDOW_BYTES),
-             bind_int("?3", stride));
+        BIND(bind_int(":snapshot", field_int(choice, "snapshot_id")),
+             bind_int(":window", BLOCK_WINDOW_BYTES), bind_int(":stride", stride));
 
     part_add_value(part, "window_bytes", json_integer(BLOCK_WINDOW_BYTES));
     part_add_value(part, "stride", json_integer(stride));
@@ -216,12 +221,13 @@ static void add_index(struct contents *contents, const json_t *choices, GError *
         g_autoptr(Part) part = part_new();
         part_add_value(part, "version", json_string(FRAGTRACE_VERSION));
         part_add_query(part, contents->db, "recording",
-                       BIND(bind_int("?1", field_int(opening, "snapshot_id"))), error);
+                       BIND(bind_int(":snapshot", field_int(opening, "snapshot_id"))), error);
         part_add_query(
             part, contents->db, "processes",
-            BIND(bind_int("?1", field_int(opening, "process_id")), bind_int("?2", limit)), error);
+            BIND(bind_int(":process", field_int(opening, "process_id")), bind_int(":n", limit)),
+            error);
         part_add_query(part, contents->db, "snapshots",
-                       BIND(bind_text("?1", chosen), bind_int("?2", limit)), error);
+                       BIND(bind_text(":chosen", chosen), bind_int(":n", limit)), error);
         if (part_pack(part) <= INDEX_BYTES) {
             keep(contents, "index", part);
             return;
@@ -234,9 +240,9 @@ json_t *page_contents(sqlite3 *db, int64_t snapshot_id, GError **error)
     g_autoptr(json_t) parts = json_object();
     g_autoptr(GArray) stack_ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
     struct contents contents = {.db = db, .parts = parts, .stack_ids = stack_ids};
-    g_autofree char *sql = page_query_text("priorities");
-    g_autoptr(json_t) choices = query_rows(
-        db, sql, BIND(bind_int("?1", snapshot_id), bind_int("?2", MOST_SNAPSHOTS)), error);
+    g_autoptr(json_t) choices =
+        query_rows(db, SQL("page/priorities"),
+                   BIND(bind_int(":snapshot", snapshot_id), bind_int(":n", MOST_SNAPSHOTS)), error);
 
     if (choices == NULL)
         return NULL;

@@ -4,10 +4,8 @@
 #include <string.h>
 
 #include "analyzer/export/gzip.h"
-#include "analyzer/store/resources.h"
 #include "common/base/text.h"
 
-#define INCLUDE "-- include "
 enum { LONGEST_TEXT = 400 };
 
 struct column {
@@ -33,24 +31,6 @@ void part_free(struct part *part)
     g_array_unref(part->stack_ids);
     g_free(part->packed);
     g_free(part);
-}
-
-static const char *query_file(const char *name)
-{
-    g_autofree char *path = g_strdup_printf("analyzer/web/queries/%s.sql", name);
-    return resource_text(path);
-}
-
-char *page_query_text(const char *name)
-{
-    g_auto(GStrv) lines = g_strsplit(query_file(name), "\n", -1);
-    GString *sql = g_string_new(NULL);
-
-    for (char **line = lines; *line != NULL; line++) {
-        bool includes = g_str_has_prefix(*line, INCLUDE);
-        g_string_append_printf(sql, "%s\n", includes ? query_file(*line + strlen(INCLUDE)) : *line);
-    }
-    return g_string_free(sql, FALSE);
 }
 
 json_t *page_text(const char *text)
@@ -109,8 +89,8 @@ static void append_cell(struct part *part, struct column *column, sqlite3_stmt *
 size_t part_add_query(struct part *part, sqlite3 *db, const char *name,
                       const struct parameter *parameters, GError **error)
 {
-    g_autofree char *sql = page_query_text(name);
-    g_autoptr(sqlite3_stmt) statement = statement_prepare(db, sql, parameters, error);
+    g_autofree char *query = g_strconcat("page/", name, NULL);
+    g_autoptr(sqlite3_stmt) statement = statement_prepare(db, SQL(query), parameters, error);
     int count = sqlite3_column_count(statement);
     g_autofree struct column *columns = g_new0(struct column, count);
     size_t rows = 0;

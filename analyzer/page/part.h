@@ -21,11 +21,7 @@ void part_free(struct part *part);
 typedef struct part Part;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Part, part_free)
 
-/* The text of analyzer/web/queries/NAME.sql, with each line "-- include OTHER" replaced by that
- * file. The caller frees it. */
-char *page_query_text(const char *name);
-
-/* Adds the result of that query as the member `name`, and returns how many rows it has. */
+/* Adds the result of the query page/NAME as the member `name`, and returns how many rows it has. */
 size_t part_add_query(struct part *part, sqlite3 *db, const char *name,
                       const struct parameter *parameters, GError **error);
 /* Adds a member and drops the reference to `value`. */

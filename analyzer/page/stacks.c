@@ -15,14 +15,6 @@ struct stack_table {
     size_t frames_read;
 };
 
-/* A frame is built only the first time that its key is seen, as most recur in many stacks. */
-static const char frames_query[] =
-    "SELECT printf('%d %d %d %s', module_id, module_offset, line, function) AS key,"
-    " function = (SELECT function FROM stacks WHERE stack_id = ?1) AS is_site,"
-    " function, file, line, inlined, module, role FROM frames WHERE stack_id = ?1 ORDER BY depth";
-
-enum { KEY_COLUMN, IS_SITE_COLUMN };
-
 /* Takes the reference to `frame`. */
 static json_t *add_frame(struct stack_table *table, const char *key, json_t *frame)
 {
@@ -33,19 +25,20 @@ static json_t *add_frame(struct stack_table *table, const char *key, json_t *fra
     return number;
 }
 
-static json_t *frame_number(struct stack_table *table, sqlite3_stmt *statement)
+/* A frame is built only the first time that it is seen, as most recur in many stacks. */
+static json_t *frame_number(struct stack_table *table, const struct stack_frame *frame)
 {
-    const char *key = (const char *)sqlite3_column_text(statement, KEY_COLUMN);
-    json_t *number = json_object_get(table->frame_numbers, key);
+    char key[24];
 
+    g_snprintf(key, sizeof key, "%" G_GINT64_FORMAT, frame->id);
+    json_t *number = json_object_get(table->frame_numbers, key);
     if (number != NULL)
         return number;
-    g_autoptr(json_t) row = row_to_json(statement);
+    g_autoptr(json_t) row = frame_to_json(frame);
     g_autofree char *location = frame_location(row);
     return add_frame(table, key,
-                     json_pack("[oois]", page_text(field_text(row, "function")),
-                               page_text(location), (int)field_int(row, "inlined"),
-                               field_text(row, "role")));
+                     json_pack("[oois]", page_text(frame->function), page_text(location),
+                               frame->inlined, frame->role));
 }
 
 static json_t *omission_number(struct stack_table *table, size_t count)
@@ -57,30 +50,16 @@ static json_t *omission_number(struct stack_table *table, size_t count)
                           : add_frame(table, text, json_pack("[ssis]", text, "", 0, "omitted"));
 }
 
-static void add_stack(struct stack_table *table, sqlite3_stmt *statement, int64_t stack_id,
-                      GError **error)
+static void add_stack(struct stack_table *table, int64_t stack_id, struct stack read)
 {
-    g_autoptr(GPtrArray) numbers = g_ptr_array_new();
-    size_t site = SIZE_MAX;
-
-    sqlite3_reset(statement);
-    sqlite3_bind_int64(statement, 1, stack_id);
-    while (statement_step(statement, error)) {
-        if (site == SIZE_MAX && sqlite3_column_int(statement, IS_SITE_COLUMN))
-            site = numbers->len;
-        g_ptr_array_add(numbers, frame_number(table, statement));
-    }
-    size_t depth = numbers->len;
-    if (site == SIZE_MAX)
-        site = 0;
-
+    size_t depth = read.count, site = read.site;
     json_t *stack = json_pack("[II]", (json_int_t)stack_id, (json_int_t)site);
     for (size_t i = 0; i < depth; i++) {
         if (i == site + INNER_FRAMES && depth - i > OUTER_FRAMES + 1) {
             json_array_append(stack, omission_number(table, depth - OUTER_FRAMES - i));
             i = depth - OUTER_FRAMES;
         }
-        json_array_append(stack, numbers->pdata[i]);
+        json_array_append(stack, frame_number(table, &read.frames[i]));
     }
     json_array_append_new(table->stacks, stack);
 
@@ -118,14 +97,12 @@ struct part *stacks_part(sqlite3 *db, const GArray *stack_ids, size_t most_bytes
     g_autoptr(GArray) frames_by_then = g_array_new(FALSE, FALSE, sizeof(size_t));
     g_autoptr(GHashTable) seen = g_hash_table_new(g_int64_hash, g_int64_equal);
     struct stack_table table = {frames, stacks, numbers, frames_by_then, 0};
-    g_autoptr(sqlite3_stmt) statement =
-        statement_prepare(db, frames_query, BIND(bind_int("?1", 0)), error);
+    g_autoptr(StackReader) reader = stack_reader_new(db, error);
 
-    for (size_t i = 0;
-         statement != NULL && i < stack_ids->len && table.frames_read < MOST_FRAMES_READ; i++) {
+    for (size_t i = 0; i < stack_ids->len && table.frames_read < MOST_FRAMES_READ; i++) {
         int64_t *stack_id = &g_array_index(stack_ids, int64_t, i);
         if (g_hash_table_add(seen, stack_id))
-            add_stack(&table, statement, *stack_id, error);
+            add_stack(&table, *stack_id, stack_reader_read(reader, *stack_id, error));
     }
     return pack_what_fits(&table, most_bytes);
 }

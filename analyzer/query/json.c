@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/base/error.h"
 #include "common/base/text.h"
 
 json_t *json_text(const char *text)
@@ -12,15 +13,23 @@ json_t *json_text(const char *text)
     return json_string_nocheck(valid);
 }
 
-bool field_known(const json_t *object, const char *name)
+static const json_t *field(const json_t *object, const char *name)
 {
     const json_t *value = json_object_get(object, name);
+    if (value == NULL && json_is_object(object))
+        fail_internally("there is no column or key '%s'", name);
+    return value;
+}
+
+bool field_known(const json_t *object, const char *name)
+{
+    const json_t *value = field(object, name);
     return value != NULL && !json_is_null(value);
 }
 
 int64_t field_int(const json_t *object, const char *name)
 {
-    const json_t *value = json_object_get(object, name);
+    const json_t *value = field(object, name);
     if (!json_is_real(value))
         return json_is_true(value) ? 1 : json_integer_value(value);
 
@@ -30,7 +39,7 @@ int64_t field_int(const json_t *object, const char *name)
 
 const char *field_text(const json_t *object, const char *name)
 {
-    return json_string_value(json_object_get(object, name));
+    return json_string_value(field(object, name));
 }
 
 bool field_is(const json_t *object, const char *name, const char *text)

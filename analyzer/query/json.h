@@ -16,12 +16,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 /* A string from any bytes (see text.h), or null from NULL. */
 json_t *json_text(const char *text);
 
-/* Fields of an object, which may be NULL. One that is absent or null reads as false, 0 or NULL. */
+/* Fields of an object, which may be NULL. A null reads as false, 0 or NULL. A name that the object
+ * does not have is a bug, and ends the program: test optional keys with json_object_get(). */
 bool field_known(const json_t *object, const char *name);
 int64_t field_int(const json_t *object, const char *name);
 const char *field_text(const json_t *object, const char *name);
 bool field_is(const json_t *object, const char *name, const char *text);
-/* A size or a count for people; "-" where it is absent or null. */
+/* A size or a count for people; "-" where it is null. */
 struct human field_size(const json_t *object, const char *name);
 struct human field_count(const json_t *object, const char *name);
 

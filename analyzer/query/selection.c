@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 
@@ -11,8 +12,7 @@ enum { MOST_LISTED = 12 };
 
 static void fail_no_process(sqlite3 *db, const char *option, int64_t number, GError **error)
 {
-    g_autoptr(json_t) rows =
-        query_rows(db, "SELECT process_id, pid, command FROM processes ORDER BY 1", NULL, error);
+    g_autoptr(json_t) rows = query_rows(db, SQL("selection/processes"), NULL, error);
     g_autoptr(GString) list = g_string_new(NULL);
 
     for (size_t i = 0; i < MIN(json_array_size(rows), MOST_LISTED); i++) {
@@ -27,48 +27,32 @@ static void fail_no_process(sqlite3 *db, const char *option, int64_t number, GEr
          list->str);
 }
 
-int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **error)
+int64_t select_largest_process(sqlite3 *db, GError **error)
 {
-    if (!options_exclusive(arguments, "process", "pid", error))
-        return 0;
-
-    bool by_pid = option_given(arguments, "pid");
-    const char *option = by_pid ? "pid" : "process";
-    int64_t number = option_number(arguments, option, -1), id;
-    if (number < 0) {
-        id =
-            statement_int(db,
-                          "SELECT process_id FROM processes WHERE process_id IN (SELECT process_id "
-                          "FROM snapshots)"
-                          " ORDER BY peak_resident_bytes DESC, process_id DESC LIMIT 1",
-                          NULL, error);
-        if (id == 0)
-            fail(error, "the recording ends before its first snapshot; record it again");
-        return id;
-    }
-    id = statement_int(db,
-                       by_pid ? "SELECT max(process_id) FROM processes WHERE pid = ?1"
-                              : "SELECT process_id FROM processes WHERE process_id = ?1",
-                       BIND(bind_int("?1", number)), error);
+    int64_t id = statement_int(db, SQL("selection/largest_process"), NULL, error);
     if (id == 0)
-        fail_no_process(db, option, number, error);
+        fail(error, "the recording ends before its first snapshot; record it again");
+    return id;
+}
+
+int64_t select_numbered_process(sqlite3 *db, int64_t number, bool is_pid, GError **error)
+{
+    int64_t id =
+        statement_int(db, SQL("selection/numbered_process"),
+                      BIND(bind_int(":is_pid", is_pid), bind_int(":number", number)), error);
+    if (id == 0)
+        fail_no_process(db, is_pid ? "pid" : "process", number, error);
     return id;
 }
 
 static int64_t last_snapshot(sqlite3 *db, int64_t process_id, GError **error)
 {
-    return statement_int(db,
-                         "SELECT snapshot_id FROM snapshots WHERE process_id = ?1"
-                         " ORDER BY kind = 'end' DESC, time_ns DESC, snapshot_id DESC LIMIT 1",
-                         BIND(bind_int("?1", process_id)), error);
+    return statement_int(db, SQL("selection/last"), BIND(bind_int(":process", process_id)), error);
 }
 
 static int64_t peak_snapshot(sqlite3 *db, int64_t process_id, GError **error)
 {
-    return statement_int(db,
-                         "SELECT snapshot_id FROM snapshots WHERE process_id = ?1"
-                         " ORDER BY resident_bytes DESC, snapshot_id LIMIT 1",
-                         BIND(bind_int("?1", process_id)), error);
+    return statement_int(db, SQL("selection/peak"), BIND(bind_int(":process", process_id)), error);
 }
 
 /* A bare number is not a time here: it is more likely a mistyped label or id. */
@@ -82,10 +66,7 @@ static bool read_moment(const char *when, int64_t *time_ns)
  * so one that is not can be typed as it is or as the report spells it. */
 static json_t *marks_of(sqlite3 *db, int64_t process_id, GError **error)
 {
-    return query_rows(db,
-                      "SELECT snapshot_id, coalesce(label, '') AS label FROM snapshots"
-                      " WHERE process_id = ?1 AND kind = 'mark' ORDER BY time_ns, snapshot_id",
-                      BIND(bind_int("?1", process_id)), error);
+    return query_rows(db, SQL("selection/marks"), BIND(bind_int(":process", process_id)), error);
 }
 
 /* The snapshot ids of one label's uses, in order. */
@@ -107,12 +88,10 @@ static GArray *uses_of(const json_t *marks, const char *label)
 
 static void fail_no_mark(sqlite3 *db, int64_t process_id, const char *label, GError **error)
 {
-    g_autoptr(json_t) rows = query_rows(db,
-                                        "SELECT label FROM snapshots WHERE process_id = ?1"
-                                        " AND kind = 'mark' GROUP BY label ORDER BY min(time_ns)",
-                                        BIND(bind_int("?1", process_id)), error);
-    int64_t other = statement_int(db, "SELECT process_id FROM snapshots WHERE label = ?1",
-                                  BIND(bind_text("?1", label)), error);
+    g_autoptr(json_t) rows =
+        query_rows(db, SQL("selection/labels"), BIND(bind_int(":process", process_id)), error);
+    int64_t other = statement_int(db, SQL("selection/process_with_mark"),
+                                  BIND(bind_text(":label", label)), error);
     g_autoptr(GString) choices = g_string_new("end, peak, a time such as 12.5s");
 
     if (other != 0) {
@@ -156,10 +135,8 @@ static int64_t marked_snapshot(sqlite3 *db, int64_t process_id, const char *when
 
 static int64_t nearest_snapshot(sqlite3 *db, int64_t process_id, int64_t time_ns, GError **error)
 {
-    return statement_int(db,
-                         "SELECT snapshot_id FROM snapshots WHERE process_id = ?1"
-                         " ORDER BY abs(time_ns - ?2), snapshot_id DESC LIMIT 1",
-                         BIND(bind_int("?1", process_id), bind_int("?2", time_ns)), error);
+    return statement_int(db, SQL("selection/nearest"),
+                         BIND(bind_int(":process", process_id), bind_int(":time", time_ns)), error);
 }
 
 int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error)
@@ -182,15 +159,6 @@ int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GErro
     return id;
 }
 
-int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error)
-{
-    if (statement_int(db, "SELECT EXISTS (SELECT 1 FROM snapshots)", NULL, error) == 0)
-        return 0;
-
-    int64_t process_id = select_process(db, arguments, error);
-    return process_id ? select_snapshot(db, process_id, option_text(arguments, "at"), error) : 0;
-}
-
 static char *mark_when(const json_t *marks, const char *label, int64_t snapshot_id)
 {
     g_autoptr(GArray) uses = uses_of(marks, label);
@@ -211,10 +179,7 @@ static char *mark_when(const json_t *marks, const char *label, int64_t snapshot_
 char *snapshot_when(sqlite3 *db, int64_t snapshot_id, GError **error)
 {
     g_autoptr(json_t) snapshot =
-        query_row(db,
-                  "SELECT process_id, kind, coalesce(label, '') AS label, time_ns FROM snapshots"
-                  " WHERE snapshot_id = ?1",
-                  BIND(bind_int("?1", snapshot_id)), error);
+        query_row(db, SQL("selection/snapshot"), BIND(bind_int(":snapshot", snapshot_id)), error);
     int64_t process_id = field_int(snapshot, "process_id");
 
     if (snapshot == NULL) {

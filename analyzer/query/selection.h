@@ -3,12 +3,13 @@
 #ifndef ANALYZER_QUERY_SELECTION_H
 #define ANALYZER_QUERY_SELECTION_H
 
-#include "analyzer/cli/command.h"
 #include "analyzer/query/query.h"
 
-/* The process_id that --process or --pid names; by default, the image with the highest resident
- * peak. The command declares SHARED_PROCESS. */
-int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **error);
+/* The image with the highest resident peak. */
+int64_t select_largest_process(sqlite3 *db, GError **error);
+
+/* The image with this process_id, or the last one with this pid. */
+int64_t select_numbered_process(sqlite3 *db, int64_t number, bool is_pid, GError **error);
 
 /* The snapshot_id of that process at WHEN:
  *   NULL, end    its last snapshot
@@ -17,10 +18,6 @@ int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **
  *   label:LABEL  the same, where the label reads as one of the other forms
  *   12.5s        the one nearest to this time since the recording began */
 int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error);
-
-/* Both of those, from the command's options. A trace that is cut before its first snapshot is still
- * readable: then this gives 0 and no error. */
-int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error);
 
 /* A new WHEN that selects this snapshot, in its simplest form. Not made safe. NULL on failure. */
 char *snapshot_when(sqlite3 *db, int64_t snapshot_id, GError **error);

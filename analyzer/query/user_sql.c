@@ -95,7 +95,7 @@ static void explain_unknown_column(sqlite3 *db, const char *sql, const char *col
         if (!g_regex_match_simple(pattern, sql, G_REGEX_CASELESS | G_REGEX_RAW, 0))
             continue;
         g_auto(GStrv) columns =
-            names_from(db, "SELECT name FROM pragma_table_info(?1)", BIND(bind_text("?1", *view)));
+            names_from(db, SQL("user_sql/columns"), BIND(bind_text(":view", *view)));
         g_autofree char *heading = g_strconcat(*view, " has", NULL);
         append_names(lists, heading, columns);
         g_strv_builder_addv(builder, (const char **)columns);
@@ -123,10 +123,7 @@ static void fail_to_compile(sqlite3 *db, const char *sql, GError **error)
     g_autofree char *cause = g_strdup(sqlite3_errmsg(db));
     int offset = sqlite3_error_offset(db);
     g_autoptr(GString) message = g_string_new(cause);
-    g_auto(GStrv) views = names_from(db,
-                                     "SELECT name FROM sqlite_master WHERE type = 'view'"
-                                     " AND substr(name, 1, 1) <> '_' ORDER BY name",
-                                     NULL);
+    g_auto(GStrv) views = names_from(db, SQL("user_sql/views"), NULL);
 
     if (g_str_has_prefix(cause, no_table)) {
         append_suggestion(message, cause + strlen(no_table), views);

@@ -16,11 +16,7 @@ static void add(json_t *caveats, const char *kind, const char *format, ...)
 
 static void add_recording_caveats(const struct moment *moment, json_t *caveats)
 {
-    g_autoptr(json_t) recording =
-        moment_row(moment,
-                   "SELECT *, (SELECT count(*) FROM processes WHERE NOT complete AND NOT inspected"
-                   " AND process_id <> :process) AS incomplete_others FROM recording",
-                   0);
+    g_autoptr(json_t) recording = moment_row(moment, SQL("report/recording"), 0);
     bool stopped_early = field_is(moment->process, "ended_by", "limit") ||
                          field_is(moment->process, "ended_by", "running");
 
@@ -81,11 +77,7 @@ static void add_process_caveats(const struct moment *moment, json_t *caveats)
 
 static void add_recorder_notes(const struct moment *moment, json_t *caveats)
 {
-    g_autoptr(json_t) notes = moment_rows(
-        moment,
-        "SELECT DISTINCT kind, text FROM notes WHERE process_id IS NULL OR process_id = :process"
-        " OR kind <> 'degraded' ORDER BY process_id IS NOT :process",
-        0);
+    g_autoptr(json_t) notes = moment_rows(moment, SQL("report/notes"), 0);
 
     for (size_t i = 0; i < MIN(json_array_size(notes), MOST_NOTES); i++)
         json_array_append(caveats, json_array_get(notes, i));

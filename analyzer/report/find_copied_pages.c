@@ -9,26 +9,8 @@ static json_t *copying_family(const struct moment *moment)
 {
     bool whole_run = field_is(moment->snapshot, "kind", "end");
 
-    return moment_row(
-        moment,
-        "WITH RECURSIVE forks AS MATERIALIZED (SELECT process_id, parent_id FROM processes"
-        " WHERE forked),"
-        " ancestors (id) AS (SELECT :process UNION"
-        "  SELECT parent_id FROM forks JOIN ancestors ON process_id = id),"
-        " family (id) AS (SELECT id FROM ancestors UNION"
-        "  SELECT process_id FROM forks JOIN family ON parent_id = id),"
-        " copiers AS MATERIALIZED (SELECT max(copied_bytes) AS bytes, pss_bytes, resident_bytes,"
-        "   started_ns, ended_ns FROM snapshots JOIN processes USING (process_id)"
-        "  WHERE process_id IN family AND time_ns <= :n AND copied_bytes >= 1048576"
-        "   AND copied_bytes >= anonymous_bytes / 10 GROUP BY process_id),"
-        " changes AS (SELECT started_ns AS time_ns, bytes FROM copiers"
-        "  UNION ALL SELECT ended_ns + 1, -bytes FROM copiers)"
-        " SELECT count(*) AS count, sum(bytes) AS bytes, max(bytes) AS most_bytes,"
-        "  sum(pss_bytes) AS pss_bytes, sum(resident_bytes) AS resident_bytes,"
-        "  (SELECT max(total) FROM (SELECT sum(bytes) OVER (ORDER BY time_ns) AS total"
-        " FROM changes))"
-        "  AS at_once FROM copiers",
-        whole_run ? INT64_MAX : field_int(moment->snapshot, "time_ns"));
+    return moment_row(moment, SQL("findings/copying_family"),
+                      whole_run ? INT64_MAX : field_int(moment->snapshot, "time_ns"));
 }
 
 void find_copied_pages(const struct moment *moment, json_t *findings)

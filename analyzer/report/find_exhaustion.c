@@ -13,12 +13,7 @@ static json_t *add_space_finding(json_t *findings, int64_t bytes)
 /* Names who holds the most of what ran out: address space, or mappings if `by_count`. */
 static void name_holder(const struct moment *moment, json_t *finding, bool by_count)
 {
-    g_autoptr(json_t) holder = moment_row(
-        moment,
-        "SELECT stack_id, function, count(*) AS count, sum(size_bytes) AS bytes FROM regions"
-        " JOIN stacks USING (stack_id) WHERE snapshot_id = :snapshot GROUP BY function"
-        " ORDER BY iif(:n, count, bytes) DESC LIMIT 1",
-        by_count);
+    g_autoptr(json_t) holder = moment_row(moment, SQL("exhaustion/largest_holder"), by_count);
     int64_t share = by_count ? field_int(holder, "count") : field_int(holder, "bytes");
     int64_t whole = field_int(moment->snapshot, by_count ? "mappings" : "virtual_bytes");
 
@@ -29,27 +24,18 @@ static void name_holder(const struct moment *moment, json_t *finding, bool by_co
                 field_count(holder, "count").text, plural(field_int(holder, "count")));
 }
 
-/* A site's weight is the free space that borders its islands. */
 static void blame_splitters(const struct moment *moment, json_t *finding)
 {
-    const json_t *site = finding_blame(
-        finding,
-        sites_from(moment,
-                   "SELECT stack_id, function, max(joined_bytes) / 2 AS bytes FROM splitters"
-                   " WHERE snapshot_id = :snapshot AND function IS NOT NULL"
-                   " GROUP BY island_address, function",
-                   FINDING_SITES));
+    const json_t *site =
+        finding_blame(finding, sites_ranked(moment, SQL("sites/splitting"), FINDING_SITES));
     if (site == NULL) {
         name_holder(moment, finding, false);
         finding_advise(finding, "Reserve the large range at start-up, or ask for smaller pieces.");
         return;
     }
     g_autofree char *name = site_name(moment, site);
-    g_autoptr(json_t) islands = moment_row(
-        moment,
-        "SELECT count(*) AS count, sum(size_bytes) AS bytes FROM splitters WHERE snapshot_id ="
-        " :snapshot AND function = (SELECT function FROM stacks WHERE stack_id = :n)",
-        field_int(site, "stack_id"));
+    g_autoptr(json_t) islands =
+        moment_row(moment, SQL("exhaustion/islands"), field_int(site, "stack_id"));
     finding_say(finding, "The space is split by %s mapping%s from %s, of %s in all.",
                 field_count(islands, "count").text, plural(field_int(islands, "count")), name,
                 field_size(islands, "bytes").text);
@@ -158,15 +144,7 @@ static void explain_limit(const struct moment *moment, json_t *finding, const js
 void find_failures(const struct moment *moment, json_t *findings)
 {
     g_autoptr(json_t) failure =
-        moment_row(moment,
-                   "SELECT * FROM failures WHERE process_id = :process AND cause <> 'invalid'"
-                   " AND (time_ns <= :n OR snapshot_id = :snapshot)"
-                   " AND NOT (cause = 'commit' AND limit_name IS NULL AND call = 'mmap')"
-                   " AND NOT (cause = 'fragmentation' AND call IN ('mremap', 'brk') AND size_bytes "
-                   "<= largest_free_bytes)"
-                   " ORDER BY snapshot_id IS :snapshot DESC, cause = 'fragmentation' DESC,"
-                   "  iif(cause = 'fragmentation', free_bytes, 0) DESC, time_ns LIMIT 1",
-                   field_int(moment->snapshot, "time_ns"));
+        moment_row(moment, SQL("exhaustion/first_failure"), field_int(moment->snapshot, "time_ns"));
     int64_t bytes = field_int(failure, "size_bytes");
 
     if (failure == NULL)
@@ -186,12 +164,8 @@ void find_failures(const struct moment *moment, json_t *findings)
 /* Unlike a mapping call, malloc is not used to probe. */
 void find_invalid_requests(const struct moment *moment, json_t *findings)
 {
-    g_autoptr(json_t) failure =
-        moment_row(moment,
-                   "SELECT * FROM failures WHERE process_id = :process AND cause = 'invalid'"
-                   " AND call = 'malloc'"
-                   " AND (time_ns <= :n OR snapshot_id = :snapshot) ORDER BY time_ns LIMIT 1",
-                   field_int(moment->snapshot, "time_ns"));
+    g_autoptr(json_t) failure = moment_row(moment, SQL("exhaustion/first_invalid_request"),
+                                           field_int(moment->snapshot, "time_ns"));
     if (failure == NULL)
         return;
 
@@ -216,12 +190,8 @@ static void find_cgroup_pressure(const struct moment *moment, json_t *findings)
 
     if (!is_near(moment, "cgroup_bytes", "cgroup_limit_bytes"))
         return;
-    g_autoptr(json_t) tree = moment_row(
-        moment,
-        "SELECT sum(bytes) AS bytes FROM (SELECT min(pss_bytes, anonymous_bytes) AS bytes,"
-        " min(abs(time_ns - :n)) FROM snapshots JOIN processes USING (process_id)"
-        " WHERE process_id = :process OR :n BETWEEN started_ns AND ended_ns GROUP BY process_id)",
-        field_int(snapshot, "time_ns"));
+    g_autoptr(json_t) tree =
+        moment_row(moment, SQL("exhaustion/anonymous_in_tree"), field_int(snapshot, "time_ns"));
     if (field_int(tree, "bytes") < field_int(snapshot, "cgroup_limit_bytes") / 2)
         return;
 
@@ -250,11 +220,7 @@ static void find_split_space(const struct moment *moment, json_t *findings)
 
     if (largest_bytes >= free_bytes / 16)
         return;
-    g_autoptr(json_t) alike =
-        moment_row(moment,
-                   "SELECT 1 FROM failures WHERE process_id = :process AND snapshot_id <= :snapshot"
-                   " AND cause = 'fragmentation' AND free_bytes >= :n",
-                   free_bytes / 2);
+    g_autoptr(json_t) alike = moment_row(moment, SQL("exhaustion/failure_alike"), free_bytes / 2);
     if (alike != NULL && json_array_size(findings) > 0)
         return;
     g_autoptr(json_t) earlier = json_copy(findings);

@@ -11,11 +11,7 @@ enum { FEWEST_MARKS = 4, WIDEST_LABEL = 40 };
  * is costly, so this is asked first. */
 static bool has_series(const struct moment *moment)
 {
-    g_autoptr(json_t) repeated =
-        moment_row(moment,
-                   "SELECT 1 FROM snapshots WHERE process_id = :process AND kind = 'mark'"
-                   " AND snapshot_id <= :snapshot GROUP BY label HAVING count(*) >= 3",
-                   0);
+    g_autoptr(json_t) repeated = moment_row(moment, SQL("growth/repeated_mark"), 0);
     int64_t age_ns =
         field_int(moment->snapshot, "time_ns") - field_int(moment->process, "started_ns");
     return repeated != NULL || age_ns >= 3 * NS_PER_SECOND;
@@ -24,19 +20,7 @@ static bool has_series(const struct moment *moment)
 /* The growing functions of the series that grows most, fastest first. */
 static json_t *growing_functions(const struct moment *moment)
 {
-    return moment_rows(
-        moment,
-        "SELECT *, count(*) OVER series AS functions, sum(grown_bytes) OVER series"
-        " AS all_bytes FROM ("
-        "  SELECT label, marks, g.function, g.stack_id, max(bytes_per_mark), count(*) AS stacks,"
-        "   sum(bytes_per_mark) AS bytes, sum(last_bytes - first_bytes) AS grown_bytes,"
-        "   total(live_bytes) < sum(last_bytes) / 2 AS freed_at_end"
-        "  FROM growth g LEFT JOIN site_usage u ON u.stack_id = g.stack_id AND u.snapshot_id ="
-        "   (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process)"
-        "  WHERE process_id = :process AND verdict = 'growing' GROUP BY label, g.function)"
-        " WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, bytes DESC"
-        " LIMIT :n",
-        FINDING_SITES);
+    return moment_rows(moment, SQL("growth/growing_functions"), FINDING_SITES);
 }
 
 /* A job builds up data and then frees it. So does a leaking service that tidies up on its way out,
@@ -103,28 +87,11 @@ static void find_growing_sites(const struct moment *moment, json_t *findings)
                             "reachable or not: free those blocks, or bound whatever holds them.");
 }
 
-#define OWN_COMMITTED "type = 'anonymous' AND state = 'committed'"
-
 /* The label across which the program's own committed mappings rise most, if they rise at most of
  * its marks and are still rising in the later half. */
 static json_t *rising_series(const struct moment *moment)
 {
-    return moment_row(
-        moment,
-        "WITH sizes AS MATERIALIZED (SELECT snapshot_id, label, (SELECT total(size_bytes)"
-        " FROM regions r"
-        "  WHERE r.snapshot_id = s.snapshot_id AND " OWN_COMMITTED ") AS bytes"
-        "  FROM snapshots s WHERE process_id = :process AND kind = 'mark'"
-        " AND snapshot_id <= :snapshot),"
-        " steps AS (SELECT *, bytes - lag(bytes) OVER series AS rise, cume_dist() OVER series"
-        " AS place"
-        "  FROM sizes WINDOW series AS (PARTITION BY label ORDER BY snapshot_id))"
-        " SELECT label, count(*) AS marks, min(snapshot_id) AS first_id, max(snapshot_id)"
-        " AS last_id,"
-        "  total(rise) AS bytes, total(iif(place > 0.5, rise, 0)) AS late_bytes FROM steps"
-        " GROUP BY label HAVING marks >= :n AND total(rise > 0) >= 0.6 * (marks - 1)"
-        "  AND late_bytes >= 1048576 AND late_bytes >= total(rise) / 5 ORDER BY 5 DESC LIMIT 1",
-        FEWEST_MARKS);
+    return moment_row(moment, SQL("growth/rising_mappings"), FEWEST_MARKS);
 }
 
 static void find_growing_mappings(const struct moment *moment, json_t *findings)
@@ -134,15 +101,10 @@ static void find_growing_mappings(const struct moment *moment, json_t *findings)
 
     if (bytes < 4 * MIB)
         return;
-    g_autofree char *sql =
-        g_strdup_printf("SELECT stack_id, function, sum(iif(snapshot_id = %1$" PRId64
-                        ", -size_bytes, size_bytes)) AS bytes"
-                        " FROM regions LEFT JOIN stacks USING (stack_id)"
-                        " WHERE snapshot_id IN (%1$" PRId64 ", %2$" PRId64 ") AND " OWN_COMMITTED
-                        " GROUP BY stack_id",
-                        field_int(series, "first_id"), field_int(series, "last_id"));
     json_t *finding = finding_add(findings, "mapped_growth", "Growing mappings", bytes);
-    const json_t *site = finding_blame(finding, sites_from(moment, sql, FINDING_SITES));
+    const json_t *site =
+        finding_blame(finding, sites_grown(moment, field_int(series, "first_id"),
+                                           field_int(series, "last_id"), FINDING_SITES));
     g_autofree char *name = site_name(moment, site);
     g_autofree char *label = text_shortened(field_text(series, "label"), WIDEST_LABEL);
     const struct runtime *runtime = moment_runtime(moment);

@@ -3,7 +3,7 @@
 
 #include "analyzer/report/finding.h"
 
-/* tests/integration/test_report.py tries these on the allocators themselves. */
+/* tests/report/test_report.py tries these on the allocators themselves. */
 static const struct {
     const char *allocator, *remedy;
 } release_remedies[] = {
@@ -20,10 +20,7 @@ static const struct {
 static bool outlived_its_own_kind(const struct moment *moment, const json_t *site)
 {
     g_autoptr(json_t) own =
-        moment_row(moment,
-                   "SELECT total(peak_bytes) AS peak_bytes FROM sites WHERE process_id = :process"
-                   " AND function IS (SELECT function FROM stacks WHERE stack_id = :n)",
-                   field_int(site, "stack_id"));
+        moment_row(moment, SQL("findings/peak_of_function"), field_int(site, "stack_id"));
     return field_int(own, "peak_bytes") - field_int(site, "live_bytes") >=
            field_int(site, "bytes") / 2;
 }
@@ -59,7 +56,8 @@ static void advise_isolation(json_t *finding, const json_t *site, const char *na
 static void add_pinned(const struct moment *moment, json_t *findings, int64_t pinned_bytes)
 {
     json_t *finding = finding_add(findings, "pinned", "Pinned fragmentation", pinned_bytes);
-    const json_t *site = finding_blame(finding, sites_ranked(moment, BY_PINNED, FINDING_SITES));
+    const json_t *site =
+        finding_blame(finding, sites_ranked(moment, SQL("sites/pinned"), FINDING_SITES));
     g_autofree char *name = site_name(moment, site);
 
     finding_say(finding,
@@ -120,8 +118,8 @@ static void advise_release(const struct moment *moment, json_t *finding, int64_t
 /* An allocator's heap shrinks from its end, so survivors of a bulk free are what holds it open. */
 static void name_survivors(const struct moment *moment, json_t *finding, int64_t bytes)
 {
-    g_autoptr(json_t) freeing = sites_ranked(moment, BY_FREED, FINDING_SITES);
-    g_autoptr(json_t) pinning = sites_ranked(moment, BY_PINNED, FINDING_SITES);
+    g_autoptr(json_t) freeing = sites_ranked(moment, SQL("sites/freed"), FINDING_SITES);
+    g_autoptr(json_t) pinning = sites_ranked(moment, SQL("sites/pinned"), FINDING_SITES);
     const json_t *freed = json_array_get(freeing, 0);
     const json_t *survivor =
         field_int(freed, "live_blocks") > 0 ? freed : json_array_get(pinning, 0);
@@ -190,11 +188,7 @@ static int64_t huge_page_excess(const struct moment *moment)
 {
     if (field_int(moment->snapshot, "huge_page_bytes") == 0)
         return 0;
-    g_autoptr(json_t) heaps = moment_row(
-        moment,
-        "SELECT sum(min(huge_page_bytes, releasable_bytes)) AS free_bytes,"
-        " sum(resident_bytes) AS resident_bytes FROM heaps WHERE snapshot_id = :snapshot",
-        0);
+    g_autoptr(json_t) heaps = moment_row(moment, SQL("findings/huge_heaps"), 0);
     int64_t most_needed = field_int(moment->process, "peak_live_bytes") / 4 * 5;
     return CLAMP(field_int(heaps, "resident_bytes") - most_needed, 0,
                  field_int(heaps, "free_bytes"));
@@ -207,27 +201,15 @@ static bool arose_while_exiting(const struct moment *moment, int64_t waste_bytes
 {
     if (!moment_is_exit(moment))
         return false;
-    g_autoptr(json_t) found = moment_row(
-        moment,
-        "WITH now AS (SELECT live_bytes, resident_bytes, started_ns,"
-        "   time_ns - max(250000000, min((time_ns - started_ns) / 5, 5000000000)) AS since_ns"
-        "  FROM snapshots JOIN processes USING (process_id) WHERE snapshot_id = :snapshot)"
-        " SELECT 1 FROM now WHERE NOT EXISTS ("
-        "  SELECT 1 FROM snapshots JOIN ledger USING (snapshot_id) WHERE process_id = :process"
-        "   AND kind = 'mark' AND category IN ('pinned', 'releasable')"
-        "  GROUP BY snapshot_id HAVING sum(bytes) >= :n)"
-        " AND (since_ns < started_ns OR EXISTS ("
-        "  SELECT 1 FROM timeline t WHERE process_id = :process AND time_ns >= since_ns"
-        "   AND (t.live_bytes >= now.live_bytes + :n OR t.resident_bytes < now.resident_bytes - "
-        ":n)))",
-        waste_bytes / 2);
+    g_autoptr(json_t) found =
+        moment_row(moment, SQL("findings/arose_while_exiting"), waste_bytes / 2);
     return found != NULL;
 }
 
 void find_heap_waste(const struct moment *moment, json_t *findings)
 {
-    int64_t pinned = field_int(moment->ledger, "pinned");
-    int64_t releasable = field_int(moment->ledger, "releasable");
+    int64_t pinned = moment_bytes(moment, "pinned");
+    int64_t releasable = moment_bytes(moment, "releasable");
     int64_t lazy = MIN(field_int(moment->snapshot, "lazy_free_bytes"), releasable);
     int64_t huge = MIN(huge_page_excess(moment), releasable - lazy);
 

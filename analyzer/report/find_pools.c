@@ -4,10 +4,7 @@
 void find_pool_misuse(const struct moment *moment, json_t *findings)
 {
     g_autoptr(json_t) misuse =
-        moment_row(moment,
-                   "SELECT kind, function, stack_id, sum(count) OVER () AS calls FROM pool_misuse"
-                   " WHERE process_id = :process AND first_ns <= :n ORDER BY count DESC LIMIT 1",
-                   field_int(moment->snapshot, "time_ns"));
+        moment_row(moment, SQL("findings/pool_misuse"), field_int(moment->snapshot, "time_ns"));
     if (misuse == NULL)
         return;
 
@@ -23,11 +20,7 @@ void find_pool_misuse(const struct moment *moment, json_t *findings)
 
 bool mention_pools(const struct moment *moment, json_t *finding)
 {
-    g_autoptr(json_t) pools =
-        moment_row(moment,
-                   "SELECT total(capacity_bytes) AS capacity_bytes, total(used_bytes) AS used_bytes"
-                   " FROM pools WHERE snapshot_id = :snapshot",
-                   0);
+    g_autoptr(json_t) pools = moment_row(moment, SQL("findings/pool_totals"), 0);
     int64_t capacity_bytes = field_int(pools, "capacity_bytes");
 
     if (capacity_bytes < field_int(finding, "bytes") / 4)

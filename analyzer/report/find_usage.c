@@ -6,7 +6,7 @@
 
 static int64_t free_heap_bytes(const struct moment *moment)
 {
-    return field_int(moment->ledger, "pinned") + field_int(moment->ledger, "releasable");
+    return moment_bytes(moment, "pinned") + moment_bytes(moment, "releasable");
 }
 
 static json_t *add_explanation(json_t *findings, const char *kind, const char *title, int64_t bytes)
@@ -46,10 +46,10 @@ static void mention_slabs(const json_t *site, json_t *finding)
 static void add_live_data(const struct moment *moment, json_t *findings)
 {
     bool alone = !has_verdict(findings);
-    int64_t live = field_int(moment->ledger, "live"),
-            padding = field_int(moment->ledger, "padding");
+    int64_t live = moment_bytes(moment, "live"), padding = moment_bytes(moment, "padding");
     json_t *finding = add_explanation(findings, "live_data", "Live data", live + padding);
-    const json_t *site = finding_blame(finding, sites_ranked(moment, BY_LIVE, FINDING_SITES));
+    const json_t *site =
+        finding_blame(finding, sites_ranked(moment, SQL("sites/live"), FINDING_SITES));
     g_autofree char *name = site_name(moment, site);
 
     finding_say(finding, "%s of the %s resident is blocks that the program %s; %s holds %s.",
@@ -83,9 +83,10 @@ static void explain_hidden_blocks(const struct moment *moment, json_t *finding)
 
 static void add_mapped(const struct moment *moment, json_t *findings)
 {
-    int64_t bytes = field_int(moment->ledger, "mapped");
+    int64_t bytes = moment_bytes(moment, "mapped");
     json_t *finding = add_explanation(findings, "mapped", "Mapped memory", bytes);
-    const json_t *site = finding_blame(finding, sites_ranked(moment, BY_MAPPED, FINDING_SITES));
+    const json_t *site =
+        finding_blame(finding, sites_ranked(moment, SQL("sites/mapped"), FINDING_SITES));
     const struct runtime *runtime = moment_runtime(moment);
     g_autofree char *name = site_name(moment, site);
 
@@ -122,7 +123,7 @@ static const struct {
 static void mention_other_categories(const struct moment *moment, json_t *finding)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(other_categories); i++) {
-        int64_t bytes = field_int(moment->ledger, other_categories[i].category);
+        int64_t bytes = moment_bytes(moment, other_categories[i].category);
         if (bytes >= NOTABLE_BYTES && is_substantial(moment, bytes))
             finding_say(finding, "%s is %s.", human_size(bytes).text, other_categories[i].meaning);
     }
@@ -134,9 +135,10 @@ static void add_healthy(const struct moment *moment, json_t *findings)
     int64_t free_bytes = free_heap_bytes(moment);
 
     if (!field_int(moment->process, "blocks_visible"))
-        finding_say(
-            finding, "%s is resident, with %s in anonymous mappings; blocks are not visible.",
-            human_size(moment->resident_bytes).text, field_size(moment->ledger, "mapped").text);
+        finding_say(finding,
+                    "%s is resident, with %s in anonymous mappings; blocks are not visible.",
+                    human_size(moment->resident_bytes).text,
+                    human_size(moment_bytes(moment, "mapped")).text);
     else if (is_substantial(moment, free_bytes))
         finding_say(finding, "%s is resident, of which %s was freed just before the program ended.",
                     human_size(moment->resident_bytes).text, human_size(free_bytes).text);
@@ -160,7 +162,7 @@ static void add_unknown(const struct moment *moment, json_t *findings)
                 field_size(moment->snapshot, "live_bytes").text);
     finding_advise(finding,
                    "Choose another moment, or record again where /proc/PID/pagemap can be read.");
-    finding_blame(finding, sites_ranked(moment, BY_LIVE, FINDING_SITES));
+    finding_blame(finding, sites_ranked(moment, SQL("sites/live"), FINDING_SITES));
 }
 
 static bool is_notable(const struct moment *moment, int64_t bytes)
@@ -170,8 +172,8 @@ static bool is_notable(const struct moment *moment, int64_t bytes)
 
 void find_usage(const struct moment *moment, json_t *findings)
 {
-    int64_t live = field_int(moment->ledger, "live") + field_int(moment->ledger, "padding");
-    int64_t mapped = field_int(moment->ledger, "mapped");
+    int64_t live = moment_bytes(moment, "live") + moment_bytes(moment, "padding");
+    int64_t mapped = moment_bytes(moment, "mapped");
     bool residency_known =
         moment_has_pages(moment) || !field_int(moment->process, "blocks_visible");
 

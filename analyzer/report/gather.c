@@ -33,16 +33,7 @@ static bool is_news(const json_t *verdict, const json_t *told)
  * the one with the most free heap (a mark, if one comes close), and the peak. */
 static json_t *other_moments(const struct moment *moment, const json_t *findings)
 {
-    g_autoptr(json_t) candidates = moment_rows(
-        moment,
-        "SELECT snapshot_id, 0 AS is_peak FROM (SELECT snapshot_id FROM snapshots JOIN ledger "
-        "USING (snapshot_id)"
-        "  WHERE process_id = :process AND category IN ('pinned', 'releasable')"
-        " GROUP BY snapshot_id"
-        "  ORDER BY sum(bytes) * iif(kind = 'mark', 1.1, 1) DESC LIMIT 1)"
-        " UNION ALL SELECT *, 1 FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process"
-        "  ORDER BY resident_bytes DESC, snapshot_id LIMIT 1)",
-        0);
+    g_autoptr(json_t) candidates = moment_rows(moment, SQL("report/other_moments"), 0);
     g_autoptr(json_t) told = json_copy((json_t *)findings);
     json_t *others = json_array(), *candidate;
 
@@ -68,48 +59,19 @@ static json_t *other_moments(const struct moment *moment, const json_t *findings
 
 static json_t *other_processes(const struct moment *moment, int64_t most)
 {
-    return moment_rows(
-        moment,
-        "SELECT process_id, pid, command, ended_by, exit_status, complete, peak_resident_bytes,"
-        " (SELECT max(pss_bytes) FROM snapshots s WHERE s.process_id = p.process_id)"
-        " AS peak_pss_bytes,"
-        " (SELECT max(copied_bytes) FROM snapshots s WHERE s.process_id = p.process_id)"
-        " AS copied_bytes,"
-        " coalesce(failures, 0) AS failures FROM processes p LEFT JOIN (SELECT process_id,"
-        "  sum(count) AS failures FROM failures WHERE cause <> 'invalid'"
-        " GROUP BY 1) USING (process_id)"
-        " WHERE process_id <> :process ORDER BY failures > 0 DESC, peak_resident_bytes DESC"
-        " LIMIT :n",
-        most);
+    return moment_rows(moment, SQL("report/other_processes"), most);
 }
 
 static json_t *totals(const struct moment *moment)
 {
-    return moment_row(moment,
-                      "SELECT coalesce(sum(bytes), 0) AS leaked_bytes,"
-                      " coalesce(sum(blocks), 0) AS leaked_blocks,"
-                      " (SELECT count(*) FROM failures WHERE process_id = :process) AS failures,"
-                      " (SELECT count(*) FROM pools WHERE snapshot_id = :snapshot) AS pools,"
-                      " (SELECT count(*) FROM processes) AS processes"
-                      " FROM leaks WHERE process_id = :process",
-                      0);
+    return moment_row(moment, SQL("report/totals"), 0);
 }
 
 /* Who commits and decommits inside the program's own reservations. A runtime does it all from one
  * nameless function, so stacks are told apart by their first named frame too. */
 static json_t *commit_sites(const struct moment *moment, int64_t most)
 {
-    return moment_rows(
-        moment,
-        "SELECT function, min(stack_id) AS stack_id, sum(calls) AS calls,"
-        " sum(committed_bytes) AS committed_bytes, sum(decommitted_bytes) AS decommitted_bytes"
-        " FROM mapping_calls c WHERE process_id = :process AND type = 'anonymous'"
-        "  AND mapped_bytes + unmapped_bytes = 0 AND c.committed_bytes + c.decommitted_bytes > 0"
-        " GROUP BY function, (SELECT function FROM frames WHERE frames.stack_id = c.stack_id"
-        "  AND role = 'program' AND named ORDER BY depth LIMIT 1)"
-        " HAVING sum(c.committed_bytes + c.decommitted_bytes) >= 1048576"
-        " ORDER BY sum(c.committed_bytes + c.decommitted_bytes) DESC LIMIT :n",
-        most);
+    return moment_rows(moment, SQL("report/commits"), most);
 }
 
 /* Sections whose rows are call sites. Their frames also decide which modules matter. */
@@ -120,21 +82,12 @@ static void add_site_sections(const struct moment *moment, json_t *report, int64
         json_t *rows;
     } sections[] = {
         {"sites", sites_leading(moment, 2 * most)},
-        {"leaks", sites_ranked(moment, BY_LEAKED, most)},
-        {"mappings", sites_mapping(moment, most)},
+        {"leaks", sites_ranked(moment, SQL("sites/leaked"), most)},
+        {"mappings", sites_ranked(moment, SQL("sites/mapping"), most)},
         {"commits", commit_sites(moment, most)},
-        {"failures", moment_rows(moment,
-                                 "SELECT * FROM failures WHERE process_id = :process"
-                                 " ORDER BY cause = 'invalid', size_bytes DESC, time_ns LIMIT :n",
-                                 most)},
-        {"pool_leaks", moment_rows(moment,
-                                   "SELECT * FROM pool_leaks WHERE process_id = :process"
-                                   " ORDER BY bytes DESC LIMIT :n",
-                                   2 * most)},
-        {"pool_misuse", moment_rows(moment,
-                                    "SELECT * FROM pool_misuse WHERE process_id = :process"
-                                    " ORDER BY count DESC LIMIT :n",
-                                    2 * most)},
+        {"failures", moment_rows(moment, SQL("report/failures"), most)},
+        {"pool_leaks", moment_rows(moment, SQL("report/pool_leaks"), 2 * most)},
+        {"pool_misuse", moment_rows(moment, SQL("report/pool_misuse"), 2 * most)},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
         json_object_set_new(report, sections[i].key, sites_with_frames(moment, sections[i].rows));
@@ -162,8 +115,7 @@ static void collect_site_modules(json_t *value, json_t *names)
 static json_t *modules_lacking_symbols(const struct moment *moment, json_t *report)
 {
     g_autoptr(json_t) names = json_object();
-    g_autoptr(json_t) lacking = moment_rows(
-        moment, "SELECT * FROM modules WHERE symbols <> 'debug_info' ORDER BY module_id", 0);
+    g_autoptr(json_t) lacking = moment_rows(moment, SQL("report/modules_lacking_symbols"), 0);
     json_t *modules = json_array(), *module;
     size_t index;
 
@@ -202,18 +154,9 @@ json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_
     json_object_set(report, "snapshot", moment.snapshot != NULL ? moment.snapshot : json_null());
     json_object_set(report, "ledger", moment.ledger);
     json_object_set_new(report, "totals", totals(&moment));
-    json_object_set_new(
-        report, "holes",
-        moment_rows(&moment,
-                    "SELECT scope, min_bytes, holes, bytes, largest_bytes, resident_bytes"
-                    " FROM hole_sizes WHERE snapshot_id = :snapshot ORDER BY 1, 2",
-                    0));
+    json_object_set_new(report, "holes", moment_rows(&moment, SQL("report/holes"), 0));
     add_site_sections(&moment, report, most);
-    json_object_set_new(report, "pools",
-                        moment_rows(&moment,
-                                    "SELECT * FROM pools WHERE snapshot_id = :snapshot"
-                                    " ORDER BY capacity_bytes DESC LIMIT :n",
-                                    2 * most));
+    json_object_set_new(report, "pools", moment_rows(&moment, SQL("report/pools"), 2 * most));
     json_object_set_new(report, "other_processes", other_processes(&moment, most));
 
     json_t *modules = modules_lacking_symbols(&moment, report);

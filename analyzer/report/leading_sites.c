@@ -133,17 +133,10 @@ json_t *sites_leading(const struct moment *moment, int64_t most)
     GHashTableIter each;
     void *total;
 
-    add_rows(moment, by_function, ALLOCATED,
-             "SELECT function, stack_id, -1.0 / (allocated_bytes + 1.0), 1, allocated_bytes,"
-             " allocations, temporary FROM sites WHERE process_id = :process");
+    add_rows(moment, by_function, ALLOCATED, SQL("sites/leading_allocated"));
     /* A forked child has blocks from stacks that never allocated in it. */
-    add_rows(moment, by_function, LIVE,
-             "SELECT u.function, stack_id, u.live_bytes + coalesce(pinned_bytes, 0), NOT EXISTS ("
-             "  SELECT 1 FROM sites s WHERE process_id = :process AND s.stack_id = u.stack_id),"
-             " u.live_bytes, u.live_blocks, pinned_bytes, sole_bytes FROM site_usage u"
-             " LEFT JOIN pinned USING (snapshot_id, stack_id) WHERE snapshot_id = :snapshot");
-    add_rows(moment, by_function, LEAKED,
-             "SELECT function, stack_id, 0, 0, bytes FROM leaks WHERE process_id = :process");
+    add_rows(moment, by_function, LIVE, SQL("sites/leading_live"));
+    add_rows(moment, by_function, LEAKED, SQL("sites/leading_leaked"));
 
     g_hash_table_iter_init(&each, by_function);
     while (g_hash_table_iter_next(&each, NULL, &total))

@@ -7,15 +7,13 @@
 bool moment_load(struct moment *moment, sqlite3 *db, int64_t snapshot_id, GError **error)
 {
     *moment = (struct moment){.db = db, .error = error, .snapshot_id = snapshot_id};
-    moment->snapshot =
-        moment_row(moment, "SELECT * FROM snapshots WHERE snapshot_id = :snapshot", 0);
+    moment->snapshot = moment_row(moment, SQL("report/snapshot"), 0);
     moment->process_id = field_int(moment->snapshot, "process_id");
     moment->resident_bytes = field_int(moment->snapshot, "resident_bytes");
-    moment->process = moment_row(moment, "SELECT * FROM processes WHERE process_id = :process", 0);
+    moment->process = moment_row(moment, SQL("report/process"), 0);
     moment->ledger = json_object();
 
-    g_autoptr(json_t) rows = moment_rows(
-        moment, "SELECT * FROM ledger WHERE snapshot_id = :snapshot ORDER BY bytes DESC", 0);
+    g_autoptr(json_t) rows = moment_rows(moment, SQL("report/ledger"), 0);
     size_t index;
     json_t *row;
     json_array_foreach (rows, index, row)
@@ -44,6 +42,11 @@ json_t *moment_row(const struct moment *moment, const char *sql, int64_t number)
 {
     g_autoptr(json_t) rows = moment_rows(moment, sql, number);
     return json_incref(json_array_get(rows, 0));
+}
+
+int64_t moment_bytes(const struct moment *moment, const char *category)
+{
+    return json_integer_value(json_object_get(moment->ledger, category));
 }
 
 bool moment_is_exit(const struct moment *moment)
@@ -77,11 +80,7 @@ static const struct {
 
 const struct runtime *moment_runtime(const struct moment *moment)
 {
-    g_autoptr(json_t) files = moment_rows(moment,
-                                          "SELECT DISTINCT path FROM regions"
-                                          " WHERE snapshot_id = :snapshot AND path IS NOT NULL"
-                                          " AND permissions LIKE '__x_'",
-                                          0);
+    g_autoptr(json_t) files = moment_rows(moment, SQL("report/code_files"), 0);
     size_t index;
     json_t *file;
 

@@ -24,6 +24,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Moment, moment_clear)
 json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number);
 json_t *moment_row(const struct moment *moment, const char *sql, int64_t number);
 
+/* A category of the ledger; 0 where it has no row. */
+int64_t moment_bytes(const struct moment *moment, const char *category);
+
 /* Whether this is the last snapshot of a program that finished by itself. */
 bool moment_is_exit(const struct moment *moment);
 

@@ -88,7 +88,8 @@ static char *site_label(const json_t *site, size_t room)
     const char *function = field_text(site, "function"), *caller = named_caller(frames);
     g_autofree char *brief = brief_function(function), *brief_caller = brief_function(caller);
     g_autofree char *location = frame_location(json_array_get(frames, 0));
-    bool by_allocator = field_int(site, "allocator_segments") * 2 > field_int(site, "segments");
+    bool by_allocator = json_object_get(site, "segments") != NULL &&
+                        field_int(site, "allocator_segments") * 2 > field_int(site, "segments");
     GString *label = g_string_new(brief);
 
     /* The brk heap serves every caller, not only the one that first grew it. */
@@ -97,7 +98,8 @@ static char *site_label(const json_t *site, size_t room)
     if (by_allocator)
         g_string_prepend(label, "heap for ");
 
-    if (caller != NULL && (field_int(site, "stacks") <= 1 || is_address(function))) {
+    if (caller != NULL &&
+        (json_integer_value(json_object_get(site, "stacks")) <= 1 || is_address(function))) {
         const char *offset = strstr(brief, "+0x");
         if (offset != NULL && label->len + strlen(brief_caller) + 3 > room)
             g_string_erase(label, (gssize)(label->len - strlen(brief)), offset - brief);

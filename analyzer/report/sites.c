@@ -7,27 +7,6 @@
 
 enum { WIDEST_NAME = 70 };
 
-static const struct {
-    const char *rows, *totals;
-} rankings[] = {
-    [BY_LIVE] = {"SELECT *, live_bytes AS bytes FROM site_usage WHERE snapshot_id = :snapshot",
-                 "sum(live_blocks) AS live_blocks"},
-    [BY_PINNED] = {"SELECT *, pinned_bytes AS bytes FROM pinned WHERE snapshot_id = :snapshot",
-                   "sum(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks, "
-                   "sum(sole_bytes) AS sole_bytes"},
-    [BY_FREED] = {"SELECT s.stack_id, s.function, peak_bytes - coalesce(live_bytes, 0) AS bytes,"
-                  " live_bytes, live_blocks FROM sites s LEFT JOIN site_usage u"
-                  " ON u.snapshot_id = :snapshot AND u.stack_id = s.stack_id"
-                  " WHERE process_id = :process",
-                  "sum(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks"},
-    [BY_MAPPED] =
-        {"SELECT stack_id, function, resident_bytes AS bytes FROM regions LEFT JOIN stacks"
-         " USING (stack_id) WHERE snapshot_id = :snapshot AND type IN ('anonymous', 'heap')"
-         " AND segment_id NOT IN (SELECT segment_id FROM heaps WHERE snapshot_id = :snapshot)",
-         NULL},
-    [BY_LEAKED] = {"SELECT * FROM leaks WHERE process_id = :process", "sum(blocks) AS blocks"},
-};
-
 /* total() cannot overflow as sum() can, but gives a real. `largest` only served to pick a stack. */
 static json_t *with_integers(json_t *sites)
 {
@@ -45,46 +24,17 @@ static json_t *with_integers(json_t *sites)
     return sites;
 }
 
-/* SQLite takes the bare stack_id from the row that holds the one max() of the query. */
-static json_t *group_by_function(const struct moment *moment, const char *rows_sql,
-                                 const char *totals, int64_t most)
+json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most)
 {
-    g_autofree char *sql =
-        g_strdup_printf("SELECT function, stack_id, count(DISTINCT stack_id) AS stacks,"
-                        " total(bytes) AS bytes, max(bytes) AS largest%s%s FROM (%s)"
-                        " GROUP BY function HAVING largest > 0 ORDER BY 4 DESC, 1 LIMIT :n",
-                        totals != NULL ? ", " : "", totals != NULL ? totals : "", rows_sql);
     return with_integers(moment_rows(moment, sql, most));
 }
 
-json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t most)
+json_t *sites_grown(const struct moment *moment, int64_t first_id, int64_t last_id, int64_t most)
 {
-    return group_by_function(moment, rankings[ranking].rows, rankings[ranking].totals, most);
-}
-
-json_t *sites_mapping(const struct moment *moment, int64_t most)
-{
-    return with_integers(moment_rows(
-        moment,
-        "SELECT function, stack_id, count(DISTINCT stack_id) AS stacks, total(size_bytes) AS bytes,"
-        " max(size_bytes) AS largest, count(*) AS segments,"
-        " sum(origin = 'allocator') AS allocator_segments, path IS '[heap]' AS is_brk,"
-        " total(peak_committed_bytes) AS committed_bytes, total(recommitted_bytes) AS "
-        "recommitted_bytes,"
-        " total(reused_bytes) AS reused_bytes, total(purged_bytes) AS purged_bytes,"
-        " total(refilled_bytes) AS refilled_bytes FROM segments WHERE process_id = :process"
-        " AND stack_id IS NOT NULL AND type IN ('heap', 'anonymous', 'shared') GROUP BY function, "
-        "is_brk"
-        " ORDER BY min(2 * row_number() OVER (ORDER BY total(size_bytes) DESC, function),"
-        "  row_number()"
-        " OVER (ORDER BY total(peak_committed_bytes) DESC, total(size_bytes) DESC, function)),"
-        "  bytes DESC LIMIT :n",
-        most));
-}
-
-json_t *sites_from(const struct moment *moment, const char *rows_sql, int64_t most)
-{
-    return group_by_function(moment, rows_sql, NULL, most);
+    return with_integers(query_rows(
+        moment->db, SQL("sites/grown_mappings"),
+        BIND(bind_int(":first", first_id), bind_int(":last", last_id), bind_int(":n", most)),
+        moment->error));
 }
 
 json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes)

@@ -9,27 +9,15 @@
 
 #include "analyzer/report/moment.h"
 
-enum ranking {
-    BY_LIVE,   /* adds live_blocks */
-    BY_PINNED, /* adds live_bytes, live_blocks and sole_bytes */
-    BY_FREED,  /* its peak less what it has live now; adds live_bytes and live_blocks */
-    BY_MAPPED, /* resident in anonymous mappings that hold no visible block */
-    BY_LEAKED, /* at the end; adds blocks */
-};
+/* `sql` is one of the rankings in query/sql/sites.sql, which says what each adds. */
+json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most);
 
-json_t *sites_ranked(const struct moment *moment, enum ranking ranking, int64_t most);
+/* By how much their own committed mappings grew between two snapshots. */
+json_t *sites_grown(const struct moment *moment, int64_t first_id, int64_t last_id, int64_t most);
 
 /* The sites that pin, hold, leak or allocate the most, each with all of those figures in place of
  * `bytes`. */
 json_t *sites_leading(const struct moment *moment, int64_t most);
-
-/* The sites whose segments reserve or commit the most over the whole run, with the totals of those
- * segments; `bytes` is their size. */
-json_t *sites_mapping(const struct moment *moment, int64_t most);
-
-/* A ranking of the rows of any query that has stack_id, function and bytes. It may name :snapshot
- * and :process. */
-json_t *sites_from(const struct moment *moment, const char *rows_sql, int64_t most);
 
 /* A new site, from any row that has function and stack_id. */
 json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes);
@@ -38,7 +26,7 @@ json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes);
  * the nearest named caller where it is only an address. */
 char *site_name(const struct moment *moment, const json_t *site);
 
-/* Adds `frames` (see base/stack.h) to each object that has a stack_id. Returns `sites`. */
+/* Adds `frames` (see query/stack.h) to each object that has a stack_id. Returns `sites`. */
 json_t *sites_with_frames(const struct moment *moment, json_t *sites);
 
 /* A function's name without template arguments and parameters, which the caller frees. */

@@ -49,9 +49,8 @@ static GString *exported(const struct arguments *arguments, sqlite3 *db, GError 
         .keep_wrappers = option_given(arguments, "keep-wrappers"),
     };
 
-    profile.process_id =
-        statement_int(db, "SELECT process_id FROM snapshots WHERE snapshot_id = ?1",
-                      BIND(bind_int("?1", profile.snapshot_id)), error);
+    profile.process_id = statement_int(db, SQL("export/process_of"),
+                                       BIND(bind_int(":snapshot", profile.snapshot_id)), error);
     if (*error != NULL)
         return NULL;
     if (profile.snapshot_id == 0)

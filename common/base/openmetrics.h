@@ -5,8 +5,8 @@
  * repeat for each family; openmetrics_end() once. Names are the caller's constants and are not
  * checked. Label values may hold any bytes.
  */
-#ifndef ANALYZER_EXPORT_OPENMETRICS_H
-#define ANALYZER_EXPORT_OPENMETRICS_H
+#ifndef COMMON_BASE_OPENMETRICS_H
+#define COMMON_BASE_OPENMETRICS_H
 
 #include <glib.h>
 #include <stdint.h>

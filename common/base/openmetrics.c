@@ -1,4 +1,4 @@
-#include "analyzer/export/openmetrics.h"
+#include "common/base/openmetrics.h"
 
 #include <inttypes.h>
 

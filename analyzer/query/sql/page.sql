@@ -1,0 +1,277 @@
+-- name: priorities
+-- The :n snapshots that most deserve room in the page, best first, starting with snapshot :snapshot.
+-- Multiplying the two ranks gives the largest processes many snapshots and the rest a few.
+WITH numbered AS (
+  SELECT snapshot_id, process_id, kind, live_blocks,
+         row_number() OVER (PARTITION BY process_id ORDER BY snapshot_id) - 1 AS ordinal,
+         row_number() OVER (PARTITION BY process_id, kind, label ORDER BY snapshot_id DESC) AS age
+  FROM snapshots
+), process_ranks AS (
+  SELECT process_id,
+         row_number() OVER (ORDER BY max(snapshot_id = :snapshot) DESC, max(resident_bytes) DESC) AS place
+  FROM snapshots
+  GROUP BY process_id
+), ranked AS (
+  -- The lowest set bit of the ordinal spreads the remaining choices evenly over the run.
+  SELECT *, row_number() OVER (
+    PARTITION BY process_id
+    ORDER BY snapshot_id = :snapshot DESC, kind IN ('end', 'peak') DESC, kind = 'failure' AND age <= 4 DESC,
+             kind = 'periodic', age = 1 DESC, ordinal = 0 DESC, ordinal & -ordinal DESC, ordinal
+  ) AS place
+  FROM numbered
+)
+SELECT snapshot_id, process_id, live_blocks, page_bytes
+FROM ranked JOIN process_ranks USING (process_id) JOIN processes USING (process_id)
+ORDER BY ranked.place * process_ranks.place, process_ranks.place
+LIMIT :n
+
+-- name: recording
+-- The recording, and the snapshot (:snapshot) that the page opens on.
+SELECT started_at, damage, (SELECT count(*) FROM processes) AS processes, :snapshot AS opening_snapshot_id
+FROM recording
+
+-- name: processes
+-- The processes that the chooser lists: the opening one (:process) and the :n largest.
+SELECT process_id, pid, substr(command, 1, 200) AS command, arch, page_bytes, allocator,
+       exit_status, ended_by, blocks_visible, inspected, started_ns, ended_ns,
+       peak_resident_bytes
+FROM processes
+ORDER BY process_id = :process DESC, peak_resident_bytes DESC, process_id
+LIMIT :n
+
+-- name: snapshots
+-- Names the first :n snapshots in :chosen, a JSON array of rows of `priorities`. `use` numbers the
+-- marks that share a label.
+SELECT * FROM (
+  SELECT snapshot_id, process_id, time_ns, kind, label, resident_bytes, live_bytes,
+         row_number() OVER (PARTITION BY process_id, kind, label ORDER BY snapshot_id) AS use,
+         count(*) OVER (PARTITION BY process_id, kind, label) AS uses,
+         count(*) OVER (PARTITION BY process_id) AS siblings
+  FROM snapshots)
+WHERE snapshot_id IN (SELECT json_extract(value, '$.snapshot_id') FROM json_each(:chosen) LIMIT :n)
+ORDER BY process_id, snapshot_id
+
+-- name: failures
+-- The first :n failures of process :process.
+SELECT snapshot_id, stack_id, function, size_bytes, count, cause, time_ns,
+       largest_free_bytes, free_bytes, limit_name, count(*) OVER () AS rows_in_all
+FROM failures
+WHERE process_id = :process
+ORDER BY time_ns
+LIMIT :n
+
+-- name: pool_faults
+-- What process :process never gave back to its pools, and how it misused them; the :n largest.
+SELECT *, count(*) OVER () AS rows_in_all FROM (
+  SELECT name, kind, 0 AS misuse, stack_id, function, count, bytes
+  FROM pool_leaks WHERE process_id = :process
+  UNION ALL
+  SELECT name, kind, 1, stack_id, function, count, NULL
+  FROM pool_misuse WHERE process_id = :process)
+ORDER BY misuse DESC, bytes DESC
+LIMIT :n
+
+-- name: segments
+-- The :n largest segments of process :process.
+SELECT address, size_bytes, stack_id, function, type, path, created_ns, released_ns,
+       peak_committed_bytes, reused_bytes, count(*) OVER () AS rows_in_all
+FROM segments
+WHERE process_id = :process
+ORDER BY size_bytes DESC, segment_id
+LIMIT :n
+
+-- name: segment_sites
+-- All segments of process :process, by the function that mapped them; the :n largest.
+SELECT coalesce(function, '(no call stack)') AS function, count(*) AS segments,
+       count(released_ns) AS released, total(size_bytes) AS size_bytes,
+       total(peak_committed_bytes) AS peak_committed_bytes, total(reused_bytes) AS reused_bytes,
+       total(recommitted_bytes) AS recommitted_bytes, total(purged_bytes) AS purged_bytes,
+       total(refilled_bytes) AS refilled_bytes, count(*) OVER () AS rows_in_all
+FROM segments
+WHERE process_id = :process
+GROUP BY 1
+ORDER BY size_bytes DESC
+LIMIT :n
+
+-- name: timeline
+-- Samples of process :process together with its snapshots, so that each mark lies on the lines. Beyond
+-- :n of them, each group of neighbours is represented by its most resident one.
+WITH points AS (
+  SELECT time_ns, virtual_bytes, private_bytes, resident_bytes, live_bytes
+  FROM timeline WHERE process_id = :process
+  UNION
+  SELECT time_ns, virtual_bytes, private_bytes, resident_bytes, live_bytes
+  FROM snapshots WHERE process_id = :process AND resident_bytes IS NOT NULL
+)
+SELECT time_ns, virtual_bytes, private_bytes, max(resident_bytes) AS resident_bytes, live_bytes,
+       count(*) AS merged
+FROM (SELECT *, ntile(:n) OVER (ORDER BY time_ns) AS tile FROM points)
+GROUP BY tile
+ORDER BY tile
+
+-- name: sites
+-- What each stack of process :process allocated and leaked over its whole life.
+WITH weights AS (
+  SELECT s.stack_id, s.function, allocations, allocated_bytes,
+         coalesce(l.bytes, 0) AS leaked_bytes
+  FROM sites s LEFT JOIN leaks l USING (process_id, stack_id)
+  WHERE s.process_id = :process
+), shares AS (
+  SELECT *, allocations / (total(allocations) OVER () + 1)
+            + allocated_bytes / (total(allocated_bytes) OVER () + 1)
+            + leaked_bytes / (total(leaked_bytes) OVER () + 1) AS share
+  FROM weights
+)
+-- include page/merge_stacks
+SELECT kept_stack_id AS stack_id, kept_function AS function, count(*) AS stacks,
+       sum(allocations) AS allocations, total(allocated_bytes) AS allocated_bytes,
+       total(leaked_bytes) AS leaked_bytes
+FROM merged
+GROUP BY 1, 2
+ORDER BY sum(share) DESC
+
+-- name: merge_stacks
+-- Follows a query's WITH clause, which defines `shares`: one row per stack, with `share` as its
+-- importance. In `merged`, the :n most important stacks keep their id. The others of the :n most
+-- important functions keep only `function`, so that totals by function stay exact; the rest keep
+-- neither. Group by kept_stack_id and kept_function.
+, placed AS (
+  SELECT *, row_number() OVER (ORDER BY share DESC, stack_id) <= :n AS kept,
+         sum(share) OVER (PARTITION BY function) AS function_share
+  FROM shares
+), merged AS (
+  SELECT *, iif(kept, stack_id, NULL) AS kept_stack_id,
+         iif(max(kept) OVER (PARTITION BY function)
+             OR dense_rank() OVER (ORDER BY function_share DESC, function) <= :n,
+             coalesce(function, '(no call stack)'), NULL) AS kept_function
+  FROM placed
+)
+
+-- name: totals
+-- The totals of snapshot :snapshot, and where its largest free region and its address space lie.
+WITH gaps AS MATERIALIZED (
+  SELECT address, size_bytes, usable_bytes
+  FROM holes WHERE snapshot_id = :snapshot AND scope = 'address_space'
+)
+SELECT exact, derived, virtual_bytes, private_bytes, resident_bytes, live_bytes,
+       live_blocks, largest_free_bytes, free_bytes, largest_heap_hole_bytes,
+       EXISTS (SELECT 1 FROM pinned WHERE snapshot_id = :snapshot) AS knows_pinned,
+       (SELECT address FROM gaps ORDER BY usable_bytes DESC LIMIT 1) AS largest_free_address,
+       (SELECT min(address) FROM gaps) AS space_start,
+       (SELECT max(address + size_bytes) FROM gaps) AS space_end
+FROM snapshots
+WHERE snapshot_id = :snapshot
+
+-- name: ledger
+-- Where the resident bytes of snapshot :snapshot are.
+SELECT category, bytes FROM ledger WHERE snapshot_id = :snapshot
+
+-- name: usage
+-- What each stack holds at snapshot :snapshot. Stack 0 stands for mappings that no traced call made.
+WITH weights AS (
+  SELECT stack_id, max(function) AS function, total(live) AS live_bytes, sum(blocks) AS live_blocks,
+         total(pinned) AS pinned_bytes, total(mapped) AS mapped_bytes
+  FROM (
+    SELECT u.stack_id, u.function, u.live_bytes AS live, u.live_blocks AS blocks,
+           p.pinned_bytes AS pinned, 0 AS mapped
+    FROM site_usage u LEFT JOIN pinned p USING (snapshot_id, stack_id)
+    WHERE u.snapshot_id = :snapshot
+    UNION ALL
+    SELECT coalesce(stack_id, 0), function, 0, 0, 0, size_bytes
+    FROM regions LEFT JOIN stacks USING (stack_id)
+    WHERE snapshot_id = :snapshot AND type <> 'tracer')
+  GROUP BY stack_id
+), shares AS (
+  SELECT *, live_bytes / (total(live_bytes) OVER () + 1)
+            + live_blocks / (total(live_blocks) OVER () + 1)
+            + pinned_bytes / (total(pinned_bytes) OVER () + 1)
+            + mapped_bytes / (total(mapped_bytes) OVER () + 1) AS share
+  FROM weights
+)
+-- include page/merge_stacks
+SELECT kept_stack_id AS stack_id, kept_function AS function, count(*) AS stacks,
+       total(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks,
+       total(pinned_bytes) AS pinned_bytes, total(mapped_bytes) AS mapped_bytes
+FROM merged
+GROUP BY 1, 2
+ORDER BY sum(share) DESC
+
+-- name: regions
+-- The map of snapshot :snapshot. Beyond 8 * :n regions, the smallest neighbours are merged, together with
+-- the gaps between them; a merged row takes its other columns from its largest region. A region
+-- of a heap gets its share of that heap's pinned and releasable bytes; others have NULL.
+WITH measured AS (
+  SELECT *, max(size_bytes, coalesce(lag(size_bytes) OVER up, 0),
+                address - coalesce(lag(address + size_bytes) OVER up, 0)) AS weight
+  FROM regions
+  WHERE snapshot_id = :snapshot
+  WINDOW up AS (ORDER BY address)
+), cut AS (
+  SELECT *, row_number() OVER (ORDER BY weight DESC, address & -address DESC) <= 8 * :n AS starts
+  FROM measured
+), grouped AS (
+  SELECT *, sum(starts) OVER (ORDER BY address) AS run FROM cut
+), runs AS (
+  SELECT run, min(address) AS first, max(address + size_bytes) - min(address) AS length,
+         sum(resident_bytes) AS resident, count(*) AS merged
+  FROM grouped GROUP BY run
+), largest AS (
+  SELECT run, max(size_bytes), segment_id, permissions, state, type, stack_id, path
+  FROM grouped GROUP BY run
+)
+SELECT first AS address, length AS size_bytes, resident AS resident_bytes, merged, permissions,
+       state, type, stack_id, path,
+       1.0 * resident * h.pinned_bytes / h.resident_bytes AS pinned_bytes,
+       1.0 * resident * h.releasable_bytes / h.resident_bytes AS releasable_bytes
+FROM runs JOIN largest USING (run)
+LEFT JOIN heaps h ON h.snapshot_id = :snapshot AND h.segment_id = largest.segment_id
+ORDER BY first
+
+-- name: heaps
+-- The most resident heaps at snapshot :snapshot; at most :n.
+SELECT address, size_bytes, resident_bytes, pinned_bytes
+FROM heaps
+WHERE snapshot_id = :snapshot AND resident_bytes > 0
+ORDER BY resident_bytes DESC
+LIMIT min(:n, 16)
+
+-- name: pools
+-- The :n largest pools at snapshot :snapshot.
+SELECT name, capacity_bytes, used_bytes, segments, fresh, reused, count(*) OVER () AS rows_in_all
+FROM pools
+WHERE snapshot_id = :snapshot
+ORDER BY capacity_bytes DESC, pool_id
+LIMIT :n
+
+-- name: hole_sizes
+-- The histograms of hole sizes at snapshot :snapshot.
+SELECT scope, min_bytes, holes, bytes, largest_bytes, resident_bytes
+FROM hole_sizes
+WHERE snapshot_id = :snapshot
+ORDER BY scope, min_bytes
+
+-- name: cells
+-- The resident pages of snapshot :snapshot. Runs shorter than :cell bytes are merged with those that start
+-- in the same :cell bytes of their segment.
+SELECT min(address) AS address, max(address + size_bytes) - min(address) AS size_bytes,
+       sum(size_bytes) AS resident_bytes, sum(pinned_bytes) AS pinned_bytes,
+       sum(iif(live_bytes = 0 AND pinned_bytes = 0, size_bytes, 0)) AS empty_bytes
+FROM pages
+WHERE snapshot_id = :snapshot AND resident
+GROUP BY iif(size_bytes >= :cell, -address, address / :cell), segment_id
+ORDER BY 1
+
+-- name: pins
+-- What each stack pins at snapshot :snapshot, in every :cell bytes of address space.
+SELECT address / :cell * :cell AS address, stack_id, sum(pinned_bytes) AS pinned_bytes
+FROM page_pins
+WHERE snapshot_id = :snapshot AND pinned_bytes > 0
+GROUP BY 1, 2
+ORDER BY 1, 2
+
+-- name: blocks
+-- The blocks of snapshot :snapshot that touch every :stride-th window of :window bytes.
+SELECT address, size_bytes, usable_bytes - size_bytes AS slack_bytes, stack_id
+FROM blocks
+WHERE snapshot_id = :snapshot AND (address / :window + :stride - 1) / :stride <= (address + usable_bytes) / :window / :stride
+ORDER BY address

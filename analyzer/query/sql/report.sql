@@ -1,0 +1,74 @@
+-- name: recording
+SELECT *, (SELECT count(*) FROM processes WHERE NOT complete AND NOT inspected
+  AND process_id <> :process) AS incomplete_others
+FROM recording
+
+-- name: notes
+SELECT DISTINCT kind, text
+FROM notes WHERE process_id IS NULL OR process_id = :process OR kind <> 'degraded' ORDER BY process_id IS NOT :process
+
+-- name: other_moments
+SELECT snapshot_id, 0 AS is_peak
+FROM (SELECT snapshot_id FROM snapshots JOIN ledger USING (snapshot_id) WHERE process_id = :process
+  AND category IN ('pinned', 'releasable') GROUP BY snapshot_id
+  ORDER BY sum(bytes) * iif(kind = 'mark', 1.1, 1) DESC LIMIT 1)
+UNION ALL
+SELECT *, 1
+FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process ORDER BY resident_bytes DESC, snapshot_id LIMIT 1)
+
+-- name: other_processes
+SELECT process_id, pid, command, ended_by, exit_status, complete, peak_resident_bytes,
+  (SELECT max(pss_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS peak_pss_bytes,
+  (SELECT max(copied_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS copied_bytes,
+  coalesce(failures, 0) AS failures
+FROM processes p LEFT JOIN (SELECT process_id, sum(count) AS failures FROM failures WHERE cause <> 'invalid'
+  GROUP BY 1) USING (process_id)
+WHERE process_id <> :process ORDER BY failures > 0 DESC, peak_resident_bytes DESC LIMIT :n
+
+-- name: totals
+SELECT coalesce(sum(bytes), 0) AS leaked_bytes, coalesce(sum(blocks), 0) AS leaked_blocks,
+  (SELECT count(*) FROM failures WHERE process_id = :process) AS failures,
+  (SELECT count(*) FROM pools WHERE snapshot_id = :snapshot) AS pools, (SELECT count(*) FROM processes) AS processes
+FROM leaks WHERE process_id = :process
+
+-- name: commits
+SELECT function, min(stack_id) AS stack_id, sum(calls) AS calls, sum(committed_bytes) AS committed_bytes,
+  sum(decommitted_bytes) AS decommitted_bytes
+FROM mapping_calls c
+WHERE process_id = :process AND type = 'anonymous' AND mapped_bytes + unmapped_bytes = 0
+  AND c.committed_bytes + c.decommitted_bytes > 0
+GROUP BY function, (SELECT function FROM frames WHERE frames.stack_id = c.stack_id AND role = 'program'
+  AND named ORDER BY depth LIMIT 1)
+HAVING sum(c.committed_bytes + c.decommitted_bytes) >= 1048576
+ORDER BY sum(c.committed_bytes + c.decommitted_bytes) DESC LIMIT :n
+
+-- name: failures
+SELECT * FROM failures WHERE process_id = :process ORDER BY cause = 'invalid', size_bytes DESC, time_ns LIMIT :n
+
+-- name: pool_leaks
+SELECT * FROM pool_leaks WHERE process_id = :process ORDER BY bytes DESC LIMIT :n
+
+-- name: pool_misuse
+SELECT * FROM pool_misuse WHERE process_id = :process ORDER BY count DESC LIMIT :n
+
+-- name: modules_lacking_symbols
+SELECT * FROM modules WHERE symbols <> 'debug_info' ORDER BY module_id
+
+-- name: holes
+SELECT scope, min_bytes, holes, bytes, largest_bytes, resident_bytes
+FROM hole_sizes WHERE snapshot_id = :snapshot ORDER BY 1, 2
+
+-- name: pools
+SELECT * FROM pools WHERE snapshot_id = :snapshot ORDER BY capacity_bytes DESC LIMIT :n
+
+-- name: snapshot
+SELECT * FROM snapshots WHERE snapshot_id = :snapshot
+
+-- name: process
+SELECT * FROM processes WHERE process_id = :process
+
+-- name: ledger
+SELECT * FROM ledger WHERE snapshot_id = :snapshot ORDER BY bytes DESC
+
+-- name: code_files
+SELECT DISTINCT path FROM regions WHERE snapshot_id = :snapshot AND path IS NOT NULL AND permissions LIKE '__x_'

@@ -1,0 +1,5 @@
+-- name: columns
+SELECT name FROM pragma_table_info(:view)
+
+-- name: views
+SELECT name FROM sqlite_master WHERE type = 'view' AND substr(name, 1, 1) <> '_' ORDER BY name
