@@ -1,0 +1,72 @@
+"""What recording costs a program."""
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from measure import BUILD, HERE, ROOT, children, compile_c, medians, report, spawn, traced
+
+
+def workloads():
+    """Five workloads against heaptrack"""
+    table = subprocess.check_output([sys.executable, HERE / "workloads/bench", "--prefix", BUILD], text=True)
+    print(table, end="")
+    mean, least, answer, size = map(float, re.findall(r"[\d.]+", table.splitlines()[-1]))
+    report("mean lead over heaptrack", mean, at_least=5)
+    report("least lead", least, at_least=2.5)
+    report("time to an answer, worst ratio", answer, at_most=0.75)
+    report("trace size, worst ratio", size, at_most=1)
+
+
+def others():
+    """Programs that nothing was tuned on"""
+    Path("rows.xml").write_text("<rows>" + "".join(f'<row id="{i}"><name>row {i}</name></row>' for i in range(400000))
+                                + "</rows>")
+    for command in (["perl", HERE / "others/hashes.pl"], ["lua5.4", HERE / "others/tables.lua"],
+                    ["jq", "-n", '[range(200000) | {id: ., name: "row-\\(.)"}] | group_by(.id % 100) | length'],
+                    ["bash", "-c", 'for ((i = 0; i < 100000; i++)); do x="${i}-${x:0:20}"; done'],
+                    ["xmllint", "--noout", "rows.xml"]):
+        native, peer, ours = medians(7, command, ["heaptrack", "-o", "peer", *command], traced(*command))
+        report(f"lead on {command[0]}", (peer - native) / max(ours - native, 0.02 * native), at_least=4,
+               detail=f"heaptrack {peer / native:.2f}x, fragtrace {ours / native:.2f}x")
+
+
+def cpu_seconds(pids):
+    return sum(int(path.read_text().split()[0]) for pid in pids
+               for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def fixed():
+    """Fixed costs"""
+    launcher = spawn(*traced("sleep", 6))
+    pids = [launcher.pid, *children(launcher.pid)]
+    time.sleep(1)
+    before = cpu_seconds(pids)
+    time.sleep(4)
+    report("idle, percent of a core", (cpu_seconds(pids) - before) / 4 * 100, at_most=1)
+    launcher.wait()
+
+    peer, ours = medians(21, ["heaptrack", "-o", "peer", "/bin/true"], traced("/bin/true"))
+    report("/bin/true, against heaptrack", ours / peer, at_most=1, detail=f"{ours * 1000:.1f} ms")
+
+    crowd = compile_c(ROOT / "tests/programs/capture/crowd.c")
+    for name, kind, count in [("thread", "short-threads", 20000), ("fork", "processes", 1000),
+                              ("spawned program", "programs", 1000)]:
+        native, ours = medians(3, [crowd, kind, count], traced(crowd, kind, count))
+        report(f"microseconds added to each {name}", (ours - native) / count * 1e6,
+               detail=f"{ours / native:.2f}x")
+
+
+def threads():
+    """The shim's CPU time per event, two threads against one"""
+    churn, operations = compile_c(HERE / "workloads/churn.c"), 10**7
+    # Under a bare preload the recorder is nobody's child, so its time is not counted.
+    preload = ["env", f"LD_PRELOAD={BUILD}/lib/libfragtrace.so", "FRAGTRACE_OUTPUT=/dev/null"]
+    one, two = [churn, 1, operations], [churn, 2, operations // 2]
+    native1, ours1, native2, ours2 = medians(5, one, [*preload, *one], two, [*preload, *two], figure="cpu")
+    costs = [(ours - native) / (2 * operations) * 1e9 for native, ours in ((native1, ours1), (native2, ours2))]
+    report("two threads against one", costs[1] / costs[0], at_most=1.25, detail=f"{costs[0]:.0f} to {costs[1]:.0f} ns")
+
+
+SECTIONS = [workloads, others, fixed, threads]

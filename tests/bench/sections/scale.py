@@ -1,0 +1,53 @@
+"""How time and memory grow with the job."""
+import os
+import re
+import statistics
+
+from measure import HERE, MIB, ROOT, TOOL, compile_c, load, measure, medians, record, report, value
+
+
+def long_run(churn, events):
+    recording = record(churn, 1, events // 2)
+    loading = load()
+    return {
+        "recording time per event": recording.wall / events,
+        "loading time per event": loading.wall / events,
+        "shim's memory": value("run.db", "SELECT max(tracer_resident_bytes) FROM snapshots"),
+        "recorder's memory": recording.peak,
+        "analyzer's memory": loading.peak,
+        "database": os.path.getsize("run.db"),
+    }
+
+
+def events():
+    """100 million events against 10 million, with the same live set"""
+    churn = compile_c(HERE / "workloads/churn.c")
+    rounds = [(long_run(churn, 10**7), long_run(churn, 10**8)) for _ in range(3)]
+    for name in rounds[0][0]:
+        short, long = (statistics.median(pair[side][name] for pair in rounds) for side in (0, 1))
+        detail = f"{short * 1e9:.0f} to {long * 1e9:.0f} ns" if "time" in name else \
+            f"{short / MIB:.1f} to {long / MIB:.1f} MiB"
+        report(name, long / short, at_most=1.2 if "time" in name else 1.5, detail=detail)
+
+
+def blocks():
+    """10 million live blocks"""
+    hoard, count = compile_c(HERE / "hoard.c"), 10**7
+    few, many = record(hoard, count // 10), record(hoard, count)
+    report("recorder's memory, against 1 million", many.peak / few.peak, at_most=1.5,
+           detail=f"{few.peak / MIB:.1f} to {many.peak / MIB:.1f} MiB")
+    loading = load()
+    report("analyzer's bytes for each", loading.peak / count, at_most=64, detail=f"loads in {loading.wall:.1f} s")
+
+    end = value("run.db", "SELECT snapshot_id FROM snapshots WHERE kind = 'end'")
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/cookbook.md").read_text(), re.S)
+    scan, answer, *recipes = medians(
+        3, [TOOL, "sql", "run.db", f"SELECT sum(size_bytes) FROM blocks WHERE snapshot_id = {end}"],
+        [TOOL, "report", "run.db"], *([TOOL, "sql", "run.db", "--", query] for query in queries))
+    report("report, against one scan of blocks", answer / scan, at_most=1, detail=f"the scan takes {scan:.2f} s")
+    report(f"slowest of {len(recipes)} cookbook queries", max(recipes) / scan, at_most=1)
+    measure(TOOL, "html", "run.db", "-o", "run.html")
+    report("page, MiB", os.path.getsize("run.html") / MIB, at_most=10)
+
+
+SECTIONS = [events, blocks]
