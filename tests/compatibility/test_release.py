@@ -1,0 +1,46 @@
+"""What worked with release 0.1.0 still does: its names all exist, and its files give the answers that it gave.
+The expected values are that release's own output; see tests/samples/make-release-samples."""
+import pytest
+
+import release
+from release import SAMPLES
+from support import BUILD
+
+FILES = sorted(path.name.removesuffix(".answers.xz") for path in SAMPLES.glob("*.answers.xz"))
+
+
+def released(name):
+    return set((SAMPLES / f"{name}.txt").read_text().splitlines())
+
+
+def without_new_keys(now, then):
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_new_keys(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return [without_new_keys(*pair) for pair in zip(now, then)]
+    return now
+
+
+@pytest.mark.parametrize("kind", ["options", "variables", "functions"])
+def test_no_name_is_gone(kind):
+    assert released(kind) - getattr(release, kind)(BUILD) == set()
+
+
+@pytest.mark.parametrize("name", ["pinned.frag", "pinned.db"])
+def test_no_column_is_gone(name, tmp_path):
+    assert released("columns") - release.columns(BUILD, release.unpack(name, tmp_path)) == set()
+
+
+def test_no_json_key_is_gone(program, tmp_path):
+    assert released("json-keys") - release.json_keys(BUILD, program("compatibility/kinds.c"), tmp_path) == set()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_rows_and_verdicts_are_the_same(name, tmp_path):
+    file, expected = release.unpack(name, tmp_path), release.read_json(SAMPLES / f"{name}.answers.xz")
+    before = file.read_bytes()
+    for view, rows in release.rows(BUILD, file, released("columns")).items():
+        gone = [row for row in expected["rows"][view] if row not in rows]
+        assert rows == expected["rows"][view], f"{view} differs; {len(gone)} rows are gone: {gone[:3]}"
+    assert without_new_keys(release.verdicts(BUILD, file), expected["verdicts"]) == expected["verdicts"]
+    assert file.read_bytes() == before
