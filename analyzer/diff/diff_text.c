@@ -159,7 +159,7 @@ static char *site_title(const json_t *site)
     const json_t *stacks = json_object_get(site, "stacks");
     const json_t *callers = json_object_get(json_array_get(stacks, 0), "callers");
     const char *name = field_text(site, stacks != NULL ? "function" : "module");
-    g_autofree char *note = memory_note(field_text(site, "memory"));
+    g_autofree char *note = memory_note(json_string_value(json_object_get(site, "memory")));
     if (name == NULL)
         return g_strdup(*note != '\0' ? note + 1 : "(unknown)");
 

@@ -103,7 +103,7 @@ static bool read_profile(struct profile *profile, const struct place *place, con
                          GError **error)
 {
     int64_t version = 0;
-    if (!field_is(root, "format", FORMAT))
+    if (g_strcmp0(json_string_value(json_object_get(root, "format")), FORMAT) != 0)
         return fail(error,
                     "%s:1: this is no baseline, as it lacks \"format\": \"" FORMAT "\"; "
                     "check the path",

@@ -13,10 +13,6 @@ BUDGETS = ["--max-leaked=0", "--max-unreleased=0", "--max-live=0", "--max-privat
            "--max-resident=0", "--max-pinned=0", "--max-allocations=0", "--max-failures=0", "--min-largest-free=1G"]
 
 
-def read_json(path):
-    return json.loads(lzma.decompress(path.read_bytes()))
-
-
 def unpack(name, folder):
     """A copy of a sample in the folder. Databases are stored compressed."""
     packed = SAMPLES / f"{name}.xz"
@@ -111,8 +107,8 @@ def rows(build, file, released_columns):
     for view, _, column in map(str.split, sorted(released_columns)):
         if column != "trace_path":
             views.setdefault(view, []).append(f'"{column}"')
-    return {view: sorted(([*each.values()] for each in ask(build, "sql", file, f"SELECT {','.join(names)} FROM {view}")),
-                         key=json.dumps) for view, names in views.items()}
+    found = {view: ask(build, "sql", file, f"SELECT {', '.join(names)} FROM {view}") for view, names in views.items()}
+    return {view: sorted(([*each.values()] for each in found[view]), key=json.dumps) for view in views}
 
 
 def verdicts(build, file):
