@@ -11,13 +11,13 @@ from support import BUILD
 
 FILES = sorted(path.name.removesuffix(".answers.xz") for path in SAMPLES.glob("*.answers.xz"))
 
-# Messages in rows that have been reworded since.
+# Messages that loading a trace now words differently. A database keeps those that it was loaded with.
 REWORDED = {"in the block at byte": "in the chunk at byte"}
 
 
 def answers(name):
     text = lzma.decompress((SAMPLES / f"{name}.answers.xz").read_bytes()).decode()
-    for old, new in REWORDED.items():
+    for old, new in REWORDED.items() if name.endswith(".frag") else ():
         text = text.replace(old, new)
     return json.loads(text)
 
