@@ -1,5 +1,12 @@
 # Builds the shim, for 32-bit programs too where the toolchain allows, and the recorder.
-SHIM_SOURCES := $(filter-out %/consumer.c %/windows_x86.c,$(call sources_in,preload/shim preload/wire))
+include preload/wire/arch/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))).mk
+
+# The files of wire/ that both sides link, and those that only one does.
+BOTH_WIRE := environment executable listener producer
+SHIM_WIRE := $(BOTH_WIRE) connection arch/cpu_$(ARCH)
+RECORDER_WIRE := $(BOTH_WIRE) consumer arch/windows_$(ARCH)
+SHIM_SOURCES := $(call sources_in,preload/shim) $(SHIM_WIRE:%=preload/wire/%.c)
+RECORDER_SOURCES := $(call sources_in,preload/recorder) $(RECORDER_WIRE:%=preload/wire/%.c)
 
 # The shim's functions must neither call each other by their exported names nor be rewritten into
 # calls of malloc. Sanitizers and stack probes have no place in it.
@@ -11,14 +18,14 @@ SHIM_USER_FLAGS = $(filter-out -fsanitize% -D_FILE_OFFSET_BITS% -D_TIME_BITS% -f
 SHIM_LDFLAGS := -shared -Wl,-soname,libfragtrace.so,-z,now,-z,initfirst,-z,defs,-z,noexecstack
 SHIM_LIBS := -Wl,--no-as-needed -lc -lgcc_s
 
-# $(1): object folder, $(2): library, $(3): compiler flag, $(4): libunwind's name for the CPU
+# $(1): object folder, $(2): library, $(3): compiler flag, $(4): libunwind's library
 define shim_rules
 all: $(2)
 
 $(2): $(SHIM_SOURCES:%.c=$(1)/%.o)
 	@mkdir -p $$(@D)
 	$$(CC) $(3) $$(call SHIM_USER_FLAGS,$$(CFLAGS) $$(LDFLAGS)) $$(SHIM_LDFLAGS) -o $$@ $$^ \
-		$$(SHIM_LIBS) -lunwind-$(4)
+		$$(SHIM_LIBS) $(4)
 
 $(1)/%.o: %.c
 	@mkdir -p $$(@D)
@@ -26,16 +33,14 @@ $(1)/%.o: %.c
 		-c -o $$@ $$<
 endef
 
-$(eval $(call shim_rules,$(BUILD)/obj/shim,$(BUILD)/lib/libfragtrace.so,,x86_64))
+$(eval $(call shim_rules,$(BUILD)/obj/shim,$(BUILD)/lib/libfragtrace.so,,$(LIBUNWIND)))
 
 SHIM32 ?= $(shell echo 'int main(void) { return 0; }' | \
-	$(CC) -m32 -x c -include errno.h -include libunwind.h - -o /dev/null -lunwind-x86 2>/dev/null \
+	$(CC) -m32 -x c -include errno.h -include libunwind.h - -o /dev/null $(LIBUNWIND32) 2>/dev/null \
 	&& echo yes)
 ifeq ($(SHIM32),yes)
-$(eval $(call shim_rules,$(BUILD)/obj/shim32,$(BUILD)/lib/fragtrace/libfragtrace32.so,-m32,x86))
+$(eval $(call shim_rules,$(BUILD)/obj/shim32,$(BUILD)/lib/fragtrace/libfragtrace32.so,-m32,$(LIBUNWIND32)))
 endif
-
-RECORDER_SOURCES := $(filter-out %/cpu_x86.c,$(call sources_in,preload/recorder preload/wire))
 
 all: $(BUILD)/lib/fragtrace/fragtrace-recorder
 

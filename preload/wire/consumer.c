@@ -3,9 +3,11 @@
 #include <limits.h>
 
 #include "preload/wire/sys.h"
+#include "schema/invariant.h"
 
 void ring_consumer_init(struct ring_consumer *ring, void *memory, uint32_t data_bytes)
 {
+    INVARIANT(data_bytes >= sizeof(uint64_t) && (data_bytes & (data_bytes - 1)) == 0);
     *ring = (struct ring_consumer){
         .header = memory,
         .words = (const uint64_t *)((char *)memory + RING_HEADER_BYTES),
@@ -36,6 +38,7 @@ static uint64_t copy_and_sum(uint64_t *restrict out, const uint64_t *restrict in
 bool ring_take(struct ring_consumer *ring, uint64_t *out)
 {
     uint32_t count = (uint32_t)ring->head - ring->position;
+    INVARIANT(count <= ring->mask + 1); /* ring_poll has passed it */
     uint32_t start = ring->position & ring->mask;
     uint32_t to_end = ring->mask + 1 - start;
     uint32_t first = count < to_end ? count : to_end;

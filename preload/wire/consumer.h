@@ -6,9 +6,6 @@
 #ifndef PRELOAD_WIRE_CONSUMER_H
 #define PRELOAD_WIRE_CONSUMER_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "preload/wire/layout.h"
 
 struct ring_consumer {

@@ -67,11 +67,11 @@ static bool write_preloads(char *out, const char *old, const char *shim)
     return end != list;
 }
 
-char **environment_build(void *room, char *const *environment, const char *shim,
+char **environment_build(void *buffer, char *const *environment, const char *shim,
                          const char *session)
 {
     size_t count = count_entries(environment);
-    char **result = room, **next = result;
+    char **result = buffer, **next = result;
     char *preload = (char *)(result + count + ADDED_ENTRIES);
     for (size_t i = 0; i < count; i++)
         if (!sets(environment[i], PRELOAD_VARIABLE) && !sets(environment[i], SESSION_VARIABLE) &&

@@ -8,13 +8,13 @@
 /* The entry that sets `name`, or NULL. `environment` may be NULL. */
 char **environment_find(char *const *environment, const char *name);
 
-/* How much room environment_build needs. */
+/* The size of the buffer that environment_build needs. */
 size_t environment_bytes(char *const *environment, const char *shim);
 
-/* Copies `environment` into `room`, with `shim` first in LD_PRELOAD in place of any other of our
+/* Copies `environment` into `buffer`, with `shim` first in LD_PRELOAD in place of any other of our
  * shims, with the assignment `session`, and without FRAGTRACE_OUTPUT. The user's own preloads are
  * kept. With a NULL `shim` it only removes. */
-char **environment_build(void *room, char *const *environment, const char *shim,
+char **environment_build(void *buffer, char *const *environment, const char *shim,
                          const char *session);
 
 #endif

@@ -15,10 +15,9 @@ union head {
     char text[HEAD_BYTES];
 };
 
-/* The offset's upper half is an argument of its own on i386, and ignored on x86-64. */
 static bool read_at(int fd, void *out, size_t size, uint64_t offset)
 {
-    return SYS(pread64, fd, out, size, offset, 0) > 0;
+    return SYS(pread64, fd, out, size, CPU_FILE_OFFSET(offset)) > 0;
 }
 
 static bool gains_privilege(int fd, const struct statx *status)
@@ -60,7 +59,7 @@ static struct executable probe_elf(int fd, union head *head, bool is_loader)
 {
     bool wide = head->text[EI_CLASS] == ELFCLASS64;
     struct executable result = {EXECUTABLE_FOREIGN, wide ? 8 : 4};
-    if (head->elf32.e_machine != (wide ? EM_X86_64 : EM_386))
+    if (head->elf32.e_machine != (wide ? CPU_MACHINE_64 : CPU_MACHINE_32))
         return result;
     uint64_t offset = find_interpreter(fd, head, wide);
     if (offset == 0)

@@ -3,9 +3,6 @@
 #ifndef PRELOAD_WIRE_JOIN_H
 #define PRELOAD_WIRE_JOIN_H
 
-#include <stdalign.h>
-#include <stdint.h>
-
 #include "preload/wire/layout.h"
 #include "schema/control.h"
 

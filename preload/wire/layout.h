@@ -16,9 +16,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "preload/wire/arch/cpu.h"
+
 enum {
-    CACHE_LINE_BYTES = 64,
-    RING_HEADER_BYTES = 4096, /* of every header here; a multiple of the page size */
+    RING_HEADER_BYTES = CPU_MAX_PAGE_BYTES, /* of every header here */
     RING_MAX_COUNT = 1 << 15,
     IMAGE_MESSAGE_BYTES = 512,
 };
@@ -40,7 +41,7 @@ struct session_page {
 
 struct image_page {
     alignas(8) _Atomic uint64_t magic;
-    /* Orders events across rings; see process/order.h. Even, and only ever incremented by 2. */
+    /* Orders events across rings; see shim/events/order.h. Even, and only ever incremented by 2. */
     alignas(CACHE_LINE_BYTES) _Atomic uint64_t clock;
 
     /* Stored by the recorder. */

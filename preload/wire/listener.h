@@ -2,7 +2,7 @@
 #ifndef PRELOAD_WIRE_LISTENER_H
 #define PRELOAD_WIRE_LISTENER_H
 
-/* Writes a new random name to `name`, which has room for TRACE_SESSION_BYTES. Returns the listening
+/* Writes a new random name to `name`, which holds TRACE_SESSION_BYTES. Returns the listening
  * socket, which is above standard error and closes on exec, or a negated error number. */
 int listener_open(char *name);
 

@@ -1,7 +1,5 @@
 #include "preload/wire/producer.h"
 
-#include <linux/futex.h>
-
 #include "preload/wire/sys.h"
 
 enum { WAIT_SLICE_MS = 100 };
@@ -10,6 +8,7 @@ void ring_producer_init(struct ring_producer *ring, void *memory, uint32_t data_
                         struct image_page *image, struct session_page *session)
 {
     uint32_t capacity = data_bytes / sizeof(uint64_t);
+    INVARIANT(capacity >= 4 && (capacity & (capacity - 1)) == 0);
     *ring = (struct ring_producer){
         .header = memory,
         .words = (uint64_t *)((char *)memory + RING_HEADER_BYTES),
@@ -63,7 +62,7 @@ static enum ring_status await(const struct ring_producer *ring, const _Atomic ui
     }
 }
 
-enum ring_status ring_make_room(struct ring_producer *ring, uint32_t count)
+enum ring_status ring_await_space(struct ring_producer *ring, uint32_t count)
 {
     uint32_t capacity = ring->mask + 1;
     uint32_t quarter = capacity / 4;
@@ -72,9 +71,10 @@ enum ring_status ring_make_room(struct ring_producer *ring, uint32_t count)
         uint32_t unread =
             ring->position - atomic_load_explicit(&ring->header->tail, memory_order_acquire);
         if (unread <= capacity - count) {
-            uint32_t room = capacity - unread;
+            uint32_t space = capacity - unread;
             uint32_t step = count > quarter ? count : quarter;
-            ring->limit = ring->position + (room < step ? room : step);
+            ring->limit = ring->position + (space < step ? space : step);
+            INVARIANT(ring->limit - ring->position >= count);
             if (unread >= quarter / 2)
                 ring_bell(ring->session);
             break;

@@ -8,11 +8,9 @@
 #ifndef PRELOAD_WIRE_PRODUCER_H
 #define PRELOAD_WIRE_PRODUCER_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "preload/wire/arch/cpu_x86.h"
+#include "preload/wire/compiler.h"
 #include "preload/wire/layout.h"
+#include "schema/invariant.h"
 
 struct ring_producer {
     struct ring_header *header;
@@ -47,7 +45,7 @@ void ring_producer_init(struct ring_producer *ring, void *memory, uint32_t data_
                         struct image_page *image, struct session_page *session);
 
 /* Waits until `count` words fit; at most half the ring. */
-enum ring_status ring_make_room(struct ring_producer *ring, uint32_t count);
+enum ring_status ring_await_space(struct ring_producer *ring, uint32_t count);
 
 /* Waits until the consumer has acted on everything before `position`. Any thread may call it. */
 enum ring_status ring_await_served(const struct ring_producer *ring, uint32_t position);
@@ -57,9 +55,10 @@ void ring_bell(struct session_page *session);
 
 static inline enum ring_status ring_reserve(struct ring_producer *ring, uint32_t count)
 {
-    if (__builtin_expect(ring->limit - ring->position >= count, 1))
+    INVARIANT(count <= (ring->mask + 1) / 2);
+    if (LIKELY(ring->limit - ring->position >= count))
         return RING_OK;
-    return ring_make_room(ring, count);
+    return ring_await_space(ring, count);
 }
 
 static inline struct ring_cursor ring_cursor(const struct ring_producer *ring)
@@ -75,6 +74,7 @@ static inline void ring_put(struct ring_cursor *cursor, uint64_t word)
 
 static inline void ring_commit(struct ring_producer *ring, const struct ring_cursor *cursor)
 {
+    INVARIANT(cursor->position - ring->position <= ring->limit - ring->position);
     /* The consumer's core has these lines; asking early hides the wait for them. */
     cpu_prefetch_for_write(&cursor->words[(cursor->position + RING_PREFETCH_WORDS) & cursor->mask]);
     ring->position = cursor->position;

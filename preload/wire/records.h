@@ -50,7 +50,6 @@ enum {
     RING_TAG_BITS = 8,
     RING_BLOCK_WORDS = 3,
     RING_ALIGNMENT_SHIFT = 56,
-    RING_MAX_BODY_WORDS = TRACE_MAX_STACK_DEPTH,
     RING_MAX_TEXT_BYTES = 1024, /* longer text is cut */
 };
 

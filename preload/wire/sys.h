@@ -11,7 +11,8 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#include "preload/wire/arch/cpu_x86.h"
+#include "preload/wire/arch/cpu.h"
+#include "preload/wire/compiler.h"
 
 /* SYS(name, arguments...) takes one to six arguments. */
 #define SYS(name, ...) SYS_PADDED(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
@@ -35,7 +36,7 @@ static inline long sys_to_libc(long result)
 static inline long sys_mmap(void *address, size_t size, int prot, int flags, int fd,
                             uint64_t offset)
 {
-    if (offset % CPU_PAGE_BYTES != 0 || offset / CPU_MMAP_OFFSET_UNIT > (unsigned long)-1)
+    if (offset % cpu_page_bytes() != 0 || offset / CPU_MMAP_OFFSET_UNIT > (unsigned long)-1)
         return -EINVAL;
     return SYS_PADDED(CPU_SYS_MMAP, address, size, prot, flags, fd, offset / CPU_MMAP_OFFSET_UNIT,
                       0);
@@ -46,6 +47,12 @@ static inline void *sys_map_private(size_t size)
 {
     long result = sys_mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return sys_failed(result) ? NULL : (void *)result;
+}
+
+static inline _Noreturn void sys_exit(int status)
+{
+    for (;;)
+        SYS(exit_group, status);
 }
 
 static inline void sys_futex_wait(_Atomic uint32_t *word, uint32_t expected, long milliseconds)
@@ -76,12 +83,12 @@ static inline uint64_t sys_limit(int resource)
 
 static inline uintptr_t page_floor(uintptr_t address)
 {
-    return address & ~(uintptr_t)(CPU_PAGE_BYTES - 1);
+    return address & ~(uintptr_t)(cpu_page_bytes() - 1);
 }
 
 static inline uintptr_t page_ceiling(uintptr_t address)
 {
-    return page_floor(address + CPU_PAGE_BYTES - 1);
+    return page_floor(address + cpu_page_bytes() - 1);
 }
 
 #endif

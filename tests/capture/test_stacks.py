@@ -53,7 +53,8 @@ def test_stacks_built_on_frame_pointers_equal_a_plain_unwind(flags, program, tmp
 
 
 def test_ring_under_thread_sanitizer(tmp_path):
-    run(need("clang"), "-std=c11", "-D_GNU_SOURCE", "-O1", "-g", "-fsanitize=thread", f"-I{ROOT}",
+    run(need("clang"), "-std=c11", "-D_GNU_SOURCE", "-DFRAGTRACE_ASSERTIONS", "-O1", "-g", "-fsanitize=thread",
+        f"-I{ROOT}",
         ROOT / "tests/unit/ring_test.c", ROOT / "preload/wire/producer.c", ROOT / "preload/wire/consumer.c",
         "-o", tmp_path / "ring_test")
     # Older sanitizers cannot cope with the address randomisation of newer kernels.

@@ -39,7 +39,7 @@ static void *produce(void *unused)
     for (uint32_t sent = 0, count; sent < TOTAL_WORDS; sent += count) {
         count = 1 + sent * 7919U % (WORDS / 2);
         count = count < TOTAL_WORDS - sent ? count : TOTAL_WORDS - sent;
-        expect(push(sent, count) == RING_OK, "the producer finds room");
+        expect(push(sent, count) == RING_OK, "the producer finds space");
     }
     expect(ring_await_served(&producer, producer.position) == RING_OK, "the last word is served");
     return unused;

@@ -1,13 +1,13 @@
 #include "preload/shim/elf/dynamic.h"
 
 #include <dlfcn.h>
-#include <stddef.h>
+
+#include "preload/wire/arch/cpu.h"
 
 enum { HIDDEN_VERSION = 0x8000 };
 
 struct extent shim_extent, loader_extent;
-
-static const struct link_map *shim, *libc;
+const struct link_map *shim_module, *libc_module;
 
 struct extent dynamic_extent(const void *address)
 {
@@ -24,18 +24,8 @@ void dynamic_prepare(void)
     loader_extent = dynamic_extent((const void *)_r_debug.r_brk);
     for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next)
         if (map->l_ld == _DYNAMIC)
-            shim = map;
-    libc = dynamic_find_first("gnu_get_libc_version").module;
-}
-
-const struct link_map *dynamic_shim(void)
-{
-    return shim;
-}
-
-const struct link_map *dynamic_libc(void)
-{
-    return libc;
+            shim_module = map;
+    libc_module = dynamic_find_first("gnu_get_libc_version").module;
 }
 
 uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag)
@@ -114,7 +104,7 @@ struct definition dynamic_find_in(const struct link_map *module, const char *nam
     const ElfW(Sym) *symbol = (const ElfW(Sym) *)dynamic_pointer(module, DT_SYMTAB) + index;
     void *address = (void *)(module->l_addr + symbol->st_value);
     if (ELF32_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
-        address = ((void *(*)(void))address)();
+        address = cpu_resolve_ifunc(address);
     return (struct definition){module, symbol, address};
 }
 
@@ -133,5 +123,5 @@ struct definition dynamic_find_first(const char *name)
 
 struct definition dynamic_find_next(const char *name)
 {
-    return find_from(shim->l_next, name);
+    return find_from(shim_module->l_next, name);
 }

@@ -19,7 +19,9 @@ struct extent {
     uintptr_t start, bytes;
 };
 
+/* Set by dynamic_prepare; they may be read at any time. */
 extern struct extent shim_extent, loader_extent;
+extern const struct link_map *shim_module, *libc_module;
 
 static inline bool extent_contains(struct extent extent, uintptr_t address)
 {
@@ -30,10 +32,6 @@ void dynamic_prepare(void);
 
 /* Of the module that holds the address; empty if none does. May be called at any time. */
 struct extent dynamic_extent(const void *address);
-
-/* These two may be called at any time. */
-const struct link_map *dynamic_shim(void);
-const struct link_map *dynamic_libc(void);
 
 /* The value of an entry of the module's dynamic section, or 0. */
 uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag);

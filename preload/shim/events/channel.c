@@ -33,12 +33,12 @@ static void on_thread_exit(void *unused)
 {
     (void)unused;
     struct channel *channel = self.channel;
-    if (channel == NULL || gate.image == NULL)
+    if (channel == NULL || process.image == NULL)
         return;
     process_lock();
     self.channel = NULL;
     self.ringless = true;
-    emit_shared(RING_THREAD_END, 0);
+    emit_record(NULL, RING_THREAD_END, NULL, 0);
     release(channel);
     process_unlock();
 }
@@ -62,7 +62,7 @@ struct image_page *channels_open(int fd, const struct ring_plan *given,
                        ring_data_bytes(&plan, 0), image, session);
     shared_channel.stamp = shared_channel.freed_bytes = shared_channel.tid = 0;
     walker_reset(&shared_channel.walker);
-    last_page = (char *)image + size - CPU_PAGE_BYTES;
+    last_page = (char *)image + size - cpu_page_bytes();
     ring_count = 1;
     atomic_store(&image->ring_count, ring_count);
     return image;
@@ -72,12 +72,12 @@ struct image_page *channels_open(int fd, const struct ring_plan *given,
 static void *map_next_ring(void)
 {
     size_t size = ring_bytes(ring_count);
-    long mapped = SYS(mremap, last_page, 0, CPU_PAGE_BYTES + size, MREMAP_MAYMOVE);
+    long mapped = SYS(mremap, last_page, 0, cpu_page_bytes() + size, MREMAP_MAYMOVE);
     if (sys_failed(mapped))
         return NULL;
-    SYS(munmap, mapped, CPU_PAGE_BYTES);
+    SYS(munmap, mapped, cpu_page_bytes());
     last_page = (char *)mapped + size;
-    return (char *)mapped + CPU_PAGE_BYTES;
+    return (char *)mapped + cpu_page_bytes();
 }
 
 static struct channel *create(struct image_page *image)
@@ -126,7 +126,7 @@ static struct channel *take_free(void)
 void channel_acquire(void)
 {
     process_lock();
-    struct image_page *image = gate.image;
+    struct image_page *image = process.image;
     /* A vfork child borrows its parent's thread, and must not claim a channel in its own name. */
     if (image != NULL && self.channel == NULL && session_is_own()) {
         atomic_fetch_add(&image->mapping_calls, 1);

@@ -91,7 +91,7 @@ static __attribute__((noinline)) uint32_t write_shared(const struct caller *call
 {
     struct channel *channel = &shared_channel;
     process_lock();
-    struct image_page *image = gate.image;
+    struct image_page *image = process.image;
     if (image != NULL) {
         struct prefix prefix = {0};
         if (caller != NULL)
@@ -227,11 +227,6 @@ void emit_possible_peak(void)
     emit_request(RING_MAY_BE_PEAK, NULL, 0);
 }
 
-void emit_shared(enum ring_tag tag, uint64_t argument)
-{
-    write_shared(NULL, ring_word(tag, argument), NULL, 0);
-}
-
 uint32_t emit_record(const struct caller *caller, enum ring_tag tag, const void *body, size_t size)
 {
     return write_shared(caller, ring_word(tag, words_for(size)), body, size);
@@ -242,7 +237,7 @@ void emit_request(enum ring_tag tag, const void *body, size_t size)
     if (session_image() == NULL)
         return;
     uint32_t position = emit_record(NULL, tag, body, size);
-    if (gate.image == NULL)
+    if (process.image == NULL)
         return;
     enum ring_status status = ring_await_served(&shared_channel.ring, position);
     if (status != RING_OK)

@@ -7,8 +7,6 @@
 #ifndef PRELOAD_SHIM_EVENTS_EMIT_H
 #define PRELOAD_SHIM_EVENTS_EMIT_H
 
-#include <stddef.h>
-
 #include "preload/shim/events/channel.h"
 #include "preload/shim/events/order.h"
 #include "preload/shim/events/session.h"
@@ -32,7 +30,7 @@ ALWAYS_INLINE void count_freed(struct channel *channel, int64_t bytes)
  */
 ALWAYS_INLINE void emit_free(uintptr_t address, size_t usable)
 {
-    struct image_page *image = atomic_load_explicit(&gate.image, memory_order_acquire);
+    struct image_page *image = atomic_load_explicit(&process.image, memory_order_acquire);
     struct channel *channel = self.channel;
     if (LIKELY(image != NULL && channel != NULL && !self.writing && usable < ORDER_LARGE_BYTES)) {
         set_writing(true);
@@ -64,10 +62,7 @@ void emit_pool(const struct caller *caller, enum trace_pool_action action, const
 void emit_failure(const struct caller *caller, enum trace_failed_call call, uint64_t size,
                   int error, int prot, int flags);
 
-/* A record of one word. */
-void emit_shared(enum ring_tag tag, uint64_t argument);
-
-/* A record with a body. `caller` is NULL if it needs no stack. Returns the position after it. */
+/* `caller` is NULL if the record needs no stack. Returns the position after it. */
 uint32_t emit_record(const struct caller *caller, enum ring_tag tag, const void *body, size_t size);
 
 /* The same without a stack, but waits until the recorder has acted on it. */

@@ -3,12 +3,10 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
-#include "preload/shim/events/connection.h"
 #include "preload/shim/events/emit.h"
-#include "preload/shim/events/start_recorder.h"
-#include "preload/shim/events/tell.h"
-#include "preload/shim/unwind/modules.h"
-#include "preload/wire/environment.h"
+#include "preload/shim/events/modules.h"
+#include "preload/shim/events/warning.h"
+#include "preload/wire/connection.h"
 #include "preload/wire/sys.h"
 
 static char assignment[sizeof SESSION_VARIABLE "=" + TRACE_SESSION_BYTES] = SESSION_VARIABLE "=";
@@ -18,9 +16,9 @@ static struct join_request description;
 static struct join_reply membership;
 static struct session_page *session;
 static long own_pid;
-static bool recording; /* unlike the gate, a forked child inherits this */
+static bool recording; /* unlike `process`, a forked child inherits this */
 static _Atomic uint64_t forks;
-static _Thread_local uint64_t fork_serial __attribute__((tls_model("initial-exec")));
+static THREAD_LOCAL uint64_t fork_serial;
 
 bool session_is_own(void)
 {
@@ -49,7 +47,7 @@ static struct image_page *map_shared_memory(const int fds[2])
     return channels_open(fds[1], &membership.plan, session);
 }
 
-/* Opens the gate, given the recorder's answer. */
+/* Starts to record, given the recorder's answer. */
 static bool enter(const int fds[2])
 {
     struct image_page *image = map_shared_memory(fds);
@@ -59,13 +57,13 @@ static bool enter(const int fds[2])
         return false;
     own_pid = SYS(getpid, 0);
     recording = true;
-    atomic_store(&gate.image, image);
+    atomic_store(&process.image, image);
     modules_declare_tracer();
     channel_acquire();
     return true;
 }
 
-/* A child has no other thread yet, so it can lift its descriptor limit for a moment. */
+/* A child has no other thread yet, so it can lift its descriptor limit briefly. */
 static enum join_result join_as_child(int fds[2])
 {
     uint64_t limits[2] = {0};
@@ -82,7 +80,7 @@ static enum join_result join_as_child(int fds[2])
 static void adopt_child(uint64_t serial)
 {
     process_lock();
-    if (recording && !atomic_load(&gate.settled)) {
+    if (recording && !atomic_load(&process.settled)) {
         int fds[2];
         recording = false;
         description.parent_key = membership.key;
@@ -96,7 +94,7 @@ static void adopt_child(uint64_t serial)
         if (joined)
             enter(fds);
     }
-    atomic_store(&gate.settled, true);
+    atomic_store(&process.settled, true);
     process_unlock();
 }
 
@@ -104,7 +102,7 @@ struct image_page *session_settle(void)
 {
     if (session != NULL && self.lock_depth == 0)
         adopt_child(0);
-    return atomic_load(&gate.image);
+    return atomic_load(&process.image);
 }
 
 /* Registered first, so it runs after every other handler has taken its locks. */
@@ -119,71 +117,55 @@ static void before_fork(void)
 static void in_forked_child(void)
 {
     /* Already so, where the kernel honours MADV_WIPEONFORK. */
-    gate.image = NULL;
-    gate.settled = false;
-    gate.lock = 0;
+    process.image = NULL;
+    process.settled = false;
+    process.lock = 0;
     adopt_child(fork_serial);
 }
 
-/* Descendants must join this recording, not start another over the same file. */
-static bool start_own_recording(char **output)
+void session_join(const char *given_name, const char *given_origin,
+                  const struct join_request *given)
 {
-    origin = output != NULL ? *output : NULL;
-    bool started = start_recorder(origin != NULL ? origin + sizeof OUTPUT_VARIABLE : "", name);
-    if (output != NULL)
-        *output = assignment;
-    return started;
-}
-
-bool session_start(char **environment, const struct join_request *given)
-{
+    strncpy(name, given_name, TRACE_SESSION_BYTES);
+    origin = given_origin;
     description = *given;
-    tell_prepare();
-    char **output = environment_find(environment, OUTPUT_VARIABLE);
-    char **inherited = environment_find(environment, SESSION_VARIABLE);
-    if (output == NULL && inherited != NULL)
-        strncpy(name, *inherited + sizeof SESSION_VARIABLE, TRACE_SESSION_BYTES);
-    else if (!start_own_recording(output))
-        name[0] = '-';
-    else if (inherited != NULL)
-        *inherited = assignment;
-
     int fds[2];
     enum join_result result = connection_join(name, &description, &membership, fds);
     if (result == JOIN_DENIED)
-        tell("this process does not descend from the recorded command, so it runs untraced; "
-             "unset " SESSION_VARIABLE " and set " OUTPUT_VARIABLE
-             " to give it a trace of its own");
+        warn_user("this process does not descend from the recorded command, so it runs untraced; "
+                  "unset " SESSION_VARIABLE " and set " OUTPUT_VARIABLE
+                  " to give it a trace of its own");
     if (result == JOINED) {
-        SYS(madvise, &gate, sizeof gate, MADV_WIPEONFORK);
+        SYS(madvise, &process, sizeof process, MADV_WIPEONFORK);
         channels_prepare();
         pthread_atfork(before_fork, NULL, in_forked_child);
         if (enter(fds))
             emit_request(RING_STARTED, NULL, 0);
     }
-    atomic_store(&gate.settled, true);
-    return recording;
+    atomic_store(&process.settled, true);
 }
 
 static void explain(struct image_page *image, enum ring_status reason)
 {
     char message[IMAGE_MESSAGE_BYTES] = "";
     if (image->magic != IMAGE_MAGIC) {
-        tell("the program overwrote the tracer's memory; it runs on, and the trace is incomplete");
+        warn_user(
+            "the program overwrote the tracer's memory; it runs on, and the trace is incomplete");
     } else if (reason == RING_RECORDER_DEAD) {
-        tell("the recorder has died; the program runs on, and the trace is incomplete");
+        warn_user("the recorder has died; the program runs on, and the trace is incomplete");
     } else if (reason == RING_RECORDER_STUCK) {
-        tell("the recorder is not responding; the program runs on, and the trace is incomplete");
+        warn_user(
+            "the recorder is not responding; the program runs on, and the trace is incomplete");
     } else {
         memcpy(message, image->message, sizeof message - 1);
         if (message[0] != '\0')
-            tell(message);
+            warn_user(message);
     }
 }
 
 void session_stop(enum ring_status reason)
 {
-    struct image_page *image = atomic_exchange(&gate.image, NULL);
+    struct image_page *image = atomic_exchange(&process.image, NULL);
     if (image == NULL)
         return;
     recording = false;

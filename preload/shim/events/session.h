@@ -7,9 +7,9 @@
 #include "preload/wire/join.h"
 #include "preload/wire/producer.h"
 
-/* Joins the recording that the environment names, or starts one. `description` holds what the
- * recorder needs to know about this image. Called once; returns whether it is being recorded. */
-bool session_start(char **environment, const struct join_request *description);
+/* Joins the recording of this name. `description` holds what the recorder needs to know about this
+ * image, and `origin` is kept for session_origin. Called once. */
+void session_join(const char *name, const char *origin, const struct join_request *description);
 
 /* Joins a child that was forked behind libc's back. Returns what session_image should. */
 struct image_page *session_settle(void);
@@ -17,8 +17,8 @@ struct image_page *session_settle(void);
 /* The image's page while events are wanted, else NULL. */
 ALWAYS_INLINE struct image_page *session_image(void)
 {
-    struct image_page *image = atomic_load_explicit(&gate.image, memory_order_acquire);
-    if (LIKELY(image != NULL) || atomic_load_explicit(&gate.settled, memory_order_relaxed))
+    struct image_page *image = atomic_load_explicit(&process.image, memory_order_acquire);
+    if (LIKELY(image != NULL) || atomic_load_explicit(&process.settled, memory_order_relaxed))
         return image;
     return session_settle();
 }

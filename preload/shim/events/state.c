@@ -3,11 +3,12 @@
 #include <signal.h>
 
 #include "preload/wire/sys.h"
+#include "schema/invariant.h"
 
 enum { UNLOCKED, LOCKED, CONTENDED };
 
-struct gate gate;
-_Thread_local struct thread_local_state self __attribute__((tls_model("initial-exec")));
+struct process_state process;
+THREAD_LOCAL struct thread_local_state self;
 
 void process_lock(void)
 {
@@ -19,17 +20,18 @@ void process_lock(void)
     SYS(rt_sigprocmask, SIG_SETMASK, &every_signal, &self.saved_signals, sizeof every_signal);
     self.lock_depth = 1;
     uint32_t expected = UNLOCKED;
-    if (atomic_compare_exchange_strong(&gate.lock, &expected, LOCKED))
+    if (atomic_compare_exchange_strong(&process.lock, &expected, LOCKED))
         return;
-    while (atomic_exchange(&gate.lock, CONTENDED) != UNLOCKED)
-        SYS(futex, &gate.lock, FUTEX_WAIT_PRIVATE, CONTENDED, NULL);
+    while (atomic_exchange(&process.lock, CONTENDED) != UNLOCKED)
+        SYS(futex, &process.lock, FUTEX_WAIT_PRIVATE, CONTENDED, NULL);
 }
 
 void process_unlock(void)
 {
+    INVARIANT(self.lock_depth > 0);
     if (--self.lock_depth > 0)
         return;
-    if (atomic_exchange(&gate.lock, UNLOCKED) == CONTENDED)
-        SYS(futex, &gate.lock, FUTEX_WAKE_PRIVATE, 1);
+    if (atomic_exchange(&process.lock, UNLOCKED) == CONTENDED)
+        SYS(futex, &process.lock, FUTEX_WAKE_PRIVATE, 1);
     SYS(rt_sigprocmask, SIG_SETMASK, &self.saved_signals, NULL, sizeof self.saved_signals);
 }

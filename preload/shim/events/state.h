@@ -8,20 +8,12 @@
 #ifndef PRELOAD_SHIM_EVENTS_STATE_H
 #define PRELOAD_SHIM_EVENTS_STATE_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "preload/wire/arch/cpu_x86.h"
+#include "preload/wire/compiler.h"
 #include "preload/wire/layout.h"
 
-#define EXPORT __attribute__((visibility("default")))
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-
 /* The kernel zeroes this page in a forked child, however the fork was made. */
-struct gate {
-    alignas(CPU_PAGE_BYTES) struct image_page *_Atomic image; /* NULL: not recording now */
+struct process_state {
+    alignas(CPU_MAX_PAGE_BYTES) struct image_page *_Atomic image; /* NULL: not recording now */
     atomic_bool settled; /* this process has joined the recording, or never will */
     alignas(CACHE_LINE_BYTES) _Atomic uint32_t lock;
 };
@@ -39,8 +31,8 @@ struct thread_local_state {
     bool mapping_recorded;
 };
 
-extern struct gate gate;
-extern _Thread_local struct thread_local_state self __attribute__((tls_model("initial-exec")));
+extern struct process_state process;
+extern THREAD_LOCAL struct thread_local_state self;
 
 /* The fences keep ring accesses between the two stores, as a signal handler sees them. */
 ALWAYS_INLINE void set_writing(bool writing)

@@ -1,7 +1,5 @@
 #include "preload/shim/hooks/allocator.h"
 
-#include "preload/shim/hooks/hooks.h"
-
 struct allocator next_allocator, libc_allocator;
 void *(*program_realloc)(void *, size_t);
 
@@ -14,7 +12,7 @@ static const char *family_of(const struct link_map *module)
     for (size_t i = 0; i < COUNT_OF(signs); i++)
         if (dynamic_find_in(module, signs[i].symbol).module != NULL)
             return signs[i].family;
-    return module == dynamic_libc() ? "glibc" : NULL;
+    return module == libc_module ? "glibc" : NULL;
 }
 
 /* What the allocator lacks falls to the next module that has it, as it would untraced. */
@@ -32,7 +30,7 @@ static void fill(struct allocator *allocator, const struct link_map *module)
         .calloc = function_of(module, "calloc"),
         .realloc = function_of(module, "realloc"),
         .usable_size = dynamic_find_in(module, "malloc_usable_size").address,
-        .is_glibc = module == dynamic_libc(),
+        .is_glibc = module == libc_module,
         .is_known = family_of(module) != NULL,
         .posix_memalign = function_of(module, "posix_memalign"),
         .aligned_alloc = function_of(module, "aligned_alloc"),
@@ -61,12 +59,11 @@ void allocator_find(struct join_request *description)
     const struct link_map *first = dynamic_find_first("malloc").module;
     const struct link_map *next = dynamic_find_next("malloc").module;
     /* An unknown library ahead of the shim may be a wrapper that calls it, so is left alone. */
-    bool taken_over =
-        first != dynamic_shim() && first != _r_debug.r_map && family_of(first) != NULL;
-    bool hidden = first != dynamic_shim() && !taken_over;
+    bool taken_over = first != shim_module && first != _r_debug.r_map && family_of(first) != NULL;
+    bool hidden = first != shim_module && !taken_over;
     fill(&next_allocator, taken_over ? first : next);
-    fill(&libc_allocator, dynamic_libc());
-    describe(description, first == dynamic_shim() ? next : first);
+    fill(&libc_allocator, libc_module);
+    describe(description, first == shim_module ? next : first);
     if (hidden) {
         description->flags |= TRACE_PROCESS_BLOCKS_HIDDEN;
         program_realloc = dynamic_find_in(first, "realloc").address;

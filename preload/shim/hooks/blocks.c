@@ -18,7 +18,6 @@ void record_block_failure(const struct call *call, int error)
 /* A thread has one resize open at a time, so one inside another call is recorded afterwards. */
 struct resize resize_begin(const struct call *call, void *block)
 {
-    ensure_started();
     struct resize resize = {block, self.releasing, 0, false};
     if (block != NULL && block != resize.outer) {
         resize.old_usable = allocator_usable(call->allocator, block, 0);
@@ -77,9 +76,9 @@ int traced_posix_memalign(const struct allocator *allocator, struct caller calle
 }
 
 void *traced_memalign(const struct allocator *allocator, struct caller caller,
-                      void *(*const *function)(size_t, size_t), size_t alignment, size_t size)
+                      void *(*function)(size_t, size_t), size_t alignment, size_t size)
 {
     struct call call = {caller, allocator, RING_ALIGNED, size, alignment};
     allocation_begin();
-    return allocation_end(&call, (*function)(alignment, size));
+    return allocation_end(&call, function(alignment, size));
 }

@@ -1,4 +1,4 @@
-/* The steps that every hook for blocks is made of.
+/* The steps that every hook for blocks is made of. The shim must have started.
  *
  * Calls made while the allocator runs are recorded like any other, since they may come from a
  * signal handler or a new-handler, or be real blocks of the allocator's own. The exception is a
@@ -11,9 +11,8 @@
 #include <errno.h>
 
 #include "preload/shim/events/emit.h"
+#include "preload/shim/events/modules.h"
 #include "preload/shim/hooks/allocator.h"
-#include "preload/shim/start/startup.h"
-#include "preload/shim/unwind/modules.h"
 
 /* One call to an allocator, from the hook's entry to its return. */
 struct call {
@@ -32,7 +31,6 @@ ALWAYS_INLINE uint64_t array_bytes(size_t count, size_t size)
 
 ALWAYS_INLINE void allocation_begin(void)
 {
-    ensure_started();
     self.last_block = NULL;
     self.in_allocator++;
 }
@@ -71,7 +69,6 @@ ALWAYS_INLINE void *allocation_end(const struct call *call, void *block)
 /* Records a release before the allocator can reuse the address. Returns what release_end needs. */
 ALWAYS_INLINE void *release_begin(const struct allocator *allocator, void *block)
 {
-    ensure_started();
     void *outer = self.releasing;
     if (LIKELY(block != NULL && block != outer))
         emit_free((uintptr_t)block, allocator_usable(allocator, block, 0));
@@ -145,8 +142,8 @@ ALWAYS_INLINE void *traced_realloc(const struct allocator *allocator, struct cal
 int traced_posix_memalign(const struct allocator *allocator, struct caller caller, void **out,
                           size_t alignment, size_t size);
 
-/* `function` is the allocator's aligned_alloc or memalign, read once the shim has started. */
+/* `function` is the allocator's aligned_alloc or memalign. */
 void *traced_memalign(const struct allocator *allocator, struct caller caller,
-                      void *(*const *function)(size_t, size_t), size_t alignment, size_t size);
+                      void *(*function)(size_t, size_t), size_t alignment, size_t size);
 
 #endif

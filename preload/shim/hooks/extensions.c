@@ -46,8 +46,8 @@ HOOK(xallocx)
     X(ALLOCATING, tc_malloc_skip_new_handler, RING_MALLOC, a, 0) \
     X(ALLOCATING, tc_calloc, RING_CALLOC, array_bytes(a, b), 0) \
     X(ALLOCATING, tc_memalign, RING_ALIGNED, b, a) \
-    X(ALLOCATING, tc_valloc, RING_ALIGNED, a, CPU_PAGE_BYTES) \
-    X(ALLOCATING, tc_pvalloc, RING_ALIGNED, a, CPU_PAGE_BYTES) \
+    X(ALLOCATING, tc_valloc, RING_ALIGNED, a, cpu_page_bytes()) \
+    X(ALLOCATING, tc_pvalloc, RING_ALIGNED, a, cpu_page_bytes()) \
     X(ALLOCATING, tc_new, RING_MALLOC, a, 0) \
     X(ALLOCATING, tc_newarray, RING_MALLOC, a, 0) \
     X(POSIX_MEMALIGN, tc_posix_memalign) \

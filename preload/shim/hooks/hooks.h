@@ -5,19 +5,9 @@
 
 #include <stdbool.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
-/* Finds the mapping functions that the exported wrappers forward to. */
-void segments_find(void);
-
-/* libc's system-call stubs for mappings, which its malloc and pthread_create call directly. */
-bool segments_redirect(void);
-
-/* libc's stubs for exec and _exit, which system(), posix_spawn() and exit() call directly. */
-bool lifecycle_redirect(void);
-
-/* The malloc family of an allocator that was preloaded ahead of the shim. */
-void blocks_redirect(void);
+/* libc's stubs for exec and _exit, which system(), posix_spawn() and exit() call directly. The
+ * paths, which must last, are of the shims that new programs are to load. */
+bool lifecycle_redirect(const char *shim32, const char *shim64);
 
 /* libc's own malloc family, to which RTLD_DEEPBIND binds. */
 void libc_blocks_redirect(void);

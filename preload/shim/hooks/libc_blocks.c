@@ -1,9 +1,8 @@
 /* A library loaded with RTLD_DEEPBIND looks in libc before the shim. libc's symbol table is made to
  * give these hooks, which forward to libc's allocator even when the program uses another. */
-#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/elf/patch.h"
 #include "preload/shim/hooks/blocks.h"
 #include "preload/shim/hooks/hooks.h"
-#include "preload/shim/hooks/patch.h"
 
 static void *libc_malloc(size_t size)
 {
@@ -32,17 +31,18 @@ static int libc_posix_memalign(void **out, size_t alignment, size_t size)
 
 static void *libc_aligned_alloc(size_t alignment, size_t size)
 {
-    return traced_memalign(&libc_allocator, CALLER, &libc_allocator.aligned_alloc, alignment, size);
+    return traced_memalign(&libc_allocator, CALLER, libc_allocator.aligned_alloc, alignment, size);
 }
 
 static void *libc_memalign(size_t alignment, size_t size)
 {
-    return traced_memalign(&libc_allocator, CALLER, &libc_allocator.memalign, alignment, size);
+    return traced_memalign(&libc_allocator, CALLER, libc_allocator.memalign, alignment, size);
 }
 
 static void *libc_valloc(size_t size)
 {
-    return traced_memalign(&libc_allocator, CALLER, &libc_allocator.memalign, CPU_PAGE_BYTES, size);
+    return traced_memalign(&libc_allocator, CALLER, libc_allocator.memalign, cpu_page_bytes(),
+                           size);
 }
 
 void libc_blocks_redirect(void)
@@ -60,5 +60,5 @@ void libc_blocks_redirect(void)
     /* An unknown library after the shim may be a wrapper that finds libc's malloc with dlsym, and
      * hands out other addresses than it is given. Its blocks would be counted twice. */
     if (next_allocator.is_known)
-        patch_definitions(dynamic_libc(), bindings, COUNT_OF(bindings));
+        patch_definitions(libc_module, bindings, COUNT_OF(bindings));
 }

@@ -3,13 +3,13 @@
 #include <alloca.h>
 #include <unistd.h>
 
+#include "preload/shim/elf/patch.h"
 #include "preload/shim/events/emit.h"
-#include "preload/shim/events/install.h"
 #include "preload/shim/hooks/hooks.h"
-#include "preload/shim/hooks/patch.h"
 #include "preload/wire/environment.h"
 #include "preload/wire/executable.h"
 #include "preload/wire/sys.h"
+#include "preload/wire/tree.h"
 
 enum { MAX_ENVIRONMENT_ON_STACK = 8 << 10 };
 
@@ -20,6 +20,8 @@ struct exec_call {
     int flags;
 };
 
+static const char *shim32_path, *shim64_path;
+
 static long call_kernel(const struct exec_call *call, char *const *environment)
 {
     if (call->folder_fd == AT_FDCWD && call->flags == 0)
@@ -29,7 +31,7 @@ static long call_kernel(const struct exec_call *call, char *const *environment)
 
 static void announce(bool starting, const char *path)
 {
-    if (gate.image == NULL)
+    if (process.image == NULL)
         return;
     if (!session_is_own())
         session_announce(starting ? JOIN_SPAWNING : JOIN_SPAWN_FAILED, path);
@@ -61,8 +63,8 @@ static bool names_another_recording(char *const *environment)
  * all the same, for the sake of its children. */
 static const char *choose_shim(struct executable program)
 {
-    const char *shim = install_shim(program.pointer_bytes);
-    bool usable = gate.image != NULL && program.kind != EXECUTABLE_PRIVILEGED &&
+    const char *shim = program.pointer_bytes == 4 ? shim32_path : shim64_path;
+    bool usable = process.image != NULL && program.kind != EXECUTABLE_PRIVILEGED &&
                   program.kind != EXECUTABLE_FOREIGN && preloadable(shim) &&
                   SYS(faccessat, AT_FDCWD, shim, R_OK) == 0;
     return usable ? shim : NULL;
@@ -79,12 +81,12 @@ static int execute(const struct exec_call *call, char *const *environment)
 
     const char *shim = choose_shim(program);
     size_t size = environment_bytes(environment, shim);
-    void *room = size <= MAX_ENVIRONMENT_ON_STACK ? alloca(size) : sys_map_private(size);
+    void *buffer = size <= MAX_ENVIRONMENT_ON_STACK ? alloca(size) : sys_map_private(size);
     long result = announce_and_call(
-        call, room != NULL ? environment_build(room, environment, shim, session_assignment())
-                           : environment);
-    if (room != NULL && size > MAX_ENVIRONMENT_ON_STACK)
-        SYS(munmap, room, size);
+        call, buffer != NULL ? environment_build(buffer, environment, shim, session_assignment())
+                             : environment);
+    if (buffer != NULL && size > MAX_ENVIRONMENT_ON_STACK)
+        SYS(munmap, buffer, size);
     return (int)sys_to_libc(result);
 }
 
@@ -111,11 +113,10 @@ static _Noreturn void stub_exit(int status)
     uint64_t body = (uint64_t)status & 0xff;
     if (session_image() != NULL && session_is_own())
         emit_request(RING_EXIT, &body, sizeof body);
-    for (;;)
-        SYS(exit_group, status);
+    sys_exit(status);
 }
 
-bool lifecycle_redirect(void)
+bool lifecycle_redirect(const char *shim32, const char *shim64)
 {
     static const struct binding stubs[] = {
         {"execve", (void *)stub_execve, NULL},
@@ -123,5 +124,7 @@ bool lifecycle_redirect(void)
         {"fexecve", (void *)stub_fexecve, NULL},
         {"_exit", (void *)stub_exit, NULL},
     };
+    shim32_path = shim32;
+    shim64_path = shim64;
     return patch_libc_code(stubs, COUNT_OF(stubs));
 }

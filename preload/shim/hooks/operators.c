@@ -5,7 +5,6 @@
  * The C++ runtime's all end in malloc and free, so only its two basic forms are, which records the
  * size as asked and saves unwinding a frame. Anyone else's are seen through what they call.
  */
-#include "preload/shim/elf/dynamic.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
 

@@ -1,28 +1,14 @@
-/* The mapping calls. Each hook makes the system call itself and records it under the process lock,
- * so that records are in the kernel's order. */
-#include <stdarg.h>
-#include <unistd.h>
+#include "preload/shim/hooks/segments.h"
 
-#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/elf/patch.h"
 #include "preload/shim/events/emit.h"
 #include "preload/shim/hooks/allocator.h"
-#include "preload/shim/hooks/hooks.h"
-#include "preload/shim/hooks/patch.h"
-#include "preload/shim/start/startup.h"
-#include "preload/wire/sys.h"
 
 #ifndef MADV_DONTNEED_LOCKED
 #define MADV_DONTNEED_LOCKED 24
 #endif
 
 extern void *__curbrk;
-
-struct mapping_call {
-    struct caller caller;
-    enum trace_tag tag;
-    long arguments[5];
-    uint64_t offset; /* of mmap */
-};
 
 /* Another library's versions, where it has its own (tcmalloc does); else NULL. */
 static struct {
@@ -172,10 +158,9 @@ static bool call_other(const struct mapping_call *call, long *result)
     return true;
 }
 
-static long forward(struct mapping_call *call)
+long segments_forward(struct mapping_call *call)
 {
     long result;
-    ensure_started();
     self.mapping_recorded = false;
     if (!call_other(call, &result))
         return perform(call);
@@ -188,48 +173,6 @@ static long forward(struct mapping_call *call)
     return result;
 }
 
-#define MAPPING_CALL(tag, offset, ...) (&(struct mapping_call){CALLER, tag, {__VA_ARGS__}, offset})
-
-/* Defines the six functions with the given linkage, name prefix and way to make the call. */
-/* NOLINTBEGIN(bugprone-macro-parentheses): `linkage` is no expression */
-#define MAPPING_FUNCTIONS(linkage, prefix, make) \
-    linkage void *prefix##mmap64(void *address, size_t size, int prot, int flags, int fd, \
-                                 off64_t offset) \
-    { \
-        return (void *)make( \
-            MAPPING_CALL(TRACE_MMAP, offset, (long)address, size, prot, flags, fd)); \
-    } \
-    linkage void *prefix##mmap(void *address, size_t size, int prot, int flags, int fd, \
-                               off_t offset) \
-    { \
-        return (void *)make(MAPPING_CALL(TRACE_MMAP, (unsigned long)offset, (long)address, size, \
-                                         prot, flags, fd)); \
-    } \
-    linkage int prefix##munmap(void *address, size_t size) \
-    { \
-        return (int)make(MAPPING_CALL(TRACE_MUNMAP, 0, (long)address, size)); \
-    } \
-    linkage int prefix##mprotect(void *address, size_t size, int prot) \
-    { \
-        return (int)make(MAPPING_CALL(TRACE_MPROTECT, 0, (long)address, size, prot)); \
-    } \
-    linkage int prefix##madvise(void *address, size_t size, int advice) \
-    { \
-        return (int)make(MAPPING_CALL(TRACE_MADVISE, 0, (long)address, size, advice)); \
-    } \
-    linkage void *prefix##mremap(void *address, size_t size, size_t new_size, int flags, ...) \
-    { \
-        va_list rest; \
-        va_start(rest, flags); \
-        void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL; \
-        va_end(rest); \
-        return (void *)make( \
-            MAPPING_CALL(TRACE_MREMAP, 0, (long)address, size, new_size, flags, (long)target)); \
-    }
-
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-MAPPING_FUNCTIONS(EXPORT, , forward)
 MAPPING_FUNCTIONS(static, stub_, perform)
 
 static int stub_brk(void *end)
@@ -240,7 +183,7 @@ static int stub_brk(void *end)
 static void *other_than_libc(const char *name)
 {
     struct definition next = dynamic_find_next(name);
-    return next.module != dynamic_libc() ? next.address : NULL;
+    return next.module != libc_module ? next.address : NULL;
 }
 
 void segments_find(void)

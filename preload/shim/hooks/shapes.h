@@ -7,8 +7,8 @@
 #ifndef PRELOAD_SHIM_HOOKS_SHAPES_H
 #define PRELOAD_SHIM_HOOKS_SHAPES_H
 
+#include "preload/shim/elf/patch.h"
 #include "preload/shim/hooks/blocks.h"
-#include "preload/shim/hooks/patch.h"
 
 typedef void *word_function(size_t a, size_t b, size_t c, size_t d);
 

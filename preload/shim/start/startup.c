@@ -2,20 +2,19 @@
 
 #include <errno.h>
 
-#include "preload/shim/elf/dynamic.h"
-#include "preload/shim/events/install.h"
-#include "preload/shim/events/session.h"
+#include "preload/shim/elf/patch.h"
+#include "preload/shim/events/modules.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/hooks.h"
-#include "preload/shim/hooks/patch.h"
+#include "preload/shim/hooks/segments.h"
 #include "preload/shim/unwind/learn.h"
-#include "preload/shim/unwind/modules.h"
 #include "preload/shim/unwind/verify.h"
 #include "preload/wire/environment.h"
 
 extern void *__libc_stack_end;
 
 bool shim_started;
+static struct install install;
 
 /* `environ` is not set yet. The kernel put argc, the arguments and the environment on the stack. */
 static char **initial_environment(void)
@@ -38,24 +37,24 @@ __attribute__((constructor)) void shim_start(void)
     dynamic_prepare();
     patch_begin();
     patch_own_imports();
-    install_locate(dynamic_shim()->l_name);
+    install_locate(&install, shim_module->l_name);
     allocator_find(&description);
     segments_find();
     modules_prepare(!(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN));
     verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
 
     learn_prepare();
-    if (!segments_redirect() || !lifecycle_redirect())
+    if (!segments_redirect() || !lifecycle_redirect(install.shim32, install.shim64))
         description.flags |= TRACE_PROCESS_WRAPPERS_ONLY;
     if (!(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN)) {
-        blocks_redirect();
+        exports_redirect();
         libc_blocks_redirect();
         operators_redirect();
         extensions_redirect();
     }
     patch_end();
 
-    session_start(environment, &description);
+    join_recording(environment, install.recorder, &description);
     errno = saved_errno;
 }
 

@@ -1,9 +1,27 @@
 /* Starts the shim. It is linked to be initialised before every other module, libc included, and
- * the hooks start it themselves if something calls them even earlier. */
+ * the exports start it themselves if something calls them even earlier. */
 #ifndef PRELOAD_SHIM_START_STARTUP_H
 #define PRELOAD_SHIM_START_STARTUP_H
 
-#include "preload/shim/events/state.h"
+#include <linux/limits.h>
+
+#include "preload/wire/compiler.h"
+#include "preload/wire/join.h"
+
+/* Where the shim's companions are. The shim for the other pointer size may not exist. */
+struct install {
+    char recorder[PATH_MAX], shim64[PATH_MAX], shim32[PATH_MAX];
+};
+
+/* Fills a zeroed `install`, before the program can change its working folder. */
+void install_locate(struct install *install, const char *shim_path);
+
+/* Rebinds to the exports the malloc family of an allocator that was preloaded ahead of the shim. */
+void exports_redirect(void);
+
+/* Joins the recording that the environment names, or runs `recorder` to start one. */
+void join_recording(char **environment, const char *recorder,
+                    const struct join_request *description);
 
 extern bool shim_started;
 

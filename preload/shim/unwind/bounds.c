@@ -2,13 +2,11 @@
 
 #include <pthread.h>
 
-#include "preload/wire/sys.h"
-
 enum { MAX_EXTENSION_BYTES = 256 << 20 };
 
 extern void *__libc_stack_end;
 
-_Thread_local struct stack_bounds own_stack __attribute__((tls_model("initial-exec")));
+THREAD_LOCAL struct stack_bounds own_stack;
 
 /* The kernel copies the signal set in before it rejects the invalid operation. */
 bool page_is_readable(uintptr_t address)
@@ -37,7 +35,7 @@ bool bounds_extend(uintptr_t sp)
         return false;
     /* Upwards, since a probe just below the first thread's stack would make it grow. */
     uintptr_t start = page_floor(sp - sizeof sp);
-    for (uintptr_t page = start; page < bounds.low; page += CPU_PAGE_BYTES) {
+    for (uintptr_t page = start; page < bounds.low; page += cpu_page_bytes()) {
         if (!page_is_readable(page)) {
             own_stack.floor = page;
             return false;

@@ -4,15 +4,14 @@
 #ifndef PRELOAD_SHIM_UNWIND_BOUNDS_H
 #define PRELOAD_SHIM_UNWIND_BOUNDS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "preload/wire/sys.h"
 
 struct stack_bounds {
     uintptr_t low, top; /* known to be readable, and part of this thread's stack */
     uintptr_t floor;    /* the stack is known not to reach below this */
 };
 
-extern _Thread_local struct stack_bounds own_stack __attribute__((tls_model("initial-exec")));
+extern THREAD_LOCAL struct stack_bounds own_stack;
 
 /* Extends `own_stack` down to `sp` if that is on it. Returns whether it is. */
 bool bounds_extend(uintptr_t sp);

@@ -1,16 +1,13 @@
 #include "preload/shim/unwind/rules.h"
 
-#include <dlfcn.h>
-
 #include "preload/shim/elf/dynamic.h"
 #include "preload/shim/unwind/learn.h"
-#include "preload/shim/unwind/modules.h"
 
-enum { WORD = sizeof(uintptr_t), INDEXES = 1 << RULE_INDEX_BITS, MAX_FULL_RULES = 1024 };
+enum { INDEXES = 1 << RULE_INDEX_BITS, MAX_FULL_RULES = 1024 };
 
 _Atomic uint64_t rule_cache[RULE_WAYS][INDEXES];
 _Atomic uint32_t rule_generation;
-
+packed_rule (*rule_miss_handler)(uintptr_t, const struct dl_find_object *);
 struct full_rule full_rules[MAX_FULL_RULES];
 
 static unsigned full_rule_count, ways_used, next_victim;
@@ -29,9 +26,9 @@ static struct full_rule unpack(packed_rule rule)
         .registers = {
             [UNWIND_IP] = saved_at(1, UNWIND_IP),
             [UNWIND_SP] = {.offset = (int32_t)((rule >> RULE_OFFSET_SHIFT) * WORD),
-                           .base = kind == RULE_FROM_BP ? UNWIND_BP : UNWIND_SP},
-            [UNWIND_BP] = saved_at(rule >> RULE_BP_SHIFT & RULE_SLOT_MASK, UNWIND_BP),
-            [UNWIND_BX] = saved_at(rule >> RULE_BX_SHIFT & RULE_SLOT_MASK, UNWIND_BX),
+                           .base = kind == RULE_FROM_FP ? UNWIND_FP : UNWIND_SP},
+            [UNWIND_FP] = saved_at(rule >> RULE_FP_SHIFT & RULE_SLOT_MASK, UNWIND_FP),
+            [UNWIND_BASE] = saved_at(rule >> RULE_BASE_SHIFT & RULE_SLOT_MASK, UNWIND_BASE),
         }};
 }
 
@@ -52,9 +49,9 @@ static uint32_t saved_cfa_slot(const struct full_rule *rule)
     struct full_rule realigning = {
         .registers = {
             [UNWIND_IP] = saved_at(1, UNWIND_IP),
-            [UNWIND_SP] = {.offset = -(int32_t)(slot * WORD), .base = UNWIND_BP, .loads = 1},
-            [UNWIND_BP] = {.base = UNWIND_BP, .loads = 1},
-            [UNWIND_BX] = rule->registers[UNWIND_BX],
+            [UNWIND_SP] = {.offset = -(int32_t)(slot * WORD), .base = UNWIND_FP, .loads = 1},
+            [UNWIND_FP] = {.base = UNWIND_FP, .loads = 1},
+            [UNWIND_BASE] = rule->registers[UNWIND_BASE],
         }};
     return same_rule(&realigning, rule) ? slot : 0;
 }
@@ -63,9 +60,9 @@ static uint32_t saved_cfa_slot(const struct full_rule *rule)
 static packed_rule pack(const struct full_rule *rule)
 {
     const struct location *cfa = &rule->registers[UNWIND_SP];
-    packed_rule simple = (cfa->base == UNWIND_BP ? RULE_FROM_BP : RULE_FROM_SP) |
-                         slot_of(&rule->registers[UNWIND_BP]) << RULE_BP_SHIFT |
-                         slot_of(&rule->registers[UNWIND_BX]) << RULE_BX_SHIFT |
+    packed_rule simple = (cfa->base == UNWIND_FP ? RULE_FROM_FP : RULE_FROM_SP) |
+                         slot_of(&rule->registers[UNWIND_FP]) << RULE_FP_SHIFT |
+                         slot_of(&rule->registers[UNWIND_BASE]) << RULE_BASE_SHIFT |
                          (uint32_t)cfa->offset / WORD << RULE_OFFSET_SHIFT;
     struct full_rule unpacked = unpack(simple);
     if (same_rule(&unpacked, rule))
@@ -86,11 +83,11 @@ static packed_rule learn(uintptr_t ip, const struct dl_find_object *module)
     struct full_rule rule;
     switch (learn_rule(ip, module, &rule)) {
     case LEARNED:
-        rule.is_hidden = module->dlfo_link_map == dynamic_shim();
+        rule.is_hidden = module->dlfo_link_map == shim_module;
         return pack(&rule);
     case LEARNED_NOTHING:
-        /* In libc that is the bottom of a makecontext stack, where bp belongs to another stack. */
-        return module->dlfo_link_map == dynamic_libc() ? RULE_OUTERMOST : RULE_FRAME_POINTER;
+        /* In libc that is the bottom of a makecontext stack, where fp belongs to another stack. */
+        return module->dlfo_link_map == libc_module ? RULE_OUTERMOST : RULE_FRAME_POINTER;
     default:
         return RULE_OUTERMOST;
     }
@@ -109,6 +106,14 @@ static void remember(uintptr_t ip, packed_rule rule)
                           (uint64_t)(ip >> RULE_INDEX_BITS) << 32 | rule, memory_order_release);
 }
 
+packed_rule rule_learn(uintptr_t ip, const struct dl_find_object *module, bool cacheable)
+{
+    packed_rule rule = learn(ip, module);
+    if (cacheable)
+        remember(ip, rule);
+    return rule;
+}
+
 packed_rule rule_find_slowly(uintptr_t ip)
 {
     for (unsigned way = 0; way < RULE_WAYS; way++) {
@@ -122,14 +127,7 @@ packed_rule rule_find_slowly(uintptr_t ip)
     struct dl_find_object module;
     if (_dl_find_object((void *)(ip - 1), &module) != 0)
         return RULE_FRAME_POINTER;
-
-    process_lock();
-    bool cacheable = modules_note_use(&module);
-    packed_rule rule = learn(ip, &module);
-    if (cacheable)
-        remember(ip, rule);
-    process_unlock();
-    return rule;
+    return rule_miss_handler(ip, &module);
 }
 
 void rules_forget(uintptr_t start, uintptr_t end)

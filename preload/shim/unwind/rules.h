@@ -1,14 +1,18 @@
 /* Unwind rules, and the process-wide cache of them, keyed by return address.
  *
- * Lookups take no lock: an entry is one word that holds both key and rule. Changes are made under
- * the process lock.
+ * Lookups take no lock: an entry is one word that holds both key and rule. Changes are made by one
+ * thread at a time, with signals blocked: the callers of rule_learn and rules_forget see to that.
  */
 #ifndef PRELOAD_SHIM_UNWIND_RULES_H
 #define PRELOAD_SHIM_UNWIND_RULES_H
 
-#include "preload/shim/events/state.h"
+#include <dlfcn.h>
+#include <stdatomic.h>
 
-enum unwind_register { UNWIND_IP, UNWIND_SP, UNWIND_BP, UNWIND_BX, UNWIND_REGISTERS };
+#include "preload/wire/arch/cpu.h"
+#include "preload/wire/compiler.h"
+
+enum { WORD = sizeof(uintptr_t) };
 
 /* Where a register of the caller is, in terms of this frame's registers. */
 struct location {
@@ -25,22 +29,23 @@ struct full_rule {
     bool is_hidden;       /* the frame is the tracer's own */
 };
 
-/* Nearly every frame fits in 32 bits: the caller's stack pointer (the CFA) is sp or bp plus an
- * offset, the return address is just below it, and bp and bx are unchanged or saved below that. */
+/* Nearly every frame fits in 32 bits: the caller's stack pointer (the CFA) is sp or fp plus an
+ * offset, the return address is just below it, and fp and UNWIND_BASE are unchanged or saved below
+ * that. */
 typedef uint32_t packed_rule;
 
-enum rule_kind { RULE_FROM_SP, RULE_FROM_BP, RULE_OUTERMOST, RULE_FULL };
+enum rule_kind { RULE_FROM_SP, RULE_FROM_FP, RULE_OUTERMOST, RULE_FULL };
 
 enum {
     RULE_KIND_MASK = 3,
-    RULE_BP_SHIFT = 2, /* words below the CFA; 0 if unchanged */
+    RULE_FP_SHIFT = 2, /* words below the CFA; 0 if unchanged */
     /* A RULE_FULL frame that only realigns the stack, as every 32-bit main does, keeps the CFA this
-       many words below bp, and the caller's bp at bp. 0 for other frames. */
+       many words below fp, and the caller's fp at fp. 0 for other frames. */
     RULE_SAVED_CFA_SHIFT = 2,
-    RULE_BX_SHIFT = 8,
+    RULE_BASE_SHIFT = 8,
     RULE_SLOT_MASK = 63,
     RULE_OFFSET_SHIFT = 14, /* in words; for RULE_FULL, the index of its full_rule */
-    RULE_FRAME_POINTER = RULE_FROM_BP | 2 << RULE_BP_SHIFT | 2 << RULE_OFFSET_SHIFT,
+    RULE_FRAME_POINTER = RULE_FROM_FP | 2 << RULE_FP_SHIFT | 2 << RULE_OFFSET_SHIFT,
 
     RULE_INDEX_BITS = 15,
     RULE_WAYS = 8,
@@ -52,7 +57,13 @@ extern _Atomic uint64_t rule_cache[RULE_WAYS][1 << RULE_INDEX_BITS];
 /* Incremented when rules are forgotten, which makes remembered stacks stale. */
 extern _Atomic uint32_t rule_generation;
 
-/* Looks in the other ways, and learns the rule if it is in none. */
+/* Called for an address in a module that is not in the cache; it locks, and calls rule_learn. Set
+ * once, before the first lookup. */
+extern packed_rule (*rule_miss_handler)(uintptr_t ip, const struct dl_find_object *module);
+
+packed_rule rule_learn(uintptr_t ip, const struct dl_find_object *module, bool cacheable);
+
+/* Looks in the other ways, and has the rule learned if it is in none. */
 packed_rule rule_find_slowly(uintptr_t ip);
 
 ALWAYS_INLINE packed_rule rule_find(uintptr_t ip)

@@ -5,6 +5,7 @@
 #define PRELOAD_SHIM_UNWIND_VERIFY_H
 
 #include "preload/shim/unwind/walk.h"
+#include "preload/wire/layout.h"
 
 extern bool verifying_stacks;
 

@@ -2,8 +2,6 @@
 
 #include "preload/shim/unwind/bounds.h"
 
-enum { WORD = sizeof(uintptr_t) };
-
 void walker_reset(struct walker *walker)
 {
     walker->reusable = walker->check_count = 0;
@@ -33,27 +31,27 @@ ALWAYS_INLINE size_t count_verified(const struct walker *walker)
 }
 
 /* Notes the saved words that the frame at `at` depends on, apart from its return address. Returns
- * the bp that it needs, given the one that its caller does. */
+ * the fp that it needs, given the one that its caller does. */
 static uintptr_t add_checks(struct walker *walker, size_t at, const struct found_frame *frame,
-                            uintptr_t needed_bp)
+                            uintptr_t needed_fp)
 {
     struct saved_word *next = walker->checks + walker->check_count;
-    const uintptr_t *bp = (const uintptr_t *)frame->registers.bp, *saved_bp = NULL;
+    const uintptr_t *fp = (const uintptr_t *)frame->registers.fp, *saved_fp = NULL;
     uintptr_t cfa = walker->sp[at - 1];
-    unsigned slot = frame->rule >> RULE_BP_SHIFT & RULE_SLOT_MASK;
+    unsigned slot = frame->rule >> RULE_FP_SHIFT & RULE_SLOT_MASK;
     if ((frame->rule & RULE_KIND_MASK) == RULE_FULL) {
-        *next++ = (struct saved_word){bp - (frame->rule >> RULE_SAVED_CFA_SHIFT & RULE_SLOT_MASK),
+        *next++ = (struct saved_word){fp - (frame->rule >> RULE_SAVED_CFA_SHIFT & RULE_SLOT_MASK),
                                       cfa, (uint32_t)at};
-        saved_bp = bp;
+        saved_fp = fp;
     } else if (slot != 0) {
-        saved_bp = (const uintptr_t *)cfa - slot;
+        saved_fp = (const uintptr_t *)cfa - slot;
     }
-    if (saved_bp != NULL && needed_bp != 0)
-        *next++ = (struct saved_word){saved_bp, needed_bp, (uint32_t)at};
+    if (saved_fp != NULL && needed_fp != 0)
+        *next++ = (struct saved_word){saved_fp, needed_fp, (uint32_t)at};
     walker->check_count = (uint32_t)(next - walker->checks);
-    if (frame->rule & RULE_FROM_BP)
-        return frame->registers.bp;
-    return saved_bp != NULL ? 0 : needed_bp;
+    if (frame->rule & RULE_FROM_FP)
+        return frame->registers.fp;
+    return saved_fp != NULL ? 0 : needed_fp;
 }
 
 /* Puts the frames that were found, outermost first, on top of those kept. */
@@ -61,14 +59,14 @@ ALWAYS_INLINE void push_found(struct walker *walker, size_t kept, size_t found)
 {
     while (walker->check_count > 0 && walker->checks[walker->check_count - 1].frame >= kept)
         walker->check_count--;
-    uintptr_t needed_bp = kept > 0 ? walker->needed_bp[kept - 1] : 0;
+    uintptr_t needed_fp = kept > 0 ? walker->needed_fp[kept - 1] : 0;
     for (size_t at = kept; found-- > 0; at++) {
         const struct found_frame *frame = &walker->found[found];
-        if (UNLIKELY(needed_bp != 0 || (frame->rule & RULE_FROM_BP)))
-            needed_bp = add_checks(walker, at, frame, needed_bp);
+        if (UNLIKELY(needed_fp != 0 || (frame->rule & RULE_FROM_FP)))
+            needed_fp = add_checks(walker, at, frame, needed_fp);
         walker->ip[at] = frame->registers.ip;
         walker->sp[at] = frame->registers.sp;
-        walker->needed_bp[at] = needed_bp;
+        walker->needed_fp[at] = needed_fp;
     }
 }
 
@@ -83,21 +81,21 @@ ALWAYS_INLINE bool step(struct caller *frame, packed_rule rule, uintptr_t top)
 {
     if (UNLIKELY((rule & RULE_KIND_MASK) == RULE_FULL)) {
         unsigned slot = rule >> RULE_SAVED_CFA_SHIFT & RULE_SLOT_MASK;
-        if (slot == 0 || !lies_between(frame->bp, frame->sp, top))
+        if (slot == 0 || !lies_between(frame->fp, frame->sp, top))
             return false;
-        uintptr_t cfa = word_below(frame->bp, slot);
+        uintptr_t cfa = word_below(frame->fp, slot);
         if (!lies_between(cfa, frame->sp, top))
             return false;
-        *frame = (struct caller){word_below(cfa, 1), cfa, word_below(frame->bp, 0)};
+        *frame = (struct caller){word_below(cfa, 1), cfa, word_below(frame->fp, 0)};
         return true;
     }
     uintptr_t cfa =
-        (rule & RULE_FROM_BP ? frame->bp : frame->sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
-    unsigned slot = rule >> RULE_BP_SHIFT & RULE_SLOT_MASK;
+        (rule & RULE_FROM_FP ? frame->fp : frame->sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
+    unsigned slot = rule >> RULE_FP_SHIFT & RULE_SLOT_MASK;
     if (UNLIKELY(!lies_between(cfa, frame->sp, top)))
         return false;
-    uintptr_t saved_bp = word_below(cfa, slot);
-    *frame = (struct caller){word_below(cfa, 1), cfa, slot != 0 ? saved_bp : frame->bp};
+    uintptr_t saved_fp = word_below(cfa, slot);
+    *frame = (struct caller){word_below(cfa, 1), cfa, slot != 0 ? saved_fp : frame->fp};
     return true;
 }
 
@@ -117,9 +115,9 @@ struct stack_change walk(struct walker *walker, const struct caller *caller)
         while (kept > 0 && walker->sp[kept - 1] < frame.sp)
             kept--;
         if (kept > 0 && walker->sp[kept - 1] == frame.sp) {
-            uintptr_t needed_bp = walker->needed_bp[kept - 1];
+            uintptr_t needed_fp = walker->needed_fp[kept - 1];
             if (LIKELY(walker->ip[kept - 1] == frame.ip &&
-                       (needed_bp == 0 || needed_bp == frame.bp)))
+                       (needed_fp == 0 || needed_fp == frame.fp)))
                 break;
         }
         if (UNLIKELY(found == TRACE_MAX_STACK_DEPTH))

@@ -10,7 +10,6 @@
 #ifndef PRELOAD_SHIM_UNWIND_WALK_H
 #define PRELOAD_SHIM_UNWIND_WALK_H
 
-#include "preload/shim/events/state.h"
 #include "preload/shim/unwind/rules.h"
 #include "schema/trace_format.h"
 
@@ -34,7 +33,7 @@ struct walker {
     uint32_t generation;
     uintptr_t ip[TRACE_MAX_STACK_DEPTH];
     uintptr_t sp[TRACE_MAX_STACK_DEPTH];
-    uintptr_t needed_bp[TRACE_MAX_STACK_DEPTH]; /* 0 where no outer frame depends on it */
+    uintptr_t needed_fp[TRACE_MAX_STACK_DEPTH]; /* 0 where no outer frame depends on it */
     struct saved_word checks[2 * TRACE_MAX_STACK_DEPTH];
     struct found_frame found[TRACE_MAX_STACK_DEPTH]; /* scratch, innermost first */
 };

@@ -60,18 +60,17 @@ static bool step(struct state *state, const struct full_rule *rule)
 /* The same for a packed rule, without unpacking it. */
 static bool step_packed(struct state *state, packed_rule rule)
 {
-    enum { WORD = sizeof(uintptr_t) };
     uintptr_t *registers = state->registers, sp = registers[UNWIND_SP];
     uintptr_t cfa =
-        (rule & RULE_FROM_BP ? registers[UNWIND_BP] : sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
-    unsigned bp_slot = rule >> RULE_BP_SHIFT & RULE_SLOT_MASK,
-             bx_slot = rule >> RULE_BX_SHIFT & RULE_SLOT_MASK;
+        (rule & RULE_FROM_FP ? registers[UNWIND_FP] : sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
+    unsigned fp_slot = rule >> RULE_FP_SHIFT & RULE_SLOT_MASK,
+             base_slot = rule >> RULE_BASE_SHIFT & RULE_SLOT_MASK;
     if (!is_plausible(sp, cfa))
         return false;
-    if (bx_slot != 0)
-        registers[UNWIND_BX] = load(state, cfa - bx_slot * WORD);
-    if (bp_slot != 0)
-        registers[UNWIND_BP] = load(state, cfa - bp_slot * WORD);
+    if (base_slot != 0)
+        registers[UNWIND_BASE] = load(state, cfa - base_slot * WORD);
+    if (fp_slot != 0)
+        registers[UNWIND_FP] = load(state, cfa - fp_slot * WORD);
     registers[UNWIND_IP] = load(state, cfa - WORD);
     registers[UNWIND_SP] = cfa;
     return true;
@@ -80,7 +79,7 @@ static bool step_packed(struct state *state, packed_rule rule)
 static size_t find_frames(struct walker *walker, const struct caller *caller)
 {
     struct state state = {
-        .registers = {[UNWIND_IP] = caller->ip, [UNWIND_SP] = caller->sp, [UNWIND_BP] = caller->bp},
+        .registers = {[UNWIND_IP] = caller->ip, [UNWIND_SP] = caller->sp, [UNWIND_FP] = caller->fp},
         .probed_page = page_floor(caller->sp - 1),
     };
     size_t count = 0;

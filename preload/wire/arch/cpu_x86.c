@@ -1,4 +1,4 @@
-#include "preload/wire/arch/cpu_x86.h"
+#include "preload/wire/arch/cpu.h"
 
 #define BEGIN_FUNCTION(name) \
     ".text\n.globl " name "\n.hidden " name "\n.type " name ", @function\n" name ":\n"

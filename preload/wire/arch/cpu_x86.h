@@ -1,29 +1,23 @@
-/* Everything in the shim that depends on the CPU, for x86-64 and i386. */
+/* What cpu.h asks for, on x86-64 and i386. */
 #ifndef PRELOAD_WIRE_ARCH_CPU_X86_H
 #define PRELOAD_WIRE_ARCH_CPU_X86_H
 
 #include <elf.h>
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 
-enum { CPU_PAGE_BYTES = 4096, CPU_MAX_JUMP_BYTES = 13 };
+enum { CPU_MAX_PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, CPU_MAX_JUMP_BYTES = 13 };
+enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 
-/* The registers of a function at the point where it made a call. */
-struct caller {
-    uintptr_t ip;
-    uintptr_t sp;
-    uintptr_t bp;
-};
-
-/* The caller of the function in which this is expanded. It gives that function a frame pointer. */
-#define CALLER caller_of_frame(__builtin_frame_address(0))
+#define cpu_page_bytes() CPU_MAX_PAGE_BYTES
+#define cpu_resolve_ifunc(resolver) ((void *(*)(void))(resolver))()
+#define CPU_UNWIND_LIBRARY "libunwind-x86"
 
 static inline struct caller caller_of_frame(const uintptr_t *frame)
 {
-    return (struct caller){.ip = frame[1], .sp = (uintptr_t)(frame + 2), .bp = frame[0]};
+    return (struct caller){.ip = frame[1], .sp = (uintptr_t)(frame + 2), .fp = frame[0]};
 }
 
 #ifdef __x86_64__
@@ -32,12 +26,16 @@ static inline struct caller caller_of_frame(const uintptr_t *frame)
 #define CPU_RELOCATION_SYMBOL ELF64_R_SYM
 #define CPU_SYS_MMAP SYS_mmap
 #define CPU_MMAP_OFFSET_UNIT 1
+#define CPU_DT_RELOCATIONS DT_RELA
+#define CPU_DT_RELOCATION_BYTES DT_RELASZ
+#define CPU_DT_RELATIVE_COUNT DT_RELACOUNT
+#define CPU_FILE_OFFSET(offset) (offset)
+#define CPU_UNWIND_REGISTERS UNW_X86_64_RIP, UNW_X86_64_RSP, UNW_X86_64_RBP, UNW_X86_64_RBX
+#define CPU_UNWIND_SPAN ((uintptr_t)1 << 32)
+#define cpu_unwind_base(ip) ((uintptr_t)0xf << 60)
+#define cpu_signal_frame(ip, start, end, offsets) false
+#define cpu_prefetch_for_write(address) __asm__("prefetchw %0" : : "m"(*(const char *)(address)))
 typedef Elf64_Rela cpu_relocation;
-enum {
-    CPU_DT_RELOCATIONS = DT_RELA,
-    CPU_DT_RELOCATION_BYTES = DT_RELASZ,
-    CPU_DT_RELATIVE_COUNT = DT_RELACOUNT,
-};
 
 static inline bool cpu_relocation_holds_address(unsigned type)
 {
@@ -56,7 +54,6 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
     return number;
 }
 
-/* Encodes a jump to `to` that will be placed at `from`. Returns its length. */
 static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to)
 {
     static const uint8_t load_r11[] = {0x49, 0xbb}, jump_r11[] = {0x41, 0xff, 0xe3};
@@ -67,18 +64,21 @@ static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to
     return 13;
 }
 
-#elif defined __i386__
+#else
 
 #define CPU_RELOCATION_TYPE ELF32_R_TYPE
 #define CPU_RELOCATION_SYMBOL ELF32_R_SYM
 #define CPU_SYS_MMAP SYS_mmap2
 #define CPU_MMAP_OFFSET_UNIT 4096
+#define CPU_DT_RELOCATIONS DT_REL
+#define CPU_DT_RELOCATION_BYTES DT_RELSZ
+#define CPU_DT_RELATIVE_COUNT DT_RELCOUNT
+#define CPU_FILE_OFFSET(offset) (offset), (uint64_t)(offset) >> 32
+#define CPU_UNWIND_REGISTERS UNW_X86_EIP, UNW_X86_ESP, UNW_X86_EBP, UNW_X86_EBX
+#define CPU_UNWIND_SPAN ((uintptr_t)1 << 22)
+#define cpu_unwind_base(ip) (((ip) + 0x80000000U) & 0xc0000000U)
+#define cpu_prefetch_for_write(address) __builtin_prefetch(address, 1)
 typedef Elf32_Rel cpu_relocation;
-enum {
-    CPU_DT_RELOCATIONS = DT_REL,
-    CPU_DT_RELOCATION_BYTES = DT_RELSZ,
-    CPU_DT_RELATIVE_COUNT = DT_RELCOUNT,
-};
 
 static inline bool cpu_relocation_holds_address(unsigned type)
 {
@@ -106,20 +106,25 @@ static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to
     return 5;
 }
 
-#else
-#error "fragtrace supports x86-64 and i386"
-#endif
-
-static inline void cpu_prefetch_for_write(const void *address)
+/* libunwind cannot follow the tables that recent kernels give for the vDSO's returns from a signal,
+ * so those are known by their code. Each has a struct sigcontext at a fixed place on the stack.
+ * Returns whether `ip`, in the module from `start` to `end`, is one, with each register's offset.
+ */
+static inline bool cpu_signal_frame(uintptr_t ip, uintptr_t start, uintptr_t end, int32_t *offsets)
 {
-#ifdef __x86_64__
-    __asm__("prefetchw %0" : : "m"(*(const char *)address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
+    static const uint8_t plain[] = {0x58, 0xb8, 0x77, 0, 0, 0, 0xcd, 0x80};
+    static const uint8_t real_time[] = {0xb8, 0xad, 0, 0, 0, 0xcd, 0x80};
+    static const int32_t in_context[] = {
+        [UNWIND_IP] = 56, [UNWIND_SP] = 28, [UNWIND_FP] = 24, [UNWIND_BASE] = 32};
+    if (start != getauxval(AT_SYSINFO_EHDR) || ip + sizeof plain > end)
+        return false;
+    int32_t context = memcmp((const void *)ip, plain, sizeof plain) == 0           ? 4
+                      : memcmp((const void *)ip, real_time, sizeof real_time) == 0 ? 160
+                                                                                   : 0;
+    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
+        offsets[i] = context + in_context[i];
+    return context != 0;
 }
 
-/* Calls `function(argument)` with the stack pointer at `top`, which is 16-byte aligned. */
-void cpu_call_on_stack(void (*function)(void *), void *argument, void *top);
-
+#endif
 #endif

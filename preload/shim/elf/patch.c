@@ -1,4 +1,4 @@
-#include "preload/shim/hooks/patch.h"
+#include "preload/shim/elf/patch.h"
 
 #include <sys/auxv.h>
 
@@ -51,7 +51,8 @@ static int protection_at(const struct link_map *module, uintptr_t address)
  * is allowed where writable code is not. Some kernels refuse it. */
 static bool poke(const struct link_map *module, uintptr_t address, const void *bytes, size_t size)
 {
-    if (memory_fd >= 0 && SYS(pwrite64, memory_fd, bytes, size, address, 0) == (long)size)
+    if (memory_fd >= 0 &&
+        SYS(pwrite64, memory_fd, bytes, size, CPU_FILE_OFFSET(address)) == (long)size)
         return true;
     int prot = protection_at(module, address);
     uintptr_t start = page_floor(address), length = page_ceiling(address + size) - start;
@@ -64,9 +65,9 @@ static bool poke(const struct link_map *module, uintptr_t address, const void *b
 
 bool patch_libc_code(const struct binding *bindings, size_t count)
 {
-    bool all = dynamic_libc() != NULL;
+    bool all = libc_module != NULL;
     for (size_t i = 0; i < count && all; i++) {
-        struct definition stub = dynamic_find_in(dynamic_libc(), bindings[i].name);
+        struct definition stub = dynamic_find_in(libc_module, bindings[i].name);
         uint8_t jump[CPU_MAX_JUMP_BYTES];
         size_t size = cpu_encode_jump(jump, (uintptr_t)stub.address, (uintptr_t)bindings[i].hook);
         all = stub.module != NULL && stub.symbol->st_size >= size &&
@@ -129,14 +130,14 @@ void patch_own_imports(void)
         "mempcpy",   "memrchr", "memset",  "stpcpy",  "strcmp",  "strcspn", "strlen",
         "strncmp",   "strncpy", "strnlen", "strpbrk", "strrchr", "strspn",  "strstr",
     };
-    struct binding bindings[sizeof names / sizeof *names];
+    struct binding bindings[COUNT_OF(names)];
     size_t count = 0;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         bindings[count] =
-            (struct binding){names[i], dynamic_find_in(dynamic_libc(), names[i]).address, NULL};
+            (struct binding){names[i], dynamic_find_in(libc_module, names[i]).address, NULL};
         count += bindings[count].hook != NULL;
     }
-    patch_imports(dynamic_shim(), bindings, count);
+    patch_imports(shim_module, bindings, count);
 }
 
 /* Returns the function that the name stood for, or NULL. */

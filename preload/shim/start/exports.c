@@ -1,30 +1,37 @@
-/* The exported malloc family. */
+/* The exported malloc family and mapping functions. Only these can be called before the shim has
+ * started, so each starts it; every other hook is put in place by start-up itself. */
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/elf/patch.h"
 #include "preload/shim/hooks/blocks.h"
-#include "preload/shim/hooks/hooks.h"
-#include "preload/shim/hooks/patch.h"
+#include "preload/shim/hooks/segments.h"
+#include "preload/shim/start/startup.h"
 
 EXPORT void *malloc(size_t size)
 {
+    ensure_started();
     return traced_malloc(&next_allocator, CALLER, size);
 }
 
 EXPORT void *calloc(size_t count, size_t size)
 {
+    ensure_started();
     return traced_calloc(&next_allocator, CALLER, count, size);
 }
 
 EXPORT void free(void *block)
 {
+    if (block == NULL)
+        return;
+    ensure_started();
     traced_free(&next_allocator, (struct caller){.ip = (uintptr_t)__builtin_return_address(0)},
                 block);
 }
 
 EXPORT void *realloc(void *block, size_t size)
 {
+    ensure_started();
     return traced_realloc(&next_allocator, CALLER, block, size);
 }
 
@@ -45,22 +52,26 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
 
 EXPORT int posix_memalign(void **out, size_t alignment, size_t size)
 {
+    ensure_started();
     return traced_posix_memalign(&next_allocator, CALLER, out, alignment, size);
 }
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-    return traced_memalign(&next_allocator, CALLER, &next_allocator.aligned_alloc, alignment, size);
+    ensure_started();
+    return traced_memalign(&next_allocator, CALLER, next_allocator.aligned_alloc, alignment, size);
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-    return traced_memalign(&next_allocator, CALLER, &next_allocator.memalign, alignment, size);
+    ensure_started();
+    return traced_memalign(&next_allocator, CALLER, next_allocator.memalign, alignment, size);
 }
 
 EXPORT void *valloc(size_t size)
 {
-    struct call call = {CALLER, &next_allocator, RING_ALIGNED, size, CPU_PAGE_BYTES};
+    struct call call = {CALLER, &next_allocator, RING_ALIGNED, size, cpu_page_bytes()};
+    ensure_started();
     allocation_begin();
     return allocation_end(&call, next_allocator.valloc(size));
 }
@@ -68,23 +79,32 @@ EXPORT void *valloc(size_t size)
 /* jemalloc has no pvalloc, so the block is glibc's. */
 EXPORT void *pvalloc(size_t size)
 {
+    ensure_started();
     allocation_begin();
     bool from_libc = next_allocator.pvalloc == libc_allocator.pvalloc;
     struct call call = {CALLER, from_libc ? &libc_allocator : &next_allocator, RING_ALIGNED, size,
-                        CPU_PAGE_BYTES};
+                        cpu_page_bytes()};
     return allocation_end(&call, next_allocator.pvalloc(size));
 }
 
-void blocks_redirect(void)
+static long forward(struct mapping_call *call)
+{
+    ensure_started();
+    return segments_forward(call);
+}
+
+MAPPING_FUNCTIONS(EXPORT, , forward)
+
+void exports_redirect(void)
 {
     static const char *const names[] = {
         "malloc",         "calloc",   "free",          "realloc", "reallocarray",
         "posix_memalign", "memalign", "aligned_alloc", "valloc",  "pvalloc"};
     struct binding bindings[COUNT_OF(names)];
-    if (dynamic_find_first("malloc").module == dynamic_shim())
+    if (dynamic_find_first("malloc").module == shim_module)
         return;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         bindings[i] =
-            (struct binding){names[i], dynamic_find_in(dynamic_shim(), names[i]).address, NULL};
+            (struct binding){names[i], dynamic_find_in(shim_module, names[i]).address, NULL};
     patch_everywhere(next_allocator.module, bindings, COUNT_OF(bindings));
 }

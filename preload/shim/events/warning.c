@@ -1,4 +1,4 @@
-#include "preload/shim/events/tell.h"
+#include "preload/shim/events/warning.h"
 
 #include <poll.h>
 #include <sys/stat.h>
@@ -18,12 +18,12 @@ static uint64_t identify_stderr(void)
            (uint64_t)status.stx_dev_minor << 40;
 }
 
-void tell_prepare(void)
+void warning_prepare(void)
 {
     original = identify_stderr();
 }
 
-void tell(const char *message)
+void warn_user(const char *message)
 {
     /* A pipe with no reader would raise SIGPIPE, and a full one would block. */
     struct pollfd state = {.fd = STDERR_FILENO, .events = POLLOUT};

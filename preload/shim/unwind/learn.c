@@ -4,27 +4,17 @@
 #include "preload/shim/unwind/learn.h"
 
 #include <libunwind.h>
-#include <link.h>
-#include <sys/auxv.h>
 
-#include "preload/shim/unwind/tame.h"
+#include "preload/shim/unwind/sandbox.h"
 #include "preload/wire/sys.h"
 
-#ifdef __x86_64__
-static const unw_regnum_t numbers[] = {UNW_X86_64_RIP, UNW_X86_64_RSP, UNW_X86_64_RBP,
-                                       UNW_X86_64_RBX};
-#define SPAN ((unw_word_t)1 << 32)
-#else
-static const unw_regnum_t numbers[] = {UNW_X86_EIP, UNW_X86_ESP, UNW_X86_EBP, UNW_X86_EBX};
-#define SPAN ((unw_word_t)1 << 22)
-#endif
+static const unw_regnum_t numbers[UNWIND_REGISTERS] = {CPU_UNWIND_REGISTERS};
 
 enum {
     OTHER_REGISTER = UNWIND_REGISTERS,
     FIRST_LOAD,
     MAX_LOADS = 40,
     NAMES = FIRST_LOAD + MAX_LOADS,
-    SIDE_STACK_BYTES = 64 << 10,
 };
 
 /* The header of .eh_frame_hdr as linkers write it: a table of pairs of 32-bit offsets. */
@@ -44,7 +34,7 @@ struct question {
     unsigned load_count;
     bool has_information;
     struct full_rule *rule;
-    enum lesson lesson;
+    enum learn_result result;
 };
 
 /* Exported by libunwind for its own ptrace and core-file back ends, but in no header. */
@@ -52,17 +42,16 @@ extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_
                                               unw_proc_info_t *, int, void *);
 
 static unw_addr_space_t space;
-static alignas(16) char side_stack[SIDE_STACK_BYTES];
 
 static unw_word_t value_named(const struct question *question, unsigned name)
 {
-    return question->base + name * SPAN + SPAN / 2;
+    return question->base + name * CPU_UNWIND_SPAN + CPU_UNWIND_SPAN / 2;
 }
 
 /* NAMES if the value is not make-believe. */
 static unsigned name_of(const struct question *question, unw_word_t value)
 {
-    unw_word_t name = (value - question->base) / SPAN;
+    unw_word_t name = (value - question->base) / CPU_UNWIND_SPAN;
     return name < NAMES ? (unsigned)name : NAMES;
 }
 
@@ -180,7 +169,7 @@ static void ask(void *argument)
     unw_cursor_t cursor;
     unw_word_t cfa = 0;
     int stepped = unw_init_remote(&cursor, space, question) == 0 ? unw_step(&cursor) : -1;
-    question->lesson = question->has_information ? LEARNED_OUTERMOST : LEARNED_NOTHING;
+    question->result = question->has_information ? LEARNED_OUTERMOST : LEARNED_NOTHING;
     if (stepped <= 0 || unw_get_reg(&cursor, numbers[UNWIND_SP], &cfa) != 0)
         return;
 
@@ -194,7 +183,7 @@ static void ask(void *argument)
     /* Only the kernel's signal frame keeps both of these in memory, apart from each other. */
     rule->is_signal_frame = sp->loads && !ip->from_cfa;
     if (!ip->unknown && !sp->unknown)
-        question->lesson = LEARNED;
+        question->result = LEARNED;
 }
 
 static void create_space(void *unused)
@@ -214,46 +203,26 @@ static void create_space(void *unused)
 
 void learn_prepare(void)
 {
-    tame_libunwind((void *)unw_create_addr_space);
-    tame_run(create_space, NULL, side_stack + sizeof side_stack);
+    sandbox_libunwind((void *)unw_create_addr_space);
+    sandbox_run(create_space, NULL);
 }
 
-#ifdef __i386__
-/* libunwind cannot follow the tables that recent kernels give for the vDSO's returns from a signal,
- * so those are known by their code. Each has a struct sigcontext at a fixed place on the stack. */
-static bool is_signal_return(uintptr_t ip, const struct dl_find_object *module,
+enum learn_result learn_rule(uintptr_t ip, const struct dl_find_object *module,
                              struct full_rule *rule)
 {
-    static const uint8_t plain[] = {0x58, 0xb8, 0x77, 0, 0, 0, 0xcd, 0x80};
-    static const uint8_t real_time[] = {0xb8, 0xad, 0, 0, 0, 0xcd, 0x80};
-    static const int32_t offsets[] = {
-        [UNWIND_IP] = 56, [UNWIND_SP] = 28, [UNWIND_BP] = 24, [UNWIND_BX] = 32};
-    if ((uintptr_t)module->dlfo_map_start != getauxval(AT_SYSINFO_EHDR) ||
-        ip + sizeof plain > (uintptr_t)module->dlfo_map_end)
-        return false;
-    int32_t context = memcmp((const void *)ip, plain, sizeof plain) == 0           ? 4
-                      : memcmp((const void *)ip, real_time, sizeof real_time) == 0 ? 160
-                                                                                   : 0;
-    *rule = (struct full_rule){.is_signal_frame = true};
-    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
-        rule->registers[i] =
-            (struct location){.offset = context + offsets[i], .base = UNWIND_SP, .loads = 1};
-    return context != 0;
-}
-#endif
-
-enum lesson learn_rule(uintptr_t ip, const struct dl_find_object *module, struct full_rule *rule)
-{
-    struct question question = {.ip = ip, .module = module, .rule = rule};
+    struct question question = {
+        .ip = ip, .module = module, .base = cpu_unwind_base(ip), .rule = rule};
+    int32_t offsets[UNWIND_REGISTERS];
     if (space == NULL)
         return LEARNED_NOTHING;
-#ifdef __x86_64__
-    question.base = (unw_word_t)0xf << 60;
-#else
-    if (is_signal_return(ip, module, rule))
+    if (cpu_signal_frame(ip, (uintptr_t)module->dlfo_map_start, (uintptr_t)module->dlfo_map_end,
+                         offsets)) {
+        *rule = (struct full_rule){.is_signal_frame = true};
+        for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
+            rule->registers[i] =
+                (struct location){.offset = offsets[i], .base = UNWIND_SP, .loads = 1};
         return LEARNED;
-    question.base = (ip + 0x80000000U) & 0xc0000000U;
-#endif
-    tame_run(ask, &question, side_stack + sizeof side_stack);
-    return question.lesson;
+    }
+    sandbox_run(ask, &question);
+    return question.result;
 }

@@ -1,10 +1,7 @@
-#include "preload/shim/events/install.h"
-
-#include <limits.h>
-
+/* Works out where the shim's companions are from the path that it was loaded by. */
+#include "preload/shim/start/startup.h"
 #include "preload/wire/sys.h"
-
-static char recorder[PATH_MAX], shim64[PATH_MAX], shim32[PATH_MAX];
+#include "preload/wire/tree.h"
 
 static void append(char *path, const char *text, size_t length)
 {
@@ -47,7 +44,7 @@ static void follow_links(char *path)
     }
 }
 
-void install_locate(const char *shim_path)
+void install_locate(struct install *install, const char *shim_path)
 {
     static char loaded[PATH_MAX], folder[PATH_MAX];
     if (shim_path[0] != '/' && SYS(getcwd, loaded, sizeof loaded) > 0)
@@ -58,22 +55,12 @@ void install_locate(const char *shim_path)
     cut_last_name(folder);
     if (sizeof(void *) == 4)
         cut_last_name(folder);
-    in_folder(recorder, folder, RECORDER_PATH);
-    in_folder(shim64, folder, SHIM64_PATH);
-    in_folder(shim32, folder, SHIM32_PATH);
+    in_folder(install->recorder, folder, RECORDER_PATH);
+    in_folder(install->shim64, folder, SHIM64_PATH);
+    in_folder(install->shim32, folder, SHIM32_PATH);
 
     /* A link may be there because the real path cannot go into LD_PRELOAD. */
-    char *own = sizeof(void *) == 4 ? shim32 : shim64;
+    char *own = sizeof(void *) == 4 ? install->shim32 : install->shim64;
     if (!preloadable(own))
         memcpy(own, loaded, PATH_MAX);
-}
-
-const char *install_recorder(void)
-{
-    return recorder;
-}
-
-const char *install_shim(unsigned pointer_bytes)
-{
-    return pointer_bytes == 4 ? shim32 : shim64;
 }

@@ -1,10 +1,7 @@
-#include "preload/shim/unwind/modules.h"
-
-#include <link.h>
+#include "preload/shim/events/modules.h"
 
 #include "preload/shim/elf/dynamic.h"
 #include "preload/shim/events/emit.h"
-#include "preload/shim/unwind/rules.h"
 
 enum { MAX_MODULES = 4096 };
 
@@ -19,16 +16,6 @@ static struct module modules[MAX_MODULES];
 static unsigned module_count;
 static const struct link_map *newest; /* the end of the loader's list, as the recorder knows it */
 static bool sees_unloading;
-
-void modules_prepare(bool sees_loader)
-{
-    sees_unloading = sees_loader;
-    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
-        if (module_count < MAX_MODULES)
-            modules[module_count++] = (struct module){.map = map, .permanent = true};
-        newest = map;
-    }
-}
 
 static struct module *find(const void *map)
 {
@@ -80,7 +67,8 @@ static uint32_t hash_name(const char *name)
     return hash;
 }
 
-bool modules_note_use(const struct dl_find_object *found)
+/* Returns whether the module's rules may be cached: not where its unloading would go unseen. */
+static bool note_use(const struct dl_find_object *found)
 {
     struct module *module = find(found->dlfo_link_map);
     if (module != NULL && module->permanent)
@@ -99,10 +87,29 @@ bool modules_note_use(const struct dl_find_object *found)
     return sees_unloading;
 }
 
+static packed_rule on_rule_miss(uintptr_t ip, const struct dl_find_object *module)
+{
+    process_lock();
+    packed_rule rule = rule_learn(ip, module, note_use(module));
+    process_unlock();
+    return rule;
+}
+
+void modules_prepare(bool sees_loader)
+{
+    rule_miss_handler = on_rule_miss;
+    sees_unloading = sees_loader;
+    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
+        if (module_count < MAX_MODULES)
+            modules[module_count++] = (struct module){.map = map, .permanent = true};
+        newest = map;
+    }
+}
+
 /* The shim, and libunwind's library for other processes, which only a debugger links. */
 static bool is_always_tracer(const struct link_map *map)
 {
-    return map == dynamic_shim() || strstr(map->l_name, "/libunwind-x86") != NULL;
+    return map == shim_module || strstr(map->l_name, "/" CPU_UNWIND_LIBRARY) != NULL;
 }
 
 static bool is_needed_by_program(const char *name)
@@ -123,7 +130,7 @@ static bool is_tracer(const struct link_map *map)
 {
     static const char *const brought_in[] = {"libunwind.so.8", "liblzma.so.5", "libgcc_s.so.1"};
     const char *slash = strrchr(map->l_name, '/');
-    for (size_t i = 0; slash != NULL && i < sizeof brought_in / sizeof *brought_in; i++)
+    for (size_t i = 0; slash != NULL && i < COUNT_OF(brought_in); i++)
         if (strcmp(slash + 1, brought_in[i]) == 0)
             return !is_needed_by_program(brought_in[i]);
     return is_always_tracer(map);

@@ -1,4 +1,4 @@
-#include "preload/shim/events/connection.h"
+#include "preload/wire/connection.h"
 
 #include <poll.h>
 #include <sys/time.h>

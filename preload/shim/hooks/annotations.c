@@ -1,10 +1,15 @@
-/* The exported functions through which a program describes its pools. */
+/* The exported functions through which a program sets marks and describes its pools. */
 #define FRAGTRACE_DEFINING
 #include "preload/include/fragtrace.h"
 
 #include "preload/shim/events/emit.h"
 
 #define EMIT_POOL(...) emit_pool((const struct caller[]){CALLER}, __VA_ARGS__)
+
+void fragtrace_mark(const char *label)
+{
+    emit_request(RING_MARK, label, label != NULL ? strnlen(label, RING_MAX_TEXT_BYTES) : 0);
+}
 
 void fragtrace_pool_create(const void *pool, const char *name, size_t capacity_bytes)
 {

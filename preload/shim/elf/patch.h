@@ -1,7 +1,7 @@
 /* Redirects calls that exporting a symbol cannot catch. For use during start-up only, between
  * patch_begin and patch_end, while the process has one thread. */
-#ifndef PRELOAD_SHIM_HOOKS_PATCH_H
-#define PRELOAD_SHIM_HOOKS_PATCH_H
+#ifndef PRELOAD_SHIM_ELF_PATCH_H
+#define PRELOAD_SHIM_ELF_PATCH_H
 
 #include <link.h>
 #include <stdbool.h>

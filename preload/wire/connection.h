@@ -1,7 +1,7 @@
 /* The shim's side of the recorder's socket. Each call opens and closes its own connection, and
  * gives up after RING_PATIENCE_SECONDS. */
-#ifndef PRELOAD_SHIM_EVENTS_CONNECTION_H
-#define PRELOAD_SHIM_EVENTS_CONNECTION_H
+#ifndef PRELOAD_WIRE_CONNECTION_H
+#define PRELOAD_WIRE_CONNECTION_H
 
 #include "preload/wire/join.h"
 

@@ -1,0 +1,89 @@
+/* Finds the recording to join. For a bare LD_PRELOAD that means starting a recorder from inside the
+ * program, which gets no SIGCHLD, no child that wait() can see, and no descriptor. */
+#include <limits.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "preload/shim/events/session.h"
+#include "preload/shim/events/warning.h"
+#include "preload/shim/start/startup.h"
+#include "preload/wire/environment.h"
+#include "preload/wire/listener.h"
+#include "preload/wire/sys.h"
+#include "preload/wire/tree.h"
+
+static _Noreturn void become_recorder(int listener, const char *const *arguments)
+{
+    const char *no_environment[] = {NULL};
+    if (listener == RECORDER_LISTENER_FD)
+        SYS(fcntl, listener, F_SETFD, 0);
+    else
+        SYS(dup3, listener, RECORDER_LISTENER_FD, 0);
+    SYS(execve, arguments[0], arguments, no_environment);
+    warn_user("cannot run " RECORDER_FILE " from the folder fragtrace/ beside the shim; keep the "
+              "installed tree together. The program runs untraced");
+    sys_exit(1);
+}
+
+/* Orphans go to the nearest subreaper or to PID 1. If that is the program itself, this go-between
+ * stays as the recorder's parent: it sends no signal on exit, which hides it from wait(). */
+static _Noreturn void go_between(int listener, const char *const *arguments, bool stay)
+{
+    SYS(setsid, 0);
+    long recorder = SYS(clone, SIGCHLD, 0);
+    if (recorder == 0)
+        become_recorder(listener, arguments);
+    if (stay) {
+        SYS(close_range, 0, UINT_MAX, 0);
+        while (SYS(wait4, recorder, NULL, 0, NULL) == -EINTR)
+            continue;
+    }
+    sys_exit(0);
+}
+
+/* `output` is the trace's path, or "" for the default. Writes the session's name to `name`. On
+ * return the socket accepts connections; a recorder that cannot write says why, and closes it. */
+static bool start_recorder(const char *recorder, const char *output, char *name)
+{
+    int listener = listener_open(name);
+    if (listener < 0) {
+        warn_user("cannot open a Unix socket for the recorder; the program runs untraced");
+        return false;
+    }
+    int subreaper = 0;
+    SYS(prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
+    bool stay = subreaper || SYS(getpid, 0) == 1;
+    long child = SYS(clone, 0, 0);
+    if (child == 0)
+        go_between(listener, (const char *[]){recorder, "serve", name, output, NULL}, stay);
+    SYS(close, listener);
+    if (sys_failed(child)) {
+        warn_user("cannot start a process for the recorder; the program runs untraced");
+        return false;
+    }
+    while (!stay && SYS(wait4, child, NULL, __WCLONE, NULL) == -EINTR)
+        continue;
+    return true;
+}
+
+void join_recording(char **environment, const char *recorder,
+                    const struct join_request *description)
+{
+    char name[TRACE_SESSION_BYTES + 1] = "";
+    char **output = environment_find(environment, OUTPUT_VARIABLE);
+    char **inherited = environment_find(environment, SESSION_VARIABLE);
+    const char *origin = output != NULL ? *output : NULL;
+    warning_prepare();
+    if (output == NULL && inherited != NULL)
+        strncpy(name, *inherited + sizeof SESSION_VARIABLE, TRACE_SESSION_BYTES);
+    else if (!start_recorder(recorder, origin != NULL ? origin + sizeof OUTPUT_VARIABLE : "", name))
+        name[0] = '-';
+    else if (inherited != NULL)
+        *inherited = (char *)session_assignment();
+    /* Descendants must join this recording, not start another over the same file. */
+    if (output != NULL)
+        *output = (char *)session_assignment();
+    session_join(name, origin, description);
+}

@@ -1,0 +1,36 @@
+/* All that depends on the CPU or the page size. Include this header, never a CPU's own, which
+ * gives:
+ *
+ *   CPU_MAX_PAGE_BYTES, cpu_page_bytes()   the first for alignment, the second for the page in use
+ *   cpu_syscall, CPU_SYS_MMAP, CPU_MMAP_OFFSET_UNIT, CPU_FILE_OFFSET (a 64-bit offset's arguments)
+ *   CPU_MACHINE_*, cpu_relocation, CPU_RELOCATION_*, CPU_DT_*, cpu_resolve_ifunc    for ELF
+ *   cpu_encode_jump(code, from, to)        a jump to be placed at `from`; returns its length
+ *   CPU_UNWIND_*, cpu_unwind_base, cpu_signal_frame       for shim/unwind/learn.c
+ *   caller_of_frame, cpu_prefetch_for_write, CACHE_LINE_BYTES
+ */
+#ifndef PRELOAD_WIRE_ARCH_CPU_H
+#define PRELOAD_WIRE_ARCH_CPU_H
+
+#include <stdint.h>
+
+/* The registers of a function at the point where it made a call. */
+struct caller {
+    uintptr_t ip, sp, fp;
+};
+
+/* The caller of the function in which this is expanded. It gives that function a frame pointer. */
+#define CALLER caller_of_frame(__builtin_frame_address(0))
+
+/* UNWIND_BASE is a further callee-saved register, from which some frames are addressed. */
+enum unwind_register { UNWIND_IP, UNWIND_SP, UNWIND_FP, UNWIND_BASE, UNWIND_REGISTERS };
+
+/* Calls `function(argument)` with the stack pointer at `top`, which is 16-byte aligned. */
+void cpu_call_on_stack(void (*function)(void *), void *argument, void *top);
+
+#if defined __x86_64__ || defined __i386__
+#include "preload/wire/arch/cpu_x86.h"
+#else
+#error "fragtrace supports x86-64 and i386"
+#endif
+
+#endif
