@@ -2,7 +2,7 @@
  *
  * A file is one trace_header and then chunks. A chunk is a trace_chunk_header and three sections:
  *   index      plain bytes: one entry for each snapshot in the chunk, so that a reader can choose
- *              among snapshots before it replays anything
+ *              among snapshots before it reads any record
  *   records    a zstd frame: whole records, in the order in which things happened
  *   addresses  a zstd frame: the address of each heap record, kept apart as it compresses better
  * Fixed-size integers are little-endian.
@@ -34,10 +34,24 @@ enum {
     TRACE_VERSION = 2,
     TRACE_CHUNK_MAGIC = 0x4b4c4246,
     TRACE_SESSION_BYTES = 32,
+
+    /* The writer stays within these limits, and a trace that passes one is damaged. */
     TRACE_MAX_SECTION_BYTES = 8 << 20, /* of one section, compressed or not */
     TRACE_MAX_RECORD_BYTES = 1 << 20,  /* of one record's body */
     TRACE_MAX_TEXT_BYTES = 1 << 16,
     TRACE_MAX_STACK_DEPTH = 512, /* deeper stacks keep their innermost frames */
+    TRACE_MAX_MODULES = 1 << 18,
+    TRACE_MAX_SYMBOLS = 1 << 22,
+    TRACE_MAX_FRAMES = (1 << 22) - 1,
+    TRACE_MAX_NODES = 1 << 26,
+    TRACE_MAX_STACKS = 1 << 23,
+    TRACE_MAX_PROCESSES = 1 << 22,
+    TRACE_MAX_RUNNING_PROCESSES = 1 << 15,
+    TRACE_MAX_SNAPSHOTS = 1 << 23,
+    TRACE_MAX_BUILD_ID_BYTES = 256,
+    TRACE_MAX_REGIONS = 1 << 21,    /* of one snapshot */
+    TRACE_MAX_PAGE_RUNS = 1 << 24,  /* of one snapshot */
+    TRACE_MAX_NAME_BYTES = 1 << 28, /* of all paths and symbols together */
 };
 
 struct trace_header {
@@ -104,7 +118,7 @@ enum trace_tag {
      * inherits; 0 for a fresh image), trace_process_flags, pointer bytes, page bytes,
      * text command (arguments separated by NUL), text executable, text allocator ("glibc",
      * "jemalloc", "tcmalloc", "mimalloc", a library's file name, or "" if unknown),
-     * text allocator's path, text the allocator's settings (NUL-separated NAME=VALUE),
+     * text allocator's path, text the allocator's settings (NAME=VALUE, ended by NUL or newline),
      * then the four fields of struct mmap_windows (free_space.h), and from format 2:
      * machine (as ELF's e_machine), trace_coverage, sample rate (one page in so many; else 1) */
     TRACE_PROCESS = 36,

@@ -7,15 +7,15 @@
 #include "analyzer/symbols/debug_info.h"
 #include "analyzer/symbols/names.h"
 #include "analyzer/symbols/roles.h"
-#include "analyzer/symbols/symbol_table.h"
+#include "common/system/functions.h"
 
 struct symbol_module {
     char *path, *file_name, *build_id;
     enum frame_role role;
     bool searched; /* `located` is filled in */
     struct located located;
-    struct symbol_table *table; /* NULL until first used */
-    bool opened_debug_info;     /* `debug_info` is final, even if NULL */
+    struct functions *functions; /* NULL until first used */
+    bool opened_debug_info;      /* `debug_info` is final, even if NULL */
     struct debug_info *debug_info;
 };
 
@@ -34,7 +34,7 @@ static void free_module(void *data)
 {
     struct symbol_module *module = data;
     debug_info_free(module->debug_info);
-    symbol_table_free(module->table);
+    g_clear_pointer(&module->functions, functions_free);
     located_clear(&module->located);
     g_free(module->path);
     g_free(module->file_name);
@@ -149,9 +149,10 @@ static const char *find_symbol(struct symbolizer *symbolizer, struct symbol_modu
 {
     if (file_of(symbolizer, module) == NULL)
         return NULL;
-    if (module->table == NULL)
-        module->table = symbol_table_new(module->located.file);
-    return symbol_table_find(module->table, address);
+    if (module->functions == NULL)
+        module->functions = functions_read(module->located.file->elf);
+    const struct function *function = functions_find(module->functions, address);
+    return function != NULL ? function->name : NULL;
 }
 
 /* Takes `text`, which may be NULL, and returns the symbolizer's one copy of it. */

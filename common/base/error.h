@@ -16,6 +16,8 @@ enum exit_status {
     STATUS_ERROR = 2,      /* wrong usage or unreadable input */
     STATUS_INCOMPLETE = 3, /* the gate cannot tell, because events are missing */
     STATUS_CANNOT_TRACE = 125,
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127,
 };
 
 #define FRAGTRACE_ERROR g_quark_from_static_string("fragtrace")

@@ -6,7 +6,7 @@ char *installed_path(const char *relative_path, GError **error)
 {
     g_autofree char *executable = g_file_read_link("/proc/self/exe", NULL);
     if (executable == NULL) {
-        fail(error, "cannot read /proc/self/exe to find %s; mount /proc", relative_path);
+        fail(error, "cannot read /proc/self/exe to find fragtrace's other files; mount /proc");
         return NULL;
     }
 

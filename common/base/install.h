@@ -4,8 +4,9 @@
 
 #include <glib.h>
 
-/* The absolute path of a file such as "lib/libfragtrace.so" or "lib/fragtrace/NAME", which the
- * caller frees; NULL if it is not there. */
+/* The absolute path of a file, which the caller frees; NULL if it is not there. `relative_path`
+ * starts above the executable's folder: from the prefix for bin/fragtrace, as in
+ * "lib/libfragtrace.so", and from lib/ for the recorder. */
 char *installed_path(const char *relative_path, GError **error);
 
 #endif

@@ -138,11 +138,11 @@ char *text_shortened(const char *text, size_t columns)
     if (text_width(line) <= columns)
         return g_steal_pointer(&line);
 
-    size_t room = columns > 3 ? columns - 3 : 0, used = 0;
+    size_t width = columns > 3 ? columns - 3 : 0, used = 0;
     const char *head_end = line, *tail = line + strlen(line);
-    for (; used + character_width(head_end) <= room * 2 / 3; head_end = g_utf8_next_char(head_end))
+    for (; used + character_width(head_end) <= width * 2 / 3; head_end = g_utf8_next_char(head_end))
         used += character_width(head_end);
-    while (used + character_width(g_utf8_prev_char(tail)) <= room) {
+    while (used + character_width(g_utf8_prev_char(tail)) <= width) {
         tail = g_utf8_prev_char(tail);
         used += character_width(tail);
     }

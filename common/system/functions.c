@@ -42,7 +42,7 @@ static GArray *list_functions(Elf *elf)
         struct function function = {symbol.st_value,
                                     elf_strptr(elf, header.sh_link, symbol.st_name),
                                     (uint32_t)symbol.st_size, 0, GELF_ST_BIND(symbol.st_info)};
-        if (function.name != NULL)
+        if (function.name != NULL && *function.name != '\0')
             g_array_append_val(list, function);
     }
     return list;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
@@ -26,45 +27,59 @@ struct system_memory system_memory(void)
     };
 }
 
-struct cgroup_version {
-    const char *controllers, *mount, *charge_file, *limit_file;
+static const struct cgroup_version {
+    const char *marker; /* what precedes the group's path in /proc/PID/cgroup */
+    const char *mount, *charge_file, *limit_file, *reclaimable_key;
+} versions[] = {
+    {":memory:", CGROUP_ROOT "/memory", "memory.usage_in_bytes", "memory.limit_in_bytes",
+     "\ntotal_inactive_file "},
+    {"0::", CGROUP_ROOT, "memory.current", "memory.max", "\ninactive_file "},
 };
 
-static uint64_t read_figure(const GString *folder, const char *file)
+static uint64_t read_figure(const char *folder, const char *file, const char *key)
 {
-    g_autofree char *path = g_build_filename(folder->str, file, NULL);
-    return read_number_at(AT_FDCWD, path, "");
+    g_autofree char *path = g_build_filename(folder, file, NULL);
+    return read_number_at(AT_FDCWD, path, key);
 }
 
 /* In a container the mount may start part of the way down the path, so missing folders are passed
  * over. */
 static struct cgroup_memory read_hierarchy(const struct cgroup_version *version, const char *group)
 {
-    struct cgroup_memory result = {UNKNOWN, UNKNOWN};
-    g_autoptr(GString) folder = g_string_new(version->mount);
-    g_string_append_len(folder, group, (gssize)strcspn(group, "\n"));
-    for (;;) {
-        uint64_t limit = read_figure(folder, version->limit_file);
+    struct cgroup_memory result = NO_CGROUP;
+    g_autofree char *folder =
+        g_strdup_printf("%s%.*s", version->mount, (int)strcspn(group, "\n"), group);
+    for (; strlen(folder) >= strlen(version->mount); *strrchr(folder, '/') = '\0') {
+        uint64_t limit = read_figure(folder, version->limit_file, "");
         limit = limit < NO_CGROUP_LIMIT ? limit : UNKNOWN;
+        uint64_t charge = read_figure(folder, version->charge_file, "");
         if (result.charge_bytes == UNKNOWN || limit < result.limit_bytes)
-            result = (struct cgroup_memory){read_figure(folder, version->charge_file), limit};
-        if (folder->len <= strlen(version->mount))
-            return result;
-        g_string_truncate(folder, (gsize)(strrchr(folder->str, '/') - folder->str));
+            result = (struct cgroup_memory){charge, limit, result.available_bytes};
+        if (limit == UNKNOWN || charge == UNKNOWN)
+            continue;
+        uint64_t reclaimable = read_figure(folder, "memory.stat", version->reclaimable_key);
+        charge -= reclaimable != UNKNOWN ? MIN(reclaimable, charge) : 0;
+        result.available_bytes = MIN(result.available_bytes, limit - MIN(charge, limit));
     }
+    return result;
 }
 
-struct cgroup_memory cgroup_memory(const struct proc *proc)
+struct cgroup_memory cgroup_memory(int proc_folder)
 {
-    static const struct cgroup_version versions[] = {
-        {":memory:", CGROUP_ROOT "/memory", "memory.usage_in_bytes", "memory.limit_in_bytes"},
-        {"0::", CGROUP_ROOT, "memory.current", "memory.max"},
-    };
-    g_autoptr(GString) groups = read_file_at(proc->folder, "cgroup");
+    g_autoptr(GString) groups = read_file_at(proc_folder, "cgroup");
     for (size_t i = 0; groups != NULL && i < G_N_ELEMENTS(versions); i++) {
-        const char *line = strstr(groups->str, versions[i].controllers);
+        const char *line = strstr(groups->str, versions[i].marker);
         if (line != NULL)
-            return read_hierarchy(&versions[i], line + strlen(versions[i].controllers));
+            return read_hierarchy(&versions[i], line + strlen(versions[i].marker));
     }
-    return (struct cgroup_memory){UNKNOWN, UNKNOWN};
+    return NO_CGROUP;
+}
+
+int64_t available_memory_bytes(void)
+{
+    uint64_t bytes = from_kib(read_number_at(AT_FDCWD, "/proc/meminfo", "MemAvailable:"));
+    int self = open("/proc/self", O_PATH | O_CLOEXEC);
+    uint64_t in_groups = cgroup_memory(self).available_bytes;
+    close(self);
+    return (int64_t)MIN(MIN(bytes, in_groups), INT64_MAX);
 }

@@ -11,12 +11,18 @@ struct system_memory {
 };
 
 struct cgroup_memory {
-    uint64_t charge_bytes, limit_bytes;
+    uint64_t charge_bytes, limit_bytes; /* of the group with the lowest limit; else the innermost */
+    uint64_t available_bytes;           /* the least that any group has left, file cache aside */
 };
+
+#define NO_CGROUP ((struct cgroup_memory){UNKNOWN, UNKNOWN, UNKNOWN})
 
 struct system_memory system_memory(void);
 
-/* Of the group, the process's own or an ancestor, with the lowest limit; else of its own. */
-struct cgroup_memory cgroup_memory(const struct proc *proc);
+/* Of the groups that enclose a process, given its folder in /proc. */
+struct cgroup_memory cgroup_memory(int proc_folder);
+
+/* What this process can take without pushing others out; INT64_MAX if that is not known. */
+int64_t available_memory_bytes(void);
 
 #endif

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { READ_BYTES = 16 << 10 };
@@ -77,6 +79,28 @@ uint64_t proc_stat_field(pid_t number, unsigned index)
     for (unsigned field = 2; field < index && next != NULL; field++)
         next = strchr(next + 1, ' ');
     return next != NULL ? strtoull(next, NULL, 10) : UNKNOWN;
+}
+
+/* From linux/pidfd.h, which may be older than the running kernel. */
+struct process_info {
+    uint64_t mask, cgroup;
+    uint32_t ids[11];
+    int32_t exit_code;
+};
+
+#define INFO_REQUEST _IOWR(0xff, 11, struct process_info)
+enum { INFO_EXIT = 1 << 3, STAT_EXIT_CODE = 52 };
+
+/* /proc has the status until the process is reaped, and the pidfd from then on. */
+int proc_wait_status(int pidfd, pid_t number)
+{
+    uint64_t status = proc_stat_field(number, STAT_EXIT_CODE);
+    struct process_info info = {.mask = INFO_EXIT};
+    if (ioctl(pidfd, INFO_REQUEST, &info) == 0 && (info.mask & INFO_EXIT))
+        return info.exit_code;
+    /* /proc shows 0 to another user, who may not signal the process either. */
+    bool trusted = syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) == 0;
+    return trusted && status <= UINT16_MAX ? (int)status : -1;
 }
 
 /* Once the first thread has exited, the process's own files show no memory; another task's do. */

@@ -27,7 +27,7 @@ struct limits {
 };
 
 /* The number that /proc knows a process by, which differs from its pid where /proc belongs to
- * another pid namespace. `pid` if that cannot be told. */
+ * another pid namespace. `pid` if that cannot be found. */
 pid_t proc_number(int pidfd, pid_t pid);
 
 void proc_open(struct proc *proc, pid_t number);
@@ -43,6 +43,10 @@ uint64_t read_number_at(int folder, const char *name, const char *key);
 
 /* Field `index` of /proc/NUMBER/stat, counted from 1, or UNKNOWN. */
 uint64_t proc_stat_field(pid_t number, unsigned index);
+
+/* How a process that is not a child ended, as wait() gives it, or -1. Before Linux 6.15 that is
+ * lost once its parent has reaped it. */
+int proc_wait_status(int pidfd, pid_t number);
 
 bool proc_totals(struct proc *proc, struct memory_totals *totals);
 struct limits proc_limits(const struct proc *proc);

@@ -1,7 +1,5 @@
 #include "common/trace/definitions.h"
 
-#include "common/trace/reader.h"
-
 static GArray *array_with_none(size_t element_bytes)
 {
     return g_array_set_size(g_array_new(FALSE, TRUE, element_bytes), 1);
@@ -32,6 +30,14 @@ void definitions_clear(struct definitions *definitions)
     g_string_free(definitions->scratch, TRUE);
 }
 
+/* One byte stays free for the empty name. */
+bool reserve_names(struct writer *writer, size_t size_bytes)
+{
+    bool fits = writer->name_bytes + size_bytes < TRACE_MAX_NAME_BYTES;
+    writer->name_bytes += fits ? size_bytes : 0;
+    return writer_allows(writer, fits, "names, so later functions and files have none");
+}
+
 static const char *intern_scratch(struct fields *fields, struct definitions *definitions)
 {
     char *name = g_hash_table_lookup(definitions->names, definitions->scratch->str);
@@ -52,6 +58,19 @@ const char *take_name(struct fields *fields, struct definitions *definitions)
     return intern_scratch(fields, definitions);
 }
 
+uint32_t writer_module(struct writer *writer, const char *path, const GByteArray *build_id)
+{
+    size_t id_bytes = build_id->len <= TRACE_MAX_BUILD_ID_BYTES ? build_id->len : 0;
+    if (!writer_allows(writer, writer->modules < TRACE_MAX_MODULES,
+                       "modules, so later ones have no names") ||
+        !reserve_names(writer, strlen(path) + 2 * id_bytes + 2))
+        return 0;
+    put_text(writer->body, path);
+    put_bytes(writer->body, build_id->data, id_bytes);
+    writer_end(writer, TRACE_MODULE);
+    return ++writer->modules;
+}
+
 static void take_module(struct fields *fields, struct definitions *definitions)
 {
     struct trace_module module = {.path = take_name(fields, definitions)};
@@ -67,12 +86,34 @@ static void take_module(struct fields *fields, struct definitions *definitions)
         g_array_append_val(modules, module);
 }
 
+uint32_t writer_symbol(struct writer *writer, const char *name)
+{
+    if (!writer_allows(writer, writer->symbols < TRACE_MAX_SYMBOLS,
+                       "symbols, so later functions have no names") ||
+        !reserve_names(writer, strlen(name) + 1))
+        return 0;
+    put_text(writer->body, name);
+    writer_end(writer, TRACE_SYMBOL);
+    return ++writer->symbols;
+}
+
 static void take_symbol(struct fields *fields, struct definitions *definitions)
 {
     const char *name = take_name(fields, definitions);
     GPtrArray *symbols = definitions->code.symbols;
     if (fields_require(fields, symbols->len <= TRACE_MAX_SYMBOLS, "it has too many symbols"))
         g_ptr_array_add(symbols, (char *)name);
+}
+
+uint32_t writer_frame(struct writer *writer, uint32_t module, uint64_t offset, uint32_t symbol)
+{
+    INVARIANT(module <= writer->modules && symbol <= writer->symbols);
+    if (!writer_allows(writer, writer->frames < TRACE_MAX_FRAMES,
+                       "frames, so call stacks with new ones are empty"))
+        return 0;
+    PUT_NUMBERS(writer->body, module, offset, symbol);
+    writer_end(writer, TRACE_FRAME);
+    return ++writer->frames;
 }
 
 static void take_frame(struct fields *fields, struct trace_code *code)
@@ -85,12 +126,38 @@ static void take_frame(struct fields *fields, struct trace_code *code)
         g_array_append_val(code->frames, frame);
 }
 
+void writer_name_frame(struct writer *writer, uint32_t frame, uint32_t symbol)
+{
+    INVARIANT(frame != 0 && frame <= writer->frames && symbol <= writer->symbols);
+    PUT_NUMBERS(writer->body, frame, symbol);
+    writer_end(writer, TRACE_FRAME_NAME);
+}
+
 static void take_frame_name(struct fields *fields, struct trace_code *code)
 {
     uint32_t frame = take_id(fields, code->frames->len - 1);
     uint32_t symbol = take_id(fields, code->symbols->len - 1);
     if (fields_require(fields, frame != 0, "it names no frame"))
         g_array_index(code->frames, struct trace_frame, frame).symbol = symbol;
+}
+
+uint32_t writer_stack(struct writer *writer, uint32_t parent_node, const uint64_t *frames,
+                      size_t count, uint32_t *first_node)
+{
+    INVARIANT(count <= TRACE_MAX_STACK_DEPTH);
+    bool defined = parent_node <= writer->nodes;
+    for (size_t i = 0; i < count; i++)
+        defined &= frames[i] - 1 < writer->frames;
+    bool fits =
+        writer->state.last_stack < TRACE_MAX_STACKS && writer->nodes + count < TRACE_MAX_NODES;
+    if (!defined || !writer_allows(writer, fits, "call stacks, so new ones are empty"))
+        return 0;
+    PUT_NUMBERS(writer->body, parent_node, count);
+    put_numbers(writer->body, frames, count);
+    writer_end(writer, TRACE_STACK);
+    *first_node = writer->nodes + 1;
+    writer->nodes += count;
+    return ++writer->state.last_stack;
 }
 
 static void take_stack(struct fields *fields, struct trace_code *code)

@@ -1,9 +1,10 @@
-/* Builds a trace_code from the records that define code. Private to the reader. */
+/* The records that define code: writer.h declares the encoders, and the decoders build a
+ * trace_code. Private to this folder. */
 #ifndef COMMON_TRACE_DEFINITIONS_H
 #define COMMON_TRACE_DEFINITIONS_H
 
 #include "common/trace/code.h"
-#include "common/trace/fields.h"
+#include "common/trace/writer.h"
 
 struct definitions {
     struct trace_code code;
@@ -14,6 +15,9 @@ struct definitions {
 
 void definitions_init(struct definitions *definitions);
 void definitions_clear(struct definitions *definitions);
+
+/* Whether names of this many bytes more fit in the trace. If so, it counts them. */
+bool reserve_names(struct writer *writer, size_t size_bytes);
 
 /* Takes a text that lasts as long as `definitions`. Equal texts give the same pointer. */
 const char *take_name(struct fields *fields, struct definitions *definitions);

@@ -1,4 +1,4 @@
-/* Takes the fields of one record's body, in order. Private to the reader.
+/* Puts and takes the fields of one record's body, in order. Private to this folder.
  *
  * A field past the end of the body reads as 0 or "". A bad one reads the same and sets `fault`,
  * which keeps its first value, so a record needs one check after its last field.
@@ -20,6 +20,36 @@ struct field_bytes {
     const char *data;
     size_t size;
 };
+
+static inline void put_numbers(GByteArray *out, const uint64_t *values, size_t count)
+{
+    guint used = out->len;
+    uint8_t *at = g_byte_array_set_size(out, used + count * TRACE_MAX_VARINT_BYTES)->data + used;
+    for (size_t i = 0; i < count; i++)
+        at = trace_put_varint(at, values[i]);
+    g_byte_array_set_size(out, at - out->data);
+}
+
+#define PUT_NUMBERS(out, ...) \
+    put_numbers(out, (const uint64_t[]){__VA_ARGS__}, G_N_ELEMENTS(((uint64_t[]){__VA_ARGS__})))
+
+/* Longer text is cut. */
+static inline void put_bytes(GByteArray *out, const void *data, size_t size)
+{
+    size = MIN(size, TRACE_MAX_TEXT_BYTES);
+    PUT_NUMBERS(out, size);
+    g_byte_array_append(out, data, size);
+}
+
+static inline void put_text(GByteArray *out, const char *text)
+{
+    put_bytes(out, text, text != NULL ? strlen(text) : 0);
+}
+
+static inline struct fields fields_of(const GByteArray *in)
+{
+    return in->len > 0 ? (struct fields){in->data, in->data + in->len, NULL} : (struct fields){0};
+}
 
 static inline bool fields_require(struct fields *fields, bool holds, const char *fault)
 {

@@ -12,8 +12,6 @@
 
 #include "schema/trace_format.h"
 
-enum { TRACE_MAX_SNAPSHOTS = 1 << 23 };
-
 struct trace_index_entry {
     uint32_t snapshot, process;
     uint32_t kind; /* a trace_snapshot_kind */

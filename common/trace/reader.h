@@ -15,21 +15,6 @@
 #include "common/trace/file.h"
 #include "common/trace/records.h"
 
-/* A trace that defines more than these counts as damaged from there on. */
-enum {
-    TRACE_MAX_MODULES = 1 << 18,
-    TRACE_MAX_SYMBOLS = 1 << 22,
-    TRACE_MAX_FRAMES = (1 << 22) - 1,
-    TRACE_MAX_NODES = 1 << 26,
-    TRACE_MAX_STACKS = 1 << 23,
-    TRACE_MAX_PROCESSES = 1 << 22,
-    TRACE_MAX_RUNNING_PROCESSES = 1 << 15,
-    TRACE_MAX_BUILD_ID_BYTES = 256,
-    TRACE_MAX_REGIONS = 1 << 21,    /* of one snapshot */
-    TRACE_MAX_PAGE_RUNS = 1 << 24,  /* of one snapshot */
-    TRACE_MAX_NAME_BYTES = 1 << 28, /* of all paths and symbols together */
-};
-
 struct trace_reader;
 
 /* Starts at the first record of `file`, which must outlive the reader. */

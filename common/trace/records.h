@@ -1,4 +1,5 @@
-/* A trace's records, decoded. schema/trace_format.h says what each field means.
+/* A trace's records, as the writer takes them and the reader gives them. schema/trace_format.h says
+ * what each field means.
  *
  * The reader has checked them: ids name things already defined, ranges lie below
  * TRACE_ADDRESS_LIMIT and do not wrap, and a snapshot's regions and runs are in order.
@@ -39,7 +40,8 @@ struct trace_heap_batch {
 
 struct trace_process {
     uint32_t pid, parent, fork, flags, pointer_bytes, page_bytes;
-    const char *command; /* arguments joined by spaces */
+    const char *command;  /* arguments joined by spaces; for the writer, by NUL */
+    size_t command_bytes; /* for the writer only */
     const char *executable, *allocator, *allocator_path;
     const char *allocator_settings; /* one NAME=VALUE a line */
     struct mmap_windows windows;

@@ -1,6 +1,6 @@
 #include "common/trace/snapshot_parts.h"
 
-#include "common/trace/reader.h"
+enum { RUNS_PER_RECORD = 16 << 10 };
 
 void snapshot_parts_init(struct snapshot_parts *parts)
 {
@@ -16,6 +16,19 @@ void snapshot_parts_clear(struct snapshot_parts *parts)
     g_string_free(parts->label, TRUE);
     g_array_unref(parts->regions);
     g_array_unref(parts->runs);
+}
+
+static void put_heading(GByteArray *out, const struct trace_snapshot *snapshot)
+{
+    const struct trace_sample *kernel = &snapshot->kernel;
+    const struct trace_limits *limits = &snapshot->limits;
+    PUT_NUMBERS(out, snapshot->kind, snapshot->flags);
+    put_text(out, snapshot->label);
+    PUT_NUMBERS(out, kernel->virtual_bytes + 1, kernel->private_bytes + 1,
+                kernel->resident_bytes + 1, limits->cgroup_bytes + 1, limits->cgroup_limit + 1,
+                limits->address_limit + 1, limits->data_limit + 1, limits->max_map_count + 1,
+                limits->overcommit_mode + 1, limits->ram_and_swap + 1, limits->commit_limit + 1,
+                limits->committed + 1, snapshot->mappings);
 }
 
 void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t page_bytes)
@@ -59,6 +72,17 @@ static uint64_t take_usage(struct fields *fields, uint64_t size)
     return MIN(bytes, size);
 }
 
+static void put_region(struct writer *writer, const struct trace_region *region)
+{
+    const struct region_usage *usage = &region->usage;
+    PUT_NUMBERS(writer->body, region->start, region->end - region->start, region->flags,
+                region->file_offset);
+    put_text(writer->body, g_hash_table_lookup(writer->paths, region->path));
+    PUT_NUMBERS(writer->body, usage->resident, usage->pss, usage->anonymous, usage->private_dirty,
+                usage->lazy_free, usage->huge, usage->swap);
+    writer_end(writer, TRACE_REGION);
+}
+
 void take_region(struct fields *fields, struct snapshot_parts *parts, struct definitions *names)
 {
     struct trace_region region = {.start = take_extent(fields)};
@@ -86,6 +110,27 @@ void take_region(struct fields *fields, struct snapshot_parts *parts, struct def
     parts->next_page = region.start;
 }
 
+/* Writes the region's runs, which start at `next`, and returns the index after them. */
+static size_t put_pages(struct writer *writer, const struct trace_snapshot *snapshot,
+                        const struct trace_region *region, size_t next)
+{
+    uint64_t page = g_array_index(writer->state.page_bytes, uint32_t, writer->process);
+    INVARIANT(region->start < region->end && (region->start | region->end) % page == 0);
+    INVARIANT(region == snapshot->regions || region[-1].end <= region->start);
+    for (uint64_t at = region->start;
+         next < snapshot->run_count && snapshot->runs[next].end <= region->end;) {
+        const struct page_run *run = &snapshot->runs[next++];
+        INVARIANT(at <= run->start && run->start < run->end);
+        PUT_NUMBERS(writer->body, (run->start - at) / page, (run->end - run->start) / page);
+        at = run->end;
+        if (next % RUNS_PER_RECORD == 0)
+            writer_end(writer, TRACE_PAGES);
+    }
+    if (writer->body->len > 0)
+        writer_end(writer, TRACE_PAGES);
+    return next;
+}
+
 void take_pages(struct fields *fields, struct snapshot_parts *parts)
 {
     const struct trace_region *region = last_region(parts);
@@ -101,6 +146,47 @@ void take_pages(struct fields *fields, struct snapshot_parts *parts)
                                                   "it has too many runs of pages"))
             g_array_append_val(parts->runs, run);
     }
+}
+
+/* Notes cannot stand among a snapshot's records, so every limit is tried first. */
+static void fit_to_limits(struct writer *writer, struct trace_snapshot *snapshot)
+{
+    if (!writer_allows(writer, snapshot->region_count <= TRACE_MAX_REGIONS,
+                       "regions in a snapshot, so some snapshots have no map"))
+        snapshot->region_count = 0;
+    if (!writer_allows(writer, snapshot->run_count <= TRACE_MAX_PAGE_RUNS,
+                       "resident ranges in a snapshot, so some snapshots have no pages")) {
+        snapshot->run_count = 0;
+        snapshot->flags &= ~(uint32_t)TRACE_SNAPSHOT_HAS_PAGES;
+    }
+    for (size_t i = 0; i < snapshot->region_count; i++) {
+        const char *path = snapshot->regions[i].path;
+        if (!g_hash_table_contains(writer->paths, path) && reserve_names(writer, strlen(path) + 1))
+            g_hash_table_add(writer->paths, g_strdup(path));
+    }
+}
+
+uint32_t put_snapshot(struct writer *writer, struct trace_snapshot snapshot)
+{
+    if (!writer_allows(writer, writer->snapshots < TRACE_MAX_SNAPSHOTS,
+                       "snapshots, so later ones and their marks are missing"))
+        return 0;
+    uint64_t resident =
+        snapshot.kernel.resident_bytes != UNKNOWN ? snapshot.kernel.resident_bytes : 0;
+    for (size_t i = 0; i < snapshot.region_count; i++)
+        if (snapshot.regions[i].flags & TRACE_REGION_TRACER)
+            resident -= snapshot.regions[i].usage.resident;
+    fit_to_limits(writer, &snapshot);
+    PUT_NUMBERS(writer->index, writer->snapshots + 1, writer->process, snapshot.kind,
+                writer->time_us * 1000, resident);
+    put_heading(writer->body, &snapshot);
+    writer_end(writer, TRACE_SNAPSHOT);
+    for (size_t i = 0, next_run = 0; i < snapshot.region_count; i++) {
+        put_region(writer, &snapshot.regions[i]);
+        next_run = put_pages(writer, &snapshot, &snapshot.regions[i], next_run);
+    }
+    writer_end(writer, TRACE_SNAPSHOT_DONE);
+    return ++writer->snapshots;
 }
 
 struct trace_snapshot snapshot_parts_finish(struct snapshot_parts *parts)

@@ -1,4 +1,4 @@
-/* Gathers a snapshot's records into one trace_snapshot. Private to the reader. */
+/* Splits a trace_snapshot into its records, and gathers them again. Private to this folder. */
 #ifndef COMMON_TRACE_SNAPSHOT_PARTS_H
 #define COMMON_TRACE_SNAPSHOT_PARTS_H
 
@@ -15,6 +15,9 @@ struct snapshot_parts {
 
 void snapshot_parts_init(struct snapshot_parts *parts);
 void snapshot_parts_clear(struct snapshot_parts *parts);
+
+/* Returns its number, or 0 past the limit. Regions or pages past theirs are left out. */
+uint32_t put_snapshot(struct writer *writer, struct trace_snapshot snapshot);
 
 /* Each takes the body of the record that it is named for. */
 void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t page_bytes);

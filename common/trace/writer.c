@@ -6,11 +6,14 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "common/trace/snapshot_parts.h"
+
 enum {
     COMPRESSION_LEVEL = 1,
-    RECORD_CAPACITY = WRITER_CHUNK_BYTES + TRACE_MAX_RECORD_BYTES + 64,
+    CHUNK_BYTES = 256 << 10, /* a section holds this and one more record */
+    RECORD_CAPACITY = CHUNK_BYTES + TRACE_MAX_RECORD_BYTES + 64,
     /* Every address comes with at least a tag. */
-    ADDRESS_CAPACITY = (WRITER_CHUNK_BYTES + 1) * TRACE_MAX_VARINT_BYTES,
+    ADDRESS_CAPACITY = (CHUNK_BYTES + 1) * TRACE_MAX_VARINT_BYTES,
 };
 
 static void append(struct writer *writer, const uint8_t *bytes, size_t size)
@@ -37,19 +40,21 @@ static void open_chunk(struct writer *writer)
     g_byte_array_set_size(writer->index, 0);
     writer->next_address = writer->addresses;
     writer->last_address = 0;
-    writer->next_record = writer->records;
-    writer_field(writer, writer->process);
-    writer_field(writer, writer->thread);
-    writer_field(writer, writer->time_us);
-    writer->first_record = writer->next_record;
+    uint8_t *out = trace_put_varint(writer->records, writer->process);
+    out = trace_put_varint(out, writer->thread);
+    writer->first_record = writer->next_record = trace_put_varint(out, writer->time_us);
 }
 
-struct writer *writer_new(int fd, pid_t root_pid, const char *session)
+struct writer *writer_new(int fd, uint32_t root_pid, const char *session)
 {
     struct writer *writer = g_new0(struct writer, 1);
     writer->fd = fd;
-    writer->next_record = writer->records = g_malloc(RECORD_CAPACITY);
-    writer->next_address = writer->addresses = g_malloc(ADDRESS_CAPACITY);
+    writer->records = g_malloc(RECORD_CAPACITY);
+    writer->chunk_end = writer->records + CHUNK_BYTES;
+    writer->addresses = g_malloc(ADDRESS_CAPACITY);
+    codec_state_init(&writer->state, TRACE_VERSION);
+    writer->paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    writer->limits_noted = g_hash_table_new(g_str_hash, g_str_equal);
     writer->index = g_byte_array_new();
     writer->body = g_byte_array_new();
     writer->chunk = g_byte_array_new();
@@ -58,7 +63,7 @@ struct writer *writer_new(int fd, pid_t root_pid, const char *session)
 
     struct trace_header header = {
         .version = TRACE_VERSION,
-        .root_pid = (uint32_t)root_pid,
+        .root_pid = root_pid,
         .started_at_ns = (uint64_t)g_get_real_time() * 1000,
     };
     memcpy(header.magic, TRACE_MAGIC, sizeof header.magic);
@@ -71,6 +76,7 @@ struct writer *writer_new(int fd, pid_t root_pid, const char *session)
 /* Returns the size that the section has in the chunk. */
 static uint32_t add_section(struct writer *writer, const uint8_t *bytes, size_t size)
 {
+    INVARIANT(ZSTD_compressBound(size) <= TRACE_MAX_SECTION_BYTES);
     if (size == 0)
         return 0;
     size_t used = writer->chunk->len, bound = ZSTD_compressBound(size);
@@ -91,7 +97,7 @@ void writer_flush(struct writer *writer)
         return;
     struct trace_chunk_header header = {
         .magic = TRACE_CHUNK_MAGIC,
-        .sequence = writer->sequence++,
+        .sequence = writer->chunks++,
         .index_bytes = writer->index->len,
         .record_raw_bytes = (uint32_t)(writer->next_record - writer->records),
         .address_raw_bytes = (uint32_t)(writer->next_address - writer->addresses),
@@ -107,14 +113,25 @@ void writer_flush(struct writer *writer)
     open_chunk(writer);
 }
 
+bool writer_has_reached(struct writer *writer, uint64_t size_bytes)
+{
+    ptrdiff_t in_hand =
+        (writer->next_record - writer->records) + (writer->next_address - writer->addresses);
+    if (writer->file_bytes + (uint64_t)in_hand >= size_bytes)
+        writer_flush(writer);
+    return writer->file_bytes >= size_bytes;
+}
+
 int writer_finish(struct writer *writer, const char *reason)
 {
-    writer_string(writer, reason);
-    writer_end(writer, TRACE_END);
+    writer_put(writer, &(struct trace_record){.tag = TRACE_END, .end_reason = reason});
     writer_flush(writer);
     int error = writer->error;
     if (close(writer->fd) != 0 && error == 0)
         error = errno;
+    codec_state_clear(&writer->state);
+    g_hash_table_unref(writer->paths);
+    g_hash_table_unref(writer->limits_noted);
     ZSTD_freeCCtx(writer->compressor);
     g_byte_array_unref(writer->index);
     g_byte_array_unref(writer->body);
@@ -125,22 +142,28 @@ int writer_finish(struct writer *writer, const char *reason)
     return error;
 }
 
-static void put_short_record(struct writer *writer, enum trace_tag tag, uint64_t value)
+/* The state that the record sets must be stored first, since the next chunk may open with it. */
+static void add_record(struct writer *writer, enum trace_tag tag, uint64_t value,
+                       const uint8_t *body)
 {
-    writer_tag(writer, tag);
-    writer_field(writer, value);
-    writer_heap_done(writer);
+    *writer->next_record = (uint8_t)tag;
+    writer->next_record = trace_put_varint(writer->next_record + 1, value);
+    if (body != NULL)
+        writer->next_record = mempcpy(writer->next_record, body, value);
+    if (writer->next_record >= writer->chunk_end)
+        writer_flush(writer);
 }
 
 void writer_select(struct writer *writer, uint32_t process, uint32_t thread)
 {
-    if (process != writer->process) {
+    INVARIANT(process < writer->state.page_bytes->len);
+    if (process != 0 && process != writer->process) {
         writer->process = process;
-        put_short_record(writer, TRACE_SWITCH, process);
+        add_record(writer, TRACE_SWITCH, process, NULL);
     }
     if (thread != 0 && thread != writer->thread) {
         writer->thread = thread;
-        put_short_record(writer, TRACE_THREAD, thread);
+        add_record(writer, TRACE_THREAD, thread, NULL);
     }
 }
 
@@ -150,60 +173,48 @@ void writer_set_time(struct writer *writer, uint64_t time_ns)
         return;
     uint64_t step_us = time_ns / 1000 - writer->time_us;
     writer->time_us += step_us;
-    put_short_record(writer, TRACE_TIME, step_us);
-}
-
-static void add_varint(GByteArray *array, uint64_t value)
-{
-    uint8_t bytes[TRACE_MAX_VARINT_BYTES];
-    g_byte_array_append(array, bytes, (guint)(trace_put_varint(bytes, value) - bytes));
-}
-
-void writer_number(struct writer *writer, uint64_t value)
-{
-    add_varint(writer->body, value);
-}
-
-void writer_numbers(struct writer *writer, const uint64_t *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        add_varint(writer->body, values[i]);
-}
-
-void writer_text(struct writer *writer, const void *text, size_t size)
-{
-    size = MIN(size, TRACE_MAX_TEXT_BYTES);
-    add_varint(writer->body, size);
-    g_byte_array_append(writer->body, text, (guint)size);
-}
-
-void writer_string(struct writer *writer, const char *text)
-{
-    writer_text(writer, text, text != NULL ? strlen(text) : 0);
+    add_record(writer, TRACE_TIME, step_us, NULL);
 }
 
 void writer_end(struct writer *writer, enum trace_tag tag)
 {
-    GByteArray *body = writer->body;
-    g_assert(body->len <= TRACE_MAX_RECORD_BYTES);
-    writer_tag(writer, tag);
-    writer_field(writer, body->len);
-    if (body->len > 0)
-        writer->next_record = mempcpy(writer->next_record, body->data, body->len);
-    g_byte_array_set_size(body, 0);
-    writer_heap_done(writer);
+    INVARIANT(tag >= TRACE_FIRST_SIZED && writer->body->len <= TRACE_MAX_RECORD_BYTES);
+    add_record(writer, tag, writer->body->len, writer->body->data);
+    g_byte_array_set_size(writer->body, 0);
 }
 
-void writer_note(struct writer *writer, uint32_t process, enum trace_note_kind kind,
-                 const char *text)
+bool writer_allows(struct writer *writer, bool fits, const char *limit)
 {
-    WRITER_NUMBERS(writer, process, kind);
-    writer_string(writer, text);
-    writer_end(writer, TRACE_NOTE);
+    if (fits || !g_hash_table_add(writer->limits_noted, (char *)limit))
+        return fits;
+    g_autofree char *text =
+        g_strdup_printf("The trace has reached its limit of %s. Record less at a time.", limit);
+    writer_put(writer,
+               &(struct trace_record){.tag = TRACE_NOTE, .note = {0, TRACE_NOTE_DEGRADED, text}});
+    return false;
 }
 
-void writer_index(struct writer *writer, const uint64_t fields[5])
+/* The reader's own decoder judges each record, so the two cannot disagree. */
+uint32_t writer_put(struct writer *writer, const struct trace_record *record)
 {
-    for (int i = 0; i < 5; i++)
-        add_varint(writer->index, fields[i]);
+    INVARIANT(writer->body->len == 0);
+    writer_set_time(writer, record->time_ns);
+    writer_select(writer, record->process, record->thread);
+    if (record->tag == TRACE_SNAPSHOT)
+        return put_snapshot(writer, record->snapshot);
+
+    codec_put(writer->body, record);
+    struct fields fields = fields_of(writer->body);
+    struct trace_record taken = {
+        .tag = record->tag, .id = 1, .process = writer->process, .thread = writer->thread};
+    if (!codec_take(&fields, &taken, &writer->state)) {
+        g_byte_array_set_size(writer->body, 0);
+        writer_allows(writer, record->tag != TRACE_PROCESS && record->tag != TRACE_FORK,
+                      "processes, so some are missing or incomplete");
+        return 0;
+    }
+    writer->process = taken.process;
+    writer->thread = taken.thread;
+    writer_end(writer, record->tag);
+    return taken.id;
 }

@@ -1,90 +1,89 @@
-/* Encodes records into chunks and appends those to the trace (schema/trace_format.h).
+/* Writes a trace (schema/trace_format.h), and never one that the reader would call damaged.
  *
- * After a failed write it discards everything and keeps the cause in `error`, so that callers need
- * not check each record. One thread only.
+ * What would pass a limit of the format is left out, and a note in the trace says so. After a
+ * failed write it discards everything and keeps the cause in `error`, so that callers need not
+ * check each record. One thread only.
  */
 #ifndef COMMON_TRACE_WRITER_H
 #define COMMON_TRACE_WRITER_H
 
-#include <glib.h>
-#include <stdbool.h>
-#include <sys/types.h>
+#include "common/trace/codecs.h"
+#include "schema/invariant.h"
 
-#include "schema/trace_codec.h"
-#include "schema/trace_format.h"
-
-/* A chunk is closed once a section passes this. A section has room for one more record. */
-enum { WRITER_CHUNK_BYTES = 256 << 10 };
-
+/* Callers read only `fd`, `error` and `file_bytes`. */
 struct writer {
     uint8_t *next_record, *next_address;
+    uint8_t *chunk_end; /* the chunk is written once its records reach this */
     uint64_t last_address;
     uint8_t *records, *first_record, *addresses;
     uint32_t process, thread; /* current in the trace */
-    uint64_t time_us;
-    uint64_t file_bytes;
-    int error; /* an errno */
-    int fd;
-    uint32_t sequence;
-    /* Definitions so far: each count is the number of the latest. */
-    uint32_t module_count, symbol_count, process_count, fork_count, snapshot_count;
+    uint64_t time_us, file_bytes, name_bytes;
+    int fd, error;                                               /* an errno */
+    uint32_t chunks, modules, symbols, frames, nodes, snapshots; /* how many so far */
+    struct codec_state state;
+    GHashTable *paths, *limits_noted; /* sets of strings */
     GByteArray *index, *body, *chunk;
     struct ZSTD_CCtx_s *compressor;
 };
 
 /* Takes over `fd` and writes the file's header. */
-struct writer *writer_new(int fd, pid_t root_pid, const char *session);
+struct writer *writer_new(int fd, uint32_t root_pid, const char *session);
 
 /* Writes the chunk in hand, if it holds anything. */
 void writer_flush(struct writer *writer);
 
+/* Whether the file is at least this large. It flushes where that might make it so. */
+bool writer_has_reached(struct writer *writer, uint64_t size_bytes);
+
 /* Writes TRACE_END, closes the file and frees the writer. Returns 0 or an errno. */
 int writer_finish(struct writer *writer, const char *reason);
 
-/* Each writes a record only if it changes something. Thread 0 leaves the thread as it is. */
+/* Each writes a record only if it changes something. A process or thread of 0 stays as it is, and
+ * the clock never runs backwards. */
 void writer_select(struct writer *writer, uint32_t process, uint32_t thread);
 void writer_set_time(struct writer *writer, uint64_t time_ns);
 
-/* A sized record: fields first, then writer_end. Records do not nest. */
-void writer_number(struct writer *writer, uint64_t value);
-void writer_text(struct writer *writer, const void *text, size_t size);
+/* Writes any record but a heap batch, after selecting its process, thread and time. Returns 0 if it
+ * is left out, as past a limit or with an impossible field; else the number that it defines, or 1.
+ */
+uint32_t writer_put(struct writer *writer, const struct trace_record *record);
+
+/* Each defines something and returns its number, or past a limit 0. A stack adds `count` frames to
+ * `parent_node`, and stores the number of the first node that it adds. */
+uint32_t writer_module(struct writer *writer, const char *path, const GByteArray *build_id);
+uint32_t writer_symbol(struct writer *writer, const char *name);
+uint32_t writer_frame(struct writer *writer, uint32_t module, uint64_t offset, uint32_t symbol);
+uint32_t writer_stack(struct writer *writer, uint32_t parent_node, const uint64_t *frames,
+                      size_t count, uint32_t *first_node);
+void writer_name_frame(struct writer *writer, uint32_t frame, uint32_t symbol);
+
+/* For this folder's encoders: makes a record of the fields in `body`. */
 void writer_end(struct writer *writer, enum trace_tag tag);
+/* For the same: returns `fits`. The first time that it is false, notes the limit and its effect. */
+bool writer_allows(struct writer *writer, bool fits, const char *limit);
 
-/* WRITER_NUMBERS(writer, a, b, c) adds several fields. */
-#define WRITER_NUMBERS(writer, ...) \
-    writer_numbers(writer, (const uint64_t[]){__VA_ARGS__}, \
-                   sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
-void writer_numbers(struct writer *writer, const uint64_t *values, size_t count);
-
-void writer_string(struct writer *writer, const char *text);
-void writer_note(struct writer *writer, uint32_t process, enum trace_note_kind kind,
-                 const char *text);
-
-/* Adds an index entry to the chunk in hand. */
-void writer_index(struct writer *writer, const uint64_t fields[5]);
-
-/* Heap records: writer_tag, then the fields, then writer_heap_done. */
-
-static inline void writer_tag(struct writer *writer, enum trace_tag tag)
+/* Heap records, of the selected process and thread. `event` has no time of its own. */
+static inline __attribute__((always_inline)) void
+writer_heap(struct writer *writer, const struct trace_heap_event *event, bool allocates)
 {
-    *writer->next_record++ = (uint8_t)tag;
-}
-
-static inline void writer_field(struct writer *writer, uint64_t value)
-{
-    writer->next_record = trace_put_varint(writer->next_record, value);
-}
-
-static inline void writer_address(struct writer *writer, uint64_t address)
-{
-    uint64_t packed = trace_pack_address(writer->last_address, address);
-    writer->last_address = address;
-    writer->next_address = trace_put_varint(writer->next_address, packed);
-}
-
-static inline void writer_heap_done(struct writer *writer)
-{
-    if (G_UNLIKELY(writer->next_record - writer->records >= WRITER_CHUNK_BYTES))
+    INVARIANT(event->stack <= writer->state.last_stack && event->alignment_log2 < 64);
+    INVARIANT((event->address | event->size | event->slack) < TRACE_ADDRESS_LIMIT);
+    uint8_t *out = writer->next_record;
+    *out++ = event->tag;
+    if (allocates) {
+        out = trace_put_varint(out, event->stack);
+        out = trace_put_varint(out, event->size);
+        out = trace_put_varint(out, event->slack);
+        if (G_UNLIKELY(event->tag == TRACE_ALIGNED))
+            *out++ = event->alignment_log2;
+    }
+    writer->next_record = out;
+    if (allocates || event->tag <= TRACE_RESIZED) {
+        uint64_t packed = trace_pack_address(writer->last_address, event->address);
+        writer->last_address = event->address;
+        writer->next_address = trace_put_varint(writer->next_address, packed);
+    }
+    if (G_UNLIKELY(out >= writer->chunk_end))
         writer_flush(writer);
 }
 

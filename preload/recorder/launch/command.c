@@ -4,8 +4,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "preload/recorder/launch/launcher.h"
-#include "preload/recorder/observe/failure.h"
+#include "common/base/error.h"
+#include "common/base/install.h"
+#include "preload/wire/arch/machine.h"
 #include "preload/wire/executable.h"
 #include "preload/wire/tree.h"
 
@@ -44,7 +45,8 @@ static const char *objection(enum executable_kind kind)
         return "is setuid or setgid, or has file capabilities, so the loader ignores LD_PRELOAD; "
                "trace a copy without those, or run it as its owner";
     default:
-        return "is not an x86 program for glibc, so it cannot load the shim; build it against "
+        return "is not an " MACHINE_FAMILY
+               " program for glibc, so it cannot load the shim; build it against "
                "glibc, or run it and use `fragtrace inspect PID`";
     }
 }
@@ -63,28 +65,28 @@ static char *link_to(struct command *command, const char *libraries)
 
 static int find_shim(struct command *command, unsigned pointer_bytes)
 {
-    g_autofree char *own = g_file_read_link("/proc/self/exe", NULL);
-    if (own == NULL) {
-        say("cannot read /proc/self/exe; mount /proc, which tracing needs");
+    g_autoptr(GError) error = NULL;
+    g_autofree char *libraries = installed_path("", &error);
+    if (libraries == NULL) {
+        print_message("%s", error->message);
         return STATUS_CANNOT_TRACE;
     }
-    g_autofree char *libraries = g_canonicalize_filename("../..", own);
     g_autofree char *usable =
         preloadable(libraries) ? g_strdup(libraries) : link_to(command, libraries);
     if (usable == NULL) {
-        say("LD_PRELOAD cannot hold the path %s, and no link to it could be made: %s; set TMPDIR "
-            "to "
-            "a folder that you can write to",
-            libraries, g_strerror(errno));
+        print_message("LD_PRELOAD cannot hold the path %s, and no link to it could be made: %s; "
+                      "set TMPDIR to a folder that you can write to",
+                      libraries, g_strerror(errno));
         return STATUS_CANNOT_TRACE;
     }
     const char *name = pointer_bytes == 4 ? SHIM32_PATH : SHIM64_PATH;
     command->shim = g_build_filename(usable, name, NULL);
     if (access(command->shim, R_OK) == 0)
         return 0;
-    say("the shim %s/%s is missing; %s", libraries, name,
-        pointer_bytes == 4 ? "32-bit programs need a build with gcc-multilib and libunwind-dev:i386"
-                           : "install fragtrace again");
+    print_message("the shim %s/%s is missing; %s", libraries, name,
+                  pointer_bytes == 4
+                      ? "32-bit programs need a build with gcc-multilib and libunwind-dev:i386"
+                      : "install fragtrace again");
     return STATUS_CANNOT_TRACE;
 }
 
@@ -92,21 +94,24 @@ int command_prepare(struct command *command, char **arguments)
 {
     *command = (struct command){.arguments = arguments, .path = search_path(arguments[0])};
     if (command->path == NULL) {
-        say("%s: command not found; check its name and PATH, or give its path", arguments[0]);
+        print_message("%s: command not found; check its name and PATH, or give its path",
+                      arguments[0]);
         return STATUS_NOT_FOUND;
     }
     if (!is_runnable(command->path)) {
-        say("cannot run %s: it is a folder, or lacks permission; name a program, or use chmod +x",
+        print_message(
+            "cannot run %s: it is a folder, or lacks permission; name a program, or use chmod +x",
             command->path);
         return STATUS_CANNOT_RUN;
     }
     struct executable program = executable_probe(AT_FDCWD, command->path);
     if (program.kind == EXECUTABLE_MISSING) {
-        say("cannot run %s: its interpreter is missing; check its first line", command->path);
+        print_message("cannot run %s: its interpreter is missing; check its first line",
+                      command->path);
         return STATUS_NOT_FOUND;
     }
     if (objection(program.kind) != NULL) {
-        say("%s %s", command->path, objection(program.kind));
+        print_message("%s %s", command->path, objection(program.kind));
         return STATUS_CANNOT_TRACE;
     }
     return find_shim(command, program.pointer_bytes);

@@ -1,14 +1,11 @@
 #include "preload/recorder/launch/inspect.h"
 
-#include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "preload/recorder/launch/trace_file.h"
+#include "common/base/error.h"
+#include "preload/recorder/launch/trace_output.h"
 #include "preload/recorder/observe/description.h"
-#include "preload/recorder/observe/failure.h"
 #include "preload/recorder/observe/snapshot.h"
 
 static struct join_request guess_request(const struct map *map)
@@ -37,19 +34,21 @@ static struct join_request guess_request(const struct map *map)
 static bool write_trace(pid_t pid, const struct proc *proc, const struct snapshot *snapshot,
                         const char *path, GError **error)
 {
-    int fd = trace_file_create(path, error);
+    int fd = trace_output_create(path, error);
     if (fd < 0)
         return false;
     struct writer *writer = writer_new(fd, pid, "");
     struct join_request request = guess_request(snapshot->map);
-    struct description *description = description_new(proc, &request);
-    uint32_t process = description_write(description, writer, pid, 0, 0, 0);
+    struct trace_process *description = description_new(proc, &request);
+    description->pid = (uint32_t)pid;
+    writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = *description});
     description_release(description);
     snapshot_write(snapshot, writer, proc, TRACE_SNAPSHOT_END, NULL);
-    process_end_write(writer, process, TRACE_ENDED_RUNNING, -1, false);
+    writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS_END,
+                                              .process_end = {TRACE_ENDED_RUNNING, UNKNOWN}});
     int cause = writer_finish(writer, "inspect");
-    return cause == 0 || refuse(error, "cannot write %s: %s; make room or choose another place",
-                                path, g_strerror(cause));
+    return cause == 0 || fail(error, "cannot write %s: %s; make room or choose another place", path,
+                              g_strerror(cause));
 }
 
 bool inspect(pid_t pid, const char *path, GError **error)
@@ -61,15 +60,15 @@ bool inspect(pid_t pid, const char *path, GError **error)
     snapshot.flags |= TRACE_SNAPSHOT_SETTLED;
     bool done = false;
     if (proc.error == ENOENT || proc.error == ESRCH)
-        refuse(error, "there is no process %d; find the right pid with ps or pgrep", pid);
+        fail(error, "there is no process %d; find the right pid with ps or pgrep", pid);
     else if (proc.error != 0)
-        refuse(error, "cannot read the memory map of process %d: %s; run as its user, or as root",
-               pid, g_strerror(proc.error));
+        fail(error, "cannot read the memory map of process %d: %s; run as its user, or as root",
+             pid, g_strerror(proc.error));
     else if (snapshot.map == NULL || snapshot.map->count == 0)
-        refuse(error,
-               "process %d has no memory: it has exited, or is a kernel thread; name a "
-               "running program",
-               pid);
+        fail(error,
+             "process %d has no memory: it has exited, or is a kernel thread; name a "
+             "running program",
+             pid);
     else
         done = write_trace(pid, &proc, &snapshot, path, error);
     snapshot_clear(&snapshot);

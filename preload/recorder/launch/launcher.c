@@ -7,10 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/base/error.h"
+#include "common/base/text.h"
 #include "preload/recorder/launch/command.h"
 #include "preload/recorder/launch/relay.h"
-#include "preload/recorder/launch/trace_file.h"
-#include "preload/recorder/observe/failure.h"
+#include "preload/recorder/launch/trace_output.h"
 #include "preload/recorder/serve/recorder.h"
 #include "preload/wire/environment.h"
 #include "preload/wire/join.h"
@@ -36,7 +37,8 @@ static _Noreturn void become_command(const struct launcher *launcher, const char
     relay_restore(&launcher->relay);
     execvpe(command->path, command->arguments, environment);
     int error = errno;
-    say("cannot run %s: %s; check the file and its first line", command->path, g_strerror(error));
+    print_message("cannot run %s: %s; check the file and its first line", command->path,
+                  g_strerror(error));
     _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
@@ -44,9 +46,9 @@ static _Noreturn void become_command(const struct launcher *launcher, const char
 static void start_recorder(struct launcher *launcher, struct recording_options *options, int ready)
 {
     g_autoptr(GError) error = NULL;
-    options->trace_fd = trace_file_create(options->path, &error);
+    options->trace_fd = trace_output_create(options->path, &error);
     if (options->trace_fd < 0) {
-        say("%s", error->message);
+        print_message("%s", error->message);
         return;
     }
     launcher->recorder = fork();
@@ -55,7 +57,8 @@ static void start_recorder(struct launcher *launcher, struct recording_options *
         _exit(recorder_run(options, ready));
     }
     if (launcher->recorder < 0)
-        say("cannot start the recorder: %s; check the limit on processes", g_strerror(errno));
+        print_message("cannot start the recorder: %s; check the limit on processes",
+                      g_strerror(errno));
 }
 
 /* Returns whether it finished its work. */
@@ -71,7 +74,8 @@ static bool await_recorder(const struct launcher *launcher, const char *path)
             kill(launcher->recorder, SIGCONT);
         } else {
             if (WIFSIGNALED(status))
-                say("the recorder died (%s); the program ran on untraced and %s is incomplete",
+                print_message(
+                    "the recorder died (%s); the program ran on untraced and %s is incomplete",
                     g_strsignal(WTERMSIG(status)), path);
             return status == 0;
         }
@@ -96,14 +100,14 @@ static int run(struct launcher *launcher, struct recording_options *options, con
         errno = -options->listener;
     relay_prepare(&launcher->relay);
     if (options->listener < 0 || pipe2(ready, O_CLOEXEC) != 0 || (launcher->child = fork()) < 0) {
-        say("cannot start tracing: %s; check the limits on processes and open files",
-            g_strerror(errno));
+        print_message("cannot start tracing: %s; check the limits on processes and open files",
+                      g_strerror(errno));
         return STATUS_CANNOT_TRACE;
     }
     if (launcher->child == 0)
         become_command(launcher, session, ready);
 
-    g_autofree char *path = trace_file_name(output, launcher->child);
+    g_autofree char *path = trace_output_name(output, launcher->child);
     options->path = path;
     options->root_pid = launcher->child;
     start_recorder(launcher, options, fcntl(ready[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
@@ -113,9 +117,8 @@ static int run(struct launcher *launcher, struct recording_options *options, con
     int status = relay_until_exit(launcher->child);
     if (launcher->recorder > 0 && await_recorder(launcher, path) &&
         (output[0] == '\0' || isatty(STDERR_FILENO))) {
-        g_autofree char *quoted = g_shell_quote(path);
-        say("wrote %s; next: fragtrace report %s", path,
-            strpbrk(path, " \t'\"\\$`*?;&|<>()") != NULL ? quoted : path);
+        g_autofree char *quoted = text_for_shell(path);
+        print_message("wrote %s; next: fragtrace report %s", path, quoted);
     }
     waitpid(launcher->child, NULL, 0);
     return status;

@@ -9,9 +9,7 @@
 
 #include "preload/recorder/serve/recording.h"
 
-enum { STATUS_CANNOT_TRACE = 125, STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
-
-/* `options` gives the limits; `output` is a pattern for trace_file_name. Returns the exit status.
+/* `options` gives the limits; `output` is a pattern for trace_output_name. Returns the exit status.
  */
 int launch(struct recording_options *options, const char *output, char **command);
 

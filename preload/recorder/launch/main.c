@@ -8,14 +8,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "common/base/error.h"
 #include "preload/recorder/launch/inspect.h"
 #include "preload/recorder/launch/launcher.h"
-#include "preload/recorder/launch/trace_file.h"
-#include "preload/recorder/observe/failure.h"
+#include "preload/recorder/launch/trace_output.h"
 #include "preload/recorder/serve/recorder.h"
 #include "preload/wire/join.h"
-
-enum { STATUS_ERROR = 2 };
 
 /* The root is whoever made the socket listen. */
 static int serve(const char *session, const char *output)
@@ -24,17 +22,17 @@ static int serve(const char *session, const char *output)
     socklen_t size = sizeof root;
     getsockopt(RECORDER_LISTENER_FD, SOL_SOCKET, SO_PEERCRED, &root, &size);
     g_autoptr(GError) error = NULL;
-    g_autofree char *path = trace_file_name(output, root.pid);
+    g_autofree char *path = trace_output_name(output, root.pid);
     struct recording_options options = {
         .session = session,
         .path = path,
-        .trace_fd = trace_file_create(path, &error),
+        .trace_fd = trace_output_create(path, &error),
         .listener = RECORDER_LISTENER_FD,
         .root_pid = root.pid,
     };
     if (options.trace_fd >= 0)
         return recorder_run(&options, -1);
-    say("%s. The program runs untraced", error->message);
+    print_message("%s. The program runs untraced", error->message);
     return STATUS_ERROR;
 }
 
@@ -55,9 +53,9 @@ int main(int argc, char **argv)
         g_autoptr(GError) error = NULL;
         if (inspect((pid_t)strtol(argv[2], NULL, 10), argv[3], &error))
             return 0;
-        say("%s", error->message);
+        print_message("%s", error->message);
         return STATUS_ERROR;
     }
-    say("this program is run by fragtrace itself; use `fragtrace record`");
+    print_message("this program is run by fragtrace itself; use `fragtrace record`");
     return STATUS_ERROR;
 }

@@ -2,7 +2,7 @@
  *
  * The two share a process group, so a signal sent to the group, as the terminal's are, has reached
  * the command already. Nothing in a signal says how it was addressed. A witness process in the same
- * group, which nobody addresses by pid, tells the two kinds apart: it gets only the group's.
+ * group, which nobody addresses by pid, separates the two kinds: it gets only the group's.
  */
 #ifndef PRELOAD_RECORDER_LAUNCH_RELAY_H
 #define PRELOAD_RECORDER_LAUNCH_RELAY_H

@@ -50,11 +50,6 @@ void code_map_refresh(struct code_map **map, const struct proc *proc)
         code_map_release(unused);
 }
 
-struct code_map *code_map_share(struct code_map *map)
-{
-    return g_rc_box_acquire(map);
-}
-
 static void clear(void *pointer)
 {
     GArray *ranges = ((struct code_map *)pointer)->ranges;

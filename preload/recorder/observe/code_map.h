@@ -1,5 +1,5 @@
 /* Which module is at which address in a process. A map never changes: loading or unloading a module
- * gives a new one, so its `serial` can key a cache. Reference-counted. */
+ * gives a new one, so its `serial` can key a cache. Shared with g_rc_box_acquire. */
 #ifndef PRELOAD_RECORDER_OBSERVE_CODE_MAP_H
 #define PRELOAD_RECORDER_OBSERVE_CODE_MAP_H
 
@@ -18,7 +18,6 @@ struct code_map {
 /* Replaces `*map`, which may be NULL, if the process's modules are no longer as it says. */
 void code_map_refresh(struct code_map **map, const struct proc *proc);
 
-struct code_map *code_map_share(struct code_map *map);
 void code_map_release(struct code_map *map);
 
 /* NULL for generated code. */

@@ -31,17 +31,18 @@ uint32_t frames_intern(struct frames *frames, struct code_space *space, uint64_t
     struct writer *writer = frames->writer;
     const struct code_range *range = code_map_find(space->map, address - 1);
     struct place place = {.offset = address, .process = space->process};
-    if (range != NULL)
-        place = (struct place){.offset = address - range->bias,
-                               .module = module_number(range->module, writer)};
+    uint32_t module = range != NULL ? module_number(range->module, writer) : 0;
+    if (module != 0)
+        place = (struct place){.offset = address - range->bias, .module = module};
 
     const struct place *known = g_hash_table_lookup(frames->by_place, &place);
-    place.frame = known != NULL ? known->frame : g_hash_table_size(frames->by_place) + 1;
-    if (known == NULL) {
-        uint32_t symbol =
-            range != NULL ? module_symbol(range->module, writer, place.offset - 1) : 0;
-        WRITER_NUMBERS(writer, place.module, place.offset, symbol);
-        writer_end(writer, TRACE_FRAME);
+    if (known != NULL) {
+        place.frame = known->frame;
+    } else {
+        uint32_t symbol = module != 0 ? module_symbol(range->module, writer, place.offset - 1) : 0;
+        place.frame = writer_frame(writer, module, place.offset, symbol);
+        if (place.frame == 0)
+            return 0;
         g_hash_table_add(frames->by_place, g_memdup2(&place, sizeof place));
         if (range == NULL)
             perf_map_request(space->generated, place.frame, address);

@@ -34,7 +34,7 @@ static inline struct cached_frame *frames_slot(struct frames *frames, uint64_t a
     return &frames->cache[(address ^ address >> FRAME_CACHE_BITS) % (1 << FRAME_CACHE_BITS)];
 }
 
-/* Writes the frame's definition the first time. */
+/* Writes the frame's definition the first time. 0 past the trace's limit. */
 static inline uint32_t frames_find(struct frames *frames, struct code_space *space, uint32_t serial,
                                    uint64_t address)
 {

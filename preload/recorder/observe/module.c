@@ -184,12 +184,8 @@ uint64_t module_bias(const struct module *module, const struct region *region)
 
 uint32_t module_number(struct module *module, struct writer *writer)
 {
-    if (module->number == 0) {
-        writer_string(writer, module->path);
-        writer_text(writer, module->build_id->data, module->build_id->len);
-        writer_end(writer, TRACE_MODULE);
-        module->number = ++writer->module_count;
-    }
+    if (module->number == 0)
+        module->number = writer_module(writer, module->path, module->build_id);
     return module->number;
 }
 
@@ -202,10 +198,7 @@ uint32_t module_symbol(struct module *module, struct writer *writer, uint64_t ad
     struct function *function = functions_find(module->functions, address);
     if (function == NULL)
         return 0;
-    if (function->number == 0) {
-        writer_string(writer, function->name);
-        writer_end(writer, TRACE_SYMBOL);
-        function->number = ++writer->symbol_count;
-    }
+    if (function->number == 0)
+        function->number = writer_symbol(writer, function->name);
     return function->number;
 }

@@ -209,17 +209,12 @@ static void catch_up(struct perf_map *map)
 
 static bool answer(const struct perf_map *map, struct request request)
 {
-    struct writer *writer = map->writer;
     struct entry *entry = find_entry(map, request.address, request.address);
     if (entry == NULL)
         return false;
-    if (entry->symbol == 0) {
-        writer_string(writer, entry->name);
-        writer_end(writer, TRACE_SYMBOL);
-        entry->symbol = ++writer->symbol_count;
-    }
-    WRITER_NUMBERS(writer, request.frame, entry->symbol);
-    writer_end(writer, TRACE_FRAME_NAME);
+    if (entry->symbol == 0)
+        entry->symbol = writer_symbol(map->writer, entry->name);
+    writer_name_frame(map->writer, request.frame, entry->symbol);
     return true;
 }
 

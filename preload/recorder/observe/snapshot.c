@@ -2,13 +2,6 @@
 
 #include "common/system/limits.h"
 
-enum { RUNS_PER_RECORD = 16 << 10 };
-
-struct piece {
-    struct region region;
-    size_t first_run, run_count;
-};
-
 struct region region_piece(const struct region *region, uint64_t start, const GArray *tracer_spans,
                            size_t *next)
 {
@@ -26,23 +19,23 @@ struct region region_piece(const struct region *region, uint64_t start, const GA
     return piece;
 }
 
-/* Returns the resident bytes. */
+/* Returns the resident bytes. The runs of the tracer's memory are not kept. */
 static uint64_t find_runs(struct snapshot *snapshot, int pagemap, const struct region *whole,
-                          struct piece *piece)
+                          const struct region *piece)
 {
-    struct span range = {piece->region.start, piece->region.end};
+    struct span range = {piece->start, piece->end};
     g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
     if (whole->bytes[REGION_RSS] == whole->end - whole->start)
         g_array_append_val(runs, range);
     else if (!residency_read(pagemap, range, runs))
         snapshot->flags &= ~(uint32_t)TRACE_SNAPSHOT_HAS_PAGES;
-    piece->first_run = snapshot->runs->len;
-    piece->run_count = runs->len;
-    g_array_append_vals(snapshot->runs, runs->data, runs->len);
     uint64_t bytes = 0;
-    for (size_t i = 0; i < runs->len; i++)
-        bytes +=
-            g_array_index(runs, struct span, i).end - g_array_index(runs, struct span, i).start;
+    for (size_t i = 0; i < runs->len; i++) {
+        struct span run = g_array_index(runs, struct span, i);
+        bytes += run.end - run.start;
+        if (!(piece->flags & TRACE_REGION_TRACER))
+            g_array_append_vals(snapshot->runs, &(struct page_run){run.start, run.end}, 1);
+    }
     return bytes;
 }
 
@@ -65,22 +58,27 @@ static void add_pieces(struct snapshot *snapshot, int pagemap, const struct regi
     bool has_pages = region->bytes[REGION_RSS] > 0 && !(region->flags & TRACE_REGION_TRACER) &&
                      (region->bytes[REGION_ANONYMOUS] > 0 || (region->flags & TRACE_REGION_SHARED));
     while (left.start < left.end) {
-        struct piece piece = {.region = region_piece(&left, left.start, tracer_spans, next_span)};
+        struct region piece = region_piece(&left, left.start, tracer_spans, next_span);
         uint64_t resident = has_pages ? find_runs(snapshot, pagemap, region, &piece) : 0;
         uint64_t resident_left = left.bytes[REGION_RSS];
-        for (int i = 0; i < REGION_FIGURES && piece.region.end < left.end; i++) {
+        for (int i = 0; i < REGION_FIGURES && piece.end < left.end; i++) {
             double share = resident < resident_left
                                ? (double)left.bytes[i] / (double)resident_left * (double)resident
                                : (double)left.bytes[i];
-            piece.region.bytes[i] = resident > 0 ? (uint64_t)share : 0;
-            left.bytes[i] -= piece.region.bytes[i];
+            piece.bytes[i] = resident > 0 ? (uint64_t)share : 0;
+            left.bytes[i] -= piece.bytes[i];
         }
-        if (piece.region.flags & TRACE_REGION_TRACER) {
-            count(&snapshot->tracer, &piece.region);
-            piece.run_count = 0;
-        }
-        g_array_append_val(snapshot->pieces, piece);
-        left.start = piece.region.end;
+        if (piece.flags & TRACE_REGION_TRACER)
+            count(&snapshot->tracer, &piece);
+        struct trace_region added = {.start = piece.start,
+                                     .end = piece.end,
+                                     .file_offset = piece.offset,
+                                     .flags = piece.flags,
+                                     .path = piece.path};
+        _Static_assert(sizeof added.usage == sizeof piece.bytes, "both hold the same figures");
+        memcpy(&added.usage, piece.bytes, sizeof added.usage);
+        g_array_append_val(snapshot->regions, added);
+        left.start = piece.end;
     }
 }
 
@@ -88,8 +86,8 @@ void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *t
 {
     *snapshot = (struct snapshot){
         .map = map_read(proc->smaps),
-        .pieces = g_array_new(FALSE, FALSE, sizeof(struct piece)),
-        .runs = g_array_new(FALSE, FALSE, sizeof(struct span)),
+        .regions = g_array_new(FALSE, FALSE, sizeof(struct trace_region)),
+        .runs = g_array_new(FALSE, FALSE, sizeof(struct page_run)),
     };
     if (snapshot->map == NULL) {
         if (!proc_totals(proc, &snapshot->kernel))
@@ -104,56 +102,36 @@ void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *t
     }
 }
 
-static void write_piece(struct writer *writer, const struct piece *piece, const GArray *runs)
-{
-    const struct region *region = &piece->region;
-    WRITER_NUMBERS(writer, region->start, region->end - region->start, region->flags,
-                   region->offset);
-    writer_string(writer, region->path);
-    writer_numbers(writer, region->bytes, REGION_FIGURES);
-    writer_end(writer, TRACE_REGION);
-
-    uint64_t position = region->start, page = page_bytes();
-    for (size_t i = 0; i < piece->run_count; i++) {
-        const struct span *run = &g_array_index(runs, struct span, piece->first_run + i);
-        WRITER_NUMBERS(writer, (run->start - position) / page, (run->end - run->start) / page);
-        position = run->end;
-        if (i + 1 == piece->run_count || (i + 1) % RUNS_PER_RECORD == 0)
-            writer_end(writer, TRACE_PAGES);
-    }
-}
-
 void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
                     enum trace_snapshot_kind kind, const char *label)
 {
     const struct memory_totals *kernel = &snapshot->kernel;
     struct limits limits = proc_limits(proc);
     struct system_memory system = system_memory();
-    struct cgroup_memory cgroup = {UNKNOWN, UNKNOWN};
+    struct cgroup_memory cgroup = NO_CGROUP;
     if (kind != TRACE_SNAPSHOT_BASELINE)
-        cgroup = cgroup_memory(proc);
+        cgroup = cgroup_memory(proc->folder);
 
-    uint64_t resident = kernel->resident_bytes - snapshot->tracer.resident_bytes;
-    writer_index(writer, (uint64_t[]){++writer->snapshot_count, writer->process, kind,
-                                      writer->time_us * 1000,
-                                      kernel->resident_bytes != UNKNOWN ? resident : 0});
-    WRITER_NUMBERS(writer, kind, snapshot->flags);
-    writer_string(writer, label);
-    WRITER_NUMBERS(writer, kernel->virtual_bytes + 1, kernel->private_bytes + 1,
-                   kernel->resident_bytes + 1, cgroup.charge_bytes + 1, cgroup.limit_bytes + 1,
-                   limits.address_bytes + 1, limits.data_bytes + 1, system.max_map_count + 1,
-                   system.overcommit_mode + 1, system.ram_and_swap_bytes + 1,
-                   system.commit_limit_bytes + 1, system.committed_bytes + 1,
-                   snapshot->map != NULL ? snapshot->map->count : 0);
-    writer_end(writer, TRACE_SNAPSHOT);
-    for (size_t i = 0; i < snapshot->pieces->len; i++)
-        write_piece(writer, &g_array_index(snapshot->pieces, struct piece, i), snapshot->runs);
-    writer_end(writer, TRACE_SNAPSHOT_DONE);
+    struct trace_snapshot whole = {
+        .kind = kind,
+        .flags = snapshot->flags,
+        .label = label,
+        .kernel = {kernel->virtual_bytes, kernel->private_bytes, kernel->resident_bytes},
+        .limits = {cgroup.charge_bytes, cgroup.limit_bytes, limits.address_bytes, limits.data_bytes,
+                   system.max_map_count, system.overcommit_mode, system.ram_and_swap_bytes,
+                   system.commit_limit_bytes, system.committed_bytes},
+        .mappings = snapshot->map != NULL ? snapshot->map->count : 0,
+        .regions = (void *)snapshot->regions->data,
+        .region_count = snapshot->regions->len,
+        .runs = (void *)snapshot->runs->data,
+        .run_count = snapshot->runs->len,
+    };
+    writer_put(writer, &(struct trace_record){.tag = TRACE_SNAPSHOT, .snapshot = whole});
 }
 
 void snapshot_clear(struct snapshot *snapshot)
 {
     map_free(snapshot->map);
-    g_array_unref(snapshot->pieces);
+    g_array_unref(snapshot->regions);
     g_array_unref(snapshot->runs);
 }

@@ -9,9 +9,10 @@
 
 struct snapshot {
     struct map *map; /* NULL if it could not be read */
-    GArray *pieces;  /* its regions, split where the tracer's memory shares them */
-    GArray *runs;    /* the resident spans of all pieces */
-    uint32_t flags;  /* trace_snapshot_flags; the caller adds those that only it can know */
+    GArray
+        *regions; /* struct trace_region: the map's, split where the tracer's memory shares them */
+    GArray *runs; /* struct page_run */
+    uint32_t flags; /* trace_snapshot_flags; the caller adds those that only it can know */
     struct memory_totals kernel; /* UNKNOWN where they could not be read */
     struct memory_totals tracer;
 };

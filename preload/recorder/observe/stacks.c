@@ -3,7 +3,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { INITIAL_BITS = 12, HUGE_PAGE_BYTES = 2 << 20 };
+#include "preload/wire/arch/machine.h"
+
+enum { INITIAL_BITS = 12 };
 
 struct slot {
     uint32_t parent, frame;
@@ -15,7 +17,6 @@ struct stacks {
     struct slot *slots;
     unsigned bits;
     GArray *hashes; /* of each node's path, for when the table grows */
-    uint32_t stack_count;
     struct frames frames;
 };
 
@@ -23,8 +24,8 @@ struct stacks {
 static struct slot *new_table(unsigned bits)
 {
     size_t size = sizeof(struct slot) << bits;
-    struct slot *slots = g_aligned_alloc(1, size, MIN(size, HUGE_PAGE_BYTES));
-    if (size >= HUGE_PAGE_BYTES)
+    struct slot *slots = g_aligned_alloc(1, size, MIN(size, MACHINE_HUGE_PAGE_BYTES));
+    if (size >= MACHINE_HUGE_PAGE_BYTES)
         madvise(slots, size, MADV_HUGEPAGE);
     return memset(slots, 0, size);
 }
@@ -71,26 +72,33 @@ static void grow(struct stacks *stacks)
     g_aligned_free(old);
 }
 
-/* Adds the path's nodes from step `first` on, which may be none, and makes its end a stack. */
+/* Adds the path's nodes from step `first` on, which may be none, and makes its end a stack. Past
+ * the trace's limits it is the empty stack, and those steps get a node that no lookup finds. */
 static __attribute__((noinline)) void define(struct stacks *stacks, struct stack_path *path,
                                              size_t first)
 {
-    struct writer *writer = stacks->frames.writer;
     struct path_step *steps = path->steps;
-    while ((stacks->hashes->len + (size_t)TRACE_MAX_STACK_DEPTH) * 2 > (size_t)1 << stacks->bits)
-        grow(stacks);
-    WRITER_NUMBERS(writer, steps[first - 1].node, path->depth + 1 - first);
+    uint64_t frames[TRACE_MAX_STACK_DEPTH];
     for (size_t i = first; i <= path->depth; i++) {
-        steps[i].node = stacks->hashes->len;
+        frames[i - first] = steps[i].frame;
+        steps[i].node = UINT32_MAX;
+    }
+    uint32_t node;
+    path->stack = writer_stack(stacks->frames.writer, steps[first - 1].node, frames,
+                               path->depth + 1 - first, &node);
+    if (path->stack == 0)
+        return;
+    INVARIANT(node == stacks->hashes->len);
+    while ((node + (size_t)TRACE_MAX_STACK_DEPTH) * 2 > (size_t)1 << stacks->bits)
+        grow(stacks);
+    for (size_t i = first; i <= path->depth; i++) {
+        steps[i].node = node++;
         g_array_append_val(stacks->hashes, steps[i].hash);
         *find(stacks, steps[i].hash, steps[i - 1].node, steps[i].frame) =
             (struct slot){steps[i - 1].node, steps[i].frame, steps[i].node, 0};
-        writer_number(writer, steps[i].frame);
     }
-    writer_end(writer, TRACE_STACK);
     const struct path_step *last = &steps[path->depth];
-    path->stack = find(stacks, last->hash, last[-1].node, last->frame)->stack =
-        ++stacks->stack_count;
+    find(stacks, last->hash, last[-1].node, last->frame)->stack = path->stack;
 }
 
 bool stacks_move(struct stacks *stacks, struct stack_path *path, struct code_space *space,

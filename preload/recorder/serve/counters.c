@@ -1,8 +1,34 @@
 #include "preload/recorder/serve/counters.h"
 
 #include "preload/recorder/observe/snapshot.h"
-#include "preload/recorder/serve/pools.h"
-#include "preload/recorder/serve/sampling.h"
+#include "preload/recorder/serve/image.h"
+
+/* The rings' totals can run a little ahead of the records. */
+static uint64_t at_least_zero(uint64_t difference)
+{
+    return difference > INT64_MAX ? 0 : difference;
+}
+
+static uint64_t live_usable_bytes(const struct image *image)
+{
+    uint64_t bytes = image->counters.usable_bytes;
+    for (size_t i = 0; i < image->rings.readers->len; i++)
+        bytes -= ((const struct ring_reader *)image->rings.readers->pdata[i])->ring.freed_bytes;
+    return at_least_zero(bytes);
+}
+
+static uint64_t live_blocks(const struct image *image)
+{
+    return at_least_zero(image->counters.inherited_blocks + image->counters.allocations -
+                         image->counters.releases);
+}
+
+struct counters counters_fork(const struct image *image)
+{
+    return (struct counters){.usable_bytes = live_usable_bytes(image),
+                             .inherited_blocks = live_blocks(image),
+                             .pools = pools_new(image->counters.pools)};
+}
 
 static void count_map(const struct image *image, const struct map *map,
                       struct control_counters *counters)
@@ -17,7 +43,8 @@ static void count_map(const struct image *image, const struct map *map,
             gap_usable_bytes(windows, end, region->start, region->flags & TRACE_REGION_GROWS_DOWN);
         counters->largest_free_bytes = MAX(counters->largest_free_bytes, gap);
         end = region->end;
-        struct region piece = region_piece(region, region->start, image->tracer_spans, &next_span);
+        struct region piece =
+            region_piece(region, region->start, image->monitor.tracer_spans, &next_span);
         if ((piece.flags & TRACE_REGION_TRACER) && piece.end == region->end)
             continue;
         counters->mappings++;
@@ -30,18 +57,18 @@ static void count_map(const struct image *image, const struct map *map,
 
 void counters_read(struct image *image, struct control_counters *counters)
 {
-    struct memory_totals totals = image->schedule.last_sample;
-    sampling_totals(image, &totals);
+    struct memory_totals totals = image->monitor.last_sample;
+    monitor_totals(image, &totals);
     counters->time_ns = image->recording->now_ns;
     counters->virtual_bytes = totals.virtual_bytes;
     counters->private_bytes = totals.private_bytes;
     counters->resident_bytes = totals.resident_bytes;
-    counters->live_usable_bytes = image_live_usable_bytes(image);
-    counters->live_blocks = image_live_blocks(image);
+    counters->live_usable_bytes = live_usable_bytes(image);
+    counters->live_blocks = live_blocks(image);
     counters->allocations = image->counters.allocations;
     counters->allocated_bytes = image->counters.allocated_bytes;
     counters->segments_mapped = image->counters.mappings;
-    pools_read(image->pools, counters);
+    pools_read(image->counters.pools, counters);
     g_autoptr(Map) map = map_read(image->proc.maps);
     if (map != NULL)
         count_map(image, map, counters);

@@ -2,7 +2,19 @@
 #ifndef PRELOAD_RECORDER_SERVE_COUNTERS_H
 #define PRELOAD_RECORDER_SERVE_COUNTERS_H
 
-#include "preload/recorder/serve/image.h"
+#include "preload/recorder/serve/pools.h"
+
+struct image;
+
+struct counters {
+    uint64_t allocations, allocated_bytes, releases, mappings;
+    uint64_t usable_bytes; /* inherited and allocated; each ring counts what its thread freed */
+    uint64_t inherited_blocks;
+    GTree *pools;
+};
+
+/* What a child of the image starts with. */
+struct counters counters_fork(const struct image *image);
 
 /* `counters` starts zeroed. */
 void counters_read(struct image *image, struct control_counters *counters);

@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 
-#include "preload/recorder/serve/shared_file.h"
+#include "preload/recorder/serve/rings.h"
 #include "preload/wire/producer.h"
 #include "preload/wire/sys.h"
 
@@ -50,14 +50,14 @@ bool doorbell_install(struct recording *recording)
     sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_SETMASK, &signals, NULL);
 
-    recording->session_fd = shared_file_create(recording->options.session, RING_HEADER_BYTES);
-    if (recording->session_fd < 0)
+    session = recording->session =
+        shared_file_create(recording->options.session, RING_HEADER_BYTES, &recording->session_fd);
+    if (session == NULL)
         return false;
-    session = recording->session = shared_file_map(recording->session_fd, 0, RING_HEADER_BYTES);
     recording->poller = epoll_create1(EPOLL_CLOEXEC);
     watched[0] = (struct pollfd){.fd = recording->poller, .events = POLLIN};
     watched[1] = (struct pollfd){.fd = signalfd(-1, &signals, SFD_CLOEXEC), .events = POLLIN};
-    if (session == NULL || recording->poller < 0 || !hold_for_life(&session->alive.mutex))
+    if (recording->poller < 0 || !hold_for_life(&session->alive.mutex))
         return false;
     pthread_t thread;
     sem_init(&handled, 0, 0);

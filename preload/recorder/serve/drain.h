@@ -1,4 +1,4 @@
-/* Moves an image's events from its rings into the trace, merged by stamp (process/order.h). */
+/* Moves an image's events from its rings into the trace, merged by stamp (shim/events/order.h). */
 #ifndef PRELOAD_RECORDER_SERVE_DRAIN_H
 #define PRELOAD_RECORDER_SERVE_DRAIN_H
 

@@ -2,17 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "preload/recorder/observe/failure.h"
+#include "common/base/error.h"
 #include "preload/recorder/serve/doorbell.h"
 #include "preload/recorder/serve/drain.h"
-#include "preload/recorder/serve/sampling.h"
 #include "preload/recorder/serve/server.h"
 #include "preload/recorder/serve/tree.h"
 
@@ -32,7 +30,7 @@ struct recorder {
     uint64_t flushed_ns, root_ended_ns;
     unsigned quiet_rounds;
     bool named_descendants;
-    const char *warning_told;
+    const char *warning_shown;
 };
 
 /* Deaths are noted before requests are served and acted on after, so that whatever a process sent
@@ -63,8 +61,8 @@ static bool drain_all(struct recorder *recorder)
         tree_review(recording, image);
         if (i == recording->images->len || recording->images->pdata[i] != image)
             continue;
-        sampling_step(image);
-        active |= image->schedule.active;
+        monitor_step(image);
+        active |= image->monitor.active;
         backlog |= drain_has_request(image);
         i++;
     }
@@ -81,11 +79,12 @@ static void dismiss_departing(struct recorder *recorder)
     for (guint i = 0; i < recording->departing->len; i++) {
         struct image *image = recording->departing->pdata[i];
         const char *warning = recording->warnings->len > 0 ? recording->warnings->pdata[0] : NULL;
-        bool is_ending_root = image->pid == recording->options.root_pid && image->exit_status >= 0;
-        if (warning == recorder->warning_told || !(finished || is_ending_root))
+        bool is_ending_root =
+            image->pid == recording->options.root_pid && image->fate.exit_status >= 0;
+        if (warning == recorder->warning_shown || !(finished || is_ending_root))
             warning = NULL;
         if (warning != NULL && !finished)
-            recorder->warning_told = warning;
+            recorder->warning_shown = warning;
         image_dismiss(image, warning);
     }
     g_ptr_array_set_size(recording->departing, 0);
@@ -100,7 +99,7 @@ static void name_descendants(struct recorder *recorder)
     for (const GList *next = processes; next != NULL; next = next->next) {
         const struct process *process = next->data;
         const char *name =
-            process->image != NULL ? image_name(process->image) : process->awaited_path;
+            process->image != NULL ? process->image->description->command : process->awaited_path;
         if (count++ < MAX_NAMED)
             g_string_append_printf(names, "%s%s (%d)", count > 1 ? ", " : "",
                                    name != NULL ? name : "untraced", process->pid);
@@ -108,7 +107,8 @@ static void name_descendants(struct recorder *recorder)
     if (count > MAX_NAMED)
         g_string_append_printf(names, " and %u more", count - MAX_NAMED);
     if (count > 0)
-        say("the command has ended; waiting for %s. Ctrl-C ends the trace, and --no-wait does so "
+        print_message(
+            "the command has ended; waiting for %s. Ctrl-C ends the trace, and --no-wait does so "
             "at once",
             names->str);
     recorder->named_descendants = count > 0;
@@ -186,12 +186,12 @@ static void end_images(struct recording *recording, const char *reason)
     while (recording->images->len > 0) {
         struct image *image = recording->images->pdata[0];
         drain(image);
-        if (image->exit_status >= 0) {
-            image_end(image, TRACE_ENDED_EXIT, image->exit_status);
+        if (image->fate.exit_status >= 0) {
+            image_end(image, TRACE_ENDED_EXIT, image->fate.exit_status);
             continue;
         }
-        sampling_snapshot(image, TRACE_SNAPSHOT_END, NULL);
-        image->incomplete = true;
+        monitor_snapshot(image, TRACE_SNAPSHOT_END, NULL);
+        image->fate.incomplete = true;
         image_end(image, limit ? TRACE_ENDED_LIMIT : TRACE_ENDED_RUNNING, -1);
     }
 }
@@ -223,7 +223,7 @@ static void finish(struct recorder *recorder, const char *reason)
         g_ptr_array_insert(recording->warnings, 0, warning);
 
     for (guint i = 0; i < recording->warnings->len; i++)
-        say("%s", (const char *)recording->warnings->pdata[i]);
+        print_message("%s", (const char *)recording->warnings->pdata[i]);
     server_close(&recorder->server);
     dismiss_departing(recorder);
 }
@@ -244,7 +244,7 @@ static void detach(const struct recording_options *options, int ready_fd)
     if (null > STDERR_FILENO)
         close(null);
     if (chdir("/") != 0)
-        say("cannot leave the working folder: %s", g_strerror(errno));
+        print_message("cannot leave the working folder: %s", g_strerror(errno));
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -262,29 +262,18 @@ int recorder_run(const struct recording_options *options, int ready_fd)
     static struct recorder recorder;
     struct recording *recording = &recorder.recording;
     detach(options, ready_fd);
-    *recording = (struct recording){
-        .options = *options,
-        .writer = writer_new(options->trace_fd, options->root_pid, options->session),
-        .images = g_ptr_array_new(),
-        .departing = g_ptr_array_new(),
-        .processes = g_hash_table_new(NULL, NULL),
-        .dead = g_ptr_array_new(),
-        .keys = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
-        .forks = g_ptr_array_new_with_free_func(inheritance_free),
-        .warnings = g_ptr_array_new_with_free_func(g_free),
-    };
+    recording_init(recording, options);
     if (recording->writer->error != 0) {
-        say("cannot write %s: %s; make room or choose another place", options->path,
-            g_strerror(recording->writer->error));
+        print_message("cannot write %s: %s; make room or choose another place", options->path,
+                      g_strerror(recording->writer->error));
         return 1;
     }
     if (!doorbell_install(recording)) {
-        say("cannot start the recorder: %s; check the limits on file size, open files and threads",
+        print_message(
+            "cannot start the recorder: %s; check the limits on file size, open files and threads",
             g_strerror(errno));
         return 1;
     }
-    recording->stacks = stacks_new(recording->writer);
-    recording_tick(recording);
     server_init(&recorder.server, recording);
     tree_adopt(recording, options->root_pid, 0)->awaited_path = g_strdup("the command");
     if (!options->launched)

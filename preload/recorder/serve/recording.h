@@ -27,7 +27,7 @@ struct recording {
     uint64_t started_ns, now_ns; /* `now_ns` counts from the start */
 
     GPtrArray *images;     /* struct image: those being recorded */
-    GPtrArray *departing;  /* those that have ended, and wait to be told */
+    GPtrArray *departing;  /* those that have ended, and wait to be dismissed */
     GHashTable *processes; /* pid to struct process */
     GPtrArray *dead;       /* processes to be reaped */
     GHashTable *keys;      /* of every image so far, to its number */
@@ -35,6 +35,9 @@ struct recording {
     bool root_ended;
     GPtrArray *warnings; /* for the user, at the end */
 };
+
+/* Starts the trace; the writer's `error` says whether that worked. It lasts until the exit. */
+void recording_init(struct recording *recording, const struct recording_options *options);
 
 /* Reads the clock into `now_ns`. */
 void recording_tick(struct recording *recording);

@@ -4,9 +4,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "preload/recorder/serve/counters.h"
 #include "preload/recorder/serve/drain.h"
-#include "preload/recorder/serve/sampling.h"
 #include "preload/recorder/serve/tree.h"
 
 union request {
@@ -40,9 +38,9 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
     struct iovec body = {&reply, sizeof reply};
     struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
     if (image != NULL) {
-        int fds[2] = {recording->session_fd, image->fd};
+        int fds[2] = {recording->session_fd, image->rings.fd};
         reply.key = image->key;
-        reply.plan = image->plan;
+        reply.plan = image->rings.plan;
         message.msg_control = control;
         message.msg_controllen = sizeof control;
         struct cmsghdr *header = CMSG_FIRSTHDR(&message);
@@ -65,11 +63,12 @@ static enum control_status obey(struct server *server, struct control_request *r
     struct image *image = tree_image(server->recording, (pid_t)request->pid);
     if (image != NULL)
         drain(image);
-    if (image == NULL || image->damaged || image->exit_status >= 0 || image->exec_path != NULL)
+    if (image == NULL || image->rings.damaged || image->fate.exit_status >= 0 ||
+        image->fate.exec_path != NULL)
         return CONTROL_NOT_TRACED;
     request->label[sizeof request->label - 1] = '\0';
     if (request->kind == CONTROL_MARK)
-        sampling_snapshot(image, TRACE_SNAPSHOT_MARK, request->label);
+        monitor_snapshot(image, TRACE_SNAPSHOT_MARK, request->label);
     else
         counters_read(image, counters);
     return CONTROL_OK;
@@ -105,7 +104,7 @@ static bool dispatch(struct server *server, int fd, union request *request, size
 }
 
 /* A peer that cannot be accepted would wait in vain, and keep the listener ready for ever. The
- * spare descriptor makes room to turn it away. */
+ * spare descriptor lets it be turned away. */
 static int accept_peer(struct server *server)
 {
     int listener = server->recording->options.listener, fd;

@@ -1,4 +1,4 @@
-/* Answers the recorder's socket: processes that join (ring/join.h) and commands that ask
+/* Answers the recorder's socket: processes that join (wire/join.h) and commands that ask
  * (schema/control.h). It never waits for a peer. */
 #ifndef PRELOAD_RECORDER_SERVE_SERVER_H
 #define PRELOAD_RECORDER_SERVE_SERVER_H

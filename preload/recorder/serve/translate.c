@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "preload/recorder/serve/pools.h"
-#include "preload/recorder/serve/sampling.h"
 #include "preload/wire/records.h"
 
 struct body {
@@ -11,44 +9,47 @@ struct body {
     size_t size;
 };
 
-static bool write_mapping(struct image *image, const struct lane *lane, struct body body)
+static bool write_mapping(struct image *image, uint32_t stack, struct body body)
 {
-    static const uint8_t argument_counts[] = {2, 0, 1, 1, 3, 0}; /* TRACE_MMAP to TRACE_BRK */
-    struct writer *writer = image->recording->writer;
-    const struct ring_mapping *mapping = body.bytes;
-    if (body.size != sizeof *mapping || mapping->call < TRACE_MMAP || mapping->call > TRACE_BRK)
+    const struct ring_mapping *call = body.bytes;
+    if (body.size != sizeof *call || call->call < TRACE_MMAP || call->call > TRACE_BRK)
         return false;
-    WRITER_NUMBERS(writer, lane->path.stack, mapping->origin, mapping->address, mapping->size);
-    writer_numbers(writer, mapping->arguments, argument_counts[mapping->call - TRACE_MMAP]);
-    writer_end(writer, (enum trace_tag)mapping->call);
-    image->counters.mappings += mapping->call == TRACE_MMAP;
-    return true;
+    /* The writer takes only the fields that this call has. */
+    struct trace_mapping mapping = {
+        .stack = stack,
+        .origin = call->origin,
+        .address = call->address,
+        .size = call->size,
+        .prot = call->arguments[0],
+        .advice = call->arguments[0],
+        .new_address = call->arguments[0],
+        .new_size = call->arguments[1],
+        .flags = call->arguments[call->call == TRACE_MREMAP ? 2 : 1],
+    };
+    image->counters.mappings += call->call == TRACE_MMAP;
+    return image_put(image, &(struct trace_record){.tag = call->call, .mapping = mapping});
 }
 
-static bool write_failure(struct image *image, const struct lane *lane, struct body body)
+static bool write_failure(struct image *image, uint32_t stack, struct body body)
 {
-    const struct ring_failure *failure = body.bytes;
-    if (body.size != sizeof *failure)
+    const struct ring_failure *call = body.bytes;
+    if (body.size != sizeof *call)
         return false;
-    WRITER_NUMBERS(image->recording->writer, lane->path.stack, failure->call, failure->size,
-                   failure->error, failure->prot, failure->flags, failure->address_limit + 1,
-                   failure->data_limit + 1);
-    writer_end(image->recording->writer, TRACE_FAILURE);
-    return true;
+    struct trace_failure failure = {stack,      call->call,  call->size,          call->error,
+                                    call->prot, call->flags, call->address_limit, call->data_limit};
+    return image_put(image, &(struct trace_record){.tag = TRACE_FAILURE, .failure = failure});
 }
 
-static bool write_pool(struct image *image, const struct lane *lane, struct body body)
+static bool write_pool(struct image *image, uint32_t stack, struct body body)
 {
-    struct writer *writer = image->recording->writer;
-    struct ring_pool pool = {0};
-    if (body.size < offsetof(struct ring_pool, name) || body.size > sizeof pool)
+    struct ring_pool call = {0};
+    if (body.size < offsetof(struct ring_pool, name) || body.size > sizeof call)
         return false;
-    memcpy(&pool, body.bytes, body.size);
-    WRITER_NUMBERS(writer, lane->path.stack, pool.action, pool.pool, pool.address, pool.size);
-    writer_text(writer, pool.name, strnlen(pool.name, sizeof pool.name));
-    writer_end(writer, TRACE_POOL);
-    pools_apply(image->pools, &pool);
-    return true;
+    memcpy(&call, body.bytes, body.size);
+    pools_apply(image->counters.pools, &call);
+    g_autofree char *name = *call.name != '\0' ? g_strndup(call.name, sizeof call.name) : NULL;
+    struct trace_pool pool = {stack, call.action, call.pool, call.address, call.size, name};
+    return image_put(image, &(struct trace_record){.tag = TRACE_POOL, .pool = pool});
 }
 
 static bool serve_request(struct image *image, enum ring_tag tag, struct body body)
@@ -56,52 +57,51 @@ static bool serve_request(struct image *image, enum ring_tag tag, struct body bo
     g_autofree char *text = g_strndup(body.bytes, body.size);
     switch (tag) {
     case RING_STARTED:
-        sampling_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
+        monitor_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
         return true;
     case RING_MAY_BE_PEAK:
-        sampling_catch_peak(image);
+        monitor_catch_peak(image);
         return true;
     case RING_CODE_CHANGED:
         code_map_refresh(&image->code.map, &image->proc);
         return true;
     case RING_MARK:
-        sampling_snapshot(image, TRACE_SNAPSHOT_MARK, text);
+        monitor_snapshot(image, TRACE_SNAPSHOT_MARK, text);
         return true;
     case RING_FIRST_FAILURE:
-        sampling_snapshot(image, TRACE_SNAPSHOT_FAILURE, NULL);
+        monitor_snapshot(image, TRACE_SNAPSHOT_FAILURE, NULL);
         return true;
     case RING_EXEC:
-        sampling_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
-        g_free(image->exec_path);
-        image->exec_path = g_steal_pointer(&text);
+        monitor_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
+        g_free(image->fate.exec_path);
+        image->fate.exec_path = g_steal_pointer(&text);
         return true;
     case RING_EXEC_FAILED:
-        g_clear_pointer(&image->exec_path, g_free);
+        g_clear_pointer(&image->fate.exec_path, g_free);
         return true;
     case RING_EXIT:
-        sampling_snapshot(image, TRACE_SNAPSHOT_END, NULL);
-        image->exit_status = (uint8_t)text[0];
+        monitor_snapshot(image, TRACE_SNAPSHOT_END, NULL);
+        image->fate.exit_status = (uint8_t)text[0];
         return true;
     default:
         return false;
     }
 }
 
-static bool translate_sized(struct image *image, struct lane *lane, enum ring_tag tag,
+static bool translate_sized(struct image *image, uint32_t stack, enum ring_tag tag,
                             struct body body)
 {
     const uint64_t *words = body.bytes;
     switch (tag) {
     case RING_MAPPING:
-        return write_mapping(image, lane, body);
+        return write_mapping(image, stack, body);
     case RING_FAILURE:
-        return write_failure(image, lane, body);
+        return write_failure(image, stack, body);
     case RING_POOL:
-        return write_pool(image, lane, body);
+        return write_pool(image, stack, body);
     case RING_TRACER:
-        if (body.size == sizeof(struct ring_range))
-            image_add_tracer_span(image, words[0], words[1]);
-        return body.size == sizeof(struct ring_range);
+        return body.size == sizeof(struct ring_range) &&
+               monitor_add_tracer_span(&image->monitor, words[0], words[1]);
     case RING_FORK:
         if (body.size == sizeof *words)
             g_ptr_array_add(image->recording->forks, image_fork(image, words[0]));
@@ -112,31 +112,31 @@ static bool translate_sized(struct image *image, struct lane *lane, enum ring_ta
 }
 
 /* Every record but the common ones. Returns false if it makes no sense. */
-static __attribute__((noinline)) bool translate_other(struct image *image, struct lane *lane)
+static __attribute__((noinline)) bool translate_other(struct image *image,
+                                                      struct ring_reader *reader)
 {
     struct writer *writer = image->recording->writer;
-    uint64_t word = lane->words[lane->next++], argument = word >> RING_TAG_BITS;
+    uint64_t word = reader->words[reader->next++], argument = word >> RING_TAG_BITS;
     enum ring_tag tag = (uint8_t)word;
     switch (tag) {
     case RING_THREAD:
-        lane->tid = (uint32_t)argument;
-        writer_select(writer, image->number, lane->tid);
+        reader->tid = (uint32_t)argument;
+        writer_select(writer, image->number, reader->tid);
         return true;
     case RING_THREAD_END:
-        writer_end(writer, TRACE_THREAD_END);
-        return true;
+        return image_put(image, &(struct trace_record){.tag = TRACE_THREAD_END});
     case RING_RESIZE_FAILED:
     case RING_RESIZE_FREED:
         image->counters.releases -= tag == RING_RESIZE_FAILED;
-        writer_tag(writer, tag == RING_RESIZE_FAILED ? TRACE_RESIZE_FAILED : TRACE_RESIZE_FREED);
-        writer_heap_done(writer);
+        uint8_t ending = tag == RING_RESIZE_FAILED ? TRACE_RESIZE_FAILED : TRACE_RESIZE_FREED;
+        writer_heap(writer, &(struct trace_heap_event){.tag = ending}, false);
         return true;
     default:
-        if (tag <= RING_STACK || argument > lane->end - lane->next)
+        if (tag <= RING_STACK || argument > reader->end - reader->next)
             return false;
-        struct body body = {lane->words + lane->next, argument * sizeof word};
-        lane->next += argument;
-        return translate_sized(image, lane, tag, body);
+        struct body body = {reader->words + reader->next, argument * sizeof word};
+        reader->next += argument;
+        return translate_sized(image, reader->path.stack, tag, body);
     }
 }
 
@@ -144,52 +144,52 @@ static inline void write_block(struct image *image, struct writer *writer, uint3
                                const uint64_t *words)
 {
     static const uint8_t tags[] = {TRACE_MALLOC, TRACE_CALLOC, TRACE_ALIGNED, TRACE_RESIZED};
-    uint8_t tag = tags[(uint8_t)words[0] - RING_MALLOC];
     uint64_t size = words[1], usable = words[2] & ((UINT64_C(1) << RING_ALIGNMENT_SHIFT) - 1);
-    uint8_t *out = writer->next_record;
-    *out++ = tag;
-    out = trace_put_varint(out, stack);
-    out = trace_put_varint(out, size);
-    out = trace_put_varint(out, usable > size ? usable - size : 0);
-    if (G_UNLIKELY(tag == TRACE_ALIGNED))
-        out = trace_put_varint(out, words[2] >> RING_ALIGNMENT_SHIFT);
-    writer->next_record = out;
-    writer_address(writer, words[0] >> RING_TAG_BITS);
-    writer_heap_done(writer);
+    struct trace_heap_event event = {
+        .tag = tags[(uint8_t)words[0] - RING_MALLOC],
+        .address = words[0] >> RING_TAG_BITS,
+        .size = size,
+        .slack = usable > size ? usable - size : 0,
+        .stack = stack,
+        .alignment_log2 = (words[2] >> RING_ALIGNMENT_SHIFT) % 64,
+    };
+    writer_heap(writer, &event, true);
     image->counters.allocations++;
     image->counters.allocated_bytes += size;
     image->counters.usable_bytes += usable;
 }
 
-void translate_run(struct image *image, struct lane *lane)
+void translate_run(struct image *image, struct ring_reader *reader)
 {
     struct writer *writer = image->recording->writer;
-    const uint64_t *next = lane->words + lane->next, *end = lane->words + lane->end;
-    writer_select(writer, image->number, (uint8_t)*next != RING_THREAD ? lane->tid : 0);
+    const uint64_t *next = reader->words + reader->next, *end = reader->words + reader->end;
+    writer_select(writer, image->number, (uint8_t)*next != RING_THREAD ? reader->tid : 0);
     while (next < end) {
         uint8_t tag = (uint8_t)*next;
         size_t left = (size_t)(end - next), count = (uint16_t)(*next >> RING_TAG_BITS);
         if (tag == RING_FREE || tag == RING_RESIZE_BEGIN) {
-            writer_tag(writer, tag == RING_FREE ? TRACE_FREE : TRACE_RESIZE_BEGIN);
-            writer_address(writer, *next++ >> RING_TAG_BITS);
-            writer_heap_done(writer);
+            struct trace_heap_event event = {.tag =
+                                                 tag == RING_FREE ? TRACE_FREE : TRACE_RESIZE_BEGIN,
+                                             .address = *next++ >> RING_TAG_BITS};
+            writer_heap(writer, &event, false);
             image->counters.releases++;
-        } else if (tag >= RING_MALLOC && tag <= RING_RESIZED && left >= RING_BLOCK_WORDS) {
-            write_block(image, writer, lane->path.stack, next);
+        } else if (tag >= RING_MALLOC && tag <= RING_RESIZED && left >= RING_BLOCK_WORDS &&
+                   next[1] < TRACE_ADDRESS_LIMIT) {
+            write_block(image, writer, reader->path.stack, next);
             next += RING_BLOCK_WORDS;
         } else if (tag == RING_STACK && count < left &&
-                   stacks_move(image->recording->stacks, &lane->path, &image->code,
+                   stacks_move(image->recording->stacks, &reader->path, &image->code,
                                *next >> (RING_TAG_BITS + 16), next + 1, count)) {
             next += 1 + count;
         } else if (tag == RING_STAMP) {
             break;
         } else {
-            lane->next = (size_t)(next - lane->words);
-            image->damaged = !translate_other(image, lane);
-            if (image->damaged || image->exit_status >= 0)
+            reader->next = (size_t)(next - reader->words);
+            image->rings.damaged = !translate_other(image, reader);
+            if (image->rings.damaged || image->fate.exit_status >= 0)
                 return;
-            next = lane->words + lane->next;
+            next = reader->words + reader->next;
         }
     }
-    lane->next = (size_t)(next - lane->words);
+    reader->next = (size_t)(next - reader->words);
 }

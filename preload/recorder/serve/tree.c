@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "preload/recorder/serve/drain.h"
-#include "preload/recorder/serve/wait_status.h"
 
 enum {
     /* A fork that failed leaves no sign, so a child is not expected for ever. */
@@ -85,36 +84,43 @@ static void forget(struct recording *recording, struct process *process)
 /* The child keeps a row of its own, so that nobody takes the recording for complete. */
 static void record_lost_children(struct recording *recording, struct image *image)
 {
-    uint32_t lost = atomic_load(&image->page->lost_children);
-    if (lost == image->lost_children || !image_check_page(image))
+    uint32_t lost = atomic_load(&image->rings.page->lost_children);
+    if (lost == image->fate.lost_children || !rings_check(&image->rings))
         return;
-    pid_t pid = (pid_t)(atomic_load(&image->page->lost_pid) & INT32_MAX);
-    uint32_t child =
-        description_write(image->description, recording->writer, pid, image->number, 0, 0);
-    uint32_t others = lost - image->lost_children - 1;
+    pid_t pid = (pid_t)(atomic_load(&image->rings.page->lost_pid) & INT32_MAX);
+    struct trace_record record = {.tag = TRACE_PROCESS, .image = *image->description};
+    record.image.pid = (uint32_t)pid;
+    record.image.parent = image->number;
+    record.image.coverage = TRACE_COVERAGE_NONE;
+    uint32_t child = image_put(image, &record);
+    uint32_t others = lost - image->fate.lost_children - 1;
     g_autofree char *more =
         others > 0 ? g_strdup_printf(", and so did %u more", others) : g_strdup("");
     recording_note(
         recording, child, TRACE_NOTE_LOST_EVENTS,
         "Process %d, forked from %s, could not join the recording and ran untraced%s. Raise the "
         "limits on descriptors and address space, and keep it in the recorder's network namespace.",
-        pid, image_name(image), more);
-    process_end_write(recording->writer, child, TRACE_ENDED_RUNNING, -1, false);
+        pid, image->description->command, more);
+    if (child != 0)
+        writer_put(recording->writer,
+                   &(struct trace_record){.tag = TRACE_PROCESS_END,
+                                          .process_end = {TRACE_ENDED_RUNNING, UNKNOWN}});
     for (guint i = 0; i < recording->forks->len; i++) {
         struct inheritance *fork = recording->forks->pdata[i];
         fork->given_up |= fork->key == image->key;
     }
-    image->lost_children = lost;
+    image->fate.lost_children = lost;
 }
 
 void tree_review(struct recording *recording, struct image *image)
 {
     record_lost_children(recording, image);
-    if (image->exit_status < 0 && !image->damaged && !atomic_load(&image->page->abandoned))
+    if (image->fate.exit_status < 0 && !image->rings.damaged &&
+        !atomic_load(&image->rings.page->abandoned))
         return;
     struct process *process = image->process;
-    if (image->exit_status >= 0) {
-        end_image(process, TRACE_ENDED_EXIT, image->exit_status);
+    if (image->fate.exit_status >= 0) {
+        end_image(process, TRACE_ENDED_EXIT, image->fate.exit_status);
         forget(recording, process);
     } else {
         end_image(process, TRACE_ENDED_RUNNING, -1);
@@ -133,14 +139,14 @@ void tree_reap(struct recording *recording, struct process *process)
     struct image *image = process->image;
     if (image != NULL) {
         drain_to_the_end(recording, image);
-        int status = wait_status_of(process->pidfd, process->proc_number);
-        if (image->exec_path != NULL) {
-            process->awaited_path = g_strdup(image->exec_path);
+        int status = proc_wait_status(process->pidfd, process->proc_number);
+        if (image->fate.exec_path != NULL) {
+            process->awaited_path = g_strdup(image->fate.exec_path);
             end_image(process, TRACE_ENDED_EXEC, -1);
         } else if (status >= 0 && WIFEXITED(status)) {
             end_image(process, TRACE_ENDED_EXIT, WEXITSTATUS(status));
-        } else if (status < 0 && image->exit_status >= 0) {
-            end_image(process, TRACE_ENDED_EXIT, image->exit_status);
+        } else if (status < 0 && image->fate.exit_status >= 0) {
+            end_image(process, TRACE_ENDED_EXIT, image->fate.exit_status);
         } else {
             end_image(process, TRACE_ENDED_SIGNAL, status >= 0 ? 128 + WTERMSIG(status) : -1);
         }
@@ -214,7 +220,7 @@ static struct inheritance *claim_inheritance(struct recording *recording,
         if (fork->key == request->parent_key && fork->serial == request->fork_serial)
             return g_ptr_array_steal_index(recording->forks, i);
     }
-    return parent != NULL && parent->exit_status < 0 ? image_fork(parent, 0) : NULL;
+    return parent != NULL && parent->fate.exit_status < 0 ? image_fork(parent, 0) : NULL;
 }
 
 static struct process *admit(struct recording *recording, pid_t pid,
@@ -254,8 +260,8 @@ struct image *tree_join(struct recording *recording, pid_t pid, const struct joi
     } else {
         *status = CONTROL_OK;
         image->process = process;
-        image->incomplete = forked && inheritance == NULL;
-        if (image->incomplete)
+        image->fate.incomplete = forked && (inheritance == NULL || inheritance->fork == 0);
+        if (forked && inheritance == NULL)
             recording_note(recording, image->number, TRACE_NOTE_LOST_EVENTS,
                            "Process %d was cloned without fork() from one that had ended by its "
                            "first allocation, so the blocks that it inherited are unknown.",

@@ -1,4 +1,4 @@
-#include "preload/recorder/launch/trace_file.h"
+#include "preload/recorder/launch/trace_output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,21 +7,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "preload/recorder/observe/failure.h"
+#include "common/base/error.h"
+#include "common/base/output.h"
 #include "schema/trace_format.h"
 
 enum { LOCK_ATTEMPTS = 20, LOCK_PAUSE_US = 5000 };
 
-char *trace_file_name(const char *pattern, pid_t root_pid)
+char *trace_output_name(const char *pattern, pid_t root_pid)
 {
-    GString *name = g_string_new(NULL);
-    for (const char *next = *pattern != '\0' ? pattern : "fragtrace.%p.frag"; *next; next++) {
-        if (next[0] == '%' && next[1] == 'p')
-            g_string_append_printf(name, "%d", root_pid), next++;
-        else
-            g_string_append_c(name, next[0] == '%' && next[1] == '%' ? *next++ : *next);
-    }
-    return g_string_free(name, FALSE);
+    return output_expand_name(*pattern != '\0' ? pattern : "fragtrace.%p.frag", root_pid);
 }
 
 /* A reader holds the lock for a moment, to learn whether a recorder does. */
@@ -39,26 +33,26 @@ static bool claim(int fd, const char *path, GError **error)
 {
     char magic[sizeof TRACE_MAGIC - 1];
     if (!lock(fd))
-        return refuse(error,
-                      "%s is being written by another recording; choose another name, or "
-                      "put %%p in the name for the pid",
-                      path);
+        return fail(error,
+                    "%s is being written by another recording; choose another name, or "
+                    "put %%p in the name for the pid",
+                    path);
     ssize_t size = pread(fd, magic, sizeof magic, 0);
     if (size != 0 && (size != sizeof magic || memcmp(magic, TRACE_MAGIC, sizeof magic) != 0))
-        return refuse(error,
-                      "%s exists and is not a trace, so it is left alone; remove it or "
-                      "choose another name",
-                      path);
+        return fail(error,
+                    "%s exists and is not a trace, so it is left alone; remove it or "
+                    "choose another name",
+                    path);
     struct stat status;
     bool private = fchmod(fd, 0600) == 0 || (fstat(fd, &status) == 0 && status.st_uid == geteuid());
     if (!private)
-        return refuse(error, "%s belongs to another user; remove it or choose another name", path);
+        return fail(error, "%s belongs to another user; remove it or choose another name", path);
     if (ftruncate(fd, 0) != 0)
-        return refuse(error, "cannot replace %s: %s; choose another name", path, g_strerror(errno));
+        return fail(error, "cannot replace %s: %s; choose another name", path, g_strerror(errno));
     return true;
 }
 
-int trace_file_create(const char *path, GError **error)
+int trace_output_create(const char *path, GError **error)
 {
     struct stat status;
     bool stream = stat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode));
@@ -70,8 +64,8 @@ int trace_file_create(const char *path, GError **error)
         close(low);
     }
     if (fd < 0) {
-        refuse(error, "cannot write %s: %s; name a file in a folder that you can write to", path,
-               g_strerror(errno));
+        fail(error, "cannot write %s: %s; name a file in a folder that you can write to", path,
+             g_strerror(errno));
         return -1;
     }
     if (!stream && !claim(fd, path, error)) {
