@@ -4,7 +4,7 @@ include preload/wire/arch/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))).
 # The files of wire/ that both sides link, and those that only one does.
 BOTH_WIRE := environment executable listener producer
 SHIM_WIRE := $(BOTH_WIRE) connection arch/cpu_$(ARCH)
-RECORDER_WIRE := $(BOTH_WIRE) consumer arch/windows_$(ARCH)
+RECORDER_WIRE := $(BOTH_WIRE) consumer
 SHIM_SOURCES := $(call sources_in,preload/shim) $(SHIM_WIRE:%=preload/wire/%.c)
 RECORDER_SOURCES := $(call sources_in,preload/recorder) $(RECORDER_WIRE:%=preload/wire/%.c)
 

@@ -6,13 +6,13 @@
 #include "analyzer/query/selection.h"
 #include "analyzer/store/trace_copy.h"
 #include "analyzer/whatif/answer.h"
-#include "analyzer/whatif/available.h"
 #include "analyzer/whatif/plan.h"
 #include "analyzer/whatif/run.h"
 #include "analyzer/whatif/subject.h"
 #include "common/base/install.h"
 #include "common/base/terminal.h"
 #include "common/base/units.h"
+#include "common/system/limits.h"
 
 /* An allocator can be thousands of times slower than the recorded one: some clear every page of a
  * huge calloc. The first replay sets the time that the others get. */
