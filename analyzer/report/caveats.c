@@ -54,7 +54,7 @@ static void add_process_caveats(const struct moment *moment, json_t *caveats)
     else if (!field_int(moment->process, "blocks_visible"))
         add(caveats, "blocks_hidden",
             "The allocator is linked into the executable, so its blocks cannot be seen. Its "
-            "segments are shown, and count as `mapped`.");
+            "segments are shown, and count as `mapped` or `unknown`.");
     if (runtime != NULL && runtime->collected)
         add(caveats, "collected_heap",
             "Objects inside the collected heap of %s are not visible: only the runtime's "

@@ -9,6 +9,13 @@ static int64_t free_heap_bytes(const struct moment *moment)
     return moment_bytes(moment, "pinned") + moment_bytes(moment, "releasable");
 }
 
+/* Where no block can be seen, a heap is one more mapping. */
+static int64_t mapped_bytes(const struct moment *moment)
+{
+    return moment_bytes(moment, "mapped") +
+           (field_int(moment->process, "blocks_visible") ? 0 : moment_bytes(moment, "unknown"));
+}
+
 static json_t *add_explanation(json_t *findings, const char *kind, const char *title, int64_t bytes)
 {
     json_t *finding = finding_add(findings, kind, title, bytes);
@@ -83,18 +90,18 @@ static void explain_hidden_blocks(const struct moment *moment, json_t *finding)
 
 static void add_mapped(const struct moment *moment, json_t *findings)
 {
-    int64_t bytes = moment_bytes(moment, "mapped");
+    int64_t bytes = mapped_bytes(moment);
     json_t *finding = add_explanation(findings, "mapped", "Mapped memory", bytes);
     const json_t *site =
         finding_blame(finding, sites_ranked(moment, SQL("sites/mapped"), FINDING_SITES));
     const struct runtime *runtime = moment_runtime(moment);
     g_autofree char *name = site_name(moment, site);
 
-    finding_say(finding, "%s of the %s resident is `mapped`: anonymous memory %s.",
-                human_size(bytes).text, human_size(moment->resident_bytes).text,
+    finding_say(finding, "%s of the %s resident is %s.", human_size(bytes).text,
+                human_size(moment->resident_bytes).text,
                 field_int(moment->process, "blocks_visible")
-                    ? "that the program manages itself, outside malloc"
-                    : "in which no block can be seen");
+                    ? "`mapped`: anonymous memory that the program manages itself, outside malloc"
+                    : "anonymous memory in which no block can be seen");
     if (field_known(site, "function"))
         finding_say(finding, "%s mapped %s of it.", name, field_size(site, "bytes").text);
     if (!field_int(moment->process, "blocks_visible")) {
@@ -118,6 +125,7 @@ static const struct {
     {"stack", "threads' stacks"},
     {"static", "the writable data of the executable and its libraries"},
     {"other", "the allocator's tables and memory that could not be placed"},
+    {"unknown", "heap whose contents could not be seen"},
 };
 
 static void mention_other_categories(const struct moment *moment, json_t *finding)
@@ -137,8 +145,7 @@ static void add_healthy(const struct moment *moment, json_t *findings)
     if (!field_int(moment->process, "blocks_visible"))
         finding_say(finding,
                     "%s is resident, with %s in anonymous mappings; blocks are not visible.",
-                    human_size(moment->resident_bytes).text,
-                    human_size(moment_bytes(moment, "mapped")).text);
+                    human_size(moment->resident_bytes).text, human_size(mapped_bytes(moment)).text);
     else if (is_substantial(moment, free_bytes))
         finding_say(finding, "%s is resident, of which %s was freed just before the program ended.",
                     human_size(moment->resident_bytes).text, human_size(free_bytes).text);
@@ -173,7 +180,7 @@ static bool is_notable(const struct moment *moment, int64_t bytes)
 void find_usage(const struct moment *moment, json_t *findings)
 {
     int64_t live = moment_bytes(moment, "live") + moment_bytes(moment, "padding");
-    int64_t mapped = moment_bytes(moment, "mapped");
+    int64_t mapped = mapped_bytes(moment);
     bool residency_known =
         moment_has_pages(moment) || !field_int(moment->process, "blocks_visible");
 

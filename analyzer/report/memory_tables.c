@@ -52,6 +52,7 @@ static const char *category_meaning(const char *category)
         {"file", "code and mapped files"},
         {"shared", "shared memory"},
         {"other", "allocator tables and the rest"},
+        {"unknown", "heap whose contents could not be seen"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(meanings); i++) {
         if (g_str_equal(meanings[i][0], category))

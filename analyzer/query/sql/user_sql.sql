@@ -2,4 +2,4 @@
 SELECT name FROM pragma_table_info(:view)
 
 -- name: views
-SELECT name FROM sqlite_master WHERE type = 'view' AND substr(name, 1, 1) <> '_' ORDER BY name
+SELECT DISTINCT name FROM pragma_table_list WHERE type = 'view' AND substr(name, 1, 1) <> '_' ORDER BY name

@@ -34,6 +34,7 @@ const LEDGER_CATEGORIES = [
   ['file', outsideHeaps(55), 'code and mapped files'],
   ['shared', outsideHeaps(40), 'shared memory'],
   ['other', outsideHeaps(25), "the allocator's tables, and the rest"],
+  ['unknown', outsideHeaps(15), 'heap whose contents could not be seen'],
 ];
 
 /** @param {Finding} finding */
