@@ -1,5 +1,7 @@
--- Private storage. These tables may change in any release: query the views in views/, which say
--- what each value means. Text columns come last, as analyzer/store/rows.h requires.
+-- Private storage. Query the views in views/, which say what each value means. Text columns come
+-- last, as analyzer/store/rows.h requires.
+-- Tables and columns may be added freely: in an older database they read as empty and as NULL (see
+-- analyzer/store/schema.h). Never rename one, or change what it means.
 
 CREATE TABLE _recording (
   format_version INTEGER, intact INTEGER, detail INTEGER, root_pid INTEGER, duration_ns INTEGER,
@@ -14,9 +16,9 @@ CREATE TABLE _processes (
   blocks_visible INTEGER, forked INTEGER, inspected INTEGER, started_ns INTEGER, ended_ns INTEGER,
   exit_status INTEGER, complete INTEGER, unmatched_frees INTEGER, allocations INTEGER,
   allocated_bytes INTEGER, peak_live_bytes INTEGER, peak_virtual_bytes INTEGER,
-  peak_private_bytes INTEGER, peak_resident_bytes INTEGER,
-  command TEXT, executable TEXT, arch TEXT, allocator TEXT, allocator_path TEXT,
-  allocator_settings TEXT, ended_by TEXT
+  peak_private_bytes INTEGER, peak_resident_bytes INTEGER, sample_rate INTEGER,
+  pointer_bytes INTEGER, command TEXT, executable TEXT, arch TEXT, allocator TEXT,
+  allocator_path TEXT, allocator_settings TEXT, ended_by TEXT, coverage TEXT
 );
 
 CREATE TABLE _timeline (

@@ -56,8 +56,8 @@ static bool has_current_symbols(sqlite3 *db, const struct store_options *options
     bool declared = declare_stored_modules(db, symbolizer);
     g_autofree char *fingerprint = symbols_fingerprint(symbolizer);
     symbolizer_free(symbolizer);
-    return declared && statement_int(db, "SELECT symbols_fingerprint = ?1 FROM _recording",
-                                     BIND(bind_text("?1", fingerprint)), NULL);
+    return declared && statement_int(db, "SELECT symbols_fingerprint = :now FROM _recording",
+                                     BIND(bind_text(":now", fingerprint)), NULL);
 }
 
 /* Removes an entry that is damaged or out of date. */
@@ -107,14 +107,14 @@ static GArray *list_entries(const char *folder)
 static void trim(const char *folder)
 {
     const char *setting = g_getenv("FRAGTRACE_CACHE_SIZE");
-    int64_t room_bytes;
-    if (setting == NULL || !parse_size(setting, &room_bytes, NULL))
-        room_bytes = DEFAULT_MAX_BYTES;
+    int64_t left_bytes;
+    if (setting == NULL || !parse_size(setting, &left_bytes, NULL))
+        left_bytes = DEFAULT_MAX_BYTES;
     g_autoptr(GArray) entries = list_entries(folder);
     for (guint i = 0; i < entries->len; i++) {
         struct entry *entry = &g_array_index(entries, struct entry, i);
-        if (i < MAX_ENTRIES && entry->size_bytes <= room_bytes)
-            room_bytes -= entry->size_bytes;
+        if (i < MAX_ENTRIES && entry->size_bytes <= left_bytes)
+            left_bytes -= entry->size_bytes;
         else
             unlink(entry->path);
         g_free(entry->path);

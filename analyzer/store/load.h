@@ -1,4 +1,4 @@
-/* Replays a trace through the model into a database. */
+/* Runs a trace through the model into a database. */
 #ifndef ANALYZER_STORE_LOAD_H
 #define ANALYZER_STORE_LOAD_H
 

@@ -1,16 +1,18 @@
 #include "analyzer/store/process_rows.h"
 
+#include <elf.h>
+
 const char *memory_type_name(enum memory_type type)
 {
     static const char *const names[] = {
         [MEMORY_HEAP] = "heap",     [MEMORY_ANONYMOUS] = "anonymous", [MEMORY_STACK] = "stack",
-        [MEMORY_IMAGE] = "image",   [MEMORY_FILE] = "file",           [MEMORY_SHARED] = "shared",
+        [MEMORY_MODULE] = "image",  [MEMORY_FILE] = "file",           [MEMORY_SHARED] = "shared",
         [MEMORY_KERNEL] = "kernel", [MEMORY_TRACER] = "tracer",
     };
     return names[type];
 }
 
-void write_segment(void *rows, uint32_t process, const struct segment *segment)
+void write_segment(struct rows *rows, uint32_t process, const struct segment *segment)
 {
     static const char *const origins[] = {
         [SEGMENT_BY_PROGRAM] = "program", [SEGMENT_BY_ALLOCATOR] = "allocator",
@@ -46,9 +48,8 @@ static struct site write_sites(struct rows *rows, const struct process *process)
     return total;
 }
 
-static void write_timeline(struct rows *rows, struct process *process)
+static void write_timeline(struct rows *rows, const struct process *process)
 {
-    timeline_finish(&process->timeline);
     GArray *points = process->timeline.points;
     for (guint i = 0; i < points->len; i++) {
         const struct timeline_point *point = &g_array_index(points, struct timeline_point, i);
@@ -60,7 +61,7 @@ static void write_timeline(struct rows *rows, struct process *process)
     }
 }
 
-static void write_failures(struct rows *rows, struct process *process)
+static void write_failures(struct rows *rows, const struct process *process)
 {
     static const char *const causes[] = {
         [CAUSE_FRAGMENTATION] = "fragmentation",
@@ -75,7 +76,6 @@ static void write_failures(struct rows *rows, struct process *process)
         [TRACE_FAILED_MREMAP] = "mremap", [TRACE_FAILED_MPROTECT] = "mprotect",
         [TRACE_FAILED_BRK] = "brk",
     };
-    failure_log_finish(&process->failures);
     for (guint i = 0; i < process->failures.failures->len; i++) {
         const struct failure *failure = process->failures.failures->pdata[i];
         rows_add(rows, "_failures",
@@ -88,21 +88,49 @@ static void write_failures(struct rows *rows, struct process *process)
     }
 }
 
-void write_process(struct rows *rows, struct process *process, const struct trace_process_end *end,
-                   bool complete)
+static void write_mapping_totals(struct rows *rows, const struct process *process)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, process->mapping_totals);
+    for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
+        const struct mapping_total *total = key;
+        rows_add(rows, "_mapping_calls",
+                 NUMBERS(process->id, stack_key(total->stack), total->calls, total->mapped,
+                         total->reserved, total->committed, total->decommitted, total->unmapped,
+                         total->purged),
+                 TEXTS(memory_type_name(total->type)));
+    }
+}
+
+static const char *machine_name(uint32_t machine)
+{
+    static const char *const names[] = {[EM_386] = "i386", [EM_X86_64] = "x86_64"};
+    return machine < G_N_ELEMENTS(names) ? names[machine] : NULL;
+}
+
+void write_process(struct rows *rows, const struct process *process,
+                   const struct trace_process_end *end)
 {
     static const char *const endings[] = {
         [TRACE_ENDED_EXIT] = "exit",       [TRACE_ENDED_SIGNAL] = "signal",
         [TRACE_ENDED_EXEC] = "exec",       [TRACE_ENDED_LIMIT] = "limit",
         [TRACE_ENDED_RUNNING] = "running",
     };
+    static const char *const coverages[] = {
+        [TRACE_COVERAGE_FULL] = "full",         [TRACE_COVERAGE_SAMPLED] = "sampled",
+        [TRACE_COVERAGE_ATTACHED] = "attached", [TRACE_COVERAGE_HEAP] = "heap",
+        [TRACE_COVERAGE_NONE] = "none",
+    };
     struct site total = write_sites(rows, process);
     write_timeline(rows, process);
     write_failures(rows, process);
+    write_mapping_totals(rows, process);
+    write_pool_misuse(rows, process);
 
     const struct trace_process *image = &process->image;
     const struct trace_sample *peak = &process->timeline.peak;
     bool visible = process->blocks_visible;
+    bool complete = end != NULL && end->complete && !process->lacks_inheritance;
     rows_add(rows, "_processes",
              NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes,
                      visible, image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,
@@ -113,9 +141,10 @@ void write_process(struct rows *rows, struct process *process, const struct trac
                      known_if(visible, process->heap.peak_live_bytes),
                      unless_zero(MAX(peak->virtual_bytes, process->space.peak_mapped_bytes)),
                      unless_zero(MAX(peak->private_bytes, process->space.peak_committed_bytes)),
-                     unless_zero(peak->resident_bytes)),
-             TEXTS(image->command, unless_empty(image->executable),
-                   image->pointer_bytes == 4 ? "i386" : "x86_64", unless_empty(image->allocator),
-                   unless_empty(image->allocator_path), image->allocator_settings,
-                   end != NULL ? endings[end->ended_by] : NULL));
+                     unless_zero(peak->resident_bytes), known_if(visible, image->sample_rate),
+                     image->pointer_bytes),
+             TEXTS(image->command, unless_empty(image->executable), machine_name(image->machine),
+                   unless_empty(image->allocator), unless_empty(image->allocator_path),
+                   image->allocator_settings, end != NULL ? endings[end->ended_by] : NULL,
+                   coverages[image->coverage]));
 }

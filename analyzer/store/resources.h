@@ -1,5 +1,5 @@
-/* Files embedded at build time: schema/tables.sql, the SQL files of schema/views, and everything
- * under analyzer/web. A resource is named by its path from the repository's root. */
+/* Files embedded at build time: schema/tables.sql, schema/views, analyzer/query/sql and
+ * analyzer/web. A resource is named by its path from the repository's root. */
 #ifndef ANALYZER_STORE_RESOURCES_H
 #define ANALYZER_STORE_RESOURCES_H
 

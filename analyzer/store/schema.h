@@ -4,11 +4,15 @@
 
 #include <sqlite3.h>
 
-/* PRAGMA user_version. A database carries its own views, so it rises only when a view that the
- * commands read is added or changed. */
-enum { DATABASE_VERSION = 1 };
+/* PRAGMA user_version. It rises with a release in which a table or a view changes. */
+enum { DATABASE_VERSION = 2 };
 
 /* Creates them all in an empty database. Returns a SQLite result code. */
 int schema_create(sqlite3 *db);
+
+/* Makes a database of any earlier schema answer as a current one, without changing its file.
+ * Temporary views stand in for the tables that it lacks, which are empty, and for those that lack
+ * columns, which are NULL; the current views lie on top. Returns a SQLite result code. */
+int schema_overlay(sqlite3 *db);
 
 #endif

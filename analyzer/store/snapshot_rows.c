@@ -1,56 +1,30 @@
-#include "analyzer/store/snapshot_rows.h"
-
 #include "analyzer/store/process_rows.h"
-#include "common/model/census.h"
-#include "common/model/derive.h"
 
-/* One snapshot, analysed. */
-struct survey {
-    struct rows *rows;
-    uint32_t id;
-    const struct process *process;
-    struct layout layout;
-    struct census census;
-    bool has_usage; /* the regions' resident bytes are known */
-    bool has_pages;
-};
-
-void snapshot_rows_init(struct snapshot_rows *writer, struct rows *rows, enum store_detail detail,
-                        struct process *process)
+void snapshot_rows_init(struct process_rows *writer)
 {
-    *writer = (struct snapshot_rows){.rows = rows, .detail = detail, .process = process};
-    history_init(&writer->holes, rows, "_heap_holes", 4, process->id);
-    history_init(&writer->pages, rows, "_pages", 6, process->id);
-    history_init(&writer->pins, rows, "_page_pins", 4, process->id);
+    history_init(&writer->holes, writer->rows, "_heap_holes", 4, writer->process->id);
+    history_init(&writer->pages, writer->rows, "_pages", 6, writer->process->id);
+    history_init(&writer->pins, writer->rows, "_page_pins", 4, writer->process->id);
 }
 
-void snapshot_rows_close(struct snapshot_rows *writer)
+void snapshot_rows_close(struct process_rows *writer)
 {
     history_close(&writer->holes);
     history_close(&writer->pages);
     history_close(&writer->pins);
 }
 
-static void add_hole(struct snapshot_rows *writer, const struct heap_hole *hole, uint64_t resident)
-{
-    history_add(&writer->holes, writer->snapshot,
-                (const uint64_t[]){hole->address, hole->size_bytes, unless_zero(hole->segment_id),
-                                   resident});
-}
-
 static void on_hole(void *data, const struct heap_hole *hole)
 {
-    add_hole(data, hole, hole->resident_bytes);
-}
-
-static void on_hole_without_pages(void *data, const struct heap_hole *hole)
-{
-    add_hole(data, hole, UNKNOWN);
+    struct process_rows *writer = data;
+    history_add(&writer->holes, writer->snapshot,
+                (const uint64_t[]){hole->address, hole->size_bytes, unless_zero(hole->segment_id),
+                                   known_if(writer->census.has_pages, hole->resident_bytes)});
 }
 
 static void on_pages(void *data, const struct page_span *span)
 {
-    struct snapshot_rows *writer = data;
+    struct process_rows *writer = data;
     history_add(&writer->pages, writer->snapshot,
                 (const uint64_t[]){span->address, span->size_bytes, unless_zero(span->segment_id),
                                    span->resident, span->live_bytes, span->pinned_bytes});
@@ -58,25 +32,13 @@ static void on_pages(void *data, const struct page_span *span)
 
 static void on_pin(void *data, uint64_t page, uint32_t stack, uint64_t pinned_bytes)
 {
-    struct snapshot_rows *writer = data;
+    struct process_rows *writer = data;
     history_add(&writer->pins, writer->snapshot,
                 (const uint64_t[]){page, stack_key(stack), writer->process->space.page_bytes,
                                    pinned_bytes});
 }
 
-static struct sweep_listener listener_for(struct snapshot_rows *writer, bool has_pages)
-{
-    struct sweep_listener listener = {.data = writer};
-    if (writer->detail >= STORE_PAGES && has_pages) {
-        listener.pages = on_pages;
-        listener.pin = on_pin;
-    }
-    if (writer->detail >= STORE_BLOCKS)
-        listener.hole = has_pages ? on_hole : on_hole_without_pages;
-    return listener;
-}
-
-static void write_region(const struct survey *survey, const struct piece *piece)
+static void write_region(const struct process_rows *writer, const struct piece *piece)
 {
     uint32_t flags = piece->region->flags;
     char permissions[] = {
@@ -86,9 +48,9 @@ static void write_region(const struct survey *survey, const struct piece *piece)
                         : flags & RANGE_ACCESS ? "mapped"
                                                : "reserved";
     const struct segment *segment = piece->segment;
-    bool known = survey->has_usage;
-    rows_add(survey->rows, "_regions",
-             NUMBERS(survey->id, piece->start, piece->end - piece->start,
+    bool known = writer->census.has_usage;
+    rows_add(writer->rows, "_regions",
+             NUMBERS(writer->snapshot, piece->start, piece->end - piece->start,
                      segment != NULL ? segment->id : UNKNOWN,
                      segment != NULL ? unless_zero(segment->stack) : UNKNOWN,
                      known_if(known, piece->usage.resident),
@@ -98,31 +60,31 @@ static void write_region(const struct survey *survey, const struct piece *piece)
                    unless_empty(piece->region->path)));
 }
 
-static void write_hole_sizes(const struct survey *survey, const char *scope,
+static void write_hole_sizes(const struct process_rows *writer, const char *scope,
                              const struct hole_sizes *sizes, bool resident_known)
 {
     for (size_t log2 = 0; log2 < G_N_ELEMENTS(sizes->by_log2); log2++) {
         const struct hole_totals *holes = &sizes->by_log2[log2];
         if (holes->count > 0)
-            rows_add(survey->rows, "_hole_sizes",
-                     NUMBERS(survey->id, UINT64_C(1) << log2, holes->count, holes->bytes,
+            rows_add(writer->rows, "_hole_sizes",
+                     NUMBERS(writer->snapshot, UINT64_C(1) << log2, holes->count, holes->bytes,
                              holes->largest_bytes, known_if(resident_known, holes->resident_bytes)),
                      TEXTS(scope));
     }
 }
 
-static void write_free_space(const struct survey *survey)
+static void write_free_space(const struct process_rows *writer)
 {
     struct hole_sizes sizes = {0};
-    for (guint i = 0; i < survey->layout.gaps->len; i++) {
-        const struct gap *gap = &g_array_index(survey->layout.gaps, struct gap, i);
-        rows_add(
-            survey->rows, "_gaps",
-            NUMBERS(survey->id, gap->start, gap->end - gap->start, UNKNOWN, 0, gap->usable_bytes),
-            TEXTS("address_space"));
+    for (guint i = 0; i < writer->census.layout.gaps->len; i++) {
+        const struct gap *gap = &g_array_index(writer->census.layout.gaps, struct gap, i);
+        rows_add(writer->rows, "_gaps",
+                 NUMBERS(writer->snapshot, gap->start, gap->end - gap->start, UNKNOWN, 0,
+                         gap->usable_bytes),
+                 TEXTS("address_space"));
         hole_sizes_add(&sizes, gap->end - gap->start, 0);
     }
-    write_hole_sizes(survey, "address_space", &sizes, true);
+    write_hole_sizes(writer, "address_space", &sizes, true);
 }
 
 /* A stack's guard and the padding in a module are never going to be committed. */
@@ -133,10 +95,10 @@ static bool is_reservation(const struct piece *piece)
             piece->type == MEMORY_SHARED);
 }
 
-static void write_reservations(const struct survey *survey)
+static void write_reservations(const struct process_rows *writer)
 {
-    const struct piece *pieces = (const struct piece *)survey->layout.pieces->data;
-    size_t count = survey->layout.pieces->len;
+    const struct piece *pieces = (const struct piece *)writer->census.layout.pieces->data;
+    size_t count = writer->census.layout.pieces->len;
     struct hole_sizes sizes = {0};
     for (size_t i = 0; i < count; i++) {
         if (!is_reservation(&pieces[i]))
@@ -147,133 +109,110 @@ static void write_reservations(const struct survey *survey)
             hole.end = pieces[++i].end;
             hole.usage.resident += pieces[i].usage.resident;
         }
-        rows_add(survey->rows, "_gaps",
-                 NUMBERS(survey->id, hole.start, hole.end - hole.start,
+        rows_add(writer->rows, "_gaps",
+                 NUMBERS(writer->snapshot, hole.start, hole.end - hole.start,
                          hole.segment != NULL ? hole.segment->id : UNKNOWN,
-                         known_if(survey->has_usage, hole.usage.resident), UNKNOWN),
+                         known_if(writer->census.has_usage, hole.usage.resident), UNKNOWN),
                  TEXTS("reservation"));
         hole_sizes_add(&sizes, hole.end - hole.start, hole.usage.resident);
     }
-    write_hole_sizes(survey, "reservation", &sizes, survey->has_usage);
+    write_hole_sizes(writer, "reservation", &sizes, writer->census.has_usage);
 }
 
-static void write_heaps(const struct survey *survey)
+static void write_heaps(const struct process_rows *writer)
 {
-    bool paged = survey->has_pages;
-    for (guint i = 0; i < survey->census.heaps->len; i++) {
+    bool paged = writer->census.pages_known;
+    for (guint i = 0; i < writer->census.heaps->len; i++) {
         const struct heap_summary *heap =
-            &g_array_index(survey->census.heaps, struct heap_summary, i);
+            &g_array_index(writer->census.heaps, struct heap_summary, i);
         const struct heap_contents *contents = &heap->contents;
-        rows_add(survey->rows, "_heaps",
-                 NUMBERS(survey->id, heap->segment_id, heap->address, heap->size_bytes,
-                         known_if(survey->has_usage, heap->resident_bytes),
-                         contents->requested_bytes, contents->live_blocks,
-                         known_if(paged, contents->pinned_bytes),
-                         known_if(paged, contents->releasable_bytes),
-                         known_if(paged, heap->arena_top_bytes),
-                         known_if(survey->has_usage, heap->huge_page_bytes), contents->holes.count,
-                         contents->holes.bytes, contents->holes.largest_bytes,
-                         known_if(paged, contents->holes.resident_bytes)),
-                 NO_TEXTS);
+        rows_add(
+            writer->rows, "_heaps",
+            NUMBERS(
+                writer->snapshot, heap->segment_id, heap->address, heap->size_bytes,
+                known_if(writer->census.has_usage, heap->resident_bytes), contents->requested_bytes,
+                contents->live_blocks, known_if(paged, contents->pinned_bytes),
+                known_if(paged, contents->releasable_bytes), known_if(paged, heap->arena_top_bytes),
+                known_if(writer->census.has_usage, heap->huge_page_bytes), contents->holes.count,
+                contents->holes.bytes, contents->holes.largest_bytes,
+                known_if(paged, contents->holes.resident_bytes)),
+            NO_TEXTS);
     }
-    write_hole_sizes(survey, "heap", &survey->census.sweep.hole_sizes, paged);
+    write_hole_sizes(writer, "heap", &writer->census.sweep.hole_sizes, paged);
 }
 
-static void write_usage(const struct survey *survey)
+static void write_usage(const struct process_rows *writer)
 {
     const struct site *site;
-    for (uint32_t stack = 0; (site = site_table_next(&survey->process->heap.sites, &stack));
+    for (uint32_t stack = 0; (site = site_table_next(&writer->process->heap.sites, &stack));
          stack++) {
-        const struct stack_pins *pins = &survey->census.sweep.pins[stack];
+        const struct stack_pins *pins = &writer->census.sweep.pins[stack];
         if (site->live_blocks > 0)
-            rows_add(survey->rows, "_usage",
-                     NUMBERS(survey->id, stack_key(stack), site->live_bytes, site->live_blocks,
-                             known_if(survey->has_pages, pins->pinned_bytes),
-                             known_if(survey->has_pages, pins->sole_bytes)),
+            rows_add(writer->rows, "_usage",
+                     NUMBERS(writer->snapshot, stack_key(stack), site->live_bytes,
+                             site->live_blocks,
+                             known_if(writer->census.pages_known, pins->pinned_bytes),
+                             known_if(writer->census.pages_known, pins->sole_bytes)),
                      NO_TEXTS);
     }
 }
 
-/* Returns what it sums to. Pages are read after the totals, so in a busy process that can be more
- * than `resident_bytes`. */
-static uint64_t write_ledger(struct survey *survey, uint64_t resident_bytes)
+static void write_ledger(const struct process_rows *writer)
 {
     static const char *const names[LEDGER_CATEGORIES] = {
-        [LEDGER_LIVE] = "live",     [LEDGER_PADDING] = "padding",
-        [LEDGER_PINNED] = "pinned", [LEDGER_RELEASABLE] = "releasable",
-        [LEDGER_MAPPED] = "mapped", [LEDGER_STATIC] = "static",
-        [LEDGER_STACK] = "stack",   [LEDGER_FILE] = "file",
-        [LEDGER_SHARED] = "shared", [LEDGER_OTHER] = "other",
+        [LEDGER_LIVE] = "live",       [LEDGER_PADDING] = "padding",
+        [LEDGER_PINNED] = "pinned",   [LEDGER_RELEASABLE] = "releasable",
+        [LEDGER_MAPPED] = "mapped",   [LEDGER_STATIC] = "static",
+        [LEDGER_STACK] = "stack",     [LEDGER_FILE] = "file",
+        [LEDGER_SHARED] = "shared",   [LEDGER_OTHER] = "other",
+        [LEDGER_UNKNOWN] = "unknown",
     };
-    if (resident_bytes == UNKNOWN)
-        return UNKNOWN;
-    uint64_t *ledger = survey->census.ledger, placed_bytes = 0;
-    for (size_t i = 0; i < LEDGER_OTHER; i++)
-        placed_bytes += ledger[i];
-    resident_bytes = MAX(resident_bytes, placed_bytes);
-    ledger[LEDGER_OTHER] = resident_bytes - placed_bytes;
-    for (size_t i = 0; i < LEDGER_CATEGORIES; i++)
-        rows_add(survey->rows, "_ledger", NUMBERS(survey->id, ledger[i]), TEXTS(names[i]));
-    return resident_bytes;
+    for (size_t i = 0; i < writer->census.category_count; i++)
+        rows_add(writer->rows, "_ledger", NUMBERS(writer->snapshot, writer->census.ledger[i]),
+                 TEXTS(names[i]));
 }
 
-/* A sample that is newer than the last residency seen gives a better total. */
-static struct trace_sample derived_totals(const struct survey *survey)
-{
-    const struct timeline *timeline = &survey->process->timeline;
-    struct trace_sample totals = snapshot_totals(survey->layout.snapshot, &survey->layout);
-    if (!survey->process->sampled_since_map)
-        return totals;
-    if (!survey->has_usage)
-        return timeline->latest.sample;
-    totals.resident_bytes = MAX(totals.resident_bytes, timeline->latest.sample.resident_bytes);
-    totals.resident_bytes = MIN(totals.resident_bytes, totals.virtual_bytes);
-    return totals;
-}
-
-static void write_totals(struct survey *survey, const struct snapshot_facts *facts)
+static void write_totals(const struct process_rows *writer)
 {
     static const char *const kinds[] = {
         [TRACE_SNAPSHOT_MARK] = "mark", [TRACE_SNAPSHOT_FAILURE] = "failure",
         [TRACE_SNAPSHOT_PEAK] = "peak", [TRACE_SNAPSHOT_PERIODIC] = "periodic",
         [TRACE_SNAPSHOT_END] = "end",
     };
-    const struct layout *layout = &survey->layout;
-    const struct trace_snapshot *snapshot = facts->taken != NULL ? facts->taken : layout->snapshot;
+    const struct layout *layout = &writer->census.layout;
+    const struct trace_snapshot *snapshot = writer->census.snapshot;
     const struct trace_limits *limits = &snapshot->limits;
     const struct region_usage *usage = &layout->program.usage;
-    const struct heap *heap = &survey->process->heap;
-    struct trace_sample totals =
-        facts->taken != NULL ? snapshot_totals(snapshot, layout) : derived_totals(survey);
-    totals.resident_bytes = write_ledger(survey, totals.resident_bytes);
-
-    bool derived = facts->taken == NULL || !(snapshot->flags & TRACE_SNAPSHOT_HAS_REGIONS);
-    bool mapped = survey->has_usage, visible = survey->process->blocks_visible;
+    const struct heap *heap = &writer->process->heap;
+    struct trace_sample totals = writer->census.totals;
+    bool derived = layout->derived != NULL;
+    bool mapped = writer->census.has_usage, visible = writer->process->blocks_visible;
     rows_add(
-        survey->rows, "_snapshots",
-        NUMBERS(survey->id, survey->process->id, survey->process->last_seen_ns,
-                !derived && (snapshot->flags & TRACE_SNAPSHOT_EXACT), derived, totals.virtual_bytes,
-                known_if(mapped, layout->program.reserved_bytes), totals.private_bytes,
-                totals.resident_bytes, known_if(visible, heap->live_bytes),
-                known_if(visible, heap->live_bytes + heap->live_slack_bytes),
-                known_if(visible, heap->live_blocks), known_if(mapped, layout->largest_free_bytes),
-                known_if(mapped, layout->free_bytes),
-                known_if(visible, survey->census.largest_hole_bytes),
-                known_if(mapped, layout->tracer.virtual_bytes),
-                known_if(mapped, layout->tracer.private_bytes),
-                known_if(mapped, layout->tracer.usage.resident), known_if(mapped, usage->anonymous),
-                known_if(mapped, usage->pss), known_if(mapped, usage->private_dirty),
-                known_if(!derived && facts->has_living_parent, survey->census.copied_bytes),
-                known_if(mapped, usage->huge), known_if(mapped, usage->lazy_free),
-                known_if(mapped, usage->swap),
-                known_if(survey->has_pages && visible, survey->census.arena_top_bytes),
-                limits->cgroup_bytes, limits->cgroup_limit, limits->address_limit,
-                limits->data_limit, unless_zero(snapshot->mappings), limits->max_map_count),
+        writer->rows, "_snapshots",
+        NUMBERS(
+            writer->snapshot, writer->process->id, writer->process->last_seen_ns,
+            !derived && (snapshot->flags & TRACE_SNAPSHOT_EXACT), derived, totals.virtual_bytes,
+            known_if(mapped, layout->program.reserved_bytes), totals.private_bytes,
+            totals.resident_bytes, known_if(visible, heap->live_bytes),
+            known_if(visible, heap->live_bytes + heap->live_slack_bytes),
+            known_if(visible, heap->live_blocks), known_if(mapped, layout->largest_free_bytes),
+            known_if(mapped, layout->free_bytes),
+            known_if(visible, writer->census.largest_hole_bytes),
+            known_if(mapped, layout->tracer.virtual_bytes),
+            known_if(mapped, layout->tracer.private_bytes),
+            known_if(mapped, layout->tracer.usage.resident), known_if(mapped, usage->anonymous),
+            known_if(mapped, usage->pss), known_if(mapped, usage->private_dirty),
+            known_if(!derived && writer->process->has_living_parent, writer->census.copied_bytes),
+            known_if(mapped, usage->huge), known_if(mapped, usage->lazy_free),
+            known_if(mapped, usage->swap),
+            known_if(writer->census.pages_known, writer->census.arena_top_bytes),
+            limits->cgroup_bytes, limits->cgroup_limit, limits->address_limit, limits->data_limit,
+            unless_zero(snapshot->mappings), limits->max_map_count),
         TEXTS(kinds[snapshot->kind],
               snapshot->kind == TRACE_SNAPSHOT_MARK ? snapshot->label : NULL));
 }
 
-static void write_row_ranges(struct snapshot_rows *writer)
+static void write_row_ranges(struct process_rows *writer)
 {
     uint64_t first_hole = history_end_snapshot(&writer->holes);
     uint64_t first_page = history_end_snapshot(&writer->pages);
@@ -284,35 +223,28 @@ static void write_row_ranges(struct snapshot_rows *writer)
              NO_TEXTS);
 }
 
-void snapshot_rows_write(struct snapshot_rows *writer, const struct snapshot_facts *facts)
+void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace_snapshot *taken)
 {
-    struct process *process = writer->process;
-    bool has_map = facts->taken != NULL && (facts->taken->flags & TRACE_SNAPSHOT_HAS_REGIONS);
-    struct trace_snapshot *derived =
-        has_map ? NULL : snapshot_derive(&process->space, process->last_map);
-    const struct trace_snapshot *map = has_map ? facts->taken : derived;
-    struct survey survey = {
-        .rows = writer->rows,
-        .id = writer->snapshot = facts->id,
-        .process = process,
-        .has_usage = map->flags & TRACE_SNAPSHOT_HAS_REGIONS,
-        .has_pages = map->flags & TRACE_SNAPSHOT_HAS_PAGES,
-    };
-    struct sweep_listener listener = listener_for(writer, survey.has_pages);
-    layout_init(&survey.layout, map, &process->space, &process->image.windows);
-    census_take(&survey.census, &survey.layout, process, facts->stack_count, &listener);
-
+    struct census *census = &writer->census;
+    writer->snapshot = id;
+    census_take(census, writer->process, taken,
+                (struct sweep_listener){
+                    .hole = writer->detail >= STORE_BLOCKS ? on_hole : NULL,
+                    .pages = writer->detail >= STORE_PAGES ? on_pages : NULL,
+                    .pin = writer->detail >= STORE_PAGES ? on_pin : NULL,
+                    .data = writer,
+                });
     write_row_ranges(writer);
-    for (guint i = 0; i < survey.layout.pieces->len; i++)
-        write_region(&survey, &g_array_index(survey.layout.pieces, struct piece, i));
-    if (survey.has_usage)
-        write_free_space(&survey);
-    write_reservations(&survey);
-    write_heaps(&survey);
-    write_usage(&survey);
-    write_totals(&survey, facts);
-
-    census_clear(&survey.census);
-    layout_clear(&survey.layout);
-    snapshot_unref(derived);
+    for (guint i = 0; i < census->layout.pieces->len; i++)
+        write_region(writer, &g_array_index(census->layout.pieces, struct piece, i));
+    if (census->has_usage)
+        write_free_space(writer);
+    write_reservations(writer);
+    write_heaps(writer);
+    write_usage(writer);
+    write_ledger(writer);
+    write_totals(writer);
+    write_block_ranges(writer);
+    write_pool_figures(writer->rows, writer->process, id);
+    census_clear(census);
 }

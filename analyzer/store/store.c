@@ -2,13 +2,21 @@
 
 #include "analyzer/store/cache.h"
 #include "analyzer/store/database_file.h"
+#include "analyzer/store/schema.h"
 #include "common/base/error.h"
 #include "common/base/file_kind.h"
 
 sqlite3 *store_open(const char *path, const struct store_options *options, GError **error)
 {
-    if (file_kind(path) == FILE_DATABASE)
-        return database_open(path, options->detail, error);
+    if (file_kind(path) == FILE_DATABASE) {
+        sqlite3 *db = database_open(path, options->detail, error);
+        if (db == NULL || schema_overlay(db) == SQLITE_OK)
+            return db;
+        fail(error, "cannot read the database %s: %s; load the trace again", path,
+             sqlite3_errmsg(db));
+        sqlite3_close(db);
+        return NULL;
+    }
     struct trace_file *file = trace_file_open(path, error);
     if (file == NULL)
         return NULL;

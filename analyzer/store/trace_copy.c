@@ -13,8 +13,9 @@ enum { CHUNK_BYTES = 1 << 20 };
 bool trace_copy_save(sqlite3 *db, const struct trace_file *file, GError **error)
 {
     g_autofree char *chunk = g_malloc(CHUNK_BYTES);
-    g_autoptr(sqlite3_stmt) insert = statement_prepare(
-        db, "INSERT INTO _trace_chunks (bytes) VALUES (?1)", BIND(bind_text("?1", NULL)), error);
+    g_autoptr(sqlite3_stmt) insert =
+        statement_prepare(db, "INSERT INTO _trace_chunks (bytes) VALUES (:bytes)",
+                          BIND(bind_text(":bytes", NULL)), error);
     if (insert == NULL)
         return false;
     for (uint64_t offset = 0; offset < file->sound_end; offset += CHUNK_BYTES) {

@@ -2,8 +2,6 @@
 
 #include "common/model/page_runs.h"
 
-#include <unistd.h>
-
 enum {
     /* Faster than any program faults pages in. Recorded times are coarse, hence the allowance. */
     FILL_BYTES_PER_NS = 16,
@@ -13,7 +11,7 @@ enum {
 };
 
 struct large_block {
-    uint64_t address, size_bytes, born_ns;
+    uint64_t id, address, size_bytes, born_ns;
     uint64_t touched_bytes;
     uint32_t slot, stack;
     bool observed; /* a snapshot has seen it, settled or not */
@@ -96,47 +94,34 @@ void large_blocks_restart(struct large_blocks *blocks, struct script_writer *wri
     blocks->writer = writer;
 }
 
-void large_blocks_add(struct large_blocks *blocks, const struct trace_heap_event *event,
-                      uint32_t slot, struct large_block *resized)
+void large_blocks_apply(struct large_blocks *blocks, const struct trace_heap_event *event,
+                        const struct block *old, uint64_t new_id, uint32_t slot)
 {
-    if (event->size < SCRIPT_LARGE_BYTES) {
-        g_free(resized);
-        return;
+    struct large_block *ended = NULL;
+    if (old != NULL && old->size_bytes >= SCRIPT_LARGE_BYTES &&
+        g_hash_table_steal_extended(blocks->live, &old->id, NULL, (void **)&ended))
+        conclude(blocks, ended, event->time_ns);
+    if (new_id != 0 && event->size >= SCRIPT_LARGE_BYTES) {
+        struct large_block block = {
+            .id = new_id,
+            .address = event->address,
+            .size_bytes = event->size,
+            .born_ns = ended != NULL ? ended->born_ns : event->time_ns,
+            .touched_bytes = ended != NULL ? MIN(ended->touched_bytes, event->size) : 0,
+            .slot = slot,
+            .stack = event->stack,
+        };
+        g_hash_table_add(blocks->live, g_memdup2(&block, sizeof block));
     }
-    struct large_block *block = g_new(struct large_block, 1);
-    *block = (struct large_block){
-        .address = event->address,
-        .size_bytes = event->size,
-        .born_ns = resized != NULL ? resized->born_ns : event->time_ns,
-        .touched_bytes = resized != NULL ? MIN(resized->touched_bytes, event->size) : 0,
-        .slot = slot,
-        .stack = event->stack,
-    };
-    g_free(resized);
-    g_hash_table_add(blocks->live, block);
-}
-
-struct large_block *large_blocks_take(struct large_blocks *blocks, uint64_t address,
-                                      uint64_t time_ns)
-{
-    void *block = NULL;
-    if (g_hash_table_steal_extended(blocks->live, &address, &block, NULL))
-        conclude(blocks, block, time_ns);
-    return block;
-}
-
-void large_blocks_put_back(struct large_blocks *blocks, struct large_block *block)
-{
-    if (block != NULL)
-        g_hash_table_add(blocks->live, block);
+    g_free(ended);
 }
 
 /* Returns the block's resident bytes, and has the replay write to them unless `writer` is NULL. */
 static uint64_t touch_resident(const struct large_block *block,
-                               const struct trace_snapshot *snapshot, struct script_writer *writer)
+                               const struct trace_snapshot *snapshot, uint64_t page_bytes,
+                               struct script_writer *writer)
 {
     uint64_t end = block->address + block->size_bytes, total = 0;
-    uint64_t page_bytes = (uint64_t)getpagesize();
     const struct page_run *run = snapshot->runs + run_cursor_at(snapshot, block->address).next;
     for (; run < snapshot->runs + snapshot->run_count && run->start < end; run++) {
         uint64_t first = MAX(run->start, block->address), bytes = end - first;
@@ -152,9 +137,10 @@ static uint64_t touch_resident(const struct large_block *block,
     return total;
 }
 
-void large_blocks_observe(struct large_blocks *blocks, const struct trace_snapshot *snapshot,
-                          uint64_t time_ns)
+void large_blocks_observe(struct large_blocks *blocks, const struct trace_record *record,
+                          uint64_t page_bytes)
 {
+    const struct trace_snapshot *snapshot = &record->snapshot;
     if (!(snapshot->flags & TRACE_SNAPSHOT_HAS_PAGES) || snapshot->run_count == 0)
         return;
     bool waited = snapshot->kind == TRACE_SNAPSHOT_MARK || snapshot->kind == TRACE_SNAPSHOT_END ||
@@ -163,9 +149,10 @@ void large_blocks_observe(struct large_blocks *blocks, const struct trace_snapsh
     g_hash_table_iter_init(&each, blocks->live);
     for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
         struct large_block *block = key;
-        if (!block->observed || touch_resident(block, snapshot, NULL) > block->touched_bytes)
-            block->touched_bytes = touch_resident(block, snapshot, blocks->writer);
+        if (!block->observed ||
+            touch_resident(block, snapshot, page_bytes, NULL) > block->touched_bytes)
+            block->touched_bytes = touch_resident(block, snapshot, page_bytes, blocks->writer);
         block->observed = true;
-        block->seen |= waited || time_ns - block->born_ns >= SETTLED_AGE_NS;
+        block->seen |= waited || record->time_ns - block->born_ns >= SETTLED_AGE_NS;
     }
 }

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "analyzer/whatif/numbers.h"
-#include "analyzer/whatif/survey.h"
+#include "analyzer/whatif/large_blocks.h"
 #include "analyzer/whatif/threads.h"
 #include "common/base/error.h"
 #include "common/base/terminal.h"
+#include "common/model/model.h"
 #include "common/trace/reader.h"
 
 enum {
@@ -17,43 +17,27 @@ enum {
     TRIM_GAP_NS = 5 * NS_PER_MS,
 };
 
-/* What a thread is in the middle of. */
-struct thread_state {
-    uint32_t resizing; /* the slot plus one */
-    uint64_t resizing_address;
-    struct large_block *large;
-    uint64_t trim_until_ns; /* until then, more calls belong to the same malloc_trim */
+/* Where a process image came from, or where the line to the requested one leaves it. */
+struct fork_point {
+    uint32_t process, fork;
 };
 
+/* It runs the model twice: first for what a trace tells only after the fact, which is the requested
+ * image's ancestors and how full its large blocks are; then to write the script. */
 struct planner {
     const struct plan_request *request;
     struct plan *plan;
     struct script_writer *writer;
-    struct replay_threads *threads;
+    struct replay_threads *threads; /* NULL in the first pass */
     struct large_blocks *large;
-    struct numbers slots;
-    GHashTable *live;   /* address -> slot plus one */
-    GHashTable *states; /* thread id -> struct thread_state */
-    bool started;
+    GArray *origins;   /* struct fork_point, by process */
+    GArray *line;      /* the same: the image being followed is last, and its heirs precede it */
+    GHashTable *slots; /* by block id */
+    GPtrArray *idle_slots;
+    GHashTable *trim_ends; /* by thread: until then, more calls belong to the same malloc_trim */
+    bool started, reached;
     uint64_t time_ns;
 };
-
-static void thread_state_free(void *data)
-{
-    struct thread_state *state = data;
-    g_free(state->large);
-    g_free(state);
-}
-
-static struct thread_state *state_of(struct planner *planner, uint32_t thread)
-{
-    struct thread_state *state = g_hash_table_lookup(planner->states, GUINT_TO_POINTER(thread));
-    if (state == NULL) {
-        state = g_new0(struct thread_state, 1);
-        g_hash_table_insert(planner->states, GUINT_TO_POINTER(thread), state);
-    }
-    return state;
-}
 
 static void advance_clock(struct planner *planner, uint64_t time_ns)
 {
@@ -63,104 +47,74 @@ static void advance_clock(struct planner *planner, uint64_t time_ns)
     planner->started = true;
 }
 
-/* Returns the slot plus one, or 0 for a block that the trace never saw allocated. */
-static uint32_t take_block(struct planner *planner, const struct trace_heap_event *event,
-                           struct large_block **large)
+static void *take_slot(struct planner *planner, const struct block *old)
 {
     void *slot = NULL;
-    g_hash_table_steal_extended(planner->live, GSIZE_TO_POINTER(event->address), NULL, &slot);
-    *large = large_blocks_take(planner->large, event->address, event->time_ns);
-    return GPOINTER_TO_UINT(slot);
+    if (old != NULL)
+        g_hash_table_steal_extended(planner->slots, GSIZE_TO_POINTER(old->id), NULL, &slot);
+    else if (planner->idle_slots->len > 0)
+        slot = g_ptr_array_steal_index(planner->idle_slots, planner->idle_slots->len - 1);
+    else
+        slot = GUINT_TO_POINTER(g_hash_table_size(planner->slots));
+    return slot;
 }
 
-static void free_slot(struct planner *planner, uint32_t slot_plus_one, struct large_block *large)
-{
-    g_free(large);
-    if (slot_plus_one == 0)
-        return;
-    SCRIPT_STEP(planner->writer, STEP_FREE, slot_plus_one - 1);
-    numbers_give_back(&planner->slots, slot_plus_one - 1);
-    planner->plan->calls++;
-}
-
-static void allocate(struct planner *planner, const struct trace_heap_event *event, unsigned step,
-                     uint32_t slot, struct large_block *resized)
+static void plan_allocation(struct planner *planner, const struct trace_heap_event *event,
+                            bool resizes, uint32_t slot)
 {
     GHashTable *chosen = planner->request->chosen_stacks;
-    size_t field_count = step == STEP_ALIGNED ? 3 : 2;
+    unsigned step = resizes                       ? STEP_REALLOC
+                    : event->tag == TRACE_CALLOC  ? STEP_CALLOC
+                    : event->tag == TRACE_ALIGNED ? STEP_ALIGNED
+                                                  : STEP_MALLOC;
     if (chosen != NULL && g_hash_table_contains(chosen, GUINT_TO_POINTER(event->stack))) {
         step |= STEP_CHOSEN;
         planner->plan->chosen_allocations++;
     }
-    uint64_t fields[] = {slot, event->size, MIN(event->alignment_log2, 63)};
-    script_write(planner->writer, step, fields, field_count);
-    g_hash_table_insert(planner->live, GSIZE_TO_POINTER(event->address),
-                        GUINT_TO_POINTER(slot + 1));
-    large_blocks_add(planner->large, event, slot, resized);
+    uint64_t fields[] = {slot, event->size, event->alignment_log2};
+    script_write(planner->writer, step, fields, event->tag == TRACE_ALIGNED ? 3 : 2);
+}
+
+static void on_applied(void *data, uint32_t thread G_GNUC_UNUSED,
+                       const struct trace_heap_event *event, const struct block *old,
+                       uint64_t new_id)
+{
+    struct planner *planner = data;
+    if (planner->threads == NULL) {
+        large_blocks_apply(planner->large, event, old, new_id, 0);
+        return;
+    }
+    advance_clock(planner, event->time_ns);
+    if (old == NULL && new_id == 0)
+        return;
+    void *slot = take_slot(planner, old);
+    large_blocks_apply(planner->large, event, old, new_id, GPOINTER_TO_UINT(slot));
     planner->plan->calls++;
-}
-
-static void end_resize(struct planner *planner, const struct trace_heap_event *event,
-                       struct thread_state *state)
-{
-    uint32_t slot_plus_one = state->resizing;
-    struct large_block *large = g_steal_pointer(&state->large);
-    state->resizing = 0;
-    if (event->tag == TRACE_RESIZE_FREED) {
-        free_slot(planner, slot_plus_one, large);
-    } else if (event->tag == TRACE_RESIZE_FAILED) {
-        g_hash_table_insert(planner->live, GSIZE_TO_POINTER(state->resizing_address),
-                            GUINT_TO_POINTER(slot_plus_one));
-        large_blocks_put_back(planner->large, large);
-    } else if (slot_plus_one == 0) {
-        allocate(planner, event, STEP_MALLOC, numbers_take(&planner->slots), large);
+    if (new_id != 0) {
+        plan_allocation(planner, event, old != NULL, GPOINTER_TO_UINT(slot));
+        g_hash_table_insert(planner->slots, GSIZE_TO_POINTER(new_id), slot);
     } else {
-        allocate(planner, event, STEP_REALLOC, slot_plus_one - 1, large);
+        SCRIPT_STEP(planner->writer, STEP_FREE, GPOINTER_TO_UINT(slot));
+        g_ptr_array_add(planner->idle_slots, slot);
     }
 }
 
-static void plan_heap_event(struct planner *planner, const struct trace_heap_event *event,
-                            struct thread_state *state)
+static void on_started(void *data, struct process *process)
 {
-    struct large_block *large;
-    switch (event->tag) {
-    case TRACE_FREE: {
-        uint32_t slot_plus_one = take_block(planner, event, &large);
-        free_slot(planner, slot_plus_one, large);
-        break;
-    }
-    case TRACE_MALLOC:
-        allocate(planner, event, STEP_MALLOC, numbers_take(&planner->slots), NULL);
-        break;
-    case TRACE_CALLOC:
-        allocate(planner, event, STEP_CALLOC, numbers_take(&planner->slots), NULL);
-        break;
-    case TRACE_ALIGNED:
-        allocate(planner, event, STEP_ALIGNED, numbers_take(&planner->slots), NULL);
-        break;
-    case TRACE_RESIZE_BEGIN:
-        g_free(state->large);
-        state->resizing = take_block(planner, event, &state->large);
-        state->resizing_address = event->address;
-        break;
-    default:
-        end_resize(planner, event, state);
-    }
+    struct planner *planner = data;
+    struct fork_point origin = {process->forked_from, process->image.fork};
+    process->heap.listener = (struct block_listener){.applied = on_applied, .data = planner};
+    if (planner->threads == NULL)
+        g_array_append_val(planner->origins, origin);
 }
 
-static void plan_heap(struct planner *planner, const struct trace_record *record)
+static void on_snapshot(void *data, struct process *process, const struct trace_record *record)
 {
-    const struct trace_heap_batch *batch = &record->heap;
-    struct thread_state *state = state_of(planner, record->thread);
-    size_t frees = 0;
-    while (frees < batch->count && batch->events[frees].tag == TRACE_FREE)
-        frees++;
-    replay_threads_enter(planner->threads, record->thread, frees == batch->count);
-    state->trim_until_ns = 0;
-    for (size_t i = 0; i < batch->count; i++) {
-        advance_clock(planner, batch->events[i].time_ns);
-        plan_heap_event(planner, &batch->events[i], state);
-    }
+    struct planner *planner = data;
+    if (record == NULL)
+        return;
+    large_blocks_observe(planner->large, record, process->image.page_bytes);
+    planner->reached = planner->threads != NULL && record->id == planner->request->snapshot;
 }
 
 static bool stack_is_in_trim(const struct trace_code *code, uint32_t stack)
@@ -181,46 +135,83 @@ static bool stack_is_in_trim(const struct trace_code *code, uint32_t stack)
 static void plan_release(struct planner *planner, const struct trace_record *record,
                          const struct trace_code *code)
 {
-    struct thread_state *state = state_of(planner, record->thread);
+    void *thread = GUINT_TO_POINTER(record->thread);
     if (!stack_is_in_trim(code, record->mapping.stack))
         return;
-    bool continues = record->time_ns < state->trim_until_ns;
-    state->trim_until_ns = record->time_ns + TRIM_GAP_NS;
+    bool continues =
+        record->time_ns < GPOINTER_TO_SIZE(g_hash_table_lookup(planner->trim_ends, thread));
+    g_hash_table_insert(planner->trim_ends, thread,
+                        GSIZE_TO_POINTER(record->time_ns + TRIM_GAP_NS));
     if (continues)
         return;
     replay_threads_settle(planner->threads);
     script_write(planner->writer, STEP_TRIM, NULL, 0);
 }
 
-/* Returns whether it reached the requested moment. */
-static bool plan_records(struct planner *planner, struct trace_reader *reader,
-                         const struct ancestor *line)
+/* Writes the steps that come before the model hears the record. */
+static void plan_record(struct planner *planner, const struct trace_record *record,
+                        const struct trace_code *code, uint32_t next_fork)
 {
-    for (const struct trace_record *record; (record = trace_reader_next(reader)) != NULL;) {
-        progress_update("Planning the replay", (1 + trace_reader_progress(reader)) / 2);
-        if (record->process != line->process || record->tag == TRACE_NOTE ||
-            record->tag == TRACE_END)
-            continue;
-        if (record->tag == TRACE_MALLOC) {
-            plan_heap(planner, record);
-            continue;
-        }
-        advance_clock(planner, record->time_ns);
-        if (record->tag == TRACE_MADVISE || record->tag == TRACE_BRK) {
-            plan_release(planner, record, trace_reader_code(reader));
-        } else if (record->tag == TRACE_THREAD_END) {
-            replay_threads_end(planner->threads, record->thread);
-        } else if (record->tag == TRACE_FORK && record->id == line->fork) {
-            replay_threads_fork(planner->threads, record->thread);
-            g_hash_table_remove_all(planner->states);
-            line++;
-        } else if (record->tag == TRACE_SNAPSHOT) {
-            large_blocks_observe(planner->large, &record->snapshot, record->time_ns);
-            if (record->id == planner->request->snapshot)
-                return true;
-        }
+    if (record->tag == TRACE_MALLOC) {
+        size_t frees = 0;
+        while (frees < record->heap.count && record->heap.events[frees].tag == TRACE_FREE)
+            frees++;
+        replay_threads_enter(planner->threads, record->thread, frees == record->heap.count);
+        g_hash_table_remove(planner->trim_ends, GUINT_TO_POINTER(record->thread));
+        return;
     }
-    return planner->request->snapshot == 0;
+    advance_clock(planner, record->time_ns);
+    if (record->tag == TRACE_MADVISE || record->tag == TRACE_BRK) {
+        plan_release(planner, record, code);
+    } else if (record->tag == TRACE_THREAD_END) {
+        replay_threads_end(planner->threads, record->thread);
+    } else if (record->tag == TRACE_FORK && record->id == next_fork) {
+        replay_threads_fork(planner->threads, record->thread);
+        g_array_set_size(planner->line, planner->line->len - 1);
+    }
+}
+
+/* Of the images that are not being followed, the model hears only how they come and go. */
+static void run_model(struct planner *planner, struct trace_file *file, double progress_from)
+{
+    struct model_listener listener = {
+        .started = on_started, .snapshot = on_snapshot, .data = planner};
+    struct model *model = model_new(file->header.version, &listener);
+    struct trace_reader *reader = trace_reader_new(file);
+    const struct trace_record *record;
+    while (!planner->reached && (record = trace_reader_next(reader)) != NULL) {
+        progress_update("Planning the replay", progress_from + trace_reader_progress(reader) / 2);
+        enum trace_tag tag = record->tag;
+        struct fork_point at =
+            g_array_index(planner->line, struct fork_point, planner->line->len - 1);
+        bool followed = record->process == at.process && tag != TRACE_NOTE && tag != TRACE_END;
+        if (followed && planner->threads != NULL)
+            plan_record(planner, record, trace_reader_code(reader), at.fork);
+        if (followed || tag == TRACE_PROCESS || tag == TRACE_FORK || tag == TRACE_PROCESS_END)
+            model_apply(model, record);
+        if (followed && tag == TRACE_PROCESS_END)
+            break;
+    }
+    trace_reader_free(reader);
+    model_close(model, true);
+}
+
+static void run_both_passes(struct planner *planner, struct trace_file *file)
+{
+    struct fork_point at = {planner->request->process, 0};
+    g_array_append_val(planner->line, at);
+    run_model(planner, file, 0);
+    large_blocks_finish(planner->large, UINT64_MAX);
+    while (at.process < planner->origins->len &&
+           (at = g_array_index(planner->origins, struct fork_point, at.process)).process != 0)
+        g_array_append_val(planner->line, at);
+
+    large_blocks_restart(planner->large, planner->writer);
+    planner->threads = replay_threads_new(planner->writer);
+    run_model(planner, file, 0.5);
+    large_blocks_finish(planner->large, planner->time_ns);
+    replay_threads_settle(planner->threads);
+    progress_end();
 }
 
 bool plan_replay(struct trace_file *file, const struct plan_request *request, struct plan *plan,
@@ -231,27 +222,25 @@ bool plan_replay(struct trace_file *file, const struct plan_request *request, st
     if (planner.writer == NULL)
         return false;
     planner.large = large_blocks_new(request->peak_resident_bytes);
-    g_autoptr(GArray) line = survey_trace(file, request->process, planner.large);
-    large_blocks_restart(planner.large, planner.writer);
-    planner.threads = replay_threads_new(planner.writer);
-    planner.live = g_hash_table_new(NULL, NULL);
-    planner.states = g_hash_table_new_full(NULL, NULL, NULL, thread_state_free);
+    planner.origins = g_array_set_size(g_array_new(false, true, sizeof(struct fork_point)), 1);
+    planner.line = g_array_new(false, false, sizeof(struct fork_point));
+    planner.slots = g_hash_table_new(NULL, NULL);
+    planner.idle_slots = g_ptr_array_new();
+    planner.trim_ends = g_hash_table_new(NULL, NULL);
+    run_both_passes(&planner, file);
 
-    struct trace_reader *reader = trace_reader_new(file);
-    if (plan_records(&planner, reader, &g_array_index(line, struct ancestor, 0))) {
-        large_blocks_finish(planner.large, planner.time_ns);
-        replay_threads_settle(planner.threads);
-        struct script_header header = {planner.slots.count, replay_threads_count(planner.threads)};
-        plan->overhead_bytes = header.slots * SLOT_BYTES + header.workers * WORKER_BYTES;
+    struct script_header header = {g_hash_table_size(planner.slots) + planner.idle_slots->len,
+                                   replay_threads_count(planner.threads)};
+    plan->overhead_bytes = header.slots * SLOT_BYTES + header.workers * WORKER_BYTES;
+    if (planner.reached || request->snapshot == 0)
         plan->script_fd = script_writer_finish(planner.writer, header, error);
-    } else {
+    else
         fail(error, "%s ends before that moment; choose an earlier one with --at", file->path);
-    }
-    progress_end();
-    trace_reader_free(reader);
-    g_hash_table_unref(planner.states);
-    g_hash_table_unref(planner.live);
-    g_free(planner.slots.idle);
+    g_hash_table_unref(planner.trim_ends);
+    g_ptr_array_unref(planner.idle_slots);
+    g_hash_table_unref(planner.slots);
+    g_array_unref(planner.line);
+    g_array_unref(planner.origins);
     replay_threads_free(planner.threads);
     large_blocks_free(planner.large);
     script_writer_free(planner.writer);

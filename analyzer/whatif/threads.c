@@ -1,15 +1,13 @@
 #include "analyzer/whatif/threads.h"
 
-#include "analyzer/whatif/numbers.h"
-
 #define EXITED UINT32_MAX
 
 struct replay_threads {
     struct script_writer *writer;
     GHashTable *workers; /* thread id -> worker, or EXITED */
     GArray *ending;      /* ids */
-    struct numbers numbers;
-    uint32_t main_worker, current;
+    GSList *idle;        /* workers that have exited */
+    uint32_t count, main_worker, current;
 };
 
 struct replay_threads *replay_threads_new(struct script_writer *writer)
@@ -18,7 +16,7 @@ struct replay_threads *replay_threads_new(struct script_writer *writer)
     threads->writer = writer;
     threads->workers = g_hash_table_new(NULL, NULL);
     threads->ending = g_array_new(false, false, sizeof(uint32_t));
-    threads->main_worker = numbers_take(&threads->numbers);
+    threads->count = 1;
     return threads;
 }
 
@@ -26,7 +24,7 @@ void replay_threads_free(struct replay_threads *threads)
 {
     g_hash_table_unref(threads->workers);
     g_array_unref(threads->ending);
-    g_free(threads->numbers.idle);
+    g_slist_free(threads->idle);
     g_free(threads);
 }
 
@@ -41,6 +39,15 @@ static bool find_worker(const struct replay_threads *threads, uint32_t id, uint3
 static void set_worker(struct replay_threads *threads, uint32_t id, uint32_t worker)
 {
     g_hash_table_insert(threads->workers, GUINT_TO_POINTER(id), GUINT_TO_POINTER(worker));
+}
+
+static uint32_t new_worker(struct replay_threads *threads)
+{
+    if (threads->idle == NULL)
+        return threads->count++;
+    uint32_t worker = GPOINTER_TO_UINT(threads->idle->data);
+    threads->idle = g_slist_delete_link(threads->idle, threads->idle);
+    return worker;
 }
 
 static void switch_to(struct replay_threads *threads, uint32_t worker)
@@ -64,7 +71,7 @@ static void end_workers(struct replay_threads *threads, uint32_t spared)
         if (worker == threads->current)
             switch_to(threads, threads->main_worker);
         SCRIPT_STEP(threads->writer, STEP_EXIT, worker);
-        numbers_give_back(&threads->numbers, worker);
+        threads->idle = g_slist_prepend(threads->idle, GUINT_TO_POINTER(worker));
         set_worker(threads, id, EXITED);
     }
 }
@@ -78,7 +85,7 @@ void replay_threads_enter(struct replay_threads *threads, uint32_t id, bool only
         if (known && only_frees)
             return;
         bool first = g_hash_table_size(threads->workers) == 0;
-        worker = first ? threads->main_worker : numbers_take(&threads->numbers);
+        worker = first ? threads->main_worker : new_worker(threads);
         set_worker(threads, id, worker);
     }
     switch_to(threads, worker);
@@ -108,5 +115,5 @@ void replay_threads_fork(struct replay_threads *threads, uint32_t id)
 
 uint32_t replay_threads_count(const struct replay_threads *threads)
 {
-    return threads->numbers.count;
+    return threads->count;
 }

@@ -2,7 +2,7 @@
 
 #include <linux/mman.h>
 
-#include "common/model/arena.h"
+#include "common/model/glibc.h"
 
 enum { UNMAPPED_BY_BRK = 1 };
 
@@ -16,7 +16,7 @@ void address_space_init(struct address_space *space, struct segment_registry *re
 
 static void close_segment(struct address_space *space, struct segment *segment)
 {
-    if (space->process != 0)
+    if (space->process != 0 && space->registry->closed != NULL)
         space->registry->closed(space->registry->data, space->process, segment);
     g_free(segment);
 }
@@ -79,6 +79,7 @@ static void subtract_range(struct address_space *space, const struct range *rang
 {
     struct segment *segment = range->owner;
     uint64_t bytes = range->end - range->start;
+    INVARIANT(bytes <= segment->mapped_bytes && segment->mapped_bytes <= space->mapped_bytes);
     segment->mapped_bytes -= bytes;
     space->mapped_bytes -= bytes;
     if (is_committed(range->flags)) {
@@ -90,8 +91,9 @@ static void subtract_range(struct address_space *space, const struct range *rang
 
 static void release_segment(struct address_space *space, struct segment *segment)
 {
-    if (segment->holds_blocks && !segment->is_arena && segment->size_bytes <= GLIBC_MAX_THRESHOLD)
+    if (glibc_raises_threshold(segment))
         space->largest_freed_chunk = MAX(space->largest_freed_chunk, segment->size_bytes);
+    INVARIANT(segment->committed_bytes == 0);
     segment->released_ns = space->time_ns;
     close_segment(space, segment);
 }
@@ -165,6 +167,7 @@ void address_space_inherit(struct address_space *space, const struct address_spa
 {
     g_autoptr(GHashTable) copies = g_hash_table_new(NULL, NULL);
     struct range range;
+    space->page_bytes = parent->page_bytes;
     space->time_ns = parent->time_ns;
     space->epoch = parent->epoch;
     space->largest_freed_chunk = parent->largest_freed_chunk;

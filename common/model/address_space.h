@@ -12,7 +12,7 @@ enum memory_type {
     MEMORY_HEAP,
     MEMORY_ANONYMOUS,
     MEMORY_STACK,
-    MEMORY_IMAGE,
+    MEMORY_MODULE,
     MEMORY_FILE,
     MEMORY_SHARED,
     MEMORY_KERNEL,
@@ -66,7 +66,7 @@ struct address_space {
     uint64_t epoch;      /* how many snapshots have been taken */
     uint64_t generation; /* rises whenever a range changes */
     uint64_t mapped_bytes, committed_bytes, peak_mapped_bytes, peak_committed_bytes;
-    uint64_t largest_freed_chunk; /* of those that glibc mapped for one block; see arena.h */
+    uint64_t largest_freed_chunk; /* of the segments that raised the threshold; see glibc.h */
     struct range_map mapped;      /* owned by segments */
     struct range_map purged;      /* owned by segments; not yet refilled */
     struct range_map unmapped;    /* once mapped by this image, and free now */

@@ -131,6 +131,7 @@ struct block *bucket_make_place(struct bucket_slot *slot, unsigned bit)
         bucket = slot->bucket = g_realloc(bucket, bucket_bytes(bucket->capacity));
     }
     unsigned rank = bucket_rank(bucket, bit);
+    INVARIANT(bucket->owners == 1 && rank <= bucket->count && bucket->count < bucket->capacity);
     struct block *place = &bucket->blocks[rank];
     if (rank < bucket->count)
         memmove(place + 1, place, (bucket->count - rank) * sizeof *place);
@@ -184,6 +185,7 @@ static void append_bucket(GArray *batch, uint64_t base, const struct bucket *buc
         if (block->id != 0)
             *out++ = (struct placed_block){base + block->offset, block};
     }
+    INVARIANT(out == &g_array_index(batch, struct placed_block, batch->len));
 }
 
 bool block_cursor_refill(struct block_cursor *cursor)

@@ -13,6 +13,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "schema/invariant.h"
+
 enum { BUCKET_SPAN_BYTES = 4096 };
 
 struct block {

@@ -1,14 +1,11 @@
 #include "common/model/census.h"
 
-#include "common/model/arena.h"
-
-/* glibc gives an arena another heap only when the last one is as good as full. */
-enum { FULL_ARENA_SLACK_BYTES = 1 << 20 };
+#include "common/model/glibc.h"
 
 struct count {
     struct census *census;
     const struct process *process;
-    bool has_pages;
+    bool is_format_1;
     GHashTable *heap_indexes; /* segment to its place in `heaps`, plus one */
     uint64_t fresh_bytes;     /* private to a child, yet no copy of its parent's */
 };
@@ -25,7 +22,7 @@ static uint64_t segment_id(const struct piece *piece)
 
 static bool is_heap_of_blocks(struct count *count, struct piece *piece)
 {
-    bool is_bss = piece->type == MEMORY_IMAGE && !(piece->region->flags & TRACE_REGION_FILE);
+    bool is_bss = piece->type == MEMORY_MODULE && !(piece->region->flags & TRACE_REGION_FILE);
     if (!is_accessible(piece) ||
         (piece->type != MEMORY_HEAP && piece->type != MEMORY_ANONYMOUS && !is_bss))
         return false;
@@ -46,14 +43,16 @@ static void count_other(struct count *count, const struct piece *piece)
     bool by_program = piece->segment != NULL && piece->segment->origin == SEGMENT_BY_PROGRAM;
     switch (piece->type) {
     case MEMORY_HEAP:
-        /* It never held a block: the allocator's tables, or the program's own use of brk. */
-        ledger[by_program || !count->process->blocks_visible ? LEDGER_MAPPED : LEDGER_OTHER] +=
-            resident;
+        /* No block was seen in it: the program's own use of brk, or the allocator's tables. */
+        if (by_program || (count->is_format_1 && !count->process->blocks_visible))
+            ledger[LEDGER_MAPPED] += resident;
+        else
+            ledger[count->process->blocks_known ? LEDGER_OTHER : LEDGER_UNKNOWN] += resident;
         break;
     case MEMORY_ANONYMOUS:
         ledger[LEDGER_MAPPED] += resident;
         break;
-    case MEMORY_IMAGE:
+    case MEMORY_MODULE:
         anonymous = is_committed(piece->region->flags) ? resident : anonymous;
         ledger[LEDGER_STATIC] += anonymous;
         ledger[LEDGER_FILE] += resident - anonymous;
@@ -77,16 +76,20 @@ static void count_other(struct count *count, const struct piece *piece)
     count->fresh_bytes += can_be_copied ? 0 : piece->usage.private_dirty;
 }
 
-static uint64_t arena_top_bytes(const struct process *process, const struct segment *segment,
-                                const struct heap_contents *contents)
+/* Pages are read after the totals, so a busy process may have lost some that those count. */
+static void count_contents(struct count *count, const struct heap_summary *heap)
 {
-    bool is_last_heap = segment->is_arena &&
-                        segment->mapped_bytes - segment->committed_bytes > FULL_ARENA_SLACK_BYTES;
-    return process->uses_glibc && is_last_heap &&
-                   is_arena_top(contents->tail_bytes, process->space.largest_freed_chunk,
-                                process->sets_trim_threshold)
-               ? contents->releasable_tail_bytes
-               : 0;
+    uint64_t *ledger = count->census->ledger, seen_bytes = 0;
+    const struct heap_contents *contents = &heap->contents;
+    if (count->census->pages_known || count->is_format_1) {
+        ledger[LEDGER_LIVE] += contents->live_bytes;
+        ledger[LEDGER_PADDING] += contents->padding_bytes;
+        ledger[LEDGER_PINNED] += contents->pinned_bytes;
+        ledger[LEDGER_RELEASABLE] += contents->releasable_bytes;
+        seen_bytes = contents->live_bytes + contents->padding_bytes + contents->pinned_bytes +
+                     contents->releasable_bytes;
+    }
+    ledger[LEDGER_UNKNOWN] += heap->resident_bytes - MIN(seen_bytes, heap->resident_bytes);
 }
 
 /* A segment with parts unmapped or reserved is swept in several stretches. */
@@ -109,11 +112,7 @@ static void summarise(struct count *count, const struct segment *segment,
     all->contents.requested_bytes += part->contents.requested_bytes;
     all->contents.pinned_bytes += part->contents.pinned_bytes;
     all->contents.releasable_bytes += part->contents.releasable_bytes;
-    struct hole_totals *holes = &all->contents.holes;
-    holes->count += part->contents.holes.count;
-    holes->bytes += part->contents.holes.bytes;
-    holes->resident_bytes += part->contents.holes.resident_bytes;
-    holes->largest_bytes = MAX(holes->largest_bytes, part->contents.holes.largest_bytes);
+    hole_totals_add(&all->contents.holes, &part->contents.holes);
 }
 
 static bool continues_heap(const struct piece *piece)
@@ -144,54 +143,100 @@ static struct piece *count_heap(struct count *count, struct piece *first, const 
         .huge_page_bytes = usage.huge,
         .contents = sweep_heap(&census->sweep, first->start, piece[-1].end, segment_id(first)),
     };
-    census->ledger[LEDGER_LIVE] += heap.contents.live_bytes;
-    census->ledger[LEDGER_PADDING] += heap.contents.padding_bytes;
-    census->ledger[LEDGER_PINNED] += heap.contents.pinned_bytes;
-    census->ledger[LEDGER_RELEASABLE] += heap.contents.releasable_bytes;
-    census->ledger[LEDGER_OTHER] += count->has_pages ? 0 : usage.resident;
+    count_contents(count, &heap);
     census->largest_hole_bytes = MAX(census->largest_hole_bytes, heap.contents.holes.largest_bytes);
     uint64_t fresh_bytes = MAX(added_bytes, heap.contents.own_page_bytes);
     count->fresh_bytes += MIN(fresh_bytes, usage.private_dirty);
     if (first->segment != NULL) {
-        heap.arena_top_bytes = arena_top_bytes(count->process, first->segment, &heap.contents);
+        heap.arena_top_bytes =
+            glibc_arena_top_bytes(count->process, first->segment, &heap.contents);
         census->arena_top_bytes += heap.arena_top_bytes;
         summarise(count, first->segment, &heap);
     }
     return piece;
 }
 
-void census_take(struct census *census, struct layout *layout, const struct process *process,
-                 size_t stack_count, const struct sweep_listener *listener)
+static void count_pieces(struct count *count)
 {
-    *census = (struct census){.heaps = g_array_new(FALSE, FALSE, sizeof(struct heap_summary))};
-    sweep_init(&census->sweep, layout->snapshot, &process->heap.blocks,
-               &(struct sweep_options){
-                   .page_bytes = process->space.page_bytes,
-                   .header_bytes = process->uses_glibc ? process->image.pointer_bytes : 0,
-                   .last_inherited_id = process->heap.last_inherited_id,
-                   .stack_count = stack_count,
-                   .listener = *listener,
-               });
-    g_autoptr(GHashTable) heap_indexes = g_hash_table_new(NULL, NULL);
-    struct count count = {census, process, layout->snapshot->flags & TRACE_SNAPSHOT_HAS_PAGES,
-                          heap_indexes, 0};
-
-    struct piece *pieces = (struct piece *)layout->pieces->data;
-    for (size_t i = 0; i < layout->pieces->len;) {
+    struct census *census = count->census;
+    struct piece *pieces = (struct piece *)census->layout.pieces->data;
+    for (size_t i = 0; i < census->layout.pieces->len;) {
         if (pieces[i].type == MEMORY_TRACER)
             i++;
-        else if (is_heap_of_blocks(&count, &pieces[i]))
-            i = count_heap(&count, &pieces[i], pieces + layout->pieces->len) - pieces;
+        else if (is_heap_of_blocks(count, &pieces[i]))
+            i = count_heap(count, &pieces[i], pieces + census->layout.pieces->len) - pieces;
         else
-            count_other(&count, &pieces[i++]);
+            count_other(count, &pieces[i++]);
     }
     sweep_finish(&census->sweep);
-    uint64_t private_bytes = layout->program.usage.private_dirty;
-    census->copied_bytes = private_bytes - MIN(count.fresh_bytes, private_bytes);
+    census->ledger[LEDGER_UNKNOWN] += census->layout.unplaced_bytes;
+    uint64_t private_bytes = census->layout.program.usage.private_dirty;
+    census->copied_bytes = private_bytes - MIN(count->fresh_bytes, private_bytes);
+}
+
+/* Where none was taken, a sample that is newer than the last residency seen is a better total. */
+static struct trace_sample find_totals(const struct census *census, const struct process *process)
+{
+    const struct trace_sample *latest = &process->timeline.latest.sample;
+    struct trace_sample totals = snapshot_totals(census->snapshot, &census->layout);
+    if (census->snapshot != census->layout.derived || !process->sampled_since_map)
+        return totals;
+    if (!census->has_usage)
+        return *latest;
+    totals.resident_bytes = MAX(totals.resident_bytes, latest->resident_bytes);
+    totals.resident_bytes = MIN(totals.resident_bytes, totals.virtual_bytes);
+    return totals;
+}
+
+/* Format 1 was released with no `unknown`, and with `other` as all that the rest leave. */
+static void close_ledger(struct census *census, bool is_format_1)
+{
+    uint64_t *ledger = census->ledger, *resident_bytes = &census->totals.resident_bytes, sum = 0;
+    if (*resident_bytes == UNKNOWN)
+        return;
+    census->category_count = is_format_1 ? LEDGER_UNKNOWN : LEDGER_CATEGORIES;
+    for (size_t i = 0; i < (is_format_1 ? LEDGER_OTHER : LEDGER_CATEGORIES); i++)
+        sum += ledger[i];
+    /* A busy process may have gained pages after its totals were read. */
+    *resident_bytes = MAX(*resident_bytes, sum);
+    if (is_format_1)
+        ledger[LEDGER_OTHER] = *resident_bytes - sum;
+    else if (census->layout.derived != NULL)
+        ledger[LEDGER_UNKNOWN] += *resident_bytes - sum; /* the rise since the last map */
+    else
+        INVARIANT(sum == *resident_bytes);
+}
+
+void census_take(struct census *census, const struct process *process,
+                 const struct trace_snapshot *taken, struct sweep_listener listener)
+{
+    *census = (struct census){.heaps = g_array_new(FALSE, FALSE, sizeof(struct heap_summary))};
+    process_layout(process, taken, &census->layout);
+    const struct trace_snapshot *map = census->layout.snapshot;
+    census->snapshot = taken != NULL ? taken : map;
+    census->has_usage = map->flags & TRACE_SNAPSHOT_HAS_REGIONS;
+    census->has_pages = map->flags & TRACE_SNAPSHOT_HAS_PAGES;
+    census->pages_known = census->has_pages && process->blocks_known;
+    census->totals = find_totals(census, process);
+    if (!(process->blocks_visible ? census->pages_known : census->has_pages))
+        listener = (struct sweep_listener){.hole = listener.hole, .data = listener.data};
+    sweep_init(&census->sweep, map, &process->heap.blocks,
+               &(struct sweep_options){
+                   .page_bytes = process->space.page_bytes,
+                   .header_bytes = glibc_header_bytes(process),
+                   .last_inherited_id = process->heap.last_inherited_id,
+                   .stack_count = process->heap.sites.group_count * SITE_GROUP,
+                   .listener = listener,
+               });
+    g_autoptr(GHashTable) heap_indexes = g_hash_table_new(NULL, NULL);
+    struct count count = {census, process, process->recording->trace_version == 1, heap_indexes, 0};
+    count_pieces(&count);
+    close_ledger(census, count.is_format_1);
 }
 
 void census_clear(struct census *census)
 {
     sweep_clear(&census->sweep);
     g_array_unref(census->heaps);
+    layout_clear(&census->layout);
 }

@@ -2,7 +2,6 @@
 #ifndef COMMON_MODEL_CENSUS_H
 #define COMMON_MODEL_CENSUS_H
 
-#include "common/model/layout.h"
 #include "common/model/process.h"
 #include "common/model/sweep.h"
 
@@ -17,6 +16,7 @@ enum ledger_category {
     LEDGER_FILE,
     LEDGER_SHARED,
     LEDGER_OTHER,
+    LEDGER_UNKNOWN, /* this and later ones are not in the ledger of a trace of format 1 */
     LEDGER_CATEGORIES
 };
 
@@ -27,16 +27,23 @@ struct heap_summary {
 };
 
 struct census {
-    struct sweep sweep; /* for its pins and hole sizes */
-    GArray *heaps;      /* struct heap_summary, one for each segment */
+    const struct trace_snapshot *snapshot; /* the one that was taken, or else the derived one */
+    struct layout layout;
+    struct trace_sample totals; /* each may be UNKNOWN */
+    bool has_usage, has_pages;  /* residency is known: of regions, and of pages */
+    bool pages_known;           /* so is every block, and thus what is pinned and releasable */
+    struct sweep sweep;         /* for its pins and hole sizes */
+    GArray *heaps;              /* struct heap_summary, one for each segment */
     uint64_t ledger[LEDGER_CATEGORIES];
+    size_t category_count; /* 0 if the resident size is unknown */
     uint64_t arena_top_bytes, largest_hole_bytes;
     uint64_t copied_bytes; /* meaningful only in a forked child */
 };
 
-/* Anonymous pieces of `layout` in which blocks turn up become heaps, as do their segments. */
-void census_take(struct census *census, struct layout *layout, const struct process *process,
-                 size_t stack_count, const struct sweep_listener *listener);
+/* `taken` is the snapshot that the process has just applied, or NULL to derive one. Anonymous
+ * segments in which blocks turn up become heaps. `listener` hears only what is known. */
+void census_take(struct census *census, const struct process *process,
+                 const struct trace_snapshot *taken, struct sweep_listener listener);
 void census_clear(struct census *census);
 
 #endif

@@ -1,27 +1,29 @@
 #include "common/model/failure.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <linux/mman.h>
 
+#include "common/model/glibc.h"
+
 enum {
-    /* To serve one block an allocator may ask for this much more: glibc for two arena heaps. */
-    ALLOCATOR_MARGIN_BYTES = 128 << 20,
     /* Splitting a mapping needs two more. */
     MAP_COUNT_MARGIN = 2,
     /* Between snapshots the count of mappings is an estimate, good to about this many. */
     MAP_COUNT_ERROR = 256,
-    X86_MAP_32BIT = 0x40,
+    X86_MAP_32BIT = 0x40, /* the flag of a trace from x86-64, wherever it is read */
 };
 
-struct room room_in(const struct layout *layout)
+struct headroom headroom_in(const struct layout *layout, const struct trace_process *image)
 {
-    return (struct room){
+    return (struct headroom){
         .virtual_bytes = layout->program.virtual_bytes + layout->tracer.virtual_bytes,
         .private_bytes = layout->program.private_bytes + layout->tracer.private_bytes,
         .free_bytes = layout->free_bytes,
         .largest_free_bytes = layout->largest_free_bytes,
         .mappings = layout->snapshot->mappings,
         .limits = layout->snapshot->limits,
+        .image = image,
     };
 }
 
@@ -41,10 +43,10 @@ static bool passes(uint64_t used, uint64_t more, uint64_t limit)
 
 /* Blames the first obstacle to getting `size` bytes, if there is one. Limits come before
  * fragmentation, as a larger hole would not have helped. */
-static bool find_obstacle(struct failure *failure, const struct room *room, uint64_t size)
+static bool find_obstacle(struct failure *failure, const struct headroom *headroom, uint64_t size)
 {
     const struct trace_failure *call = &failure->call;
-    const struct trace_limits *limits = &room->limits;
+    const struct trace_limits *limits = &headroom->limits;
     bool is_mmap = call->call == TRACE_FAILED_MMAP;
     bool grows = call->call != TRACE_FAILED_MPROTECT;
     bool needs_hole = grows && !(is_mmap && (call->flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)));
@@ -52,11 +54,11 @@ static bool find_obstacle(struct failure *failure, const struct room *room, uint
     bool shared = is_mmap && (call->flags & MAP_SHARED);
     bool charged = shared ? call->flags & MAP_ANONYMOUS : writable;
 
-    if (needs_hole && size > room->free_bytes)
+    if (needs_hole && size > headroom->free_bytes)
         return blame(failure, CAUSE_ADDRESS_SPACE, NULL, UNKNOWN);
-    if (grows && passes(room->virtual_bytes, size, call->address_limit))
+    if (grows && passes(headroom->virtual_bytes, size, call->address_limit))
         return blame(failure, CAUSE_RLIMIT, "RLIMIT_AS", call->address_limit);
-    if (writable && !shared && passes(room->private_bytes, size, call->data_limit))
+    if (writable && !shared && passes(headroom->private_bytes, size, call->data_limit))
         return blame(failure, CAUSE_RLIMIT, "RLIMIT_DATA", call->data_limit);
     if (charged && limits->overcommit_mode == OVERCOMMIT_NEVER && limits->committed != UNKNOWN &&
         passes(limits->committed, size, limits->commit_limit))
@@ -64,22 +66,23 @@ static bool find_obstacle(struct failure *failure, const struct room *room, uint
     if (charged && limits->overcommit_mode == OVERCOMMIT_GUESS &&
         !(is_mmap && (call->flags & MAP_NORESERVE)) && passes(0, size, limits->ram_and_swap))
         return blame(failure, CAUSE_COMMIT, "RAM and swap", limits->ram_and_swap);
-    if (needs_hole && size > room->largest_free_bytes)
+    if (needs_hole && size > headroom->largest_free_bytes)
         return blame(failure, CAUSE_FRAGMENTATION, NULL, UNKNOWN);
     return false;
 }
 
 /* For a refusal that no figure explains. */
-static enum failure_cause likely_cause(const struct trace_failure *call, const struct room *room)
+static enum failure_cause likely_cause(const struct trace_failure *call,
+                                       const struct headroom *headroom)
 {
-    bool strict = room->limits.overcommit_mode == OVERCOMMIT_NEVER;
+    bool strict = headroom->limits.overcommit_mode == OVERCOMMIT_NEVER;
     bool is_mmap = call->call == TRACE_FAILED_MMAP;
-    if (passes(room->mappings, MAP_COUNT_ERROR, room->limits.max_map_count))
+    if (passes(headroom->mappings, MAP_COUNT_ERROR, headroom->limits.max_map_count))
         return CAUSE_MAP_COUNT;
     if ((call->call == TRACE_FAILED_MREMAP && !(call->flags & MREMAP_MAYMOVE)) ||
         (call->call == TRACE_FAILED_BRK && !strict))
         return CAUSE_FRAGMENTATION; /* something lies just above */
-    if (is_mmap && (call->flags & X86_MAP_32BIT))
+    if (is_mmap && headroom->image->machine == EM_X86_64 && (call->flags & X86_MAP_32BIT))
         return CAUSE_ADDRESS_SPACE;
     if (strict || (is_mmap && (call->flags & MAP_HUGETLB)))
         return CAUSE_COMMIT;
@@ -88,26 +91,27 @@ static enum failure_cause likely_cause(const struct trace_failure *call, const s
     return CAUSE_COMMIT;
 }
 
-static void judge(struct failure *failure, const struct room *room)
+static void judge(struct failure *failure, const struct headroom *headroom)
 {
     const struct trace_failure *call = &failure->call;
     bool is_block = call->call == TRACE_FAILED_BLOCK;
-    failure->free_bytes = room->free_bytes;
-    failure->largest_free_bytes = room->largest_free_bytes;
+    failure->free_bytes = headroom->free_bytes;
+    failure->largest_free_bytes = headroom->largest_free_bytes;
     if (call->error == EAGAIN && !is_block)
         blame(failure, CAUSE_RLIMIT, "RLIMIT_MEMLOCK", UNKNOWN);
     else if ((call->error != ENOMEM && call->error != 0) || call->size > INT64_MAX)
         blame(failure, CAUSE_INVALID, NULL, UNKNOWN);
-    else if (passes(room->mappings, MAP_COUNT_MARGIN, room->limits.max_map_count))
+    else if (passes(headroom->mappings, MAP_COUNT_MARGIN, headroom->limits.max_map_count))
         blame(failure, CAUSE_MAP_COUNT, NULL, UNKNOWN);
-    else if (!find_obstacle(failure, room, call->size)) {
+    else if (!find_obstacle(failure, headroom, call->size)) {
         /* The smallest margin that meets an obstacle names the nearest one. */
-        uint64_t most = is_block ? ALLOCATOR_MARGIN_BYTES : 4096;
-        for (uint64_t margin = 4096; margin <= most; margin *= 2) {
-            if (find_obstacle(failure, room, call->size + margin))
+        uint64_t page_bytes = headroom->image->page_bytes;
+        uint64_t most = is_block ? GLIBC_MAX_OVERHEAD_BYTES : page_bytes;
+        for (uint64_t margin = page_bytes; margin <= most; margin *= 2) {
+            if (find_obstacle(failure, headroom, call->size + margin))
                 return;
         }
-        blame(failure, likely_cause(call, room), NULL, UNKNOWN);
+        blame(failure, likely_cause(call, headroom), NULL, UNKNOWN);
     }
 }
 
@@ -155,7 +159,7 @@ static gboolean count_failure(void *thread G_GNUC_UNUSED, void *pending, void *d
 }
 
 void failure_log_add(struct failure_log *log, const struct trace_record *record,
-                     const struct room *room)
+                     const struct headroom *headroom)
 {
     void *thread = GUINT_TO_POINTER(record->thread);
     struct failure *earlier = g_hash_table_lookup(log->pending, thread);
@@ -163,18 +167,18 @@ void failure_log_add(struct failure_log *log, const struct trace_record *record,
         count_failure(thread, earlier, log);
     struct failure *failure = g_new(struct failure, 1);
     *failure = (struct failure){.call = record->failure, .time_ns = record->time_ns, .count = 1};
-    judge(failure, room);
+    judge(failure, headroom);
     g_hash_table_insert(log->pending, thread, failure);
 }
 
 void failure_log_snapshot(struct failure_log *log, const struct trace_record *record,
-                          const struct room *room)
+                          const struct headroom *headroom)
 {
     struct failure *failure = g_hash_table_lookup(log->pending, GUINT_TO_POINTER(record->thread));
     if (failure == NULL || failure->snapshot != 0)
         return;
     failure->snapshot = record->id;
-    judge(failure, room);
+    judge(failure, headroom);
 }
 
 void failure_log_finish(struct failure_log *log)

@@ -18,9 +18,10 @@ enum failure_cause {
 };
 
 /* What the kernel weighs when it is asked for memory. Sizes include the tracer's. */
-struct room {
+struct headroom {
     uint64_t virtual_bytes, private_bytes, free_bytes, largest_free_bytes, mappings;
     struct trace_limits limits;
+    const struct trace_process *image;
 };
 
 struct failure {
@@ -39,15 +40,15 @@ struct failure_log {
     GHashTable *pending; /* each thread's latest, until it is counted */
 };
 
-struct room room_in(const struct layout *layout);
+struct headroom headroom_in(const struct layout *layout, const struct trace_process *image);
 
 void failure_log_init(struct failure_log *log);
 void failure_log_clear(struct failure_log *log);
 void failure_log_add(struct failure_log *log, const struct trace_record *record,
-                     const struct room *room);
+                     const struct headroom *headroom);
 /* `record` is a TRACE_SNAPSHOT_FAILURE. */
 void failure_log_snapshot(struct failure_log *log, const struct trace_record *record,
-                          const struct room *room);
+                          const struct headroom *headroom);
 /* Counts those that are pending. */
 void failure_log_finish(struct failure_log *log);
 

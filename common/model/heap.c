@@ -4,8 +4,9 @@
 enum { PREFETCH_FROM_SLOTS = 4096 };
 
 struct thread {
-    uint64_t newest_id;                     /* the last block that it allocated */
-    uint64_t resizing_address, resizing_id; /* the id is 0 if no block was known there */
+    uint64_t newest_id; /* the last block that it allocated */
+    uint64_t resizing_address;
+    struct block resizing; /* its id is 0 if no block was known there */
 };
 
 void heap_init(struct heap *heap, uint64_t *last_block_id)
@@ -17,9 +18,8 @@ void heap_init(struct heap *heap, uint64_t *last_block_id)
     block_table_init(&heap->blocks);
 }
 
-void heap_init_inherited(struct heap *heap, const struct heap *parent)
+void heap_inherit(struct heap *heap, const struct heap *parent)
 {
-    heap_init(heap, parent->last_block_id);
     block_table_clear(&heap->blocks);
     block_table_copy(&heap->blocks, &parent->blocks);
     site_table_inherit(&heap->sites, &parent->sites);
@@ -56,6 +56,7 @@ count_release(struct heap *heap, const struct thread *thread, uint64_t address,
               const struct block *block, uint64_t time_ns)
 {
     struct site *site = site_table_get(&heap->sites, block->stack);
+    INVARIANT(site->live_blocks > 0 && site->live_blocks <= heap->live_blocks);
     site->live_bytes -= block->size_bytes;
     site->live_blocks--;
     site->temporary += block->id == thread->newest_id;
@@ -70,12 +71,13 @@ count_release(struct heap *heap, const struct thread *thread, uint64_t address,
         heap->listener.freed(heap->listener.data, address, block, time_ns);
 }
 
-static inline __attribute__((always_inline)) void
-release(struct heap *heap, const struct thread *thread, uint64_t address, uint64_t time_ns)
+static inline __attribute__((always_inline)) void release(struct heap *heap,
+                                                          const struct thread *thread,
+                                                          uint64_t address, uint64_t time_ns,
+                                                          struct block *old)
 {
-    struct block block;
-    if (block_table_take(&heap->blocks, address, &block))
-        count_release(heap, thread, address, &block, time_ns);
+    if (block_table_take(&heap->blocks, address, old))
+        count_release(heap, thread, address, old, time_ns);
     else
         heap->unmatched_frees++;
 }
@@ -84,22 +86,25 @@ static void begin_resize(const struct heap *heap, struct thread *thread, uint64_
 {
     const struct block *block = block_table_find(&heap->blocks, address);
     thread->resizing_address = address;
-    thread->resizing_id = block != NULL ? block->id : 0;
+    thread->resizing = block != NULL ? *block : (struct block){0};
 }
 
-static void end_resize(struct heap *heap, struct thread *thread, uint64_t time_ns)
+static void end_resize(struct heap *heap, struct thread *thread, uint64_t time_ns,
+                       struct block *old)
 {
     const struct block *block = block_table_find(&heap->blocks, thread->resizing_address);
-    if (thread->resizing_id == 0)
+    *old = thread->resizing;
+    thread->resizing.id = 0;
+    if (old->id == 0)
         heap->unmatched_frees++;
-    else if (block != NULL && block->id == thread->resizing_id)
-        release(heap, thread, thread->resizing_address, time_ns);
-    thread->resizing_id = 0;
+    else if (block != NULL && block->id == old->id)
+        release(heap, thread, thread->resizing_address, time_ns, old);
 }
 
-static inline __attribute__((always_inline)) void
-allocate(struct heap *heap, struct address_space *space, struct thread *thread, uint32_t thread_id,
-         const struct trace_heap_event *event)
+static inline __attribute__((always_inline)) void allocate(struct heap *heap,
+                                                           struct address_space *space,
+                                                           struct thread *thread,
+                                                           const struct trace_heap_event *event)
 {
     struct block old, block = {
                           .id = ++*heap->last_block_id,
@@ -126,8 +131,27 @@ allocate(struct heap *heap, struct address_space *space, struct thread *thread, 
     heap->live_blocks++;
     heap->peak_live_bytes = MAX(heap->peak_live_bytes, heap->live_bytes);
     thread->newest_id = block.id;
-    if (G_UNLIKELY(heap->listener.allocated != NULL))
-        heap->listener.allocated(heap->listener.data, thread_id, event->address, &block);
+}
+
+/* Returns whether it allocated. `*old` is left alone unless it freed or resized a block. */
+static inline __attribute__((always_inline)) bool
+apply_event(struct heap *heap, struct address_space *space, struct thread *thread,
+            const struct trace_heap_event *event, struct block *old)
+{
+    if (event->tag == TRACE_FREE) {
+        release(heap, thread, event->address, event->time_ns, old);
+        return false;
+    }
+    if (G_UNLIKELY(event->tag >= TRACE_RESIZE_BEGIN)) {
+        if (event->tag == TRACE_RESIZE_BEGIN)
+            begin_resize(heap, thread, event->address);
+        else if (event->tag != TRACE_RESIZE_FAILED)
+            end_resize(heap, thread, event->time_ns, old);
+        if (event->tag != TRACE_RESIZED)
+            return false;
+    }
+    allocate(heap, space, thread, event);
+    return true;
 }
 
 /* Finding a block takes three dependent loads. Each pass starts one of them for a whole batch, so
@@ -163,20 +187,16 @@ void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread_
     struct thread *thread = get_thread(heap, thread_id);
     if (heap->blocks.mask >= PREFETCH_FROM_SLOTS)
         prefetch(&heap->blocks, batch);
-    const struct trace_heap_event *end = batch->events + batch->count;
-    for (const struct trace_heap_event *event = batch->events; event < end; event++) {
-        if (event->tag == TRACE_FREE) {
-            release(heap, thread, event->address, event->time_ns);
-            continue;
-        }
-        if (G_UNLIKELY(event->tag >= TRACE_RESIZE_BEGIN)) {
-            if (event->tag == TRACE_RESIZE_BEGIN)
-                begin_resize(heap, thread, event->address);
-            else if (event->tag != TRACE_RESIZE_FAILED)
-                end_resize(heap, thread, event->time_ns);
-            if (event->tag != TRACE_RESIZED)
-                continue;
-        }
-        allocate(heap, space, thread, thread_id, event);
+    const struct trace_heap_event *event = batch->events, *end = event + batch->count;
+    struct block old;
+    if (heap->listener.applied == NULL) {
+        for (; event < end; event++)
+            apply_event(heap, space, thread, event, &old);
+    }
+    for (; event < end; event++) {
+        old.id = 0;
+        uint64_t new_id = apply_event(heap, space, thread, event, &old) ? *heap->last_block_id : 0;
+        heap->listener.applied(heap->listener.data, thread_id, event, old.id != 0 ? &old : NULL,
+                               new_id);
     }
 }

@@ -13,7 +13,10 @@
 
 /* Hears of single blocks. All zero hears nothing. */
 struct block_listener {
-    void (*allocated)(void *data, uint32_t thread, uint64_t address, const struct block *block);
+    /* After each event: the block that it freed or resized, or NULL; and the new one's id, or 0. */
+    void (*applied)(void *data, uint32_t thread, const struct trace_heap_event *event,
+                    const struct block *old, uint64_t new_id);
+    /* As a block stops being live, for whatever reason. */
     void (*freed)(void *data, uint64_t address, const struct block *block, uint64_t time_ns);
     uint64_t last_watched_id; /* `freed` is called only for blocks up to this one */
     void *data;
@@ -31,8 +34,8 @@ struct heap {
 };
 
 void heap_init(struct heap *heap, uint64_t *last_block_id);
-/* Starts `heap` as a forked child's copy of `parent`. */
-void heap_init_inherited(struct heap *heap, const struct heap *parent);
+/* Makes an empty heap a forked child's copy of `parent`. */
+void heap_inherit(struct heap *heap, const struct heap *parent);
 void heap_clear(struct heap *heap);
 
 void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread,

@@ -1,5 +1,6 @@
 #include "common/model/layout.h"
 
+#include "common/model/derive.h"
 #include "common/model/page_runs.h"
 #include "common/model/reconcile.h"
 
@@ -30,6 +31,7 @@ static void add_piece(struct layout *layout, const struct trace_region *region,
 static void split_region(struct layout *layout, const struct address_space *space,
                          const struct trace_region *region, enum memory_type type)
 {
+    guint first = layout->pieces->len;
     struct range range;
     for (uint64_t at = region->start; at < region->end; at = range.end) {
         if (type == MEMORY_TRACER || !range_map_find(&space->mapped, at, region->end, &range))
@@ -38,6 +40,13 @@ static void split_region(struct layout *layout, const struct address_space *spac
             range = (struct range){at, range.start, NULL, 0};
         add_piece(layout, region, type, &range);
     }
+    uint64_t unplaced_bytes = region->usage.resident;
+    for (guint i = first; i < layout->pieces->len; i++) {
+        struct piece *piece = &g_array_index(layout->pieces, struct piece, i);
+        piece->usage = region_share(layout->snapshot, region, piece->start, piece->end);
+        unplaced_bytes -= MIN(piece->usage.resident, unplaced_bytes);
+    }
+    layout->unplaced_bytes += unplaced_bytes;
 }
 
 static void count_region(struct footprint *footprint, const struct trace_region *region)
@@ -47,6 +56,14 @@ static void count_region(struct footprint *footprint, const struct trace_region 
     footprint->reserved_bytes += region->flags & RANGE_ACCESS ? 0 : size;
     footprint->private_bytes += is_committed(region->flags) ? size : 0;
     region_usage_add(&footprint->usage, &region->usage);
+}
+
+uint64_t gap_usable_bytes(const struct mmap_windows *windows, uint64_t start, uint64_t end,
+                          bool below_stack)
+{
+    end -= below_stack ? MIN(end, STACK_GUARD_GAP_BYTES) : 0;
+    return MAX(range_overlap(start, end, windows->floor, windows->mmap_base),
+               range_overlap(start, end, windows->fallback_base, windows->top));
 }
 
 static void add_gap(struct layout *layout, const struct mmap_windows *windows, uint64_t start,
@@ -61,11 +78,16 @@ static void add_gap(struct layout *layout, const struct mmap_windows *windows, u
     g_array_append_val(layout->gaps, gap);
 }
 
-void layout_init(struct layout *layout, const struct trace_snapshot *snapshot,
-                 const struct address_space *space, const struct mmap_windows *windows)
+void layout_init(struct layout *layout, const struct trace_snapshot *taken,
+                 const struct trace_snapshot *last, const struct address_space *space,
+                 const struct mmap_windows *windows)
 {
+    bool has_map = taken != NULL && (taken->flags & TRACE_SNAPSHOT_HAS_REGIONS);
+    struct trace_snapshot *derived = has_map ? NULL : snapshot_derive(space, last);
+    const struct trace_snapshot *snapshot = has_map ? taken : derived;
     *layout = (struct layout){
         .snapshot = snapshot,
+        .derived = derived,
         .pieces = g_array_new(FALSE, FALSE, sizeof(struct piece)),
         .gaps = g_array_new(FALSE, FALSE, sizeof(struct gap)),
     };
@@ -79,14 +101,11 @@ void layout_init(struct layout *layout, const struct trace_snapshot *snapshot,
         at = region->end;
     }
     add_gap(layout, windows, at, windows->top, false);
-    for (guint i = 0; i < layout->pieces->len; i++) {
-        struct piece *piece = &g_array_index(layout->pieces, struct piece, i);
-        piece->usage = region_share(snapshot, piece->region, piece->start, piece->end);
-    }
 }
 
 void layout_clear(struct layout *layout)
 {
     g_array_unref(layout->pieces);
     g_array_unref(layout->gaps);
+    snapshot_unref(layout->derived);
 }

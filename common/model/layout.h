@@ -25,14 +25,23 @@ struct footprint {
 
 /* It points into the snapshot and the address space, and is valid while neither changes. */
 struct layout {
-    const struct trace_snapshot *snapshot;
-    GArray *pieces, *gaps; /* by address */
+    const struct trace_snapshot *snapshot; /* the one that gave the map */
+    struct trace_snapshot *derived;        /* the same if it was derived, or else NULL */
+    GArray *pieces, *gaps;                 /* by address */
     struct footprint program, tracer;
     uint64_t free_bytes, largest_free_bytes;
+    uint64_t unplaced_bytes; /* in the Rss of a region, but on none of its pieces' pages */
 };
 
-void layout_init(struct layout *layout, const struct trace_snapshot *snapshot,
-                 const struct address_space *space, const struct mmap_windows *windows);
+/* Where `taken` is NULL or has no map, one is derived from `space` and `last`; see derive.h. */
+void layout_init(struct layout *layout, const struct trace_snapshot *taken,
+                 const struct trace_snapshot *last, const struct address_space *space,
+                 const struct mmap_windows *windows);
 void layout_clear(struct layout *layout);
+
+/* The largest mapping without a hint that fits in the gap [start, end). `below_stack` says that the
+ * region after the gap grows down. */
+uint64_t gap_usable_bytes(const struct mmap_windows *windows, uint64_t start, uint64_t end,
+                          bool below_stack);
 
 #endif

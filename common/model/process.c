@@ -3,42 +3,44 @@
 #include "common/model/derive.h"
 #include "common/model/reconcile.h"
 
-static struct process *allocate_process(struct segment_registry *segments)
+static int compare_misuse(const void *left, const void *right, void *unused G_GNUC_UNUSED)
 {
-    struct process *process = g_new0(struct process, 1);
-    address_space_init(&process->space, segments);
+    return memcmp(left, right, offsetof(struct misuse_total, count));
+}
+
+struct process *process_new(struct recording *recording, const struct process *parent)
+{
+    struct process *process = g_new(struct process, 1);
+    *process = (struct process){
+        .recording = recording,
+        .mapping_totals = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+        .pools = pool_table_new(parent != NULL ? parent->pools : NULL),
+        .pool_misuse = g_tree_new_full(compare_misuse, NULL, g_free, NULL),
+        .headroom_generation = UNKNOWN,
+        .texts = g_string_chunk_new(256),
+    };
+    address_space_init(&process->space, &recording->segments);
     timeline_init(&process->timeline);
     failure_log_init(&process->failures);
-    process->room_generation = UNKNOWN;
-    process->texts = g_string_chunk_new(256);
+    heap_init(&process->heap, &recording->last_block_id);
+    if (parent != NULL) {
+        process->forked_from = parent->id;
+        process->last_map = snapshot_ref(parent->last_map);
+        address_space_inherit(&process->space, &parent->space);
+        heap_inherit(&process->heap, &parent->heap);
+    }
     return process;
-}
-
-struct process *process_new(struct recording_ids *ids)
-{
-    struct process *process = allocate_process(&ids->segments);
-    heap_init(&process->heap, &ids->last_block_id);
-    return process;
-}
-
-struct process *process_fork(const struct process *parent)
-{
-    struct process *child = allocate_process(parent->space.registry);
-    child->space.page_bytes = parent->space.page_bytes;
-    address_space_inherit(&child->space, &parent->space);
-    heap_init_inherited(&child->heap, &parent->heap);
-    child->last_map = snapshot_ref(parent->last_map);
-    return child;
 }
 
 void process_free(struct process *process)
 {
-    if (process == NULL)
-        return;
     address_space_clear(&process->space);
     heap_clear(&process->heap);
     timeline_clear(&process->timeline);
     failure_log_clear(&process->failures);
+    g_hash_table_unref(process->mapping_totals);
+    g_tree_unref(process->pools);
+    g_tree_unref(process->pool_misuse);
     snapshot_unref(process->last_map);
     g_string_chunk_free(process->texts);
     g_free(process);
@@ -56,17 +58,29 @@ void process_start(struct process *process, const struct trace_record *record)
     process->id = process->space.process = record->id;
     process->started_ns = process->last_seen_ns = record->time_ns;
     process->space.page_bytes = image->page_bytes;
-    process->blocks_visible =
-        !(image->flags & (TRACE_PROCESS_BLOCKS_HIDDEN | TRACE_PROCESS_INSPECTED));
-    process->uses_glibc = strcmp(image->allocator, "glibc") == 0;
-    process->sets_trim_threshold =
-        strcasestr(image->allocator_settings, "trim_threshold") != NULL ||
-        strcasestr(image->allocator_settings, "top_pad") != NULL;
+    process->lacks_inheritance = image->fork != 0 && process->forked_from == 0;
+    process->blocks_visible = image->coverage != TRACE_COVERAGE_NONE;
+    process->blocks_known = process->blocks_visible && image->coverage != TRACE_COVERAGE_SAMPLED &&
+                            (!process->lacks_inheritance || process->recording->trace_version == 1);
+    TREE_FOREACH (node, process->pools)
+        ((struct pool *)g_tree_node_value(node))->id = ++process->recording->last_pool_id;
+}
+
+void process_layout(const struct process *process, const struct trace_snapshot *taken,
+                    struct layout *layout)
+{
+    layout_init(layout, taken, process->last_map, &process->space, &process->image.windows);
+}
+
+/* How far `to` is above `from`; 0 if it is not. */
+static uint64_t rise(uint64_t from, uint64_t to)
+{
+    return to > from ? to - from : 0;
 }
 
 static uint64_t without(uint64_t kernel_bytes, uint64_t tracer_bytes)
 {
-    return kernel_bytes == UNKNOWN ? UNKNOWN : kernel_bytes - MIN(tracer_bytes, kernel_bytes);
+    return kernel_bytes == UNKNOWN ? UNKNOWN : rise(tracer_bytes, kernel_bytes);
 }
 
 struct trace_sample snapshot_totals(const struct trace_snapshot *snapshot,
@@ -98,6 +112,12 @@ static void add_sample(struct process *process, struct trace_sample sample)
     process->sampled_since_map |= timeline_add(&process->timeline, &point);
 }
 
+static void note_headroom(struct process *process, const struct layout *layout)
+{
+    process->headroom = headroom_in(layout, &process->image);
+    process->headroom_generation = process->space.generation;
+}
+
 static void apply_snapshot(struct process *process, const struct trace_record *record)
 {
     const struct trace_snapshot *snapshot = &record->snapshot;
@@ -109,32 +129,75 @@ static void apply_snapshot(struct process *process, const struct trace_record *r
         snapshot_unref(process->last_map);
         process->last_map = snapshot_copy(snapshot);
     }
-    struct trace_snapshot *derived =
-        has_map ? NULL : snapshot_derive(&process->space, process->last_map);
     struct layout layout;
-    layout_init(&layout, has_map ? snapshot : derived, &process->space, &process->image.windows);
+    process_layout(process, snapshot, &layout);
     add_sample(process, snapshot_totals(snapshot, &layout));
     process->sampled_since_map &= !has_map;
-    process->room = room_in(&layout);
-    process->room_generation = process->space.generation;
+    note_headroom(process, &layout);
     if (snapshot->kind == TRACE_SNAPSHOT_FAILURE)
-        failure_log_snapshot(&process->failures, record, &process->room);
+        failure_log_snapshot(&process->failures, record, &process->headroom);
     layout_clear(&layout);
-    snapshot_unref(derived);
 }
 
 static void apply_failure(struct process *process, const struct trace_record *record)
 {
-    if (process->room_generation != process->space.generation) {
-        struct trace_snapshot *derived = snapshot_derive(&process->space, process->last_map);
+    if (process->headroom_generation != process->space.generation) {
         struct layout layout;
-        layout_init(&layout, derived, &process->space, &process->image.windows);
-        process->room = room_in(&layout);
-        process->room_generation = process->space.generation;
+        process_layout(process, NULL, &layout);
+        note_headroom(process, &layout);
         layout_clear(&layout);
-        snapshot_unref(derived);
     }
-    failure_log_add(&process->failures, record, &process->room);
+    failure_log_add(&process->failures, record, &process->headroom);
+}
+
+static enum memory_type type_at(const struct address_space *space, uint64_t address,
+                                enum memory_type fallback)
+{
+    struct range range;
+    bool mapped = range_map_find(&space->mapped, address, address + 1, &range);
+    return mapped ? ((const struct segment *)range.owner)->type : fallback;
+}
+
+static void apply_mapping(struct process *process, const struct trace_record *record)
+{
+    const struct trace_mapping *call = &record->mapping;
+    struct address_space *space = &process->space;
+    uint64_t mapped = space->mapped_bytes, committed = space->committed_bytes;
+    enum memory_type type = type_at(space, call->address, MEMORY_ANONYMOUS);
+    address_space_apply(space, record->tag, call);
+    type = record->tag == TRACE_BRK ? MEMORY_HEAP : type_at(space, call->address, type);
+
+    struct mapping_total first = {
+        .key = (uint64_t)call->stack << 8 | type, .stack = call->stack, .type = type};
+    struct mapping_total *total = g_hash_table_lookup(process->mapping_totals, &first);
+    if (total == NULL)
+        g_hash_table_add(process->mapping_totals, total = g_memdup2(&first, sizeof first));
+    total->calls++;
+    total->mapped += rise(mapped, space->mapped_bytes);
+    total->unmapped += rise(space->mapped_bytes, mapped);
+    total->committed += rise(committed, space->committed_bytes);
+    total->decommitted += rise(space->committed_bytes, committed);
+    if (record->tag == TRACE_MMAP && (call->prot & RANGE_ACCESS) == 0)
+        total->reserved += rise(mapped, space->mapped_bytes);
+    if (record->tag == TRACE_MADVISE)
+        total->purged += call->size;
+}
+
+static void apply_pool(struct process *process, const struct trace_record *record)
+{
+    enum pool_misuse kind = pool_table_apply(process->pools, &record->pool);
+    struct pool *pool = g_tree_lookup(process->pools, &record->pool.pool);
+    if (pool != NULL && pool->id == 0)
+        pool->id = ++process->recording->last_pool_id;
+    if (kind == POOL_USED_WELL)
+        return;
+    struct misuse_total first = {pool ? pool->id : 0, record->pool.stack, kind, 0, record->time_ns};
+    struct misuse_total *total = g_tree_lookup(process->pool_misuse, &first);
+    if (total == NULL) {
+        total = g_memdup2(&first, sizeof first);
+        g_tree_insert(process->pool_misuse, total, total);
+    }
+    total->count++;
 }
 
 void process_apply(struct process *process, const struct trace_record *record)
@@ -143,13 +206,15 @@ void process_apply(struct process *process, const struct trace_record *record)
     if (record->tag == TRACE_MALLOC)
         heap_apply(&process->heap, &process->space, record->thread, &record->heap);
     else if (record->tag >= TRACE_MMAP && record->tag <= TRACE_BRK)
-        address_space_apply(&process->space, record->tag, &record->mapping);
+        apply_mapping(process, record);
     else if (record->tag == TRACE_SAMPLE)
         add_sample(process, record->sample);
     else if (record->tag == TRACE_SNAPSHOT)
         apply_snapshot(process, record);
     else if (record->tag == TRACE_FAILURE)
         apply_failure(process, record);
+    else if (record->tag == TRACE_POOL)
+        apply_pool(process, record);
     else if (record->tag == TRACE_THREAD_END)
         heap_end_thread(&process->heap, record->thread);
 }

@@ -1,47 +1,69 @@
-/* Everything that is known of one process image, up to the record being replayed. */
+/* Everything that is known of one process image, up to the record being applied. */
 #ifndef COMMON_MODEL_PROCESS_H
 #define COMMON_MODEL_PROCESS_H
 
 #include "common/model/failure.h"
 #include "common/model/heap.h"
+#include "common/model/pools.h"
 #include "common/model/timeline.h"
 
 /* What the processes of one recording share. */
-struct recording_ids {
+struct recording {
+    uint32_t trace_version;
     struct segment_registry segments;
-    uint64_t last_block_id;
+    uint64_t last_block_id, last_pool_id;
+};
+
+/* What the mapping calls of one stack did to one type of memory, in bytes. */
+struct mapping_total {
+    uint64_t key; /* both of the next two */
+    uint32_t stack;
+    enum memory_type type;
+    uint64_t calls, mapped, reserved, committed, decommitted, unmapped, purged;
+};
+
+struct misuse_total {
+    uint64_t pool_id, stack, kind; /* the key; kind is a pool_misuse */
+    uint64_t count, first_ns;
 };
 
 struct process {
-    uint32_t id; /* 0 until it starts */
+    struct recording *recording;
+    uint32_t id;          /* 0 until it starts */
+    uint32_t forked_from; /* the process whose state it inherited, or 0 */
     struct trace_process image;
     uint64_t started_ns, last_seen_ns;
-    bool blocks_visible, uses_glibc, sets_trim_threshold;
+    bool blocks_visible;    /* some of its blocks are known */
+    bool blocks_known;      /* all of them are, so where a heap has none it is free */
+    bool lacks_inheritance; /* it was forked, but its parent's state is not known */
+    bool has_living_parent, has_end_snapshot, sampled_since_map;
     struct address_space space;
     struct heap heap;
     struct timeline timeline;
     struct failure_log failures;
+    GHashTable *mapping_totals;      /* a set of struct mapping_total */
+    GTree *pools, *pool_misuse;      /* the latter of struct misuse_total */
     struct trace_snapshot *last_map; /* the latest snapshot that had regions, or NULL */
-    bool sampled_since_map;
-    struct room room; /* for failures; valid for one generation of `space` */
-    uint64_t room_generation;
+    struct headroom headroom;        /* for failures; valid for one generation of `space` */
+    uint64_t headroom_generation;
     GStringChunk *texts; /* those of `image` */
+    void *listener_data;
 };
 
-/* Each gives a process that has not started: empty, or as `parent` is now. */
-struct process *process_new(struct recording_ids *ids);
-struct process *process_fork(const struct process *parent);
-/* Closes its segments. Accepts NULL. */
+/* A process that has not started: as `parent` is now, or empty if that is NULL. */
+struct process *process_new(struct recording *recording, const struct process *parent);
+/* Closes its segments. */
 void process_free(struct process *process);
 
 /* `record` is its TRACE_PROCESS. */
 void process_start(struct process *process, const struct trace_record *record);
-
 /* Applies any other record of this process. A snapshot corrects the address space. */
 void process_apply(struct process *process, const struct trace_record *record);
 
-/* The program's own totals at a snapshot; each may be UNKNOWN. `layout` is that snapshot's, or that
- * of one derived in its place. */
+/* Its layout now, from the snapshot that was just applied or, given NULL, from events. */
+void process_layout(const struct process *process, const struct trace_snapshot *taken,
+                    struct layout *layout);
+/* The program's own totals at a snapshot with that layout; each may be UNKNOWN. */
 struct trace_sample snapshot_totals(const struct trace_snapshot *snapshot,
                                     const struct layout *layout);
 

@@ -30,6 +30,7 @@ static struct range *first_ending_after(const struct range_map *map, uint64_t ad
 
 static void insert(struct range_map *map, struct range range)
 {
+    INVARIANT(range.start < range.end && range_map_overlap(map, range.start, range.end) == 0);
     g_tree_insert(map->tree, g_memdup2(&range, sizeof range), NULL);
 }
 

@@ -10,11 +10,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "schema/invariant.h"
+
 struct range {
     uint64_t start, end;
     void *owner;
     unsigned flags;
 };
+
+static inline uint64_t range_overlap(uint64_t start, uint64_t end, uint64_t low, uint64_t high)
+{
+    uint64_t from = MAX(start, low), to = MIN(end, high);
+    return to > from ? to - from : 0;
+}
 
 struct range_map {
     GTree *tree;

@@ -1,11 +1,9 @@
 #include "common/model/reconcile.h"
 
-enum {
-    /* A library's .bss merges with whatever anonymous mapping lies above it. */
-    MAX_LIBRARY_BSS_BYTES = 16 << 20,
-    ARENA_BYTES = 64 << 20,
-    MAX_GUARD_BYTES = 64 << 10,
-};
+#include "common/model/glibc.h"
+
+/* A library's .bss merges with whatever anonymous mapping lies above it. */
+enum { MAX_LIBRARY_BSS_BYTES = 16 << 20 };
 
 static bool is_shared_memory(const struct trace_region *region)
 {
@@ -49,30 +47,13 @@ static void mark_modules(const struct trace_region *regions, size_t count, enum 
             continue;
         }
         for (size_t i = first; i < end; i++)
-            types[i] = MEMORY_IMAGE;
+            types[i] = MEMORY_MODULE;
         const struct trace_region *last = &regions[end - 1], *next = &regions[end];
         if (end < count && types[end] == MEMORY_ANONYMOUS && next->start == last->end &&
             is_committed(next->flags) && is_committed(last->flags) &&
             (is_first || next->end - next->start <= MAX_LIBRARY_BSS_BYTES))
-            types[end] = MEMORY_IMAGE;
+            types[end] = MEMORY_MODULE;
         is_first = false;
-    }
-}
-
-/* glibc's arenas and thread stacks have shapes that nothing else is likely to. */
-static void mark_by_shape(const struct trace_region *regions, size_t count, enum memory_type *types)
-{
-    for (size_t i = 1; i < count; i++) {
-        const struct trace_region *low = &regions[i - 1], *high = &regions[i];
-        if (types[i - 1] != MEMORY_ANONYMOUS || types[i] != MEMORY_ANONYMOUS ||
-            low->end != high->start)
-            continue;
-        if (is_committed(low->flags) && !(high->flags & RANGE_ACCESS) &&
-            low->start % ARENA_BYTES == 0 && high->end - low->start == ARENA_BYTES)
-            types[i - 1] = types[i] = MEMORY_HEAP;
-        else if (!(low->flags & RANGE_ACCESS) && low->end - low->start <= MAX_GUARD_BYTES &&
-                 is_committed(high->flags) && high->end - high->start == 8 << 20)
-            types[i - 1] = types[i] = MEMORY_STACK;
     }
 }
 
@@ -82,7 +63,12 @@ enum memory_type *classify_regions(const struct trace_snapshot *snapshot)
     for (size_t i = 0; i < snapshot->region_count; i++)
         types[i] = classify_alone(&snapshot->regions[i]);
     mark_modules(snapshot->regions, snapshot->region_count, types);
-    mark_by_shape(snapshot->regions, snapshot->region_count, types);
+    for (size_t i = 1; i < snapshot->region_count; i++) {
+        const struct trace_region *low = &snapshot->regions[i - 1], *high = low + 1;
+        if (types[i - 1] == MEMORY_ANONYMOUS && types[i] == MEMORY_ANONYMOUS &&
+            low->end == high->start)
+            types[i - 1] = types[i] = glibc_type_by_shape(low, high);
+    }
     return types;
 }
 
@@ -103,7 +89,7 @@ static bool is_stale(const struct pass *pass, const struct segment *segment)
 {
     bool is_file = pass->region->flags & TRACE_REGION_FILE;
     if (was_seen_mapped(segment))
-        return pass->type == MEMORY_IMAGE && is_file && segment->type == MEMORY_ANONYMOUS;
+        return pass->type == MEMORY_MODULE && is_file && segment->type == MEMORY_ANONYMOUS;
     /* A deleted file gains a suffix. */
     if (is_file)
         return segment->path == NULL || !g_str_has_prefix(pass->region->path, segment->path);
@@ -135,14 +121,14 @@ static struct segment *segment_to_extend(const struct pass *pass, uint64_t start
         return NULL;
     if (region->flags & TRACE_REGION_FILE)
         return before->path == region->path &&
-                       (pass->type == MEMORY_IMAGE || pass->found.end == start)
+                       (pass->type == MEMORY_MODULE || pass->found.end == start)
                    ? before
                    : NULL;
     if (pass->found.end != start)
         return NULL;
     /* A .bss, the reserved end of an arena, or a stack above its guard. */
     bool accessible = region->flags & RANGE_ACCESS;
-    return pass->type == MEMORY_IMAGE || (pass->type == MEMORY_HEAP && !accessible) ||
+    return pass->type == MEMORY_MODULE || (pass->type == MEMORY_HEAP && !accessible) ||
                    (pass->type == MEMORY_STACK && accessible)
                ? before
                : NULL;
@@ -150,7 +136,7 @@ static struct segment *segment_to_extend(const struct pass *pass, uint64_t start
 
 static enum segment_origin origin_of(enum memory_type type, const struct trace_region *region)
 {
-    if (type == MEMORY_IMAGE)
+    if (type == MEMORY_MODULE)
         return SEGMENT_BY_LOADER;
     if (type == MEMORY_KERNEL || (type == MEMORY_STACK && region->path[0] == '['))
         return SEGMENT_BY_KERNEL;
@@ -162,7 +148,7 @@ static void discover(struct pass *pass, uint64_t start, uint64_t end)
     const struct trace_region *region = pass->region;
     struct segment *segment = segment_to_extend(pass, start, end);
     if (segment == NULL) {
-        bool stray = pass->type == MEMORY_IMAGE && !(region->flags & TRACE_REGION_FILE);
+        bool stray = pass->type == MEMORY_MODULE && !(region->flags & TRACE_REGION_FILE);
         enum memory_type type = stray ? MEMORY_ANONYMOUS : pass->type;
         segment = address_space_new_segment(pass->space, start, type, origin_of(type, region));
         if (type == MEMORY_HEAP && region->path[0] == '[')

@@ -1,7 +1,23 @@
 #include "common/model/sweep.h"
 
+#include "common/model/range_map.h"
+
 /* A page names the stacks that pin at least this fraction of it, and the one that pins most. */
 enum { LISTED_PIN_FRACTION = 16 };
+
+void hole_totals_add(struct hole_totals *totals, const struct hole_totals *more)
+{
+    totals->count += more->count;
+    totals->bytes += more->bytes;
+    totals->largest_bytes = MAX(totals->largest_bytes, more->largest_bytes);
+    totals->resident_bytes += more->resident_bytes;
+}
+
+void hole_sizes_add(struct hole_sizes *sizes, uint64_t bytes, uint64_t resident_bytes)
+{
+    hole_totals_add(&sizes->by_log2[63 - __builtin_clzll(bytes)],
+                    &(struct hole_totals){1, bytes, bytes, resident_bytes});
+}
 
 void sweep_init(struct sweep *sweep, const struct trace_snapshot *snapshot,
                 const struct block_table *blocks, const struct sweep_options *options)
@@ -162,6 +178,7 @@ static void cover(struct sweep *sweep, const struct placed_block *placed, uint64
         }
         uint64_t stop = MIN(end, page + page_bytes);
         sweep->page.covered_bytes += stop - start;
+        INVARIANT(sweep->page.covered_bytes <= page_bytes);
         sweep->page.live_bytes += range_overlap(start, stop, live_start, live_end);
         sweep->page.stacks[sweep->page.count++] = placed->block->stack;
         sweep->page.has_inherited |= inherited;
@@ -173,7 +190,9 @@ static void add_hole(struct sweep *sweep, uint64_t start, uint64_t end)
 {
     struct heap_hole hole = {start, end - start, sweep->segment_id,
                              run_cursor_count(&sweep->hole_runs, start, end)};
-    hole_totals_add(&sweep->contents->holes, hole.size_bytes, hole.resident_bytes);
+    hole_totals_add(
+        &sweep->contents->holes,
+        &(struct hole_totals){1, hole.size_bytes, hole.size_bytes, hole.resident_bytes});
     hole_sizes_add(&sweep->hole_sizes, hole.size_bytes, hole.resident_bytes);
     if (sweep->options.listener.hole != NULL)
         sweep->options.listener.hole(sweep->options.listener.data, &hole);
@@ -209,7 +228,7 @@ struct heap_contents sweep_heap(struct sweep *sweep, uint64_t start, uint64_t en
             contents.live_blocks++;
             contents.requested_bytes += placed->block->size_bytes;
         }
-        /* Room for no more than a second header is too small to be free. */
+        /* A gap of no more than a second header is too small to be free. */
         if (placed->address > at + 2 * header) {
             add_hole(sweep, at, placed->address - header);
             at = placed->address - header;

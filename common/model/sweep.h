@@ -6,8 +6,20 @@
 #define COMMON_MODEL_SWEEP_H
 
 #include "common/model/block_table.h"
-#include "common/model/hole_sizes.h"
 #include "common/model/page_runs.h"
+
+struct hole_totals {
+    uint64_t count, bytes, largest_bytes, resident_bytes;
+};
+
+/* A histogram by powers of two. All zero is empty. */
+struct hole_sizes {
+    struct hole_totals by_log2[64];
+};
+
+void hole_totals_add(struct hole_totals *totals, const struct hole_totals *more);
+/* `bytes` is not 0. */
+void hole_sizes_add(struct hole_sizes *sizes, uint64_t bytes, uint64_t resident_bytes);
 
 struct heap_hole {
     uint64_t address, size_bytes, segment_id, resident_bytes;
@@ -46,7 +58,7 @@ struct sweep_options {
     uint64_t page_bytes;
     uint64_t header_bytes;      /* that the allocator keeps before each block */
     uint64_t last_inherited_id; /* as in struct heap */
-    size_t stack_count;
+    size_t stack_count;         /* above the stack of every block */
     struct sweep_listener listener;
 };
 

@@ -49,7 +49,7 @@ bool timeline_add(struct timeline *timeline, const struct timeline_point *point)
         timeline->taken++;
         return true;
     }
-    /* An even number, and room for timeline_finish(). */
+    /* An even number, that leaves one for timeline_finish(). */
     if (timeline->points->len == TIMELINE_MAX_POINTS - 2)
         halve(timeline);
     g_array_append_vals(timeline->points, point, 1);

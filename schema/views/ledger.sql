@@ -2,11 +2,11 @@
 -- snapshots.resident_bytes. In heaps: `live` (as requested), `padding` (rounding and headers),
 -- `pinned` (free, on a page with a live block) and `releasable` (pages with none). Elsewhere:
 -- `mapped` (anonymous memory in which no block is visible), `static` (modules' writable data),
--- `stack`, `file`, `shared`, and `other` (the allocator's tables, the kernel's pages, and whatever
--- could not be placed).
+-- `stack`, `file`, `shared`, `other` (the allocator's tables and the kernel's pages), and `unknown`
+-- (of which the trace cannot say what it holds; a trace of format 1 has no such row).
 CREATE VIEW ledger (
   snapshot_id, -- snapshots.snapshot_id
-  category,    -- live, padding, pinned, releasable, mapped, static, stack, file, shared or other
+  category,    -- one of the above
   bytes        -- resident bytes
 ) AS
 SELECT snapshot_id, category, bytes

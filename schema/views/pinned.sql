@@ -1,6 +1,6 @@
 -- Which call stacks keep free memory resident: one row per snapshot and stack with a live block. A
--- page's free bytes are shared equally among the live blocks on it. Empty for a snapshot whose page
--- residency is unknown.
+-- page's free bytes are shared equally among the live blocks on it. Empty unless
+-- snapshots.pages_known is 1.
 CREATE VIEW pinned (
   snapshot_id,  -- snapshots.snapshot_id
   stack_id,     -- stacks.stack_id

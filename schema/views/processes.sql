@@ -24,10 +24,16 @@ CREATE VIEW processes (
   peak_live_bytes,     -- the most live bytes at any moment
   peak_virtual_bytes,  -- the most virtual bytes seen
   peak_private_bytes,  -- the most private bytes seen
-  peak_resident_bytes  -- the most resident bytes in any sample or snapshot
+  peak_resident_bytes, -- the most resident bytes in any sample or snapshot
+  coverage,            -- which blocks are known: full, sampled, attached, heap or none
+  sample_rate,         -- blocks are known on one page in this many; NULL if none is
+  pointer_bytes        -- the size of a pointer
 ) AS
 SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_status, ended_by,
        complete, unmatched_frees, executable, allocator_path, allocator_settings, blocks_visible,
        forked, inspected, started_ns, ended_ns, allocations, allocated_bytes, peak_live_bytes,
-       peak_virtual_bytes, peak_private_bytes, peak_resident_bytes
+       peak_virtual_bytes, peak_private_bytes, peak_resident_bytes,
+       coalesce(coverage, iif(blocks_visible, 'full', 'none')),
+       coalesce(sample_rate, iif(blocks_visible, 1, NULL)),
+       coalesce(pointer_bytes, iif(arch = 'i386', 4, 8))
 FROM _processes;

@@ -66,7 +66,7 @@ def test_allocations_are_never_silently_empty(trace, database):
 
 
 @pytest.mark.parametrize("content, complaint", [
-    (b"", "is empty"), (b"some text\n" * 20, "not a fragtrace trace"), (tw.file_header(version=2), "upgrade"),
+    (b"", "is empty"), (b"some text\n" * 20, "not a fragtrace trace"), (tw.file_header(version=99), "upgrade"),
     (tw.file_header()[:40], "header"), (b"SQLite format 3\0" + bytes(500), "not a fragtrace trace")])
 def test_a_file_that_cannot_be_read_is_named_with_the_cause(tmp_path, content, complaint):
     (tmp_path / "input").write_bytes(content)
@@ -84,7 +84,7 @@ def test_a_folder_a_pipe_and_a_missing_file_are_refused(tmp_path):
 
 def test_a_newer_or_damaged_database_is_refused(database):
     whole = database.read_bytes()
-    sqlite3.connect(database).execute("PRAGMA user_version = 2")
+    sqlite3.connect(database).execute("PRAGMA user_version = 99")
     assert "upgrade" in fragtrace("report", database, status=2).stderr
     database.write_bytes(whole[:len(whole) // 2])
     assert "load the trace again" in fragtrace("report", database, status=2).stderr

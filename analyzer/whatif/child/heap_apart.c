@@ -15,7 +15,7 @@ enum {
 
 /* Sits at the start of its slab, which is aligned to its size. */
 struct slab {
-    LIST_ENTRY(slab) link; /* while it has room */
+    LIST_ENTRY(slab) link; /* while it has a free block */
     void *freed;
     uint32_t carved, live, capacity;
 };

@@ -1,23 +1,18 @@
 #include "preload/recorder/serve/pools.h"
 
-#include "schema/pool_book.h"
+#include "common/model/pools.h"
 
 GTree *pools_new(GTree *parent)
 {
-    return parent != NULL ? pool_book_fork(parent) : pool_book_new();
+    return pool_table_new(parent);
 }
 
 void pools_apply(GTree *pools, const struct ring_pool *call)
 {
-    if (call->action > TRACE_POOL_FREE)
-        return;
     g_autofree char *name =
         call->action == TRACE_POOL_CREATE ? g_strndup(call->name, sizeof call->name) : NULL;
-    pool_book_apply(pools, &(struct pool_event){.action = call->action,
-                                                .handle = call->pool,
-                                                .address = call->address,
-                                                .size_bytes = call->size,
-                                                .name = name});
+    pool_table_apply(
+        pools, &(struct trace_pool){0, call->action, call->pool, call->address, call->size, name});
 }
 
 static int most_capacity_first(const void *left, const void *right)
@@ -30,7 +25,7 @@ static int most_capacity_first(const void *left, const void *right)
 void pools_read(GTree *pools, struct control_counters *counters)
 {
     g_autoptr(GPtrArray) sorted = g_ptr_array_new();
-    for (GTreeNode *node = g_tree_node_first(pools); node != NULL; node = g_tree_node_next(node))
+    TREE_FOREACH (node, pools)
         g_ptr_array_add(sorted, g_tree_node_value(node));
     g_ptr_array_sort(sorted, most_capacity_first);
     counters->pool_count = sorted->len;

@@ -1,0 +1,22 @@
+-- name: subject
+-- The snapshot to replay up to. `whole` says that no event is missing, as far as the trace goes.
+-- `other_` figures are outside the heaps; heap_peak_bytes is the most they held at a snapshot so far.
+SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, s.live_bytes, p.pid, p.command,
+  p.pointer_bytes, p.allocator, p.allocator_settings, p.peak_resident_bytes, p.blocks_visible, p.inspected,
+  p.complete OR p.ended_by IN ('running', 'limit') AS whole, other_resident_bytes, other_virtual_bytes,
+  (SELECT max((SELECT sum(resident_bytes) FROM heaps WHERE snapshot_id = e.snapshot_id))
+   FROM snapshots e WHERE e.process_id = s.process_id AND e.snapshot_id <= :snapshot) AS heap_peak_bytes
+FROM snapshots s JOIN processes p USING (process_id),
+  (SELECT sum(anonymous_bytes) AS other_resident_bytes, sum(size_bytes) AS other_virtual_bytes
+   FROM regions WHERE snapshot_id = :snapshot AND type NOT IN ('heap', 'tracer'))
+WHERE s.snapshot_id = :snapshot
+
+-- name: pinning_functions
+SELECT function FROM pinned WHERE snapshot_id = :snapshot AND function IS NOT NULL
+GROUP BY function ORDER BY sum(pinned_bytes) DESC
+
+-- name: stacks_of_site
+SELECT DISTINCT stack_id FROM sites WHERE function = :function
+
+-- name: stacks_through
+SELECT DISTINCT stack_id FROM frames WHERE stack_id IN (SELECT stack_id FROM sites) AND function = :function

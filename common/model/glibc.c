@@ -1,0 +1,54 @@
+#include "common/model/glibc.h"
+
+enum {
+    DEFAULT_THRESHOLD_BYTES = 128 << 10,
+    MAX_THRESHOLD_BYTES = 32 << 20,
+    ARENA_HEAP_BYTES = 64 << 20,
+    FULL_HEAP_SLACK_BYTES =
+        1 << 20, /* an arena gets another heap only when its last is this full */
+    THREAD_STACK_BYTES = 8 << 20,
+    MAX_GUARD_BYTES = 64 << 10,
+};
+
+enum memory_type glibc_type_by_shape(const struct trace_region *low,
+                                     const struct trace_region *high)
+{
+    if (is_committed(low->flags) && !(high->flags & RANGE_ACCESS) &&
+        low->start % ARENA_HEAP_BYTES == 0 && high->end - low->start == ARENA_HEAP_BYTES)
+        return MEMORY_HEAP;
+    if (!(low->flags & RANGE_ACCESS) && low->end - low->start <= MAX_GUARD_BYTES &&
+        is_committed(high->flags) && high->end - high->start == THREAD_STACK_BYTES)
+        return MEMORY_STACK;
+    return MEMORY_ANONYMOUS;
+}
+
+bool glibc_raises_threshold(const struct segment *segment)
+{
+    return segment->holds_blocks && !segment->is_arena &&
+           segment->size_bytes <= MAX_THRESHOLD_BYTES;
+}
+
+static bool uses_glibc(const struct process *process)
+{
+    return strcmp(process->image.allocator, "glibc") == 0;
+}
+
+uint64_t glibc_header_bytes(const struct process *process)
+{
+    return uses_glibc(process) ? process->image.pointer_bytes : 0;
+}
+
+/* free() itself returns a top that reaches the trim threshold, which is twice the mmap threshold
+ * unless the user set one. So a longer run must be ordinary free chunks, cut off from the top by
+ * one held in a thread's cache. */
+uint64_t glibc_arena_top_bytes(const struct process *process, const struct segment *segment,
+                               const struct heap_contents *contents)
+{
+    if (!segment->is_arena || !uses_glibc(process) ||
+        segment->mapped_bytes - segment->committed_bytes <= FULL_HEAP_SLACK_BYTES)
+        return 0;
+    const char *settings = process->image.allocator_settings;
+    bool tuned = strcasestr(settings, "trim_threshold") || strcasestr(settings, "top_pad");
+    uint64_t threshold_bytes = 2 * (process->space.largest_freed_chunk + DEFAULT_THRESHOLD_BYTES);
+    return tuned || contents->tail_bytes <= threshold_bytes ? contents->releasable_tail_bytes : 0;
+}

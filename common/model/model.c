@@ -1,0 +1,126 @@
+#include "common/model/model.h"
+
+/* A fork that no child has claimed after this many later ones is taken to have failed. */
+enum { MAX_WAITING_FORKS = 4096 };
+
+#define NOTIFY(model, event, ...) \
+    ((model)->listener.event ? (model)->listener.event((model)->listener.data, __VA_ARGS__) \
+                             : (void)0)
+
+struct model {
+    struct model_listener listener;
+    struct recording recording;
+    GPtrArray *processes;                     /* by id; NULL once it has ended */
+    struct process *forks[MAX_WAITING_FORKS]; /* by the low bits of their ids; NULL once claimed */
+    uint32_t last_fork;
+};
+
+struct model *model_new(uint32_t trace_version, const struct model_listener *listener)
+{
+    struct model *model = g_new0(struct model, 1);
+    model->listener = *listener;
+    model->recording.trace_version = trace_version;
+    model->recording.segments =
+        (struct segment_registry){0, listener->segment_closed, listener->data};
+    model->processes = g_ptr_array_new();
+    g_ptr_array_add(model->processes, NULL);
+    return model;
+}
+
+static struct process *create(struct model *model, struct process *parent)
+{
+    struct process *process = process_new(&model->recording, parent);
+    NOTIFY(model, created, process, parent);
+    return process;
+}
+
+static void drop(struct model *model, struct process *process)
+{
+    if (process == NULL)
+        return;
+    NOTIFY(model, dropped, process);
+    process_free(process);
+}
+
+static void fork_process(struct model *model, struct process *parent, uint32_t fork)
+{
+    INVARIANT(fork == model->last_fork + 1);
+    model->last_fork = fork;
+    drop(model, model->forks[fork % MAX_WAITING_FORKS]);
+    model->forks[fork % MAX_WAITING_FORKS] = create(model, parent);
+}
+
+static void start(struct model *model, const struct trace_record *record)
+{
+    INVARIANT(record->id == model->processes->len);
+    uint32_t fork = record->image.fork;
+    struct process *process = NULL;
+    if (fork != 0 && model->last_fork - fork < MAX_WAITING_FORKS)
+        process = g_steal_pointer(&model->forks[fork % MAX_WAITING_FORKS]);
+    if (process == NULL)
+        process = create(model, NULL);
+    process_start(process, record);
+    g_ptr_array_add(model->processes, process);
+    NOTIFY(model, started, process);
+}
+
+static void snapshot(struct model *model, struct process *process,
+                     const struct trace_record *record)
+{
+    process->has_end_snapshot |= record == NULL || record->snapshot.kind == TRACE_SNAPSHOT_END;
+    process->has_living_parent =
+        process->image.fork != 0 && model->processes->pdata[process->image.parent] != NULL;
+    NOTIFY(model, snapshot, process, record);
+}
+
+static void end(struct model *model, struct process *process, const struct trace_process_end *how)
+{
+    if (!process->has_end_snapshot)
+        snapshot(model, process, NULL);
+    TREE_FOREACH (node, process->pools)
+        NOTIFY(model, pool_closed, process, g_tree_node_value(node), false);
+    timeline_finish(&process->timeline);
+    failure_log_finish(&process->failures);
+    NOTIFY(model, ended, process, how);
+    model->processes->pdata[process->id] = NULL;
+    drop(model, process);
+}
+
+static void apply_to_process(struct model *model, const struct trace_record *record)
+{
+    struct process *process = model->processes->pdata[record->process];
+    INVARIANT(process != NULL);
+    if (record->tag == TRACE_POOL && record->pool.action == TRACE_POOL_DESTROY) {
+        const struct pool *pool = g_tree_lookup(process->pools, &record->pool.pool);
+        if (pool != NULL)
+            NOTIFY(model, pool_closed, process, pool, true);
+    }
+    process_apply(process, record);
+    if (record->tag == TRACE_SNAPSHOT)
+        snapshot(model, process, record);
+    else if (record->tag == TRACE_FORK)
+        fork_process(model, process, record->id);
+    else if (record->tag == TRACE_PROCESS_END)
+        end(model, process, &record->process_end);
+}
+
+void model_apply(struct model *model, const struct trace_record *record)
+{
+    if (record->tag == TRACE_PROCESS)
+        start(model, record);
+    else if (record->tag != TRACE_NOTE && record->tag != TRACE_END)
+        apply_to_process(model, record);
+}
+
+void model_close(struct model *model, bool cut)
+{
+    static const struct trace_process_end running = {TRACE_ENDED_RUNNING, UNKNOWN, false};
+    for (guint id = model->processes->len; id-- > 1;) {
+        if (model->processes->pdata[id] != NULL)
+            end(model, model->processes->pdata[id], cut ? NULL : &running);
+    }
+    for (size_t i = 0; i < MAX_WAITING_FORKS; i++)
+        drop(model, model->forks[i]);
+    g_ptr_array_unref(model->processes);
+    g_free(model);
+}
