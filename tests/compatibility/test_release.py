@@ -10,6 +10,7 @@ from release import SAMPLES
 from support import BUILD
 
 FILES = sorted(path.name.removesuffix(".answers.xz") for path in SAMPLES.glob("*.answers.xz"))
+DATABASE_VERSION = 2
 
 # Messages that loading a trace now words differently. A database keeps those that it was loaded with.
 REWORDED = {"in the block at byte": "in the chunk at byte"}
@@ -19,7 +20,10 @@ def answers(name):
     text = lzma.decompress((SAMPLES / f"{name}.answers.xz").read_bytes()).decode()
     for old, new in REWORDED.items() if name.endswith(".frag") else ():
         text = text.replace(old, new)
-    return json.loads(text)
+    found = json.loads(text)
+    if name.endswith(".frag"):  # recording.format_version is that of the database into which it is loaded
+        found["rows"]["recording"][0][0] = DATABASE_VERSION
+    return found
 
 
 def released(name):

@@ -1,5 +1,6 @@
 #include "preload/recorder/serve/counters.h"
 
+#include "common/model/layout.h"
 #include "preload/recorder/observe/snapshot.h"
 #include "preload/recorder/serve/image.h"
 
