@@ -40,14 +40,14 @@ static struct human cell(const json_t *object, const char *figure, const char *p
     return text;
 }
 
-static void append_moment(GString *out, const json_t *difference, const char *side)
+static void append_input(GString *out, const json_t *difference, const char *side)
 {
-    const json_t *moment = json_object_get(difference, side);
-    g_autofree char *command = text_shortened(field_text(moment, "command"), 50);
+    const json_t *input = json_object_get(difference, side);
+    g_autofree char *command = text_shortened(field_text(input, "command"), 50);
     g_autofree char *line =
-        g_strdup_printf("%s: %s at %s (%s), pid %" PRId64 ": %s", side, field_text(moment, "file"),
-                        field_text(moment, "when"), human_time(field_int(moment, "time_ns")).text,
-                        field_int(moment, "pid"), command);
+        g_strdup_printf("%s: %s at %s (%s), pid %" PRId64 ": %s", side, field_text(input, "file"),
+                        field_text(input, "when"), human_time(field_int(input, "time_ns")).text,
+                        field_int(input, "pid"), command);
     g_autofree char *safe = text_for_terminal(line);
     g_string_append_printf(out, "%s\n", safe);
 }
@@ -220,8 +220,8 @@ void difference_render(GString *out, const json_t *difference, size_t most)
     modules.key = "modules";
     modules.title = "Blocks by module";
 
-    append_moment(out, difference, "old");
-    append_moment(out, difference, "new");
+    append_input(out, difference, "old");
+    append_input(out, difference, "new");
     append_summary(out, difference);
     append_totals(out, difference);
     append_list(out, difference, &sites, most);

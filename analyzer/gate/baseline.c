@@ -1,9 +1,7 @@
 #include "analyzer/gate/baseline.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/gate/json_line.h"
 #include "analyzer/gate/text_file.h"
 #include "common/base/error.h"
 #include "common/base/output.h"
@@ -16,112 +14,82 @@
 
 enum { FORMAT_VERSION = 1 };
 
+/* The keys of a site's figures; `count` is NULL where none is kept. */
 static const struct {
-    const char *list, *bytes;
-    const char *count; /* NULL where none is kept */
-} keys[SITE_KINDS] = {
-    [SITE_LEAK] = {"leaks", "bytes", "blocks"},
-    [SITE_MAPPING] = {"unreleased_mappings", "bytes", "mappings"},
-    [SITE_GROWTH] = {"growth", "bytes_per_mark", NULL},
-};
+    const char *bytes, *count;
+} keys[SITE_KINDS] = {{"bytes", "blocks"}, {"bytes", "mappings"}, {"bytes_per_mark", NULL}};
 
-/* The part of the file being read, for errors. */
-struct place {
-    const char *path, *text;
-    const char *key;
-    int index; /* in that key's array, or -1 */
-};
+static const char *const total_keys[] = {"peak_live_bytes", "failed_allocations"};
 
-static bool fail_at(const struct place *place, const char *key, const char *cause, GError **error)
-{
-    int line = json_line_of(place->text, place->index >= 0 ? place->key : key, place->index);
-    return fail(error, "%s:%d: \"%s\" %s" REMEDY, place->path, line, key, cause);
-}
-
-static bool add_figure(const struct place *place, const json_t *object, const char *key,
-                       int64_t *sum, GError **error)
+static bool add_figure(const json_t *object, const char *key, int64_t *sum, GError **error)
 {
     const json_t *value = json_object_get(object, key);
     double number = json_number_value(value);
     if (value == NULL)
-        return fail_at(place, key, "is missing", error);
+        return fail(error, "\"%s\" is missing" REMEDY, key);
     if (!json_is_number(value) || number < 0 || number > (double)(MAX_FIGURE - *sum) ||
         number != (double)(int64_t)number)
-        return fail_at(place, key, "must be a whole number from 0 to 2^52, without quotes", error);
+        return fail(error, "\"%s\" must be a whole number from 0 to 2^52, without quotes" REMEDY,
+                    key);
     *sum += (int64_t)number;
     return true;
 }
 
-static bool read_site(struct profile *profile, enum site_kind kind, const struct place *place,
-                      const json_t *entry, GError **error)
+static bool read_site(GTree *sites, enum site_kind kind, const json_t *entry, GError **error)
 {
     const json_t *stack = json_object_get(entry, "stack");
-    if (!json_is_object(entry))
-        return fail_at(place, place->key, "must hold only objects", error);
-    g_autoptr(GPtrArray) identity = g_ptr_array_new();
-    for (size_t i = 0; json_is_string(json_array_get(stack, i)); i++)
-        g_ptr_array_add(identity,
-                        (void *)g_intern_string(json_string_value(json_array_get(stack, i))));
-    if (!json_is_array(stack) || identity->len != json_array_size(stack))
-        return fail_at(place, "stack", "must be an array of function names", error);
-
-    struct site *site = profile_site(profile, kind, g_steal_pointer(&identity));
-    return add_figure(place, entry, keys[kind].bytes, &site->bytes, error) &&
-           (keys[kind].count == NULL ||
-            add_figure(place, entry, keys[kind].count, &site->count, error));
+    GPtrArray *names = g_ptr_array_new();
+    for (const char *name; (name = json_string_value(json_array_get(stack, names->len))) != NULL;)
+        g_ptr_array_add(names, (void *)g_intern_string(name));
+    struct site *site = identity_map_entry(sites, names, sizeof *site);
+    if (!json_is_array(stack) || site->identity->len != json_array_size(stack))
+        return fail(error, "\"stack\" must be an array of function names" REMEDY);
+    return add_figure(entry, keys[kind].bytes, &site->bytes, error) &&
+           (keys[kind].count == NULL || add_figure(entry, keys[kind].count, &site->count, error));
 }
 
-static bool read_sites(struct profile *profile, enum site_kind kind, struct place place,
-                       const json_t *root, GError **error)
+static bool read_sites(GTree *sites, enum site_kind kind, const json_t *root, GError **error)
 {
-    place.key = keys[kind].list;
-    const json_t *list = json_object_get(root, place.key);
-    if (!json_is_array(list))
-        return fail_at(&place, place.key, list ? "must be an array" : "is missing", error);
+    const json_t *list = json_object_get(root, site_kind_names[kind]);
     int64_t total_bytes = 0;
-    for (place.index = 0; (size_t)place.index < json_array_size(list); place.index++) {
-        const json_t *entry = json_array_get(list, place.index);
-        if (!read_site(profile, kind, &place, entry, error) ||
-            !add_figure(&place, entry, keys[kind].bytes, &total_bytes, error))
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        if (!read_site(sites, kind, json_array_get(list, i), error) ||
+            !add_figure(json_array_get(list, i), keys[kind].bytes, &total_bytes, error)) {
+            g_prefix_error(error, "entry %zu of \"%s\": ", i + 1, site_kind_names[kind]);
             return false;
+        }
     }
-    return true;
+    return json_is_array(list) ||
+           fail(error, "\"%s\" must be an array" REMEDY, site_kind_names[kind]);
 }
 
-static bool refuse_newer(const struct place *place, const json_t *root, GError **error)
+static bool refuse_newer(const char *path, const json_t *root, GError **error)
 {
     double version = json_number_value(json_object_get(root, "format_version"));
     return version <= FORMAT_VERSION ||
            fail(error,
-                "%s:%d: this baseline has format version %g, and this fragtrace reads up to "
+                "%s: \"format_version\" is %g, and this fragtrace reads baselines up to "
                 "version %d; upgrade fragtrace",
-                place->path, json_line_of(place->text, "format_version", -1), version,
-                FORMAT_VERSION);
+                path, version, FORMAT_VERSION);
 }
 
-static bool read_profile(struct profile *profile, const struct place *place, const json_t *root,
-                         GError **error)
+static bool read_footprint(struct footprint *footprint, json_t *root, GError **error)
 {
     int64_t version = 0;
     if (g_strcmp0(json_string_value(json_object_get(root, "format")), FORMAT) != 0)
         return fail(error,
-                    "%s:1: this is no baseline, as it lacks \"format\": \"" FORMAT "\"; "
-                    "check the path",
-                    place->path);
-    if (!refuse_newer(place, root, error) ||
-        !add_figure(place, root, "format_version", &version, error))
-        return false;
-    if (version == 0)
-        return fail_at(place, "format_version", "must be 1 or more", error);
+                    "this is no baseline, as it lacks \"format\": \"" FORMAT "\"; check the path");
+    if (!add_figure(root, "format_version", &version, error) || version == 0)
+        return fail(error, "\"format_version\" must be 1 or more" REMEDY);
     if (!json_is_boolean(json_object_get(root, "debug_info")))
-        return fail_at(place, "debug_info", "must be true or false", error);
-    profile->debug_info = json_is_true(json_object_get(root, "debug_info"));
-    for (int kind = 0; kind < SITE_KINDS; kind++) {
-        if (!read_sites(profile, kind, *place, root, error))
-            return false;
-    }
-    return add_figure(place, root, "peak_live_bytes", &profile->peak_live_bytes, error) &&
-           add_figure(place, root, "failed_allocations", &profile->failed_allocations, error);
+        return fail(error, "\"debug_info\" must be true or false" REMEDY);
+    footprint->debug_info = field_int(root, "debug_info");
+    footprint->totals = json_incref(root);
+    for (size_t i = 0; i < G_N_ELEMENTS(total_keys); i++)
+        add_figure(root, total_keys[i], &(int64_t){0}, error);
+    for (int kind = 0; kind < SITE_KINDS && *error == NULL; kind++)
+        read_sites(footprint->sites[kind], kind, root, error);
+    return *error == NULL;
 }
 
 static bool is_blank(const char *text)
@@ -129,7 +97,7 @@ static bool is_blank(const char *text)
     return text[strspn(text, " \t\n")] == '\0';
 }
 
-struct profile *baseline_read(const char *path, GError **error)
+struct footprint *baseline_read(const char *path, GError **error)
 {
     g_autofree char *text = text_file_read(path, "baseline", error);
     if (text == NULL)
@@ -143,9 +111,10 @@ struct profile *baseline_read(const char *path, GError **error)
         fail(error, "%s:%d: invalid JSON: %s" REMEDY, path, MAX(status.line, 1), cause);
         return NULL;
     }
-    g_autoptr(Profile) profile = profile_new();
-    struct place place = {.path = path, .text = text, .index = -1};
-    return read_profile(profile, &place, root, error) ? g_steal_pointer(&profile) : NULL;
+    g_autoptr(Footprint) footprint = footprint_new();
+    if (refuse_newer(path, root, error) && !read_footprint(footprint, root, error))
+        g_prefix_error(error, "%s: ", path);
+    return *error == NULL ? g_steal_pointer(&footprint) : NULL;
 }
 
 bool baseline_may_replace(const char *path, GError **error)
@@ -159,50 +128,45 @@ bool baseline_may_replace(const char *path, GError **error)
         return fail(error, "will not overwrite %s, which is not a baseline; choose another name",
                     path);
     g_autoptr(json_t) root = json_loads(text, 0, NULL);
-    return refuse_newer(&(struct place){.path = path, .text = text}, root, error);
+    return refuse_newer(path, root, error);
 }
 
-static void append_site(GString *out, enum site_kind kind, const struct site *site)
+static char *site_line(const struct site *site, enum site_kind kind)
 {
-    g_autoptr(json_t) stack = json_array();
-    for (guint i = 0; i < site->identity->len; i++)
-        json_array_append_new(stack, json_text(site->identity->pdata[i]));
     g_autoptr(json_t) entry = json_pack("{sI}", keys[kind].bytes, (json_int_t)site->bytes);
     if (keys[kind].count != NULL)
         json_object_set_new(entry, keys[kind].count, json_integer(site->count));
-    json_object_set(entry, "stack", stack);
-    g_autofree char *line = json_to_text(entry, 0);
-    g_string_append(out, line);
+    json_object_set_new(entry, "stack", identity_to_json(site->identity));
+    return json_to_text(entry, 0);
 }
 
-static void append_sites(GString *out, const struct profile *profile, enum site_kind kind)
+/* A line for each site, so that a changed line in a diff names its site. */
+static void append_sites(GString *out, const struct footprint *footprint, enum site_kind kind)
 {
-    g_autoptr(GPtrArray) sites = profile_sites(profile, kind);
-    bool empty = true;
-    g_string_append_printf(out, ",\n  \"%s\": [", keys[kind].list);
+    g_autoptr(GPtrArray) sites = identity_map_values(footprint->sites[kind]);
+    int written = 0;
+    g_string_append_printf(out, ",\n  \"%s\": [", site_kind_names[kind]);
     for (guint i = 0; i < sites->len; i++) {
         const struct site *site = sites->pdata[i];
-        if (site->bytes == 0)
-            continue;
-        g_string_append(out, empty ? "\n    " : ",\n    ");
-        append_site(out, kind, site);
-        empty = false;
+        g_autofree char *line = site_line(site, kind);
+        if (site->bytes > 0)
+            g_string_append_printf(out, "%s\n    %s", written++ > 0 ? "," : "", line);
     }
-    g_string_append(out, empty ? "]" : "\n  ]");
+    g_string_append(out, written > 0 ? "\n  ]" : "]");
 }
 
-bool baseline_write(const struct profile *profile, const char *path, const char *input_path,
+bool baseline_write(const struct footprint *run, const char *path, const char *input_path,
                     GError **error)
 {
-    g_autoptr(GString) out = g_string_new(NULL);
-    g_string_printf(out,
-                    "{\n  \"format\": \"" FORMAT "\",\n  \"format_version\": %d,\n"
-                    "  \"debug_info\": %s,\n  \"peak_live_bytes\": %" PRId64 ",\n"
-                    "  \"failed_allocations\": %" PRId64,
-                    FORMAT_VERSION, profile->debug_info ? "true" : "false",
-                    profile->peak_live_bytes, profile->failed_allocations);
+    g_autoptr(json_t) head = json_pack("{ss si sb}", "format", FORMAT, "format_version",
+                                       FORMAT_VERSION, "debug_info", run->debug_info);
+    for (size_t i = 0; i < G_N_ELEMENTS(total_keys); i++)
+        json_object_set_new(head, total_keys[i],
+                            json_integer(field_int(run->totals, total_keys[i])));
+    g_autofree char *text = json_to_text(head, JSON_INDENT(2));
+    g_autoptr(GString) out = g_string_new_len(text, strrchr(text, '\n') - text);
     for (int kind = 0; kind < SITE_KINDS; kind++)
-        append_sites(out, profile, kind);
+        append_sites(out, run, kind);
     g_string_append(out, "\n}\n");
     return output_write(path, input_path, out->str, out->len, error);
 }

@@ -1,8 +1,6 @@
-#include "analyzer/gate/comparison.h"
-
+/* Judges a run against a baseline. */
+#include "analyzer/gate/checks.h"
 #include "analyzer/gate/matching.h"
-#include "analyzer/gate/measure.h"
-#include "common/base/units.h"
 
 enum {
     DEFAULT_PERCENT = 2,
@@ -26,10 +24,9 @@ static const struct {
 };
 
 struct comparison {
+    const struct gate *gate;
     json_t *result;
-    sqlite3 *db;
-    const struct profile *run, *baseline;
-    struct tolerances asked;
+    const struct footprint *run, *baseline;
     bool threaded;
 };
 
@@ -45,9 +42,10 @@ static int64_t tolerance(const struct comparison *comparison, int64_t baseline_b
 {
     double percent = comparison->threaded ? DEFAULT_THREADED_PERCENT : DEFAULT_PERCENT;
     int64_t share = comparison->threaded ? baseline_total / DEFAULT_THREADED_SHARE : 0;
-    struct tolerances asked = comparison->asked;
-    return allowance(baseline_bytes, asked.percent >= 0 ? asked.percent : percent,
-                     asked.bytes >= 0 ? asked.bytes : MAX(DEFAULT_BYTES, share));
+    const struct gate_request *asked = comparison->gate->request;
+    return allowance(
+        baseline_bytes, asked->tolerance_percent >= 0 ? asked->tolerance_percent : percent,
+        asked->tolerance_bytes >= 0 ? asked->tolerance_bytes : MAX(DEFAULT_BYTES, share));
 }
 
 static void list_site(const struct comparison *comparison, json_t *check, enum site_kind kind,
@@ -66,8 +64,8 @@ static void list_site(const struct comparison *comparison, json_t *check, enum s
     else
         g_string_append_printf(predicate, ", %s more than the baseline's %s",
                                human_size(account->open_bytes).text, human_size(paid).text);
-    json_t *listed = check_add_site(check, comparison->db, site->stack_id, predicate->str, error);
-    json_object_set_new(listed, "value", json_integer(site->bytes));
+    json_t *listed = check_add_site(check, comparison->gate->stacks, site->stack_id, site->bytes,
+                                    predicate->str, error);
     json_object_set_new(listed, "baseline_value", json_integer(paid));
 }
 
@@ -81,34 +79,28 @@ static void mention_improvements(const struct comparison *comparison, enum site_
         if (account->open_bytes <= tolerance(comparison, site->bytes, baseline_total) ||
             ++count > MAX_IMPROVEMENTS)
             continue;
-        result_say(comparison->result, "improvements", "%s %s %s%s, down from %s",
-                   site->identity->len > 0 ? (char *)site->identity->pdata[0] : "unnamed code",
-                   words[kind].verb, human_size(site->bytes - account->open_bytes).text,
-                   words[kind].unit, human_size(site->bytes).text);
+        result_remark(comparison->result, "improvements", "%s %s %s%s, down from %s",
+                      site->identity->len > 0 ? (char *)site->identity->pdata[0] : "unnamed code",
+                      words[kind].verb, human_size(site->bytes - account->open_bytes).text,
+                      words[kind].unit, human_size(site->bytes).text);
     }
     if (count > MAX_IMPROVEMENTS)
-        result_say(comparison->result, "improvements", "and %d more", count - MAX_IMPROVEMENTS);
+        result_remark(comparison->result, "improvements", "and %d more", count - MAX_IMPROVEMENTS);
 }
 
-static GPtrArray *find_offenders(const struct comparison *comparison, GArray *unpaid,
-                                 int64_t baseline_total, bool however_small)
+static bool offends(const struct comparison *comparison, const struct account *account,
+                    int64_t baseline_total, bool however_small)
 {
-    GPtrArray *offenders = g_ptr_array_new();
-    for (guint i = 0; i < unpaid->len; i++) {
-        struct account *account = &g_array_index(unpaid, struct account, i);
-        int64_t paid = account->site->bytes - account->open_bytes;
-        int64_t allowed = however_small ? 0 : tolerance(comparison, paid, baseline_total);
-        /* Where a growing site's blocks are leaks, the comparison of leaks speaks for it. */
-        if (account->open_bytes > allowed && !account->site->leaked)
-            g_ptr_array_add(offenders, account);
-    }
-    return offenders;
+    int64_t paid = account->site->bytes - account->open_bytes;
+    int64_t allowed = however_small ? 0 : tolerance(comparison, paid, baseline_total);
+    /* Where a growing site's blocks are leaks, the comparison of leaks speaks for it. */
+    return account->open_bytes > allowed && !account->site->leaked;
 }
 
 static json_t *add_total_check(const struct comparison *comparison, enum site_kind kind,
                                int64_t before, guint offenders)
 {
-    int64_t total = profile_bytes(comparison->run, kind);
+    int64_t total = footprint_bytes(comparison->run, kind, false);
     int64_t limit = before + tolerance(comparison, before, before);
     g_autofree char *reason =
         offenders > 0
@@ -133,36 +125,37 @@ static json_t *add_growth_check(const struct comparison *comparison, guint offen
 static void compare_sites(const struct comparison *comparison, enum site_kind kind, GError **error)
 {
     struct matching matching = match_sites(comparison->run, comparison->baseline, kind);
-    int64_t before = profile_bytes(comparison->baseline, kind);
-    GPtrArray *offenders = find_offenders(comparison, matching.run, before, false);
-    json_t *check = kind == SITE_GROWTH ? add_growth_check(comparison, offenders->len)
-                                        : add_total_check(comparison, kind, before, offenders->len);
-    if (offenders->len == 0 && json_is_false(json_object_get(check, "passed"))) {
-        g_ptr_array_unref(offenders);
-        offenders = find_offenders(comparison, matching.run, before, true);
+    g_autoptr(GArray) unpaid = matching.run, unspent = matching.baseline;
+    int64_t before = footprint_bytes(comparison->baseline, kind, false);
+    guint offenders = 0;
+    for (guint i = 0; i < unpaid->len; i++)
+        offenders += offends(comparison, &g_array_index(unpaid, struct account, i), before, false);
+    json_t *check = kind == SITE_GROWTH ? add_growth_check(comparison, offenders)
+                                        : add_total_check(comparison, kind, before, offenders);
+    for (guint i = 0; i < unpaid->len && !field_int(check, "passed"); i++) {
+        const struct account *account = &g_array_index(unpaid, struct account, i);
+        if (offends(comparison, account, before, offenders == 0))
+            list_site(comparison, check, kind, account, error);
     }
-    for (guint i = 0; i < offenders->len; i++)
-        list_site(comparison, check, kind, offenders->pdata[i], error);
-    mention_improvements(comparison, kind, matching.baseline, before);
-    g_ptr_array_unref(offenders);
-    matching_clear(&matching);
+    mention_improvements(comparison, kind, unspent, before);
 }
 
 static void compare_peaks(const struct comparison *comparison)
 {
-    int64_t peak = comparison->run->peak_live_bytes, before = comparison->baseline->peak_live_bytes;
-    bool asked = comparison->asked.peak_percent >= 0;
-    int64_t allowed = allowance(
-        before, asked ? comparison->asked.peak_percent : DEFAULT_PEAK_PERCENT, PEAK_BYTES);
+    int64_t peak = field_int(comparison->run->totals, "peak_live_bytes");
+    int64_t before = field_int(comparison->baseline->totals, "peak_live_bytes");
+    double percent = comparison->gate->request->peak_tolerance_percent;
+    int64_t allowed = allowance(before, percent >= 0 ? percent : DEFAULT_PEAK_PERCENT, PEAK_BYTES);
     g_autofree char *message = g_strdup_printf("peak live: %s against the baseline's %s",
                                                human_size(peak).text, human_size(before).text);
     if (peak < before - allowed)
-        result_say(comparison->result, "improvements", "%s", message);
+        result_remark(comparison->result, "improvements", "%s", message);
     /* How far threads' work overlaps changes from run to run, and the peak with it. */
-    if (comparison->threaded && !asked) {
+    if (comparison->threaded && percent < 0) {
         if (peak > before + allowed)
-            result_say(comparison->result, "warnings",
-                       "%s; give --peak-tolerance to gate the peak of a run with threads", message);
+            result_remark(comparison->result, "warnings",
+                          "%s; give --peak-tolerance to gate the peak of a run with threads",
+                          message);
         return;
     }
     json_t *check = result_add_check(comparison->result, BASELINE_CHECKS "peak_live_bytes",
@@ -173,39 +166,31 @@ static void compare_peaks(const struct comparison *comparison)
 /* A program that probes for room fails any number of times, so only the first failure is news. */
 static void compare_failures(const struct comparison *comparison, GError **error)
 {
-    int64_t count = comparison->run->failed_allocations;
-    if (count == 0 || comparison->baseline->failed_allocations > 0)
+    int64_t count = field_int(comparison->run->totals, "failed_allocations");
+    if (count == 0 || field_int(comparison->baseline->totals, "failed_allocations") > 0)
         return;
     json_t *check = result_add_check(comparison->result, BASELINE_CHECKS "failed_allocations",
                                      false, "failed allocations: %s, and the baseline has none",
                                      human_count(count).text);
     check_set_figure(check, count, 0);
-    g_autoptr(sqlite3_stmt) row = statement_prepare(
-        comparison->db, "SELECT stack_id, size_bytes, cause FROM failures WHERE " IS_JUDGED, NULL,
-        error);
-    while (statement_step(row, error)) {
-        int64_t bytes = sqlite3_column_int64(row, 1);
-        g_autofree char *predicate = g_strdup_printf("fails to get %s (%s)", human_size(bytes).text,
-                                                     (const char *)sqlite3_column_text(row, 2));
-        json_object_set_new(
-            check_add_site(check, comparison->db, sqlite3_column_int64(row, 0), predicate, error),
-            "value", json_integer(bytes));
+    g_autoptr(json_t) rows = query_rows(comparison->gate->db, SQL("gate/failures"), NULL, error);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        g_autofree char *predicate = g_strdup_printf(
+            "fails to get %s (%s)", field_size(row, "size_bytes").text, field_text(row, "cause"));
+        check_add_site(check, comparison->gate->stacks, field_int(row, "stack_id"),
+                       field_int(row, "size_bytes"), predicate, error);
     }
 }
 
-void compare_with_baseline(json_t *result, sqlite3 *db, const struct profile *run,
-                           const struct profile *baseline, struct tolerances tolerances,
-                           GError **error)
+void check_baseline(const struct gate *gate, const struct footprint *baseline, GError **error)
 {
-    struct comparison comparison = {result, db, run, baseline, tolerances, false};
-    comparison.threaded = statement_int(db,
-                                        "SELECT EXISTS (SELECT 1 FROM segments WHERE type = 'stack'"
-                                        " AND stack_id IS NOT NULL AND " IS_JUDGED ")",
-                                        NULL, error);
-    if (!baseline->debug_info && run->debug_info)
-        result_say(result, "warnings",
-                   "the baseline comes from a build without debug information, so sites may not "
-                   "match; totals are still compared");
+    bool threaded = statement_int(gate->db, SQL("gate/has_threads"), NULL, error);
+    struct comparison comparison = {gate, gate->result, gate->run, baseline, threaded};
+    if (!baseline->debug_info && gate->run->debug_info)
+        result_remark(gate->result, "warnings",
+                      "the baseline comes from a build without debug information, so sites may not "
+                      "match; totals are still compared");
     for (int kind = 0; kind < SITE_KINDS; kind++)
         compare_sites(&comparison, kind, error);
     compare_peaks(&comparison);

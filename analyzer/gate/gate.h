@@ -1,14 +1,33 @@
-/* The `check` command's work, once its options are known to be consistent. */
+/* Judges a trace, or a program that it records first. docs/ci.md gives the rules. */
 #ifndef ANALYZER_GATE_GATE_H
 #define ANALYZER_GATE_GATE_H
 
-#include "analyzer/cli/command.h"
-#include "analyzer/gate/comparison.h"
+#include "analyzer/query/json.h"
+#include "analyzer/store/store.h"
 
-/* Reads the baseline and the suppressions, records the program if there is one, judges the trace,
- * and with --update writes the baseline. `quiet` keeps the program off standard output. Returns a
- * new result (result.h) that is not yet concluded, or NULL. */
-json_t *gate_run(const struct arguments *arguments, struct tolerances tolerances, bool quiet,
-                 GError **error);
+enum { BUDGETS = 10 };
+
+/* Everything is borrowed, and lists end with NULL. A negative number is one that was not given. */
+struct gate_request {
+    char *const *program; /* to record; or NULL */
+    const char *trace;    /* to read; with a program, where to keep its trace, or NULL */
+    bool quiet;           /* the program's standard output goes to standard error */
+    struct store_options store;
+    const char *const *suppressions, *const *queries;
+    int64_t limits[BUDGETS]; /* in the order of budget_option() */
+    bool no_growth;
+
+    const char *baseline; /* or NULL */
+    bool update;
+    const char *update_command; /* what the user would type to write the baseline */
+    double tolerance_percent, peak_tolerance_percent;
+    int64_t tolerance_bytes;
+};
+
+/* A budget's name, such as "max-leaked". */
+const char *budget_option(int index);
+
+/* Returns a new result (result.h), or NULL. */
+json_t *gate_run(const struct gate_request *request, GError **error);
 
 #endif

@@ -13,27 +13,53 @@ struct payment {
     int64_t bytes;
 };
 
-struct books {
+struct flow {
     struct matching matching;
     GArray **payments; /* by payer: what it has paid, as struct payment */
     bool *visited;     /* by payer, while a chain is sought */
     int64_t steps_left;
 };
 
+/* Whether, ignoring the first `skipped` names of each, one is the other with names left out. */
+static bool identity_nested(const GPtrArray *left, const GPtrArray *right, guint skipped)
+{
+    const GPtrArray *part = left->len <= right->len ? left : right;
+    const GPtrArray *whole = part == left ? right : left;
+    guint matched = skipped;
+    for (guint i = skipped; i < whole->len && matched < part->len; i++)
+        matched += whole->pdata[i] == part->pdata[matched];
+    return matched >= part->len;
+}
+
+/* A bit for each name after the first `skipped`. Identities nest only if their digests do. */
+static uint64_t identity_digest(const GPtrArray *identity, guint skipped)
+{
+    uint64_t digest = 0;
+    for (guint i = skipped; i < identity->len; i++)
+        digest |= UINT64_C(1) << g_str_hash(identity->pdata[i]) % 61;
+    return digest;
+}
+
+static bool identity_shares(const GPtrArray *left, const GPtrArray *right, guint innermost)
+{
+    return MIN(left->len, right->len) >= innermost &&
+           memcmp(left->pdata, right->pdata, innermost * sizeof *left->pdata) == 0;
+}
+
 static struct account *account_at(GArray *accounts, guint index)
 {
     return &g_array_index(accounts, struct account, index);
 }
 
-/* One account for each site with more bytes than the other profile has at the same identity. */
-static GArray *open_accounts(const struct profile *profile, const struct profile *other,
+/* One account for each site with more bytes than the other footprint has at the same identity. */
+static GArray *open_accounts(const struct footprint *footprint, const struct footprint *other,
                              enum site_kind kind)
 {
-    g_autoptr(GPtrArray) sites = profile_sites(profile, kind);
+    g_autoptr(GPtrArray) sites = identity_map_values(footprint->sites[kind]);
     GArray *accounts = g_array_new(false, false, sizeof(struct account));
     for (guint i = 0; i < sites->len; i++) {
         const struct site *site = sites->pdata[i];
-        const struct site *same = g_hash_table_lookup(other->sites[kind], site->identity);
+        const struct site *same = g_tree_lookup(other->sites[kind], site->identity);
         struct account account = {site,
                                   same,
                                   site->bytes - (same ? same->bytes : 0),
@@ -111,15 +137,9 @@ static bool reached_another_way(const struct account *debtor, const struct accou
     return identity_shares(debtor->site->identity, payer->site->identity, 2);
 }
 
-static void note_payment(struct books *books, guint payer, struct account *debtor, int64_t bytes)
+static void settle(struct flow *flow, may_pay *rule)
 {
-    struct payment payment = {debtor, bytes};
-    g_array_append_val(books->payments[payer], payment);
-}
-
-static void settle(struct books *books, may_pay *rule)
-{
-    GArray *debtors = books->matching.run, *payers = books->matching.baseline;
+    GArray *debtors = flow->matching.run, *payers = flow->matching.baseline;
     for (guint i = 0; i < debtors->len; i++) {
         struct account *debtor = account_at(debtors, i);
         for (guint j = 0; j < payers->len && debtor->open_bytes > 0; j++) {
@@ -129,7 +149,7 @@ static void settle(struct books *books, may_pay *rule)
             int64_t bytes = MIN(debtor->open_bytes, payer->open_bytes);
             reduce(debtor, bytes);
             reduce(payer, bytes);
-            note_payment(books, j, debtor, bytes);
+            g_array_append_vals(flow->payments[j], &(struct payment){debtor, bytes}, 1);
         }
     }
 }
@@ -143,26 +163,26 @@ static bool always_may_pay(const struct account *debtor, const struct account *p
 
 /* Finds up to `wanted` bytes for the debtor, if need be by moving a payer's other debtors to other
  * payers: an augmenting path, as in a maximum flow. Returns the bytes found. */
-static int64_t find_bytes(struct books *books, struct account *debtor, int64_t wanted, int depth)
+static int64_t find_bytes(struct flow *flow, struct account *debtor, int64_t wanted, int depth)
 {
-    if (depth >= MAX_CHAIN || books->steps_left <= 0)
+    if (depth >= MAX_CHAIN || flow->steps_left <= 0)
         return 0;
-    books->steps_left -= books->matching.baseline->len;
-    for (guint j = 0; j < books->matching.baseline->len; j++) {
-        struct account *payer = account_at(books->matching.baseline, j);
-        if (books->visited[j] || !always_may_pay(debtor, payer))
+    flow->steps_left -= flow->matching.baseline->len;
+    for (guint j = 0; j < flow->matching.baseline->len; j++) {
+        struct account *payer = account_at(flow->matching.baseline, j);
+        if (flow->visited[j] || !always_may_pay(debtor, payer))
             continue;
-        books->visited[j] = true;
+        flow->visited[j] = true;
         int64_t found = MIN(wanted, payer->open_bytes);
         payer->open_bytes -= found;
-        for (guint k = 0; found == 0 && k < books->payments[j]->len; k++) {
-            struct payment *other = &g_array_index(books->payments[j], struct payment, k);
+        for (guint k = 0; found == 0 && k < flow->payments[j]->len; k++) {
+            struct payment *other = &g_array_index(flow->payments[j], struct payment, k);
             if (other->bytes > 0 && other->debtor != debtor)
-                found = find_bytes(books, other->debtor, MIN(wanted, other->bytes), depth + 1);
+                found = find_bytes(flow, other->debtor, MIN(wanted, other->bytes), depth + 1);
             other->bytes -= found;
         }
         if (found > 0) {
-            note_payment(books, j, debtor, found);
+            g_array_append_vals(flow->payments[j], &(struct payment){debtor, found}, 1);
             return found;
         }
     }
@@ -171,15 +191,15 @@ static int64_t find_bytes(struct books *books, struct account *debtor, int64_t w
 
 /* A site with a choice of payers may have emptied the only one that another could use. A search
  * that fails leaves its marks, as those payers can be of no use to the next one either. */
-static void rearrange(struct books *books)
+static void rearrange(struct flow *flow)
 {
-    for (guint i = 0; i < books->matching.run->len; i++) {
-        struct account *debtor = account_at(books->matching.run, i);
+    for (guint i = 0; i < flow->matching.run->len; i++) {
+        struct account *debtor = account_at(flow->matching.run, i);
         int64_t found;
         while (debtor->open_bytes > 0 &&
-               (found = find_bytes(books, debtor, debtor->open_bytes, 0)) > 0) {
+               (found = find_bytes(flow, debtor, debtor->open_bytes, 0)) > 0) {
             debtor->open_bytes -= found;
-            memset(books->visited, 0, books->matching.baseline->len * sizeof *books->visited);
+            memset(flow->visited, 0, flow->matching.baseline->len * sizeof *flow->visited);
         }
     }
 }
@@ -187,20 +207,20 @@ static void rearrange(struct books *books)
 static void pay(struct matching matching)
 {
     guint payers = matching.baseline->len;
-    struct books books = {matching, g_new(GArray *, payers), g_new0(bool, payers), MAX_STEPS};
+    struct flow flow = {matching, g_new(GArray *, payers), g_new0(bool, payers), MAX_STEPS};
     for (guint j = 0; j < payers; j++)
-        books.payments[j] = g_array_new(false, false, sizeof(struct payment));
+        flow.payments[j] = g_array_new(false, false, sizeof(struct payment));
     /* The surest matches go first, so that what is left unpaid is the likeliest culprit. */
-    settle(&books, frames_lost_with_same_blocks);
-    settle(&books, same_blocks_moved);
-    settle(&books, frames_lost);
-    settle(&books, always_may_pay);
-    settle(&books, same_blocks_moved);
-    rearrange(&books);
+    settle(&flow, frames_lost_with_same_blocks);
+    settle(&flow, same_blocks_moved);
+    settle(&flow, frames_lost);
+    settle(&flow, always_may_pay);
+    settle(&flow, same_blocks_moved);
+    rearrange(&flow);
     for (guint j = 0; j < payers; j++)
-        g_array_unref(books.payments[j]);
-    g_free(books.payments);
-    g_free(books.visited);
+        g_array_unref(flow.payments[j]);
+    g_free(flow.payments);
+    g_free(flow.visited);
 }
 
 static int longest_first(const void *left, const void *right)
@@ -215,7 +235,7 @@ static int most_open_first(const void *left, const void *right)
     return (a->open_bytes < b->open_bytes) - (a->open_bytes > b->open_bytes);
 }
 
-struct matching match_sites(const struct profile *run, const struct profile *baseline,
+struct matching match_sites(const struct footprint *run, const struct footprint *baseline,
                             enum site_kind kind)
 {
     struct matching matching = {open_accounts(run, baseline, kind),
@@ -227,10 +247,4 @@ struct matching match_sites(const struct profile *run, const struct profile *bas
     g_array_sort(matching.run, most_open_first);
     g_array_sort(matching.baseline, most_open_first);
     return matching;
-}
-
-void matching_clear(struct matching *matching)
-{
-    g_array_unref(matching->run);
-    g_array_unref(matching->baseline);
 }

@@ -7,11 +7,11 @@
 #ifndef ANALYZER_GATE_MATCHING_H
 #define ANALYZER_GATE_MATCHING_H
 
-#include "analyzer/gate/profile.h"
+#include "analyzer/gate/footprint.h"
 
 struct account {
     const struct site *site;
-    const struct site *counterpart; /* with its identity in the other profile, or NULL */
+    const struct site *counterpart; /* with its identity in the other footprint, or NULL */
     int64_t open_bytes;             /* of the run's site, unpaid; of the baseline's, unspent */
     int64_t open_count;
     uint64_t digest, callers_digest; /* of its identity, to spare most comparisons */
@@ -22,9 +22,8 @@ struct matching {
     GArray *run, *baseline;
 };
 
-/* The result points into both profiles. */
-struct matching match_sites(const struct profile *run, const struct profile *baseline,
+/* The caller frees the arrays, which point into both footprints. */
+struct matching match_sites(const struct footprint *run, const struct footprint *baseline,
                             enum site_kind kind);
-void matching_clear(struct matching *matching);
 
 #endif

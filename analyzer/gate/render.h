@@ -2,7 +2,7 @@
 #ifndef ANALYZER_GATE_RENDER_H
 #define ANALYZER_GATE_RENDER_H
 
-#include "analyzer/query/json.h"
+#include "analyzer/gate/result.h"
 
 /* Each appends a whole document. The text is styled where standard output is a terminal. */
 void render_text(GString *out, const json_t *result);

@@ -27,14 +27,13 @@ static void append_case(GString *out, const char *name, const char *element, con
     g_string_append_printf(out, "</%s>\n    </testcase>\n", element);
 }
 
-/* Returns how many failed. */
-static int append_checks(GString *out, const json_t *result)
+static void append_checks(GString *out, const json_t *result)
 {
-    int failures = 0, queries = 0;
+    int queries = 0;
     size_t index;
     json_t *check;
     json_array_foreach (json_object_get(result, "checks"), index, check) {
-        bool passed = json_is_true(json_object_get(check, "passed"));
+        bool passed = field_int(check, "passed");
         /* CI systems merge cases of one name. */
         g_autofree char *name = field_is(check, "name", "sql")
                                     ? g_strdup_printf("sql_%d", ++queries)
@@ -47,9 +46,7 @@ static int append_checks(GString *out, const json_t *result)
         }
         append_case(out, name, passed ? NULL : "failure", field_text(check, "message"),
                     details->str);
-        failures += !passed;
     }
-    return failures;
 }
 
 void render_junit(GString *out, const json_t *result)
@@ -62,10 +59,10 @@ void render_junit(GString *out, const json_t *result)
 
     g_autoptr(GString) cases = g_string_new(NULL);
     append_case(cases, "complete_trace", reason != NULL ? "error" : NULL, reason, all_remarks);
-    int failures = append_checks(cases, result);
+    append_checks(cases, result);
     g_autofree char *counts = g_strdup_printf(
-        "name=\"fragtrace check\" tests=\"%zu\" failures=\"%d\" errors=\"%d\"",
-        json_array_size(json_object_get(result, "checks")) + 1, failures, reason != NULL);
+        "name=\"fragtrace check\" tests=\"%zu\" failures=\"%zu\" errors=\"%d\"",
+        result_count(result, "checks") + 1, result_failures(result, ""), reason != NULL);
     g_string_append_printf(out,
                            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n"
                            "  <testsuite %s time=\"0\">\n%s    <system-out>",

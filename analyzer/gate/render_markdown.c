@@ -30,9 +30,8 @@ void render_markdown(GString *out, const json_t *result)
     if (json_array_size(checks) > 0)
         g_string_append(out, "\n| Result | Check |\n|---|---|\n");
     json_array_foreach (checks, index, check) {
-        bool passed = json_is_true(json_object_get(check, "passed"));
-        append_escaped(out, passed ? "| ok | " : "| **FAIL** | ", field_text(check, "message"),
-                       " |\n");
+        append_escaped(out, field_int(check, "passed") ? "| ok | " : "| **FAIL** | ",
+                       field_text(check, "message"), " |\n");
     }
     json_array_foreach (checks, index, check) {
         g_autoptr(GString) details = g_string_new(NULL);

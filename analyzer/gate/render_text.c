@@ -77,10 +77,7 @@ char *render_conclusion(const json_t *result)
         return g_strdup("Passed.");
     if (field_is(result, "verdict", "cannot_tell"))
         return g_strdup("The gate cannot tell.");
-    const json_t *checks = json_object_get(result, "checks");
-    size_t count = json_array_size(checks), failed = 0;
-    for (size_t i = 0; i < count; i++)
-        failed += json_is_false(json_object_get(json_array_get(checks, i), "passed"));
+    size_t count = result_count(result, "checks"), failed = result_failures(result, "");
     return g_strdup_printf("Failed %zu of %zu check%s.", failed, count, plural((int64_t)count));
 }
 
@@ -89,7 +86,7 @@ void render_text(GString *out, const json_t *result)
     size_t index;
     json_t *check;
     json_array_foreach (json_object_get(result, "checks"), index, check) {
-        bool passed = json_is_true(json_object_get(check, "passed"));
+        bool passed = field_int(check, "passed");
         g_string_append_printf(out, "%s%-*s%s", style(passed ? STYLE_GOOD : STYLE_BAD), MARGIN,
                                passed ? "ok" : "FAIL", style(STYLE_RESET));
         append_line(out, 0, field_text(check, "message"));

@@ -10,7 +10,7 @@ json_t *result_new(void)
                      "accept_command", "baseline_written");
 }
 
-void result_say(json_t *result, const char *list, const char *format, ...)
+void result_remark(json_t *result, const char *list, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
@@ -38,58 +38,48 @@ void check_set_figure(json_t *check, int64_t value, int64_t limit)
     json_object_set_new(check, "limit", json_integer(limit));
 }
 
-bool check_has_room(json_t *check, const char *list)
+json_t *check_add_site(json_t *check, struct stack_reader *stacks, int64_t stack_id, int64_t value,
+                       const char *predicate, GError **error)
 {
-    if (json_array_size(json_object_get(check, list)) < RESULT_MAX_LISTED)
-        return true;
-    json_object_set_new(check, "unlisted", json_integer(field_int(check, "unlisted") + 1));
-    return false;
-}
-
-json_t *check_add_site(json_t *check, sqlite3 *db, int64_t stack_id, const char *predicate,
-                       GError **error)
-{
-    if (!check_has_room(check, "sites"))
+    if (result_count(check, "sites") == RESULT_MAX_LISTED) {
+        json_object_set_new(check, "unlisted", json_integer(field_int(check, "unlisted") + 1));
         return NULL;
-    g_autoptr(json_t) stack = query_row(db, "SELECT function FROM stacks WHERE stack_id = ?1",
-                                        BIND(bind_int("?1", stack_id)), error);
-    const char *function = field_text(stack, "function");
-    json_t *frames = stack_frames(db, stack_id, function, error);
-    if (frames == NULL)
-        return NULL;
+    }
+    struct stack stack = stack_reader_read(stacks, stack_id, error);
+    json_t *frames = json_array();
+    for (size_t i = stack.site; i < stack.count; i++)
+        json_array_append_new(frames, frame_to_json(&stack.frames[i]));
+    const char *function = field_text(json_array_get(frames, 0), "function");
     g_autofree char *message =
         g_strconcat(function != NULL ? function : "a call without a stack", " ", predicate, NULL);
-    json_t *site =
-        json_pack("{so so sI so}", "message", json_text(message), "function", json_text(function),
-                  "stack_id", (json_int_t)stack_id, "stack", frames);
+    json_t *site = json_pack("{so so sI so sI}", "message", json_text(message), "function",
+                             json_text(function), "stack_id", (json_int_t)stack_id, "stack", frames,
+                             "value", (json_int_t)value);
     json_array_append_new(json_object_get(check, "sites"), site);
     return site;
 }
 
-bool result_failed(const json_t *result, const char *prefix)
+size_t result_count(const json_t *result, const char *list)
 {
-    size_t index;
-    json_t *check;
-    json_array_foreach (json_object_get(result, "checks"), index, check) {
-        if (json_is_false(json_object_get(check, "passed")) &&
-            g_str_has_prefix(field_text(check, "name"), prefix))
-            return true;
-    }
-    return false;
+    return json_array_size(json_object_get(result, list));
 }
 
-int result_conclude(json_t *result)
+size_t result_failures(const json_t *result, const char *prefix)
 {
-    const char *verdict = "pass";
-    int status = STATUS_OK;
-    if (json_array_size(json_object_get(result, "cannot_tell")) > 0) {
-        verdict = "cannot_tell";
-        status = STATUS_INCOMPLETE;
-    } else if (result_failed(result, "")) {
-        verdict = "fail";
-        status = STATUS_GATE_FAILED;
-    }
-    json_object_set_new(result, "verdict", json_string(verdict));
+    size_t index, count = 0;
+    json_t *check;
+    json_array_foreach (json_object_get(result, "checks"), index, check)
+        count += !field_int(check, "passed") && g_str_has_prefix(field_text(check, "name"), prefix);
+    return count;
+}
+
+void result_conclude(json_t *result)
+{
+    bool unsure = result_count(result, "cannot_tell") > 0, failed = result_failures(result, "") > 0;
+    int status = unsure ? STATUS_INCOMPLETE : failed ? STATUS_GATE_FAILED : STATUS_OK;
+    json_object_set_new(result, "verdict",
+                        json_string(unsure   ? "cannot_tell"
+                                    : failed ? "fail"
+                                             : "pass"));
     json_object_set_new(result, "exit_status", json_integer(status));
-    return status;
 }

@@ -16,10 +16,6 @@ struct suppression {
     int64_t bytes;
 };
 
-struct suppressions {
-    GArray *entries;
-};
-
 struct parser {
     const char *path;
     char **lines;
@@ -54,18 +50,20 @@ static bool fail_at(const struct parser *parser, const char *line, const char *c
 
 static bool parse_sanitizer_entry(struct parser *parser, const char *line, GError **error)
 {
-    static const char *const other_types[] = {"race",
-                                              "race_top",
-                                              "thread",
-                                              "mutex",
-                                              "signal",
-                                              "deadlock",
-                                              "called_from_lib",
-                                              "interceptor_name",
-                                              "interceptor_via_fun",
-                                              "interceptor_via_lib",
-                                              "odr_violation",
-                                              NULL};
+    static const char *const other_types[] = {
+        "race",
+        "race_top",
+        "thread",
+        "mutex",
+        "signal",
+        "deadlock",
+        "called_from_lib",
+        "interceptor_name",
+        "interceptor_via_fun",
+        "interceptor_via_lib",
+        "odr_violation",
+        NULL,
+    };
     g_autofree char *type = g_strndup(line, strcspn(line, ":"));
     const char *pattern = strchr(line, ':');
     if (pattern != NULL && g_strv_contains(other_types, type))
@@ -135,54 +133,41 @@ static bool parse_valgrind_entry(struct parser *parser, GError **error)
     return good;
 }
 
-static bool parse_file(const char *path, GArray *entries, GError **error)
+static void parse_file(const char *path, GArray *entries, GError **error)
 {
     g_autofree char *text = text_file_read(path, "suppression file", error);
-    if (text == NULL)
-        return false;
-    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    g_auto(GStrv) lines = g_strsplit(text != NULL ? text : "", "\n", 0);
     struct parser parser = {.path = path, .lines = lines, .entries = entries};
-    for (const char *line; (line = next_line(&parser)) != NULL;) {
-        if (!(strcmp(line, "{") == 0 ? parse_valgrind_entry(&parser, error)
-                                     : parse_sanitizer_entry(&parser, line, error)))
-            return false;
+    for (const char *line; *error == NULL && (line = next_line(&parser)) != NULL;) {
+        if (strcmp(line, "{") == 0)
+            parse_valgrind_entry(&parser, error);
+        else
+            parse_sanitizer_entry(&parser, line, error);
     }
-    return true;
 }
 
-struct suppressions *suppressions_read(const char *const *paths, GError **error)
+GArray *suppressions_read(const char *const *paths, GError **error)
 {
-    struct suppressions *suppressions = g_new0(struct suppressions, 1);
-    suppressions->entries = g_array_new(false, false, sizeof(struct suppression));
-    g_array_set_clear_func(suppressions->entries, clear_entry);
-    for (; *paths != NULL; paths++) {
-        if (!parse_file(*paths, suppressions->entries, error)) {
-            suppressions_free(suppressions);
-            return NULL;
-        }
-    }
-    return suppressions;
+    GArray *entries = g_array_new(false, false, sizeof(struct suppression));
+    g_array_set_clear_func(entries, clear_entry);
+    for (; *paths != NULL && *error == NULL; paths++)
+        parse_file(*paths, entries, error);
+    return entries;
 }
 
-void suppressions_free(struct suppressions *suppressions)
+bool suppressions_list_frames(const GArray *entries)
 {
-    g_array_unref(suppressions->entries);
-    g_free(suppressions);
-}
-
-bool suppressions_list_frames(const struct suppressions *suppressions)
-{
-    for (guint i = 0; i < suppressions->entries->len; i++) {
-        if (g_array_index(suppressions->entries, struct suppression, i).frames != NULL)
+    for (guint i = 0; i < entries->len; i++) {
+        if (g_array_index(entries, struct suppression, i).frames != NULL)
             return true;
     }
     return false;
 }
 
-bool suppressions_apply(struct suppressions *suppressions, const struct stack *stack, int64_t bytes)
+bool suppressions_apply(GArray *entries, const struct stack *stack, int64_t bytes)
 {
-    for (guint i = 0; i < suppressions->entries->len; i++) {
-        struct suppression *entry = &g_array_index(suppressions->entries, struct suppression, i);
+    for (guint i = 0; i < entries->len; i++) {
+        struct suppression *entry = &g_array_index(entries, struct suppression, i);
         if (entry->pattern != NULL ? sanitizer_pattern_matches(entry->pattern, stack)
                                    : valgrind_lines_match(entry->frames, stack)) {
             entry->used = true;
@@ -193,12 +178,11 @@ bool suppressions_apply(struct suppressions *suppressions, const struct stack *s
     return false;
 }
 
-json_t *suppressions_describe(const struct suppressions *suppressions)
+json_t *suppressions_describe(const GArray *entries)
 {
     json_t *list = json_array();
-    for (guint i = 0; i < suppressions->entries->len; i++) {
-        const struct suppression *entry =
-            &g_array_index(suppressions->entries, struct suppression, i);
+    for (guint i = 0; i < entries->len; i++) {
+        const struct suppression *entry = &g_array_index(entries, struct suppression, i);
         json_array_append_new(list,
                               json_pack("{so si so sb sI}", "file", json_text(entry->path), "line",
                                         entry->line, "name", json_text(entry->name), "used",

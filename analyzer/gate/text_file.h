@@ -4,8 +4,8 @@
 
 #include <glib.h>
 
-/* The contents without a byte-order mark and with "\n" ending each line; UTF-16 is converted.
- * `what` names the kind of file in errors. Refuses binary data. The caller frees the result. */
+/* UTF-8 without its byte-order mark and with "\n" ending each line, which the caller frees. Refuses
+ * anything else. `what` names the kind of file in errors. */
 char *text_file_read(const char *path, const char *what, GError **error);
 
 #endif

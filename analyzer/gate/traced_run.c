@@ -16,9 +16,8 @@
 static volatile sig_atomic_t recorder_pid;
 
 /* A terminal signals the whole process group; a CI runner may signal this process alone. */
-static void pass_on(int number, siginfo_t *info, void *context)
+static void pass_on(int number, siginfo_t *info, G_GNUC_UNUSED void *context)
 {
-    (void)context;
     if (info->si_code != SI_KERNEL && recorder_pid > 0)
         kill(recorder_pid, number);
 }
@@ -82,24 +81,15 @@ static int64_t changed_ns(const char *path)
                                     : 0;
 }
 
-static bool choose_path(struct traced_run *run, const char *output, GError **error)
+bool traced_run_record(struct traced_run *run, char *const *program, bool quiet, GError **error)
 {
-    if (output != NULL) {
-        run->trace_path = g_strdup(output);
-        return true;
+    if (run->trace_path == NULL) {
+        run->temporary_folder = g_dir_make_tmp("fragtrace-check-XXXXXX", NULL);
+        if (run->temporary_folder == NULL)
+            return fail(error, "cannot make a folder in %s for the trace; set TMPDIR, or give -o",
+                        g_get_tmp_dir());
+        run->trace_path = g_build_filename(run->temporary_folder, "run.frag", NULL);
     }
-    run->temporary_folder = g_dir_make_tmp("fragtrace-check-XXXXXX", NULL);
-    if (run->temporary_folder == NULL) {
-        fail(error, "cannot make a folder in %s for the trace; set TMPDIR, or give -o",
-             g_get_tmp_dir());
-        return false;
-    }
-    run->trace_path = g_build_filename(run->temporary_folder, "run.frag", NULL);
-    return true;
-}
-
-static bool record(struct traced_run *run, char *const *program, bool quiet, GError **error)
-{
     /* Where recording cannot start, the trace of an earlier run may remain. */
     int64_t before_ns = changed_ns(run->trace_path);
     if (!run_record(run, program, quiet, error))
@@ -108,17 +98,7 @@ static bool record(struct traced_run *run, char *const *program, bool quiet, GEr
            fail(error, "%s was not recorded, so nothing was checked", program[0]);
 }
 
-struct traced_run *traced_run_new(char *const *program, const char *output, bool quiet,
-                                  GError **error)
-{
-    struct traced_run *run = g_new0(struct traced_run, 1);
-    if (choose_path(run, output, error) && record(run, program, quiet, error))
-        return run;
-    traced_run_free(run);
-    return NULL;
-}
-
-void traced_run_free(struct traced_run *run)
+void traced_run_clear(struct traced_run *run)
 {
     if (run->temporary_folder != NULL) {
         unlink(run->trace_path);
@@ -126,5 +106,4 @@ void traced_run_free(struct traced_run *run)
     }
     g_free(run->trace_path);
     g_free(run->temporary_folder);
-    g_free(run);
 }

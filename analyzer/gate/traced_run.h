@@ -11,14 +11,13 @@ struct traced_run {
     int exit_status;        /* the program's */
 };
 
-/* Runs `program` to its end. `output` is the trace's name as for `record -o`, or NULL. With
- * `quiet`, the program's standard output goes to standard error. Fails if no trace results. */
-struct traced_run *traced_run_new(char *const *program, const char *output, bool quiet,
-                                  GError **error);
+/* Runs `program` to its end, with a temporary trace if `trace_path` is NULL. With `quiet`, the
+ * program's standard output goes to standard error. Fails if no trace results. */
+bool traced_run_record(struct traced_run *run, char *const *program, bool quiet, GError **error);
 
-/* Removes a temporary trace. */
-void traced_run_free(struct traced_run *run);
+/* Frees the paths, and removes a temporary trace. */
+void traced_run_clear(struct traced_run *run);
 typedef struct traced_run TracedRun;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(TracedRun, traced_run_free)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(TracedRun, traced_run_clear)
 
 #endif

@@ -159,7 +159,8 @@ def reordered(text):
 
 @pytest.mark.parametrize("saved", [
     lambda text: text.replace("\n", "\r\n").encode(), lambda text: text.encode("utf-8-sig"),
-    lambda text: text.encode("utf-16"), lambda text: ("\n" + text.replace("\n", "  \n\n")).encode(),
+    lambda text: text.replace("\n", "\r").encode(),
+    lambda text: ("\n" + text.replace("\n", "  \n\n")).encode(),
     lambda text: reordered(text).encode(), lambda text: json.dumps(json.loads(text)).encode()])
 def test_how_a_baseline_was_saved_makes_no_difference(traced, tmp_path, saved):
     (tmp_path / "saved.json").write_bytes(saved(SAMPLE.read_text()))
@@ -168,21 +169,34 @@ def test_how_a_baseline_was_saved_makes_no_difference(traced, tmp_path, saved):
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("flags", [[], ["--update"]])
+def test_a_baseline_in_another_encoding_gets_the_remedy(traced, tmp_path, encoding, flags):
+    file = tmp_path / "wide.json"
+    file.write_text(SAMPLE.read_text(), encoding)
+    message = fragtrace("check", traced(REGISTRY).trace, "--baseline", file, *flags, status=2).stderr
+    assert f"{file}:1: this is not a text file in UTF-8; save the baseline as UTF-8" in message
+    assert file.read_text(encoding) == SAMPLE.read_text()
+
+
 @pytest.mark.parametrize("old, new, cause", [
-    ('"bytes": 80000', '"bytes": "80000"', '"bytes" must be a whole number'),
-    ('"bytes": 80000', '"bytes": -1', '"bytes" must be a whole number'),
-    ('"bytes": 80000, ', "", '"bytes" is missing'),
-    ('"bytes": 80000,', '"bytes": 80000', "invalid JSON"),
-    ('["warm_cache", "main"]', '"warm_cache"', '"stack" must be an array'),
-    ('"unreleased_mappings": []', '"unreleased_mappings": 3', "must be an array"),
-    ('"format_version": 1', '"format_version": 2', "upgrade fragtrace"),
-    ('  "growth"', '<<<<<<< HEAD\n  "growth"', "merge conflict")])
-def test_a_malformed_baseline_gets_file_line_and_cause(traced, tmp_path, old, new, cause):
+    ('"bytes": 80000', '"bytes": "80000"', ': entry 2 of "leaks": "bytes" must be a whole number'),
+    ('"bytes": 80000', '"bytes": -1', ': entry 2 of "leaks": "bytes" must be a whole number'),
+    ('"bytes": 80000, ', "", ': entry 2 of "leaks": "bytes" is missing'),
+    ('"bytes": 80000,', '"bytes": 80000', ":{line}: invalid JSON"),
+    ('["warm_cache", "main"]', '"warm_cache"', ': entry 3 of "leaks": "stack" must be an array'),
+    ('"unreleased_mappings": []', '"unreleased_mappings": 3', ': "unreleased_mappings" must be an array'),
+    ('"format": "fragtrace-baseline",', "", ": this is no baseline"),
+    ('"failed_allocations": 0,', "", ': "failed_allocations" is missing'),
+    ('"format_version": 1', '"format_version": 2',
+     ': "format_version" is 2, and this fragtrace reads baselines up to version 1; upgrade fragtrace'),
+    ('  "growth"', '<<<<<<< HEAD\n  "growth"', ":{line}: invalid JSON: an unresolved merge conflict")])
+def test_a_malformed_baseline_gets_file_place_and_cause(traced, tmp_path, old, new, cause):
     text, file = SAMPLE.read_text(), tmp_path / "bad.json"
     file.write_text(text.replace(old, new), newline="\r\n")
     line = text[:text.index(old)].count("\n") + 1
     message = fragtrace("check", traced(REGISTRY).trace, "--baseline", file, status=2).stderr
-    assert f"{file}:{line}: " in message and cause in message
+    assert f"{file}{cause.format(line=line)}" in message
 
 
 def test_a_missing_baseline_says_how_to_create_one_before_anything_runs(tmp_path):

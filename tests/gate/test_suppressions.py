@@ -70,13 +70,21 @@ def test_what_valgrind_generates_suppresses_the_same_leaks(program, traced, tmp_
 
 
 @pytest.mark.parametrize("content", [
-    MIXED, MIXED.replace("\n", "\r\n"), MIXED.encode("utf-8-sig"), MIXED.encode("utf-16"), MIXED.rstrip(),
+    MIXED, MIXED.replace("\n", "\r\n"), MIXED.encode("utf-8-sig"), MIXED.replace("\n", "\r"), MIXED.rstrip(),
     MIXED.replace("\n", " \t\n\n").replace("   ", "\t")], ids=range(6))
 def test_how_a_file_was_saved_makes_no_difference(traced, tmp_path, content):
     result = suppressed(traced(REGISTRY).trace, tmp_path, content)
     assert result["totals"]["leaked_bytes"] == 80000
     assert [(entry["name"], entry["used"], entry["bytes"]) for entry in result["suppressions"]] == [
         ("leak:accepted_leak", True, 100000), ("the cache", True, CACHE), ("leak:long_gone", False, 0)]
+
+
+@pytest.mark.parametrize("encoding, line", [("utf-16", 1), ("utf-16-le", 1), ("latin-1", 2)])
+def test_another_encoding_gets_the_remedy(traced, tmp_path, encoding, line):
+    file = tmp_path / "other.supp"
+    file.write_text("leak:accepted_leak\n# caf\xe9 au lait\nleak:warm_cache\n", encoding)
+    message = fragtrace("check", traced(REGISTRY).trace, "--suppressions", file, status=2).stderr
+    assert f"{file}:{line}: this is not a text file in UTF-8; save the suppression file as UTF-8" in message
 
 
 def test_unused_entries_are_listed(traced, tmp_path):

@@ -2,30 +2,31 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "analyzer/cli/input.h"
 #include "analyzer/gate/gate.h"
 #include "analyzer/gate/render.h"
 #include "common/base/output.h"
+#include "common/base/text.h"
 
-static const struct report {
+static const struct document {
     const char *option;
     void (*render)(GString *out, const json_t *result);
-} reports[] = {{"junit", render_junit}, {"markdown", render_markdown}};
+} documents[] = {{"junit", render_junit}, {"markdown", render_markdown}};
 
-enum { REPORTS = G_N_ELEMENTS(reports) };
+enum { DOCUMENTS = G_N_ELEMENTS(documents) };
 
-/* Leaves `percent` at -1 where the option is absent. */
-static bool read_percent(const struct arguments *arguments, const char *option, double *percent,
-                         GError **error)
+/* -1 where the option is absent. */
+static double read_percent(const struct arguments *arguments, const char *option, GError **error)
 {
     const char *text = option_text(arguments, option);
-    *percent = -1;
     if (text == NULL)
-        return true;
+        return -1;
     char *end;
-    *percent = g_ascii_strtod(text, &end);
-    return (end == text + strspn(text, "0123456789.") && end != text &&
-            (*end == '\0' || strcmp(end, "%") == 0)) ||
-           fail_usage(error, "--%s: '%s' is no percentage; write it as 5 or 2.5%%", option, text);
+    double percent = g_ascii_strtod(text, &end);
+    if (end != text + strspn(text, "0123456789.") || end == text ||
+        (*end != '\0' && strcmp(end, "%") != 0))
+        fail_usage(error, "--%s: '%s' is no percentage; write it as 5 or 2.5%%", option, text);
+    return percent;
 }
 
 static bool is_same_path(const char *left, const char *right)
@@ -40,15 +41,15 @@ static bool is_same_path(const char *left, const char *right)
     return strcmp(first, second) == 0;
 }
 
-static bool report_has_own_path(const struct arguments *arguments, const char *report,
-                                GError **error)
+static bool document_has_own_path(const struct arguments *arguments, const char *option,
+                                  GError **error)
 {
     static const char *const files[] = {"baseline", "suppressions", "output", "junit", "markdown"};
     for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
         for (const char *const *path = option_list(arguments, files[i]); *path != NULL; path++) {
-            if (strcmp(report, files[i]) != 0 &&
-                is_same_path(option_text(arguments, report), *path))
-                return fail_usage(error, "--%s and --%s both name %s; choose another name", report,
+            if (strcmp(option, files[i]) != 0 &&
+                is_same_path(option_text(arguments, option), *path))
+                return fail_usage(error, "--%s and --%s both name %s; choose another name", option,
                                   files[i], *path);
         }
     }
@@ -67,8 +68,8 @@ static bool check_usage(const struct arguments *arguments, GError **error)
         if (option_given(arguments, need_baseline[i]) && !option_given(arguments, "baseline"))
             return fail_usage(error, "--%s needs --baseline FILE", need_baseline[i]);
     }
-    for (size_t i = 0; i < REPORTS; i++) {
-        if (!report_has_own_path(arguments, reports[i].option, error))
+    for (size_t i = 0; i < DOCUMENTS; i++) {
+        if (!document_has_own_path(arguments, documents[i].option, error))
             return false;
     }
     return true;
@@ -76,11 +77,12 @@ static bool check_usage(const struct arguments *arguments, GError **error)
 
 /* Opened first, so that a path that cannot be written does not cost a whole run. Returns how many
  * formats go to standard output. */
-static int open_reports(const struct arguments *arguments, struct output **outputs, GError **error)
+static int open_documents(const struct arguments *arguments, struct output **outputs,
+                          GError **error)
 {
     int on_standard_output = option_given(arguments, "json");
-    for (size_t i = 0; i < REPORTS && *error == NULL; i++) {
-        const char *path = option_text(arguments, reports[i].option);
+    for (size_t i = 0; i < DOCUMENTS && *error == NULL; i++) {
+        const char *path = option_text(arguments, documents[i].option);
         if (path != NULL)
             outputs[i] = output_open(path, OUTPUT_DOCUMENT, arguments->operands[0], error);
         on_standard_output += outputs[i] != NULL && outputs[i]->stream == stdout;
@@ -98,41 +100,60 @@ static void write_rendered(void (*render)(GString *, const json_t *), const json
     fputs(text->str, stream);
 }
 
-static int judge(const struct arguments *arguments, struct tolerances tolerances,
-                 struct output **outputs, GError **error)
+static struct gate_request read_request(const struct arguments *arguments, GError **error)
 {
-    bool for_machine = open_reports(arguments, outputs, error) > 0;
-    g_autoptr(json_t) result =
-        *error == NULL ? gate_run(arguments, tolerances, for_machine, error) : NULL;
-    if (result == NULL)
-        return STATUS_ERROR;
-    int status = result_conclude(result);
-    if (option_given(arguments, "json"))
-        json_print(result, stdout);
-    else if (!for_machine)
-        write_rendered(render_text, result, stdout);
-    for (size_t i = 0; i < REPORTS; i++) {
-        if (outputs[i] == NULL)
-            continue;
-        write_rendered(reports[i].render, result, outputs[i]->stream);
-        if (!output_commit(outputs[i], error))
-            return STATUS_ERROR;
+    struct gate_request request = {
+        .program = arguments->program,
+        .trace = arguments->program ? option_text(arguments, "output") : arguments->operands[0],
+        .store = input_options(arguments, STORE_SUMMARY),
+        .suppressions = option_list(arguments, "suppressions"),
+        .queries = option_list(arguments, "sql"),
+        .no_growth = option_given(arguments, "no-growth"),
+        .baseline = option_text(arguments, "baseline"),
+        .update = option_given(arguments, "update"),
+        .tolerance_percent = read_percent(arguments, "tolerance", error),
+        .peak_tolerance_percent = read_percent(arguments, "peak-tolerance", error),
+        .tolerance_bytes = option_number(arguments, "tolerance-bytes", -1),
+    };
+    for (int i = 0; i < BUDGETS; i++)
+        request.limits[i] = option_number(arguments, budget_option(i), -1);
+    return request;
+}
+
+/* The command as it was typed, with --update. */
+static char *update_command(const struct arguments *arguments)
+{
+    GString *command = g_string_new("fragtrace check --update");
+    for (char **word = arguments->words; *word != NULL; word++) {
+        g_autofree char *quoted = text_for_shell(*word);
+        g_string_append_printf(command, " %s", quoted);
     }
-    return status;
+    return g_string_free(command, false);
 }
 
 static int run(const struct arguments *arguments, GError **error)
 {
-    struct tolerances tolerances = {.bytes = option_number(arguments, "tolerance-bytes", -1)};
-    if (!check_usage(arguments, error) ||
-        !read_percent(arguments, "tolerance", &tolerances.percent, error) ||
-        !read_percent(arguments, "peak-tolerance", &tolerances.peak_percent, error))
+    if (!check_usage(arguments, error))
         return STATUS_ERROR;
-    struct output *outputs[REPORTS] = {0};
-    int status = judge(arguments, tolerances, outputs, error);
-    for (size_t i = 0; i < REPORTS; i++)
+    struct output *outputs[DOCUMENTS] = {0};
+    struct gate_request request = read_request(arguments, error);
+    g_autofree char *command = update_command(arguments);
+    request.update_command = command;
+    request.quiet = open_documents(arguments, outputs, error) > 0;
+
+    g_autoptr(json_t) result = *error == NULL ? gate_run(&request, error) : NULL;
+    if (result != NULL && option_given(arguments, "json"))
+        json_print(result, stdout);
+    else if (result != NULL && !request.quiet)
+        write_rendered(render_text, result, stdout);
+    for (size_t i = 0; i < DOCUMENTS; i++) {
+        if (outputs[i] != NULL && *error == NULL) {
+            write_rendered(documents[i].render, result, outputs[i]->stream);
+            output_commit(outputs[i], error);
+        }
         output_free(outputs[i]);
-    return status;
+    }
+    return *error == NULL ? (int)field_int(result, "exit_status") : STATUS_ERROR;
 }
 
 #define OPTION(name_, kind_, value, help_) \
@@ -177,8 +198,7 @@ const struct command check_command = {
     .description =
         "Judges a trace, or records a command first, against a baseline and any budgets. A leak is "
         "a block not freed at exit, reachable or not. Sites are known by their functions' names, "
-        "so "
-        "a baseline survives a rebuild.\n"
+        "so a baseline survives a rebuild.\n"
         "Exits with 0 if the run passes, 1 if it or the command fails, 2 for wrong usage or "
         "unreadable input, and 3 if events are missing and the gate cannot tell.",
     .examples =

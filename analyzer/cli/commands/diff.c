@@ -12,35 +12,34 @@ static int64_t select_new_process(sqlite3 *db, const struct arguments *arguments
     if (!option_given(arguments, "new-process"))
         return select_process(db, arguments, error);
     int64_t id = option_number(arguments, "new-process", 0);
-    if (statement_int(db, "SELECT count(*) FROM processes WHERE process_id = ?1",
-                      BIND(bind_int("?1", id)), error) == 0)
+    if (!statement_int(db, SQL("diff/has_process"), BIND(bind_int(":process", id)), error))
         fail(error,
              "--new-process: there is no process %" PRId64 "; the view `processes` lists them", id);
     return id;
 }
 
-static bool select_moment(struct moment *moment, enum side side, const struct arguments *arguments,
-                          GError **error)
+static bool select_input(struct diff_input *input, enum side side,
+                         const struct arguments *arguments, GError **error)
 {
     const char *when = option_text(arguments, side == SIDE_OLD ? "from" : "to");
-    int64_t process_id = side == SIDE_OLD ? select_process(moment->db, arguments, error)
-                                          : select_new_process(moment->db, arguments, error);
+    int64_t process_id = side == SIDE_OLD ? select_process(input->db, arguments, error)
+                                          : select_new_process(input->db, arguments, error);
     if (*error == NULL)
-        moment->snapshot_id = select_snapshot(moment->db, process_id,
-                                              when ? when : option_text(arguments, "at"), error);
+        input->snapshot_id = select_snapshot(input->db, process_id,
+                                             when ? when : option_text(arguments, "at"), error);
     if (*error != NULL)
-        g_prefix_error(error, "%s: ", moment->path);
+        g_prefix_error(error, "%s: ", input->path);
     return *error == NULL;
 }
 
-static void warn_of_gaps(const json_t *moment)
+static void warn_of_gaps(const json_t *input)
 {
-    if (!field_int(moment, "blocks_visible"))
+    if (!field_int(input, "blocks_visible"))
         print_warning("%s shows no blocks, so only mappings are compared",
-                      field_text(moment, "file"));
-    else if (!field_int(moment, "complete"))
+                      field_text(input, "file"));
+    else if (!field_int(input, "complete"))
         print_warning("%s is incomplete, so some differences may be missing events",
-                      field_text(moment, "file"));
+                      field_text(input, "file"));
 }
 
 static int run(const struct arguments *arguments, GError **error)
@@ -53,12 +52,12 @@ static int run(const struct arguments *arguments, GError **error)
     const char *old_path = arguments->operands[0], *new_path = arguments->operands[two_runs];
     g_autoptr(sqlite3) old = input_open(arguments, old_path, STORE_SUMMARY, error);
     g_autoptr(sqlite3) new =
-        old != NULL &&two_runs ? input_open(arguments, new_path, STORE_SUMMARY, error) : NULL;
-    struct moment moments[SIDES] = {{old_path, old, 0}, {new_path, two_runs ? new : old, 0}};
-    if (*error != NULL || !select_moment(&moments[SIDE_OLD], SIDE_OLD, arguments, error) ||
-        !select_moment(&moments[SIDE_NEW], SIDE_NEW, arguments, error))
+        two_runs &&old != NULL ? input_open(arguments, new_path, STORE_SUMMARY, error) : NULL;
+    struct diff_input inputs[SIDES] = {{old_path, old, 0}, {new_path, two_runs ? new : old, 0}};
+    if (*error != NULL || !select_input(&inputs[SIDE_OLD], SIDE_OLD, arguments, error) ||
+        !select_input(&inputs[SIDE_NEW], SIDE_NEW, arguments, error))
         return STATUS_ERROR;
-    g_autoptr(json_t) difference = difference_between(moments, error);
+    g_autoptr(json_t) difference = difference_between(inputs, error);
     if (difference == NULL)
         return STATUS_ERROR;
 

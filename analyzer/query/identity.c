@@ -1,4 +1,4 @@
-#include "analyzer/gate/identity.h"
+#include "analyzer/query/identity.h"
 
 #include <string.h>
 
@@ -73,19 +73,12 @@ GPtrArray *identity_of_stack(const struct stack *stack)
     return names;
 }
 
-guint identity_hash(const void *identity)
+json_t *identity_to_json(const GPtrArray *identity)
 {
-    const GPtrArray *names = identity;
-    guint hash = 0;
-    for (guint i = 0; i < names->len; i++)
-        hash = hash * 31 + g_direct_hash(names->pdata[i]);
-    return hash;
-}
-
-gboolean identity_equal(const void *left, const void *right)
-{
-    const GPtrArray *a = left, *b = right;
-    return a->len == b->len && identity_shares(a, b, a->len);
+    json_t *names = json_array();
+    for (guint i = 0; i < identity->len; i++)
+        json_array_append_new(names, json_text(identity->pdata[i]));
+    return names;
 }
 
 int identity_compare(const GPtrArray *left, const GPtrArray *right)
@@ -97,31 +90,32 @@ int identity_compare(const GPtrArray *left, const GPtrArray *right)
     return (left->len > right->len) - (left->len < right->len);
 }
 
-bool identity_nested(const GPtrArray *left, const GPtrArray *right, guint skipped)
+static int compare_keys(const void *left, const void *right, G_GNUC_UNUSED void *data)
 {
-    const GPtrArray *part = left->len <= right->len ? left : right;
-    const GPtrArray *whole = part == left ? right : left;
-    guint matched = skipped;
-    for (guint i = skipped; i < whole->len && matched < part->len; i++)
-        matched += whole->pdata[i] == part->pdata[matched];
-    return matched >= part->len;
+    return identity_compare(left, right);
 }
 
-uint64_t identity_digest(const GPtrArray *identity, guint skipped)
+GTree *identity_map_new(GDestroyNotify free_value)
 {
-    uint64_t digest = 0;
-    for (guint i = skipped; i < identity->len; i++)
-        digest |= UINT64_C(1) << g_str_hash(identity->pdata[i]) % 61;
-    return digest;
+    return g_tree_new_full(compare_keys, NULL, (GDestroyNotify)g_ptr_array_unref, free_value);
 }
 
-bool identity_shares(const GPtrArray *left, const GPtrArray *right, guint count)
+void *identity_map_entry(GTree *map, GPtrArray *identity, size_t size_bytes)
 {
-    if (left->len < count || right->len < count)
-        return false;
-    for (guint i = 0; i < count; i++) {
-        if (left->pdata[i] != right->pdata[i])
-            return false;
+    GPtrArray **value = g_tree_lookup(map, identity);
+    if (value == NULL) {
+        value = g_malloc0(size_bytes);
+        *value = g_ptr_array_ref(identity);
+        g_tree_insert(map, identity, value);
     }
-    return true;
+    g_ptr_array_unref(identity);
+    return value;
+}
+
+GPtrArray *identity_map_values(GTree *map)
+{
+    GPtrArray *values = g_ptr_array_new();
+    for (GTreeNode *node = g_tree_node_first(map); node != NULL; node = g_tree_node_next(node))
+        g_ptr_array_add(values, g_tree_node_value(node));
+    return values;
 }

@@ -1,0 +1,99 @@
+-- name: judged
+-- A process that ended in exec is a wrapper script, or a fork on its way to another program.
+WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(command, 1, 60)) AS title FROM processes),
+  judged AS (SELECT * FROM titled WHERE ended_by IS NOT 'exec'),
+  judged_ids AS (SELECT process_id FROM judged),
+  judged_snapshots AS (SELECT * FROM snapshots WHERE process_id IN judged_ids),
+  judged_pinned AS (SELECT ledger.* FROM ledger JOIN judged_snapshots USING (snapshot_id) WHERE category = 'pinned')
+
+-- name: sites
+-- The stacks of one kind of site. Growth without marks is `incidental`; `leaked` growth is mostly never freed.
+-- include gate/judged
+SELECT stack_id, bytes, blocks AS count, 0 AS incidental, 0 AS leaked
+FROM leaks WHERE :kind = 'leaks' AND process_id IN judged_ids
+UNION ALL
+SELECT stack_id, sum(mapped_bytes), count(*), 0, 0 FROM segments
+WHERE :kind = 'unreleased_mappings' AND origin = 'program' AND NOT inherited AND mapped_bytes > 0
+  AND stack_id IS NOT NULL AND process_id IN judged_ids GROUP BY stack_id
+UNION ALL
+SELECT stack_id, max(1, max(bytes_per_mark)), 1, max(label) IS NULL,
+  (SELECT bytes FROM leaks l WHERE l.process_id = g.process_id AND l.stack_id = g.stack_id) * 2 >= max(last_bytes)
+FROM growth g WHERE :kind = 'growth' AND verdict = 'growing' AND process_id IN judged_ids GROUP BY process_id, stack_id
+
+-- name: totals
+-- include gate/judged
+SELECT max(peak_live_bytes) AS peak_live_bytes, max(peak_private_bytes) AS peak_private_bytes,
+  max(peak_virtual_bytes) AS peak_virtual_bytes, max(peak_resident_bytes) AS peak_resident_bytes,
+  (SELECT max(bytes) FROM judged_pinned) AS pinned_bytes, sum(allocations) AS allocations,
+  (SELECT coalesce(sum(count), 0) FROM failures WHERE process_id IN judged_ids) AS failed_allocations,
+  (SELECT min(largest_free_bytes) FROM judged_snapshots) AS largest_free_bytes
+FROM judged
+
+-- name: top_sites
+-- The stacks that add most to one of those totals.
+-- include gate/judged
+SELECT * FROM (
+  SELECT stack_id, peak_bytes AS value FROM sites WHERE :total = 'peak_live_bytes'
+    AND process_id = (SELECT process_id FROM judged ORDER BY peak_live_bytes DESC LIMIT 1)
+  UNION ALL SELECT stack_id, max(iif(:total = 'peak_private_bytes', peak_committed_bytes, size_bytes)) FROM segments
+    WHERE :total IN ('peak_private_bytes', 'peak_virtual_bytes') AND process_id IN judged_ids AND stack_id IS NOT NULL
+    GROUP BY stack_id
+  UNION ALL SELECT stack_id, live_bytes FROM site_usage WHERE :total = 'peak_resident_bytes'
+    AND snapshot_id = (SELECT snapshot_id FROM judged_snapshots ORDER BY resident_bytes DESC LIMIT 1)
+  UNION ALL SELECT stack_id, pinned_bytes FROM pinned WHERE :total = 'pinned_bytes'
+    AND snapshot_id = (SELECT snapshot_id FROM judged_pinned ORDER BY bytes DESC LIMIT 1)
+  UNION ALL SELECT stack_id, sum(allocations) FROM sites
+    WHERE :total = 'allocations' AND process_id IN judged_ids GROUP BY stack_id
+  UNION ALL SELECT stack_id, sum(count) FROM failures
+    WHERE :total = 'failed_allocations' AND process_id IN judged_ids GROUP BY stack_id)
+WHERE value > 0 ORDER BY value DESC LIMIT 5
+
+-- name: failures
+-- include gate/judged
+SELECT stack_id, size_bytes, cause FROM failures WHERE process_id IN judged_ids
+
+-- name: has_series
+-- Not asked of `growth`: a series in which nothing is live has no row there, and nothing grows in it.
+-- include gate/judged
+SELECT 1 FROM judged_snapshots
+GROUP BY process_id, kind, label HAVING count(*) >= CASE kind WHEN 'mark' THEN 3 WHEN 'periodic' THEN 4 END
+
+-- name: has_threads
+-- include gate/judged
+SELECT 1 FROM segments WHERE type = 'stack' AND stack_id IS NOT NULL AND process_id IN judged_ids
+
+-- name: missing_evidence
+-- This and the queries below give sentences for the user. Only the first few of each `topic` are shown.
+-- include gate/judged
+SELECT 'damage' AS topic, 'the trace is incomplete: ' || coalesce(damage, 'it is damaged') AS text
+FROM recording WHERE NOT intact
+UNION ALL SELECT DISTINCT 'notes', text FROM notes WHERE kind IN ('untraced_root', 'lost_events')
+UNION ALL SELECT 'incomplete', title || CASE WHEN inspected THEN ' was inspected, not traced; use record'
+  WHEN ended_by = 'running' THEN ' is incomplete: it was still running; let it end first'
+  WHEN ended_by = 'limit' THEN ' is incomplete: recording stopped at a limit; raise it'
+  ELSE ' is incomplete: some of its events are missing; record it again' END
+FROM titled WHERE NOT complete OR inspected OR ended_by IN ('running', 'limit')
+UNION ALL SELECT 'hidden', title || ' has an allocator of its own in its executable, which hides its blocks;'
+  || ' link the allocator as a shared library' FROM judged WHERE NOT blocks_visible AND NOT inspected
+
+-- name: nothing_judged
+-- include gate/judged
+SELECT 'processes' AS topic, 'no program was traced to its end' AS text WHERE NOT EXISTS (SELECT 1 FROM judged)
+
+-- name: other_notes
+SELECT DISTINCT 'notes' AS topic, text FROM notes WHERE kind NOT IN ('untraced_root', 'lost_events')
+
+-- name: missing_debug_info
+-- include gate/judged
+SELECT DISTINCT 'symbols' AS topic, CASE symbols WHEN 'symbols' THEN path || ' has no debug information'
+  WHEN 'exported' THEN path || ' has no symbols and no debug information'
+  ELSE 'no symbols or debug information were found for the recorded build of ' || path END
+  || ', so sites may not match; totals are still compared.'
+  || ' Build with -g, or name its debug file''s folder with --debug-dir' AS text
+FROM modules WHERE symbols != 'debug_info' AND path IN (SELECT executable FROM judged)
+
+-- name: failed_command
+-- include gate/judged
+SELECT 'status' AS topic,
+  title || ' ended with status ' || exit_status || ', so it may not have done all its work' AS text
+FROM judged WHERE exit_status != 0 AND pid = (SELECT root_pid FROM recording)
