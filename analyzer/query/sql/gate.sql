@@ -46,7 +46,7 @@ SELECT * FROM (
     WHERE :total = 'allocations' AND process_id IN judged_ids GROUP BY stack_id
   UNION ALL SELECT stack_id, sum(count) FROM failures
     WHERE :total = 'failed_allocations' AND process_id IN judged_ids GROUP BY stack_id)
-WHERE value > 0 ORDER BY value DESC LIMIT 5
+WHERE value > 0 ORDER BY value DESC, stack_id DESC LIMIT 5
 
 -- name: failures
 -- include gate/judged
