@@ -1,29 +1,54 @@
-# `make fuzz` runs the reader's fuzzer under ASan and UBSan, starting from tests/fuzz/corpus.
-# What it finds goes under $(BUILD)/fuzz. `make fuzz-replay` runs just the corpus and $(FUZZ_INPUTS).
+# `make fuzz` runs the fuzzers of the trace reader and of the ring parser under ASan and UBSan;
+# fuzz-reader and fuzz-rings run one. What they find goes under $(BUILD)/fuzz. `make fuzz-replay`
+# runs just each one's corpus, and the traces in $(FUZZ_INPUTS).
 FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 600
-FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-FUZZ_SOURCES := tests/fuzz/fuzz_reader.c \
-	$(call sources_in,common analyzer/store analyzer/symbols)
-FUZZ_OBJECTS := $(FUZZ_SOURCES:%.c=$(BUILD)/fuzz/obj/%.o)
+FUZZ_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=fuzzer,address,undefined \
+	-fno-sanitize-recover=all
+FUZZERS := reader rings
+fuzz_objects = $(patsubst %.c,$(BUILD)/fuzz/obj/%.o,$(COMMON_SOURCES) $(1))
 # GLib's own allocator would hide errors from ASan, and its warnings are errors here.
-FUZZ := G_SLICE=always-malloc G_DEBUG=fatal-warnings $(BUILD)/fuzz/fuzz_reader \
-	-artifact_prefix=$(BUILD)/fuzz/ -timeout=20
+FUZZ = G_SLICE=always-malloc G_DEBUG=fatal-warnings $< -artifact_prefix=$(BUILD)/fuzz/ -timeout=20
 
-.PHONY: fuzz fuzz-replay
-fuzz: $(BUILD)/fuzz/fuzz_reader
-	@mkdir -p $(BUILD)/fuzz/corpus
-	$(FUZZ) -max_total_time=$(FUZZ_SECONDS) -max_len=16384 $(BUILD)/fuzz/corpus tests/fuzz/corpus
+.PHONY: fuzz fuzz-replay $(FUZZERS:%=fuzz-%) $(FUZZERS:%=fuzz-replay-%)
+fuzz: $(FUZZERS:%=fuzz-%)
+fuzz-replay: $(FUZZERS:%=fuzz-replay-%)
 
-fuzz-replay: $(BUILD)/fuzz/fuzz_reader
-	$(FUZZ) tests/fuzz/corpus/* $(FUZZ_INPUTS)
+$(FUZZERS:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_%
+	@mkdir -p $(BUILD)/fuzz/$*_corpus
+	$(FUZZ) -max_total_time=$(FUZZ_SECONDS) -max_len=16384 $(BUILD)/fuzz/$*_corpus tests/fuzz/$*_corpus
 
-$(BUILD)/fuzz/fuzz_reader: $(FUZZ_OBJECTS) $(BUILD)/obj/resources.o
+$(FUZZERS:%=fuzz-replay-%): fuzz-replay-%: $(BUILD)/fuzz/fuzz_%
+	$(FUZZ) tests/fuzz/$*_corpus/* $(if $(filter reader,$*),$(FUZZ_INPUTS))
+
+$(BUILD)/fuzz/fuzz_reader: $(BUILD)/obj/resources.o \
+	$(call fuzz_objects,$(call sources_in,analyzer/store analyzer/symbols))
+$(BUILD)/fuzz/fuzz_rings: $(call fuzz_objects,$(filter-out preload/recorder/launch/%,$(RECORDER_SOURCES)))
+$(FUZZERS:%=$(BUILD)/fuzz/fuzz_%): $(BUILD)/fuzz/%: $(BUILD)/fuzz/obj/tests/fuzz/%.o
 	$(FUZZ_CC) $(FUZZ_FLAGS) -o $@ $^ $(ANALYZER_LIBS)
 
-$(FUZZ_OBJECTS): $(BUILD)/fuzz/obj/%.o: %.c
+$(BUILD)/fuzz/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(ANALYZER_CFLAGS) $(FUZZ_FLAGS) -MMD -MP -c -o $@ $<
+
+# `make sanitized` copies the built tree to $(BUILD)/sanitized, with a recorder under ASan and UBSan,
+# for `BUILD=build/sanitized pytest tests/recorder`. The recorder often has neither standard error nor
+# its environment, so it writes its findings to a fixed folder; UBSan traps, for ASan to report.
+# Its runtime is static, since it may be started with another allocator preloaded.
+SANITIZED := $(BUILD)/sanitized
+SANITIZED_CC := gcc -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=address,undefined \
+	-fsanitize-undefined-trap-on-error -static-libasan
+SANITIZED_SOURCES := $(RECORDER_SOURCES) $(COMMON_SOURCES) tests/recorder/sanitizer_options.c
+
+.PHONY: sanitized
+sanitized: all $(SANITIZED_SOURCES:%.c=$(SANITIZED)/obj/%.o)
+	cp -R $(BUILD)/bin $(BUILD)/lib $(SANITIZED)
+	mkdir -p $(SANITIZED)/findings
+	$(SANITIZED_CC) -o $(SANITIZED)/lib/fragtrace/fragtrace-recorder $(filter %.o,$^) $(COMMON_LIBS)
+
+$(SANITIZED)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(SANITIZED_CC) $(COMMON_CFLAGS) -DFINDINGS='"$(abspath $(SANITIZED))/findings"' -MMD -MP -c -o $@ $<
 
 # `make bench` measures every speed and memory target; BENCH="fixed threads" picks sections.
 .PHONY: bench

@@ -24,7 +24,7 @@ def state(path, **options):
 
 
 def two_processes(path):
-    """The first block holds all of one process and the start of another. Returns where that block ends."""
+    """The first chunk holds all of one process and the start of another. Returns where that chunk ends."""
     trace = Trace()
     stack = trace.site("s")
     trace.process()
@@ -72,7 +72,7 @@ def test_bytes_after_the_end_are_damage_that_loses_nothing(tmp_path, tail):
     assert state(path)[:2] == (0, [[1, 0], [1, 2]])
 
 
-def test_a_missing_block_is_noticed(tmp_path):
+def test_a_missing_chunk_is_noticed(tmp_path):
     path = tmp_path / "t.frag"
     first_end = two_processes(path)
     path.write_bytes(tw.file_header(2) + path.read_bytes()[first_end:])
@@ -123,6 +123,21 @@ def test_running_out_of_memory_is_an_error_that_leaves_nothing(tmp_path):
     assert "out of memory" in result.stderr and list(tmp_path.iterdir()) == [tmp_path / "t.frag"]
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_process_thread_time_and_addresses_hold_across_chunks(tmp_path, version):
+    trace = Trace(version)
+    trace.process()
+    trace.plain(tw.THREAD, 7)
+    trace.wait(5)
+    trace.heap(tw.MALLOC, HEAP, 0, 8, 0)
+    trace.end_block()
+    trace.heap(tw.MALLOC, HEAP + 16, 0, 8, 0)
+    trace.end_process()
+    found = sql(trace.save(tmp_path / "t.frag"), "SELECT * FROM allocations ORDER BY address")
+    assert [(each["address"], each["thread_id"], each["allocated_ns"]) for each in found] == [
+        (HEAP, 7, 5000), (HEAP + 16, 7, 5000)]
+
+
 def test_records_and_fields_of_a_later_release_are_skipped(tmp_path):
     trace = Trace()
     trace.process()
@@ -164,5 +179,5 @@ def test_a_running_program_can_be_examined(tmp_path):
 def test_the_fuzzers_corpus_and_a_fresh_recording_run_clean(tmp_path):
     need("clang")
     record(tmp_path / "run.frag", "bash", "-c", "ls / | cat")
-    assert "Executed" in run("make", "-j2", "fuzz-replay", f"FUZZ_INPUTS={tmp_path / 'run.frag'}", cwd=ROOT,
+    assert "Executed" in run("make", "-j2", "fuzz-replay-reader", f"FUZZ_INPUTS={tmp_path / 'run.frag'}", cwd=ROOT,
                              timeout=600).stderr

@@ -44,8 +44,9 @@ static bool write_trace(pid_t pid, const struct proc *proc, const struct snapsho
     writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = *description});
     description_release(description);
     snapshot_write(snapshot, writer, proc, TRACE_SNAPSHOT_END, NULL);
-    writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS_END,
-                                              .process_end = {TRACE_ENDED_RUNNING, UNKNOWN}});
+    writer_put(writer,
+               &(struct trace_record){.tag = TRACE_PROCESS_END,
+                                      .process_end = {TRACE_ENDED_RUNNING, UNKNOWN, false}});
     int cause = writer_finish(writer, "inspect");
     return cause == 0 || fail(error, "cannot write %s: %s; make room or choose another place", path,
                               g_strerror(cause));

@@ -104,7 +104,7 @@ static void record_lost_children(struct recording *recording, struct image *imag
     if (child != 0)
         writer_put(recording->writer,
                    &(struct trace_record){.tag = TRACE_PROCESS_END,
-                                          .process_end = {TRACE_ENDED_RUNNING, UNKNOWN}});
+                                          .process_end = {TRACE_ENDED_RUNNING, UNKNOWN, false}});
     for (guint i = 0; i < recording->forks->len; i++) {
         struct inheritance *fork = recording->forks->pdata[i];
         fork->given_up |= fork->key == image->key;
