@@ -72,14 +72,12 @@ void scenario_free(void *data)
 
 struct scenario *scenario_copy(const struct scenario *scenario)
 {
-    struct scenario *copy = g_new0(struct scenario, 1);
+    struct scenario *copy = g_memdup2(scenario, sizeof *scenario);
     copy->name = g_string_new(scenario->name->str);
-    copy->allocator = scenario->allocator;
     copy->library = g_strdup(scenario->library);
-    copy->package = scenario->package;
     copy->settings = g_strdupv(scenario->settings);
-    copy->flags = scenario->flags;
     copy->isolated = g_strdup(scenario->isolated);
+    copy->requested = copy->original = false;
     return copy;
 }
 

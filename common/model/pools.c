@@ -28,7 +28,7 @@ static struct pool *add_pool(GTree *table, const struct pool *like, const char *
 {
     struct pool *pool = g_memdup2(like, sizeof *like);
     pool->id = 0;
-    pool->name = g_strdup(name);
+    pool->name = g_strdup(name != NULL ? name : "");
     pool->segments = g_tree_new_full(pool_compare_keys, NULL, NULL, g_free);
     pool->blocks = g_tree_new_full(pool_compare_keys, NULL, NULL, g_free);
     g_tree_insert(table, &pool->handle, pool);

@@ -72,7 +72,6 @@ void process_layout(const struct process *process, const struct trace_snapshot *
     layout_init(layout, taken, process->last_map, &process->space, &process->image.windows);
 }
 
-/* How far `to` is above `from`; 0 if it is not. */
 static uint64_t rise(uint64_t from, uint64_t to)
 {
     return to > from ? to - from : 0;

@@ -121,6 +121,10 @@ def test_summaries_equal_the_rows_that_they_sum_up(tmp_path):
          "SELECT process_id, stack_id, sum(size_bytes), count(*) FROM allocations WHERE freed_ns IS NULL "
          "GROUP BY 1, 2"),
         ("SELECT snapshot_id, resident_bytes FROM snapshots", "SELECT snapshot_id, sum(bytes) FROM ledger GROUP BY 1"),
+        ("SELECT snapshot_id, sum(resident_bytes) FROM regions WHERE type <> 'tracer' AND snapshot_id IN "
+         "(SELECT snapshot_id FROM snapshots WHERE exact AND kind = 'end') GROUP BY 1",
+         "SELECT snapshot_id, sum(bytes) FROM ledger JOIN snapshots USING (snapshot_id) "
+         "WHERE exact AND kind = 'end' AND category <> 'unknown' GROUP BY 1"),
     ]:
         left, right = ({tuple(r.values()) for r in sql(trace, query)} for query in (summary, detail))
         assert left and left == right, summary

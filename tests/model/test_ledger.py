@@ -1,10 +1,13 @@
 """Where resident bytes are and why allocations fail, against the kernel and the allocators themselves."""
+import os
 import re
+import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from support import MIB, row, sql, value
+from support import ALLOCATORS, BUILD, MIB, fragtrace, row, sql, under, value
 
 AT = "snapshot_id = (SELECT snapshot_id FROM snapshots WHERE label = '{}')".format
 
@@ -32,12 +35,28 @@ def test_the_ledger_explains_resident_bytes_and_predicts_malloc_trim(traced, com
     found, resident = ledger(result.trace, "idle"), result.printed["idle"]["resident"]
     idle = row(result.trace, f"SELECT * FROM snapshots WHERE {AT('idle')}")
     assert sum(found.values()) + idle["tracer_resident_bytes"] == pytest.approx(resident, rel=0.01)
-    assert found["other"] < 0.02 * resident
+    assert found["other"] < 0.02 * resident and found["unknown"] == 0
     assert found["releasable"] == pytest.approx(trimmed_bytes(result), abs=5 * MIB)
     assert idle["arena_top_bytes"] < 2 * MIB
     sites = pinners(result.trace, "idle")
     assert next(iter(sites)) == culprit and sum(sites.values()) == found["pinned"]
     assert sites.get("cache_entry", 0) < 16 * 1024
+
+
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_the_categories_add_up_to_the_kernels_count_of_pages(tmp_path, allocator):
+    trace = tmp_path / "run.frag"
+    script = "$h{$_} = 'x' x 300 for 1..30000; delete $h{$_ * 2} for 1..15000; $| = 1; print qq($$\\n); <STDIN>"
+    with subprocess.Popen([BUILD / "bin/fragtrace", "record", "-o", trace, "--", "perl", "-e", script],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | under(allocator)) as child:
+        pid = int(child.stdout.readline())
+        while not Path(f"/proc/{pid}/stat").read_text().startswith(f"{pid} (perl) S"):
+            time.sleep(0.01)
+        fragtrace("mark", pid, "idle")
+        rss = int(re.search(r"Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) * 1024
+    found = ledger(trace, "idle")
+    assert found["unknown"] == 0 and found["live"] > 4 * MIB
+    assert sum(found.values()) + value(trace, f"SELECT tracer_resident_bytes FROM snapshots WHERE {AT('idle')}") == rss
 
 
 def test_the_free_top_of_a_thread_arena_is_told_apart(traced):

@@ -176,6 +176,64 @@ def test_a_process_with_no_end_snapshot_gets_one_from_its_events(tmp_path):
         "private_bytes": 3 * PAGE, "resident_bytes": 2 * PAGE, "live_bytes": 100}
 
 
+def ledger_of(path):
+    return {r["category"]: r["bytes"] // PAGE for r in sql(path, "SELECT * FROM ledger WHERE bytes > 0")}
+
+
+@pytest.mark.parametrize("coverage, rate, name, ledger", [
+    (tw.FULL, 1, "full", {"live": 1, "releasable": 2}), (tw.SAMPLED, 64, "sampled", {"unknown": 3}),
+    (tw.ATTACHED, 1, "attached", {"live": 1, "releasable": 2}), (tw.WALKED, 1, "heap", {"live": 1, "releasable": 2}),
+    (tw.UNSEEN, None, "none", {"unknown": 3})])
+def test_a_page_with_no_known_block_is_releasable_only_if_every_block_is_known(tmp_path, coverage, rate, name, ledger):
+    trace = Trace()
+    trace.process(coverage=coverage, sample_rate=rate or 1)
+    trace.map_heap(4)
+    if coverage != tw.UNSEEN:
+        trace.heap(tw.MALLOC, HEAP, 0, PAGE, 0)
+    trace.snapshot(tw.LAST, [1, 1, 0, 1])
+    path = trace.save(tmp_path / "t.frag")
+    known = "unknown" not in ledger
+    assert ledger_of(path) == ledger
+    assert row(path, """SELECT coverage, sample_rate, pages_known, (SELECT count(*) FROM pinned) AS pinning
+                        FROM processes, snapshots""") == {
+        "coverage": name, "sample_rate": rate, "pages_known": known, "pinning": known}
+
+
+@pytest.mark.parametrize("version, category", [(1, "other"), (2, "unknown")])
+@pytest.mark.parametrize("cause", ["no_pages", "lost_pages", "rise"])
+def test_what_cannot_be_placed_is_unknown_and_in_format_1_other(tmp_path, version, category, cause):
+    trace = Trace(version)
+    trace.process()
+    trace.map_heap(4)
+    trace.heap(tw.MALLOC, HEAP, 0, PAGE, 0)
+    if cause == "rise":
+        trace.snapshot(tw.BASELINE, [1, 0, 0, 0])
+        trace.sized(tw.SAMPLE, 4 * PAGE, 4 * PAGE, 3 * PAGE)
+    else:
+        trace.sized(tw.SNAPSHOT, tw.LAST, 7 if cause == "no_pages" else 15)
+        trace.sized(tw.REGION, HEAP, 4 * PAGE, tw.READ_WRITE, 0, "", 3 * PAGE)
+        trace.sized(tw.PAGES, 0, cause == "lost_pages")
+        trace.sized(tw.SNAPSHOT_DONE)
+        trace.index += tw.encode(1, 1, tw.LAST, 0, 3 * PAGE)
+    path = trace.save(tmp_path / "t.frag")
+    assert ledger_of(path) == ({category: 3} if cause == "no_pages" else {"live": 1, category: 2})
+    assert value(path, "SELECT count(*) FROM ledger WHERE category = 'unknown'") == (version > 1)
+
+
+def test_a_child_whose_inheritance_is_lost_has_no_releasable_pages(tmp_path):
+    trace, _ = one_process()
+    forks = [trace.sized(tw.FORK) for _ in range(4097)]
+    for fork in forks[:2]:
+        trace.process(1, fork)
+        trace.map_heap(2)
+        trace.heap(tw.MALLOC, HEAP, 0, PAGE, 0)
+        trace.snapshot(tw.LAST, [1, 1])
+        trace.end_process()
+    assert [tuple(r.values()) for r in sql(trace.save(tmp_path / "t.frag"), """
+        SELECT complete, category FROM processes JOIN snapshots USING (process_id) JOIN ledger USING (snapshot_id)
+        WHERE forked AND bytes > 0 ORDER BY 1, 2""")] == [(0, "unknown"), (1, "live"), (1, "releasable")]
+
+
 def test_swapped_pages_are_live_but_not_resident_and_the_cgroup_is_reported(tmp_path):
     trace, stack = one_process(4)
     trace.heap(tw.MALLOC, HEAP, stack, 4 * PAGE, 0)

@@ -9,7 +9,7 @@ import sqlite3
 import pytest
 
 import trace_writer as tw
-from support import ROOT, fragtrace, need, run, value
+from support import ROOT, fragtrace, need, row, run, value
 
 VIEWS = sorted(ROOT.glob("schema/views/*.sql"))
 LEAKED = "SELECT sum(bytes) FROM leaks"
@@ -88,6 +88,32 @@ def test_a_newer_or_damaged_database_is_refused(database):
     assert "upgrade" in fragtrace("report", database, status=2).stderr
     database.write_bytes(whole[:len(whole) // 2])
     assert "load the trace again" in fragtrace("report", database, status=2).stderr
+
+
+def test_a_version_1_database_answers_every_current_view_unchanged(database, tmp_path):
+    old = tmp_path / "old/run.db"
+    old.parent.mkdir()
+    shutil.copy(ROOT / "tests/samples/database-v1.db", old)
+    old.chmod(0o444)
+    before = old.read_bytes()
+    for view in VIEWS:
+        columns = f"SELECT group_concat(name) FROM pragma_table_info('{view.stem}')"
+        assert value(old, columns) == value(database, columns)
+    assert row(old, """SELECT format_version, coverage, sample_rate, pointer_bytes, min(pages_known) AS known
+                       FROM recording, processes, snapshots""") == {
+        "format_version": 1, "coverage": "full", "sample_rate": 1, "pointer_bytes": 8, "known": 1}
+    for write in ["DELETE FROM _processes", "DELETE FROM main._sites", "DROP VIEW temp.ledger",
+                  "CREATE TEMP TABLE t (x)"]:
+        assert "read-only" in fragtrace("sql", old, write, status=2).stderr
+    assert old.read_bytes() == before and os.listdir(old.parent) == ["run.db"]
+
+
+def test_missing_tables_columns_and_views_need_no_migration(database):
+    sqlite3.connect(database).executescript("""DROP VIEW notes; DROP TABLE _notes; DROP VIEW sites; DROP VIEW leaks;
+                                               ALTER TABLE _sites DROP COLUMN temporary""")
+    assert value(database, "SELECT count(text) FROM notes") == 0
+    assert row(database, "SELECT function, temporary FROM sites") == {"function": "leaker", "temporary": None}
+    assert value(database, LEAKED) == 100
 
 
 def test_load_replaces_only_an_empty_file_or_a_database(trace, database, tmp_path):

@@ -16,10 +16,9 @@
 
 /* An allocator can be thousands of times slower than the recorded one: some clear every page of a
  * huge calloc. The first replay sets the time that the others get. */
-enum { PATIENCE_FACTOR = 20, LEAST_PATIENCE_SECONDS = 20 };
+enum { TIMEOUT_FACTOR = 20, MIN_TIMEOUT_SECONDS = 20 };
 
-/* Takes `scenario`, which may be NULL after a failure. One that is there already is not repeated.
- */
+/* Takes `scenario`, which may be NULL after a failure. A duplicate is left out. */
 static bool add_scenario(GPtrArray *list, struct scenario *scenario, bool requested)
 {
     if (scenario == NULL)
@@ -148,9 +147,9 @@ static json_t *run_scenarios(struct run_settings *settings, const GPtrArray *lis
         int64_t began_us = g_get_monotonic_time();
         enum run_outcome outcome = replay_run(settings, scenario, &result, &failure);
         if (outcome == RUN_DONE) {
-            int64_t patience_ns = (g_get_monotonic_time() - began_us) * 1000 * PATIENCE_FACTOR;
+            int64_t timeout_ns = (g_get_monotonic_time() - began_us) * 1000 * TIMEOUT_FACTOR;
             if (settings->timeout_ns == 0)
-                settings->timeout_ns = MAX(patience_ns, LEAST_PATIENCE_SECONDS * NS_PER_SECOND);
+                settings->timeout_ns = MAX(timeout_ns, MIN_TIMEOUT_SECONDS * NS_PER_SECOND);
             json_array_append_new(rows, answer_row(subject, scenario, &result, NULL));
             measured++;
         } else if (scenario->requested || (measured == 0 && i + 1 == list->len)) {
