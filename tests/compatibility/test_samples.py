@@ -33,6 +33,10 @@ def test_figures(sample):
     assert value(sample, "SELECT bytes_per_mark FROM growth WHERE verdict = 'growing'") == 100 * 100
     assert sql(sample, """SELECT snapshot_id FROM snapshots JOIN ledger USING (snapshot_id)
                           GROUP BY snapshot_id HAVING sum(bytes) <> resident_bytes""") == []
+    assert sql(sample, """SELECT snapshot_id FROM snapshots s JOIN ledger USING (snapshot_id)
+                          WHERE kind = 'mark' AND category <> 'unknown' GROUP BY snapshot_id
+                          HAVING sum(bytes) <> (SELECT sum(resident_bytes) FROM regions
+                                                WHERE snapshot_id = s.snapshot_id AND type <> 'tracer')""") == []
 
 
 @each_run

@@ -28,7 +28,35 @@ struct counters counters_fork(const struct image *image)
 {
     return (struct counters){.usable_bytes = live_usable_bytes(image),
                              .inherited_blocks = live_blocks(image),
-                             .pools = pools_new(image->counters.pools)};
+                             .pools = pool_table_new(image->counters.pools)};
+}
+
+static int most_capacity_first(const void *left, const void *right)
+{
+    const struct pool *a = *(const struct pool *const *)left;
+    const struct pool *b = *(const struct pool *const *)right;
+    return pool_compare_keys(&b->capacity_bytes, &a->capacity_bytes, NULL);
+}
+
+/* Lists the pools with the most capacity. */
+static void count_pools(GTree *pools, struct control_counters *counters)
+{
+    g_autoptr(GPtrArray) sorted = g_ptr_array_new();
+    TREE_FOREACH (node, pools)
+        g_ptr_array_add(sorted, g_tree_node_value(node));
+    g_ptr_array_sort(sorted, most_capacity_first);
+    counters->pool_count = sorted->len;
+    for (guint i = 0; i < MIN(sorted->len, CONTROL_MAX_POOLS); i++) {
+        const struct pool *pool = sorted->pdata[i];
+        counters->pools[i] = (struct control_pool){
+            .capacity_bytes = pool->capacity_bytes,
+            .used_bytes = pool_used_bytes(pool),
+            .segments = (uint64_t)g_tree_nnodes(pool->segments),
+            .fresh = pool->fresh,
+            .reused = pool->reused,
+        };
+        g_strlcpy(counters->pools[i].name, pool->name, CONTROL_POOL_NAME_BYTES);
+    }
 }
 
 static void count_map(const struct image *image, const struct map *map,
@@ -69,7 +97,7 @@ void counters_read(struct image *image, struct control_counters *counters)
     counters->allocations = image->counters.allocations;
     counters->allocated_bytes = image->counters.allocated_bytes;
     counters->segments_mapped = image->counters.mappings;
-    pools_read(image->counters.pools, counters);
+    count_pools(image->counters.pools, counters);
     g_autoptr(Map) map = map_read(image->proc.maps);
     if (map != NULL)
         count_map(image, map, counters);

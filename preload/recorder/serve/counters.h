@@ -2,7 +2,8 @@
 #ifndef PRELOAD_RECORDER_SERVE_COUNTERS_H
 #define PRELOAD_RECORDER_SERVE_COUNTERS_H
 
-#include "preload/recorder/serve/pools.h"
+#include "common/model/pools.h"
+#include "schema/control.h"
 
 struct image;
 

@@ -54,7 +54,7 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
     } else {
         image->description = description_new(&image->proc, request);
     }
-    image->counters.pools = pools_new(image->counters.pools);
+    image->counters.pools = pool_table_new(image->counters.pools);
     code_map_refresh(&image->code.map, &image->proc);
     if (!write_process(image, parent, inheritance)) {
         image_dismiss(image, NULL);

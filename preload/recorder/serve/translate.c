@@ -46,9 +46,9 @@ static bool write_pool(struct image *image, uint32_t stack, struct body body)
     if (body.size < offsetof(struct ring_pool, name) || body.size > sizeof call)
         return false;
     memcpy(&call, body.bytes, body.size);
-    pools_apply(image->counters.pools, &call);
     g_autofree char *name = *call.name != '\0' ? g_strndup(call.name, sizeof call.name) : NULL;
     struct trace_pool pool = {stack, call.action, call.pool, call.address, call.size, name};
+    pool_table_apply(image->counters.pools, &pool);
     return image_put(image, &(struct trace_record){.tag = TRACE_POOL, .pool = pool});
 }
 
