@@ -109,7 +109,8 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     else
         remark_on_rows(&gate, "warnings", SQL("gate/failed_command"), error);
     if (has_evidence(&gate, error)) {
-        gate.run = run = footprint_measure(db, stacks, suppressions, error);
+        run = footprint_measure(db, stacks, suppressions, error);
+        gate.run = run;
         json_object_set_new(result, "suppressions", suppressions_describe(suppressions));
         run_checks(&gate, baseline, error);
     }

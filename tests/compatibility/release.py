@@ -31,7 +31,7 @@ def ask(build, *words, **options):
 def waiting(*command, **options):
     """Gives the pid of `kinds wait`, which the command starts, once it has done its work."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as process:
-        yield json.loads(process.stdout.readline())["value"]
+        yield int(process.stdout.readline())
 
 
 def options(build):

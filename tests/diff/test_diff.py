@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from gate_support import HABITS, REGISTRY
-from support import MIB, fragtrace, record, row
+from support import MIB, fragtrace, record, row, sql
 
 
 def diff(*arguments):
@@ -71,3 +71,10 @@ def test_a_run_does_not_differ_from_itself(traced):
     (["absent.frag"], "absent.frag")])
 def test_errors(traced, flags, said):
     assert said in fragtrace("diff", traced(REGISTRY).trace, *flags, status=2).stderr
+
+
+def test_the_ledger_accounts_for_heaps_whose_blocks_are_unknown(traced):
+    trace = traced("capture/own_malloc.c").trace
+    difference = diff(trace, "--from", "0ms")
+    assert difference["ledger"].keys() >= {each["category"] for each in sql(trace, "SELECT category FROM ledger")}
+    assert sum(each["new"] for each in difference["ledger"].values()) == difference["totals"]["resident_bytes"]["new"]

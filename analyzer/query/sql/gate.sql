@@ -4,7 +4,8 @@ WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(command, 1, 60)) AS 
   judged AS (SELECT * FROM titled WHERE ended_by IS NOT 'exec'),
   judged_ids AS (SELECT process_id FROM judged),
   judged_snapshots AS (SELECT * FROM snapshots WHERE process_id IN judged_ids),
-  judged_pinned AS (SELECT ledger.* FROM ledger JOIN judged_snapshots USING (snapshot_id) WHERE category = 'pinned')
+  judged_pinned AS (SELECT ledger.* FROM ledger JOIN judged_snapshots USING (snapshot_id)
+    WHERE category = 'pinned' AND pages_known)
 
 -- name: sites
 -- The stacks of one kind of site. Growth without marks is `incidental`; `leaked` growth is mostly never freed.

@@ -1,13 +1,18 @@
 /* One small run of each kind that the samples of a release hold. Usage: kinds KIND */
-#define _GNU_SOURCE
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
-#include "scenarios/scenario.h"
-
-/* After scenario.h, whose own declaration its macros would rewrite. */
 #include "fragtrace.h"
+
+#define NOINLINE __attribute__((noinline))
+#define MIB ((size_t)1 << 20)
+#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 enum { BLOCKS = 200, BLOCK_BYTES = 60000 };
 
@@ -16,7 +21,8 @@ static void *volatile kept;
 static NOINLINE void *touched(size_t size)
 {
     char *block = malloc(size);
-    require(block != NULL, "malloc");
+    if (block == NULL)
+        abort();
     return memset(block, 1, size);
 }
 
@@ -118,7 +124,7 @@ int main(int count, char **words)
     else
         scatter(NULL);
     if (strcmp(kind, "wait") == 0) {
-        print_figure("pid", getpid());
+        dprintf(STDOUT_FILENO, "%d\n", getpid());
         return (int)read(STDIN_FILENO, &input, 1);
     }
     return 0;
