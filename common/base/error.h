@@ -36,6 +36,10 @@ bool fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* For a fault in fragtrace itself: prints the message and exits with STATUS_ERROR. */
 G_NORETURN void fail_internally(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
+/* GLib aborts when an allocation fails. Called at start-up, this turns that into a message and
+ * STATUS_ERROR, with no unfinished output left behind. */
+void handle_out_of_memory(void);
+
 /* Each prints one message on standard error, after "fragtrace: " or "fragtrace: warning: ". */
 void print_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void print_warning(const char *format, ...) G_GNUC_PRINTF(1, 2);

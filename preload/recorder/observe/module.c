@@ -4,11 +4,13 @@
 #include <fcntl.h>
 #include <gelf.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/system/functions.h"
+#include "common/system/regions.h"
 
 /* Files that no process maps any more stay open, as the next one often does, but not without end.
  */
@@ -129,7 +131,16 @@ static struct module *module_new(const char *path)
     return module;
 }
 
-struct module *module_acquire(const struct proc *proc, const struct region *region)
+static struct module *module_share(struct module *module)
+{
+    if (module->users++ == 0)
+        g_queue_remove(&idle, module);
+    return module;
+}
+
+/* The module behind an executable region, with one more user. A file that cannot be opened gives
+ * one without names. */
+static struct module *module_acquire(const struct proc *proc, const struct region *region)
 {
     if (modules == NULL) {
         elf_version(EV_CURRENT);
@@ -154,14 +165,7 @@ struct module *module_acquire(const struct proc *proc, const struct region *regi
     return module_share(module);
 }
 
-struct module *module_share(struct module *module)
-{
-    if (module->users++ == 0)
-        g_queue_remove(&idle, module);
-    return module;
-}
-
-void module_release(struct module *module)
+static void module_release(struct module *module)
 {
     if (--module->users > 0)
         return;
@@ -170,7 +174,8 @@ void module_release(struct module *module)
         detach_file(g_queue_pop_head(&idle));
 }
 
-uint64_t module_bias(const struct module *module, const struct region *region)
+/* What to subtract from an address in that region to get the module's own address. */
+static uint64_t module_bias(const struct module *module, const struct region *region)
 {
     uint64_t bias = region->start - region->offset;
     for (size_t i = 0; i < module->segments->len; i++) {
@@ -201,4 +206,79 @@ uint32_t module_symbol(struct module *module, struct writer *writer, uint64_t ad
     if (function->number == 0)
         function->number = writer_symbol(writer, function->name);
     return function->number;
+}
+
+/* Shared executable mappings are a JIT compiler's second view of its code, not modules. */
+static bool holds_module_code(const struct region *region)
+{
+    uint32_t kind = region->flags & (TRACE_REGION_EXECUTE | TRACE_REGION_SHARED);
+    return kind == TRACE_REGION_EXECUTE && (region->inode != 0 || !strcmp(region->path, "[vdso]"));
+}
+
+static struct code_map *build(const struct code_map *old, const struct proc *proc,
+                              const struct map *now, bool *changed)
+{
+    static uint32_t serials;
+    struct code_map *map = g_rc_box_new(struct code_map);
+    *map = (struct code_map){g_array_new(FALSE, FALSE, sizeof(struct code_range)), ++serials};
+    for (size_t i = 0; now != NULL && i < now->count; i++) {
+        const struct region *region = &now->regions[i];
+        if (!holds_module_code(region))
+            continue;
+        const struct code_range *known = old != NULL ? code_map_find(old, region->start) : NULL;
+        struct code_range range = {region->start, region->end, region->inode, 0, NULL};
+        if (known != NULL && known->start == range.start && known->end == range.end &&
+            known->inode == range.inode) {
+            range.module = module_share(known->module);
+        } else {
+            range.module = module_acquire(proc, region);
+            *changed = true;
+        }
+        range.bias = module_bias(range.module, region);
+        g_array_append_val(map->ranges, range);
+    }
+    return map;
+}
+
+void code_map_refresh(struct code_map **map, const struct proc *proc)
+{
+    g_autoptr(Map) now = map_read(proc->maps);
+    if (now == NULL && *map != NULL)
+        return;
+    bool changed = false;
+    struct code_map *fresh = build(*map, proc, now, &changed), *unused = fresh;
+    if (changed || *map == NULL || fresh->ranges->len != (*map)->ranges->len) {
+        unused = *map;
+        *map = fresh;
+    }
+    if (unused != NULL)
+        code_map_release(unused);
+}
+
+static void clear(void *pointer)
+{
+    GArray *ranges = ((struct code_map *)pointer)->ranges;
+    for (size_t i = 0; i < ranges->len; i++)
+        module_release(g_array_index(ranges, struct code_range, i).module);
+    g_array_unref(ranges);
+}
+
+void code_map_release(struct code_map *map)
+{
+    g_rc_box_release_full(map, clear);
+}
+
+static int compare_address(const void *key, const void *element)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct code_range *range = element;
+    return address < range->start ? -1 : address >= range->end;
+}
+
+const struct code_range *code_map_find(const struct code_map *map, uint64_t address)
+{
+    if (map->ranges->len == 0)
+        return NULL;
+    return bsearch(&address, map->ranges->data, map->ranges->len, sizeof(struct code_range),
+                   compare_address);
 }

@@ -7,19 +7,27 @@
 #define PRELOAD_RECORDER_OBSERVE_MODULE_H
 
 #include "common/system/proc.h"
-#include "common/system/regions.h"
 #include "common/trace/writer.h"
 
-struct module;
+struct code_range {
+    uint64_t start, end, inode, bias;
+    struct module *module;
+};
 
-/* The module behind an executable region. Never NULL: a file that cannot be opened has no names.
- * Each call is matched by one of module_release. */
-struct module *module_acquire(const struct proc *proc, const struct region *region);
-struct module *module_share(struct module *module);
-void module_release(struct module *module);
+/* Which module is at which address in a process. It never changes: loading or unloading a module
+ * gives a new one, so its `serial` can key a cache. Shared with g_rc_box_acquire. */
+struct code_map {
+    GArray *ranges; /* lowest first */
+    uint32_t serial;
+};
 
-/* What to subtract from an address in that region to get the module's own address. */
-uint64_t module_bias(const struct module *module, const struct region *region);
+/* Replaces `*map`, which may be NULL, if the process's modules are no longer as it says. */
+void code_map_refresh(struct code_map **map, const struct proc *proc);
+
+void code_map_release(struct code_map *map);
+
+/* NULL for generated code. */
+const struct code_range *code_map_find(const struct code_map *map, uint64_t address);
 
 /* Each returns a number in the trace, and writes the definition the first time. */
 uint32_t module_number(struct module *module, struct writer *writer);

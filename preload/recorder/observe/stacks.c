@@ -5,7 +5,81 @@
 
 #include "preload/wire/arch/machine.h"
 
-enum { INITIAL_BITS = 12 };
+enum { INITIAL_BITS = 12, FRAME_CACHE_BITS = 16 };
+
+struct cached_frame {
+    uint64_t address;
+    uint32_t serial, frame;
+};
+
+struct frames {
+    struct cached_frame cache[1 << FRAME_CACHE_BITS];
+    GHashTable *by_place;
+    struct writer *writer;
+};
+
+/* A frame is a place in a module, so it is the same in every process and after the module is loaded
+ * again elsewhere. */
+struct place {
+    uint64_t offset;
+    uint32_t module;
+    uint32_t process; /* for generated code, which means something else in each process */
+    uint32_t frame;
+};
+
+static guint hash_place(const void *key)
+{
+    const struct place *place = key;
+    return (guint)(place->offset ^ place->offset >> 32) + place->module * 0x9e3779b9U +
+           place->process;
+}
+
+static gboolean same_place(const void *first, const void *second)
+{
+    const struct place *a = first, *b = second;
+    return a->offset == b->offset && a->module == b->module && a->process == b->process;
+}
+
+static inline struct cached_frame *frames_slot(struct frames *frames, uint64_t address)
+{
+    return &frames->cache[(address ^ address >> FRAME_CACHE_BITS) % (1 << FRAME_CACHE_BITS)];
+}
+
+static __attribute__((noinline)) uint32_t frames_intern(struct frames *frames,
+                                                        struct code_space *space, uint64_t address)
+{
+    struct writer *writer = frames->writer;
+    const struct code_range *range = code_map_find(space->map, address - 1);
+    struct place place = {.offset = address, .process = space->process};
+    uint32_t module = range != NULL ? module_number(range->module, writer) : 0;
+    if (module != 0)
+        place = (struct place){.offset = address - range->bias, .module = module};
+
+    const struct place *known = g_hash_table_lookup(frames->by_place, &place);
+    if (known != NULL) {
+        place.frame = known->frame;
+    } else {
+        uint32_t symbol = module != 0 ? module_symbol(range->module, writer, place.offset - 1) : 0;
+        place.frame = writer_frame(writer, module, place.offset, symbol);
+        if (place.frame == 0)
+            return 0;
+        g_hash_table_add(frames->by_place, g_memdup2(&place, sizeof place));
+        if (range == NULL)
+            perf_map_request(space->generated, place.frame, address);
+    }
+    *frames_slot(frames, address) = (struct cached_frame){address, space->map->serial, place.frame};
+    return place.frame;
+}
+
+/* Writes the frame's definition the first time. 0 past the trace's limit. */
+static inline uint32_t frames_find(struct frames *frames, struct code_space *space, uint32_t serial,
+                                   uint64_t address)
+{
+    const struct cached_frame *cached = frames_slot(frames, address);
+    if (G_LIKELY(cached->address == address && cached->serial == serial))
+        return cached->frame;
+    return frames_intern(frames, space, address);
+}
 
 struct slot {
     uint32_t parent, frame;
@@ -36,7 +110,8 @@ struct stacks *stacks_new(struct writer *writer)
     stacks->bits = INITIAL_BITS;
     stacks->slots = new_table(INITIAL_BITS);
     stacks->hashes = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), 1);
-    frames_init(&stacks->frames, writer);
+    stacks->frames.by_place = g_hash_table_new_full(hash_place, same_place, g_free, NULL);
+    stacks->frames.writer = writer;
     return stacks;
 }
 

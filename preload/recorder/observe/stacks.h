@@ -7,7 +7,15 @@
 #ifndef PRELOAD_RECORDER_OBSERVE_STACKS_H
 #define PRELOAD_RECORDER_OBSERVE_STACKS_H
 
-#include "preload/recorder/observe/frames.h"
+#include "preload/recorder/observe/module.h"
+#include "preload/recorder/observe/perf_map.h"
+
+/* The code of one process image. */
+struct code_space {
+    struct code_map *map;
+    uint32_t process;
+    struct perf_map *generated; /* names its frames that are in no module */
+};
 
 /* The current stack of one ring. Zeroed, it is the empty stack. */
 struct stack_path {

@@ -2,8 +2,199 @@
 
 #include <string.h>
 
-#include "preload/recorder/serve/translate.h"
 #include "preload/wire/records.h"
+
+struct body {
+    const void *bytes;
+    size_t size;
+};
+
+static bool write_mapping(struct image *image, uint32_t stack, struct body body)
+{
+    const struct ring_mapping *call = body.bytes;
+    if (body.size != sizeof *call || call->call < TRACE_MMAP || call->call > TRACE_BRK)
+        return false;
+    /* The writer takes only the fields that this call has. */
+    struct trace_mapping mapping = {
+        .stack = stack,
+        .origin = call->origin,
+        .address = call->address,
+        .size = call->size,
+        .prot = call->arguments[0],
+        .advice = call->arguments[0],
+        .new_address = call->arguments[0],
+        .new_size = call->arguments[1],
+        .flags = call->arguments[call->call == TRACE_MREMAP ? 2 : 1],
+    };
+    image->counters.mappings += call->call == TRACE_MMAP;
+    return image_put(image, &(struct trace_record){.tag = call->call, .mapping = mapping});
+}
+
+static bool write_failure(struct image *image, uint32_t stack, struct body body)
+{
+    const struct ring_failure *call = body.bytes;
+    if (body.size != sizeof *call)
+        return false;
+    struct trace_failure failure = {stack,      call->call,  call->size,          call->error,
+                                    call->prot, call->flags, call->address_limit, call->data_limit};
+    return image_put(image, &(struct trace_record){.tag = TRACE_FAILURE, .failure = failure});
+}
+
+static bool write_pool(struct image *image, uint32_t stack, struct body body)
+{
+    struct ring_pool call = {0};
+    if (body.size < offsetof(struct ring_pool, name) || body.size > sizeof call)
+        return false;
+    memcpy(&call, body.bytes, body.size);
+    g_autofree char *name = *call.name != '\0' ? g_strndup(call.name, sizeof call.name) : NULL;
+    struct trace_pool pool = {stack, call.action, call.pool, call.address, call.size, name};
+    pool_table_apply(image->counters.pools, &pool);
+    return image_put(image, &(struct trace_record){.tag = TRACE_POOL, .pool = pool});
+}
+
+static bool serve_request(struct image *image, enum ring_tag tag, struct body body)
+{
+    g_autofree char *text = g_strndup(body.bytes, body.size);
+    switch (tag) {
+    case RING_STARTED:
+        monitor_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
+        return true;
+    case RING_MAY_BE_PEAK:
+        monitor_catch_peak(image);
+        return true;
+    case RING_CODE_CHANGED:
+        code_map_refresh(&image->code.map, &image->proc);
+        return true;
+    case RING_MARK:
+        monitor_snapshot(image, TRACE_SNAPSHOT_MARK, text);
+        return true;
+    case RING_FIRST_FAILURE:
+        monitor_snapshot(image, TRACE_SNAPSHOT_FAILURE, NULL);
+        return true;
+    case RING_EXEC:
+        monitor_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
+        g_free(image->fate.exec_path);
+        image->fate.exec_path = g_steal_pointer(&text);
+        return true;
+    case RING_EXEC_FAILED:
+        g_clear_pointer(&image->fate.exec_path, g_free);
+        return true;
+    case RING_EXIT:
+        monitor_snapshot(image, TRACE_SNAPSHOT_END, NULL);
+        image->fate.exit_status = (uint8_t)text[0];
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool translate_sized(struct image *image, uint32_t stack, enum ring_tag tag,
+                            struct body body)
+{
+    const uint64_t *words = body.bytes;
+    switch (tag) {
+    case RING_MAPPING:
+        return write_mapping(image, stack, body);
+    case RING_FAILURE:
+        return write_failure(image, stack, body);
+    case RING_POOL:
+        return write_pool(image, stack, body);
+    case RING_TRACER:
+        return body.size == sizeof(struct ring_range) &&
+               monitor_add_tracer_span(&image->monitor, words[0], words[1]);
+    case RING_FORK:
+        if (body.size == sizeof *words)
+            g_ptr_array_add(image->recording->forks, image_fork(image, words[0]));
+        return body.size == sizeof *words;
+    default:
+        return serve_request(image, tag, body);
+    }
+}
+
+/* Every record but the common ones. Returns false if it makes no sense. */
+static __attribute__((noinline)) bool translate_other(struct image *image,
+                                                      struct ring_reader *reader)
+{
+    struct writer *writer = image->recording->writer;
+    uint64_t word = reader->words[reader->next++], argument = word >> RING_TAG_BITS;
+    enum ring_tag tag = (uint8_t)word;
+    switch (tag) {
+    case RING_THREAD:
+        reader->tid = (uint32_t)argument;
+        writer_select(writer, image->number, reader->tid);
+        return true;
+    case RING_THREAD_END:
+        return image_put(image, &(struct trace_record){.tag = TRACE_THREAD_END});
+    case RING_RESIZE_FAILED:
+    case RING_RESIZE_FREED:
+        image->counters.releases -= tag == RING_RESIZE_FAILED;
+        uint8_t ending = tag == RING_RESIZE_FAILED ? TRACE_RESIZE_FAILED : TRACE_RESIZE_FREED;
+        writer_heap(writer, &(struct trace_heap_event){.tag = ending}, false);
+        return true;
+    default:
+        if (tag <= RING_STACK || argument > reader->end - reader->next)
+            return false;
+        struct body body = {reader->words + reader->next, argument * sizeof word};
+        reader->next += argument;
+        return translate_sized(image, reader->path.stack, tag, body);
+    }
+}
+
+static inline void write_block(struct image *image, struct writer *writer, uint32_t stack,
+                               const uint64_t *words)
+{
+    static const uint8_t tags[] = {TRACE_MALLOC, TRACE_CALLOC, TRACE_ALIGNED, TRACE_RESIZED};
+    uint64_t size = words[1], usable = words[2] & ((UINT64_C(1) << RING_ALIGNMENT_SHIFT) - 1);
+    struct trace_heap_event event = {
+        .tag = tags[(uint8_t)words[0] - RING_MALLOC],
+        .address = words[0] >> RING_TAG_BITS,
+        .size = size,
+        .slack = usable > size ? usable - size : 0,
+        .stack = stack,
+        .alignment_log2 = (words[2] >> RING_ALIGNMENT_SHIFT) % 64,
+    };
+    writer_heap(writer, &event, true);
+    image->counters.allocations++;
+    image->counters.allocated_bytes += size;
+    image->counters.usable_bytes += usable;
+}
+
+/* Acts on the reader's records up to its next stamp. One that makes no sense marks the image
+ * damaged. */
+static __attribute__((noinline)) void translate_run(struct image *image, struct ring_reader *reader)
+{
+    struct writer *writer = image->recording->writer;
+    const uint64_t *next = reader->words + reader->next, *end = reader->words + reader->end;
+    writer_select(writer, image->number, (uint8_t)*next != RING_THREAD ? reader->tid : 0);
+    while (next < end) {
+        uint8_t tag = (uint8_t)*next;
+        size_t left = (size_t)(end - next), count = (uint16_t)(*next >> RING_TAG_BITS);
+        if (tag == RING_FREE || tag == RING_RESIZE_BEGIN) {
+            struct trace_heap_event event = {.tag =
+                                                 tag == RING_FREE ? TRACE_FREE : TRACE_RESIZE_BEGIN,
+                                             .address = *next++ >> RING_TAG_BITS};
+            writer_heap(writer, &event, false);
+            image->counters.releases++;
+        } else if (tag >= RING_MALLOC && tag <= RING_RESIZED && left >= RING_BLOCK_WORDS &&
+                   next[1] < TRACE_ADDRESS_LIMIT) {
+            write_block(image, writer, reader->path.stack, next);
+            next += RING_BLOCK_WORDS;
+        } else if (tag == RING_STACK && count < left &&
+                   stacks_move(image->recording->stacks, &reader->path, &image->code,
+                               *next >> (RING_TAG_BITS + 16), next + 1, count)) {
+            next += 1 + count;
+        } else if (tag == RING_STAMP) {
+            break;
+        } else {
+            reader->next = (size_t)(next - reader->words);
+            image->rings.damaged = !translate_other(image, reader);
+            if (image->rings.damaged || image->fate.exit_status >= 0)
+                return;
+            next = reader->words + reader->next;
+        }
+    }
+    reader->next = (size_t)(next - reader->words);
+}
 
 /* Returns the number of words added. */
 static size_t take(struct image *image, struct ring_reader *reader)

@@ -1,4 +1,5 @@
-/* Moves an image's events from its rings into the trace, merged by stamp (shim/events/order.h). */
+/* Turns the records in an image's rings (wire/records.h) into the trace's, merged by stamp
+ * (shim/events/order.h), and acts on the requests among them. */
 #ifndef PRELOAD_RECORDER_SERVE_DRAIN_H
 #define PRELOAD_RECORDER_SERVE_DRAIN_H
 
