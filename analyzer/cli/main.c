@@ -6,7 +6,7 @@
 #include "analyzer/cli/arguments.h"
 #include "analyzer/cli/command_table.h"
 #include "analyzer/cli/help.h"
-#include "common/base/out_of_memory.h"
+#include "common/base/error.h"
 #include "common/base/terminal.h"
 
 static int error_status(const struct command *command)
