@@ -184,12 +184,13 @@ bool stacks_move(struct stacks *stacks, struct stack_path *path, struct code_spa
         return false;
     struct path_step *steps = path->steps;
     uint32_t hash = steps[kept].hash, serial = space->map->serial;
+    unsigned shift = 32 - stacks->bits;
     for (size_t i = 0; i < count; i++) {
         uint32_t frame = frames_find(&stacks->frames, space, serial, addresses[i]);
         hash = ((hash << 13 | hash >> 19) + frame) * 0x9e3779b1U;
         steps[kept + 1 + i].frame = frame;
         steps[kept + 1 + i].hash = hash;
-        __builtin_prefetch(&stacks->slots[hash >> (32 - stacks->bits)]);
+        __builtin_prefetch(&stacks->slots[hash >> shift]);
     }
     path->depth = (uint32_t)depth;
     path->stack = 0;
