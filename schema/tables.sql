@@ -5,8 +5,8 @@
 
 CREATE TABLE _recording (
   format_version INTEGER, intact INTEGER, detail INTEGER, root_pid INTEGER, duration_ns INTEGER,
-  started_at TEXT, end_reason TEXT, damage TEXT, tool_version TEXT, trace_path TEXT, session TEXT,
-  symbols_fingerprint TEXT
+  schema_checksum INTEGER, started_at TEXT, end_reason TEXT, damage TEXT, tool_version TEXT,
+  trace_path TEXT, session TEXT, symbols_fingerprint TEXT
 );
 
 CREATE TABLE _notes (process_id INTEGER, kind TEXT, text TEXT);

@@ -137,7 +137,7 @@ static void write_recording(struct loader *loader, struct symbolizer *symbolizer
     rows_add(
         loader->rows, "_recording",
         NUMBERS(DATABASE_VERSION, damage == NULL, loader->options->detail, file->header.root_pid,
-                loader->time_ns),
+                loader->time_ns, schema_checksum()),
         TEXTS(started_at, end_reason, damage, FRAGTRACE_VERSION, path, file->session, fingerprint));
 }
 

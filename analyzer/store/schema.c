@@ -1,5 +1,7 @@
 #include "analyzer/store/schema.h"
 
+#include <zlib.h>
+
 #include "analyzer/store/resources.h"
 #include "analyzer/store/statement.h"
 #include "analyzer/store/store.h"
@@ -11,11 +13,17 @@ int schema_create(sqlite3 *db)
         g_strdup_printf("PRAGMA application_id = %d; PRAGMA user_version = %d",
                         DATABASE_APPLICATION_ID, DATABASE_VERSION);
     int result = sqlite3_exec(db, identity, NULL, NULL, NULL);
-    for (const struct resource *file = resources; file->name != NULL; file++) {
-        if (result == SQLITE_OK && g_str_has_prefix(file->name, "schema/"))
-            result = sqlite3_exec(db, file->data, NULL, NULL, NULL);
-    }
+    for (const struct resource *file = resources; g_str_has_prefix(file->name, "schema/"); file++)
+        result = result == SQLITE_OK ? sqlite3_exec(db, file->data, NULL, NULL, NULL) : result;
     return result;
+}
+
+uint32_t schema_checksum(void)
+{
+    uLong crc = 0;
+    for (const struct resource *file = resources; g_str_has_prefix(file->name, "schema/"); file++)
+        crc = crc32_z(crc, (const Bytef *)file->data, file->size_bytes);
+    return (uint32_t)crc;
 }
 
 /* Given NULL for `column`, whether the table exists. */
@@ -46,6 +54,9 @@ static void overlay_table(GString *sql, sqlite3 *db, sqlite3 *current, const cha
 
 int schema_overlay(sqlite3 *db)
 {
+    if (statement_int(db, "SELECT schema_checksum FROM _recording", NULL, NULL) ==
+        schema_checksum())
+        return SQLITE_OK;
     g_autoptr(sqlite3) current = NULL;
     if (sqlite3_open(":memory:", &current) != SQLITE_OK || schema_create(current) != SQLITE_OK)
         return SQLITE_NOMEM;

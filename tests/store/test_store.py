@@ -110,7 +110,8 @@ def test_a_version_1_database_answers_every_current_view_unchanged(database, tmp
 
 def test_missing_tables_columns_and_views_need_no_migration(database):
     sqlite3.connect(database).executescript("""DROP VIEW notes; DROP TABLE _notes; DROP VIEW sites; DROP VIEW leaks;
-                                               ALTER TABLE _sites DROP COLUMN temporary""")
+                                               ALTER TABLE _sites DROP COLUMN temporary;
+                                               UPDATE _recording SET schema_checksum = 1""")
     assert value(database, "SELECT count(text) FROM notes") == 0
     assert row(database, "SELECT function, temporary FROM sites") == {"function": "leaker", "temporary": None}
     assert value(database, LEAKED) == 100
