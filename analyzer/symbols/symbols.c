@@ -151,7 +151,8 @@ static const char *find_symbol(struct symbolizer *symbolizer, struct symbol_modu
         return NULL;
     if (module->functions == NULL)
         module->functions = functions_read(module->located.file->elf);
-    const struct function *function = functions_find(module->functions, address);
+    const struct function *function =
+        functions_find(module->functions, address, ALIAS_FIRST_LISTED);
     return function != NULL ? function->name : NULL;
 }
 

@@ -86,16 +86,18 @@ void functions_free(struct functions *functions)
     g_free(functions);
 }
 
-static bool is_better(const struct function *candidate, const struct function *best)
+static bool is_better(const struct function *candidate, const struct function *best,
+                      enum alias_rule rule)
 {
     if (best == NULL || candidate->start != best->start)
         return best == NULL || candidate->start > best->start;
     if ((candidate->binding == STB_LOCAL) != (best->binding == STB_LOCAL))
         return best->binding == STB_LOCAL;
-    return strspn(candidate->name, "_") < strspn(best->name, "_");
+    return rule == ALIAS_FEWEST_UNDERSCORES &&
+           strspn(candidate->name, "_") < strspn(best->name, "_");
 }
 
-struct function *functions_find(struct functions *functions, uint64_t address)
+struct function *functions_find(struct functions *functions, uint64_t address, enum alias_rule rule)
 {
     if (address < functions->lowest)
         return NULL;
@@ -105,7 +107,7 @@ struct function *functions_find(struct functions *functions, uint64_t address)
     for (uint64_t bucket = bucket_of(functions, address) + 1; best == NULL && bucket-- > first;) {
         for (uint32_t i = functions->firsts[bucket]; i < functions->firsts[bucket + 1]; i++) {
             struct function *function = &functions->all[i];
-            if (address - function->start < function->size && is_better(function, best))
+            if (address - function->start < function->size && is_better(function, best, rule))
                 best = function;
         }
     }

@@ -19,7 +19,12 @@ struct functions;
 struct functions *functions_read(Elf *elf);
 void functions_free(struct functions *functions);
 
-/* The function that covers `address`, or NULL. Among aliases it is the most public one. */
-struct function *functions_find(struct functions *functions, uint64_t address);
+/* Which of several global, or else local, names for one function is chosen. Baselines hold these
+ * names, so a caller cannot change its rule. */
+enum alias_rule { ALIAS_FIRST_LISTED, ALIAS_FEWEST_UNDERSCORES };
+
+/* The function that covers `address`, or NULL. */
+struct function *functions_find(struct functions *functions, uint64_t address,
+                                enum alias_rule rule);
 
 #endif

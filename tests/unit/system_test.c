@@ -74,11 +74,11 @@ static void test_functions(void)
     struct functions *functions = functions_read(elf);
     uint64_t address =
         (uintptr_t)test_functions - (getauxval(AT_ENTRY) - elf64_getehdr(elf)->e_entry);
-    const struct function *found = functions_find(functions, address + 1);
+    const struct function *found = functions_find(functions, address + 1, ALIAS_FIRST_LISTED);
     g_assert_cmpstr(found->name, ==, __func__);
     g_assert_cmpuint(found->start, ==, address);
-    g_assert_true(functions_find(functions, address + found->size) != found);
-    g_assert_null(functions_find(functions, UINT64_MAX));
+    g_assert_true(functions_find(functions, address + found->size, ALIAS_FIRST_LISTED) != found);
+    g_assert_null(functions_find(functions, UINT64_MAX, ALIAS_FIRST_LISTED));
     functions_free(functions);
     elf_end(elf);
     close(fd);

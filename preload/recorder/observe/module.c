@@ -200,7 +200,8 @@ uint32_t module_symbol(struct module *module, struct writer *writer, uint64_t ad
         return 0;
     if (module->functions == NULL)
         module->functions = functions_read(module->elf);
-    struct function *function = functions_find(module->functions, address);
+    struct function *function =
+        functions_find(module->functions, address, ALIAS_FEWEST_UNDERSCORES);
     if (function == NULL)
         return 0;
     if (function->number == 0)
