@@ -1,4 +1,4 @@
-#include "analyzer/store/code_rows.h"
+#include "analyzer/store/load.h"
 
 #include "analyzer/store/statement.h"
 

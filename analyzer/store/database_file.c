@@ -54,7 +54,7 @@ static bool check_contents(sqlite3 *db, const char *path, enum store_detail deta
                     "fragtrace reads (%d); upgrade fragtrace, or load the trace again",
                     path, version, DATABASE_VERSION);
     int64_t loaded = statement_int(db, "SELECT detail FROM _recording", NULL, &cause);
-    if (cause != NULL)
+    if (cause != NULL || schema_overlay(db) != SQLITE_OK)
         return fail(error, "cannot read the database %s: %s; load the trace again", path,
                     sqlite3_errmsg(db));
     if (loaded < detail)

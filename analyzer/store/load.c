@@ -1,6 +1,5 @@
 #include "analyzer/store/load.h"
 
-#include "analyzer/store/code_rows.h"
 #include "analyzer/store/process_rows.h"
 #include "analyzer/store/schema.h"
 #include "analyzer/store/trace_copy.h"

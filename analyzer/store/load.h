@@ -2,7 +2,9 @@
 #ifndef ANALYZER_STORE_LOAD_H
 #define ANALYZER_STORE_LOAD_H
 
+#include "analyzer/store/rows.h"
 #include "analyzer/store/store.h"
+#include "common/trace/code.h"
 #include "common/trace/file.h"
 
 /* Fills the empty tables of `db`, inside the caller's transaction. An error is in SQLite's own
@@ -12,5 +14,11 @@ bool load_trace(sqlite3 *db, struct trace_file *file, const struct store_options
 
 /* What _recording.symbols_fingerprint holds. The caller frees it. */
 char *symbols_fingerprint(struct symbolizer *symbolizer);
+
+/* code_rows.c: resolves the frames, and writes _modules, _names, _frames and _stacks. */
+void write_code(struct rows *rows, const struct trace_code *code, struct symbolizer *symbolizer);
+
+/* Declares to `symbolizer` the modules that write_code() once wrote to `db`. */
+bool declare_stored_modules(sqlite3 *db, struct symbolizer *symbolizer);
 
 #endif

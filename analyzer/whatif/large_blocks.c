@@ -45,27 +45,18 @@ void large_blocks_free(struct large_blocks *blocks)
     g_free(blocks);
 }
 
-static void learn(struct large_blocks *blocks, const struct large_block *block)
-{
-    void *stack = GUINT_TO_POINTER(block->stack);
-    struct fullness *fullness = g_hash_table_lookup(blocks->fullness, stack);
-    if (fullness == NULL) {
-        fullness = g_new0(struct fullness, 1);
-        g_hash_table_insert(blocks->fullness, stack, fullness);
-    }
-    fullness->size_bytes += (double)block->size_bytes;
-    fullness->resident_bytes += (double)block->touched_bytes;
-}
-
 /* Every block passes through here once, as it ends or the script does. */
 static void conclude(struct large_blocks *blocks, struct large_block *block, uint64_t time_ns)
 {
+    void *stack = GUINT_TO_POINTER(block->stack);
+    struct fullness *like = g_hash_table_lookup(blocks->fullness, stack);
     if (block->seen) {
-        learn(blocks, block);
+        if (like == NULL)
+            g_hash_table_insert(blocks->fullness, stack, like = g_new0(struct fullness, 1));
+        like->size_bytes += (double)block->size_bytes;
+        like->resident_bytes += (double)block->touched_bytes;
         return;
     }
-    const struct fullness *like =
-        g_hash_table_lookup(blocks->fullness, GUINT_TO_POINTER(block->stack));
     double bytes = (double)block->size_bytes;
     if (like != NULL)
         bytes *= like->resident_bytes / like->size_bytes;

@@ -11,8 +11,6 @@ enum { MAX_STEP_BYTES = 1 + 3 * TRACE_MAX_VARINT_BYTES };
 
 struct script_writer {
     FILE *file;
-    size_t used;
-    uint8_t buffer[64 << 10];
 };
 
 struct script_writer *script_writer_new(GError **error)
@@ -27,7 +25,7 @@ struct script_writer *script_writer_new(GError **error)
     unlink(path);
     struct script_writer *writer = g_new0(struct script_writer, 1);
     writer->file = fdopen(fd, "w+");
-    writer->used = sizeof(struct script_header);
+    fseek(writer->file, sizeof(struct script_header), SEEK_SET);
     return writer;
 }
 
@@ -38,29 +36,20 @@ void script_writer_free(struct script_writer *writer)
     g_free(writer);
 }
 
-static void flush(struct script_writer *writer)
-{
-    fwrite(writer->buffer, 1, writer->used, writer->file);
-    writer->used = 0;
-}
-
 void script_write(struct script_writer *writer, unsigned step, const uint64_t *fields, size_t count)
 {
     if (writer == NULL)
         return;
-    if (sizeof writer->buffer - writer->used < MAX_STEP_BYTES)
-        flush(writer);
-    uint8_t *out = writer->buffer + writer->used;
-    *out++ = (uint8_t)step;
+    uint8_t bytes[MAX_STEP_BYTES] = {(uint8_t)step}, *out = bytes + 1;
     for (size_t i = 0; i < count; i++)
         out = trace_put_varint(out, fields[i]);
-    writer->used = (size_t)(out - writer->buffer);
+    for (const uint8_t *byte = bytes; byte < out; byte++)
+        putc_unlocked(*byte, writer->file);
 }
 
 int script_writer_finish(struct script_writer *writer, struct script_header header, GError **error)
 {
     int fd = -1;
-    flush(writer);
     if (fflush(writer->file) == 0 && !ferror(writer->file) &&
         pwrite(fileno(writer->file), &header, sizeof header, 0) == sizeof header)
         fd = fcntl(fileno(writer->file), F_DUPFD_CLOEXEC, 0);

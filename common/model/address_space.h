@@ -1,6 +1,6 @@
 /* One process image's segments and mapped ranges, as its mapping calls left them.
  *
- * Calls that nobody saw, such as the loader's, are made up for by reconcile.h.
+ * Calls that nobody saw, such as the loader's, are made up for by reconcile().
  */
 #ifndef COMMON_MODEL_ADDRESS_SPACE_H
 #define COMMON_MODEL_ADDRESS_SPACE_H
@@ -91,6 +91,12 @@ void address_space_apply(struct address_space *space, enum trace_tag tag,
 
 /* Notes a new block. It may be left out for one inside a page that already has a live block. */
 void address_space_note_block(struct address_space *space, uint64_t address, uint64_t size_bytes);
+
+/* reconcile.c: makes `space` agree with a snapshot during which no mapping call happened. What no
+ * call explains becomes a segment with no stack. */
+void reconcile(struct address_space *space, const struct trace_snapshot *snapshot);
+/* What each region is, judged by the map alone. The caller frees the array. */
+enum memory_type *classify_regions(const struct trace_snapshot *snapshot);
 
 /* The steps that calls are made of. A new segment must be given a range at once. */
 struct segment *address_space_new_segment(struct address_space *space, uint64_t address,

@@ -1,5 +1,4 @@
-#include "common/model/derive.h"
-
+#include "common/model/layout.h"
 #include "common/model/page_runs.h"
 
 struct trace_snapshot *snapshot_copy(const struct trace_snapshot *snapshot)

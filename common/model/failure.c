@@ -14,19 +14,6 @@ enum {
     X86_MAP_32BIT = 0x40, /* the flag of a trace from x86-64, wherever it is read */
 };
 
-struct headroom headroom_in(const struct layout *layout, const struct trace_process *image)
-{
-    return (struct headroom){
-        .virtual_bytes = layout->program.virtual_bytes + layout->tracer.virtual_bytes,
-        .private_bytes = layout->program.private_bytes + layout->tracer.private_bytes,
-        .free_bytes = layout->free_bytes,
-        .largest_free_bytes = layout->largest_free_bytes,
-        .mappings = layout->snapshot->mappings,
-        .limits = layout->snapshot->limits,
-        .image = image,
-    };
-}
-
 static bool blame(struct failure *failure, enum failure_cause cause, const char *limit_name,
                   uint64_t limit_bytes)
 {

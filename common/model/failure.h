@@ -40,8 +40,6 @@ struct failure_log {
     GHashTable *pending; /* each thread's latest, until it is counted */
 };
 
-struct headroom headroom_in(const struct layout *layout, const struct trace_process *image);
-
 void failure_log_init(struct failure_log *log);
 void failure_log_clear(struct failure_log *log);
 void failure_log_add(struct failure_log *log, const struct trace_record *record,

@@ -36,11 +36,6 @@ void heap_clear(struct heap *heap)
     g_hash_table_unref(heap->threads);
 }
 
-void heap_end_thread(struct heap *heap, uint32_t thread)
-{
-    g_hash_table_remove(heap->threads, GUINT_TO_POINTER(thread));
-}
-
 static struct thread *get_thread(struct heap *heap, uint32_t id)
 {
     struct thread *thread = g_hash_table_lookup(heap->threads, GUINT_TO_POINTER(id));

@@ -30,7 +30,7 @@ struct heap {
     uint64_t last_inherited_id; /* blocks up to this one came from the parent */
     uint64_t live_bytes, live_slack_bytes, live_blocks, peak_live_bytes;
     uint64_t unmatched_frees;
-    GHashTable *threads;
+    GHashTable *threads; /* by id, until they end */
 };
 
 void heap_init(struct heap *heap, uint64_t *last_block_id);
@@ -40,6 +40,5 @@ void heap_clear(struct heap *heap);
 
 void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread,
                 const struct trace_heap_batch *batch);
-void heap_end_thread(struct heap *heap, uint32_t thread);
 
 #endif

@@ -1,8 +1,6 @@
 #include "common/model/layout.h"
 
-#include "common/model/derive.h"
 #include "common/model/page_runs.h"
-#include "common/model/reconcile.h"
 
 static void add_piece(struct layout *layout, const struct trace_region *region,
                       enum memory_type type, const struct range *range)

@@ -33,7 +33,7 @@ struct layout {
     uint64_t unplaced_bytes; /* in the Rss of a region, but on none of its pieces' pages */
 };
 
-/* Where `taken` is NULL or has no map, one is derived from `space` and `last`; see derive.h. */
+/* Where `taken` is NULL or has no map, one is derived from `space` and `last`; see below. */
 void layout_init(struct layout *layout, const struct trace_snapshot *taken,
                  const struct trace_snapshot *last, const struct address_space *space,
                  const struct mmap_windows *windows);
@@ -43,5 +43,14 @@ void layout_clear(struct layout *layout);
  * region after the gap grows down. */
 uint64_t gap_usable_bytes(const struct mmap_windows *windows, uint64_t start, uint64_t end,
                           bool below_stack);
+
+/* derive.c: counted references to snapshots that outlive their record. They have no label. */
+struct trace_snapshot *snapshot_copy(const struct trace_snapshot *snapshot);
+struct trace_snapshot *snapshot_ref(struct trace_snapshot *snapshot);
+void snapshot_unref(struct trace_snapshot *snapshot); /* accepts NULL */
+/* The map as events left it. Residency, limits and the tracer's regions are those of `last`, the
+ * latest snapshot that had a map, which may be NULL. The kernel's totals are UNKNOWN. */
+struct trace_snapshot *snapshot_derive(const struct address_space *space,
+                                       const struct trace_snapshot *last);
 
 #endif

@@ -1,8 +1,5 @@
 #include "common/model/process.h"
 
-#include "common/model/derive.h"
-#include "common/model/reconcile.h"
-
 static int compare_misuse(const void *left, const void *right, void *unused G_GNUC_UNUSED)
 {
     return memcmp(left, right, offsetof(struct misuse_total, count));
@@ -113,7 +110,15 @@ static void add_sample(struct process *process, struct trace_sample sample)
 
 static void note_headroom(struct process *process, const struct layout *layout)
 {
-    process->headroom = headroom_in(layout, &process->image);
+    process->headroom = (struct headroom){
+        .virtual_bytes = layout->program.virtual_bytes + layout->tracer.virtual_bytes,
+        .private_bytes = layout->program.private_bytes + layout->tracer.private_bytes,
+        .free_bytes = layout->free_bytes,
+        .largest_free_bytes = layout->largest_free_bytes,
+        .mappings = layout->snapshot->mappings,
+        .limits = layout->snapshot->limits,
+        .image = &process->image,
+    };
     process->headroom_generation = process->space.generation;
 }
 
@@ -215,5 +220,5 @@ void process_apply(struct process *process, const struct trace_record *record)
     else if (record->tag == TRACE_POOL)
         apply_pool(process, record);
     else if (record->tag == TRACE_THREAD_END)
-        heap_end_thread(&process->heap, record->thread);
+        g_hash_table_remove(process->heap.threads, GUINT_TO_POINTER(record->thread));
 }

@@ -1,5 +1,3 @@
-#include "common/model/reconcile.h"
-
 #include "common/model/glibc.h"
 
 /* A library's .bss merges with whatever anonymous mapping lies above it. */
