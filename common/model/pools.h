@@ -9,7 +9,7 @@
 #include "common/trace/records.h"
 
 #define TREE_FOREACH(node, tree) \
-    for (GTreeNode *node = g_tree_node_first(tree); node != NULL; node = g_tree_node_next(node))
+    for (GTreeNode * (node) = g_tree_node_first(tree); (node); (node) = g_tree_node_next(node))
 
 enum pool_misuse {
     POOL_USED_WELL,
