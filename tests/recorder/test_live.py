@@ -37,6 +37,8 @@ def sample(program, tmp_path):
     executable = shutil.copy(program(SAMPLE), tmp_path / f"pool-{uuid.uuid4().hex}")
     with recording(tmp_path / "run.frag", executable, "wait") as running:
         running.executable = Path(executable)
+        # It still allocates stdin's buffer after its first line. The second field is the call's first argument.
+        wait_until(lambda: Path(f"/proc/{running.pid}/syscall").read_text().split()[1:2] == ["0x0"], "it to read")
         yield running
 
 
