@@ -229,7 +229,7 @@ void census_take(struct census *census, const struct process *process,
                    .listener = listener,
                });
     g_autoptr(GHashTable) heap_indexes = g_hash_table_new(NULL, NULL);
-    struct count count = {census, process, process->recording->trace_version == 1, heap_indexes, 0};
+    struct count count = {census, process, process->context->trace_version == 1, heap_indexes, 0};
     count_pieces(&count);
     close_ledger(census, count.is_format_1);
 }

@@ -9,7 +9,7 @@ enum { MAX_WAITING_FORKS = 4096 };
 
 struct model {
     struct model_listener listener;
-    struct recording recording;
+    struct model_context context;
     GPtrArray *processes;                     /* by id; NULL once it has ended */
     struct process *forks[MAX_WAITING_FORKS]; /* by the low bits of their ids; NULL once claimed */
     uint32_t last_fork;
@@ -19,8 +19,8 @@ struct model *model_new(uint32_t trace_version, const struct model_listener *lis
 {
     struct model *model = g_new0(struct model, 1);
     model->listener = *listener;
-    model->recording.trace_version = trace_version;
-    model->recording.segments =
+    model->context.trace_version = trace_version;
+    model->context.segments =
         (struct segment_registry){0, listener->segment_closed, listener->data};
     model->processes = g_ptr_array_new();
     g_ptr_array_add(model->processes, NULL);
@@ -29,7 +29,7 @@ struct model *model_new(uint32_t trace_version, const struct model_listener *lis
 
 static struct process *create(struct model *model, struct process *parent)
 {
-    struct process *process = process_new(&model->recording, parent);
+    struct process *process = process_new(&model->context, parent);
     NOTIFY(model, created, process, parent);
     return process;
 }

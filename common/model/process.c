@@ -5,21 +5,21 @@ static int compare_misuse(const void *left, const void *right, void *unused G_GN
     return memcmp(left, right, offsetof(struct misuse_total, count));
 }
 
-struct process *process_new(struct recording *recording, const struct process *parent)
+struct process *process_new(struct model_context *context, const struct process *parent)
 {
     struct process *process = g_new(struct process, 1);
     *process = (struct process){
-        .recording = recording,
+        .context = context,
         .mapping_totals = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         .pools = pool_table_new(parent != NULL ? parent->pools : NULL),
         .pool_misuse = g_tree_new_full(compare_misuse, NULL, g_free, NULL),
         .headroom_generation = UNKNOWN,
         .texts = g_string_chunk_new(256),
     };
-    address_space_init(&process->space, &recording->segments);
+    address_space_init(&process->space, &context->segments);
     timeline_init(&process->timeline);
     failure_log_init(&process->failures);
-    heap_init(&process->heap, &recording->last_block_id);
+    heap_init(&process->heap, &context->last_block_id);
     if (parent != NULL) {
         process->forked_from = parent->id;
         process->last_map = snapshot_ref(parent->last_map);
@@ -58,9 +58,9 @@ void process_start(struct process *process, const struct trace_record *record)
     process->lacks_inheritance = image->fork != 0 && process->forked_from == 0;
     process->blocks_visible = image->coverage != TRACE_COVERAGE_NONE;
     process->blocks_known = process->blocks_visible && image->coverage != TRACE_COVERAGE_SAMPLED &&
-                            (!process->lacks_inheritance || process->recording->trace_version == 1);
+                            (!process->lacks_inheritance || process->context->trace_version == 1);
     TREE_FOREACH (node, process->pools)
-        ((struct pool *)g_tree_node_value(node))->id = ++process->recording->last_pool_id;
+        ((struct pool *)g_tree_node_value(node))->id = ++process->context->last_pool_id;
 }
 
 void process_layout(const struct process *process, const struct trace_snapshot *taken,
@@ -192,7 +192,7 @@ static void apply_pool(struct process *process, const struct trace_record *recor
     enum pool_misuse kind = pool_table_apply(process->pools, &record->pool);
     struct pool *pool = g_tree_lookup(process->pools, &record->pool.pool);
     if (pool != NULL && pool->id == 0)
-        pool->id = ++process->recording->last_pool_id;
+        pool->id = ++process->context->last_pool_id;
     if (kind == POOL_USED_WELL)
         return;
     struct misuse_total first = {pool ? pool->id : 0, record->pool.stack, kind, 0, record->time_ns};

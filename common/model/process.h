@@ -8,7 +8,7 @@
 #include "common/model/timeline.h"
 
 /* What the processes of one recording share. */
-struct recording {
+struct model_context {
     uint32_t trace_version;
     struct segment_registry segments;
     uint64_t last_block_id, last_pool_id;
@@ -28,7 +28,7 @@ struct misuse_total {
 };
 
 struct process {
-    struct recording *recording;
+    struct model_context *context;
     uint32_t id;          /* 0 until it starts */
     uint32_t forked_from; /* the process whose state it inherited, or 0 */
     struct trace_process image;
@@ -51,7 +51,7 @@ struct process {
 };
 
 /* A process that has not started: as `parent` is now, or empty if that is NULL. */
-struct process *process_new(struct recording *recording, const struct process *parent);
+struct process *process_new(struct model_context *context, const struct process *parent);
 /* Closes its segments. */
 void process_free(struct process *process);
 

@@ -84,7 +84,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     int fd = file_holding("");
     /* A small limit on the trace's size makes the rings small. */
-    struct recording_options options = {.session = "", .trace_fd = dup(fd), .max_bytes = 1 << 20};
+    struct recording_options options = {
+        .session = "", .trace_fd = dup(fd), .settings.max_bytes = 1 << 20};
     struct recording recording;
     recording_init(&recording, &options);
     run_image(&recording, data, size / sizeof(uint64_t));

@@ -1,9 +1,9 @@
 /* fragtrace record: hands over to the launcher, which becomes this process. */
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "analyzer/cli/command.h"
 #include "common/base/install.h"
+#include "common/base/settings.h"
 
 static bool check_limits(const struct arguments *arguments, GError **error)
 {
@@ -16,18 +16,28 @@ static bool check_limits(const struct arguments *arguments, GError **error)
     return true;
 }
 
+static void add_settings(GStrvBuilder *words, const struct arguments *arguments)
+{
+    for (const struct option_spec *option = arguments->command->options; option->name; option++) {
+        if (!settings_has(option->name) || !option_given(arguments, option->name))
+            continue;
+        g_autofree char *word = g_strconcat(
+            option->name, "=",
+            option->kind == OPTION_FLAG ? "1" : option_text(arguments, option->name), NULL);
+        g_strv_builder_add(words, word);
+    }
+}
+
 static int run(const struct arguments *arguments, GError **error)
 {
     g_autofree char *recorder = installed_path("lib/fragtrace/fragtrace-recorder", error);
     if (recorder == NULL || !check_limits(arguments, error))
         return STATUS_CANNOT_TRACE;
     const char *output = option_text(arguments, "output");
-    g_autofree char *size = g_strdup_printf("%" PRId64, option_number(arguments, "max-size", 0));
-    g_autofree char *time = g_strdup_printf("%" PRId64, option_number(arguments, "duration", 0));
-
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, recorder, "launch", output != NULL ? output : "", size, time,
-                            option_given(arguments, "no-wait") ? "1" : "0", NULL);
+    g_strv_builder_add_many(builder, recorder, "launch", output != NULL ? output : "", NULL);
+    add_settings(builder, arguments);
+    g_strv_builder_add(builder, "--");
     g_strv_builder_addv(builder, (const char **)arguments->program);
     g_auto(GStrv) words = g_strv_builder_end(builder);
     execv(recorder, words);

@@ -1,6 +1,6 @@
 /* fragtrace-recorder is run by `fragtrace` and by the shim, never by hand:
  *
- *   launch OUTPUT MAX_BYTES DURATION_NS NO_WAIT COMMAND...
+ *   launch OUTPUT OPTION=VALUE... -- COMMAND...
  *   serve SESSION OUTPUT       with the listening socket as descriptor 3
  *   inspect PID OUTPUT
  */
@@ -26,14 +26,25 @@ static int serve(const char *session, const char *output)
     struct recording_options options = {
         .session = session,
         .path = path,
-        .trace_fd = trace_output_create(path, &error),
         .listener = RECORDER_LISTENER_FD,
         .root_pid = root.pid,
     };
-    if (options.trace_fd >= 0)
+    if (settings_read(&options.settings, (char *[]){NULL}, &error) != NULL &&
+        (options.trace_fd = trace_output_create(path, &error)) >= 0)
         return recorder_run(&options, -1);
     print_message("%s. The program runs untraced", error->message);
     return STATUS_ERROR;
+}
+
+static int record(const char *output, char **words)
+{
+    g_autoptr(GError) error = NULL;
+    struct recording_options options = {0};
+    char **dashes = settings_read(&options.settings, words, &error);
+    if (dashes != NULL && dashes[0] != NULL && dashes[1] != NULL)
+        return launch(&options, output, dashes + 1);
+    print_message("%s", error != NULL ? error->message : "no command is given");
+    return STATUS_CANNOT_TRACE;
 }
 
 int main(int argc, char **argv)
@@ -41,14 +52,8 @@ int main(int argc, char **argv)
     const char *mode = argc > 1 ? argv[1] : "";
     if (strcmp(mode, "serve") == 0 && argc == 4)
         return serve(argv[2], argv[3]);
-    if (strcmp(mode, "launch") == 0 && argc > 6) {
-        struct recording_options options = {
-            .max_bytes = strtoull(argv[3], NULL, 10),
-            .duration_ns = strtoull(argv[4], NULL, 10),
-            .no_wait = strcmp(argv[5], "1") == 0,
-        };
-        return launch(&options, argv[2], argv + 6);
-    }
+    if (strcmp(mode, "launch") == 0 && argc > 4)
+        return record(argv[2], argv + 3);
     if (strcmp(mode, "inspect") == 0 && argc == 4) {
         g_autoptr(GError) error = NULL;
         if (inspect((pid_t)strtol(argv[2], NULL, 10), argv[3], &error))

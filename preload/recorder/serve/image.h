@@ -18,7 +18,7 @@ struct fate {
 
 struct image {
     struct recording *recording;
-    struct process *process; /* the tree's */
+    struct tree_process *process; /* the tree's */
     uint32_t number;
     pid_t pid;
     uint64_t key;

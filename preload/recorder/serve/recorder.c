@@ -97,7 +97,7 @@ static void name_descendants(struct recorder *recorder)
     g_autoptr(GList) processes = g_hash_table_get_values(recording->processes);
     unsigned count = 0;
     for (const GList *next = processes; next != NULL; next = next->next) {
-        const struct process *process = next->data;
+        const struct tree_process *process = next->data;
         const char *name =
             process->image != NULL ? process->image->description->command : process->awaited_path;
         if (count++ < MAX_NAMED)
@@ -118,16 +118,16 @@ static void name_descendants(struct recorder *recorder)
 static const char *reason_to_end(struct recorder *recorder)
 {
     struct recording *recording = &recorder->recording;
-    const struct recording_options *options = &recording->options;
+    const struct settings *settings = &recording->options.settings;
     if (tree_is_empty(recording))
         handle_events(recorder);
     if (tree_is_empty(recording) || recording->writer->error != 0)
         return "exit";
     if (recording_is_full(recording))
         return "max_size";
-    if (options->duration_ns != 0 && recording->now_ns >= options->duration_ns)
+    if (settings->duration_ns != 0 && recording->now_ns >= (uint64_t)settings->duration_ns)
         return "duration";
-    if (doorbell_interrupted() || (options->no_wait && recording->root_ended))
+    if (doorbell_interrupted() || (settings->no_wait && recording->root_ended))
         return "interrupted";
     return NULL;
 }

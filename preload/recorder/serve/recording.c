@@ -31,12 +31,13 @@ void recording_tick(struct recording *recording)
 
 bool recording_is_small(const struct recording *recording)
 {
-    return recording->options.max_bytes != 0 && recording->options.max_bytes < SMALL_TRACE_BYTES;
+    return recording->options.settings.max_bytes != 0 &&
+           recording->options.settings.max_bytes < SMALL_TRACE_BYTES;
 }
 
 bool recording_is_full(struct recording *recording)
 {
-    uint64_t limit = recording->options.max_bytes;
+    uint64_t limit = recording->options.settings.max_bytes;
     return limit != 0 &&
            writer_has_reached(recording->writer, limit - MIN(limit / 8, MAX_RESERVE_BYTES));
 }

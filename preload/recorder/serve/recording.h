@@ -2,6 +2,7 @@
 #ifndef PRELOAD_RECORDER_SERVE_RECORDING_H
 #define PRELOAD_RECORDER_SERVE_RECORDING_H
 
+#include "common/base/settings.h"
 #include "common/trace/writer.h"
 #include "preload/recorder/observe/stacks.h"
 #include "preload/wire/layout.h"
@@ -13,9 +14,8 @@ struct recording_options {
     const char *path; /* of the trace, for messages */
     int trace_fd, listener;
     pid_t root_pid;
-    bool launched;                   /* by `fragtrace record`: standard error is the user's */
-    bool no_wait;                    /* end when the root does */
-    uint64_t max_bytes, duration_ns; /* 0: no limit */
+    bool launched; /* by `fragtrace record`: standard error is the user's */
+    struct settings settings;
 };
 
 struct recording {
@@ -28,7 +28,7 @@ struct recording {
 
     GPtrArray *images;     /* struct image: those being recorded */
     GPtrArray *departing;  /* those that have ended, and wait to be dismissed */
-    GHashTable *processes; /* pid to struct process */
+    GHashTable *processes; /* pid to struct tree_process */
     GPtrArray *dead;       /* processes to be reaped */
     GHashTable *keys;      /* of every image so far, to its number */
     GPtrArray *forks;      /* struct inheritance: children that have not joined yet */

@@ -16,13 +16,13 @@ enum {
     STAT_PARENT = 4,
 };
 
-static bool has_died(const struct process *process)
+static bool has_died(const struct tree_process *process)
 {
     struct pollfd state = {.fd = process->pidfd, .events = POLLIN};
     return process->dead || poll(&state, 1, 0) > 0;
 }
 
-void tree_mark_dead(struct recording *recording, struct process *process)
+void tree_mark_dead(struct recording *recording, struct tree_process *process)
 {
     if (process->dead)
         return;
@@ -30,9 +30,9 @@ void tree_mark_dead(struct recording *recording, struct process *process)
     g_ptr_array_add(recording->dead, process);
 }
 
-struct process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent)
+struct tree_process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent)
 {
-    struct process *process = g_new0(struct process, 1);
+    struct tree_process *process = g_new0(struct tree_process, 1);
     process->pid = pid;
     process->parent = parent;
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
@@ -44,31 +44,31 @@ struct process *tree_adopt(struct recording *recording, pid_t pid, uint32_t pare
     return process;
 }
 
-static struct process *find(struct recording *recording, pid_t pid)
+static struct tree_process *find(struct recording *recording, pid_t pid)
 {
     return g_hash_table_lookup(recording->processes, GINT_TO_POINTER(pid));
 }
 
 /* A pid may be in use again before its last owner has been reaped here. */
-static struct process *find_alive(struct recording *recording, pid_t pid)
+static struct tree_process *find_alive(struct recording *recording, pid_t pid)
 {
-    struct process *process = find(recording, pid);
+    struct tree_process *process = find(recording, pid);
     return process != NULL && !has_died(process) ? process : NULL;
 }
 
 struct image *tree_image(struct recording *recording, pid_t pid)
 {
-    const struct process *process = find_alive(recording, pid);
+    const struct tree_process *process = find_alive(recording, pid);
     return process != NULL ? process->image : NULL;
 }
 
-static void end_image(struct process *process, enum trace_ended_by how, int status)
+static void end_image(struct tree_process *process, enum trace_ended_by how, int status)
 {
     process->parent = process->image->number;
     image_end(g_steal_pointer(&process->image), how, status);
 }
 
-static void forget(struct recording *recording, struct process *process)
+static void forget(struct recording *recording, struct tree_process *process)
 {
     if (find(recording, process->pid) == process)
         g_hash_table_remove(recording->processes, GINT_TO_POINTER(process->pid));
@@ -118,7 +118,7 @@ void tree_review(struct recording *recording, struct image *image)
     if (image->fate.exit_status < 0 && !image->rings.damaged &&
         !atomic_load(&image->rings.page->abandoned))
         return;
-    struct process *process = image->process;
+    struct tree_process *process = image->process;
     if (image->fate.exit_status >= 0) {
         end_image(process, TRACE_ENDED_EXIT, image->fate.exit_status);
         forget(recording, process);
@@ -134,7 +134,7 @@ static void drain_to_the_end(struct recording *recording, struct image *image)
     record_lost_children(recording, image);
 }
 
-void tree_reap(struct recording *recording, struct process *process)
+void tree_reap(struct recording *recording, struct tree_process *process)
 {
     struct image *image = process->image;
     if (image != NULL) {
@@ -169,7 +169,7 @@ static uint32_t image_with_key(struct recording *recording, uint64_t key)
 void tree_spawn(struct recording *recording, pid_t pid, const struct join_request *request)
 {
     uint32_t parent = image_with_key(recording, request->parent_key);
-    struct process *process = find(recording, pid);
+    struct tree_process *process = find(recording, pid);
     if (parent == 0 || (process != NULL && process->image != NULL))
         return;
     if (process == NULL)
@@ -182,11 +182,11 @@ void tree_spawn(struct recording *recording, pid_t pid, const struct join_reques
 static gboolean has_proc_number(void *pid, void *process, void *number)
 {
     (void)pid;
-    return ((const struct process *)process)->proc_number == GPOINTER_TO_INT(number);
+    return ((const struct tree_process *)process)->proc_number == GPOINTER_TO_INT(number);
 }
 
 /* For a process started behind the shim's back, by a static program or a raw system call. */
-static struct process *adopt_by_ancestry(struct recording *recording, pid_t pid)
+static struct tree_process *adopt_by_ancestry(struct recording *recording, pid_t pid)
 {
     int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     uint64_t number = (uint64_t)proc_number(pidfd, pid);
@@ -196,7 +196,7 @@ static struct process *adopt_by_ancestry(struct recording *recording, pid_t pid)
         number = proc_stat_field((pid_t)number, STAT_PARENT);
         if (number == 0 || number == UNKNOWN)
             break;
-        const struct process *ancestor =
+        const struct tree_process *ancestor =
             g_hash_table_find(recording->processes, has_proc_number, GINT_TO_POINTER((int)number));
         if (ancestor != NULL && !has_died(ancestor))
             return tree_adopt(recording, pid,
@@ -223,10 +223,10 @@ static struct inheritance *claim_inheritance(struct recording *recording,
     return parent != NULL && parent->fate.exit_status < 0 ? image_fork(parent, 0) : NULL;
 }
 
-static struct process *admit(struct recording *recording, pid_t pid,
-                             const struct join_request *request)
+static struct tree_process *admit(struct recording *recording, pid_t pid,
+                                  const struct join_request *request)
 {
-    struct process *process = find_alive(recording, pid);
+    struct tree_process *process = find_alive(recording, pid);
     if (process != NULL)
         return process;
     if (request->parent_key == 0)
@@ -238,7 +238,7 @@ static struct process *admit(struct recording *recording, pid_t pid,
 struct image *tree_join(struct recording *recording, pid_t pid, const struct join_request *request,
                         enum control_status *status)
 {
-    struct process *process = admit(recording, pid, request);
+    struct tree_process *process = admit(recording, pid, request);
     *status = process != NULL ? CONTROL_NOT_TRACED : CONTROL_DENIED;
     if (process == NULL)
         return NULL;

@@ -5,7 +5,7 @@
 
 #include "preload/recorder/serve/image.h"
 
-struct process {
+struct tree_process {
     pid_t pid, proc_number;
     int pidfd;           /* in the recording's poller, with the process as its data; or -1 */
     struct image *image; /* NULL if it is not being recorded */
@@ -15,7 +15,7 @@ struct process {
 };
 
 /* Starts to follow a process that is known to belong to the recording. */
-struct process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent);
+struct tree_process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent);
 
 /* Returns the new image, or NULL with the reason in `status`. */
 struct image *tree_join(struct recording *recording, pid_t pid, const struct join_request *request,
@@ -32,8 +32,8 @@ struct image *tree_image(struct recording *recording, pid_t pid);
 void tree_review(struct recording *recording, struct image *image);
 
 /* Queues a process in the recording's `dead`; tree_reap then ends its image and frees it. */
-void tree_mark_dead(struct recording *recording, struct process *process);
-void tree_reap(struct recording *recording, struct process *process);
+void tree_mark_dead(struct recording *recording, struct tree_process *process);
+void tree_reap(struct recording *recording, struct tree_process *process);
 
 /* Whether no process is left, and no forked child is still expected. */
 bool tree_is_empty(struct recording *recording);

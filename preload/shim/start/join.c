@@ -14,14 +14,27 @@
 #include "preload/wire/sys.h"
 #include "preload/wire/tree.h"
 
+enum { MAX_SETTINGS = 16 };
+
+/* The recorder's whole environment: fragtrace's own variables. */
+static const char *settings[MAX_SETTINGS + 1];
+
+static void collect_settings(char **environment)
+{
+    static const char prefix[] = "FRAGTRACE_";
+    for (size_t count = 0; environment != NULL && *environment != NULL && count < MAX_SETTINGS;
+         environment++)
+        if (strncmp(*environment, prefix, sizeof prefix - 1) == 0)
+            settings[count++] = *environment;
+}
+
 static _Noreturn void become_recorder(int listener, const char *const *arguments)
 {
-    const char *no_environment[] = {NULL};
     if (listener == RECORDER_LISTENER_FD)
         SYS(fcntl, listener, F_SETFD, 0);
     else
         SYS(dup3, listener, RECORDER_LISTENER_FD, 0);
-    SYS(execve, arguments[0], arguments, no_environment);
+    SYS(execve, arguments[0], arguments, settings);
     warn_user("cannot run " RECORDER_FILE " from the folder fragtrace/ beside the shim; keep the "
               "installed tree together. The program runs untraced");
     sys_exit(1);
@@ -76,6 +89,7 @@ void join_recording(char **environment, const char *recorder,
     char **inherited = environment_find(environment, SESSION_VARIABLE);
     const char *origin = output != NULL ? *output : NULL;
     warning_prepare();
+    collect_settings(environment);
     if (output == NULL && inherited != NULL)
         strncpy(name, *inherited + sizeof SESSION_VARIABLE, TRACE_SESSION_BYTES);
     else if (!start_recorder(recorder, origin != NULL ? origin + sizeof OUTPUT_VARIABLE : "", name))

@@ -1,0 +1,22 @@
+/* What a recording is asked to do. The command line and the environment are read by one table. */
+#ifndef COMMON_BASE_SETTINGS_H
+#define COMMON_BASE_SETTINGS_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* 0 is the default of each: off, or no limit. */
+struct settings {
+    int64_t max_bytes, duration_ns;
+    int64_t no_wait; /* end when the root does */
+};
+
+/* Whether an option of this name is a setting. */
+bool settings_has(const char *option);
+
+/* Takes the FRAGTRACE_ variables and then `words`, each "OPTION=VALUE", up to "--" or NULL. A
+ * flag's value is 1. Returns the place where it stopped, or NULL. */
+char **settings_read(struct settings *settings, char **words, GError **error);
+
+#endif
