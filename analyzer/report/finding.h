@@ -22,12 +22,31 @@ json_t *finding_add(json_t *findings, const char *kind, const char *title, int64
 /* Marks it as an explanation that asks for no repair. */
 void finding_set_harmless(json_t *finding);
 
-/* Each adds a sentence. */
+/* Names the mechanism; docs/guide.md has the names. Without evidence for one, leave it null. */
+void finding_set_cause(json_t *finding, const char *cause);
+
+/* Adds a sentence to the summary. */
 void finding_say(json_t *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* What a script needs to apply a remedy. Any part may be left out. */
+struct remedy {
+    const char *environment; /* "NAME=VALUE", or several with spaces between */
+    const char *call;        /* a function's name */
+    int64_t saves_bytes;     /* only where it is computed: it is a promise */
+};
+#define REMEDY(...) (&(const struct remedy){__VA_ARGS__})
+
+/* Adds a remedy with its first sentence; add the best first. `remedy` may be NULL.
+ *
+ *   finding_remedy(finding, REMEDY(.call = "malloc_trim", .saves_bytes = bytes), "Call ...");
+ */
+void finding_remedy(json_t *finding, const struct remedy *remedy, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+/* Adds a sentence to the last remedy, or starts the first. */
 void finding_advise(json_t *finding, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Gives the finding its sites, taking the reference. Returns the first, or NULL if there is none.
- */
+ * A site may bring its own `resident_bytes`; otherwise that is its `bytes`. */
 const json_t *finding_blame(json_t *finding, json_t *sites);
 
 /* Whether this much memory is worth anyone's time in a process of this size. */

@@ -55,8 +55,11 @@ json_t *sites_with_frames(const struct moment *moment, json_t *sites)
     size_t index;
     json_t *site;
 
-    json_array_foreach (sites, index, site)
+    json_array_foreach (sites, index, site) {
+        json_object_update_new(
+            site, moment_row(moment, SQL("sites/script"), field_int(site, "stack_id")));
         json_object_set_new(site, "frames", frames_of(moment, site));
+    }
     return sites;
 }
 

@@ -26,7 +26,8 @@ json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes);
  * the nearest named caller where it is only an address. */
 char *site_name(const struct moment *moment, const json_t *site);
 
-/* Adds `frames` (see query/stack.h) to each object that has a stack_id. Returns `sites`. */
+/* Adds `frames` (see query/stack.h), script_function, script_file and script_line to each object
+ * that has a stack_id. Returns `sites`. */
 json_t *sites_with_frames(const struct moment *moment, json_t *sites);
 
 /* A function's name without template arguments and parameters, which the caller frees. */

@@ -2,12 +2,15 @@
 
 #include "analyzer/report/finding.h"
 
-/* A problem outranks an explanation, unless it is next to nothing beside it. */
-static double weight(const json_t *finding)
+static int rank(const json_t *finding)
 {
-    if (finding_is_aside(finding))
-        return -1;
-    return (double)field_int(finding, "bytes") * (field_int(finding, "problem") ? 1e4 : 1);
+    return field_int(finding, "problem") ? 2 : !finding_is_aside(finding);
+}
+
+static bool outweighs(const json_t *finding, const json_t *other)
+{
+    return rank(finding) != rank(other) ? rank(finding) > rank(other)
+                                        : field_int(finding, "bytes") > field_int(other, "bytes");
 }
 
 static void sort_by_weight(json_t *findings, size_t first)
@@ -15,7 +18,7 @@ static void sort_by_weight(json_t *findings, size_t first)
     for (size_t i = first + 1; i < json_array_size(findings); i++) {
         g_autoptr(json_t) finding = json_incref(json_array_get(findings, i));
         size_t place = i;
-        while (place > first && weight(json_array_get(findings, place - 1)) < weight(finding))
+        while (place > first && outweighs(finding, json_array_get(findings, place - 1)))
             place--;
         json_array_remove(findings, i);
         json_array_insert(findings, place, finding);
