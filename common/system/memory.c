@@ -1,0 +1,260 @@
+#include "common/system/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "common/system/stop.h"
+
+enum { CACHED_PAGES = 1024, WINDOW_BYTES = 256 << 10, CALL_BYTES = 1 << 30 };
+
+struct memory {
+    unsigned pointer_bytes;
+
+    GArray *pieces; /* NULL for a live process */
+    size_t last_piece;
+    uint8_t *room; /* of a copy */
+    size_t room_bytes;
+
+    int mem, pagemap;
+    struct memory_piece *pages; /* by page number; without bytes if not held */
+    uint8_t *page_contents, *window;
+    struct span listed; /* what `runs` describes */
+    GArray *runs;
+    size_t next_run;
+};
+
+int memory_open(const struct proc *proc, GError **error)
+{
+    int fd = openat(proc->folder, "mem", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        fail_to_trace(proc, "read the memory of", errno, error);
+    return fd;
+}
+
+struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes)
+{
+    struct memory *memory = g_new(struct memory, 1);
+    *memory = (struct memory){
+        .pointer_bytes = pointer_bytes,
+        .mem = mem,
+        .pagemap = pagemap,
+        .pages = g_new0(struct memory_piece, CACHED_PAGES),
+        .page_contents = g_malloc(CACHED_PAGES * page_bytes()),
+        .window = g_malloc(WINDOW_BYTES),
+        .runs = g_array_new(FALSE, FALSE, sizeof(struct span)),
+    };
+    return memory;
+}
+
+struct memory *memory_of_pieces(GArray *pieces, unsigned pointer_bytes)
+{
+    struct memory *memory = g_new(struct memory, 1);
+    *memory = (struct memory){.pointer_bytes = pointer_bytes, .pieces = g_array_ref(pieces)};
+    return memory;
+}
+
+void memory_free(struct memory *memory)
+{
+    if (memory == NULL)
+        return;
+    if (memory->room != NULL)
+        munmap(memory->room, memory->room_bytes);
+    g_array_unref(memory->pieces != NULL ? memory->pieces : memory->runs);
+    g_free(memory->pages);
+    g_free(memory->page_contents);
+    g_free(memory->window);
+    g_free(memory);
+}
+
+unsigned memory_pointer_bytes(const struct memory *memory)
+{
+    return memory->pointer_bytes;
+}
+
+/* Reading */
+
+/* The first piece that ends after `address`, or NULL. */
+static const struct memory_piece *piece_from(struct memory *memory, uint64_t address)
+{
+    const struct memory_piece *pieces = (void *)memory->pieces->data;
+    size_t low = 0, high = memory->pieces->len, last = memory->last_piece;
+    if (last < high && address >= pieces[last].start && address < pieces[last].end)
+        return &pieces[last];
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (pieces[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    memory->last_piece = low;
+    return low < memory->pieces->len ? &pieces[low] : NULL;
+}
+
+static struct span whole_pages(struct span range)
+{
+    uint64_t mask = page_bytes() - 1;
+    return (struct span){range.start & ~mask, (range.end + mask) & ~mask};
+}
+
+static const struct memory_piece *live_page(struct memory *memory, uint64_t address)
+{
+    size_t size = page_bytes(), slot = address / size % CACHED_PAGES;
+    struct span range = {address - address % size, address - address % size + size};
+    struct memory_piece *page = &memory->pages[slot];
+    if (page->start == range.start && page->end == range.end)
+        return page;
+    uint8_t *bytes = memory->page_contents + slot * size;
+    memory->listed = (struct span){0};
+    bool held = residency_read(memory->pagemap, range, memory->runs) && memory->runs->len > 0 &&
+                pread(memory->mem, bytes, size, (off_t)range.start) == (ssize_t)size;
+    *page = (struct memory_piece){range.start, range.end, held ? bytes : NULL};
+    return page;
+}
+
+bool memory_read(struct memory *memory, uint64_t address, void *out, size_t size)
+{
+    bool whole = true;
+    for (uint8_t *next = out; size > 0;) {
+        const struct memory_piece *piece =
+            memory->pieces != NULL ? piece_from(memory, address) : live_page(memory, address);
+        bool inside = piece != NULL && address >= piece->start;
+        size_t part =
+            piece != NULL ? MIN(size, (inside ? piece->end : piece->start) - address) : size;
+        if (inside && piece->bytes != NULL) {
+            memcpy(next, piece->bytes + (address - piece->start), part);
+        } else {
+            memset(next, 0, part);
+            whole = false;
+        }
+        next += part;
+        address += part;
+        size -= part;
+    }
+    return whole;
+}
+
+uint64_t memory_word(struct memory *memory, uint64_t address)
+{
+    uint8_t bytes[sizeof(uint64_t)];
+    return memory_read(memory, address, bytes, memory->pointer_bytes)
+               ? word_from(bytes, memory->pointer_bytes)
+               : 0;
+}
+
+/* The first resident run that ends inside or after `rest`, or NULL. */
+static const struct span *live_run(struct memory *memory, struct span rest)
+{
+    struct span range = whole_pages(rest);
+    if (range.end != memory->listed.end || range.start < memory->listed.start) {
+        residency_read(memory->pagemap, range, memory->runs);
+        memory->next_run = 0;
+    }
+    memory->listed = range;
+    for (; memory->next_run < memory->runs->len; memory->next_run++) {
+        const struct span *run = &g_array_index(memory->runs, struct span, memory->next_run);
+        if (run->end > rest.start)
+            return run;
+    }
+    return NULL;
+}
+
+static bool next_live(struct memory *memory, struct span *rest, struct memory_piece *piece)
+{
+    for (const struct span *run; rest->start < rest->end && (run = live_run(memory, *rest));) {
+        uint64_t start = MAX(run->start, rest->start);
+        size_t wanted = MIN(MIN(run->end, rest->end) - start, WINDOW_BYTES);
+        ssize_t size = pread(memory->mem, memory->window, wanted, (off_t)start);
+        rest->start = size > 0 ? start + (size_t)size : (start | (page_bytes() - 1)) + 1;
+        *piece = (struct memory_piece){start, rest->start, memory->window};
+        if (size > 0)
+            return true;
+    }
+    return false;
+}
+
+bool memory_next(struct memory *memory, struct span *rest, struct memory_piece *piece)
+{
+    if (memory->pieces == NULL)
+        return next_live(memory, rest, piece);
+    const struct memory_piece *found = piece_from(memory, rest->start);
+    if (found == NULL || MAX(found->start, rest->start) >= rest->end)
+        return false;
+    piece->start = MAX(found->start, rest->start);
+    piece->end = rest->start = MIN(found->end, rest->end);
+    piece->bytes = found->bytes + (piece->start - found->start);
+    return true;
+}
+
+/* Copying */
+
+/* Appends the resident parts of `ranges` to `runs`, and returns their size. */
+static size_t list_resident(struct memory *live, const GArray *ranges, GArray *runs)
+{
+    size_t total = 0;
+    live->listed = (struct span){0};
+    for (size_t i = 0; i < ranges->len; i++) {
+        residency_read(live->pagemap, g_array_index(ranges, struct span, i), live->runs);
+        g_array_append_vals(runs, live->runs->data, live->runs->len);
+    }
+    for (size_t i = 0; i < runs->len; i++)
+        total +=
+            g_array_index(runs, struct span, i).end - g_array_index(runs, struct span, i).start;
+    return total;
+}
+
+static bool make_room(struct memory *copy, size_t size)
+{
+    if (size <= copy->room_bytes)
+        return true;
+    void *room = copy->room != NULL ? mremap(copy->room, copy->room_bytes, size, MREMAP_MAYMOVE)
+                                    : mmap(NULL, size, PROT_READ | PROT_WRITE,
+                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (room == MAP_FAILED)
+        return false;
+    copy->room = room;
+    copy->room_bytes = size;
+    return true;
+}
+
+struct memory *memory_prepare_copy(struct memory *live, const GArray *ranges)
+{
+    g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(struct memory_piece));
+    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
+    struct memory *copy = memory_of_pieces(pieces, live->pointer_bytes);
+    make_room(copy, list_resident(live, ranges, runs));
+    return copy;
+}
+
+/* process_vm_readv copies once where `mem` copies twice, but cannot read protected pages. */
+static ssize_t read_much(const struct memory *live, pid_t thread, struct span run, uint8_t *out)
+{
+    struct iovec here = {out, MIN(run.end - run.start, CALL_BYTES)};
+    struct iovec there = {(void *)(uintptr_t)run.start, here.iov_len};
+    ssize_t size = thread != 0 ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;
+    return size > 0 ? size : pread(live->mem, out, here.iov_len, (off_t)run.start);
+}
+
+bool memory_copy(struct memory *copy, struct memory *live, const GArray *ranges, pid_t thread)
+{
+    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
+    g_array_set_size(copy->pieces, 0);
+    if (!make_room(copy, list_resident(live, ranges, runs)))
+        return false;
+    uint8_t *next = copy->room;
+    for (size_t i = 0; i < runs->len; i++) {
+        for (struct span run = g_array_index(runs, struct span, i); run.start < run.end;) {
+            ssize_t size = read_much(live, thread, run, next);
+            struct memory_piece piece = {run.start, run.start + (size_t)size, next};
+            run.start = size > 0 ? piece.end : run.start + page_bytes();
+            if (size > 0) {
+                g_array_append_val(copy->pieces, piece);
+                next += size;
+            }
+        }
+    }
+    return true;
+}

@@ -1,0 +1,68 @@
+/* A process's memory: live, as a copy of its resident pages, or from a core.
+ *
+ * Only pages in RAM are *held*, so reading never faults a page in. A page that is not held was
+ * never written, belongs to a file, or is in swap, which the map's figures tell apart.
+ * Nothing here stops the process: what is read from a live one may be torn, and is cached, so open
+ * it anew for each look. One thread at a time may use a `struct memory`.
+ */
+#ifndef COMMON_SYSTEM_MEMORY_H
+#define COMMON_SYSTEM_MEMORY_H
+
+#include <string.h>
+
+#include "common/system/proc.h"
+#include "common/system/residency.h"
+
+struct memory;
+
+struct memory_piece {
+    uint64_t start, end;
+    const uint8_t *bytes;
+};
+
+/* Opens /proc/PID/mem, which takes the right to trace the process. Returns -1 if that is refused,
+ * with the cause and the remedy. */
+int memory_open(const struct proc *proc, GError **error);
+
+/* Borrows `mem`, which the process may have opened itself, and `pagemap`. */
+struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes);
+
+/* Keeps a reference to `pieces`, which are in order and disjoint, and borrows their bytes. */
+struct memory *memory_of_pieces(GArray *pieces, unsigned pointer_bytes);
+
+/* A copy is made in two steps, so that the process need be stopped only for the second. The first
+ * faults in room for what `ranges`, an ordered array of struct span, hold now. The second replaces
+ * the contents, and returns false if there is no memory for them. `thread` is any thread of the
+ * process, which makes copying faster, or 0. */
+struct memory *memory_prepare_copy(struct memory *live, const GArray *ranges);
+bool memory_copy(struct memory *copy, struct memory *live, const GArray *ranges, pid_t thread);
+
+void memory_free(struct memory *memory);
+typedef struct memory Memory;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Memory, memory_free)
+
+unsigned memory_pointer_bytes(const struct memory *memory);
+
+/* For scanning: gives the first held part of `*rest`, or some of it, and moves `rest->start` past
+ * that. Returns false if none is left. The bytes last until the next call. */
+bool memory_next(struct memory *memory, struct span *rest, struct memory_piece *piece);
+
+/* Returns whether all the bytes are held. The others read as zeros. */
+bool memory_read(struct memory *memory, uint64_t address, void *out, size_t size);
+
+/* A word of the process's own width; 0 if it is not held. */
+uint64_t memory_word(struct memory *memory, uint64_t address);
+
+static inline uint64_t word_from(const uint8_t *bytes, unsigned pointer_bytes)
+{
+    uint64_t wide;
+    uint32_t narrow;
+    if (pointer_bytes == sizeof narrow) {
+        memcpy(&narrow, bytes, sizeof narrow);
+        return narrow;
+    }
+    memcpy(&wide, bytes, sizeof wide);
+    return wide;
+}
+
+#endif
