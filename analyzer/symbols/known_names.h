@@ -103,6 +103,13 @@ static const char runtime_functions[] =
     "*::IL_STUB_* stub<* Builtin:* BytecodeHandler:* Interpreter "
     "StubRoutines* *~Runtime1~stub call_stub java.* jdk.internal.* sun.*";
 
+/* What a site is not named after where a method of the program called it: the native code of the
+ * JVM and of node, and the rest of Java's own packages. */
+static const char engine_modules[] = "libjvm.so libjava.so libnio.so libnet.so libzip.so libj9* "
+                                     "node nodejs node-* libnode.so* libv8*";
+
+static const char engine_methods[] = "jdk.* javax.* com.sun.*";
+
 static const char runtime_sources[] = "System.* node:*";
 
 #endif

@@ -141,8 +141,9 @@ static bool parse_java(const char *text, struct generated_name *name)
 struct generated_name name_of_generated(const char *perf_name)
 {
     struct generated_name name = {0};
-    if (!parse_node(perf_name, &name) && !parse_dotnet(perf_name, &name) &&
-        !parse_java(perf_name, &name))
+    name.is_method = parse_node(perf_name, &name) || parse_dotnet(perf_name, &name) ||
+                     parse_java(perf_name, &name);
+    if (!name.is_method)
         name.function = name_demangle(perf_name);
     return name;
 }

@@ -15,6 +15,7 @@ struct generated_name {
     char *function;
     char *file; /* node's script or .NET's assembly; NULL if unknown */
     unsigned line;
+    bool is_method; /* false for a stub, or a name from another runtime */
 };
 
 /* Splits a perf map's name from .NET, node or Java. The result is the same for every tier of one

@@ -21,7 +21,16 @@ struct classifier {
     GHashTable *answers; /* a text's address -> role */
 };
 
-enum subject { MODULE, FUNCTION, SOURCE, GENERATED_FUNCTION, GENERATED_SOURCE, SUBJECTS };
+enum subject {
+    MODULE,
+    FUNCTION,
+    SOURCE,
+    GENERATED_FUNCTION,
+    GENERATED_SOURCE,
+    ENGINE_MODULE,
+    ENGINE_METHOD,
+    SUBJECTS
+};
 
 struct roles {
     struct classifier by[SUBJECTS];
@@ -70,6 +79,8 @@ struct roles *roles_new(char *const *wrappers)
     add_list(&by[SOURCE], standard_sources, FRAME_STANDARD_LIBRARY);
     add_list(&by[GENERATED_FUNCTION], runtime_functions, FRAME_STANDARD_LIBRARY);
     add_list(&by[GENERATED_SOURCE], runtime_sources, FRAME_STANDARD_LIBRARY);
+    add_list(&by[ENGINE_MODULE], engine_modules, FRAME_STANDARD_LIBRARY);
+    add_list(&by[ENGINE_METHOD], engine_methods, FRAME_STANDARD_LIBRARY);
     return roles;
 }
 
@@ -147,6 +158,13 @@ enum frame_role roles_of_frame(struct roles *roles, const struct symbol_frame *f
     return frame->inlined ? classify_once(&roles->by[SOURCE], frame->file) : FRAME_PROGRAM;
 }
 
+bool roles_in_engine(struct roles *roles, const char *file_name, const struct symbol_frame *frame)
+{
+    if (!frame->generated)
+        return classify_once(&roles->by[ENGINE_MODULE], file_name) != FRAME_PROGRAM;
+    return classify_once(&roles->by[ENGINE_METHOD], frame->function) != FRAME_PROGRAM;
+}
+
 /* Whether the frame at `index` is a helper of a caller that is itself passed over: a function
  * inside an allocator that is linked into the program, a wrapper's nameless helper, or precompiled
  * code of a runtime below a method that its perf map names. */
@@ -168,7 +186,7 @@ static bool is_helper(const struct symbol_frame *frames, size_t count, size_t in
     return caller < count && frames[caller].role == FRAME_ALLOCATOR;
 }
 
-size_t symbol_site_index(const struct symbol_frame *frames, size_t count)
+static size_t innermost_site(const struct symbol_frame *frames, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (frames[i].role == FRAME_PROGRAM && !is_helper(frames, count, i))
@@ -179,6 +197,38 @@ size_t symbol_site_index(const struct symbol_frame *frames, size_t count)
             return i;
     }
     return 0;
+}
+
+static bool is_own_function(const struct symbol_frame *frame)
+{
+    return frame->role == FRAME_PROGRAM && frame->named && !(frame->generated && frame->in_engine);
+}
+
+/* The first frame from `start` on that is a method of the program, or `count`. */
+static size_t next_method(const struct symbol_frame *frames, size_t count, size_t start)
+{
+    while (start < count && !(frames[start].generated && is_own_function(&frames[start])))
+        start++;
+    return start;
+}
+
+struct symbol_site symbol_site_of(const struct symbol_frame *frames, size_t count)
+{
+    struct symbol_site site = {.index = innermost_site(frames, count), .caller = count};
+    size_t method =
+        frames[site.index].in_engine ? next_method(frames, count, site.index) : site.index;
+    site.index = method < count ? method : site.index;
+    for (size_t i = site.index + 1; i < count && !site.is_final; i++) {
+        /* Names are interned. */
+        if (frames[i].role != FRAME_PROGRAM || frames[i].function == frames[site.index].function)
+            continue;
+        site.is_final = is_own_function(&frames[i]);
+        if (site.is_final || site.caller == count)
+            site.caller = i;
+    }
+    site.is_final &=
+        method < count && frames[site.index].role == FRAME_PROGRAM && site.index < count / 2;
+    return site;
 }
 
 const char *frame_role_name(enum frame_role role)

@@ -17,4 +17,8 @@ enum frame_role roles_of_module(const struct roles *roles, const char *file_name
  * frame's strings, which must outlive `roles`. */
 enum frame_role roles_of_frame(struct roles *roles, const struct symbol_frame *frame);
 
+/* Whether a frame is the JVM's or node's own. `file_name` is its module's, and is remembered too.
+ */
+bool roles_in_engine(struct roles *roles, const char *file_name, const struct symbol_frame *frame);
+
 #endif

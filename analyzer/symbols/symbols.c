@@ -210,6 +210,7 @@ static void resolve_generated(struct symbolizer *symbolizer, const char *perf_na
         frame.symbol = g_string_chunk_insert_const(symbolizer->strings, perf_name);
         frame.file = intern(symbolizer, name.file);
         frame.line = name.line;
+        frame.in_engine = !name.is_method;
     }
     g_array_append_val(symbolizer->frames, frame);
 }
@@ -235,6 +236,8 @@ size_t symbolizer_resolve(struct symbolizer *symbolizer, struct symbol_module *m
         }
         bool by_module = module != NULL && module->role != FRAME_PROGRAM;
         frame->role = by_module ? module->role : roles_of_frame(symbolizer->roles, frame);
+        frame->in_engine |=
+            roles_in_engine(symbolizer->roles, module ? module->file_name : NULL, frame);
     }
     *frames = (const struct symbol_frame *)symbolizer->frames->data;
     return symbolizer->frames->len;

@@ -43,6 +43,7 @@ struct symbol_frame {
     bool inlined;         /* into the next frame */
     bool named;           /* false where `function` is only an address */
     bool generated;       /* code made at run time */
+    bool in_engine;       /* the JVM's or node's own code, whatever its role */
     enum frame_role role;
 };
 
@@ -80,9 +81,16 @@ size_t symbolizer_resolve(struct symbolizer *symbolizer, struct symbol_module *m
                           uint64_t offset, const char *recorded_name,
                           const struct symbol_frame **frames);
 
-/* Of a whole stack's logical frames, innermost first, the index of the one that the views call
- * `function`: the innermost FRAME_PROGRAM frame, or the best of the rest. `count` is at least 1. */
-size_t symbol_site_index(const struct symbol_frame *frames, size_t count);
+struct symbol_site {
+    /* The frame that the views call `function`: the innermost FRAME_PROGRAM frame, or the best of
+     * the rest. Where that is the JVM's or node's, the nearest method of the program beyond it. */
+    size_t index;
+    size_t caller; /* the next function of the program, by preference a named one; else the count */
+    bool is_final; /* further outer frames are not worth a look */
+};
+
+/* `frames` are the innermost logical frames of a stack, innermost first. `count` is at least 1. */
+struct symbol_site symbol_site_of(const struct symbol_frame *frames, size_t count);
 
 /* Opens the module's debug information, to know that it can be read. */
 struct symbol_status symbolizer_status(struct symbolizer *symbolizer, struct symbol_module *module);

@@ -136,7 +136,7 @@ static uint64_t advance_to(struct sweep *sweep, uint64_t page)
     struct heap_contents *contents = sweep->contents;
     if (sweep->page.count > 0) {
         uint64_t end = sweep->done + sweep->options.page_bytes;
-        bool resident = run_cursor_stretch(&sweep->page_runs, sweep->done, &end);
+        bool resident = sweep->page.resident;
         uint64_t pinned = resident ? sweep->options.page_bytes - sweep->page.covered_bytes : 0;
         if (resident) {
             contents->live_bytes += sweep->page.live_bytes;
@@ -161,6 +161,7 @@ static void cover(struct sweep *sweep, const struct placed_block *placed, uint64
 {
     uint64_t page_bytes = sweep->options.page_bytes;
     uint64_t live_start = placed->address, live_end = live_start + placed->block->size_bytes;
+    struct stack_pins *pins = &sweep->pins[placed->block->stack];
     bool inherited = placed->block->id <= sweep->options.last_inherited_id;
     while (start < end) {
         uint64_t page = start & -page_bytes;
@@ -171,15 +172,20 @@ static void cover(struct sweep *sweep, const struct placed_block *placed, uint64
         if (G_UNLIKELY(start == page && start >= live_start && whole_end > start)) {
             uint64_t resident = pass_pages(sweep, whole_end, live ? page_bytes : 0);
             *(live ? &sweep->contents->live_bytes : &sweep->contents->padding_bytes) += resident;
-            sweep->pins[placed->block->stack].sole_bytes += resident;
+            pins->resident_bytes += live ? resident : 0;
+            pins->sole_bytes += resident;
             sweep->contents->own_page_bytes += inherited ? 0 : resident;
             start = whole_end;
             continue;
         }
         uint64_t stop = MIN(end, page + page_bytes);
+        uint64_t live_bytes = range_overlap(start, stop, live_start, live_end);
+        if (sweep->page.count == 0)
+            sweep->page.resident = run_cursor_count(&sweep->page_runs, page, page + page_bytes) > 0;
+        pins->resident_bytes += sweep->page.resident ? live_bytes : 0;
         sweep->page.covered_bytes += stop - start;
         INVARIANT(sweep->page.covered_bytes <= page_bytes);
-        sweep->page.live_bytes += range_overlap(start, stop, live_start, live_end);
+        sweep->page.live_bytes += live_bytes;
         sweep->page.stacks[sweep->page.count++] = placed->block->stack;
         sweep->page.has_inherited |= inherited;
         start = stop;

@@ -41,6 +41,7 @@ struct sweep_listener {
 };
 
 struct stack_pins {
+    uint64_t resident_bytes; /* of those that its blocks asked for */
     uint64_t pinned_bytes, sole_bytes;
     uint64_t on_page; /* the sweep's own */
 };
@@ -77,7 +78,7 @@ struct sweep {
         uint64_t live_bytes, covered_bytes;
         uint32_t *stacks; /* of the blocks on it */
         size_t count;
-        bool has_inherited;
+        bool resident, has_inherited;
     } page;                /* the one at `done` */
     struct page_span span; /* waits for pages like it */
 };

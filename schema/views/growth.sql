@@ -22,64 +22,108 @@ CREATE VIEW growth (
   last_bytes,     -- live at the last
   peak_bytes      -- the most that was live at any that was read
 ) AS
+WITH outlines AS MATERIALIZED (
+  SELECT series_id, stack_id, process_id, label, marks,
+         sum(live_bytes * (step = 1)) AS first_bytes,
+         sum(live_bytes * (step = middle)) AS middle_bytes,
+         sum(live_bytes * (step = steps)) AS last_bytes,
+         max(live_bytes) AS peak_bytes, late_marks
+  FROM _series CROSS JOIN _usage USING (snapshot_id)
+  GROUP BY series_id, stack_id
+), growing AS MATERIALIZED (SELECT series_id, stack_id FROM _growing WHERE scope = 'stack')
+SELECT process_id, stack_id, label, (SELECT function FROM stacks WHERE stacks.stack_id = o.stack_id),
+       (last_bytes - middle_bytes) / late_marks,
+       CASE WHEN growing.stack_id IS NOT NULL THEN 'growing'
+            WHEN last_bytes * 2 < peak_bytes THEN 'released'
+            ELSE 'plateau' END,
+       marks, first_bytes, last_bytes, peak_bytes
+FROM outlines o LEFT JOIN growing USING (series_id, stack_id);
+
+-- The snapshots that are read of each series. They are its steps, from 1 to `steps`, and
+-- `late_marks` snapshots follow the step `middle`.
+CREATE VIEW _series AS
 WITH numbered AS (
   SELECT snapshot_id, process_id, label, kind,
          first_value(snapshot_id) OVER series AS series_id,
          row_number() OVER series - 1 AS position,
          count(*) OVER (PARTITION BY process_id, kind, label) AS marks
-  FROM snapshots
+  FROM _snapshots
   WHERE kind IN ('mark', 'periodic')
   WINDOW series AS (PARTITION BY process_id, kind, label ORDER BY snapshot_id)
-), points AS MATERIALIZED (
-  SELECT snapshot_id, process_id, label, series_id, position, marks,
-         min(marks, 16) AS steps, position * (min(marks, 16) - 1) / (marks - 1) + 1 AS step
+), points AS (
+  SELECT snapshot_id, process_id, label, series_id, position, marks, min(marks, 16) AS steps,
+         position * (min(marks, 16) - 1) / (marks - 1) + 1 AS step,
+         (min(marks, 16) + 1) / 2 AS middle
   FROM numbered
   WHERE iif(kind = 'mark', marks >= 3, marks >= 4 AND process_id NOT IN (
           SELECT process_id FROM numbered WHERE kind = 'mark' AND marks >= 3))
     AND (position = 0 OR position * 15 / (marks - 1) > (position - 1) * 15 / (marks - 1))
+)
+SELECT *, marks - 1 - max(position * (step = middle)) OVER (PARTITION BY series_id) AS late_marks
+FROM points;
+
+-- The rule above, applied to each stack and to groups of stacks: one row for each thing that grows
+-- and each stack of it whose live bytes changed. A group must grow by 4 KiB.
+CREATE VIEW _growing AS
+WITH points AS MATERIALIZED (SELECT * FROM _series),
+scopes (scope, width) AS (VALUES ('stack', 0), ('function', 2), ('caller', 3)),
+members AS NOT MATERIALIZED (
+  SELECT stack_id, scope, width,
+         CASE scope WHEN 'stack' THEN stack_id WHEN 'function' THEN function ELSE caller END AS name
+  FROM stacks CROSS JOIN scopes
 ), outlines AS MATERIALIZED (
-  SELECT series_id, stack_id, process_id, label, marks, steps,
+  SELECT series_id, stack_id, process_id, label, marks, late_marks,
          sum(live_bytes * (step = 1)) AS first_bytes,
          sum(live_bytes * (step = 2)) AS second_bytes,
-         sum(live_bytes * (step = (steps + 1) / 2)) AS middle_bytes,
-         sum(live_bytes * (step = steps)) AS last_bytes,
-         max(live_bytes) AS peak_bytes
-  FROM points CROSS JOIN site_usage USING (snapshot_id)
+         sum(live_bytes * (step = middle)) AS middle_bytes,
+         sum(live_bytes * (step = steps)) AS last_bytes
+  FROM points CROSS JOIN _usage USING (snapshot_id)
+  WHERE step IN (1, 2, middle, steps)
   GROUP BY series_id, stack_id
-), candidates AS (
-  -- Few stacks pass the tests that need only an outline, and only those are followed step by step.
-  SELECT o.series_id, o.stack_id, o.steps, o.last_bytes - o.first_bytes AS growth_bytes, p.step,
-         coalesce((SELECT live_bytes FROM site_usage u
-                   WHERE u.snapshot_id = p.snapshot_id AND u.stack_id = o.stack_id), 0) AS bytes
-  FROM outlines o JOIN points p USING (series_id)
-  WHERE last_bytes > middle_bytes
-    AND (last_bytes - middle_bytes) * 4 >= last_bytes - second_bytes
-    AND last_bytes - first_bytes >= iif(o.label IS NULL, 4096, 1)
+  HAVING min(first_bytes, second_bytes, middle_bytes) < last_bytes
+      OR max(first_bytes, second_bytes, middle_bytes) > last_bytes
+), parts AS MATERIALIZED (
+  SELECT * FROM outlines CROSS JOIN members USING (stack_id)
+  WHERE name IS NOT NULL AND (scope != 'stack' OR last_bytes > middle_bytes)
+), candidates AS MATERIALIZED (
+  -- Few pass the tests that need only an outline, and only those are followed step by step.
+  SELECT series_id, scope, name, sum(last_bytes - first_bytes) AS growth_bytes
+  FROM parts
+  GROUP BY series_id, scope, name
+  HAVING sum(last_bytes - middle_bytes) > 0
+     AND sum(last_bytes - middle_bytes) * 4 >= sum(last_bytes - second_bytes)
+     AND growth_bytes >= iif(label IS NULL OR scope != 'stack', 4096, 1)
+     AND (scope = 'stack' OR count(*) > 1)
+), followed AS MATERIALIZED (
+  SELECT stack_id, scope, name FROM members
+  WHERE scope != 'stack' AND EXISTS (SELECT 1 FROM candidates WHERE scope != 'stack')
+    AND name IN (SELECT name FROM candidates)
+), totals AS MATERIALIZED (
+  SELECT snapshot_id, scope, name, sum(live_bytes) AS bytes
+  FROM points CROSS JOIN _usage USING (snapshot_id) CROSS JOIN followed USING (stack_id)
+  WHERE series_id IN (SELECT series_id FROM candidates WHERE scope != 'stack')
+  GROUP BY snapshot_id, scope, name
+), histories AS (
+  SELECT series_id, scope, name, steps, growth_bytes, step,
+         coalesce(totals.bytes, (SELECT live_bytes FROM _usage u WHERE scope = 'stack'
+                                 AND u.snapshot_id = points.snapshot_id AND u.stack_id = name), 0) AS bytes
+  FROM candidates JOIN points USING (series_id) LEFT JOIN totals USING (snapshot_id, scope, name)
 ), moves AS (
-  SELECT series_id, stack_id, steps, growth_bytes, step,
+  SELECT series_id, scope, name, steps, growth_bytes, step,
          max(0, coalesce(lag(bytes) OVER history, 0) - bytes) AS fall_bytes,
          coalesce(bytes > max(bytes) OVER (history ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW), 0)
            AS is_high
-  FROM candidates
-  WINDOW history AS (PARTITION BY series_id, stack_id ORDER BY step)
+  FROM histories
+  WINDOW history AS (PARTITION BY series_id, scope, name ORDER BY step)
 ), waits AS (
-  SELECT *, step - lag(step) OVER (PARTITION BY series_id, stack_id, is_high ORDER BY step) AS wait
+  SELECT *, step - lag(step) OVER (PARTITION BY series_id, scope, name, is_high ORDER BY step) AS wait
   FROM moves
 ), growing AS MATERIALIZED (
-  SELECT series_id, stack_id
+  SELECT series_id, scope, name
   FROM waits
-  GROUP BY series_id, stack_id
+  GROUP BY series_id, scope, name
   HAVING sum(is_high) >= iif(steps <= 4, 2, 3)
      AND steps - max(step * is_high) < max(wait * is_high) + steps / 10
      AND sum(fall_bytes) * 4 <= growth_bytes
 )
-SELECT o.process_id, o.stack_id, o.label,
-       (SELECT function FROM stacks WHERE stacks.stack_id = o.stack_id),
-       (last_bytes - middle_bytes) / (o.marks - 1 - middle.position),
-       CASE WHEN growing.stack_id IS NOT NULL THEN 'growing'
-            WHEN last_bytes * 2 < peak_bytes THEN 'released'
-            ELSE 'plateau' END,
-       o.marks, first_bytes, last_bytes, peak_bytes
-FROM outlines o
-JOIN points middle ON middle.series_id = o.series_id AND middle.step = (o.steps + 1) / 2
-LEFT JOIN growing ON growing.series_id = o.series_id AND growing.stack_id = o.stack_id;
+SELECT parts.* FROM parts CROSS JOIN growing USING (series_id, scope, name);

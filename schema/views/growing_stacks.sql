@@ -1,0 +1,32 @@
+-- The stacks that take part in growth: one row per process, stack and label. A leak whose path
+-- changes, as under a JIT, has many stacks that are each a plateau, so the rule of `growth` is also
+-- applied to the total of each function and of each caller. Sum the rows of a scope and name.
+CREATE VIEW growing_stacks (
+  process_id,     -- processes.process_id
+  stack_id,       -- stacks.stack_id
+  label,          -- as in growth
+  function,       -- stacks.function
+  scope,          -- the narrowest that grows: stack, function or caller
+  name,           -- that function or caller; for a stack, its function
+  bytes_per_mark, -- as in growth; it can be 0 or less in a group
+  marks,          -- as in growth
+  first_bytes,    -- as in growth
+  last_bytes      -- as in growth
+) AS
+WITH judged AS (
+  -- A group is listed only for what its narrower parts leave unexplained.
+  SELECT *, sum(last_bytes - middle_bytes) OVER whole AS whole_bytes,
+         width = min(width) OVER (PARTITION BY series_id, stack_id) AS is_narrowest
+  FROM _growing
+  WINDOW whole AS (PARTITION BY series_id, scope, name)
+), rests AS (
+  SELECT *, sum(last_bytes - middle_bytes) OVER rest AS rest_bytes,
+         sum(last_bytes > second_bytes) OVER rest AS risers,
+         (SELECT function FROM stacks WHERE stacks.stack_id = judged.stack_id) AS function
+  FROM judged WHERE is_narrowest
+  WINDOW rest AS (PARTITION BY series_id, scope, name)
+)
+SELECT process_id, stack_id, label, function, scope, iif(scope = 'stack', function, name),
+       (last_bytes - middle_bytes) / late_marks, marks, first_bytes, last_bytes
+FROM rests
+WHERE scope = 'stack' OR (rest_bytes * 4 >= whole_bytes AND (risers > 1 OR rest_bytes = whole_bytes));
