@@ -49,7 +49,7 @@ CREATE TABLE _frames (
 -- begins in row first_id at character first_start.
 CREATE TABLE _stacks (
   stack_id INTEGER PRIMARY KEY, site_frame_id INTEGER, first_id INTEGER, first_start INTEGER,
-  next_id INTEGER, next_start INTEGER, frame_ids TEXT
+  next_id INTEGER, next_start INTEGER, caller_frame_id INTEGER, frame_ids TEXT
 );
 
 -- Totals by process ------------------------------------------------------------------------------
@@ -129,7 +129,7 @@ CREATE TABLE _ledger (
 
 CREATE TABLE _usage (
   snapshot_id INTEGER, stack_id INTEGER, live_bytes INTEGER, live_blocks INTEGER,
-  pinned_bytes INTEGER, sole_bytes INTEGER,
+  pinned_bytes INTEGER, sole_bytes INTEGER, resident_bytes INTEGER,
   PRIMARY KEY (snapshot_id, stack_id)
 ) WITHOUT ROWID;
 

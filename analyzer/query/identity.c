@@ -56,12 +56,22 @@ static const char *identity_name(const char *function)
     return *special == '\0' ? g_intern_string(function) : portable_name(function);
 }
 
+/* A site under the JVM or node is named after a method, but baselines also list the runtime's
+ * functions inside it. */
+static size_t first_frame(const struct stack *stack)
+{
+    size_t first = stack->site;
+    while (first > 0 && strcmp(stack->frames[first - 1].role, "allocator") != 0)
+        first--;
+    return first;
+}
+
 /* Of a name that recursion repeats, the outermost call is kept: its place does not depend on how
- * deep the recursion went. The site's own function always stays first. */
+ * deep the recursion went. The innermost function always stays first. */
 GPtrArray *identity_of_stack(const struct stack *stack)
 {
     GPtrArray *names = g_ptr_array_new();
-    for (size_t i = stack->site; i < stack->count; i++) {
+    for (size_t i = first_frame(stack); i < stack->count; i++) {
         if (!stack->frames[i].in_program || !stack->frames[i].named)
             continue;
         void *name = (void *)identity_name(stack->frames[i].function);

@@ -143,8 +143,12 @@ static uint32_t skip_operator_new(const struct code_writer *writer, uint32_t nod
     return node;
 }
 
+struct site_frames {
+    uint64_t site_id, caller_id;
+};
+
 /* Most stacks have their site near the leaf, so the rest is fetched only as far as it is needed. */
-static uint64_t site_frame_id(struct code_writer *writer, uint32_t node)
+static struct site_frames find_site(struct code_writer *writer, uint32_t node)
 {
     enum { FIRST_LOOK_FRAMES = 12 };
     g_array_set_size(writer->stack_frames, 0);
@@ -158,11 +162,14 @@ static uint64_t site_frame_id(struct code_writer *writer, uint32_t node)
             }
         }
         const struct symbol_frame *frames = (const struct symbol_frame *)writer->stack_frames->data;
-        size_t count = writer->stack_frames->len, site = symbol_site_index(frames, count);
-        if (node == 0 || (frames[site].role == FRAME_PROGRAM && site < count / 2))
-            return g_array_index(writer->stack_ids, uint32_t, site);
+        const uint32_t *ids = (const uint32_t *)writer->stack_ids->data;
+        size_t count = writer->stack_frames->len;
+        struct symbol_site site = symbol_site_of(frames, count);
+        if (node == 0 || site.is_final)
+            return (struct site_frames){ids[site.index],
+                                        site.caller < count ? ids[site.caller] : UNKNOWN};
     }
-    return UNKNOWN;
+    return (struct site_frames){UNKNOWN, UNKNOWN};
 }
 
 static void write_stack(struct code_writer *writer, uint32_t id)
@@ -171,10 +178,10 @@ static void write_stack(struct code_writer *writer, uint32_t id)
     list_own_frames(writer, id, stack);
     uint32_t leaf = skip_operator_new(writer, trace_stack_leaf(writer->code, id));
     struct place first = writer->places[leaf], next = writer->places[stack->parent_node];
-    uint64_t site = site_frame_id(writer, leaf);
+    struct site_frames site = find_site(writer, leaf);
     rows_add(writer->rows, "_stacks",
-             NUMBERS(stack_key(id), site, unless_zero(first.stack), first.start,
-                     unless_zero(next.stack), next.start),
+             NUMBERS(stack_key(id), site.site_id, unless_zero(first.stack), first.start,
+                     unless_zero(next.stack), next.start, site.caller_id),
              TEXTS(writer->ids->str));
 }
 

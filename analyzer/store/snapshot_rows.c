@@ -152,7 +152,8 @@ static void write_usage(const struct process_rows *writer)
                      NUMBERS(writer->snapshot, stack_key(stack), site->live_bytes,
                              site->live_blocks,
                              known_if(writer->census.pages_known, pins->pinned_bytes),
-                             known_if(writer->census.pages_known, pins->sole_bytes)),
+                             known_if(writer->census.pages_known, pins->sole_bytes),
+                             known_if(writer->census.pages_known, pins->resident_bytes)),
                      NO_TEXTS);
     }
 }

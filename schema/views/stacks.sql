@@ -7,11 +7,14 @@ CREATE VIEW stacks (
   function, -- that frame's function
   file,     -- its source file
   line,     -- its line
-  module    -- the file name of its executable or library
+  module,   -- the file name of its executable or library
+  caller    -- the program's next function outwards, by preference one that has a name
 ) AS
 SELECT s.stack_id,
        (SELECT name FROM _names WHERE name_id = f.function_id),
        (SELECT name FROM _names WHERE name_id = f.file_id),
        f.line,
-       (SELECT name FROM _modules WHERE module_id = f.module_id)
+       (SELECT name FROM _modules WHERE module_id = f.module_id),
+       (SELECT name FROM _frames c JOIN _names ON name_id = c.function_id
+        WHERE c.frame_id = s.caller_frame_id)
 FROM _stacks s LEFT JOIN _frames f ON f.frame_id = s.site_frame_id;

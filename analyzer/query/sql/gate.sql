@@ -19,7 +19,8 @@ WHERE :kind = 'unreleased_mappings' AND origin = 'program' AND NOT inherited AND
 UNION ALL
 SELECT stack_id, max(1, max(bytes_per_mark)), 1, max(label) IS NULL,
   (SELECT bytes FROM leaks l WHERE l.process_id = g.process_id AND l.stack_id = g.stack_id) * 2 >= max(last_bytes)
-FROM growth g WHERE :kind = 'growth' AND verdict = 'growing' AND process_id IN judged_ids GROUP BY process_id, stack_id
+FROM growing_stacks g WHERE :kind = 'growth' AND (scope = 'stack' OR bytes_per_mark > 0) AND process_id IN judged_ids
+GROUP BY process_id, stack_id
 
 -- name: totals
 -- include gate/judged
