@@ -171,7 +171,12 @@ bool proc_totals(struct proc *proc, struct memory_totals *totals)
     int task = open_live_task(proc->folder);
     if (task < 0)
         return false;
-    replace(&proc->statm, open_in(task, "statm"));
+    /* The descriptor keeps its number, since another thread may be reading it. */
+    int statm = open_in(task, "statm");
+    if (statm >= 0) {
+        dup3(statm, proc->statm, O_CLOEXEC);
+        close(statm);
+    }
     close(task);
     return read_totals(proc->statm, totals);
 }

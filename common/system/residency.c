@@ -32,7 +32,7 @@ static void add_run(GArray *runs, uint64_t start, uint64_t end)
 
 static bool scan(int pagemap, struct span range, GArray *runs)
 {
-    static struct scanned_run found[BATCH];
+    struct scanned_run found[BATCH];
     while (range.start < range.end) {
         struct scan_argument argument = {
             .size = sizeof argument,
@@ -60,7 +60,7 @@ static bool scan(int pagemap, struct span range, GArray *runs)
 /* This way cannot tell the shared zero page from a page of the process's own. */
 static bool read_entries(int pagemap, struct span range, GArray *runs)
 {
-    static uint64_t entries[BATCH];
+    uint64_t entries[BATCH];
     uint64_t page = page_bytes();
     while (range.start < range.end) {
         size_t wanted = MIN(BATCH, (range.end - range.start) / page) * sizeof *entries;
@@ -77,7 +77,7 @@ static bool read_entries(int pagemap, struct span range, GArray *runs)
 
 bool residency_read(int pagemap, struct span range, GArray *runs)
 {
-    static bool cannot_scan;
+    static _Atomic bool cannot_scan;
     g_array_set_size(runs, 0);
     if (pagemap < 0)
         return false;

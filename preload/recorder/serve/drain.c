@@ -52,37 +52,61 @@ static bool write_pool(struct image *image, uint32_t stack, struct body body)
     return image_put(image, &(struct trace_record){.tag = TRACE_POOL, .pool = pool});
 }
 
+static void note_exec(struct image *image, const struct snapshot_request *request)
+{
+    g_free(image->fate.exec_path);
+    image->fate.exec_path = request->data;
+}
+
+static void note_exit(struct image *image, const struct snapshot_request *request)
+{
+    if (image->fate.exit_status < 0)
+        image->fate.exit_status = GPOINTER_TO_INT(request->data);
+}
+
+/* The position in the ring of the first word that has not been acted on. */
+static uint32_t next_position(const struct ring_reader *reader)
+{
+    return reader->ring.position - (uint32_t)(reader->end - reader->next);
+}
+
+static bool await_snapshot(struct image *image, struct snapshot_request request)
+{
+    request.from_ring = true;
+    request.position = next_position(image->rings.readers->pdata[0]) - 1;
+    monitor_request(image, request);
+    return true;
+}
+
 static bool serve_request(struct image *image, enum ring_tag tag, struct body body)
 {
     g_autofree char *text = g_strndup(body.bytes, body.size);
     switch (tag) {
     case RING_STARTED:
-        monitor_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
-        return true;
+        return await_snapshot(image, (struct snapshot_request){.kind = TRACE_SNAPSHOT_BASELINE});
     case RING_MAY_BE_PEAK:
-        monitor_catch_peak(image);
-        return true;
+        return !monitor_is_at_peak(image) ||
+               await_snapshot(image, (struct snapshot_request){.kind = TRACE_SNAPSHOT_PEAK});
     case RING_CODE_CHANGED:
         code_map_refresh(&image->code.map, &image->proc);
         return true;
     case RING_MARK:
-        monitor_snapshot(image, TRACE_SNAPSHOT_MARK, text);
-        return true;
+        return await_snapshot(
+            image, (struct snapshot_request){.kind = TRACE_SNAPSHOT_MARK, .label = text});
     case RING_FIRST_FAILURE:
-        monitor_snapshot(image, TRACE_SNAPSHOT_FAILURE, NULL);
-        return true;
+        return await_snapshot(image, (struct snapshot_request){.kind = TRACE_SNAPSHOT_FAILURE});
     case RING_EXEC:
-        monitor_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
-        g_free(image->fate.exec_path);
-        image->fate.exec_path = g_steal_pointer(&text);
-        return true;
+        return await_snapshot(image, (struct snapshot_request){.kind = TRACE_SNAPSHOT_BASELINE,
+                                                               .done = note_exec,
+                                                               .data = g_steal_pointer(&text)});
     case RING_EXEC_FAILED:
         g_clear_pointer(&image->fate.exec_path, g_free);
         return true;
     case RING_EXIT:
-        monitor_snapshot(image, TRACE_SNAPSHOT_END, NULL);
-        image->fate.exit_status = (uint8_t)text[0];
-        return true;
+        return await_snapshot(image,
+                              (struct snapshot_request){.kind = TRACE_SNAPSHOT_END,
+                                                        .done = note_exit,
+                                                        .data = GINT_TO_POINTER((uint8_t)text[0])});
     default:
         return false;
     }
@@ -140,11 +164,16 @@ static __attribute__((noinline)) bool translate_other(struct image *image,
     }
 }
 
+static inline uint64_t usable_bytes(const uint64_t *block)
+{
+    return block[2] & ((UINT64_C(1) << RING_ALIGNMENT_SHIFT) - 1);
+}
+
 static inline void write_block(struct image *image, struct writer *writer, uint32_t stack,
                                const uint64_t *words)
 {
     static const uint8_t tags[] = {TRACE_MALLOC, TRACE_CALLOC, TRACE_ALIGNED, TRACE_RESIZED};
-    uint64_t size = words[1], usable = words[2] & ((UINT64_C(1) << RING_ALIGNMENT_SHIFT) - 1);
+    uint64_t size = words[1], usable = usable_bytes(words);
     struct trace_heap_event event = {
         .tag = tags[(uint8_t)words[0] - RING_MALLOC],
         .address = words[0] >> RING_TAG_BITS,
@@ -188,12 +217,28 @@ static __attribute__((noinline)) void translate_run(struct image *image, struct 
         } else {
             reader->next = (size_t)(next - reader->words);
             image->rings.damaged = !translate_other(image, reader);
-            if (image->rings.damaged || image->fate.exit_status >= 0)
+            if (image->rings.damaged)
                 return;
             next = reader->words + reader->next;
         }
     }
     reader->next = (size_t)(next - reader->words);
+}
+
+/* A request for a snapshot is served only once that has been written. */
+static void acknowledge(const struct image *image, struct ring_reader *reader)
+{
+    uint32_t served = next_position(reader);
+    const GList *next =
+        reader == image->rings.readers->pdata[0] ? image->monitor.requests.head : NULL;
+    for (; next != NULL; next = next->next) {
+        const struct snapshot_request *request = next->data;
+        if (request->from_ring) {
+            served = request->position;
+            break;
+        }
+    }
+    ring_acknowledge(&reader->ring, reader->ring.position - served);
 }
 
 /* Returns the number of words added. */
@@ -221,7 +266,7 @@ static size_t take(struct image *image, struct ring_reader *reader)
     }
     reader->end += count;
     reader->taken_words += count;
-    ring_acknowledge(&reader->ring, (uint32_t)reader->end);
+    acknowledge(image, reader);
     return count;
 }
 
@@ -256,7 +301,7 @@ static void merge(struct image *image, uint64_t horizon)
         sift_down(heap, count, i);
     if (count > 0)
         writer_set_time(image->recording->writer, image->recording->now_ns);
-    while (count > 0 && !image->rings.damaged && image->fate.exit_status < 0) {
+    while (count > 0 && !image->rings.damaged) {
         translate_run(image, heap[0]);
         if (!is_due(heap[0], horizon))
             heap[0] = heap[--count];
@@ -270,8 +315,10 @@ size_t drain(struct image *image)
 {
     if (image->rings.damaged || image->fate.exit_status >= 0)
         return 0;
-    uint64_t horizon = atomic_fetch_add(&image->rings.page->clock, 2) + 2;
     atomic_fetch_add(&image->rings.page->heartbeat, 1);
+    if (monitor_holds_events(&image->monitor))
+        return 0;
+    uint64_t horizon = atomic_fetch_add(&image->rings.page->clock, 2) + 2;
     image->rings.damaged = horizon <= image->rings.clock || horizon % 2 != 0 ||
                            horizon >= UINT64_MAX >> RING_TAG_BITS || !rings_map_new(&image->rings);
     image->rings.clock = horizon;
@@ -286,20 +333,55 @@ size_t drain(struct image *image)
     if (image->rings.damaged || !pending)
         return 0;
     image->monitor.active = true;
+    monitor_watch_fall(image);
+    if (monitor_holds_events(&image->monitor))
+        return taken;
     merge(image, horizon);
 
     uint64_t now = atomic_load(&image->rings.page->clock);
-    for (size_t i = 0; i < image->rings.readers->len && image->fate.exit_status < 0; i++) {
+    for (size_t i = 0; i < image->rings.readers->len; i++) {
         struct ring_reader *reader = image->rings.readers->pdata[i];
         image->rings.damaged |= reader->stamp > now;
-        ring_acknowledge(&reader->ring, (uint32_t)(reader->end - reader->next));
+        acknowledge(image, reader);
     }
     return taken;
+}
+
+/* A thread that asked to exit waits on, until the image is dismissed. */
+void drain_acknowledge(const struct image *image)
+{
+    if (image->rings.readers->len > 0 && image->fate.exit_status < 0)
+        acknowledge(image, image->rings.readers->pdata[0]);
 }
 
 bool drain_has_request(const struct image *image)
 {
     const struct ring_reader *shared =
         image->rings.readers->len > 0 ? image->rings.readers->pdata[0] : NULL;
-    return shared != NULL && shared->next < shared->end;
+    return shared != NULL && shared->next < shared->end && !monitor_holds_events(&image->monitor);
+}
+
+static uint64_t unwritten_usable_bytes(const struct ring_reader *reader)
+{
+    uint64_t bytes = 0;
+    for (size_t i = reader->next; i < reader->end; i++) {
+        uint8_t tag = (uint8_t)reader->words[i];
+        if (tag >= RING_STACK) {
+            i += (uint16_t)(reader->words[i] >> RING_TAG_BITS);
+        } else if (tag >= RING_MALLOC && reader->end - i >= RING_BLOCK_WORDS) {
+            bytes += usable_bytes(reader->words + i);
+            i += RING_BLOCK_WORDS - 1;
+        }
+    }
+    return bytes;
+}
+
+uint64_t drain_live_bytes(const struct image *image)
+{
+    uint64_t bytes = image->counters.usable_bytes;
+    for (size_t i = 0; i < image->rings.readers->len; i++) {
+        const struct ring_reader *reader = image->rings.readers->pdata[i];
+        bytes += unwritten_usable_bytes(reader) - reader->ring.freed_bytes;
+    }
+    return bytes > INT64_MAX ? 0 : bytes;
 }

@@ -1,9 +1,8 @@
 #include "preload/recorder/serve/monitor.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "preload/recorder/serve/image.h"
+#include "preload/recorder/serve/drain.h"
 
 enum {
     SAMPLE_MS = 10,
@@ -13,7 +12,10 @@ enum {
     PERIODIC_PER_DOUBLING = 6,
     REST_FACTOR = 40, /* times as long as the last snapshot took */
     PEAK_STEP_BYTES = 256 << 10,
+    MAX_READINGS = 4, /* at once, beyond which only a request starts another */
 };
+
+static unsigned readings;
 
 bool monitor_add_tracer_span(struct monitor *monitor, uint64_t address, uint64_t size)
 {
@@ -56,79 +58,120 @@ static void write_sample(struct image *image, struct memory_totals totals)
     image->monitor.last_sample = totals;
 }
 
-static bool is_quiet(const struct ring_reader *reader)
-{
-    return reader->next == reader->end && ring_is_quiet(&reader->ring);
-}
-
-/* Whether anything happened between the last record written and the end of the snapshot. */
-static uint32_t quiescence_flags(const struct image *image, uint32_t mapping_calls)
-{
-    if (image->rings.readers->len == 0 || mapping_calls % 2 != 0 ||
-        mapping_calls != atomic_load(&image->rings.page->mapping_calls) ||
-        !is_quiet(image->rings.readers->pdata[0]))
-        return 0;
-    for (size_t i = 1; i < image->rings.readers->len; i++)
-        if (!is_quiet(image->rings.readers->pdata[i]))
-            return TRACE_SNAPSHOT_SETTLED;
-    return TRACE_SNAPSHOT_SETTLED | TRACE_SNAPSHOT_EXACT;
-}
-
-/* A process that is killed, or replaced, while its map is read shows only part of it. */
-static bool still_there(struct image *image)
-{
-    char first;
-    struct memory_totals totals;
-    return image->proc.maps >= 0 ? pread(image->proc.maps, &first, 1, 0) == 1
-                                 : proc_totals(&image->proc, &totals);
-}
-
-void monitor_snapshot(struct image *image, enum trace_snapshot_kind kind, const char *label)
-{
-    struct recording *recording = image->recording;
-    struct monitor *monitor = &image->monitor;
-    struct snapshot snapshot;
-    recording_tick(recording);
-    uint64_t began_ns = recording->now_ns;
-    uint32_t mapping_calls = atomic_load(&image->rings.page->mapping_calls);
-    snapshot_take(&snapshot, &image->proc, image->monitor.tracer_spans);
-    snapshot.flags |= quiescence_flags(image, mapping_calls);
-
-    /* A mark or a failure is kept even without figures. For the rest the analyzer does better. */
-    bool alive = still_there(image);
-    if (!alive) {
-        snapshot_clear(&snapshot);
-        snapshot_take(&snapshot, &image->proc, NULL);
-    }
-    if (alive || kind == TRACE_SNAPSHOT_MARK || kind == TRACE_SNAPSHOT_FAILURE) {
-        writer_set_time(recording->writer, began_ns);
-        writer_select(recording->writer, image->number, 0);
-        snapshot_write(&snapshot, recording->writer, &image->proc, kind, label);
-    }
-    if (snapshot.map != NULL) {
-        monitor->tracer = snapshot.tracer;
-        monitor->rings = rings_totals(&image->rings);
-        write_sample(image, less(snapshot.kernel, snapshot.tracer));
-    }
-    if (kind == TRACE_SNAPSHOT_PEAK)
-        monitor->peak_bytes = monitor->last_sample.resident_bytes;
-    monitor->has_snapshot = true;
-    snapshot_clear(&snapshot);
-    recording_tick(recording);
-    if (kind == TRACE_SNAPSHOT_PEAK || kind == TRACE_SNAPSHOT_PERIODIC)
-        monitor->rest_until_ns = recording->now_ns + (recording->now_ns - began_ns) * REST_FACTOR;
-}
-
 static bool exceeds_peak(const struct monitor *monitor, uint64_t resident, unsigned percent)
 {
     return resident > monitor->peak_bytes + monitor->peak_bytes * percent / 100 + PEAK_STEP_BYTES;
 }
 
-void monitor_catch_peak(struct image *image)
+void monitor_request(struct image *image, struct snapshot_request request)
+{
+    request.label = g_strdup(request.label);
+    g_queue_push_tail(&image->monitor.requests, g_memdup2(&request, sizeof request));
+}
+
+static void complete_request(struct image *image)
+{
+    g_autofree struct snapshot_request *request = g_queue_pop_head(&image->monitor.requests);
+    if (request->done != NULL)
+        request->done(image, request);
+    g_free((char *)request->label);
+}
+
+bool monitor_is_at_peak(struct image *image)
 {
     struct memory_totals totals;
-    if (monitor_totals(image, &totals) && exceeds_peak(&image->monitor, totals.resident_bytes, 2))
-        monitor_snapshot(image, TRACE_SNAPSHOT_PEAK, NULL);
+    return monitor_totals(image, &totals) &&
+           exceeds_peak(&image->monitor, totals.resident_bytes, 2);
+}
+
+/* A request may have waited for another that leaves it nothing to do. */
+static void start_request(struct image *image, enum trace_snapshot_kind kind)
+{
+    struct monitor *monitor = &image->monitor;
+    if (image->fate.exit_status >= 0 ||
+        (kind == TRACE_SNAPSHOT_PEAK && !monitor_is_at_peak(image))) {
+        complete_request(image);
+        return;
+    }
+    recording_tick(image->recording);
+    monitor->peak_live_bytes = kind == TRACE_SNAPSHOT_PEAK ? drain_live_bytes(image) : 0;
+    monitor->reading = reading_start(image, kind);
+    readings++;
+}
+
+static void end_reading(struct image *image, const char *label)
+{
+    struct monitor *monitor = &image->monitor;
+    struct reading *reading = g_steal_pointer(&monitor->reading);
+    const struct snapshot *snapshot = &reading->snapshot;
+    reading_write(reading, label);
+    recording_tick(image->recording);
+    if (snapshot->map != NULL) {
+        monitor->tracer = snapshot->tracer;
+        monitor->rings = rings_totals(&image->rings);
+        write_sample(image, less(snapshot->kernel, snapshot->tracer));
+    }
+    uint64_t now_ns = image->recording->now_ns;
+    if (reading->kind == TRACE_SNAPSHOT_PEAK)
+        monitor->peak_bytes = monitor->last_sample.resident_bytes;
+    if (reading->kind == TRACE_SNAPSHOT_PEAK || reading->kind == TRACE_SNAPSHOT_PERIODIC)
+        monitor->rest_until_ns = now_ns + (now_ns - reading->began_ns) * REST_FACTOR;
+    monitor->has_snapshot = true;
+    monitor->is_falling = false;
+    readings--;
+    reading_free(reading);
+}
+
+static void serve_requests(struct image *image, bool wait)
+{
+    struct monitor *monitor = &image->monitor;
+    for (const struct snapshot_request *request;
+         (request = g_queue_peek_head(&monitor->requests)) != NULL;) {
+        if (monitor->reading == NULL) {
+            start_request(image, request->kind);
+        } else if (reading_poll(monitor->reading, wait)) {
+            end_reading(image, request->label);
+            complete_request(image);
+        } else {
+            break;
+        }
+    }
+    drain_acknowledge(image);
+}
+
+void monitor_serve(struct image *image)
+{
+    serve_requests(image, false);
+}
+
+void monitor_finish(struct image *image)
+{
+    serve_requests(image, true);
+}
+
+void monitor_snapshot(struct image *image, enum trace_snapshot_kind kind, const char *label)
+{
+    monitor_request(image, (struct snapshot_request){.kind = kind, .label = label});
+    monitor_finish(image);
+}
+
+bool monitor_holds_events(const struct monitor *monitor)
+{
+    return monitor->reading != NULL && (monitor->reading->pinned || monitor->is_falling);
+}
+
+void monitor_watch_fall(struct image *image)
+{
+    struct monitor *monitor = &image->monitor;
+    if (monitor->reading != NULL && monitor->peak_live_bytes > PEAK_STEP_BYTES)
+        monitor->is_falling =
+            drain_live_bytes(image) + PEAK_STEP_BYTES < monitor->peak_live_bytes / 50 * 49;
+}
+
+static void begin_snapshot(struct image *image, enum trace_snapshot_kind kind)
+{
+    monitor_request(image, (struct snapshot_request){.kind = kind});
+    monitor_serve(image);
 }
 
 static void take_due_snapshot(struct image *image, uint64_t resident, uint64_t resident_before)
@@ -138,9 +181,9 @@ static void take_due_snapshot(struct image *image, uint64_t resident, uint64_t r
     bool rested = now_ns >= monitor->rest_until_ns, rising = resident > resident_before;
     if (exceeds_peak(monitor, resident, rising ? 25 : 2) &&
         (rested || (!rising && exceeds_peak(monitor, resident, 10)))) {
-        monitor_snapshot(image, TRACE_SNAPSHOT_PEAK, NULL);
+        begin_snapshot(image, TRACE_SNAPSHOT_PEAK);
     } else if (rested && now_ns >= monitor->periodic_ns) {
-        monitor_snapshot(image, TRACE_SNAPSHOT_PERIODIC, NULL);
+        begin_snapshot(image, TRACE_SNAPSHOT_PERIODIC);
         if (++monitor->periodic_count % PERIODIC_PER_DOUBLING == 0)
             monitor->periodic_interval_ns *= 2;
         monitor->periodic_ns = now_ns + monitor->periodic_interval_ns;
@@ -161,8 +204,11 @@ void monitor_step(struct image *image)
         image->rings.readers->len == 0)
         return;
     monitor->sample_ns = now_ns;
-    if (!monitor->has_snapshot)
-        monitor_snapshot(image, TRACE_SNAPSHOT_BASELINE, NULL);
+    if (!monitor->has_snapshot) {
+        if (monitor->reading == NULL)
+            begin_snapshot(image, TRACE_SNAPSHOT_BASELINE);
+        return;
+    }
 
     struct memory_totals totals;
     if (!monitor_totals(image, &totals))
@@ -177,5 +223,6 @@ void monitor_step(struct image *image)
     }
     monitor->resident_bytes = totals.resident_bytes;
     monitor->active = totals.resident_bytes != resident_before;
-    take_due_snapshot(image, totals.resident_bytes, resident_before);
+    if (monitor->reading == NULL && readings < MAX_READINGS)
+        take_due_snapshot(image, totals.resident_bytes, resident_before);
 }

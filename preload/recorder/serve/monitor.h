@@ -3,20 +3,33 @@
  * Samples come every 10 ms while it is active, and more rarely when it is idle or has run long.
  * A peak snapshot is taken when the resident size has risen well past the last one, or has risen a
  * little and then stopped. Periodic snapshots start at 100 ms and come ever more rarely. Neither
- * kind may take more than a small share of the time, since the rings wait meanwhile.
+ * kind may take more than a small share of the time. An image has one snapshot under way at a time
+ * (reading.h); further requests wait their turn.
  */
 #ifndef PRELOAD_RECORDER_SERVE_MONITOR_H
 #define PRELOAD_RECORDER_SERVE_MONITOR_H
 
-#include "preload/recorder/observe/snapshot.h"
+#include "preload/recorder/serve/reading.h"
 
-struct image;
+struct snapshot_request {
+    enum trace_snapshot_kind kind;
+    const char *label; /* may be NULL */
+    /* Called once the snapshot is written, or needs no taking. May be NULL. */
+    void (*done)(struct image *image, const struct snapshot_request *request);
+    void *data;
+    bool from_ring;    /* a thread waits for the shared ring to be served past ... */
+    uint32_t position; /* ... this */
+};
 
 struct monitor {
     uint64_t sample_ns, periodic_ns, periodic_interval_ns, rest_until_ns;
     uint64_t peak_bytes, resident_bytes; /* at the last peak snapshot, and the last look */
     unsigned periodic_count;
     bool has_snapshot, active;
+    GQueue requests;          /* struct snapshot_request, oldest first */
+    struct reading *reading;  /* for the first of them, or NULL */
+    uint64_t peak_live_bytes; /* when that began, if it is of a peak */
+    bool is_falling;          /* the events in hand would take the heap down from there */
     struct memory_totals last_sample;
     uint64_t written_ns;         /* when that was written */
     GArray *tracer_spans;        /* struct span: the tracer's private memory, sorted */
@@ -27,14 +40,30 @@ struct monitor {
 /* Returns false unless it is a range of whole pages. */
 bool monitor_add_tracer_span(struct monitor *monitor, uint64_t address, uint64_t size);
 
-/* Does whatever is due. Called between rounds. */
+/* Queues a snapshot, with a copy of the label. */
+void monitor_request(struct image *image, struct snapshot_request request);
+
+/* Between rounds: writes the snapshot that has been read, and starts the next. */
+void monitor_serve(struct image *image);
+
+/* After that: samples, and starts a snapshot if one is due. */
 void monitor_step(struct image *image);
 
-/* `label` may be NULL. */
+/* Waits for every queued snapshot, and drains no ring meanwhile. Needed before an image ends. */
+void monitor_finish(struct image *image);
+
+/* monitor_request, then monitor_finish. */
 void monitor_snapshot(struct image *image, enum trace_snapshot_kind kind, const char *label);
 
-/* Takes a peak snapshot if the resident size is above the last one's. */
-void monitor_catch_peak(struct image *image);
+/* Whether the resident size is above that of the last peak snapshot. */
+bool monitor_is_at_peak(struct image *image);
+
+/* Whether events must stay unwritten until the snapshot under way has been written. */
+bool monitor_holds_events(const struct monitor *monitor);
+
+/* Called once a round has taken its events. Holds them if they would end the peak that is being
+ * read: its pages would then look empty. */
+void monitor_watch_fall(struct image *image);
 
 /* The program's totals now, less an estimate of the tracer's. */
 bool monitor_totals(struct image *image, struct memory_totals *totals);

@@ -58,6 +58,7 @@ static bool drain_all(struct recorder *recorder)
     for (guint i = 0; i < recording->images->len;) {
         struct image *image = recording->images->pdata[i];
         active |= drain(image) > 0;
+        monitor_serve(image);
         tree_review(recording, image);
         if (i == recording->images->len || recording->images->pdata[i] != image)
             continue;
@@ -185,7 +186,9 @@ static void end_images(struct recording *recording, const char *reason)
     bool limit = strcmp(reason, "interrupted") != 0;
     while (recording->images->len > 0) {
         struct image *image = recording->images->pdata[0];
+        monitor_finish(image);
         drain(image);
+        monitor_finish(image);
         if (image->fate.exit_status >= 0) {
             image_end(image, TRACE_ENDED_EXIT, image->fate.exit_status);
             continue;

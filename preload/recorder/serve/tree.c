@@ -64,6 +64,7 @@ struct image *tree_image(struct recording *recording, pid_t pid)
 
 static void end_image(struct tree_process *process, enum trace_ended_by how, int status)
 {
+    monitor_finish(process->image);
     process->parent = process->image->number;
     image_end(g_steal_pointer(&process->image), how, status);
 }
@@ -130,7 +131,9 @@ void tree_review(struct recording *recording, struct image *image)
 /* For an image whose threads are gone. It may turn out to have asked to exit. */
 static void drain_to_the_end(struct recording *recording, struct image *image)
 {
+    monitor_finish(image);
     drain(image);
+    monitor_finish(image);
     record_lost_children(recording, image);
 }
 
@@ -215,6 +218,10 @@ static struct inheritance *claim_inheritance(struct recording *recording,
             parent = recording->images->pdata[i];
     if (parent != NULL)
         drain(parent);
+    if (parent != NULL && monitor_holds_events(&parent->monitor)) {
+        monitor_finish(parent);
+        drain(parent);
+    }
     for (guint i = 0; i < recording->forks->len; i++) {
         const struct inheritance *fork = recording->forks->pdata[i];
         if (fork->key == request->parent_key && fork->serial == request->fork_serial)
