@@ -48,8 +48,10 @@ static void run_image(struct recording *recording, const uint8_t *data, size_t w
     publish(&readers[0]->ring, data + 8, shared);
     publish(&readers[1]->ring, data + 8 * (1 + shared), words - 1 - shared);
     image->rings.page->clock = 1000;
-    drain(image);
-    drain(image);
+    for (int round = 0; round < 2; round++) {
+        drain(image);
+        monitor_finish(image);
+    }
     counters_read(image, &(struct control_counters){0});
     image_end(image, TRACE_ENDED_EXIT, image->fate.exit_status);
     image_dismiss(image, NULL);
@@ -88,6 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .session = "", .trace_fd = dup(fd), .settings.max_bytes = 1 << 20};
     struct recording recording;
     recording_init(&recording, &options);
+    recording.session = &(struct session_page){0};
     run_image(&recording, data, size / sizeof(uint64_t));
     g_assert(writer_finish(recording.writer, "exit") == 0);
     release(&recording);
