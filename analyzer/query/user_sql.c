@@ -7,6 +7,11 @@
 
 #define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+/* An older SQLite does not say where in a statement the fault is. */
+#if SQLITE_VERSION_NUMBER < 3038000
+#define sqlite3_error_offset(db) (-1)
+#endif
+
 static bool is_among(const char *word, const char *const *list)
 {
     g_autofree char *lower = g_ascii_strdown(word != NULL ? word : "", -1);

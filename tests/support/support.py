@@ -21,7 +21,7 @@ ALLOCATORS = {
     "glibc": None,
     "jemalloc": LIBRARIES / "libjemalloc.so.2",
     "tcmalloc": LIBRARIES / "libtcmalloc_minimal.so.4",
-    "mimalloc": LIBRARIES / "libmimalloc.so.2",
+    "mimalloc": min(LIBRARIES.glob("libmimalloc.so.?"), default=LIBRARIES / "libmimalloc.so.2"),
 }
 
 
