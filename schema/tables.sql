@@ -90,7 +90,8 @@ CREATE TABLE _snapshots (
   anonymous_bytes INTEGER, pss_bytes INTEGER, private_dirty_bytes INTEGER, copied_bytes INTEGER,
   huge_page_bytes INTEGER, lazy_free_bytes INTEGER, swap_bytes INTEGER, arena_top_bytes INTEGER,
   cgroup_bytes INTEGER, cgroup_limit_bytes INTEGER, address_limit_bytes INTEGER,
-  data_limit_bytes INTEGER, mappings INTEGER, max_mappings INTEGER, kind TEXT, label TEXT
+  data_limit_bytes INTEGER, mappings INTEGER, max_mappings INTEGER,
+  peak_heap_bytes INTEGER, kind TEXT, label TEXT
 );
 CREATE INDEX _snapshots_by_process ON _snapshots (process_id);
 
@@ -130,6 +131,13 @@ CREATE TABLE _ledger (
 CREATE TABLE _usage (
   snapshot_id INTEGER, stack_id INTEGER, live_bytes INTEGER, live_blocks INTEGER,
   pinned_bytes INTEGER, sole_bytes INTEGER, resident_bytes INTEGER,
+  PRIMARY KEY (snapshot_id, stack_id)
+) WITHOUT ROWID;
+
+CREATE TABLE _waste (
+  snapshot_id INTEGER, stack_id INTEGER, padding_bytes INTEGER, freed_bytes INTEGER,
+  shrunk_bytes INTEGER, aligned_bytes INTEGER, remote_bytes INTEGER, purged_bytes INTEGER,
+  cached_bytes INTEGER, caching_threads INTEGER,
   PRIMARY KEY (snapshot_id, stack_id)
 ) WITHOUT ROWID;
 

@@ -158,6 +158,22 @@ static void write_usage(const struct process_rows *writer)
     }
 }
 
+static void write_waste(const struct process_rows *writer)
+{
+    const struct process *process = writer->process;
+    g_autoptr(GPtrArray) rows = last_use_waste(&process->heap.last_use, &writer->census.layout,
+                                               &process->space, process->image.allocator);
+    for (guint i = 0; i < rows->len; i++) {
+        const struct waste *waste = rows->pdata[i];
+        rows_add(writer->rows, "_waste",
+                 NUMBERS(writer->snapshot, stack_key(waste->stack), waste->padding_bytes,
+                         waste->freed_bytes, waste->shrunk_bytes, waste->aligned_bytes,
+                         waste->remote_bytes, waste->purged_bytes, waste->cached_bytes,
+                         waste->caching_threads),
+                 NO_TEXTS);
+    }
+}
+
 static void write_ledger(const struct process_rows *writer)
 {
     static const char *const names[LEDGER_CATEGORIES] = {
@@ -208,7 +224,8 @@ static void write_totals(const struct process_rows *writer)
             known_if(mapped, usage->swap),
             known_if(writer->census.pages_known, writer->census.arena_top_bytes),
             limits->cgroup_bytes, limits->cgroup_limit, limits->address_limit, limits->data_limit,
-            unless_zero(snapshot->mappings), limits->max_map_count),
+            unless_zero(snapshot->mappings), limits->max_map_count,
+            known_if(writer->process->blocks_known, heap->last_use.peak_bytes)),
         TEXTS(kinds[snapshot->kind],
               snapshot->kind == TRACE_SNAPSHOT_MARK ? snapshot->label : NULL));
 }
@@ -243,6 +260,8 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
     write_reservations(writer);
     write_heaps(writer);
     write_usage(writer);
+    if (census->pages_known)
+        write_waste(writer);
     write_ledger(writer);
     write_totals(writer);
     write_block_ranges(writer);

@@ -16,6 +16,7 @@ void heap_init(struct heap *heap, uint64_t *last_block_id)
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     block_table_init(&heap->blocks);
+    last_use_init(&heap->last_use);
 }
 
 void heap_inherit(struct heap *heap, const struct heap *parent)
@@ -23,6 +24,7 @@ void heap_inherit(struct heap *heap, const struct heap *parent)
     block_table_clear(&heap->blocks);
     block_table_copy(&heap->blocks, &parent->blocks);
     site_table_inherit(&heap->sites, &parent->sites);
+    last_use_inherit(&heap->last_use, &parent->last_use);
     heap->last_inherited_id = *parent->last_block_id;
     heap->live_bytes = heap->peak_live_bytes = parent->live_bytes;
     heap->live_slack_bytes = parent->live_slack_bytes;
@@ -33,6 +35,7 @@ void heap_clear(struct heap *heap)
 {
     block_table_clear(&heap->blocks);
     site_table_clear(&heap->sites);
+    last_use_clear(&heap->last_use);
     g_hash_table_unref(heap->threads);
 }
 
@@ -62,6 +65,8 @@ count_release(struct heap *heap, const struct thread *thread, uint64_t address,
     heap->live_bytes -= block->size_bytes;
     heap->live_slack_bytes -= block->slack_bytes;
     heap->live_blocks--;
+    if (G_UNLIKELY(last_use_follows(&heap->last_use, address, block)))
+        last_use_free(&heap->last_use, address, block);
     if (G_UNLIKELY(block->id <= heap->listener.last_watched_id))
         heap->listener.freed(heap->listener.data, address, block, time_ns);
 }
@@ -114,6 +119,8 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
         count_release(heap, thread, event->address, &old, event->time_ns);
     if (G_UNLIKELY(alone | (event->address % BUCKET_SPAN_BYTES + usable_bytes > BUCKET_SPAN_BYTES)))
         address_space_note_block(space, event->address, usable_bytes);
+    if (G_UNLIKELY(last_use_follows(&heap->last_use, event->address, &block)))
+        last_use_allocate(&heap->last_use, event->address, &block, event->alignment_log2);
 
     struct site *site = site_table_get(&heap->sites, block.stack);
     site->allocations++;
@@ -146,6 +153,9 @@ apply_event(struct heap *heap, struct address_space *space, struct thread *threa
             return false;
     }
     allocate(heap, space, thread, event);
+    if (G_UNLIKELY(event->tag == TRACE_RESIZED) && event->address == thread->resizing_address &&
+        old->id != 0)
+        last_use_resize(&heap->last_use, event->address, old, event->size);
     return true;
 }
 
@@ -180,6 +190,7 @@ void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread_
                 const struct trace_heap_batch *batch)
 {
     struct thread *thread = get_thread(heap, thread_id);
+    last_use_enter_thread(&heap->last_use, thread_id, batch->count);
     if (heap->blocks.mask >= PREFETCH_FROM_SLOTS)
         prefetch(&heap->blocks, batch);
     const struct trace_heap_event *event = batch->events, *end = event + batch->count;
@@ -194,4 +205,10 @@ void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread_
         heap->listener.applied(heap->listener.data, thread_id, event, old.id != 0 ? &old : NULL,
                                new_id);
     }
+}
+
+void heap_end_thread(struct heap *heap, uint32_t thread)
+{
+    g_hash_table_remove(heap->threads, GUINT_TO_POINTER(thread));
+    last_use_end_thread(&heap->last_use, thread);
 }

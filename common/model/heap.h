@@ -9,6 +9,7 @@
 
 #include "common/model/address_space.h"
 #include "common/model/block_table.h"
+#include "common/model/last_use.h"
 #include "common/model/site_table.h"
 
 /* Hears of single blocks. All zero hears nothing. */
@@ -26,6 +27,7 @@ struct heap {
     uint64_t *last_block_id; /* shared by the heaps of one recording */
     struct block_table blocks;
     struct site_table sites;
+    struct last_use last_use;
     struct block_listener listener;
     uint64_t last_inherited_id; /* blocks up to this one came from the parent */
     uint64_t live_bytes, live_slack_bytes, live_blocks, peak_live_bytes;
@@ -40,5 +42,6 @@ void heap_clear(struct heap *heap);
 
 void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread,
                 const struct trace_heap_batch *batch);
+void heap_end_thread(struct heap *heap, uint32_t thread);
 
 #endif

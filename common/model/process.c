@@ -1,5 +1,7 @@
 #include "common/model/process.h"
 
+#include "common/model/glibc.h"
+
 static int compare_misuse(const void *left, const void *right, void *unused G_GNUC_UNUSED)
 {
     return memcmp(left, right, offsetof(struct misuse_total, count));
@@ -55,6 +57,7 @@ void process_start(struct process *process, const struct trace_record *record)
     process->id = process->space.process = record->id;
     process->started_ns = process->last_seen_ns = record->time_ns;
     process->space.page_bytes = image->page_bytes;
+    process->heap.last_use.header_bytes = glibc_header_bytes(process);
     process->lacks_inheritance = image->fork != 0 && process->forked_from == 0;
     process->blocks_visible = image->coverage != TRACE_COVERAGE_NONE;
     process->blocks_known = process->blocks_visible && image->coverage != TRACE_COVERAGE_SAMPLED &&
@@ -220,5 +223,5 @@ void process_apply(struct process *process, const struct trace_record *record)
     else if (record->tag == TRACE_POOL)
         apply_pool(process, record);
     else if (record->tag == TRACE_THREAD_END)
-        g_hash_table_remove(process->heap.threads, GUINT_TO_POINTER(record->thread));
+        heap_end_thread(&process->heap, record->thread);
 }
