@@ -57,6 +57,8 @@ struct image_page {
     _Atomic uint32_t lost_pid;      /* the last of them */
     alignas(8) _Atomic uint64_t stacks_verified;
     alignas(8) _Atomic uint64_t stacks_wrong;
+    alignas(CACHE_LINE_BYTES) _Atomic uint64_t
+        stacks_cut; /* that end before their outermost frame */
 };
 
 /* Positions count 64-bit words from the ring's creation, modulo 2^32. */

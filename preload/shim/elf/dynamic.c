@@ -1,27 +1,13 @@
 #include "preload/shim/elf/dynamic.h"
 
-#include <dlfcn.h>
-
 #include "preload/wire/arch/cpu.h"
 
 enum { HIDDEN_VERSION = 0x8000 };
 
-struct extent shim_extent, loader_extent;
 const struct link_map *shim_module, *libc_module;
-
-struct extent dynamic_extent(const void *address)
-{
-    struct dl_find_object found;
-    if (_dl_find_object((void *)address, &found) != 0)
-        return (struct extent){0};
-    uintptr_t start = (uintptr_t)found.dlfo_map_start;
-    return (struct extent){start, (uintptr_t)found.dlfo_map_end - start};
-}
 
 void dynamic_prepare(void)
 {
-    shim_extent = dynamic_extent(_DYNAMIC);
-    loader_extent = dynamic_extent((const void *)_r_debug.r_brk);
     for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next)
         if (map->l_ld == _DYNAMIC)
             shim_module = map;
@@ -36,7 +22,7 @@ uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag)
     return 0;
 }
 
-/* The loader relocates these entries only where the section is writable. */
+/* The loader relocates only some of these entries, and only where the section is writable. */
 const void *dynamic_pointer(const struct link_map *module, ElfW(Sxword) tag)
 {
     uintptr_t value = dynamic_value(module, tag);
@@ -50,17 +36,21 @@ bool dynamic_same_name(const char *a, const char *b)
     return *a == *b;
 }
 
-static bool defines(const struct link_map *module, uint32_t index, const char *name)
+static const ElfW(Sym) * symbol_at(const struct link_map *module, uint32_t index)
 {
-    const ElfW(Sym) *symbol = (const ElfW(Sym) *)dynamic_pointer(module, DT_SYMTAB) + index;
-    const char *names = dynamic_pointer(module, DT_STRTAB);
-    const ElfW(Half) *versions = dynamic_pointer(module, DT_VERSYM);
-    return symbol->st_shndx != SHN_UNDEF && dynamic_same_name(names + symbol->st_name, name) &&
-           (versions == NULL || !(versions[index] & HIDDEN_VERSION));
+    return (const ElfW(Sym) *)dynamic_pointer(module, DT_SYMTAB) + index;
 }
 
+static bool defines(const struct link_map *module, uint32_t index, const char *name)
+{
+    const ElfW(Sym) *symbol = symbol_at(module, index);
+    const char *names = dynamic_pointer(module, DT_STRTAB);
+    return symbol->st_shndx != SHN_UNDEF && dynamic_same_name(names + symbol->st_name, name);
+}
+
+/* The searches go on from the symbol numbered `after`, unless that is 0. */
 static uint32_t search_gnu_hash(const struct link_map *module, const uint32_t *table,
-                                const char *name)
+                                const char *name, uint32_t after)
 {
     uint32_t hash = 5381, bucket_count = table[0], first_symbol = table[1];
     for (const char *next = name; *next != '\0'; next++)
@@ -70,7 +60,7 @@ static uint32_t search_gnu_hash(const struct link_map *module, const uint32_t *t
     for (uint32_t index = bucket_count > 0 ? buckets[hash % bucket_count] : 0; index != 0;
          index++) {
         uint32_t entry = hashes[index - first_symbol];
-        if ((entry | 1) == (hash | 1) && defines(module, index, name))
+        if (index > after && (entry | 1) == (hash | 1) && defines(module, index, name))
             return index;
         if (entry & 1)
             break;
@@ -79,29 +69,69 @@ static uint32_t search_gnu_hash(const struct link_map *module, const uint32_t *t
 }
 
 static uint32_t search_old_hash(const struct link_map *module, const uint32_t *table,
-                                const char *name)
+                                const char *name, uint32_t after)
 {
     uint32_t hash = 0, bucket_count = table[0];
     for (const char *next = name; *next != '\0'; next++) {
         hash = (hash << 4) + (uint8_t)*next;
         hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
     }
-    uint32_t index = bucket_count > 0 ? table[2 + hash % bucket_count] : 0;
+    uint32_t index = after != 0         ? table[2 + bucket_count + after]
+                     : bucket_count > 0 ? table[2 + hash % bucket_count]
+                                        : 0;
     while (index != 0 && !defines(module, index, name))
         index = table[2 + bucket_count + index];
     return index;
 }
 
-struct definition dynamic_find_in(const struct link_map *module, const char *name)
+const ElfW(Sym) *
+    dynamic_next_version(const struct link_map *module, const char *name, const ElfW(Sym) * after)
 {
     const uint32_t *gnu = dynamic_pointer(module, DT_GNU_HASH);
     const uint32_t *old = gnu == NULL ? dynamic_pointer(module, DT_HASH) : NULL;
-    uint32_t index = gnu != NULL   ? search_gnu_hash(module, gnu, name)
-                     : old != NULL ? search_old_hash(module, old, name)
+    uint32_t previous = after != NULL ? (uint32_t)(after - symbol_at(module, 0)) : 0;
+    uint32_t index = gnu != NULL   ? search_gnu_hash(module, gnu, name, previous)
+                     : old != NULL ? search_old_hash(module, old, name, previous)
                                    : 0;
-    if (index == 0)
+    return index != 0 ? symbol_at(module, index) : NULL;
+}
+
+static bool is_glibc_version(const struct link_map *module, unsigned number)
+{
+    const ElfW(Verdef) *version = dynamic_pointer(module, DT_VERDEF);
+    while (version != NULL && version->vd_ndx != number)
+        version =
+            version->vd_next != 0 ? (const void *)((const char *)version + version->vd_next) : NULL;
+    if (version == NULL)
+        return false;
+    const ElfW(Verdaux) *label = (const void *)((const char *)version + version->vd_aux);
+    const char *name = (const char *)dynamic_pointer(module, DT_STRTAB) + label->vda_name;
+    for (const char *prefix = "GLIBC_"; *prefix != '\0'; prefix++)
+        if (*name++ != *prefix)
+            return false;
+    return true;
+}
+
+/* glibc's checking allocator has only hidden versions: the very ones that programs ask for. */
+static const ElfW(Sym) * choose_version(const struct link_map *module, const char *name)
+{
+    const ElfW(Sym) *symbol = NULL, *hidden = NULL;
+    while ((symbol = dynamic_next_version(module, name, symbol)) != NULL) {
+        const ElfW(Half) *versions = dynamic_pointer(module, DT_VERSYM);
+        unsigned version = versions != NULL ? versions[symbol - symbol_at(module, 0)] : 0;
+        if (!(version & HIDDEN_VERSION))
+            return symbol;
+        if (is_glibc_version(module, version & ~HIDDEN_VERSION))
+            hidden = symbol;
+    }
+    return hidden;
+}
+
+struct definition dynamic_find_in(const struct link_map *module, const char *name)
+{
+    const ElfW(Sym) *symbol = choose_version(module, name);
+    if (symbol == NULL)
         return (struct definition){0};
-    const ElfW(Sym) *symbol = (const ElfW(Sym) *)dynamic_pointer(module, DT_SYMTAB) + index;
     void *address = (void *)(module->l_addr + symbol->st_value);
     if (ELF32_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         address = cpu_resolve_ifunc(address);

@@ -20,7 +20,6 @@ struct extent {
 };
 
 /* Set by dynamic_prepare; they may be read at any time. */
-extern struct extent shim_extent, loader_extent;
 extern const struct link_map *shim_module, *libc_module;
 
 static inline bool extent_contains(struct extent extent, uintptr_t address)
@@ -30,19 +29,21 @@ static inline bool extent_contains(struct extent extent, uintptr_t address)
 
 void dynamic_prepare(void);
 
-/* Of the module that holds the address; empty if none does. May be called at any time. */
-struct extent dynamic_extent(const void *address);
-
 /* The value of an entry of the module's dynamic section, or 0. */
 uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag);
 
 /* The same for an entry that holds an address. */
 const void *dynamic_pointer(const struct link_map *module, ElfW(Sxword) tag);
 
-/* Not strcmp: that may belong to a library that is not ready; see patch_own_imports. */
+/* Not strcmp: that may belong to a library that is not ready; see patch_imports_to_libc. */
 bool dynamic_same_name(const char *a, const char *b);
 
+/* The default version or, failing that, one that programs built for an older glibc bind to. */
 struct definition dynamic_find_in(const struct link_map *module, const char *name);
+
+/* The same module's next definition of that name, in another version. Start with `after` NULL. */
+const ElfW(Sym) *
+    dynamic_next_version(const struct link_map *module, const char *name, const ElfW(Sym) * after);
 
 /* The definition that the program uses, which may be the shim's. */
 struct definition dynamic_find_first(const char *name);

@@ -1,8 +1,6 @@
 #include "preload/shim/elf/patch.h"
 
-#include <sys/auxv.h>
-
-#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/elf/loaded.h"
 #include "preload/wire/sys.h"
 
 static long memory_fd = -1;
@@ -19,29 +17,19 @@ void patch_end(void)
     memory_fd = -1;
 }
 
-static const ElfW(Phdr) * program_headers(const struct link_map *module, size_t *count)
-{
-    if (module == _r_debug.r_map) {
-        *count = getauxval(AT_PHNUM);
-        return (const ElfW(Phdr) *)getauxval(AT_PHDR);
-    }
-    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)dynamic_extent(module->l_ld).start;
-    *count = header != NULL ? header->e_phnum : 0;
-    return header != NULL ? (const ElfW(Phdr) *)((const char *)header + header->e_phoff) : NULL;
-}
-
+/* PROT_NONE if it is unknown. */
 static int protection_at(const struct link_map *module, uintptr_t address)
 {
     size_t count;
-    const ElfW(Phdr) *segments = program_headers(module, &count);
-    int prot = PROT_READ;
+    const ElfW(Phdr) *segments = loaded_segments(module, &count);
+    int prot = PROT_NONE;
     for (size_t i = 0; i < count; i++) {
         uintptr_t start = module->l_addr + segments[i].p_vaddr, end = start + segments[i].p_memsz;
         if (segments[i].p_type == PT_GNU_RELRO && address >= page_floor(start) &&
             address < page_floor(end))
             return PROT_READ;
         if (segments[i].p_type == PT_LOAD && address >= start && address < end)
-            prot |= (segments[i].p_flags & PF_W ? PROT_WRITE : 0) |
+            prot |= PROT_READ | (segments[i].p_flags & PF_W ? PROT_WRITE : 0) |
                     (segments[i].p_flags & PF_X ? PROT_EXEC : 0);
     }
     return prot;
@@ -56,33 +44,100 @@ static bool poke(const struct link_map *module, uintptr_t address, const void *b
         return true;
     int prot = protection_at(module, address);
     uintptr_t start = page_floor(address), length = page_ceiling(address + size) - start;
-    if (SYS(mprotect, start, length, prot | PROT_WRITE) != 0)
+    if (prot == PROT_NONE || SYS(mprotect, start, length, prot | PROT_WRITE) != 0)
         return false;
-    memcpy((void *)address, bytes, size);
+    for (size_t i = 0; i < size; i++) /* memcpy may not be libc's yet */
+        ((volatile char *)address)[i] = ((const char *)bytes)[i];
     SYS(mprotect, start, length, prot);
     return true;
 }
 
+static bool read_from_file(const struct link_map *module, uintptr_t address, void *out, size_t size)
+{
+    size_t count;
+    const ElfW(Phdr) *segments = loaded_segments(module, &count);
+    long fd = SYS(openat, AT_FDCWD, module->l_name, O_RDONLY | O_CLOEXEC), got = 0;
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t offset = address - module->l_addr - segments[i].p_vaddr;
+        if (segments[i].p_type == PT_LOAD && offset < segments[i].p_filesz)
+            got = SYS(pread64, fd, out, size, CPU_FILE_OFFSET(segments[i].p_offset + offset));
+    }
+    SYS(close, fd);
+    return got == (long)size;
+}
+
+/* A debugger puts back the byte that was under its breakpoint, which would tear a jump there. */
+static bool covers_breakpoint(const uint8_t *code, const uint8_t *original, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (code[i] == CPU_BREAKPOINT && original[i] != CPU_BREAKPOINT)
+            return true;
+    return false;
+}
+
+/* The jump goes after a breakpoint where the instructions up to there do no harm. */
+static bool divert(struct definition stub, void *hook)
+{
+    const uint8_t *code = stub.address;
+    uint8_t original[2 * CPU_MAX_JUMP_BYTES], jump[CPU_MAX_JUMP_BYTES];
+    if (memchr(code, CPU_BREAKPOINT, sizeof original) == NULL ||
+        !read_from_file(stub.module, (uintptr_t)code, original, sizeof original))
+        memcpy(original, code, sizeof original);
+    for (size_t at = 0, skip = 1; skip != 0 && at <= CPU_MAX_JUMP_BYTES; at += skip) {
+        size_t size = cpu_encode_jump(jump, (uintptr_t)code + at, (uintptr_t)hook);
+        skip = cpu_harmless_bytes(original + at);
+        if (!cpu_is_landing_pad(original + at) &&
+            !covers_breakpoint(code + at, original + at, size))
+            return at + size <= stub.symbol->st_size &&
+                   poke(stub.module, (uintptr_t)code + at, jump, size);
+    }
+    return false;
+}
+
 bool patch_libc_code(const struct binding *bindings, size_t count)
 {
-    bool all = libc_module != NULL;
-    for (size_t i = 0; i < count && all; i++) {
+    bool all = true;
+    const void *previous = NULL; /* aliases are listed together */
+    for (size_t i = 0; i < count; i++) {
         struct definition stub = dynamic_find_in(libc_module, bindings[i].name);
-        uint8_t jump[CPU_MAX_JUMP_BYTES];
-        size_t size = cpu_encode_jump(jump, (uintptr_t)stub.address, (uintptr_t)bindings[i].hook);
-        all = stub.module != NULL && stub.symbol->st_size >= size &&
-              poke(stub.module, (uintptr_t)stub.address, jump, size);
+        if (stub.module != NULL && stub.address != previous)
+            all &= divert(stub, bindings[i].hook);
+        previous = stub.address;
     }
     return all;
 }
 
-/* What to rebind: slots for these names or, where `old` is given, slots that hold those values. */
+/* What to rebind: slots for these names or, where `old` is given, slots that hold those values.
+ * Without `bindings`, the slots of libc's functions. */
 struct rebinding {
     const struct binding *bindings;
     void *const *old;
     size_t count;
     uintptr_t lowest, highest; /* of the old values */
 };
+
+static void *libc_function(const char *name)
+{
+    if (dynamic_find_in(shim_module, name).module != NULL)
+        return NULL;
+    struct definition own = dynamic_find_in(libc_module, name);
+    unsigned type = own.module != NULL ? ELF32_ST_TYPE(own.symbol->st_info) : STT_NOTYPE;
+    return type == STT_FUNC || type == STT_GNU_IFUNC ? own.address : NULL;
+}
+
+/* What a slot that now holds `value` should hold, or NULL to leave it. */
+static void *new_value(const struct rebinding *wanted, const char *name, uintptr_t value)
+{
+    if (wanted->bindings == NULL)
+        return libc_function(name);
+    if (wanted->old != NULL && (value < wanted->lowest || value > wanted->highest))
+        return NULL;
+    for (size_t i = 0; i < wanted->count; i++)
+        if ((wanted->old == NULL || (uintptr_t)wanted->old[i] == value) &&
+            dynamic_same_name(name, wanted->bindings[i].name))
+            return wanted->bindings[i].hook;
+    return NULL;
+}
 
 static void rebind_table(const struct link_map *module, const cpu_relocation *table, size_t bytes,
                          const struct rebinding *wanted)
@@ -94,14 +149,10 @@ static void rebind_table(const struct link_map *module, const cpu_relocation *ta
         uintptr_t slot = module->l_addr + table[i].r_offset, value = 0;
         if (symbol == 0 || !cpu_relocation_holds_address(CPU_RELOCATION_TYPE(table[i].r_info)))
             continue;
-        memcpy(&value, (const void *)slot, sizeof value);
-        if (wanted->old != NULL && (value < wanted->lowest || value > wanted->highest))
-            continue;
-        for (size_t j = 0; j < wanted->count; j++)
-            if ((wanted->old != NULL ? (uintptr_t)wanted->old[j] == value
-                                     : (uintptr_t)wanted->bindings[j].hook != value) &&
-                dynamic_same_name(names + symbols[symbol].st_name, wanted->bindings[j].name))
-                poke(module, slot, &wanted->bindings[j].hook, sizeof value);
+        __builtin_memcpy(&value, (const void *)slot, sizeof value);
+        void *hook = new_value(wanted, names + symbols[symbol].st_name, value);
+        if (hook != NULL && (uintptr_t)hook != value)
+            poke(module, slot, &hook, sizeof hook);
     }
 }
 
@@ -123,24 +174,13 @@ void patch_imports(const struct link_map *module, const struct binding *bindings
     rebind(module, &(struct rebinding){.bindings = bindings, .count = count});
 }
 
-void patch_own_imports(void)
+void patch_imports_to_libc(const struct link_map *module)
 {
-    static const char *const names[] = {
-        "getauxval", "getegid", "geteuid", "getgid",  "getuid",  "memcmp",  "memcpy",
-        "mempcpy",   "memrchr", "memset",  "stpcpy",  "strcmp",  "strcspn", "strlen",
-        "strncmp",   "strncpy", "strnlen", "strpbrk", "strrchr", "strspn",  "strstr",
-    };
-    struct binding bindings[COUNT_OF(names)];
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        bindings[count] =
-            (struct binding){names[i], dynamic_find_in(libc_module, names[i]).address, NULL};
-        count += bindings[count].hook != NULL;
-    }
-    patch_imports(shim_module, bindings, count);
+    static const struct rebinding to_libc;
+    rebind(module, &to_libc);
 }
 
-/* Returns the function that the name stood for, or NULL. */
+/* Changes every version that is the same function. Returns that function, or NULL. */
 static void *redefine(const struct link_map *module, const struct binding *binding)
 {
     struct definition old = dynamic_find_in(module, binding->name);
@@ -149,7 +189,10 @@ static void *redefine(const struct link_map *module, const struct binding *bindi
     if (binding->original != NULL)
         *binding->original = old.address;
     ElfW(Addr) value = (uintptr_t)binding->hook - module->l_addr;
-    poke(module, (uintptr_t)&old.symbol->st_value, &value, sizeof value);
+    for (const ElfW(Sym) *symbol = NULL;
+         (symbol = dynamic_next_version(module, binding->name, symbol)) != NULL;)
+        if (module->l_addr + symbol->st_value == (uintptr_t)old.address)
+            poke(module, (uintptr_t)&symbol->st_value, &value, sizeof value);
     return old.address;
 }
 

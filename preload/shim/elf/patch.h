@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { MAX_BINDINGS = 64 }; /* in one call of patch_everywhere */
+enum { MAX_BINDINGS = 192 }; /* in one call of patch_everywhere */
 
 struct binding {
     const char *name;
@@ -19,15 +19,17 @@ void patch_begin(void);
 void patch_end(void);
 
 /* Puts a jump at the start of each of libc's functions, so that libc's own calls reach the hook
- * too. The hook must do the function's whole work. Returns false if any could not be patched. */
+ * too. The hook must do the function's whole work. One that this libc lacks is left
+ * out. Returns false if any other could not be patched. */
 bool patch_libc_code(const struct binding *bindings, size_t count);
 
 /* Makes one module's calls to these names go to the hooks. */
 void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count);
 
-/* Binds the shim's string and identity functions to libc's own. A sanitizer or another preloaded
- * library may replace them with versions that need its constructor to have run. */
-void patch_own_imports(void);
+/* Binds a module's calls of libc's functions, apart from those that the shim exports, to libc's
+ * own. A sanitizer or another preloaded library may replace them with versions that need its
+ * constructor to have run, or that start it from wherever they are called. */
+void patch_imports_to_libc(const struct link_map *module);
 
 /* Makes `module`'s symbol table give the hooks for these names, to every lookup from now on. */
 void patch_definitions(const struct link_map *module, const struct binding *bindings, size_t count);

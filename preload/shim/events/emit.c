@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "preload/shim/events/fork.h"
+#include "preload/shim/events/peak.h"
 #include "preload/shim/unwind/verify.h"
 #include "preload/wire/sys.h"
 
@@ -107,6 +109,14 @@ static __attribute__((noinline)) uint32_t write_shared(const struct caller *call
     return position;
 }
 
+static __attribute__((noinline)) void take_detours(const struct caller *caller)
+{
+    struct channel *channel = self.channel;
+    if (verifying_stacks && channel != NULL)
+        verify_stack(&channel->walker, caller, channel->ring.image);
+    fork_wait();
+}
+
 void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t address, size_t size,
                 uint64_t usable_and_alignment)
 {
@@ -117,11 +127,10 @@ void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t addres
     if (UNLIKELY(channel == NULL)) {
         uint64_t body[] = {size, usable_and_alignment};
         write_shared(caller, ring_word(tag, address), body, sizeof body);
+        fork_wait();
         return;
     }
     struct prefix prefix = {.stack = walk(&channel->walker, caller)};
-    if (UNLIKELY(verifying_stacks))
-        verify_stack(&channel->walker, caller, image);
     prefix.stamp = order_stamp(image, channel->index, address, size);
     struct ring_cursor cursor;
     if (LIKELY(begin_event(channel, &prefix, RING_BLOCK_WORDS, &cursor))) {
@@ -130,6 +139,8 @@ void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t addres
         ring_put(&cursor, usable_and_alignment);
         ring_commit(&channel->ring, &cursor);
     }
+    if (UNLIKELY(atomic_load_explicit(&process.detours, memory_order_acquire) != 0))
+        take_detours(caller);
     set_writing(false);
 }
 
@@ -139,13 +150,14 @@ void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes)
     if (UNLIKELY(image == NULL))
         return;
     if (UNLIKELY(freed_bytes >= PEAK_RELEASE_BYTES) && tag == RING_FREE)
-        emit_possible_peak();
+        peak_before_release();
     struct channel *channel = claim_own_channel();
     if (UNLIKELY(channel == NULL)) {
         process_lock();
         write_shared(NULL, ring_word(tag, address), NULL, 0);
         count_freed(&shared_channel, freed_bytes);
         process_unlock();
+        fork_wait();
         return;
     }
     struct prefix prefix = {.stamp = order_stamp(image, channel->index, address, freed_bytes)};
@@ -156,6 +168,8 @@ void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes)
         ring_commit(&channel->ring, &cursor);
     }
     set_writing(false);
+    if (UNLIKELY(atomic_load_explicit(&process.detours, memory_order_acquire) != 0))
+        fork_wait();
 }
 
 void emit_pool(const struct caller *caller, enum trace_pool_action action, const void *pool,
@@ -177,12 +191,13 @@ void emit_pool(const struct caller *caller, enum trace_pool_action action, const
     struct channel *channel = claim_own_channel();
     if (channel == NULL) {
         emit_record(caller, RING_POOL, &body, bytes);
-        return;
+    } else {
+        struct prefix prefix = {.stack = walk(&channel->walker, caller)};
+        prefix.stamp = order_ticket(image);
+        write_record(channel, &prefix, ring_word(RING_POOL, words_for(bytes)), &body, bytes);
+        set_writing(false);
     }
-    struct prefix prefix = {.stack = walk(&channel->walker, caller)};
-    prefix.stamp = order_ticket(image);
-    write_record(channel, &prefix, ring_word(RING_POOL, words_for(bytes)), &body, bytes);
-    set_writing(false);
+    fork_wait();
 }
 
 /* Whether this is the first failure from the shared channel's current stack. */
@@ -215,16 +230,6 @@ void emit_failure(const struct caller *caller, enum trace_failed_call call, uint
     process_unlock();
     if (first)
         emit_request(RING_FIRST_FAILURE, NULL, 0);
-}
-
-void emit_possible_peak(void)
-{
-    static _Atomic long next_kib;
-    struct rusage usage = {0};
-    if (SYS(getrusage, RUSAGE_SELF, &usage) != 0 || usage.ru_maxrss < atomic_load(&next_kib))
-        return;
-    atomic_store(&next_kib, usage.ru_maxrss + usage.ru_maxrss / 8 + PEAK_RELEASE_BYTES / 1024);
-    emit_request(RING_MAY_BE_PEAK, NULL, 0);
 }
 
 uint32_t emit_record(const struct caller *caller, enum ring_tag tag, const void *body, size_t size)

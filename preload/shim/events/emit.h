@@ -49,11 +49,6 @@ ALWAYS_INLINE void emit_free(uintptr_t address, size_t usable)
     emit_release(RING_FREE, address, (int64_t)usable);
 }
 
-/* Called before a release of PEAK_RELEASE_BYTES or more. If the resident size has been at a new
- * high, waits for a snapshot: sampling would miss a peak that lasts only until this release. */
-enum { PEAK_RELEASE_BYTES = 1 << 20 };
-void emit_possible_peak(void);
-
 /* `name` may be NULL. */
 void emit_pool(const struct caller *caller, enum trace_pool_action action, const void *pool,
                const void *address, size_t size, const char *name);

@@ -4,8 +4,12 @@
 #include <sys/resource.h>
 
 #include "preload/shim/events/emit.h"
+#include "preload/shim/events/fork.h"
+#include "preload/shim/events/memory.h"
 #include "preload/shim/events/modules.h"
+#include "preload/shim/events/peak.h"
 #include "preload/shim/events/warning.h"
+#include "preload/shim/unwind/verify.h"
 #include "preload/wire/connection.h"
 #include "preload/wire/sys.h"
 
@@ -17,8 +21,6 @@ static struct join_reply membership;
 static struct session_page *session;
 static long own_pid;
 static bool recording; /* unlike `process`, a forked child inherits this */
-static _Atomic uint64_t forks;
-static THREAD_LOCAL uint64_t fork_serial;
 
 bool session_is_own(void)
 {
@@ -55,10 +57,13 @@ static bool enter(const int fds[2])
     SYS(close, fds[1]);
     if (image == NULL)
         return false;
-    own_pid = SYS(getpid, 0);
     recording = true;
+    peak_prepare();
+    walk_cut_count = &image->stacks_cut;
+    process.detours = verifying_stacks ? DETOUR_VERIFY : 0;
     atomic_store(&process.image, image);
     modules_declare_tracer();
+    tracer_memory_declare();
     channel_acquire();
     return true;
 }
@@ -77,17 +82,20 @@ static enum join_result join_as_child(int fds[2])
     return result;
 }
 
-static void adopt_child(uint64_t serial)
+static void adopt_child(struct fork_point point)
 {
     process_lock();
+    own_pid = SYS(getpid, 0);
     if (recording && !atomic_load(&process.settled)) {
         int fds[2];
         recording = false;
         description.parent_key = membership.key;
-        description.fork_serial = serial;
+        description.fork_serial = point.serial;
+        description.flags &= ~TRACE_PROCESS_APPROXIMATE_FORK;
+        description.flags |= point.exact ? 0 : TRACE_PROCESS_APPROXIMATE_FORK;
         bool joined = join_as_child(fds) == JOINED;
         if (!joined) {
-            atomic_store(&shared_channel.ring.image->lost_pid, (uint32_t)SYS(getpid, 0));
+            atomic_store(&shared_channel.ring.image->lost_pid, (uint32_t)own_pid);
             atomic_fetch_add(&shared_channel.ring.image->lost_children, 1);
         }
         channels_discard();
@@ -101,17 +109,8 @@ static void adopt_child(uint64_t serial)
 struct image_page *session_settle(void)
 {
     if (session != NULL && self.lock_depth == 0)
-        adopt_child(0);
+        adopt_child((struct fork_point){0});
     return atomic_load(&process.image);
-}
-
-/* Registered first, so it runs after every other handler has taken its locks. */
-static void before_fork(void)
-{
-    if (session_image() == NULL)
-        return;
-    fork_serial = atomic_fetch_add(&forks, 1) + 1;
-    emit_record(NULL, RING_FORK, &fork_serial, sizeof fork_serial);
 }
 
 static void in_forked_child(void)
@@ -119,8 +118,8 @@ static void in_forked_child(void)
     /* Already so, where the kernel honours MADV_WIPEONFORK. */
     process.image = NULL;
     process.settled = false;
-    process.lock = 0;
-    adopt_child(fork_serial);
+    process.lock = process.detours = 0;
+    adopt_child(fork_end_in_child());
 }
 
 void session_join(const char *given_name, const char *given_origin,
@@ -128,6 +127,7 @@ void session_join(const char *given_name, const char *given_origin,
 {
     strncpy(name, given_name, TRACE_SESSION_BYTES);
     origin = given_origin;
+    own_pid = SYS(getpid, 0);
     description = *given;
     int fds[2];
     enum join_result result = connection_join(name, &description, &membership, fds);
@@ -138,7 +138,8 @@ void session_join(const char *given_name, const char *given_origin,
     if (result == JOINED) {
         SYS(madvise, &process, sizeof process, MADV_WIPEONFORK);
         channels_prepare();
-        pthread_atfork(before_fork, NULL, in_forked_child);
+        /* Registered first, so fork_begin runs after every other handler has taken its locks. */
+        pthread_atfork(fork_begin, fork_end_in_parent, in_forked_child);
         if (enter(fds))
             emit_request(RING_STARTED, NULL, 0);
     }

@@ -11,10 +11,14 @@
 #include "preload/wire/compiler.h"
 #include "preload/wire/layout.h"
 
+/* Reasons to do more after an event than return. Each fork under way adds DETOUR_FORK. */
+enum { DETOUR_VERIFY = 1, DETOUR_FORK = 2 };
+
 /* The kernel zeroes this page in a forked child, however the fork was made. */
 struct process_state {
     alignas(CPU_MAX_PAGE_BYTES) struct image_page *_Atomic image; /* NULL: not recording now */
     atomic_bool settled; /* this process has joined the recording, or never will */
+    _Atomic uint32_t detours;
     alignas(CACHE_LINE_BYTES) _Atomic uint32_t lock;
 };
 
@@ -29,6 +33,7 @@ struct thread_local_state {
     bool writing;  /* its own ring is in use: a signal handler must take the shared one */
     bool ringless; /* it is exiting, or no ring could be mapped */
     bool mapping_recorded;
+    uint8_t refusal; /* the errno of its last mmap, mremap or mprotect; 0 if that succeeded */
 };
 
 extern struct process_state process;

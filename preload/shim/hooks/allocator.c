@@ -38,10 +38,12 @@ static void fill(struct allocator *allocator, const struct link_map *module)
         .valloc = function_of(module, "valloc"),
         .pvalloc = function_of(module, "pvalloc"),
         .module = module,
-        .extent = dynamic_extent(module->l_ld),
+        .extent = loaded_extent(module),
     };
-    /* A sanitizer aborts when asked about a block from before its own start-up. */
-    if (dynamic_find_in(module, "__sanitizer_get_allocated_size").module != NULL)
+    /* A sanitizer aborts when asked about a block from before its own start-up, and glibc's
+     * checking allocator when asked about a damaged one, which is for free to report. */
+    if (dynamic_find_in(module, "__sanitizer_get_allocated_size").module != NULL ||
+        (module != libc_module && dynamic_find_in(module, "mcheck").module != NULL))
         allocator->usable_size = NULL;
 }
 

@@ -2,7 +2,7 @@
 #ifndef PRELOAD_SHIM_HOOKS_ALLOCATOR_H
 #define PRELOAD_SHIM_HOOKS_ALLOCATOR_H
 
-#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/elf/loaded.h"
 #include "preload/shim/events/state.h"
 #include "preload/wire/join.h"
 

@@ -1,5 +1,7 @@
 #include "preload/shim/hooks/blocks.h"
 
+#include "preload/shim/events/peak.h"
+
 /* A tail call shows the shim as its caller. */
 bool is_internal_call(const struct call *call)
 {
@@ -23,6 +25,9 @@ struct resize resize_begin(const struct call *call, void *block)
         resize.old_usable = allocator_usable(call->allocator, block, 0);
         resize.announced = self.in_allocator == 0;
     }
+    if (resize.announced && resize.old_usable >= PEAK_RELEASE_BYTES &&
+        call->size <= resize.old_usable - PEAK_RELEASE_BYTES)
+        peak_before_release();
     if (resize.announced)
         emit_release(RING_RESIZE_BEGIN, (uintptr_t)block, (int64_t)resize.old_usable);
     self.releasing = block;

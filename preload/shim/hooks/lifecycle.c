@@ -5,6 +5,7 @@
 
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/events/emit.h"
+#include "preload/shim/events/memory.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/wire/environment.h"
 #include "preload/wire/executable.h"
@@ -20,7 +21,17 @@ struct exec_call {
     int flags;
 };
 
+/* Holds an environment too large for the stack. A vfork child leaves it behind in its parent, so it
+ * is kept for the next exec. */
+struct buffer {
+    struct buffer *next;
+    size_t bytes;
+    _Atomic int in_use;
+    char *contents[];
+};
+
 static const char *shim32_path, *shim64_path;
+static struct buffer *buffers;
 
 static long call_kernel(const struct exec_call *call, char *const *environment)
 {
@@ -70,6 +81,40 @@ static const char *choose_shim(struct executable program)
     return usable ? shim : NULL;
 }
 
+static struct buffer *borrow_buffer(size_t size)
+{
+    process_lock();
+    struct buffer *buffer = buffers;
+    while (buffer != NULL && (buffer->in_use || buffer->bytes < size))
+        buffer = buffer->next;
+    if (buffer == NULL && (buffer = tracer_map(sizeof *buffer + 2 * size)) != NULL) {
+        *buffer = (struct buffer){.next = buffers, .bytes = 2 * size};
+        buffers = buffer;
+    }
+    if (buffer != NULL)
+        buffer->in_use = 1;
+    process_unlock();
+    return buffer;
+}
+
+static long call_with_large_environment(const struct exec_call *call, char *const *environment,
+                                        const char *shim, size_t size)
+{
+    struct buffer *buffer = borrow_buffer(size);
+    if (buffer == NULL)
+        return announce_and_call(call, environment);
+    /* The kernel clears this word when the child has left its parent's memory. */
+    bool in_parent = !session_is_own();
+    if (in_parent)
+        SYS(set_tid_address, &buffer->in_use);
+    long result = announce_and_call(
+        call, environment_build(buffer->contents, environment, shim, session_assignment()));
+    if (in_parent)
+        SYS(set_tid_address, NULL);
+    buffer->in_use = 0;
+    return result;
+}
+
 static int execute(const struct exec_call *call, char *const *environment)
 {
     session_image();
@@ -81,13 +126,11 @@ static int execute(const struct exec_call *call, char *const *environment)
 
     const char *shim = choose_shim(program);
     size_t size = environment_bytes(environment, shim);
-    void *buffer = size <= MAX_ENVIRONMENT_ON_STACK ? alloca(size) : sys_map_private(size);
-    long result = announce_and_call(
-        call, buffer != NULL ? environment_build(buffer, environment, shim, session_assignment())
-                             : environment);
-    if (buffer != NULL && size > MAX_ENVIRONMENT_ON_STACK)
-        SYS(munmap, buffer, size);
-    return (int)sys_to_libc(result);
+    if (size > MAX_ENVIRONMENT_ON_STACK)
+        return (int)sys_to_libc(call_with_large_environment(call, environment, shim, size));
+    void *space = alloca(size);
+    char **changed = environment_build(space, environment, shim, session_assignment());
+    return (int)sys_to_libc(announce_and_call(call, changed));
 }
 
 static int stub_execve(const char *path, char *const *arguments, char *const *environment)

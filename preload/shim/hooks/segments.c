@@ -2,6 +2,8 @@
 
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/events/emit.h"
+#include "preload/shim/events/fork.h"
+#include "preload/shim/events/peak.h"
 #include "preload/shim/hooks/allocator.h"
 
 #ifndef MADV_DONTNEED_LOCKED
@@ -114,14 +116,33 @@ static bool changed_anything(const struct mapping_call *call, long result)
             (__curbrk == (void *)call->arguments[0] && call->arguments[0] != call->arguments[1]));
 }
 
+/* The most that the call can take out of the resident size. */
+static size_t released_bytes(const struct mapping_call *call)
+{
+    const unsigned long *given = (const unsigned long *)call->arguments;
+    switch (call->tag) {
+    case TRACE_MMAP:
+        return given[3] & MAP_FIXED ? given[1] : 0;
+    case TRACE_MREMAP:
+        if (given[3] & MREMAP_FIXED)
+            return given[1] > given[2] ? given[1] : given[2];
+        return given[1] > given[2] ? given[1] - given[2] : 0;
+    case TRACE_BRK:
+        return given[0] != 0 && given[0] < (uintptr_t)__curbrk ? (uintptr_t)__curbrk - given[0] : 0;
+    case TRACE_MPROTECT:
+        return 0;
+    default:
+        return given[1];
+    }
+}
+
 static long perform(struct mapping_call *call)
 {
     struct image_page *image = is_wanted(call) ? session_image() : NULL;
     if (image == NULL)
         return sys_to_libc(call_kernel(call));
-    if ((call->tag == TRACE_MUNMAP || call->tag == TRACE_MADVISE) &&
-        (size_t)call->arguments[1] >= PEAK_RELEASE_BYTES && !comes_from_allocator(call))
-        emit_possible_peak();
+    if (released_bytes(call) >= PEAK_RELEASE_BYTES)
+        peak_before_release();
     process_lock();
     atomic_fetch_add(&image->mapping_calls, 1);
     long result = call_kernel(call);
@@ -131,6 +152,8 @@ static long perform(struct mapping_call *call)
     process_unlock();
     if (sys_failed(result))
         record_failure(call, (int)-result);
+    if (self.in_allocator == 0)
+        fork_wait();
     self.mapping_recorded = true;
     return sys_to_libc(result);
 }
@@ -162,6 +185,8 @@ long segments_forward(struct mapping_call *call)
 {
     long result;
     self.mapping_recorded = false;
+    if (other.munmap != NULL && is_wanted(call) && released_bytes(call) >= PEAK_RELEASE_BYTES)
+        peak_before_release();
     if (!call_other(call, &result))
         return perform(call);
     if (self.mapping_recorded || !is_wanted(call) || session_image() == NULL)

@@ -40,8 +40,17 @@ static _Noreturn void become_recorder(int listener, const char *const *arguments
     sys_exit(1);
 }
 
-/* Orphans go to the nearest subreaper or to PID 1. If that is the program itself, this go-between
- * stays as the recorder's parent: it sends no signal on exit, which hides it from wait(). */
+static void close_all(void)
+{
+    enum { SYS_CLOSE_RANGE = 436, MOST_TRIED = 1 << 16 }; /* Linux 5.9; older headers lack it */
+    if (SYS_PADDED(SYS_CLOSE_RANGE, 0, UINT_MAX, 0, 0, 0, 0, 0) == 0)
+        return;
+    for (int fd = 0; fd < MOST_TRIED; fd++)
+        SYS(close, fd);
+}
+
+/* Orphans go to PID 1. If that is the program itself, this go-between stays as the recorder's
+ * parent: it sends no signal on exit, which hides it from any wait() without __WALL. */
 static _Noreturn void go_between(int listener, const char *const *arguments, bool stay)
 {
     SYS(setsid, 0);
@@ -49,7 +58,7 @@ static _Noreturn void go_between(int listener, const char *const *arguments, boo
     if (recorder == 0)
         become_recorder(listener, arguments);
     if (stay) {
-        SYS(close_range, 0, UINT_MAX, 0);
+        close_all();
         while (SYS(wait4, recorder, NULL, 0, NULL) == -EINTR)
             continue;
     }
@@ -67,18 +76,20 @@ static bool start_recorder(const char *recorder, const char *output, char *name)
     }
     int subreaper = 0;
     SYS(prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
-    bool stay = subreaper || SYS(getpid, 0) == 1;
+    if (subreaper) /* or it would get the recorder back as an orphan */
+        SYS(prctl, PR_SET_CHILD_SUBREAPER, 0);
+    bool stay = SYS(getpid, 0) == 1;
     long child = SYS(clone, 0, 0);
     if (child == 0)
         go_between(listener, (const char *[]){recorder, "serve", name, output, NULL}, stay);
     SYS(close, listener);
-    if (sys_failed(child)) {
+    if (sys_failed(child))
         warn_user("cannot start a process for the recorder; the program runs untraced");
-        return false;
-    }
-    while (!stay && SYS(wait4, child, NULL, __WCLONE, NULL) == -EINTR)
+    while (!sys_failed(child) && !stay && SYS(wait4, child, NULL, __WCLONE, NULL) == -EINTR)
         continue;
-    return true;
+    if (subreaper)
+        SYS(prctl, PR_SET_CHILD_SUBREAPER, 1);
+    return !sys_failed(child);
 }
 
 void join_recording(char **environment, const char *recorder,

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "preload/shim/elf/loaded.h"
 #include "preload/shim/elf/patch.h"
+#include "preload/shim/events/memory.h"
 #include "preload/shim/events/modules.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/hooks.h"
@@ -35,18 +37,24 @@ __attribute__((constructor)) void shim_start(void)
 
     /* The program has one thread and has run none of its code, so patching cannot race. */
     dynamic_prepare();
+    loaded_prepare();
     patch_begin();
-    patch_own_imports();
+    patch_imports_to_libc(shim_module);
     install_locate(&install, shim_module->l_name);
     allocator_find(&description);
     segments_find();
-    modules_prepare(!(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN));
+    bool sees_blocks = !(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN);
+    modules_prepare(sees_blocks);
+    if (sees_blocks)
+        loaded_guard_list(process_lock, process_unlock);
+    rule_memory_source = tracer_map;
     verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
 
     learn_prepare();
-    if (!segments_redirect() || !lifecycle_redirect(install.shim32, install.shim64))
+    bool mappings_patched = segments_redirect();
+    if (!lifecycle_redirect(install.shim32, install.shim64) || !mappings_patched)
         description.flags |= TRACE_PROCESS_WRAPPERS_ONLY;
-    if (!(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN)) {
+    if (sees_blocks) {
         exports_redirect();
         libc_blocks_redirect();
         operators_redirect();

@@ -1,8 +1,14 @@
 #include "preload/shim/unwind/bounds.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
-enum { MAX_EXTENSION_BYTES = 256 << 20 };
+enum {
+    MAX_EXTENSION_BYTES = 256 << 20,
+    MIN_STACK_BYTES = 16 << 10,
+    DESCRIPTOR_WORDS = 256, /* fewer than glibc's struct pthread has */
+    MAX_BYTES_ABOVE_DESCRIPTOR = 64 << 10,
+};
 
 extern void *__libc_stack_end;
 
@@ -14,19 +20,38 @@ bool page_is_readable(uintptr_t address)
     return SYS(rt_sigprocmask, ~0, page_floor(address) + 8, NULL, 8) == -EINVAL;
 }
 
-/* The first thread's stack ends where the kernel put it; another's holds its descriptor on top. */
-static uintptr_t find_top(uintptr_t sp)
+/* A thread's descriptor lies at the top of its stack, and holds that stack's address and size side
+ * by side. pthread_getattr_np would give them too, but it locks and allocates. The first thread's
+ * descriptor has no such pair; its stack is where the kernel put it. */
+static struct stack_bounds find_bounds(void)
 {
-    uintptr_t descriptor = (uintptr_t)pthread_self();
-    return sp < descriptor && descriptor - sp < MAX_EXTENSION_BYTES ? descriptor
-                                                                    : (uintptr_t)__libc_stack_end;
+    const uintptr_t *words = (const uintptr_t *)pthread_self();
+    uintptr_t top = (uintptr_t)words;
+    for (size_t i = 0; i + 1 < DESCRIPTOR_WORDS; i++) {
+        uintptr_t start = words[i], size = words[i + 1];
+        if (start >= MIN_STACK_BYTES && start < top && size >= MIN_STACK_BYTES &&
+            size - (top - start) <= MAX_BYTES_ABOVE_DESCRIPTOR && size > top - start)
+            return (struct stack_bounds){top, top, start};
+    }
+    top = (uintptr_t)__libc_stack_end;
+    uint64_t limit = sys_limit(RLIMIT_STACK);
+    return (struct stack_bounds){top, top, limit < top ? top - (uintptr_t)limit : 0};
+}
+
+/* A signal handler that finds `top` set finds the rest. */
+static void keep(struct stack_bounds bounds)
+{
+    own_stack.low = bounds.low;
+    own_stack.floor = bounds.floor;
+    atomic_signal_fence(memory_order_seq_cst);
+    own_stack.top = bounds.top;
 }
 
 bool bounds_extend(uintptr_t sp)
 {
+    if (own_stack.top == 0)
+        keep(find_bounds());
     struct stack_bounds bounds = own_stack;
-    if (bounds.low == bounds.top)
-        bounds.low = bounds.top = find_top(sp);
     if (sp >= bounds.top || sp < bounds.floor)
         return false;
     if (sp >= bounds.low)
@@ -41,8 +66,6 @@ bool bounds_extend(uintptr_t sp)
             return false;
         }
     }
-    own_stack.low = start;
-    atomic_signal_fence(memory_order_seq_cst);
-    own_stack.top = bounds.top;
+    own_stack.low = start > bounds.floor ? start : bounds.floor;
     return true;
 }

@@ -28,7 +28,7 @@ enum { ENCODING_UDATA4 = 0x03, ENCODING_PCREL_SDATA4 = 0x1b, ENCODING_DATAREL_SD
 
 struct question {
     uintptr_t ip;
-    const struct dl_find_object *module;
+    const struct loaded_module *module;
     unw_word_t base;             /* of the make-believe values, away from the module */
     unw_word_t loads[MAX_LOADS]; /* the address behind each value that was loaded */
     unsigned load_count;
@@ -65,8 +65,8 @@ static int access_memory(unw_addr_space_t unused, unw_word_t address, unw_word_t
 {
     (void)unused;
     struct question *question = argument;
-    uintptr_t start = (uintptr_t)question->module->dlfo_map_start;
-    uintptr_t end = page_ceiling((uintptr_t)question->module->dlfo_map_end);
+    uintptr_t start = question->module->extent.start;
+    uintptr_t end = page_ceiling(start + question->module->extent.bytes);
     if (write)
         return -UNW_EINVAL;
     if (address >= start && address <= end - sizeof *value) {
@@ -106,15 +106,15 @@ static int find_procedure(unw_addr_space_t unused, unw_word_t ip, unw_proc_info_
 {
     (void)unused;
     struct question *question = argument;
-    const struct frame_index *index = question->module->dlfo_eh_frame;
+    const struct frame_index *index = question->module->frame_index;
     if (ip != question->ip - 1 || index == NULL || index->version != 1 ||
         index->frames_encoding != ENCODING_PCREL_SDATA4 ||
         index->count_encoding != ENCODING_UDATA4 ||
         index->table_encoding != ENCODING_DATAREL_SDATA4)
         return -UNW_EINVAL;
     unw_dyn_info_t table = {
-        .start_ip = (uintptr_t)question->module->dlfo_map_start,
-        .end_ip = (uintptr_t)question->module->dlfo_map_end,
+        .start_ip = question->module->extent.start,
+        .end_ip = question->module->extent.start + question->module->extent.bytes,
         .format = UNW_INFO_FORMAT_REMOTE_TABLE,
         .u.rti = {.segbase = (uintptr_t)index,
                   .table_data = (uintptr_t)(index + 1),
@@ -169,7 +169,9 @@ static void ask(void *argument)
     unw_cursor_t cursor;
     unw_word_t cfa = 0;
     int stepped = unw_init_remote(&cursor, space, question) == 0 ? unw_step(&cursor) : -1;
-    question->result = question->has_information ? LEARNED_OUTERMOST : LEARNED_NOTHING;
+    question->result = !question->has_information ? LEARNED_NOTHING
+                       : stepped == 0             ? LEARNED_OUTERMOST
+                                                  : LEARNED_TOO_HARD;
     if (stepped <= 0 || unw_get_reg(&cursor, numbers[UNWIND_SP], &cfa) != 0)
         return;
 
@@ -207,7 +209,7 @@ void learn_prepare(void)
     sandbox_run(create_space, NULL);
 }
 
-enum learn_result learn_rule(uintptr_t ip, const struct dl_find_object *module,
+enum learn_result learn_rule(uintptr_t ip, const struct loaded_module *module,
                              struct full_rule *rule)
 {
     struct question question = {
@@ -215,7 +217,7 @@ enum learn_result learn_rule(uintptr_t ip, const struct dl_find_object *module,
     int32_t offsets[UNWIND_REGISTERS];
     if (space == NULL)
         return LEARNED_NOTHING;
-    if (cpu_signal_frame(ip, (uintptr_t)module->dlfo_map_start, (uintptr_t)module->dlfo_map_end,
+    if (cpu_signal_frame(ip, module->extent.start, module->extent.start + module->extent.bytes,
                          offsets)) {
         *rule = (struct full_rule){.is_signal_frame = true};
         for (unsigned i = 0; i < UNWIND_REGISTERS; i++)

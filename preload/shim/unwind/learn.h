@@ -6,7 +6,8 @@
 
 enum learn_result {
     LEARNED,
-    LEARNED_OUTERMOST, /* the frame has no caller, or one that cannot be found */
+    LEARNED_OUTERMOST, /* the frame has no caller */
+    LEARNED_TOO_HARD,  /* finding its caller takes a register that is not followed */
     LEARNED_NOTHING,   /* the module has no unwind information for this address */
 };
 
@@ -15,7 +16,7 @@ void learn_prepare(void);
 
 /* One thread at a time, with signals blocked. Uses little of the caller's stack, and keeps errno.
  */
-enum learn_result learn_rule(uintptr_t ip, const struct dl_find_object *module,
+enum learn_result learn_rule(uintptr_t ip, const struct loaded_module *module,
                              struct full_rule *rule);
 
 #endif

@@ -1,16 +1,25 @@
 #include "preload/shim/unwind/rules.h"
 
-#include "preload/shim/elf/dynamic.h"
 #include "preload/shim/unwind/learn.h"
 
-enum { INDEXES = 1 << RULE_INDEX_BITS, MAX_FULL_RULES = 1024 };
+enum { INDEXES = 1 << RULE_INDEX_BITS, MAX_WAYS = 8, SHEET_RULES = 1024, MAX_SHEETS = 32 };
 
-_Atomic uint64_t rule_cache[RULE_WAYS][INDEXES];
+_Atomic uint64_t rule_cache[RULE_FIXED_WAYS][INDEXES];
 _Atomic uint32_t rule_generation;
-packed_rule (*rule_miss_handler)(uintptr_t, const struct dl_find_object *);
-struct full_rule full_rules[MAX_FULL_RULES];
+packed_rule (*rule_miss_handler)(uintptr_t, const struct loaded_module *);
+void *(*rule_memory_source)(size_t);
 
-static unsigned full_rule_count, ways_used, next_victim;
+static _Atomic uint64_t *_Atomic ways[MAX_WAYS] = {rule_cache[0], rule_cache[1], rule_cache[2]};
+static unsigned ways_used, next_victim;
+
+/* Full rules never move, so that they can be read without a lock. */
+static struct full_rule first_sheet[SHEET_RULES], *sheets[MAX_SHEETS] = {first_sheet};
+static unsigned full_rule_count = 1;
+
+const struct full_rule *rule_at(unsigned index)
+{
+    return &sheets[index / SHEET_RULES][index % SHEET_RULES];
+}
 
 static struct location saved_at(unsigned slot, enum unwind_register which)
 {
@@ -56,6 +65,21 @@ static uint32_t saved_cfa_slot(const struct full_rule *rule)
     return same_rule(&realigning, rule) ? slot : 0;
 }
 
+/* Returns its index, or 0 if there is no room. */
+static unsigned intern(const struct full_rule *rule)
+{
+    for (unsigned index = 1; index < full_rule_count; index++)
+        if (same_rule(rule_at(index), rule))
+            return index;
+    unsigned sheet = full_rule_count / SHEET_RULES;
+    if (sheet < MAX_SHEETS && sheets[sheet] == NULL)
+        sheets[sheet] = rule_memory_source(sizeof first_sheet);
+    if (sheet == MAX_SHEETS || sheets[sheet] == NULL)
+        return 0;
+    sheets[sheet][full_rule_count % SHEET_RULES] = *rule;
+    return full_rule_count++;
+}
+
 /* Packs it as if it were simple, and keeps that if it unpacks to the same rule. */
 static packed_rule pack(const struct full_rule *rule)
 {
@@ -68,45 +92,48 @@ static packed_rule pack(const struct full_rule *rule)
     if (same_rule(&unpacked, rule))
         return simple;
 
-    unsigned index = 0;
-    while (index < full_rule_count && !same_rule(&full_rules[index], rule))
-        index++;
-    if (index == MAX_FULL_RULES)
-        return RULE_OUTERMOST;
-    if (index == full_rule_count)
-        full_rules[full_rule_count++] = *rule;
+    unsigned index = intern(rule);
+    if (index == 0)
+        return RULE_UNKNOWN;
     return RULE_FULL | saved_cfa_slot(rule) << RULE_SAVED_CFA_SHIFT | index << RULE_OFFSET_SHIFT;
 }
 
-static packed_rule learn(uintptr_t ip, const struct dl_find_object *module)
+static packed_rule learn(uintptr_t ip, const struct loaded_module *module)
 {
     struct full_rule rule;
     switch (learn_rule(ip, module, &rule)) {
     case LEARNED:
-        rule.is_hidden = module->dlfo_link_map == shim_module;
+        rule.is_hidden = module->map == shim_module;
         return pack(&rule);
     case LEARNED_NOTHING:
-        /* In libc that is the bottom of a makecontext stack, where fp belongs to another stack. */
-        return module->dlfo_link_map == libc_module ? RULE_OUTERMOST : RULE_FRAME_POINTER;
-    default:
+        /* In libc that is the bottom of a makecontext stack, where fp belongs to another stack; in
+         * the loader it is the process's entry point. */
+        return module->map == libc_module || extent_contains(loader_extent, ip)
+                   ? RULE_OUTERMOST
+                   : RULE_FRAME_POINTER;
+    case LEARNED_OUTERMOST:
         return RULE_OUTERMOST;
+    default:
+        return RULE_UNKNOWN;
     }
 }
 
 static void remember(uintptr_t ip, packed_rule rule)
 {
     unsigned way = 0;
-    while (way < RULE_WAYS && rule_cache[way][ip % INDEXES] != 0)
+    while (way < MAX_WAYS && ways[way] != NULL && ways[way][ip % INDEXES] != 0)
         way++;
-    if (way == RULE_WAYS)
-        way = next_victim++ % RULE_WAYS;
+    if (way < MAX_WAYS && ways[way] == NULL)
+        ways[way] = rule_memory_source(sizeof rule_cache[0]);
+    if (way == MAX_WAYS || ways[way] == NULL)
+        way = next_victim++ % ways_used;
     if (way >= ways_used)
         ways_used = way + 1;
-    atomic_store_explicit(&rule_cache[way][ip % INDEXES],
-                          (uint64_t)(ip >> RULE_INDEX_BITS) << 32 | rule, memory_order_release);
+    atomic_store_explicit(&ways[way][ip % INDEXES], (uint64_t)(ip >> RULE_INDEX_BITS) << 32 | rule,
+                          memory_order_release);
 }
 
-packed_rule rule_learn(uintptr_t ip, const struct dl_find_object *module, bool cacheable)
+packed_rule rule_learn(uintptr_t ip, const struct loaded_module *module, bool cacheable)
 {
     packed_rule rule = learn(ip, module);
     if (cacheable)
@@ -116,16 +143,16 @@ packed_rule rule_learn(uintptr_t ip, const struct dl_find_object *module, bool c
 
 packed_rule rule_find_slowly(uintptr_t ip)
 {
-    for (unsigned way = 0; way < RULE_WAYS; way++) {
-        uint64_t entry = atomic_load_explicit(&rule_cache[way][ip % INDEXES], memory_order_acquire);
+    for (unsigned way = 0; way < MAX_WAYS && ways[way] != NULL; way++) {
+        uint64_t entry = atomic_load_explicit(&ways[way][ip % INDEXES], memory_order_acquire);
         if (entry == 0)
             break;
         if (entry >> 32 == ip >> RULE_INDEX_BITS)
             return (packed_rule)entry;
     }
     /* Generated code is not cached: a module may be loaded at its address later. */
-    struct dl_find_object module;
-    if (_dl_find_object((void *)(ip - 1), &module) != 0)
+    struct loaded_module module = loaded_module_at(ip - 1);
+    if (module.map == NULL)
         return RULE_FRAME_POINTER;
     return rule_miss_handler(ip, &module);
 }
@@ -134,10 +161,10 @@ void rules_forget(uintptr_t start, uintptr_t end)
 {
     for (unsigned way = 0; way < ways_used; way++) {
         for (uintptr_t index = 0; index < INDEXES; index++) {
-            uint64_t entry = atomic_load_explicit(&rule_cache[way][index], memory_order_relaxed);
+            uint64_t entry = atomic_load_explicit(&ways[way][index], memory_order_relaxed);
             uintptr_t ip = (uintptr_t)(entry >> 32) << RULE_INDEX_BITS | index;
             if (entry != 0 && ip > start && ip <= end)
-                atomic_store_explicit(&rule_cache[way][index], 0, memory_order_relaxed);
+                atomic_store_explicit(&ways[way][index], 0, memory_order_relaxed);
         }
     }
     atomic_fetch_add(&rule_generation, 1);

@@ -6,9 +6,9 @@
 #ifndef PRELOAD_SHIM_UNWIND_RULES_H
 #define PRELOAD_SHIM_UNWIND_RULES_H
 
-#include <dlfcn.h>
 #include <stdatomic.h>
 
+#include "preload/shim/elf/loaded.h"
 #include "preload/wire/arch/cpu.h"
 #include "preload/wire/compiler.h"
 
@@ -46,22 +46,27 @@ enum {
     RULE_SLOT_MASK = 63,
     RULE_OFFSET_SHIFT = 14, /* in words; for RULE_FULL, the index of its full_rule */
     RULE_FRAME_POINTER = RULE_FROM_FP | 2 << RULE_FP_SHIFT | 2 << RULE_OFFSET_SHIFT,
+    RULE_UNKNOWN = RULE_FULL, /* full rule 0, which leads nowhere */
 
     RULE_INDEX_BITS = 15,
-    RULE_WAYS = 8,
+    RULE_FIXED_WAYS = 3,
 };
 
-/* Each way is a table of its own, so the first is dense and the last are rarely touched. */
-extern _Atomic uint64_t rule_cache[RULE_WAYS][1 << RULE_INDEX_BITS];
+/* Each way is a table of its own, so the first is dense and the last are rarely touched.
+ * Further ways are mapped only when a program needs them. */
+extern _Atomic uint64_t rule_cache[RULE_FIXED_WAYS][1 << RULE_INDEX_BITS];
 
 /* Incremented when rules are forgotten, which makes remembered stacks stale. */
 extern _Atomic uint32_t rule_generation;
 
 /* Called for an address in a module that is not in the cache; it locks, and calls rule_learn. Set
  * once, before the first lookup. */
-extern packed_rule (*rule_miss_handler)(uintptr_t ip, const struct dl_find_object *module);
+extern packed_rule (*rule_miss_handler)(uintptr_t ip, const struct loaded_module *module);
 
-packed_rule rule_learn(uintptr_t ip, const struct dl_find_object *module, bool cacheable);
+/* Gives zeroed memory that lasts, or NULL. Set once, likewise. */
+extern void *(*rule_memory_source)(size_t size);
+
+packed_rule rule_learn(uintptr_t ip, const struct loaded_module *module, bool cacheable);
 
 /* Looks in the other ways, and has the rule learned if it is in none. */
 packed_rule rule_find_slowly(uintptr_t ip);
@@ -75,12 +80,12 @@ ALWAYS_INLINE packed_rule rule_find(uintptr_t ip)
     return rule_find_slowly(ip);
 }
 
-extern struct full_rule full_rules[];
+const struct full_rule *rule_at(unsigned index);
 
 /* NULL unless it is of kind RULE_FULL. */
 static inline const struct full_rule *rule_in_full(packed_rule rule)
 {
-    return (rule & RULE_KIND_MASK) == RULE_FULL ? &full_rules[rule >> RULE_OFFSET_SHIFT] : NULL;
+    return (rule & RULE_KIND_MASK) == RULE_FULL ? rule_at(rule >> RULE_OFFSET_SHIFT) : NULL;
 }
 
 /* Forgets the rules for an unloaded module. */

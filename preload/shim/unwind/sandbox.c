@@ -1,17 +1,17 @@
 #include "preload/shim/unwind/sandbox.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "preload/shim/elf/loaded.h"
 #include "preload/shim/elf/patch.h"
 #include "preload/wire/sys.h"
 
 /* libunwind takes a few pools of 16 pages and reuses them. */
-static alignas(CPU_MAX_PAGE_BYTES) char arena[512 << 10];
+static alignas(CPU_MAX_PAGE_BYTES) char arena[256 << 10];
 static size_t arena_used;
 static THREAD_LOCAL bool inside;
 
@@ -73,9 +73,11 @@ void sandbox_libunwind(void *function)
         {"pthread_mutex_unlock", (void *)sandbox_unlock, NULL},
         {"sigprocmask", (void *)sandbox_sigprocmask, NULL},
     };
-    struct dl_find_object library;
-    if (_dl_find_object(function, &library) == 0)
-        patch_imports(library.dlfo_link_map, stand_ins, COUNT_OF(stand_ins));
+    const struct link_map *library = loaded_module_at((uintptr_t)function).map;
+    if (library == NULL)
+        return;
+    patch_imports_to_libc(library);
+    patch_imports(library, stand_ins, COUNT_OF(stand_ins));
 }
 
 void sandbox_run(void (*function)(void *), void *argument)

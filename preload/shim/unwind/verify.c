@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unwind.h>
 
-#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/elf/loaded.h"
 
 bool verifying_stacks;
 

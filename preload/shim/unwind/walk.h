@@ -44,6 +44,9 @@ struct stack_change {
     uint32_t added;   /* the new innermost frames, at the end of the walker's `ip` */
 };
 
+/* Where to count the stacks that end before their outermost frame. Set before the first walk. */
+extern _Atomic uint64_t *walk_cut_count;
+
 /* Makes the next change replace the whole stack. */
 void walker_reset(struct walker *walker);
 

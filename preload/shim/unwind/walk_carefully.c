@@ -8,6 +8,8 @@ enum {
     MAX_STEPS = 2 * TRACE_MAX_STACK_DEPTH,
 };
 
+_Atomic uint64_t *walk_cut_count;
+
 struct state {
     uintptr_t registers[UNWIND_REGISTERS]; /* 0 where unknown */
     uintptr_t probed_page;
@@ -88,10 +90,15 @@ static size_t find_frames(struct walker *walker, const struct caller *caller)
         walker->found[count++].registers.ip = state.registers[UNWIND_IP];
         const struct full_rule *full = rule_in_full(packed);
         count -= full != NULL && full->is_hidden;
-        if (packed == RULE_OUTERMOST ||
-            !(full != NULL ? step(&state, full) : step_packed(&state, packed)) ||
-            state.registers[UNWIND_IP] < LOWEST_CODE_ADDRESS)
+        if (packed == RULE_OUTERMOST)
             break;
+        bool stepped = full != NULL ? step(&state, full) : step_packed(&state, packed);
+        if (stepped && state.registers[UNWIND_IP] >= LOWEST_CODE_ADDRESS)
+            continue;
+        /* Coroutine libraries end their stacks with a return address of 0. */
+        if (!stepped || state.registers[UNWIND_IP] != 0 || packed == RULE_FRAME_POINTER)
+            atomic_fetch_add_explicit(walk_cut_count, 1, memory_order_relaxed);
+        break;
     }
     return count;
 }

@@ -5,6 +5,8 @@
  *   cpu_syscall, CPU_SYS_MMAP, CPU_MMAP_OFFSET_UNIT, CPU_FILE_OFFSET (a 64-bit offset's arguments)
  *   CPU_MACHINE_*, cpu_relocation, CPU_RELOCATION_*, CPU_DT_*, cpu_resolve_ifunc    for ELF
  *   cpu_encode_jump(code, from, to)        a jump to be placed at `from`; returns its length
+ *   cpu_harmless_bytes(code)               the length of a first instruction that may run before
+ *                                          that jump, else 0; cpu_is_landing_pad, CPU_BREAKPOINT
  *   CPU_UNWIND_*, cpu_unwind_base, cpu_signal_frame       for shim/unwind/learn.c
  *   caller_of_frame, cpu_prefetch_for_write, CACHE_LINE_BYTES
  */

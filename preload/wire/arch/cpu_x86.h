@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 enum { CPU_MAX_PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, CPU_MAX_JUMP_BYTES = 13 };
+enum { CPU_BREAKPOINT = 0xcc };
 enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 
 #define cpu_page_bytes() CPU_MAX_PAGE_BYTES
@@ -18,6 +19,34 @@ enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 static inline struct caller caller_of_frame(const uintptr_t *frame)
 {
     return (struct caller){.ip = frame[1], .sp = (uintptr_t)(frame + 2), .fp = frame[0]};
+}
+
+/* endbr64 or endbr32 */
+static inline bool cpu_is_landing_pad(const uint8_t *code)
+{
+    return code[0] == 0xf3 && code[1] == 0x0f && code[2] == 0x1e && (code[3] | 1) == 0xfb;
+}
+
+/* Apart from a landing pad, a system call's stub may start by loading its number into eax. */
+static inline size_t cpu_harmless_bytes(const uint8_t *code)
+{
+    return cpu_is_landing_pad(code) ? 4 : code[0] == 0xb8 ? 5 : 0;
+}
+
+/* One short instruction where it reaches: a debugger may later set a breakpoint on the next. */
+static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to)
+{
+    static const uint8_t load_r11[] = {0x49, 0xbb}, jump_r11[] = {0x41, 0xff, 0xe3};
+    intptr_t distance = (intptr_t)(to - (from + 5));
+    if (distance == (int32_t)distance) {
+        code[0] = 0xe9;
+        memcpy(code + 1, &distance, 4);
+        return 5;
+    }
+    memcpy(code, load_r11, 2);
+    memcpy(code + 2, &to, sizeof to);
+    memcpy(code + 10, jump_r11, 3);
+    return 13;
 }
 
 #ifdef __x86_64__
@@ -54,16 +83,6 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
     return number;
 }
 
-static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to)
-{
-    static const uint8_t load_r11[] = {0x49, 0xbb}, jump_r11[] = {0x41, 0xff, 0xe3};
-    (void)from;
-    memcpy(code, load_r11, 2);
-    memcpy(code + 2, &to, 8);
-    memcpy(code + 10, jump_r11, 3);
-    return 13;
-}
-
 #else
 
 #define CPU_RELOCATION_TYPE ELF32_R_TYPE
@@ -96,14 +115,6 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
                      : "b"(a), "c"(b), "d"(c), "S"(d), "D"(e)
                      : "memory");
     return result;
-}
-
-static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to)
-{
-    uintptr_t distance = to - (from + 5);
-    code[0] = 0xe9;
-    memcpy(code + 1, &distance, 4);
-    return 5;
 }
 
 /* libunwind cannot follow the tables that recent kernels give for the vDSO's returns from a signal,

@@ -1,0 +1,14 @@
+/* Memory that the shim maps for itself as it needs it. The recorder is told of it, in forked
+ * children too, so it is never booked to the program. */
+#ifndef PRELOAD_SHIM_EVENTS_MEMORY_H
+#define PRELOAD_SHIM_EVENTS_MEMORY_H
+
+#include <stddef.h>
+
+/* Zeroed, aligned for any type and never released; or NULL. Safe wherever emit.h is. */
+void *tracer_map(size_t size);
+
+/* Tells a new image's recorder of all that has been mapped so far. */
+void tracer_memory_declare(void);
+
+#endif
