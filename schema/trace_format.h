@@ -204,7 +204,7 @@ enum trace_process_flags {
     TRACE_PROCESS_BLOCKS_HIDDEN = 1,   /* its allocator is in the executable: no heap records */
     TRACE_PROCESS_WRAPPERS_ONLY = 2,   /* libc's own mapping calls are not recorded */
     TRACE_PROCESS_INSPECTED = 4,       /* never traced: one snapshot and nothing else */
-    TRACE_PROCESS_APPROXIMATE_FORK = 8 /* forked without fork(): the fork point is a little late */
+    TRACE_PROCESS_APPROXIMATE_FORK = 8 /* its TRACE_FORK is a little early or late */
 };
 
 enum trace_ended_by {

@@ -130,7 +130,10 @@ void write_process(struct rows *rows, const struct process *process,
     const struct trace_process *image = &process->image;
     const struct trace_sample *peak = &process->timeline.peak;
     bool visible = process->blocks_visible;
-    bool complete = end != NULL && end->complete && !process->lacks_inheritance;
+    bool forked_inexactly =
+        (image->flags & TRACE_PROCESS_APPROXIMATE_FORK) && process->heap.unmatched_frees > 0;
+    bool complete =
+        end != NULL && end->complete && !process->lacks_inheritance && !forked_inexactly;
     rows_add(rows, "_processes",
              NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes,
                      visible, image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,

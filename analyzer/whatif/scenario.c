@@ -146,12 +146,12 @@ struct scenario *scenario_parse(const char *name, GError **error)
 
 static bool is_allocator_setting(const char *assignment)
 {
-    static const char *const starts[] = {"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_", "MIMALLOC_"};
+    static const char *const starts[] = {"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_"};
     for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
         if (g_str_has_prefix(assignment, starts[i]))
             return true;
     }
-    return false;
+    return g_ascii_strncasecmp(assignment, "MIMALLOC_", strlen("MIMALLOC_")) == 0;
 }
 
 struct scenario *scenario_recorded(const char *allocator, const char *settings)

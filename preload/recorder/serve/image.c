@@ -3,14 +3,20 @@
 #include <inttypes.h>
 #include <sys/random.h>
 
-static void note_limitations(const struct image *image)
+static void note_limitations(const struct image *image, bool approximate_fork)
 {
     struct recording *recording = image->recording;
     if (image->description->flags & TRACE_PROCESS_WRAPPERS_ONLY)
         recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
-                       "Process %d may not change its own code, so the mappings that libc makes "
-                       "for malloc and threads have no call stacks, and a child started with a "
-                       "cleared environment is not traced. Totals are still the kernel's.",
+                       "Process %d may not change its own code, or a debugger has a breakpoint in "
+                       "the way, so the mappings that libc makes for malloc and threads may lack "
+                       "call stacks, and a child started with a cleared environment may not be "
+                       "traced. Totals are still the kernel's.",
+                       image->pid);
+    if (approximate_fork)
+        recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
+                       "Process %d was cloned without fork(), or another thread of its parent ran "
+                       "on during a slow fork, so the blocks that it inherited are approximate.",
                        image->pid);
     if (image->proc.error != 0)
         recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
@@ -20,15 +26,13 @@ static void note_limitations(const struct image *image)
 }
 
 static bool write_process(struct image *image, uint32_t parent,
-                          const struct inheritance *inheritance)
+                          const struct inheritance *inheritance, bool approximate_fork)
 {
     struct trace_record record = {.tag = TRACE_PROCESS, .image = *image->description};
     record.image.pid = (uint32_t)image->pid;
     record.image.parent = parent;
-    if (inheritance != NULL) {
-        record.image.fork = inheritance->fork;
-        record.image.flags |= inheritance->serial == 0 ? TRACE_PROCESS_APPROXIMATE_FORK : 0;
-    }
+    record.image.fork = inheritance != NULL ? inheritance->fork : 0;
+    record.image.flags |= approximate_fork ? TRACE_PROCESS_APPROXIMATE_FORK : 0;
     image->number = image->code.process = image_put(image, &record);
     return image->number != 0;
 }
@@ -56,11 +60,14 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
     }
     image->counters.pools = pool_table_new(image->counters.pools);
     code_map_refresh(&image->code.map, &image->proc);
-    if (!write_process(image, parent, inheritance)) {
+    bool approximate_fork =
+        inheritance != NULL &&
+        (inheritance->serial == 0 || (request->flags & TRACE_PROCESS_APPROXIMATE_FORK));
+    if (!write_process(image, parent, inheritance, approximate_fork)) {
         image_dismiss(image, NULL);
         return NULL;
     }
-    note_limitations(image);
+    note_limitations(image, approximate_fork);
     g_hash_table_insert(recording->keys, g_memdup2(&image->key, sizeof image->key),
                         GUINT_TO_POINTER(image->number));
     g_ptr_array_add(recording->images, image);
@@ -120,10 +127,23 @@ static void note_losses(struct image *image)
     }
 }
 
+static void note_cut_stacks(const struct image *image)
+{
+    uint64_t cut = atomic_load(&image->rings.page->stacks_cut);
+    uint64_t all = MAX(cut, image->counters.allocations + image->counters.mappings);
+    if (cut > 0 && cut >= all / 100 && !image->rings.damaged)
+        recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
+                       "About %.0f%% of the call stacks of process %d end early, in code that has "
+                       "neither usable unwind tables nor frame pointers. Build it with "
+                       "-fasynchronous-unwind-tables, or have its runtime keep frame pointers.",
+                       100.0 * (double)cut / (double)all, image->pid);
+}
+
 void image_end(struct image *image, enum trace_ended_by how, int status)
 {
     struct recording *recording = image->recording;
     note_losses(image);
+    note_cut_stacks(image);
     perf_map_update(image->code.generated);
     struct trace_process_end end = {how, status >= 0 ? (uint64_t)status : UNKNOWN,
                                     !image->fate.incomplete && !image->rings.damaged};

@@ -1,6 +1,6 @@
 #include "preload/shim/events/modules.h"
 
-#include "preload/shim/elf/dynamic.h"
+#include "preload/shim/elf/loaded.h"
 #include "preload/shim/events/emit.h"
 
 enum { MAX_MODULES = 4096 };
@@ -68,14 +68,13 @@ static uint32_t hash_name(const char *name)
 }
 
 /* Returns whether the module's rules may be cached: not where its unloading would go unseen. */
-static bool note_use(const struct dl_find_object *found)
+static bool note_use(const struct loaded_module *found)
 {
-    struct module *module = find(found->dlfo_link_map);
+    struct module *module = find(found->map);
     if (module != NULL && module->permanent)
         return true;
-    struct module now = {found->dlfo_link_map, (uintptr_t)found->dlfo_map_start,
-                         (uintptr_t)found->dlfo_map_end, hash_name(found->dlfo_link_map->l_name),
-                         false};
+    struct module now = {found->map, found->extent.start, found->extent.start + found->extent.bytes,
+                         hash_name(found->map->l_name), false};
     if (module != NULL && module->start == now.start && module->name_hash == now.name_hash)
         return sees_unloading;
     if (module == NULL && module_count == MAX_MODULES)
@@ -87,7 +86,7 @@ static bool note_use(const struct dl_find_object *found)
     return sees_unloading;
 }
 
-static packed_rule on_rule_miss(uintptr_t ip, const struct dl_find_object *module)
+static packed_rule on_rule_miss(uintptr_t ip, const struct loaded_module *module)
 {
     process_lock();
     packed_rule rule = rule_learn(ip, module, note_use(module));
@@ -140,7 +139,7 @@ void modules_declare_tracer(void)
 {
     for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
         const struct link_map *map = modules[i].map;
-        struct extent extent = dynamic_extent(map->l_ld);
+        struct extent extent = loaded_extent(map);
         if (is_tracer(map))
             emit_tracer_memory((const void *)extent.start, extent.bytes);
     }
