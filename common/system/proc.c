@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,14 +72,38 @@ pid_t proc_number(int pidfd, pid_t pid)
     return number > 0 && number <= INT32_MAX ? (pid_t)number : pid;
 }
 
-uint64_t proc_stat_field(pid_t number, unsigned index)
+static GString *read_stat(pid_t number)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/stat", number);
-    g_autoptr(GString) text = read_file_at(AT_FDCWD, path);
-    const char *next = text != NULL ? strrchr(text->str, ')') : NULL;
+    return read_file_at(AT_FDCWD, path);
+}
+
+/* NULL if there is no such field. `stat` may be NULL. */
+static const char *stat_field(const GString *stat, unsigned index)
+{
+    const char *next = stat != NULL ? strrchr(stat->str, ')') : NULL;
     for (unsigned field = 2; field < index && next != NULL; field++)
         next = strchr(next + 1, ' ');
-    return next != NULL ? strtoull(next, NULL, 10) : UNKNOWN;
+    return next != NULL ? next + 1 : NULL;
+}
+
+uint64_t proc_stat_field(pid_t number, unsigned index)
+{
+    g_autoptr(GString) stat = read_stat(number);
+    const char *field = stat_field(stat, index);
+    return field != NULL ? strtoull(field, NULL, 10) : UNKNOWN;
+}
+
+/* A process whose first thread has exited is a zombie too, but has others. */
+uint64_t proc_start_time(pid_t number)
+{
+    enum { STATE = 3, THREADS = 20, START_TIME = 22 };
+    g_autoptr(GString) stat = read_stat(number);
+    const char *start_time = stat_field(stat, START_TIME);
+    if (start_time == NULL || (strchr("ZX", *stat_field(stat, STATE)) != NULL &&
+                               strtoull(stat_field(stat, THREADS), NULL, 10) <= 1))
+        return UNKNOWN;
+    return strtoull(start_time, NULL, 10);
 }
 
 /* From linux/pidfd.h, which may be older than the running kernel. */
@@ -99,7 +124,8 @@ int proc_wait_status(int pidfd, pid_t number)
     if (ioctl(pidfd, INFO_REQUEST, &info) == 0 && (info.mask & INFO_EXIT))
         return info.exit_code;
     /* /proc shows 0 to another user, who may not signal the process either. */
-    bool trusted = syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) == 0;
+    bool trusted =
+        (pidfd >= 0 ? syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0) : kill(number, 0)) == 0;
     return trusted && status <= UINT16_MAX ? (int)status : -1;
 }
 

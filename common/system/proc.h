@@ -44,8 +44,11 @@ uint64_t read_number_at(int folder, const char *name, const char *key);
 /* Field `index` of /proc/NUMBER/stat, counted from 1, or UNKNOWN. */
 uint64_t proc_stat_field(pid_t number, unsigned index);
 
+/* When a process started, in clock ticks; UNKNOWN once it has ended. */
+uint64_t proc_start_time(pid_t number);
+
 /* How a process that is not a child ended, as wait() gives it, or -1. Before Linux 6.15 that is
- * lost once its parent has reaped it. */
+ * lost once its parent has reaped it. `pidfd` may be -1. */
 int proc_wait_status(int pidfd, pid_t number);
 
 bool proc_totals(struct proc *proc, struct memory_totals *totals);

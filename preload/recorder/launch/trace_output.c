@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -11,7 +12,7 @@
 #include "common/base/output.h"
 #include "schema/trace_format.h"
 
-enum { LOCK_ATTEMPTS = 20, LOCK_PAUSE_US = 5000 };
+enum { LOCK_ATTEMPTS = 20, PAUSE_US = 5000, READER_SECONDS = 3 };
 
 char *trace_output_name(const char *pattern, pid_t root_pid)
 {
@@ -24,7 +25,7 @@ static bool lock(int fd)
     for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
         if (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
             return true;
-        g_usleep(LOCK_PAUSE_US);
+        g_usleep(PAUSE_US);
     }
     return false;
 }
@@ -52,11 +53,38 @@ static bool claim(int fd, const char *path, GError **error)
     return true;
 }
 
+/* The launcher has these blocked. */
+static bool is_interrupted(void)
+{
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+           sigismember(&pending, SIGHUP) || sigismember(&pending, SIGQUIT);
+}
+
+/* Gives a pipe's reader a moment to arrive; fails with ENXIO if none does. */
+static int open_stream(const char *path)
+{
+    int64_t deadline_us = g_get_monotonic_time() + READER_SECONDS * G_TIME_SPAN_SECOND;
+    int fd;
+    while ((fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY)) < 0 && errno == ENXIO &&
+           g_get_monotonic_time() < deadline_us && !is_interrupted())
+        g_usleep(PAUSE_US);
+    if (fd >= 0)
+        fcntl(fd, F_SETFL, 0);
+    return fd;
+}
+
 int trace_output_create(const char *path, GError **error)
 {
     struct stat status;
     bool stream = stat(path, &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode));
-    int fd = open(path, (stream ? O_WRONLY : O_RDWR | O_CREAT) | O_CLOEXEC | O_NOCTTY, 0600);
+    int fd = stream ? open_stream(path) : open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
+    if (fd < 0 && errno == ENXIO && stream && S_ISFIFO(status.st_mode)) {
+        fail(error, "%s is a pipe that nothing reads; start its reader first, or name a file",
+             path);
+        return -1;
+    }
     /* It must not take the place of a standard stream that the user has closed. */
     if (fd >= 0 && fd <= STDERR_FILENO) {
         int low = fd;

@@ -9,7 +9,7 @@
 char *trace_output_name(const char *pattern, pid_t root_pid);
 
 /* Returns a locked descriptor of an empty file with mode 0600, or -1. Replaces only an empty file
- * or a finished trace. A device or a pipe is opened as it is. */
+ * or a finished trace. A device or a pipe is opened as it is; a pipe needs a reader. */
 int trace_output_create(const char *path, GError **error);
 
 #endif

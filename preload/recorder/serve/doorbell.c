@@ -1,10 +1,13 @@
 #include "preload/recorder/serve/doorbell.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/file.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "preload/recorder/serve/rings.h"
 #include "preload/wire/producer.h"
@@ -14,6 +17,7 @@ static struct session_page *session;
 static struct pollfd watched[2]; /* the poller, and signals */
 static atomic_bool has_events, interrupted;
 static sem_t handled;
+static int session_file;
 
 static void *watch(void *unused)
 {
@@ -41,6 +45,25 @@ static bool hold_for_life(pthread_mutex_t *mutex)
     return pthread_mutex_init(mutex, &attributes) == 0 && pthread_mutex_lock(mutex) == 0;
 }
 
+/* Processes map the session page through a locked open file of their own. The lock lasts as long
+ * as any such mapping, in whatever process has inherited it. */
+static int open_for_members(void)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", session_file);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    flock(fd, LOCK_SH);
+    return fd;
+}
+
+bool doorbell_has_members(struct recording *recording)
+{
+    close(recording->session_fd);
+    bool has_members = flock(session_file, LOCK_EX | LOCK_NB) != 0;
+    flock(session_file, LOCK_UN);
+    recording->session_fd = open_for_members();
+    return has_members;
+}
+
 bool doorbell_install(struct recording *recording)
 {
     sigset_t signals;
@@ -51,8 +74,8 @@ bool doorbell_install(struct recording *recording)
     sigprocmask(SIG_SETMASK, &signals, NULL);
 
     session = recording->session =
-        shared_file_create(recording->options.session, RING_HEADER_BYTES, &recording->session_fd);
-    if (session == NULL)
+        shared_file_create(recording->options.session, RING_HEADER_BYTES, &session_file);
+    if (session == NULL || (recording->session_fd = open_for_members()) < 0)
         return false;
     recording->poller = epoll_create1(EPOLL_CLOEXEC);
     watched[0] = (struct pollfd){.fd = recording->poller, .events = POLLIN};

@@ -12,6 +12,9 @@
  * requests to stop. Returns false, with errno set, on failure. */
 bool doorbell_install(struct recording *recording);
 
+/* Whether any process has the session page mapped, as a forked child has before it joins. */
+bool doorbell_has_members(struct recording *recording);
+
 /* Read before a round; a ring after that cuts the next sleep short. */
 uint32_t doorbell_count(const struct recording *recording);
 void doorbell_sleep(const struct recording *recording, uint32_t count, long milliseconds);

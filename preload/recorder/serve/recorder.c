@@ -11,6 +11,7 @@
 #include "common/base/error.h"
 #include "preload/recorder/serve/doorbell.h"
 #include "preload/recorder/serve/drain.h"
+#include "preload/recorder/serve/heartbeat.h"
 #include "preload/recorder/serve/server.h"
 #include "preload/recorder/serve/tree.h"
 
@@ -158,6 +159,7 @@ static const char *record(struct recorder *recorder)
     for (;;) {
         uint32_t rings = doorbell_count(recording);
         recording_tick(recording);
+        tree_poll(recording);
         if (doorbell_has_events() || recording->dead->len > 0)
             handle_events(recorder);
         /* A reader must hear of a death that came before its request. */
@@ -271,7 +273,7 @@ int recorder_run(const struct recording_options *options, int ready_fd)
                       g_strerror(recording->writer->error));
         return 1;
     }
-    if (!doorbell_install(recording)) {
+    if (!doorbell_install(recording) || !heartbeat_start(options->path)) {
         print_message(
             "cannot start the recorder: %s; check the limits on file size, open files and threads",
             g_strerror(errno));

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "preload/recorder/serve/heartbeat.h"
 #include "preload/wire/sys.h"
 #include "schema/control.h"
 
@@ -49,6 +50,7 @@ bool rings_create(struct rings *rings, const char *session, uint32_t pointer_byt
     if (rings->page == NULL)
         return false;
     rings->page->magic = IMAGE_MAGIC;
+    heartbeat_add(rings->page);
     rings->readers = g_ptr_array_new_with_free_func(g_free);
     return true;
 }
@@ -63,6 +65,7 @@ void rings_close(struct rings *rings, const char *message)
         munmap(reader->ring.header, RING_HEADER_BYTES + ring_data_bytes(&rings->plan, i));
         g_free(reader->words);
     }
+    heartbeat_remove(rings->page);
     munmap(rings->page, RING_HEADER_BYTES);
     close(rings->fd);
     g_ptr_array_unref(rings->readers);

@@ -6,18 +6,22 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "preload/recorder/serve/doorbell.h"
 #include "preload/recorder/serve/drain.h"
 
 enum {
-    /* A fork that failed leaves no sign, so a child is not expected for ever. */
+    /* A failed fork leaves no sign, and the session's last member may be an untraced daemon. */
     FORK_PATIENCE_MS = 3000,
     FORK_MEMORY_MS = 60000,
     MAX_ANCESTORS = 256,
+    POLL_MS = 20,
     STAT_PARENT = 4,
 };
 
 static bool has_died(const struct tree_process *process)
 {
+    if (process->pidfd < 0)
+        return process->dead || proc_start_time(process->proc_number) != process->start_time;
     struct pollfd state = {.fd = process->pidfd, .events = POLLIN};
     return process->dead || poll(&state, 1, 0) > 0;
 }
@@ -32,6 +36,9 @@ void tree_mark_dead(struct recording *recording, struct tree_process *process)
 
 struct tree_process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent)
 {
+    struct tree_process *former = g_hash_table_lookup(recording->processes, GINT_TO_POINTER(pid));
+    if (former != NULL)
+        tree_mark_dead(recording, former);
     struct tree_process *process = g_new0(struct tree_process, 1);
     process->pid = pid;
     process->parent = parent;
@@ -39,9 +46,26 @@ struct tree_process *tree_adopt(struct recording *recording, pid_t pid, uint32_t
     process->proc_number = proc_number(process->pidfd, pid);
     g_hash_table_insert(recording->processes, GINT_TO_POINTER(pid), process);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = process};
-    if (epoll_ctl(recording->poller, EPOLL_CTL_ADD, process->pidfd, &event) != 0)
+    if (process->pidfd < 0)
+        process->start_time = proc_start_time(process->proc_number);
+    if (process->pidfd < 0
+            ? process->start_time == UNKNOWN
+            : epoll_ctl(recording->poller, EPOLL_CTL_ADD, process->pidfd, &event) != 0)
         tree_mark_dead(recording, process);
     return process;
+}
+
+void tree_poll(struct recording *recording)
+{
+    static uint64_t next_ns;
+    if (recording->now_ns < next_ns)
+        return;
+    next_ns = recording->now_ns + MILLISECONDS(POLL_MS);
+    GHashTableIter processes;
+    g_hash_table_iter_init(&processes, recording->processes);
+    for (struct tree_process *process; g_hash_table_iter_next(&processes, NULL, (void **)&process);)
+        if (process->pidfd < 0 && has_died(process))
+            tree_mark_dead(recording, process);
 }
 
 static struct tree_process *find(struct recording *recording, pid_t pid)
@@ -288,5 +312,6 @@ bool tree_is_empty(struct recording *recording)
         if (age_ns > MILLISECONDS(FORK_MEMORY_MS))
             g_ptr_array_remove_index(recording->forks, i);
     }
-    return !expecting && g_hash_table_size(recording->processes) == 0;
+    return g_hash_table_size(recording->processes) == 0 &&
+           !(expecting && doorbell_has_members(recording));
 }

@@ -8,6 +8,7 @@
 struct tree_process {
     pid_t pid, proc_number;
     int pidfd;           /* in the recording's poller, with the process as its data; or -1 */
+    uint64_t start_time; /* without a pidfd, tells it from a later owner of its pid */
     struct image *image; /* NULL if it is not being recorded */
     uint32_t parent;     /* the image that a new image of this process descends from */
     char *awaited_path;  /* the program that it is starting, until that joins */
@@ -30,6 +31,10 @@ struct image *tree_image(struct recording *recording, pid_t pid);
 /* Called after each round: ends an image that has asked to exit or is damaged, and accounts for its
  * children that could not join. */
 void tree_review(struct recording *recording, struct image *image);
+
+/* Looks in /proc for the deaths of processes that have no pidfd, as where a sandbox refuses them.
+ */
+void tree_poll(struct recording *recording);
 
 /* Queues a process in the recording's `dead`; tree_reap then ends its image and frees it. */
 void tree_mark_dead(struct recording *recording, struct tree_process *process);
