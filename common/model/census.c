@@ -26,7 +26,8 @@ static bool is_heap_of_blocks(struct count *count, struct piece *piece)
     if (!is_accessible(piece) ||
         (piece->type != MEMORY_HEAP && piece->type != MEMORY_ANONYMOUS && !is_bss))
         return false;
-    if (!sweep_has_block(&count->census->sweep, piece->start, piece->end))
+    if (!sweep_has_block(&count->census->sweep, piece->start, piece->end) &&
+        glibc_stated_heap(count->census->malloc_state, piece->start, piece->end) == NULL)
         return piece->type == MEMORY_HEAP && piece->segment != NULL && piece->segment->holds_blocks;
     piece->type = MEMORY_HEAP;
     if (piece->segment != NULL && !is_bss) {
@@ -43,11 +44,14 @@ static void count_other(struct count *count, const struct piece *piece)
     bool by_program = piece->segment != NULL && piece->segment->origin == SEGMENT_BY_PROGRAM;
     switch (piece->type) {
     case MEMORY_HEAP:
-        /* No block was seen in it: the program's own use of brk, or the allocator's tables. */
+        /* No block was seen in it: the program's own use of brk, or the allocator's tables. glibc
+         * keeps none outside its arenas. */
         if (by_program || (count->is_format_1 && !count->process->blocks_visible))
             ledger[LEDGER_MAPPED] += resident;
+        else if (count->process->blocks_known && count->census->malloc_state == NULL)
+            ledger[LEDGER_OTHER] += resident;
         else
-            ledger[count->process->blocks_known ? LEDGER_OTHER : LEDGER_UNKNOWN] += resident;
+            ledger[LEDGER_UNKNOWN] += resident;
         break;
     case MEMORY_ANONYMOUS:
         ledger[LEDGER_MAPPED] += resident;
@@ -150,7 +154,6 @@ static struct piece *count_heap(struct count *count, struct piece *first, const 
     if (first->segment != NULL) {
         heap.arena_top_bytes =
             glibc_arena_top_bytes(count->process, first->segment, &heap.contents);
-        census->arena_top_bytes += heap.arena_top_bytes;
         summarise(count, first->segment, &heap);
     }
     return piece;
@@ -174,6 +177,55 @@ static void count_pieces(struct count *count)
     census->copied_bytes = private_bytes - MIN(count->fresh_bytes, private_bytes);
 }
 
+/* Pages with no known block are releasable only as far as glibc's lists say that they are free. Of
+ * the rest, threads' caches explain as many as their chunks could cover, and a heap's header two.
+ * Where the lists were not read, the caches' bytes are spread evenly over the free bytes. */
+static void apply_stated(struct census *census, struct heap_summary *heap, uint64_t page_bytes,
+                         uint64_t *cache_reach_bytes, double cached_share)
+{
+    const struct trace_malloc_heap *stated = heap->stated;
+    uint64_t *ledger = census->ledger, blockless_bytes = heap->contents.releasable_bytes;
+    uint64_t top = (stated->top + page_bytes - 1) & -page_bytes;
+    struct run_cursor runs = run_cursor_at(census->snapshot, top);
+    uint64_t top_bytes = run_cursor_count(&runs, top, heap->address + heap->size_bytes);
+    top_bytes = stated->top < stated->end ? MIN(top_bytes, blockless_bytes) : 0;
+    uint64_t below_bytes = blockless_bytes - top_bytes;
+    uint64_t held_bytes = stated->lists_read
+                              ? below_bytes - MIN(stated->free_bytes, below_bytes)
+                              : (uint64_t)((double)below_bytes * cached_share) & -page_bytes;
+
+    heap->cached_bytes = MIN(held_bytes, *cache_reach_bytes & -page_bytes);
+    *cache_reach_bytes -= heap->cached_bytes;
+    uint64_t header_bytes = MIN(held_bytes - heap->cached_bytes, 2 * page_bytes);
+    heap->contents.releasable_bytes -= held_bytes;
+    ledger[LEDGER_RELEASABLE] -= held_bytes;
+    ledger[LEDGER_CACHED] += heap->cached_bytes;
+    ledger[LEDGER_OTHER] += header_bytes;
+    ledger[LEDGER_UNKNOWN] += held_bytes - heap->cached_bytes - header_bytes;
+
+    heap->top_bytes = top_bytes;
+    heap->arena_top_bytes = stated->arena != 0 ? top_bytes : 0;
+    heap->estimated_bytes = stated->lists_read ? 0 : below_bytes - held_bytes;
+    heap->trim_bytes = MIN(stated->trim_bytes, below_bytes) + heap->estimated_bytes +
+                       (stated->arena == 0 ? top_bytes : 0);
+}
+
+static void finish_heaps(struct census *census, uint64_t page_bytes)
+{
+    const struct trace_malloc_state *state = census->malloc_state;
+    uint64_t cache_bytes = state != NULL ? state->cache_bytes : 0;
+    uint64_t free_bytes = census->ledger[LEDGER_PINNED] + census->ledger[LEDGER_RELEASABLE];
+    uint64_t reach_bytes = state != NULL ? cache_bytes + state->cache_chunks * page_bytes : 0;
+    double cached_share = (double)cache_bytes / (double)MAX(free_bytes, cache_bytes + 1);
+    for (guint i = 0; i < census->heaps->len; i++) {
+        struct heap_summary *heap = &g_array_index(census->heaps, struct heap_summary, i);
+        heap->stated = glibc_stated_heap(state, heap->address, heap->address + heap->size_bytes);
+        if (heap->stated != NULL)
+            apply_stated(census, heap, page_bytes, &reach_bytes, cached_share);
+        census->arena_top_bytes += heap->arena_top_bytes;
+    }
+}
+
 /* Where none was taken, a sample that is newer than the last residency seen is a better total. */
 static struct trace_sample find_totals(const struct census *census, const struct process *process)
 {
@@ -194,7 +246,9 @@ static void close_ledger(struct census *census, bool is_format_1)
     uint64_t *ledger = census->ledger, *resident_bytes = &census->totals.resident_bytes, sum = 0;
     if (*resident_bytes == UNKNOWN)
         return;
-    census->category_count = is_format_1 ? LEDGER_UNKNOWN : LEDGER_CATEGORIES;
+    census->category_count = is_format_1                    ? LEDGER_UNKNOWN
+                             : census->malloc_state == NULL ? LEDGER_CACHED
+                                                            : LEDGER_CATEGORIES;
     for (size_t i = 0; i < (is_format_1 ? LEDGER_OTHER : LEDGER_CATEGORIES); i++)
         sum += ledger[i];
     /* A busy process may have gained pages after its totals were read. */
@@ -217,6 +271,7 @@ void census_take(struct census *census, const struct process *process,
     census->has_usage = map->flags & TRACE_SNAPSHOT_HAS_REGIONS;
     census->has_pages = map->flags & TRACE_SNAPSHOT_HAS_PAGES;
     census->pages_known = census->has_pages && process->blocks_known;
+    census->malloc_state = census->pages_known ? map->malloc_state : NULL;
     census->totals = find_totals(census, process);
     if (!(process->blocks_visible ? census->pages_known : census->has_pages))
         listener = (struct sweep_listener){.hole = listener.hole, .data = listener.data};
@@ -231,6 +286,7 @@ void census_take(struct census *census, const struct process *process,
     g_autoptr(GHashTable) heap_indexes = g_hash_table_new(NULL, NULL);
     struct count count = {census, process, process->context->trace_version == 1, heap_indexes, 0};
     count_pieces(&count);
+    finish_heaps(census, process->space.page_bytes);
     close_ledger(census, count.is_format_1);
 }
 

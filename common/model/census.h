@@ -17,6 +17,7 @@ enum ledger_category {
     LEDGER_SHARED,
     LEDGER_OTHER,
     LEDGER_UNKNOWN, /* this and later ones are not in the ledger of a trace of format 1 */
+    LEDGER_CACHED,  /* only where the allocator's state was read */
     LEDGER_CATEGORIES
 };
 
@@ -24,6 +25,8 @@ struct heap_summary {
     uint64_t segment_id, address, size_bytes;
     uint64_t resident_bytes, huge_page_bytes, arena_top_bytes;
     struct heap_contents contents;
+    const struct trace_malloc_heap *stated; /* what glibc said of it, or NULL; then also: */
+    uint64_t top_bytes, cached_bytes, trim_bytes, estimated_bytes;
 };
 
 struct census {
@@ -34,6 +37,7 @@ struct census {
     bool pages_known;           /* so is every block, and thus what is pinned and releasable */
     struct sweep sweep;         /* for its pins and hole sizes */
     GArray *heaps;              /* struct heap_summary, one for each segment */
+    const struct trace_malloc_state *malloc_state; /* NULL unless it and `pages_known` are there */
     uint64_t ledger[LEDGER_CATEGORIES];
     size_t category_count; /* 0 if the resident size is unknown */
     uint64_t arena_top_bytes, largest_hole_bytes;

@@ -28,6 +28,20 @@ bool glibc_raises_threshold(const struct segment *segment)
            segment->size_bytes <= MAX_THRESHOLD_BYTES;
 }
 
+const struct trace_malloc_heap *glibc_stated_heap(const struct trace_malloc_state *state,
+                                                  uint64_t start, uint64_t end)
+{
+    size_t count = state != NULL ? state->heap_count : 0, low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (state->heaps[middle].end <= start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count && state->heaps[low].start < end ? &state->heaps[low] : NULL;
+}
+
 static bool uses_glibc(const struct process *process)
 {
     return strcmp(process->image.allocator, "glibc") == 0;

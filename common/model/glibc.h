@@ -14,8 +14,13 @@ enum memory_type glibc_type_by_shape(const struct trace_region *low,
 /* Whether releasing the segment raises the mmap threshold to its size. */
 bool glibc_raises_threshold(const struct segment *segment);
 
+/* The lowest heap of `state` that overlaps the range, or NULL. `state` may be NULL. */
+const struct trace_malloc_heap *glibc_stated_heap(const struct trace_malloc_state *state,
+                                                  uint64_t start, uint64_t end);
+
 /* Both are 0 under another allocator. The header lies before each block. An arena's top is the
- * releasable end of its last heap, which malloc_trim leaves alone. */
+ * releasable end of its last heap, which malloc_trim leaves alone; this is the guess for a
+ * snapshot that lacks the allocator's state. */
 uint64_t glibc_header_bytes(const struct process *process);
 uint64_t glibc_arena_top_bytes(const struct process *process, const struct segment *segment,
                                const struct heap_contents *contents);

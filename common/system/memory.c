@@ -69,6 +69,13 @@ void memory_free(struct memory *memory)
     g_free(memory);
 }
 
+void memory_forget(struct memory *memory)
+{
+    memory->listed = (struct span){0};
+    if (memory->pages != NULL)
+        memset(memory->pages, 0, CACHED_PAGES * sizeof *memory->pages);
+}
+
 unsigned memory_pointer_bytes(const struct memory *memory)
 {
     return memory->pointer_bytes;
@@ -102,8 +109,8 @@ static struct span whole_pages(struct span range)
 
 static const struct memory_piece *live_page(struct memory *memory, uint64_t address)
 {
-    size_t size = page_bytes(), slot = address / size % CACHED_PAGES;
-    struct span range = {address - address % size, address - address % size + size};
+    size_t size = page_bytes(), slot = (address >> __builtin_ctzl(size)) % CACHED_PAGES;
+    struct span range = {address & -size, (address & -size) + size};
     struct memory_piece *page = &memory->pages[slot];
     if (page->start == range.start && page->end == range.end)
         return page;
@@ -115,12 +122,16 @@ static const struct memory_piece *live_page(struct memory *memory, uint64_t addr
     return page;
 }
 
+static const struct memory_piece *piece_for(struct memory *memory, uint64_t address)
+{
+    return memory->pieces != NULL ? piece_from(memory, address) : live_page(memory, address);
+}
+
 bool memory_read(struct memory *memory, uint64_t address, void *out, size_t size)
 {
     bool whole = true;
     for (uint8_t *next = out; size > 0;) {
-        const struct memory_piece *piece =
-            memory->pieces != NULL ? piece_from(memory, address) : live_page(memory, address);
+        const struct memory_piece *piece = piece_for(memory, address);
         bool inside = piece != NULL && address >= piece->start;
         size_t part =
             piece != NULL ? MIN(size, (inside ? piece->end : piece->start) - address) : size;
@@ -139,6 +150,10 @@ bool memory_read(struct memory *memory, uint64_t address, void *out, size_t size
 
 uint64_t memory_word(struct memory *memory, uint64_t address)
 {
+    const struct memory_piece *piece = piece_for(memory, address);
+    if (piece != NULL && piece->bytes != NULL && address >= piece->start &&
+        piece->end - address >= sizeof(uint64_t))
+        return word_from(piece->bytes + (address - piece->start), memory->pointer_bytes);
     uint8_t bytes[sizeof(uint64_t)];
     return memory_read(memory, address, bytes, memory->pointer_bytes)
                ? word_from(bytes, memory->pointer_bytes)

@@ -2,8 +2,8 @@
  *
  * Only pages in RAM are *held*, so reading never faults a page in. A page that is not held was
  * never written, belongs to a file, or is in swap, which the map's figures tell apart.
- * Nothing here stops the process: what is read from a live one may be torn, and is cached, so open
- * it anew for each look. One thread at a time may use a `struct memory`.
+ * Nothing here stops the process: what is read from a live one may be torn, and is cached.
+ * One thread at a time may use a `struct memory`.
  */
 #ifndef COMMON_SYSTEM_MEMORY_H
 #define COMMON_SYSTEM_MEMORY_H
@@ -40,6 +40,9 @@ bool memory_copy(struct memory *copy, struct memory *live, const GArray *ranges,
 void memory_free(struct memory *memory);
 typedef struct memory Memory;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Memory, memory_free)
+
+/* Drops what is cached of a live process. */
+void memory_forget(struct memory *memory);
 
 unsigned memory_pointer_bytes(const struct memory *memory);
 
