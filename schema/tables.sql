@@ -119,9 +119,17 @@ CREATE TABLE _heaps (
   snapshot_id INTEGER, segment_id INTEGER, address INTEGER, size_bytes INTEGER,
   resident_bytes INTEGER, live_bytes INTEGER, live_blocks INTEGER, pinned_bytes INTEGER,
   releasable_bytes INTEGER, arena_top_bytes INTEGER, huge_page_bytes INTEGER, holes INTEGER,
-  hole_bytes INTEGER, largest_hole_bytes INTEGER, hole_resident_bytes INTEGER,
+  hole_bytes INTEGER, largest_hole_bytes INTEGER, hole_resident_bytes INTEGER, arena_id INTEGER,
+  threads INTEGER, top_bytes INTEGER, cached_bytes INTEGER, trim_bytes INTEGER,
+  estimated_bytes INTEGER,
   PRIMARY KEY (snapshot_id, segment_id)
 ) WITHOUT ROWID;
+
+CREATE TABLE _malloc_state (
+  snapshot_id INTEGER PRIMARY KEY, thread_cache_bytes INTEGER, in_use_bytes INTEGER,
+  trim_threshold_bytes INTEGER, mmap_threshold_bytes INTEGER, top_pad_bytes INTEGER,
+  arena_max INTEGER, tcache_count INTEGER
+);
 
 CREATE TABLE _ledger (
   snapshot_id INTEGER, bytes INTEGER, category TEXT,

@@ -49,9 +49,10 @@ enum {
     TRACE_MAX_RUNNING_PROCESSES = 1 << 15,
     TRACE_MAX_SNAPSHOTS = 1 << 23,
     TRACE_MAX_BUILD_ID_BYTES = 256,
-    TRACE_MAX_REGIONS = 1 << 21,    /* of one snapshot */
-    TRACE_MAX_PAGE_RUNS = 1 << 24,  /* of one snapshot */
-    TRACE_MAX_NAME_BYTES = 1 << 28, /* of all paths and symbols together */
+    TRACE_MAX_REGIONS = 1 << 21,      /* of one snapshot */
+    TRACE_MAX_PAGE_RUNS = 1 << 24,    /* of one snapshot */
+    TRACE_MAX_MALLOC_HEAPS = 1 << 14, /* of one snapshot */
+    TRACE_MAX_NAME_BYTES = 1 << 28,   /* of all paths and symbols together */
 };
 
 struct trace_header {
@@ -149,8 +150,8 @@ enum trace_tag {
     /* virtual, private and resident bytes of the current process, less the tracer's */
     TRACE_SAMPLE = 47,
 
-    /* Defines a snapshot of the current process. Its regions follow, lowest first, and then
-     * TRACE_SNAPSHOT_DONE; nothing else comes between.
+    /* Defines a snapshot of the current process. Its regions follow, lowest first, perhaps
+     * TRACE_ALLOCATOR_STATE, and then TRACE_SNAPSHOT_DONE; nothing else comes between.
      * trace_snapshot_kind, trace_snapshot_flags, text label,
      * the kernel's virtual, private and resident bytes (each +1; the tracer's included),
      * cgroup charge +1, cgroup limit +1, RLIMIT_AS +1, RLIMIT_DATA +1, vm.max_map_count +1,
@@ -185,7 +186,12 @@ enum trace_tag {
     TRACE_POOL = 130,
     /* Reserved: the name of a thread, and where its life began. TRACE_THREAD_END ends it. */
     TRACE_THREAD_INFO = 131,
-    /* Reserved: the allocator's arenas and thread caches at a snapshot. */
+    /* What glibc's allocator said of itself; only inside a snapshot. Trim threshold, mmap
+     * threshold, top pad, most arenas (0: by the CPUs), most chunks in a bin of a thread's cache,
+     * bytes and chunks in those caches, bytes in use +1 (as mallinfo counts), number of heaps.
+     * Then for each heap, lowest first: address, size, bytes in its free top, arena (0: the main
+     * one), that arena's threads, whether its free lists were read, and of the whole resident
+     * pages that those cover below the top, the bytes in all and those that a trim returns. */
     TRACE_ALLOCATOR_STATE = 132,
     /* Reserved: which blocks a pointer scan at a snapshot found lost, and what holds the others. */
     TRACE_POINTER_SCAN = 133,

@@ -36,9 +36,9 @@ static json_t *describe_input(const struct diff_input *input, GError **error)
 json_t *difference_between(const struct diff_input inputs[SIDES], GError **error)
 {
     static const char *const scopes[] = {"address_space", "reservation", "heap"};
-    static const char *const categories[] = {"live",   "padding", "pinned", "releasable",
-                                             "mapped", "static",  "stack",  "file",
-                                             "shared", "other",   "unknown"};
+    static const char *const categories[] = {"live",   "padding", "pinned",  "releasable",
+                                             "mapped", "static",  "stack",   "file",
+                                             "shared", "other",   "unknown", "cached"};
     g_autoptr(json_t) difference = json_object();
     json_t *ledger = json_object(), *holes = json_object();
     json_object_set_new(difference, "old", describe_input(&inputs[SIDE_OLD], error));

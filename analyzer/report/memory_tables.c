@@ -46,6 +46,7 @@ static const char *category_meaning(const char *category)
         {"padding", "rounding and headers"},
         {"pinned", "free, on pages with a live block"},
         {"releasable", "free pages in heaps"},
+        {"cached", "free, but held in threads' caches"},
         {"mapped", "the program's own mappings"},
         {"static", "modules' writable data"},
         {"stack", "threads' stacks"},

@@ -126,6 +126,7 @@ static void write_heaps(const struct process_rows *writer)
         const struct heap_summary *heap =
             &g_array_index(writer->census.heaps, struct heap_summary, i);
         const struct heap_contents *contents = &heap->contents;
+        const struct trace_malloc_heap *stated = heap->stated;
         rows_add(
             writer->rows, "_heaps",
             NUMBERS(
@@ -135,10 +136,29 @@ static void write_heaps(const struct process_rows *writer)
                 known_if(paged, contents->releasable_bytes), known_if(paged, heap->arena_top_bytes),
                 known_if(writer->census.has_usage, heap->huge_page_bytes), contents->holes.count,
                 contents->holes.bytes, contents->holes.largest_bytes,
-                known_if(paged, contents->holes.resident_bytes)),
+                known_if(paged, contents->holes.resident_bytes),
+                stated != NULL ? stated->arena : UNKNOWN,
+                stated != NULL ? stated->threads : UNKNOWN,
+                known_if(stated != NULL, heap->top_bytes),
+                known_if(stated != NULL, heap->cached_bytes),
+                known_if(stated != NULL, heap->trim_bytes),
+                known_if(stated != NULL, heap->estimated_bytes)),
             NO_TEXTS);
     }
     write_hole_sizes(writer, "heap", &writer->census.sweep.hole_sizes, paged);
+}
+
+static void write_malloc_state(const struct process_rows *writer)
+{
+    const struct trace_malloc_state *state = writer->census.malloc_state;
+    if (state == NULL)
+        return;
+    const struct malloc_settings *settings = &state->settings;
+    rows_add(writer->rows, "_malloc_state",
+             NUMBERS(writer->snapshot, state->cache_bytes, state->in_use_bytes,
+                     MIN(settings->trim_threshold, INT64_MAX), settings->mmap_threshold,
+                     settings->top_pad, unless_zero(settings->arena_max), settings->cache_count),
+             NO_TEXTS);
 }
 
 static void write_usage(const struct process_rows *writer)
@@ -182,7 +202,7 @@ static void write_ledger(const struct process_rows *writer)
         [LEDGER_MAPPED] = "mapped",   [LEDGER_STATIC] = "static",
         [LEDGER_STACK] = "stack",     [LEDGER_FILE] = "file",
         [LEDGER_SHARED] = "shared",   [LEDGER_OTHER] = "other",
-        [LEDGER_UNKNOWN] = "unknown",
+        [LEDGER_UNKNOWN] = "unknown", [LEDGER_CACHED] = "cached",
     };
     for (size_t i = 0; i < writer->census.category_count; i++)
         rows_add(writer->rows, "_ledger", NUMBERS(writer->snapshot, writer->census.ledger[i]),
@@ -259,6 +279,7 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
         write_free_space(writer);
     write_reservations(writer);
     write_heaps(writer);
+    write_malloc_state(writer);
     write_usage(writer);
     if (census->pages_known)
         write_waste(writer);

@@ -167,11 +167,13 @@ void proc_open(struct proc *proc, pid_t number)
     proc->maps = open_in(proc->folder, "maps");
     proc->pagemap = open_in(proc->folder, "pagemap");
     proc->statm = open_in(proc->folder, "statm");
+    proc->mem = open_in(proc->folder, "mem");
 }
 
 void proc_close(struct proc *proc)
 {
-    int *fds[] = {&proc->folder, &proc->maps, &proc->smaps, &proc->pagemap, &proc->statm};
+    int *fds[] = {&proc->folder,  &proc->maps,  &proc->smaps,
+                  &proc->pagemap, &proc->statm, &proc->mem};
     for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
         replace(fds[i], -1);
 }

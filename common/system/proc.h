@@ -14,8 +14,8 @@
 #define UNKNOWN UINT64_MAX /* also stands for "unlimited"; one more than it is the trace's 0 */
 
 struct proc {
-    int folder, maps, smaps, pagemap, statm; /* -1 where refused */
-    int error;                               /* why `smaps` was */
+    int folder, maps, smaps, pagemap, statm, mem; /* -1 where refused */
+    int error;                                    /* why `smaps` was */
 };
 
 struct memory_totals {

@@ -164,6 +164,9 @@ static bool take_body(struct fields *fields, struct trace_reader *reader, enum t
     case TRACE_PAGES:
         take_pages(fields, &reader->parts);
         return false;
+    case TRACE_ALLOCATOR_STATE:
+        take_allocator_state(fields, &reader->parts);
+        return false;
     case TRACE_SNAPSHOT_DONE:
         finish_snapshot(fields, reader);
         return true;
@@ -200,7 +203,8 @@ static bool take_heap_batch(struct fields *in, struct trace_reader *reader)
 static bool take_record(struct fields *in, struct trace_reader *reader)
 {
     enum trace_tag tag = *in->at;
-    bool in_snapshot = tag == TRACE_REGION || tag == TRACE_PAGES || tag == TRACE_SNAPSHOT_DONE;
+    bool in_snapshot = tag == TRACE_REGION || tag == TRACE_PAGES || tag == TRACE_ALLOCATOR_STATE ||
+                       tag == TRACE_SNAPSHOT_DONE;
     fields_require(in, !reader->ended, "records follow its end");
     if (!fields_require(in, in_snapshot == reader->parts.open, "a snapshot is out of order"))
         return false;

@@ -107,6 +107,26 @@ struct trace_limits {
     uint64_t overcommit_mode, ram_and_swap, commit_limit, committed;
 };
 
+struct malloc_settings {
+    uint64_t trim_threshold, mmap_threshold, top_pad, arena_max, cache_count;
+};
+
+struct trace_malloc_heap {
+    uint64_t start, top, end; /* `top` is `end` unless the arena's top lies here */
+    uint32_t arena, threads;
+    bool lists_read;
+    uint64_t free_bytes, trim_bytes;
+};
+
+/* TRACE_ALLOCATOR_STATE */
+struct trace_malloc_state {
+    struct malloc_settings settings;
+    uint64_t cache_bytes, cache_chunks;
+    uint64_t in_use_bytes; /* or UNKNOWN */
+    size_t heap_count;
+    struct trace_malloc_heap heaps[]; /* in order, and disjoint */
+};
+
 /* TRACE_SNAPSHOT with all that follows it, up to TRACE_SNAPSHOT_DONE. */
 struct trace_snapshot {
     enum trace_snapshot_kind kind;
@@ -119,6 +139,7 @@ struct trace_snapshot {
     size_t region_count;
     const struct page_run *runs; /* the resident pages of all regions; none spans two */
     size_t run_count;
+    const struct trace_malloc_state *malloc_state; /* NULL if it was not read */
 };
 
 struct trace_note {

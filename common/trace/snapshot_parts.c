@@ -1,5 +1,7 @@
 #include "common/trace/snapshot_parts.h"
 
+#include "common/trace/malloc_state.h"
+
 enum { RUNS_PER_RECORD = 16 << 10 };
 
 void snapshot_parts_init(struct snapshot_parts *parts)
@@ -16,6 +18,7 @@ void snapshot_parts_clear(struct snapshot_parts *parts)
     g_string_free(parts->label, TRUE);
     g_array_unref(parts->regions);
     g_array_unref(parts->runs);
+    g_free(parts->malloc_state);
 }
 
 static void put_heading(GByteArray *out, const struct trace_snapshot *snapshot)
@@ -57,6 +60,7 @@ void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t
     parts->page_bytes = page_bytes;
     g_array_set_size(parts->regions, 0);
     g_array_set_size(parts->runs, 0);
+    g_clear_pointer(&parts->malloc_state, g_free);
 }
 
 static const struct trace_region *last_region(const struct snapshot_parts *parts)
@@ -148,6 +152,12 @@ void take_pages(struct fields *fields, struct snapshot_parts *parts)
     }
 }
 
+void take_allocator_state(struct fields *fields, struct snapshot_parts *parts)
+{
+    g_free(parts->malloc_state);
+    parts->malloc_state = take_malloc_state(fields);
+}
+
 /* Notes cannot stand among a snapshot's records, so every limit is tried first. */
 static void fit_to_limits(struct writer *writer, struct trace_snapshot *snapshot)
 {
@@ -185,6 +195,10 @@ uint32_t put_snapshot(struct writer *writer, struct trace_snapshot snapshot)
         put_region(writer, &snapshot.regions[i]);
         next_run = put_pages(writer, &snapshot, &snapshot.regions[i], next_run);
     }
+    if (snapshot.malloc_state != NULL) {
+        put_malloc_state(writer->body, snapshot.malloc_state);
+        writer_end(writer, TRACE_ALLOCATOR_STATE);
+    }
     writer_end(writer, TRACE_SNAPSHOT_DONE);
     return ++writer->snapshots;
 }
@@ -196,6 +210,7 @@ struct trace_snapshot snapshot_parts_finish(struct snapshot_parts *parts)
     snapshot.region_count = parts->regions->len;
     snapshot.runs = (const struct page_run *)parts->runs->data;
     snapshot.run_count = parts->runs->len;
+    snapshot.malloc_state = parts->malloc_state;
     if (snapshot.region_count == 0)
         snapshot.flags &= ~(uint32_t)(TRACE_SNAPSHOT_HAS_REGIONS | TRACE_SNAPSHOT_HAS_PAGES);
     parts->open = false;

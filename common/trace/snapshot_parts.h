@@ -9,6 +9,7 @@ struct snapshot_parts {
     struct trace_snapshot snapshot;
     GString *label;
     GArray *regions, *runs;
+    struct trace_malloc_state *malloc_state;
     uint64_t page_bytes;
     uint64_t next_page; /* where the next TRACE_PAGES goes on from */
 };
@@ -23,6 +24,7 @@ uint32_t put_snapshot(struct writer *writer, struct trace_snapshot snapshot);
 void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t page_bytes);
 void take_region(struct fields *fields, struct snapshot_parts *parts, struct definitions *names);
 void take_pages(struct fields *fields, struct snapshot_parts *parts);
+void take_allocator_state(struct fields *fields, struct snapshot_parts *parts);
 
 /* The whole snapshot, valid until the next one opens. */
 struct trace_snapshot snapshot_parts_finish(struct snapshot_parts *parts);

@@ -10,7 +10,7 @@ FROM notes WHERE process_id IS NULL OR process_id = :process OR kind <> 'degrade
 -- name: other_moments
 SELECT snapshot_id, 0 AS is_peak
 FROM (SELECT snapshot_id FROM snapshots JOIN ledger USING (snapshot_id) WHERE process_id = :process
-  AND category IN ('pinned', 'releasable') GROUP BY snapshot_id
+  AND category IN ('pinned', 'releasable', 'cached') GROUP BY snapshot_id
   ORDER BY sum(bytes) * iif(kind = 'mark', 1.1, 1) DESC LIMIT 1)
 UNION ALL
 SELECT *, 1

@@ -125,6 +125,7 @@ void snapshot_write(const struct snapshot *snapshot, struct writer *writer, cons
         .region_count = snapshot->regions->len,
         .runs = (void *)snapshot->runs->data,
         .run_count = snapshot->runs->len,
+        .malloc_state = snapshot->malloc_state,
     };
     writer_put(writer, &(struct trace_record){.tag = TRACE_SNAPSHOT, .snapshot = whole});
 }
@@ -134,4 +135,5 @@ void snapshot_clear(struct snapshot *snapshot)
     map_free(snapshot->map);
     g_array_unref(snapshot->regions);
     g_array_unref(snapshot->runs);
+    g_free(snapshot->malloc_state);
 }

@@ -15,6 +15,7 @@ struct snapshot {
     uint32_t flags; /* trace_snapshot_flags; the caller adds those that only it can know */
     struct memory_totals kernel; /* UNKNOWN where they could not be read */
     struct memory_totals tracer;
+    struct trace_malloc_state *malloc_state; /* for the caller to set; freed with the rest */
 };
 
 /* `tracer_spans` holds the tracer's private memory, sorted, as struct span. It may be NULL. */

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "preload/recorder/observe/glibc_heap.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/wire/producer.h"
 
@@ -9,6 +10,8 @@
 static void read_process(struct reading *reading)
 {
     snapshot_take(&reading->snapshot, &reading->image->proc, reading->tracer_spans);
+    glibc_heap_observe(&reading->snapshot, &reading->image->proc, reading->image->description,
+                       reading->kind);
 }
 
 /* On the main thread, with the image selected in the writer. */
