@@ -1,8 +1,42 @@
 #include "common/model/block_table.h"
 
 enum { MIN_SLOTS_LOG2 = 4, MAX_BUCKET_BLOCKS = BUCKET_SPAN_BYTES / 8 };
+enum { GROUP_BIT_BYTES = GROUP_SPAN_BYTES / 64 };
+
+/* Sends the next change of a bucket down the slow path, as sharing it does. */
+#define WALKED (UINT32_C(1) << 31)
 
 _Static_assert(sizeof(struct block) == 32, "a live block costs 32 bytes");
+
+/* For struct bucket_group and struct placed_block, which both start with an address. */
+static int compare_addresses(const void *left, const void *right, void *unused G_GNUC_UNUSED)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static GTree *groups_new(void)
+{
+    return g_tree_new_full(compare_addresses, NULL, g_free, NULL);
+}
+
+static struct bucket_group *add_group(struct block_table *table, const struct bucket_group *group)
+{
+    struct bucket_group *copy = g_memdup2(group, sizeof *group);
+    g_tree_insert(table->groups, copy, copy);
+    return copy;
+}
+
+static void note_change(struct block_table *table, uint64_t key)
+{
+    struct bucket_group empty = {.address = key & -(uint64_t)GROUP_SPAN_BYTES};
+    struct bucket_group *group = g_tree_lookup(table->groups, &empty);
+    if (group == NULL)
+        group = add_group(table, &empty);
+    group->version = ++table->last_version;
+    group->buckets |= UINT64_C(1) << key % GROUP_SPAN_BYTES / GROUP_BIT_BYTES;
+    group->remainders |= 1 << key % 8;
+}
 
 static void allocate_slots(struct block_table *table, unsigned count_log2)
 {
@@ -10,10 +44,12 @@ static void allocate_slots(struct block_table *table, unsigned count_log2)
     table->mask = ((size_t)1 << count_log2) - 1;
     table->shift = 64 - count_log2;
     table->used = 0;
+    table->groups = groups_new();
 }
 
 void block_table_init(struct block_table *table)
 {
+    table->last_version = 0;
     allocate_slots(table, MIN_SLOTS_LOG2);
 }
 
@@ -25,11 +61,14 @@ void block_table_copy(struct block_table *table, const struct block_table *origi
         if (table->slots[i].bucket != NULL)
             table->slots[i].bucket->owners++;
     }
+    table->groups = groups_new();
+    for (GTreeNode *node = g_tree_node_first(original->groups); node; node = g_tree_node_next(node))
+        add_group(table, g_tree_node_key(node));
 }
 
 static void bucket_drop(struct bucket *bucket)
 {
-    if (bucket != NULL && --bucket->owners == 0)
+    if (bucket != NULL && (--bucket->owners & ~WALKED) == 0)
         g_free(bucket);
 }
 
@@ -38,6 +77,7 @@ void block_table_clear(struct block_table *table)
     for (size_t i = 0; i <= table->mask; i++)
         bucket_drop(table->slots[i].bucket);
     g_free(table->slots);
+    g_tree_unref(table->groups);
 }
 
 static bool is_occupied(const struct bucket_slot *slot)
@@ -54,13 +94,16 @@ static void rehash(struct block_table *table)
         occupied += is_occupied(&old.slots[i]);
     allocate_slots(table, MAX(g_bit_storage(occupied * 3), MIN_SLOTS_LOG2));
     for (size_t i = 0; i <= old.mask; i++) {
-        if (is_occupied(&old.slots[i]))
+        if (is_occupied(&old.slots[i])) {
             *block_table_slot(table, old.slots[i].key) = old.slots[i];
-        else
+            note_change(table, old.slots[i].key);
+        } else {
             bucket_drop(old.slots[i].bucket);
+        }
     }
     table->used = occupied;
     g_free(old.slots);
+    g_tree_unref(old.groups);
 }
 
 static size_t bucket_bytes(unsigned capacity)
@@ -77,13 +120,17 @@ struct bucket_slot *block_table_add_bucket(struct block_table *table, uint64_t k
     slot->bucket = g_malloc(bucket_bytes(1));
     *slot->bucket = (struct bucket){.owners = 1, .capacity = 1};
     table->used++;
+    note_change(table, key);
     return slot;
 }
 
-struct bucket *bucket_unshare(struct bucket_slot *slot)
+struct bucket *bucket_claim(struct block_table *table, struct bucket_slot *slot)
 {
-    slot->bucket->owners--;
-    slot->bucket = g_memdup2(slot->bucket, bucket_bytes(slot->bucket->capacity));
+    note_change(table, slot->key);
+    if ((slot->bucket->owners & ~WALKED) > 1) {
+        slot->bucket->owners--;
+        slot->bucket = g_memdup2(slot->bucket, bucket_bytes(slot->bucket->capacity));
+    }
     slot->bucket->owners = 1;
     return slot->bucket;
 }
@@ -149,34 +196,25 @@ const struct block *block_table_find(const struct block_table *table, uint64_t a
     return block->id != 0 ? block : NULL;
 }
 
-/* For struct bucket_slot and struct placed_block, which both start with an address. */
-static int compare_addresses(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 void block_cursor_init(struct block_cursor *cursor, const struct block_table *table)
 {
     *cursor = (struct block_cursor){
-        .slots = g_array_sized_new(FALSE, FALSE, sizeof(struct bucket_slot), table->used),
-        .batch = g_array_new(FALSE, FALSE, sizeof(struct placed_block)),
+        .table = table,
+        .next_group = g_tree_node_first(table->groups),
+        .batch = g_array_sized_new(FALSE, FALSE, sizeof(struct placed_block), 1),
     };
-    for (size_t i = 0; i <= table->mask; i++) {
-        if (is_occupied(&table->slots[i]))
-            g_array_append_val(cursor->slots, table->slots[i]);
-    }
-    g_array_sort(cursor->slots, compare_addresses);
 }
 
 void block_cursor_clear(struct block_cursor *cursor)
 {
-    g_array_unref(cursor->slots);
     g_array_unref(cursor->batch);
 }
 
-static void append_bucket(GArray *batch, uint64_t base, const struct bucket *bucket)
+static void append_bucket(GArray *batch, uint64_t base, struct bucket *bucket)
 {
+    if (bucket == NULL)
+        return;
+    bucket->owners |= WALKED;
     guint first = batch->len;
     g_array_set_size(batch, first + bucket->live);
     struct placed_block *out = &g_array_index(batch, struct placed_block, first);
@@ -188,22 +226,38 @@ static void append_bucket(GArray *batch, uint64_t base, const struct bucket *buc
     INVARIANT(out == &g_array_index(batch, struct placed_block, batch->len));
 }
 
-bool block_cursor_refill(struct block_cursor *cursor)
+const struct bucket_group *block_cursor_next_group(const struct block_cursor *cursor)
 {
-    if (cursor->next_slot == cursor->slots->len)
-        return false;
-    const struct bucket_slot *slots = (const struct bucket_slot *)cursor->slots->data;
-    size_t first = cursor->next_slot;
-    uint64_t base = slots[first].key & -(uint64_t)BUCKET_SPAN_BYTES;
+    return cursor->next_group != NULL ? g_tree_node_key(cursor->next_group) : NULL;
+}
+
+void block_cursor_skip_group(struct block_cursor *cursor)
+{
+    cursor->next_group = g_tree_node_next(cursor->next_group);
+}
+
+void block_cursor_enter_group(struct block_cursor *cursor)
+{
+    const struct bucket_group *group = g_tree_node_key(cursor->next_group);
     g_array_set_size(cursor->batch, 0);
-    while (cursor->next_slot < cursor->slots->len &&
-           slots[cursor->next_slot].key < base + BUCKET_SPAN_BYTES)
-        append_bucket(cursor->batch, base, slots[cursor->next_slot++].bucket);
-    if (cursor->next_slot > first + 1)
-        g_array_sort(cursor->batch, compare_addresses);
-    if (cursor->next_slot + 2 < cursor->slots->len)
-        __builtin_prefetch(slots[cursor->next_slot + 2].bucket);
+    for (uint64_t left = group->buckets; left != 0; left &= left - 1) {
+        uint64_t first = group->address + (uint64_t)__builtin_ctzll(left) * GROUP_BIT_BYTES;
+        for (uint64_t base = first; base - first < GROUP_BIT_BYTES; base += BUCKET_SPAN_BYTES) {
+            for (unsigned rest = group->remainders; rest != 0; rest &= rest - 1)
+                append_bucket(cursor->batch, base,
+                              block_table_slot(cursor->table, base + __builtin_ctz(rest))->bucket);
+        }
+    }
+    if (count_bits(group->remainders) > 1)
+        g_array_sort_with_data(cursor->batch, compare_addresses, NULL);
     cursor->at = (const struct placed_block *)cursor->batch->data;
     cursor->end = cursor->at + cursor->batch->len;
-    return true;
+    block_cursor_skip_group(cursor);
+}
+
+bool block_cursor_refill(struct block_cursor *cursor)
+{
+    while (cursor->at == cursor->end && cursor->next_group != NULL)
+        block_cursor_enter_group(cursor);
+    return cursor->at != cursor->end;
 }

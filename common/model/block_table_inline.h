@@ -4,7 +4,7 @@
 
 /* The slow paths, in block_table.c. */
 struct bucket_slot *block_table_add_bucket(struct block_table *table, uint64_t key);
-struct bucket *bucket_unshare(struct bucket_slot *slot);
+struct bucket *bucket_claim(struct block_table *table, struct bucket_slot *slot);
 struct block *bucket_make_place(struct bucket_slot *slot, unsigned bit);
 bool block_cursor_refill(struct block_cursor *cursor);
 
@@ -60,7 +60,7 @@ block_table_put(struct block_table *table, uint64_t address, struct block block,
     if (G_UNLIKELY(slot->bucket == NULL))
         slot = block_table_add_bucket(table, bucket_key(address));
     struct bucket *bucket =
-        G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_unshare(slot);
+        G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_claim(table, slot);
     unsigned bit = bucket_bit(address);
     struct block *place = bucket_has(bucket, bit) ? &bucket->blocks[bucket_rank(bucket, bit)]
                                                   : bucket_make_place(slot, bit);
@@ -82,7 +82,7 @@ block_table_take(struct block_table *table, uint64_t address, struct block *old)
     if (G_UNLIKELY(slot->bucket == NULL || !bucket_has(slot->bucket, bit)))
         return false;
     struct bucket *bucket =
-        G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_unshare(slot);
+        G_LIKELY(slot->bucket->owners == 1) ? slot->bucket : bucket_claim(table, slot);
     struct block *place = &bucket->blocks[bucket_rank(bucket, bit)];
     if (G_UNLIKELY(place->id == 0))
         return false;

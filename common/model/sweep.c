@@ -1,9 +1,9 @@
-#include "common/model/sweep.h"
+#include "common/model/sweep_step.h"
 
-#include "common/model/range_map.h"
-
-/* A page names the stacks that pin at least this fraction of it, and the one that pins most. */
-enum { LISTED_PIN_FRACTION = 16 };
+/* Sets of steps, by address. A step lasts only while each sweep repeats it. */
+struct sweep_memo {
+    GHashTable *last, *next;
+};
 
 void hole_totals_add(struct hole_totals *totals, const struct hole_totals *more)
 {
@@ -13,10 +13,49 @@ void hole_totals_add(struct hole_totals *totals, const struct hole_totals *more)
     totals->resident_bytes += more->resident_bytes;
 }
 
+static void add_like_holes(struct hole_sizes *sizes, const struct hole_totals *holes)
+{
+    hole_totals_add(&sizes->by_log2[63 - __builtin_clzll(holes->largest_bytes)], holes);
+}
+
 void hole_sizes_add(struct hole_sizes *sizes, uint64_t bytes, uint64_t resident_bytes)
 {
-    hole_totals_add(&sizes->by_log2[63 - __builtin_clzll(bytes)],
-                    &(struct hole_totals){1, bytes, bytes, resident_bytes});
+    add_like_holes(sizes, &(struct hole_totals){1, bytes, bytes, resident_bytes});
+}
+
+static struct sweep_step *step_new(void)
+{
+    struct sweep_step *step = g_new0(struct sweep_step, 1);
+    step->pins = g_array_new(FALSE, FALSE, sizeof(struct step_pins));
+    step->hole_sizes = g_array_new(FALSE, FALSE, sizeof(struct hole_totals));
+    return step;
+}
+
+static void step_free(void *data)
+{
+    struct sweep_step *step = data;
+    g_array_unref(step->pins);
+    g_array_unref(step->hole_sizes);
+    g_bytes_unref(step->inputs);
+    g_free(step->after);
+    g_free(step);
+}
+
+static GHashTable *steps_new(void)
+{
+    return g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, step_free);
+}
+
+struct sweep_memo *sweep_memo_new(void)
+{
+    return g_memdup2(&(struct sweep_memo){steps_new(), steps_new()}, sizeof(struct sweep_memo));
+}
+
+void sweep_memo_free(struct sweep_memo *memo)
+{
+    g_hash_table_unref(memo->last);
+    g_hash_table_unref(memo->next);
+    g_free(memo);
 }
 
 void sweep_init(struct sweep *sweep, const struct trace_snapshot *snapshot,
@@ -27,9 +66,19 @@ void sweep_init(struct sweep *sweep, const struct trace_snapshot *snapshot,
         .pins = g_new0(struct stack_pins, options->stack_count),
         .page_runs = run_cursor_at(snapshot, 0),
         .hole_runs = run_cursor_at(snapshot, 0),
-        .page.stacks = g_new(uint32_t, options->page_bytes),
+        .position = g_malloc(sizeof *sweep->position + options->page_bytes * sizeof(uint32_t)),
+        .step = step_new(),
+        .step_places = g_new0(uint32_t, options->stack_count),
+        .holes = g_array_new(FALSE, FALSE, sizeof(struct heap_hole)),
+        .spans = g_array_new(FALSE, FALSE, sizeof(struct page_span)),
+        .page_pins = g_array_new(FALSE, FALSE, sizeof(struct page_pin)),
     };
     block_cursor_init(&sweep->blocks, blocks);
+    struct sweep_memo *memo = options->listener.memo;
+    if (memo != NULL) {
+        g_hash_table_unref(memo->last);
+        *memo = (struct sweep_memo){memo->next, steps_new()};
+    }
 }
 
 void sweep_finish(struct sweep *sweep)
@@ -42,172 +91,165 @@ void sweep_finish(struct sweep *sweep)
 void sweep_clear(struct sweep *sweep)
 {
     block_cursor_clear(&sweep->blocks);
-    g_free(sweep->page.stacks);
+    g_array_unref(sweep->holes);
+    g_array_unref(sweep->spans);
+    g_array_unref(sweep->page_pins);
+    step_free(sweep->step);
+    g_free(sweep->step_places);
+    g_free(sweep->position);
     g_free(sweep->pins);
 }
 
-/* Lists the pages from `done` to `end`, with the bytes of each one. */
-static void list_pages(struct sweep *sweep, uint64_t end, bool resident, uint64_t live_bytes,
-                       uint64_t pinned_bytes)
+static void add_totals(struct sweep *sweep, const struct sweep_step *step,
+                       struct heap_contents *all)
 {
-    struct page_span *span = &sweep->span;
-    if (sweep->options.listener.pages == NULL || (!resident && live_bytes == 0))
-        return;
-    uint64_t had = span->size_bytes / sweep->options.page_bytes;
-    if (had == 0 || span->address + span->size_bytes != sweep->done ||
-        span->segment_id != sweep->segment_id || span->resident != resident ||
-        span->live_bytes != had * live_bytes || span->pinned_bytes != had * pinned_bytes) {
+    all->live_blocks += step->contents.live_blocks;
+    all->requested_bytes += step->contents.requested_bytes;
+    all->live_bytes += step->contents.live_bytes;
+    all->padding_bytes += step->contents.padding_bytes;
+    all->pinned_bytes += step->contents.pinned_bytes;
+    all->releasable_bytes += step->contents.releasable_bytes;
+    all->own_page_bytes += step->contents.own_page_bytes;
+    all->tail_bytes += step->contents.tail_bytes;
+    all->releasable_tail_bytes += step->contents.releasable_tail_bytes;
+    for (guint i = 0; i < step->hole_sizes->len; i++) {
+        const struct hole_totals *holes = &g_array_index(step->hole_sizes, struct hole_totals, i);
+        hole_totals_add(&all->holes, holes);
+        add_like_holes(&sweep->hole_sizes, holes);
+    }
+    for (guint i = 0; i < step->pins->len; i++) {
+        const struct step_pins *share = &g_array_index(step->pins, struct step_pins, i);
+        sweep->pins[share->stack].resident_bytes += share->pins.resident_bytes;
+        sweep->pins[share->stack].pinned_bytes += share->pins.pinned_bytes;
+        sweep->pins[share->stack].sole_bytes += share->pins.sole_bytes;
+        sweep->step_places[share->stack] = 0;
+    }
+}
+
+/* Tells, and forgets, all that was listed but for the first and last spans. */
+static void tell_inner_detail(struct sweep *sweep)
+{
+    const struct sweep_listener *listener = &sweep->options.listener;
+    for (guint i = 0; i < sweep->holes->len; i++)
+        listener->hole(listener->data, &g_array_index(sweep->holes, struct heap_hole, i));
+    for (guint i = 1; i + 1 < sweep->spans->len; i++)
+        listener->pages(listener->data, &g_array_index(sweep->spans, struct page_span, i));
+    for (guint i = 0; i < sweep->page_pins->len; i++) {
+        const struct page_pin *pin = &g_array_index(sweep->page_pins, struct page_pin, i);
+        listener->pin(listener->data, pin->page, pin->stack, pin->bytes);
+    }
+    g_array_set_size(sweep->holes, 0);
+    g_array_set_size(sweep->spans, 0);
+    g_array_set_size(sweep->page_pins, 0);
+}
+
+/* The inner detail of a step in the memo is a section of its own. */
+static void tell_detail(struct sweep *sweep, const struct sweep_step *step, bool repeated)
+{
+    const struct sweep_listener *listener = &sweep->options.listener;
+    if (step->first_span.size_bytes > 0 &&
+        !page_span_join(&sweep->span, &step->first_span, sweep->options.page_bytes)) {
         sweep_finish(sweep);
-        *span = (struct page_span){sweep->done, 0, sweep->segment_id, resident, 0, 0};
+        sweep->span = step->first_span;
     }
-    uint64_t pages = (end - sweep->done) / sweep->options.page_bytes;
-    span->size_bytes += end - sweep->done;
-    span->live_bytes += pages * live_bytes;
-    span->pinned_bytes += pages * pinned_bytes;
+    if (step->last_span.size_bytes > 0) {
+        sweep_finish(sweep);
+        sweep->span = step->last_span;
+    }
+    if (step->inputs != NULL)
+        listener->section(listener->data, step->address + 1, repeated);
+    tell_inner_detail(sweep);
+    if (step->inputs != NULL)
+        listener->section(listener->data, step->address + 2, false);
 }
 
-/* Passes the whole pages up to `end`, which are alike but for residency; returns those bytes. */
-static uint64_t pass_pages(struct sweep *sweep, uint64_t end, uint64_t live_bytes_each)
+/* Adds the step that was just taken to `contents`, and makes ready for the next. */
+static void end_step(struct sweep *sweep, struct heap_contents *contents)
 {
-    uint64_t resident_bytes = 0;
-    while (sweep->done < end) {
-        uint64_t stop = end;
-        bool resident = run_cursor_stretch(&sweep->page_runs, sweep->done, &stop);
-        list_pages(sweep, stop, resident, live_bytes_each, 0);
-        resident_bytes += resident ? stop - sweep->done : 0;
-        sweep->done = stop;
+    struct sweep_step *step = sweep->step;
+    const GArray *spans = sweep->spans;
+    if (spans->len > 0)
+        step->first_span = g_array_index(spans, struct page_span, 0);
+    if (spans->len > 1)
+        step->last_span = g_array_index(spans, struct page_span, spans->len - 1);
+    add_totals(sweep, step, contents);
+    tell_detail(sweep, step, false);
+    if (step->inputs != NULL) {
+        g_hash_table_insert(sweep->options.listener.memo->next, &step->address, step);
+        sweep->step = step_new();
+    } else {
+        *step = (struct sweep_step){.pins = g_array_set_size(step->pins, 0),
+                                    .hole_sizes = g_array_set_size(step->hole_sizes, 0)};
     }
-    return resident_bytes;
 }
 
-static int compare_stacks(const void *left, const void *right)
+static size_t position_bytes(const struct sweep_position *position)
 {
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
+    return sizeof *position + position->count * sizeof *position->stacks;
 }
 
-static void list_pins(struct sweep *sweep)
+/* All that a step between these positions depends on, but for its blocks. */
+static GBytes *describe_inputs(const struct sweep *sweep, struct run_cursor runs,
+                               const struct sweep_position *before,
+                               const struct sweep_position *after)
 {
-    uint32_t *stacks = sweep->page.stacks, leader = stacks[0];
-    for (size_t i = 1; i < sweep->page.count; i++) {
-        if (sweep->pins[stacks[i]].on_page > sweep->pins[leader].on_page)
-            leader = stacks[i];
+    const struct sweep_listener *listener = &sweep->options.listener;
+    const uint64_t setting[] = {sweep->segment_id, listener->hole != NULL, listener->pages != NULL,
+                                listener->pin != NULL};
+    GByteArray *inputs = g_byte_array_new();
+    g_byte_array_append(inputs, (const guint8 *)setting, sizeof setting);
+    g_byte_array_append(inputs, (const guint8 *)before, position_bytes(before));
+    uint64_t end = after->done + (after->count > 0 ? sweep->options.page_bytes : 0);
+    for (uint64_t start = before->done, stop; start < end; start = stop) {
+        stop = end;
+        if (run_cursor_stretch(&runs, start, &stop))
+            g_byte_array_append(inputs, (const guint8 *)&(struct page_run){start, stop},
+                                sizeof(struct page_run));
     }
-    struct share {
-        uint32_t stack;
-        uint64_t bytes;
-    } shares[LISTED_PIN_FRACTION + 1];
-    size_t count = 0;
-    for (size_t i = 0; i < sweep->page.count; i++) {
-        uint64_t bytes = sweep->pins[stacks[i]].on_page;
-        if (bytes >= (stacks[i] == leader ? 1 : sweep->options.page_bytes / LISTED_PIN_FRACTION))
-            shares[count++] = (struct share){stacks[i], bytes};
-        sweep->pins[stacks[i]].on_page = 0;
-    }
-    qsort(shares, count, sizeof *shares, compare_stacks);
-    for (size_t i = 0; i < count; i++)
-        sweep->options.listener.pin(sweep->options.listener.data, sweep->done, shares[i].stack,
-                                    shares[i].bytes);
+    return g_byte_array_free_to_bytes(inputs);
 }
 
-/* The first blocks take the remainder, so that the shares add up exactly. */
-static void share_page(struct sweep *sweep, uint32_t pinned_bytes)
+static bool repeat_step(struct sweep *sweep, const struct bucket_group *group, uint64_t end,
+                        struct heap_contents *contents)
 {
-    const uint32_t *stacks = sweep->page.stacks;
-    uint32_t count = sweep->page.count, each = pinned_bytes / count, extra = pinned_bytes % count;
-    bool listing = sweep->options.listener.pin != NULL, sole = true;
-    for (uint32_t i = 1; i < count; i++)
-        sole &= stacks[i] == stacks[0];
-    if (sole)
-        sweep->pins[stacks[0]].sole_bytes += sweep->options.page_bytes;
-    if (pinned_bytes == 0)
+    struct sweep_memo *memo = sweep->options.listener.memo;
+    struct sweep_step *step = g_hash_table_lookup(memo->last, &group->address);
+    if (step == NULL || step->version != group->version || step->after->at > end)
+        return false;
+    /* Or each of many repeated steps would look for its runs from the same place. */
+    run_cursor_stretch(&sweep->page_runs, sweep->position->done, &end);
+    g_autoptr(GBytes) inputs =
+        describe_inputs(sweep, sweep->page_runs, sweep->position, step->after);
+    if (!g_bytes_equal(inputs, step->inputs))
+        return false;
+    add_totals(sweep, step, contents);
+    tell_detail(sweep, step, true);
+    memcpy(sweep->position, step->after, position_bytes(step->after));
+    g_hash_table_steal(memo->last, &step->address);
+    g_hash_table_insert(memo->next, &step->address, step);
+    return true;
+}
+
+static void sweep_group(struct sweep *sweep, const struct bucket_group *group, uint64_t start,
+                        uint64_t end, struct heap_contents *contents)
+{
+    bool memorable = sweep->options.listener.memo != NULL && group->address >= start;
+    if (memorable && repeat_step(sweep, group, end, contents)) {
+        block_cursor_skip_group(&sweep->blocks);
         return;
-    for (uint32_t i = 0; i < count; i++) {
-        sweep->pins[stacks[i]].pinned_bytes += each + (i < extra);
-        sweep->pins[stacks[i]].on_page += listing ? each + (i < extra) : 0;
     }
-    if (listing)
-        list_pins(sweep);
-}
-
-/* Closes the page at `done` if it has blocks, and passes the empty ones up to `page`. */
-static uint64_t advance_to(struct sweep *sweep, uint64_t page)
-{
-    struct heap_contents *contents = sweep->contents;
-    if (sweep->page.count > 0) {
-        uint64_t end = sweep->done + sweep->options.page_bytes;
-        bool resident = sweep->page.resident;
-        uint64_t pinned = resident ? sweep->options.page_bytes - sweep->page.covered_bytes : 0;
-        if (resident) {
-            contents->live_bytes += sweep->page.live_bytes;
-            contents->padding_bytes += sweep->page.covered_bytes - sweep->page.live_bytes;
-            contents->pinned_bytes += pinned;
-            contents->own_page_bytes += sweep->page.has_inherited ? 0 : sweep->options.page_bytes;
-            share_page(sweep, pinned);
-        }
-        list_pages(sweep, end, resident, sweep->page.live_bytes, pinned);
-        sweep->done = end;
-        sweep->page.live_bytes = sweep->page.covered_bytes = sweep->page.count = 0;
-        sweep->page.has_inherited = false;
+    g_autofree struct sweep_position *before =
+        g_memdup2(sweep->position, position_bytes(sweep->position));
+    struct run_cursor runs = sweep->page_runs;
+    block_cursor_enter_group(&sweep->blocks);
+    step_through_blocks(sweep, start, end);
+    if (memorable && sweep->blocks.at == sweep->blocks.end) {
+        sweep->step->address = group->address;
+        sweep->step->version = group->version;
+        sweep->step->inputs = describe_inputs(sweep, runs, before, sweep->position);
+        sweep->step->after = g_memdup2(sweep->position, position_bytes(sweep->position));
     }
-    uint64_t releasable = pass_pages(sweep, page, 0);
-    contents->releasable_bytes += releasable;
-    return releasable;
-}
-
-/* Accounts for [start, end), which belongs to one block: its header, its bytes and its slack. */
-static void cover(struct sweep *sweep, const struct placed_block *placed, uint64_t start,
-                  uint64_t end)
-{
-    uint64_t page_bytes = sweep->options.page_bytes;
-    uint64_t live_start = placed->address, live_end = live_start + placed->block->size_bytes;
-    struct stack_pins *pins = &sweep->pins[placed->block->stack];
-    bool inherited = placed->block->id <= sweep->options.last_inherited_id;
-    while (start < end) {
-        uint64_t page = start & -page_bytes;
-        if (page != sweep->done)
-            advance_to(sweep, page);
-        bool live = start < live_end;
-        uint64_t whole_end = (live ? MIN(live_end, end) : end) & -page_bytes;
-        if (G_UNLIKELY(start == page && start >= live_start && whole_end > start)) {
-            uint64_t resident = pass_pages(sweep, whole_end, live ? page_bytes : 0);
-            *(live ? &sweep->contents->live_bytes : &sweep->contents->padding_bytes) += resident;
-            pins->resident_bytes += live ? resident : 0;
-            pins->sole_bytes += resident;
-            sweep->contents->own_page_bytes += inherited ? 0 : resident;
-            start = whole_end;
-            continue;
-        }
-        uint64_t stop = MIN(end, page + page_bytes);
-        uint64_t live_bytes = range_overlap(start, stop, live_start, live_end);
-        if (sweep->page.count == 0)
-            sweep->page.resident = run_cursor_count(&sweep->page_runs, page, page + page_bytes) > 0;
-        pins->resident_bytes += sweep->page.resident ? live_bytes : 0;
-        sweep->page.covered_bytes += stop - start;
-        INVARIANT(sweep->page.covered_bytes <= page_bytes);
-        sweep->page.live_bytes += live_bytes;
-        sweep->page.stacks[sweep->page.count++] = placed->block->stack;
-        sweep->page.has_inherited |= inherited;
-        start = stop;
-    }
-}
-
-static void add_hole(struct sweep *sweep, uint64_t start, uint64_t end)
-{
-    struct heap_hole hole = {start, end - start, sweep->segment_id,
-                             run_cursor_count(&sweep->hole_runs, start, end)};
-    hole_totals_add(
-        &sweep->contents->holes,
-        &(struct hole_totals){1, hole.size_bytes, hole.size_bytes, hole.resident_bytes});
-    hole_sizes_add(&sweep->hole_sizes, hole.size_bytes, hole.resident_bytes);
-    if (sweep->options.listener.hole != NULL)
-        sweep->options.listener.hole(sweep->options.listener.data, &hole);
-}
-
-static uint64_t block_end(const struct placed_block *placed)
-{
-    uint64_t usable_bytes = placed->block->size_bytes + placed->block->slack_bytes;
-    return placed->address + MAX(usable_bytes, 1);
+    end_step(sweep, contents);
 }
 
 bool sweep_has_block(struct sweep *sweep, uint64_t start, uint64_t end)
@@ -218,45 +260,33 @@ bool sweep_has_block(struct sweep *sweep, uint64_t start, uint64_t end)
     return placed != NULL && placed->address < end;
 }
 
+static void start_range(struct sweep *sweep, uint64_t start, uint64_t segment_id)
+{
+    sweep->segment_id = segment_id;
+    *sweep->position = (struct sweep_position){.at = start, .done = start};
+}
+
 struct heap_contents sweep_heap(struct sweep *sweep, uint64_t start, uint64_t end,
                                 uint64_t segment_id)
 {
     struct heap_contents contents = {0};
-    sweep->contents = &contents;
-    sweep->segment_id = segment_id;
-    sweep->done = start;
-
-    uint64_t header = sweep->options.header_bytes, at = start;
+    start_range(sweep, start, segment_id);
     sweep_has_block(sweep, start, end);
-    for (const struct placed_block *placed;
-         (placed = block_cursor_peek(&sweep->blocks)) != NULL && placed->address < end;) {
-        if (placed->address >= start) {
-            contents.live_blocks++;
-            contents.requested_bytes += placed->block->size_bytes;
-        }
-        /* A gap of no more than a second header is too small to be free. */
-        if (placed->address > at + 2 * header) {
-            add_hole(sweep, at, placed->address - header);
-            at = placed->address - header;
-        }
-        uint64_t stop = block_end(placed);
-        cover(sweep, placed, at, MIN(stop, end));
-        at = CLAMP(stop, at, end);
-        if (stop > end)
-            break; /* it goes on in the next range */
-        sweep->blocks.at++;
-    }
-    if (at < end)
-        add_hole(sweep, at, end);
-    contents.tail_bytes = (end - at) & -sweep->options.page_bytes;
-    contents.releasable_tail_bytes = advance_to(sweep, end);
-    sweep->contents = NULL;
+    step_through_blocks(sweep, start, end);
+    end_step(sweep, &contents);
+
+    const struct bucket_group *group;
+    while (sweep->blocks.at == sweep->blocks.end &&
+           (group = block_cursor_next_group(&sweep->blocks)) != NULL && group->address < end)
+        sweep_group(sweep, group, start, end, &contents);
+    step_to_end(sweep, end);
+    end_step(sweep, &contents);
     return contents;
 }
 
 void sweep_other(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t segment_id)
 {
-    sweep->segment_id = segment_id;
-    sweep->done = start;
-    pass_pages(sweep, end, 0);
+    start_range(sweep, start, segment_id);
+    step_over_pages(sweep, end, 0);
+    end_step(sweep, &(struct heap_contents){0});
 }

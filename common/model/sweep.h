@@ -1,6 +1,7 @@
 /* Walks a heap's blocks and pages together, upwards, and says what each resident byte is.
  *
- * Time follows the number of blocks and runs of pages, not the size of the heap.
+ * Time follows the number of blocks and runs of pages, not the size of the heap. With a memo, a
+ * group of buckets that is as it was at the last sweep is not walked again.
  */
 #ifndef COMMON_MODEL_SWEEP_H
 #define COMMON_MODEL_SWEEP_H
@@ -32,18 +33,26 @@ struct page_span {
     uint64_t live_bytes, pinned_bytes;
 };
 
+/* What one sweep of a table leaves for the next. */
+struct sweep_memo *sweep_memo_new(void);
+void sweep_memo_free(struct sweep_memo *memo);
+
 /* Hears the detail, each kind in order of address. Any function may be NULL. */
 struct sweep_listener {
     void (*hole)(void *data, const struct heap_hole *hole);
     void (*pages)(void *data, const struct page_span *span);
     void (*pin)(void *data, uint64_t page, uint32_t stack, uint64_t pinned_bytes);
     void *data;
+
+    /* Both or neither. `section` divides the detail, under rising keys. A section that is
+     * `repeated` holds what it held in the last sweep, and that is not told again. */
+    struct sweep_memo *memo;
+    void (*section)(void *data, uint64_t key, bool repeated);
 };
 
 struct stack_pins {
     uint64_t resident_bytes; /* of those that its blocks asked for */
     uint64_t pinned_bytes, sole_bytes;
-    uint64_t on_page; /* the sweep's own */
 };
 
 /* What a stretch of heap holds. */
@@ -71,16 +80,12 @@ struct sweep {
     /* The rest is private. */
     struct block_cursor blocks;
     struct run_cursor page_runs, hole_runs;
-    struct heap_contents *contents;
     uint64_t segment_id;
-    uint64_t done; /* pages below this are accounted for */
-    struct {
-        uint64_t live_bytes, covered_bytes;
-        uint32_t *stacks; /* of the blocks on it */
-        size_t count;
-        bool resident, has_inherited;
-    } page;                /* the one at `done` */
-    struct page_span span; /* waits for pages like it */
+    struct sweep_position *position;
+    struct sweep_step *step;           /* the one being taken */
+    uint32_t *step_places;             /* by stack: its place in the step's pins, plus one */
+    GArray *holes, *spans, *page_pins; /* the step's detail */
+    struct page_span span;             /* waits for pages like it */
 };
 
 void sweep_init(struct sweep *sweep, const struct trace_snapshot *snapshot,
