@@ -19,6 +19,7 @@ struct process_rows {
     uint32_t snapshot; /* the one being written */
     struct census census;
     struct history holes, pages, pins;
+    struct sweep_memo *memo;
 };
 
 /* process_rows.c: what is known only when the process or the segment ends. */

@@ -5,6 +5,7 @@ void snapshot_rows_init(struct process_rows *writer)
     history_init(&writer->holes, writer->rows, "_heap_holes", 4, writer->process->id);
     history_init(&writer->pages, writer->rows, "_pages", 6, writer->process->id);
     history_init(&writer->pins, writer->rows, "_page_pins", 4, writer->process->id);
+    writer->memo = sweep_memo_new();
 }
 
 void snapshot_rows_close(struct process_rows *writer)
@@ -12,6 +13,15 @@ void snapshot_rows_close(struct process_rows *writer)
     history_close(&writer->holes);
     history_close(&writer->pages);
     history_close(&writer->pins);
+    sweep_memo_free(writer->memo);
+}
+
+static void on_section(void *data, uint64_t key, bool repeated)
+{
+    struct process_rows *writer = data;
+    history_section(&writer->holes, key, repeated);
+    history_section(&writer->pages, key, repeated);
+    history_section(&writer->pins, key, repeated);
 }
 
 static void on_hole(void *data, const struct heap_hole *hole)
@@ -271,6 +281,8 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
                     .pages = writer->detail >= STORE_PAGES ? on_pages : NULL,
                     .pin = writer->detail >= STORE_PAGES ? on_pin : NULL,
                     .data = writer,
+                    .memo = writer->memo,
+                    .section = on_section,
                 });
     write_row_ranges(writer);
     for (guint i = 0; i < census->layout.pieces->len; i++)

@@ -273,8 +273,10 @@ void census_take(struct census *census, const struct process *process,
     census->pages_known = census->has_pages && process->blocks_known;
     census->malloc_state = census->pages_known ? map->malloc_state : NULL;
     census->totals = find_totals(census, process);
-    if (!(process->blocks_visible ? census->pages_known : census->has_pages))
-        listener = (struct sweep_listener){.hole = listener.hole, .data = listener.data};
+    if (!(process->blocks_visible ? census->pages_known : census->has_pages)) {
+        listener.pages = NULL;
+        listener.pin = NULL;
+    }
     sweep_init(&census->sweep, map, &process->heap.blocks,
                &(struct sweep_options){
                    .page_bytes = process->space.page_bytes,
