@@ -30,7 +30,7 @@ bool profile_knows(const struct profile *profile, const struct weight *weight, G
 static struct sample sample_of(struct stack stack, bool keep_wrappers)
 {
     static const struct stack_frame unknown = {.function = "[no call stack]", .file = ""};
-    size_t first = keep_wrappers ? 0 : stack.site;
+    size_t first = keep_wrappers ? 0 : stack.first;
 
     if (stack.count == 0)
         return (struct sample){.frames = &unknown, .depth = 1};
@@ -59,7 +59,7 @@ bool profile_visit(const struct profile *profile, const struct weight *const *ch
     for (bool more = statement_step(row, error); more;) {
         int64_t id = sqlite3_column_int64(row, STACK);
         struct sample sample =
-            sample_of(stack_reader_read(reader, id, error), profile->keep_wrappers);
+            sample_of(stack_reader_read_mixed(reader, id, error), profile->keep_wrappers);
         for (; more && sqlite3_column_int64(row, STACK) == id; more = statement_step(row, error))
             sample.values[places[sqlite3_column_int(row, WEIGHT)]] =
                 sqlite3_column_int64(row, VALUE);

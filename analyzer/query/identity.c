@@ -68,17 +68,36 @@ static size_t first_frame(const struct stack *stack)
 
 /* Of a name that recursion repeats, the outermost call is kept: its place does not depend on how
  * deep the recursion went. The innermost function always stays first. */
+static void add_name(GPtrArray *names, const char *name)
+{
+    if (names->len > 0 && names->pdata[0] == name)
+        return;
+    g_ptr_array_remove(names, (void *)name);
+    g_ptr_array_add(names, (void *)name);
+}
+
+/* Every file has a <module> and many an __init__, so the file's name is part of a function's. */
+static const char *script_name(const struct stack_frame *frame)
+{
+    g_autofree char *file = g_path_get_basename(frame->file);
+    g_autofree char *name = g_strconcat(file, ":", frame->function, NULL);
+    if (g_str_has_prefix(frame->file, "(")) /* Perl numbers its evals */
+        return g_intern_string(frame->function);
+    g_autofree char *safe = text_for_terminal(name);
+    return g_intern_string(safe);
+}
+
 GPtrArray *identity_of_stack(const struct stack *stack)
 {
     GPtrArray *names = g_ptr_array_new();
-    for (size_t i = first_frame(stack); i < stack->count; i++) {
-        if (!stack->frames[i].in_program || !stack->frames[i].named)
-            continue;
-        void *name = (void *)identity_name(stack->frames[i].function);
-        if (names->len > 0 && names->pdata[0] == name)
-            continue;
-        g_ptr_array_remove(names, name);
-        g_ptr_array_add(names, name);
+    bool has_scripts = stack_has_scripts(stack);
+    for (size_t i = has_scripts ? stack->site : first_frame(stack); i < stack->count; i++) {
+        const struct stack_frame *frame = &stack->frames[i];
+        if (!has_scripts && frame->in_program && frame->named)
+            add_name(names, identity_name(frame->function));
+        else if (frame->language != NULL &&
+                 g_str_equal(frame->role, stack->frames[stack->site].role))
+            add_name(names, script_name(frame));
     }
     return names;
 }

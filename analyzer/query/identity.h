@@ -1,6 +1,7 @@
 /* What makes a call site the same in two builds: the names of the program's own functions on its
  * stack, innermost first. Addresses, lines, paths, modules, wrappers, standard libraries, template
- * arguments, inlining and the depth of recursion play no part. */
+ * arguments, inlining and the depth of recursion play no part. A mixed stack is known by its script
+ * functions alone, as "app.py:handle". */
 #ifndef ANALYZER_QUERY_IDENTITY_H
 #define ANALYZER_QUERY_IDENTITY_H
 

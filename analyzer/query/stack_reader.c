@@ -5,9 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The columns of stacks/part and stacks/frame. */
-enum { SITE_FRAME, FIRST_ID, FIRST_START, NEXT_ID, NEXT_START, FRAME_IDS };
+/* The columns of stacks/part, stacks/frame and stacks/script_frame. */
+enum {
+    SITE_FRAME,
+    FIRST_ID,
+    FIRST_START,
+    NEXT_ID,
+    NEXT_START,
+    FRAME_IDS,
+    SCRIPT_FRAME,
+    SCRIPT_SITE,
+    DEPTHS
+};
 enum { FUNCTION, SYMBOL, SOURCE, ROLE, MODULE, LINE, MODULE_ID, OFFSET, INLINED, NAMED };
+enum { LANGUAGE = SYMBOL, SCRIPT_LINE = MODULE, PARENT, LEVEL };
 
 /* Bounds the walk in a database whose parts were made to form a loop. */
 enum { MOST_FRAMES = 1 << 16 };
@@ -21,13 +32,21 @@ struct stack_part {
     struct place first, next;
     const char *frame_ids;
     int64_t length;
+    int64_t script_frame, script_site;
+    const char *evaluator_depths;
+};
+
+struct script_node {
+    struct stack_frame frame;
+    int64_t parent, level;
 };
 
 struct stack_reader {
-    sqlite3_stmt *part_query, *frame_query;
-    GHashTable *parts, *known_frames; /* by id */
+    sqlite3_stmt *part_query, *frame_query, *script_query;
+    GHashTable *parts, *known_frames, *script_nodes; /* by id */
     GStringChunk *strings;
-    GArray *frames;
+    GArray *frames, *mixed;
+    GArray *depths; /* size_t, by level */
 };
 
 struct stack_reader *stack_reader_new(sqlite3 *db, GError **error)
@@ -36,10 +55,15 @@ struct stack_reader *stack_reader_new(sqlite3 *db, GError **error)
     reader->part_query = statement_prepare(db, SQL("stacks/part"), BIND(bind_int(":id", 0)), error);
     reader->frame_query =
         statement_prepare(db, SQL("stacks/frame"), BIND(bind_int(":id", 0)), error);
+    reader->script_query =
+        statement_prepare(db, SQL("stacks/script_frame"), BIND(bind_int(":id", 0)), error);
     reader->parts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     reader->known_frames = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    reader->script_nodes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     reader->strings = g_string_chunk_new(4096);
     reader->frames = g_array_new(false, false, sizeof(struct stack_frame));
+    reader->mixed = g_array_new(false, false, sizeof(struct stack_frame));
+    reader->depths = g_array_new(false, false, sizeof(size_t));
     return reader;
 }
 
@@ -47,10 +71,14 @@ void stack_reader_free(struct stack_reader *reader)
 {
     sqlite3_finalize(reader->part_query);
     sqlite3_finalize(reader->frame_query);
+    sqlite3_finalize(reader->script_query);
+    g_hash_table_unref(reader->script_nodes);
     g_hash_table_unref(reader->parts);
     g_hash_table_unref(reader->known_frames);
     g_string_chunk_free(reader->strings);
     g_array_unref(reader->frames);
+    g_array_unref(reader->mixed);
+    g_array_unref(reader->depths);
     g_free(reader);
 }
 
@@ -80,6 +108,9 @@ static const struct stack_part *find_part(struct stack_reader *reader, int64_t i
         .first = {sqlite3_column_int64(row, FIRST_ID), sqlite3_column_int64(row, FIRST_START)},
         .next = {sqlite3_column_int64(row, NEXT_ID), sqlite3_column_int64(row, NEXT_START)},
         .frame_ids = text_at(reader, row, FRAME_IDS),
+        .script_frame = sqlite3_column_int64(row, SCRIPT_FRAME),
+        .script_site = sqlite3_column_int64(row, SCRIPT_SITE),
+        .evaluator_depths = text_at(reader, row, DEPTHS),
     };
     part->length = (int64_t)strlen(part->frame_ids);
     g_hash_table_insert(reader->parts, GSIZE_TO_POINTER(id), part);
@@ -133,13 +164,13 @@ static void append_frames(struct stack_reader *reader, struct place at, GError *
 struct stack stack_reader_read(struct stack_reader *reader, int64_t stack_id, GError **error)
 {
     const struct stack_part *head =
-        reader->frame_query != NULL ? find_part(reader, stack_id, error) : NULL;
+        reader->script_query != NULL ? find_part(reader, stack_id, error) : NULL;
     if (head == NULL)
         return (struct stack){0};
 
     g_array_set_size(reader->frames, 0);
     append_frames(reader, head->first, error);
-    struct stack stack = {(const void *)reader->frames->data, reader->frames->len, 0};
+    struct stack stack = {(const void *)reader->frames->data, reader->frames->len, 0, 0};
     const struct stack_frame *site = find_frame(reader, head->site_frame, error);
 
     /* Names are interned, so equal ones have one address. */
@@ -148,5 +179,100 @@ struct stack stack_reader_read(struct stack_reader *reader, int64_t stack_id, GE
         stack.site++;
     if (stack.site == stack.count)
         stack.site = 0;
+    stack.first = stack.site;
     return stack;
+}
+
+static const struct script_node *find_script_node(struct stack_reader *reader, int64_t id,
+                                                  GError **error)
+{
+    struct script_node *node = g_hash_table_lookup(reader->script_nodes, GSIZE_TO_POINTER(id));
+    sqlite3_stmt *row = reader->script_query;
+
+    if (node != NULL || id == 0 || !fetch(row, id, error))
+        return node;
+    node = g_new(struct script_node, 1);
+    node->frame = (struct stack_frame){
+        .id = -id,
+        .function = text_at(reader, row, FUNCTION),
+        .symbol = "",
+        .file = text_at(reader, row, SOURCE),
+        .role = text_at(reader, row, ROLE),
+        .module = "",
+        .language = text_at(reader, row, LANGUAGE),
+        .line = sqlite3_column_int64(row, SCRIPT_LINE),
+        .named = true,
+    };
+    node->frame.in_program = strcmp(node->frame.role, "program") == 0;
+    node->parent = CLAMP(sqlite3_column_int64(row, PARENT), 0, id - 1);
+    node->level = sqlite3_column_int64(row, LEVEL);
+    g_hash_table_insert(reader->script_nodes, GSIZE_TO_POINTER(id), node);
+    return node;
+}
+
+static void read_depths(GArray *depths, const char *text)
+{
+    g_array_set_size(depths, 0);
+    for (char *next = (char *)text; *next == '[' || *next == ',';) {
+        size_t depth = strtoull(next + 1, &next, 10);
+        g_array_append_val(depths, depth);
+    }
+}
+
+/* Where no evaluator was found, script frames lie outside all native ones. */
+static size_t native_depth(const GArray *depths, int64_t level, const struct stack *native)
+{
+    size_t depth = (uint64_t)level < depths->len ? g_array_index(depths, size_t, level) : SIZE_MAX;
+    return MIN(depth, native->count);
+}
+
+/* Of the interpreter's own frames, only the named ones that the innermost script frame called tell
+ * its author anything. Outside the script, only a program that embeds it does. */
+static void add_native_frames(GArray *mixed, const struct stack *native, size_t from, size_t to,
+                              size_t evaluator)
+{
+    int64_t interpreter = evaluator < native->count ? native->frames[evaluator].module_id : -1;
+    for (size_t i = from; i < to; i++) {
+        const struct stack_frame *frame = &native->frames[i];
+        bool folded = frame->module_id == interpreter && (i >= evaluator || !frame->named);
+        if (to == native->count && i >= evaluator)
+            folded |= !frame->named || !frame->in_program || g_str_equal(frame->function, "_start");
+        if (!folded)
+            g_array_append_vals(mixed, frame, 1);
+    }
+}
+
+struct stack stack_reader_read_mixed(struct stack_reader *reader, int64_t stack_id, GError **error)
+{
+    struct stack native = stack_reader_read(reader, stack_id, error), stack = {0};
+    const struct stack_part *head = g_hash_table_lookup(reader->parts, GSIZE_TO_POINTER(stack_id));
+    const struct script_node *node =
+        head != NULL ? find_script_node(reader, head->script_frame, error) : NULL;
+    if (node == NULL)
+        return native;
+
+    GArray *mixed = g_array_set_size(reader->mixed, 0);
+    read_depths(reader->depths, head->evaluator_depths);
+    size_t evaluator = native_depth(reader->depths, node->level, &native);
+    size_t next = MIN(native.site, evaluator);
+    add_native_frames(mixed, &native, 0, next, evaluator);
+    stack.first = mixed->len;
+    for (; node != NULL; node = find_script_node(reader, node->parent, error)) {
+        size_t depth = MAX(next, native_depth(reader->depths, node->level, &native));
+        add_native_frames(mixed, &native, next, depth, evaluator);
+        next = depth;
+        stack.site = -node->frame.id == head->script_site ? mixed->len : stack.site;
+        g_array_append_vals(mixed, &node->frame, 1);
+    }
+    add_native_frames(mixed, &native, next, native.count, evaluator);
+    stack.frames = (const void *)mixed->data;
+    stack.count = mixed->len;
+    return stack;
+}
+
+char *script_site_name(const char *function, const char *file, int64_t line)
+{
+    g_autofree char *name = g_path_get_basename(file);
+    return line > 0 ? g_strdup_printf("%s (%s:%" G_GINT64_FORMAT ")", function, name, line)
+                    : g_strdup_printf("%s (%s)", function, name);
 }

@@ -1,4 +1,5 @@
-/* Reads call stacks: the rows of the `frames` view, many times faster than the view gives them. */
+/* Reads call stacks: the rows of the views `frames` and `script_frames`, many times faster than
+ * those give them. */
 #ifndef ANALYZER_QUERY_STACK_READER_H
 #define ANALYZER_QUERY_STACK_READER_H
 
@@ -8,7 +9,8 @@
 struct stack_frame {
     int64_t id; /* the same wherever this frame recurs */
     const char *function, *symbol, *file, *role;
-    const char *module; /* its path */
+    const char *module;   /* its path */
+    const char *language; /* of a script frame, whose id is negative; NULL for a native one */
     int64_t line, module_id, module_offset;
     bool inlined, named;
     bool in_program; /* not in a wrapper, an allocator or a standard library */
@@ -18,7 +20,8 @@ struct stack_frame {
 struct stack {
     const struct stack_frame *frames; /* innermost first */
     size_t count;
-    size_t site; /* the index of the frame that the views call `function`; 0 if there is none */
+    size_t site;  /* the index of the frame that the views call `function`; 0 if there is none */
+    size_t first; /* of the first frame that is no wrapper: the site, or one inside a script's */
 };
 
 struct stack_reader;
@@ -31,5 +34,17 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(StackReader, stack_reader_free)
 /* The frames last until the next call, and their text as long as the reader. On failure, which
  * behaves as in store/statement.h, the stack is empty. */
 struct stack stack_reader_read(struct stack_reader *reader, int64_t stack_id, GError **error);
+
+/* The stack as it is shown. If it has script frames they take the place of the interpreter's own,
+ * and its site is the script site. Otherwise it is the native one. */
+struct stack stack_reader_read_mixed(struct stack_reader *reader, int64_t stack_id, GError **error);
+
+static inline bool stack_has_scripts(const struct stack *stack)
+{
+    return stack->count > 0 && stack->frames[stack->site].language != NULL;
+}
+
+/* A new "handle (app.py:18)"; not made safe. */
+char *script_site_name(const char *function, const char *file, int64_t line);
 
 #endif

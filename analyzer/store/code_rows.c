@@ -1,5 +1,6 @@
 #include "analyzer/store/load.h"
 
+#include "analyzer/store/script_sites.h"
 #include "analyzer/store/statement.h"
 
 /* Where a list of frame ids goes on: a row of _stacks, and a character in it counted from 1. */
@@ -16,7 +17,8 @@ struct code_writer {
     GArray *resolved;     /* struct symbol_frame, by frame_id; a recorded frame gives several */
     uint32_t *first_ids;  /* by recorded frame, and one more: its first frame_id */
     struct place *places; /* by node: where its frames start */
-    GString *ids;
+    struct script_site *script_sites;
+    GString *ids, *depths;
     GArray *stack_frames, *stack_ids;
 };
 
@@ -88,6 +90,25 @@ static void write_frames(struct code_writer *writer)
             write_frame(writer, recorded, &frames[i]);
     }
     writer->first_ids[code->frames->len] = writer->resolved->len;
+}
+
+static void write_script_frames(struct code_writer *writer)
+{
+    const struct trace_code *code = writer->code;
+    for (uint32_t id = 1; id < code->script_frames->len; id++) {
+        const struct trace_script_frame *frame = trace_script_frame(code, id);
+        const struct script_site *site = &writer->script_sites[id];
+        if (site->innermost != id)
+            continue;
+        uint64_t language = name_id(writer, script_language_name(frame->language));
+        uint64_t function = name_id(writer, code->symbols->pdata[frame->function]);
+        uint64_t file = name_id(writer, code->symbols->pdata[frame->file]);
+        uint64_t role = name_id(writer, site->role);
+        rows_add(writer->rows, "_script_frames",
+                 NUMBERS(id, unless_zero(writer->script_sites[frame->parent].innermost), language,
+                         function, file, unless_zero(frame->line), site->level, role),
+                 NO_TEXTS);
+    }
 }
 
 static struct trace_node get_node(const struct code_writer *writer, uint32_t node)
@@ -172,6 +193,40 @@ static struct site_frames find_site(struct code_writer *writer, uint32_t node)
     return (struct site_frames){UNKNOWN, UNKNOWN};
 }
 
+/* Stores the depths of the evaluator's calls, innermost first, and returns how many there are. */
+static uint32_t find_evaluators(const struct code_writer *writer, uint32_t node,
+                                enum trace_language language, uint32_t *depths)
+{
+    uint32_t count = 0;
+    for (uint32_t depth = 0; node != 0; node = get_node(writer, node).parent) {
+        uint32_t frame = get_node(writer, node).frame, end = writer->first_ids[frame + 1];
+        depth += end - writer->first_ids[frame];
+        if (script_is_evaluator(language, get_frame(writer, end - 1)->function))
+            depths[count++] = depth - 1;
+    }
+    return count;
+}
+
+/* Pairs the script's levels with the evaluator's calls from the inside, since either stack may lack
+ * its outer end. A call is missed where it has jumped to a part of the evaluator that has no name,
+ * so in a whole stack the innermost levels may have to share one. */
+static const char *list_evaluator_depths(struct code_writer *writer, uint32_t leaf,
+                                         const struct script_site *script)
+{
+    uint32_t depths[TRACE_MAX_STACK_DEPTH];
+    enum trace_language language = trace_script_frame(writer->code, script->innermost)->language;
+    uint32_t count = script->innermost != 0 ? find_evaluators(writer, leaf, language, depths) : 0;
+    if (count == 0)
+        return NULL;
+    bool is_whole = get_node(writer, leaf).depth < TRACE_MAX_STACK_DEPTH;
+    uint32_t last = is_whole ? MIN(script->level, count) : script->level;
+    g_string_truncate(writer->depths, 0);
+    for (uint32_t level = 0; level <= script->level; level++)
+        append_id(writer->depths, depths[MIN(last - MIN(level, last), count - 1)]);
+    writer->depths->str[0] = '[';
+    return g_string_append_c(writer->depths, ']')->str;
+}
+
 static void write_stack(struct code_writer *writer, uint32_t id)
 {
     const struct trace_stack *stack = &g_array_index(writer->code->stacks, struct trace_stack, id);
@@ -179,10 +234,12 @@ static void write_stack(struct code_writer *writer, uint32_t id)
     uint32_t leaf = skip_operator_new(writer, trace_stack_leaf(writer->code, id));
     struct place first = writer->places[leaf], next = writer->places[stack->parent_node];
     struct site_frames site = find_site(writer, leaf);
+    const struct script_site *script = &writer->script_sites[stack->script_frame];
     rows_add(writer->rows, "_stacks",
              NUMBERS(stack_key(id), site.site_id, unless_zero(first.stack), first.start,
-                     unless_zero(next.stack), next.start, site.caller_id),
-             TEXTS(writer->ids->str));
+                     unless_zero(next.stack), next.start, site.caller_id,
+                     unless_zero(script->innermost), unless_zero(script->site)),
+             TEXTS(writer->ids->str, list_evaluator_depths(writer, leaf, script)));
 }
 
 void write_code(struct rows *rows, const struct trace_code *code, struct symbolizer *symbolizer)
@@ -196,12 +253,15 @@ void write_code(struct rows *rows, const struct trace_code *code, struct symboli
         .resolved = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct symbol_frame)), 1),
         .first_ids = g_new0(uint32_t, code->frames->len + 1),
         .places = g_new0(struct place, code->nodes->len),
+        .script_sites = script_sites_new(code),
         .ids = g_string_new(NULL),
+        .depths = g_string_new(NULL),
         .stack_frames = g_array_new(FALSE, FALSE, sizeof(struct symbol_frame)),
         .stack_ids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
     };
     write_modules(&writer);
     write_frames(&writer);
+    write_script_frames(&writer);
     for (uint32_t id = 1; id < code->stacks->len; id++)
         write_stack(&writer, id);
     write_stack(&writer, 0);
@@ -209,6 +269,8 @@ void write_code(struct rows *rows, const struct trace_code *code, struct symboli
     g_array_unref(writer.stack_ids);
     g_array_unref(writer.stack_frames);
     g_string_free(writer.ids, TRUE);
+    g_string_free(writer.depths, TRUE);
+    g_free(writer.script_sites);
     g_free(writer.places);
     g_free(writer.first_ids);
     g_array_unref(writer.resolved);

@@ -9,6 +9,8 @@
 #include <glib.h>
 #include <stdint.h>
 
+#include "schema/trace_format.h"
+
 struct trace_module {
     const char *path;
     const char *build_id; /* lower-case hexadecimal; "" for none */
@@ -24,6 +26,15 @@ struct trace_frame {
 struct trace_stack {
     uint32_t parent_node, first_node;
     uint32_t count;
+    uint32_t script_frame; /* the innermost */
+};
+
+struct trace_script_frame {
+    uint32_t parent;
+    uint32_t language;       /* a trace_language */
+    uint32_t function, file; /* symbols */
+    uint32_t line;
+    uint32_t is_entry;
 };
 
 struct trace_node {
@@ -33,12 +44,19 @@ struct trace_node {
 };
 
 struct trace_code {
-    GArray *modules;    /* struct trace_module */
-    GPtrArray *symbols; /* mangled names */
-    GArray *frames;     /* struct trace_frame */
-    GArray *nodes;      /* struct trace_node */
-    GArray *stacks;     /* struct trace_stack */
+    GArray *modules;       /* struct trace_module */
+    GPtrArray *symbols;    /* mangled names */
+    GArray *frames;        /* struct trace_frame */
+    GArray *nodes;         /* struct trace_node */
+    GArray *stacks;        /* struct trace_stack */
+    GArray *script_frames; /* struct trace_script_frame */
 };
+
+static inline const struct trace_script_frame *trace_script_frame(const struct trace_code *code,
+                                                                  uint32_t id)
+{
+    return &g_array_index(code->script_frames, struct trace_script_frame, id);
+}
 
 /* The node of a stack's innermost frame, or 0 if it is empty. Follow `parent` outwards. */
 static inline uint32_t trace_stack_leaf(const struct trace_code *code, uint32_t stack)

@@ -13,6 +13,8 @@ void definitions_init(struct definitions *definitions)
         .code.frames = array_with_none(sizeof(struct trace_frame)),
         .code.nodes = array_with_none(sizeof(struct trace_node)),
         .code.stacks = array_with_none(sizeof(struct trace_stack)),
+        .code.script_frames = array_with_none(sizeof(struct trace_script_frame)),
+        .script_depths = array_with_none(sizeof(uint16_t)),
         .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .scratch = g_string_new(NULL),
     };
@@ -26,6 +28,8 @@ void definitions_clear(struct definitions *definitions)
     g_array_unref(definitions->code.frames);
     g_array_unref(definitions->code.nodes);
     g_array_unref(definitions->code.stacks);
+    g_array_unref(definitions->code.script_frames);
+    g_array_unref(definitions->script_depths);
     g_hash_table_unref(definitions->names);
     g_string_free(definitions->scratch, TRUE);
 }
@@ -184,6 +188,57 @@ static void take_stack(struct fields *fields, struct trace_code *code)
     g_array_append_val(code->stacks, stack);
 }
 
+uint32_t writer_script_frame(struct writer *writer, const struct trace_script_frame *frame)
+{
+    INVARIANT(frame->parent <= writer->script_frames && frame->language <= TRACE_LAST_LANGUAGE);
+    if (!writer_allows(writer, writer->script_frames < TRACE_MAX_SCRIPT_FRAMES,
+                       "script frames, so call stacks with new ones are native only"))
+        return 0;
+    PUT_NUMBERS(writer->body, frame->parent, frame->language, frame->function, frame->file,
+                frame->line, frame->is_entry);
+    writer_end(writer, TRACE_SCRIPT_FRAME);
+    return ++writer->script_frames;
+}
+
+static void take_script_frame(struct fields *fields, struct definitions *definitions)
+{
+    struct trace_code *code = &definitions->code;
+    struct trace_script_frame frame;
+    frame.parent = take_id(fields, code->script_frames->len - 1);
+    frame.language = take_at_most(fields, TRACE_LAST_LANGUAGE);
+    frame.function = take_id(fields, code->symbols->len - 1);
+    frame.file = take_id(fields, code->symbols->len - 1);
+    frame.line = take_u32(fields);
+    frame.is_entry = take_at_most(fields, 1);
+    uint16_t depth = g_array_index(definitions->script_depths, uint16_t, frame.parent) + 1;
+    fields_require(fields, depth <= TRACE_MAX_SCRIPT_DEPTH, "a script stack is too deep");
+    if (!fields_require(fields, code->script_frames->len <= TRACE_MAX_SCRIPT_FRAMES,
+                        "it has too many script frames"))
+        return;
+    g_array_append_val(code->script_frames, frame);
+    g_array_append_val(definitions->script_depths, depth);
+}
+
+uint32_t writer_script_stack(struct writer *writer, uint32_t native, uint32_t script_frame)
+{
+    INVARIANT(native <= writer->state.last_stack && script_frame <= writer->script_frames);
+    if (!writer_allows(writer, writer->state.last_stack < TRACE_MAX_STACKS,
+                       "call stacks, so new ones are empty"))
+        return 0;
+    PUT_NUMBERS(writer->body, native, script_frame);
+    writer_end(writer, TRACE_SCRIPT_STACK);
+    return ++writer->state.last_stack;
+}
+
+static void take_script_stack(struct fields *fields, struct trace_code *code)
+{
+    struct trace_stack stack = {.first_node = code->nodes->len};
+    stack.parent_node = trace_stack_leaf(code, take_id(fields, code->stacks->len - 1));
+    stack.script_frame = take_id(fields, code->script_frames->len - 1);
+    if (fields_require(fields, code->stacks->len <= TRACE_MAX_STACKS, "it has too many stacks"))
+        g_array_append_val(code->stacks, stack);
+}
+
 void take_definition(struct fields *fields, enum trace_tag tag, struct definitions *definitions)
 {
     if (tag == TRACE_MODULE)
@@ -194,6 +249,10 @@ void take_definition(struct fields *fields, enum trace_tag tag, struct definitio
         take_frame(fields, &definitions->code);
     else if (tag == TRACE_FRAME_NAME)
         take_frame_name(fields, &definitions->code);
+    else if (tag == TRACE_SCRIPT_FRAME)
+        take_script_frame(fields, definitions);
+    else if (tag == TRACE_SCRIPT_STACK)
+        take_script_stack(fields, &definitions->code);
     else
         take_stack(fields, &definitions->code);
 }

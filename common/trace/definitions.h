@@ -8,7 +8,8 @@
 
 struct definitions {
     struct trace_code code;
-    GHashTable *names; /* a set that owns every lasting string */
+    GArray *script_depths; /* uint16_t, by script frame */
+    GHashTable *names;     /* a set that owns every lasting string */
     size_t name_bytes;
     GString *scratch;
 };
@@ -22,8 +23,7 @@ bool reserve_names(struct writer *writer, size_t size_bytes);
 /* Takes a text that lasts as long as `definitions`. Equal texts give the same pointer. */
 const char *take_name(struct fields *fields, struct definitions *definitions);
 
-/* Takes the body of a TRACE_MODULE, TRACE_SYMBOL, TRACE_FRAME, TRACE_FRAME_NAME or TRACE_STACK.
- * A faulty one defines nothing. */
+/* Takes the body of a record that defines or names code. A faulty one defines nothing. */
 void take_definition(struct fields *fields, enum trace_tag tag, struct definitions *definitions);
 
 #endif

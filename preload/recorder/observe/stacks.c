@@ -91,6 +91,7 @@ struct stacks {
     struct slot *slots;
     unsigned bits;
     GArray *hashes; /* of each node's path, for when the table grows */
+    struct script_stacks *scripts;
     struct frames frames;
 };
 
@@ -112,12 +113,19 @@ struct stacks *stacks_new(struct writer *writer)
     stacks->hashes = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), 1);
     stacks->frames.by_place = g_hash_table_new_full(hash_place, same_place, g_free, NULL);
     stacks->frames.writer = writer;
+    stacks->scripts = script_stacks_new(writer);
     return stacks;
+}
+
+struct script_stacks *stacks_of_scripts(const struct stacks *stacks)
+{
+    return stacks->scripts;
 }
 
 void stacks_free(struct stacks *stacks)
 {
     g_hash_table_unref(stacks->frames.by_place);
+    script_stacks_free(stacks->scripts);
     g_array_unref(stacks->hashes);
     g_aligned_free(stacks->slots);
     g_free(stacks);

@@ -9,6 +9,7 @@
 
 #include "preload/recorder/observe/module.h"
 #include "preload/recorder/observe/perf_map.h"
+#include "preload/recorder/observe/script_stacks.h"
 
 /* The code of one process image. */
 struct code_space {
@@ -30,6 +31,8 @@ struct stacks;
 
 struct stacks *stacks_new(struct writer *writer);
 void stacks_free(struct stacks *stacks);
+
+struct script_stacks *stacks_of_scripts(const struct stacks *stacks);
 
 /* Keeps `kept` frames of the path and adds the return addresses, writing any definitions that are
  * new. Returns false if the counts are impossible. */

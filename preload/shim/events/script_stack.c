@@ -1,0 +1,92 @@
+#include "preload/shim/events/script_stack.h"
+
+#include "preload/shim/events/state.h"
+
+const struct interpreter *interpreter;
+
+/* If the ring has failed, the event that follows finds that out too, and ends the recording. */
+static bool send_record(struct ring_producer *ring, uint64_t first, const void *body,
+                        uint32_t words)
+{
+    if (UNLIKELY(ring_reserve(ring, 1 + words) != RING_OK))
+        return false;
+    struct ring_cursor cursor = ring_cursor(ring);
+    ring_put(&cursor, first);
+    for (uint32_t i = 0; i < words; i++) {
+        uint64_t word;
+        memcpy(&word, (const char *)body + i * sizeof word, sizeof word);
+        ring_put(&cursor, word);
+    }
+    ring_commit(ring, &cursor);
+    return true;
+}
+
+static bool is_same_place(const struct script_frame *a, const struct script_frame *b)
+{
+    return a->code == b->code && a->position == b->position && a->version == b->version;
+}
+
+static __attribute__((noinline)) bool define_place(struct script_stack *stack,
+                                                   struct ring_producer *ring,
+                                                   const struct script_frame *frame, uint32_t slot)
+{
+    struct ring_script_place *place = &stack->place;
+    place->slot = slot;
+    place->language = interpreter->language;
+    place->name_bytes = 0;
+    interpreter->describe(frame, place);
+    stack->slots[slot] = *frame;
+    uint32_t words = (offsetof(struct ring_script_place, names) + place->name_bytes + 7) / 8;
+    return send_record(ring, ring_word(RING_SCRIPT_PLACE, words), place, words);
+}
+
+static bool send_call(struct script_stack *stack, struct ring_producer *ring,
+                      const struct script_frame *frame, uint32_t depth)
+{
+    uint64_t hash = ((uintptr_t)frame->code * 31 + frame->position) * UINT64_C(0x9e3779b97f4a7c15);
+    uint32_t slot = frame->code != NULL ? (uint32_t)(hash >> 32) % (SCRIPT_SLOTS - 1) + 1 : 0;
+    if (UNLIKELY(!is_same_place(&stack->slots[slot], frame)) &&
+        !define_place(stack, ring, frame, slot))
+        return false;
+    stack->sent[depth] = *frame;
+    stack->depth = depth + 1;
+    uint64_t argument = (uint64_t)depth << SCRIPT_DEPTH_SHIFT | slot << SCRIPT_SLOT_SHIFT |
+                        (uint32_t)frame->is_entry << SCRIPT_ENTRY_SHIFT;
+    return send_record(ring, ring_word(RING_SCRIPT_CALL, argument), NULL, 0);
+}
+
+static void send_changes(struct script_stack *stack, struct ring_producer *ring)
+{
+    uint32_t count = stack->found.count, kept = 0;
+    const struct script_frame *frames = stack->found.frames;
+    while (kept < count && kept < stack->depth &&
+           is_same_place(&stack->sent[kept], &frames[count - 1 - kept]) &&
+           stack->sent[kept].is_entry == frames[count - 1 - kept].is_entry)
+        kept++;
+    if (kept == count && kept < stack->depth) {
+        stack->depth = kept;
+        send_record(ring, ring_word(RING_SCRIPT_RETURN, (uint64_t)kept << SCRIPT_DEPTH_SHIFT), NULL,
+                    0);
+    }
+    while (kept < count && send_call(stack, ring, &frames[count - 1 - kept], kept))
+        kept++;
+}
+
+/* What is being given back may be the very frames that the interpreter still points to. */
+static bool releases_memory(enum ring_tag tag, const struct ring_mapping *mapping)
+{
+    return tag == RING_MAPPING && (self.releasing != NULL || mapping->call == TRACE_MUNMAP ||
+                                   mapping->call == TRACE_MADVISE);
+}
+
+void script_stack_send(struct script_stack *stack, struct ring_producer *ring, enum ring_tag tag,
+                       const void *body)
+{
+    bool can_walk = !releases_memory(tag, body);
+    stack->found.count = 0;
+    if (can_walk)
+        interpreter->walk(&stack->found, tag == RING_RESIZED);
+    send_changes(stack, ring);
+    if (can_walk && interpreter->end_walk != NULL)
+        interpreter->end_walk();
+}

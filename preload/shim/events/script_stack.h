@@ -1,0 +1,33 @@
+/* Keeps a ring's script stack up to date, by sending what has changed since its last event. */
+#ifndef PRELOAD_SHIM_EVENTS_SCRIPT_STACK_H
+#define PRELOAD_SHIM_EVENTS_SCRIPT_STACK_H
+
+#include "preload/shim/scripts/interpreter.h"
+#include "preload/wire/producer.h"
+#include "preload/wire/records.h"
+
+/* What a ring's reader knows. Zeroed, it knows nothing. A native program never touches it. */
+struct script_stack {
+    uint32_t depth;
+    struct script_frame sent[TRACE_MAX_SCRIPT_DEPTH]; /* outermost first */
+    struct script_frame slots[SCRIPT_SLOTS];
+    struct script_frames found; /* scratch, as is the next */
+    struct ring_script_place place;
+};
+
+/* NULL unless script frames are recorded. Set at start-up. */
+extern const struct interpreter *interpreter;
+
+/* To be called, if there is an interpreter, before each record that has a stack. `body` is that of
+ * a RING_MAPPING. The caller owns the ring. */
+void script_stack_send(struct script_stack *stack, struct ring_producer *ring, enum ring_tag tag,
+                       const void *body);
+
+/* For a ring with a new reader. */
+static inline void script_stack_reset(struct script_stack *stack)
+{
+    if (interpreter != NULL)
+        memset(stack, 0, sizeof *stack);
+}
+
+#endif
