@@ -49,7 +49,15 @@ CREATE TABLE _frames (
 -- begins in row first_id at character first_start.
 CREATE TABLE _stacks (
   stack_id INTEGER PRIMARY KEY, site_frame_id INTEGER, first_id INTEGER, first_start INTEGER,
-  next_id INTEGER, next_start INTEGER, caller_frame_id INTEGER, frame_ids TEXT
+  next_id INTEGER, next_start INTEGER, caller_frame_id INTEGER, script_frame_id INTEGER,
+  script_site_id INTEGER, frame_ids TEXT,
+  evaluator_depths TEXT -- as "[9,9,4]": by level, the depth of the native frame that runs it
+);
+
+-- A tree. A frame's level counts the calls of the evaluator from the outermost frame to it.
+CREATE TABLE _script_frames (
+  script_frame_id INTEGER PRIMARY KEY, parent_id INTEGER, language_id INTEGER, function_id INTEGER,
+  file_id INTEGER, line INTEGER, level INTEGER, role_id INTEGER
 );
 
 -- Totals by process ------------------------------------------------------------------------------

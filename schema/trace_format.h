@@ -17,9 +17,10 @@
  * skipped; any other unknown tag is damage. A field is a varint, or text (marked "text" below): a
  * varint length and that many bytes, in no particular encoding. trace_codec.h has the encodings.
  *
- * Modules, symbols, frames, stack nodes, stacks, processes, forks and snapshots are each numbered
- * from 1 in order of definition, across the whole file, and are defined before use. 0 means none.
- * A field marked "+1" holds its value plus one, and 0 where the value is unknown or unlimited.
+ * Modules, symbols, frames, script frames, stack nodes, stacks, processes, forks and snapshots are
+ * each numbered from 1 in order of definition, across the whole file, and are defined before use.
+ * 0 means none. A field marked "+1" holds its value plus one, and 0 where the value is unknown or
+ * unlimited.
  *
  * The recorder holds an exclusive flock() on the file until it has written TRACE_END.
  */
@@ -39,10 +40,12 @@ enum {
     TRACE_MAX_SECTION_BYTES = 8 << 20, /* of one section, compressed or not */
     TRACE_MAX_RECORD_BYTES = 1 << 20,  /* of one record's body */
     TRACE_MAX_TEXT_BYTES = 1 << 16,
-    TRACE_MAX_STACK_DEPTH = 512, /* deeper stacks keep their innermost frames */
+    TRACE_MAX_STACK_DEPTH = 512,  /* deeper stacks keep their innermost frames */
+    TRACE_MAX_SCRIPT_DEPTH = 256, /* likewise */
     TRACE_MAX_MODULES = 1 << 18,
     TRACE_MAX_SYMBOLS = 1 << 22,
     TRACE_MAX_FRAMES = (1 << 22) - 1,
+    TRACE_MAX_SCRIPT_FRAMES = 1 << 23,
     TRACE_MAX_NODES = 1 << 26,
     TRACE_MAX_STACKS = 1 << 23,
     TRACE_MAX_PROCESSES = 1 << 22,
@@ -173,8 +176,12 @@ enum trace_tag {
 
     /* Reserved: the blocks, mappings and totals that stand for events dropped from the trace. */
     TRACE_CHECKPOINT = 53,
-    /* Reserved: defines a frame of an interpreted program, by its function, file and line. */
+    /* Defines a script frame: its caller's script frame, trace_language, function and file (both
+     * symbols), line, and 1 if native code entered the evaluator for it. With no language it is
+     * only such an entry. */
     TRACE_SCRIPT_FRAME = 54,
+    /* Defines a stack: the stack whose native frames it has, and its innermost script frame. */
+    TRACE_SCRIPT_STACK = 55,
 
     TRACE_FIRST_OPTIONAL = 128,
 
@@ -211,6 +218,14 @@ enum trace_process_flags {
     TRACE_PROCESS_WRAPPERS_ONLY = 2,   /* libc's own mapping calls are not recorded */
     TRACE_PROCESS_INSPECTED = 4,       /* never traced: one snapshot and nothing else */
     TRACE_PROCESS_APPROXIMATE_FORK = 8 /* its TRACE_FORK is a little early or late */
+};
+
+enum trace_language {
+    TRACE_LANGUAGE_NONE = 0,
+    TRACE_LANGUAGE_PYTHON = 1,
+    TRACE_LANGUAGE_RUBY = 2,
+    TRACE_LANGUAGE_PERL = 3,
+    TRACE_LAST_LANGUAGE = TRACE_LANGUAGE_PERL,
 };
 
 enum trace_ended_by {

@@ -102,7 +102,7 @@ struct part *stacks_part(sqlite3 *db, const GArray *stack_ids, size_t most_bytes
     for (size_t i = 0; i < stack_ids->len && table.frames_read < MOST_FRAMES_READ; i++) {
         int64_t *stack_id = &g_array_index(stack_ids, int64_t, i);
         if (g_hash_table_add(seen, stack_id))
-            add_stack(&table, *stack_id, stack_reader_read(reader, *stack_id, error));
+            add_stack(&table, *stack_id, stack_reader_read_mixed(reader, *stack_id, error));
     }
     return pack_what_fits(&table, most_bytes);
 }

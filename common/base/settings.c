@@ -12,6 +12,13 @@ static bool parse_flag(const char *text, int64_t *value, GError **error)
     return *value || strcmp(text, "0") == 0 || fail_usage(error, "'%s' is not 0 or 1", text);
 }
 
+static bool parse_opposite(const char *text, int64_t *value, GError **error)
+{
+    bool parsed = parse_flag(text, value, error);
+    *value = !*value;
+    return parsed;
+}
+
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct setting {
@@ -23,6 +30,8 @@ static const struct setting {
     {"max-size", NULL, FIELD(max_bytes), parse_size},
     {"duration", NULL, FIELD(duration_ns), parse_time},
     {"no-wait", NULL, FIELD(no_wait), parse_flag},
+    {"no-scripts", NULL, FIELD(no_scripts), parse_flag},
+    {"scripts", "FRAGTRACE_SCRIPTS", FIELD(no_scripts), parse_opposite},
 };
 
 static const struct setting *find(const char *option)

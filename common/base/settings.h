@@ -10,6 +10,7 @@
 struct settings {
     int64_t max_bytes, duration_ns;
     int64_t no_wait; /* end when the root does */
+    int64_t no_scripts;
 };
 
 /* Whether an option of this name is a setting. */

@@ -151,6 +151,8 @@ static bool take_body(struct fields *fields, struct trace_reader *reader, enum t
     case TRACE_FRAME:
     case TRACE_FRAME_NAME:
     case TRACE_STACK:
+    case TRACE_SCRIPT_FRAME:
+    case TRACE_SCRIPT_STACK:
         take_definition(fields, tag, &reader->definitions);
         reader->state.last_stack = reader->definitions.code.stacks->len - 1;
         return false;

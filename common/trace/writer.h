@@ -7,6 +7,7 @@
 #ifndef COMMON_TRACE_WRITER_H
 #define COMMON_TRACE_WRITER_H
 
+#include "common/trace/code.h"
 #include "common/trace/codecs.h"
 #include "schema/invariant.h"
 
@@ -18,8 +19,9 @@ struct writer {
     uint8_t *records, *first_record, *addresses;
     uint32_t process, thread; /* current in the trace */
     uint64_t time_us, file_bytes, name_bytes;
-    int fd, error;                                               /* an errno */
-    uint32_t chunks, modules, symbols, frames, nodes, snapshots; /* how many so far */
+    int fd, error; /* an errno */
+    uint32_t chunks, modules, symbols, frames, script_frames, nodes,
+        snapshots; /* how many so far */
     struct codec_state state;
     GHashTable *paths, *limits_noted; /* sets of strings */
     GByteArray *index, *body, *chunk;
@@ -55,6 +57,8 @@ uint32_t writer_symbol(struct writer *writer, const char *name);
 uint32_t writer_frame(struct writer *writer, uint32_t module, uint64_t offset, uint32_t symbol);
 uint32_t writer_stack(struct writer *writer, uint32_t parent_node, const uint64_t *frames,
                       size_t count, uint32_t *first_node);
+uint32_t writer_script_frame(struct writer *writer, const struct trace_script_frame *frame);
+uint32_t writer_script_stack(struct writer *writer, uint32_t native, uint32_t script_frame);
 void writer_name_frame(struct writer *writer, uint32_t frame, uint32_t symbol);
 
 /* For this folder's encoders: makes a record of the fields in `body`. */

@@ -22,6 +22,8 @@ struct join_request {
     uint64_t fork_serial;           /* 0 where the parent recorded no fork */
     uint32_t flags;                 /* trace_process_flags */
     uint32_t pointer_bytes;
+    uint32_t language;    /* a trace_language, if the shim can read its interpreter's frames */
+    char interpreter[28]; /* as "Python 3.8.2", whether it can or not; "" if there is none */
     char allocator[64];
     char path[512]; /* the allocator's, or the program's for JOIN_SPAWNING */
 };
@@ -32,7 +34,7 @@ struct join_reply {
     uint32_t launched; /* `fragtrace record` is there to tell the user of trouble */
     alignas(8) uint64_t key;
     struct ring_plan plan;
-    uint32_t reserved;
+    uint32_t scripts; /* whether to record script frames */
 };
 
 /* A recorder started by the shim finds its listening socket here. */

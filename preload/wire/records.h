@@ -44,6 +44,11 @@ enum ring_tag {
     RING_EXEC, /* the path */
     RING_EXEC_FAILED,
     RING_EXIT, /* one word: the status */
+
+    /* The script stack, laid out likewise; see script_records.h. */
+    RING_SCRIPT_PLACE,
+    RING_SCRIPT_CALL,
+    RING_SCRIPT_RETURN,
 };
 
 enum {

@@ -78,6 +78,7 @@ const struct command record_command = {
              .help = "Finish the trace after this long; CMD runs on"},
             {.name = "no-wait",
              .help = "Finish the trace when CMD ends, even if descendants live on"},
+            {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby and Perl"},
             {0},
         },
     .program_rule = PROGRAM_REQUIRED,

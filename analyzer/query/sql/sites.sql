@@ -82,4 +82,4 @@ FROM site_usage u LEFT JOIN pinned USING (snapshot_id, stack_id) WHERE snapshot_
 SELECT function, stack_id, 0, 0, bytes FROM leaks WHERE process_id = :process
 
 -- name: script
-SELECT NULL AS script_function, NULL AS script_file, NULL AS script_line
+SELECT script_function, script_file, script_line FROM stacks WHERE stack_id = :n

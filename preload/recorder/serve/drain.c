@@ -135,6 +135,14 @@ static bool translate_sized(struct image *image, uint32_t stack, enum ring_tag t
     }
 }
 
+static inline uint32_t current_stack(const struct image *image, const struct ring_reader *reader)
+{
+    if (G_LIKELY(reader->script.innermost == 0))
+        return reader->path.stack;
+    return script_stacks_pair(stacks_of_scripts(image->recording->stacks), reader->path.stack,
+                              reader->script.innermost);
+}
+
 /* Every record but the common ones. Returns false if it makes no sense. */
 static __attribute__((noinline)) bool translate_other(struct image *image,
                                                       struct ring_reader *reader)
@@ -156,11 +164,14 @@ static __attribute__((noinline)) bool translate_other(struct image *image,
         writer_heap(writer, &(struct trace_heap_event){.tag = ending}, false);
         return true;
     default:
-        if (tag <= RING_STACK || argument > reader->end - reader->next)
+        if (tag <= RING_STACK || (uint16_t)argument > reader->end - reader->next)
             return false;
-        struct body body = {reader->words + reader->next, argument * sizeof word};
-        reader->next += argument;
-        return translate_sized(image, reader->path.stack, tag, body);
+        struct body body = {reader->words + reader->next, (uint16_t)argument * sizeof word};
+        reader->next += (uint16_t)argument;
+        if (tag >= RING_SCRIPT_PLACE && tag <= RING_SCRIPT_RETURN)
+            return script_path_apply(stacks_of_scripts(image->recording->stacks), &reader->script,
+                                     word, body.bytes, body.size);
+        return translate_sized(image, current_stack(image, reader), tag, body);
     }
 }
 
@@ -206,7 +217,7 @@ static __attribute__((noinline)) void translate_run(struct image *image, struct 
             image->counters.releases++;
         } else if (tag >= RING_MALLOC && tag <= RING_RESIZED && left >= RING_BLOCK_WORDS &&
                    next[1] < TRACE_ADDRESS_LIMIT) {
-            write_block(image, writer, reader->path.stack, next);
+            write_block(image, writer, current_stack(image, reader), next);
             next += RING_BLOCK_WORDS;
         } else if (tag == RING_STACK && count < left &&
                    stacks_move(image->recording->stacks, &reader->path, &image->code,

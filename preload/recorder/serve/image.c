@@ -25,6 +25,17 @@ static void note_limitations(const struct image *image, bool approximate_fork)
                        image->pid, g_strerror(image->proc.error));
 }
 
+static void note_interpreter(const struct image *image, const struct join_request *request)
+{
+    if (request->interpreter[0] != '\0' && request->language == TRACE_LANGUAGE_NONE &&
+        !image->recording->options.settings.no_scripts)
+        recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
+                       "Process %d runs a build of %.*s whose frames cannot be read, so its call "
+                       "stacks are native only. Script lines need 64-bit CPython 3.9 to 3.14 with "
+                       "the GIL, Ruby 3.1 or Debian's Perl 5.36.",
+                       image->pid, (int)sizeof request->interpreter, request->interpreter);
+}
+
 static bool write_process(struct image *image, uint32_t parent,
                           const struct inheritance *inheritance, bool approximate_fork)
 {
@@ -68,6 +79,7 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
         return NULL;
     }
     note_limitations(image, approximate_fork);
+    note_interpreter(image, request);
     g_hash_table_insert(recording->keys, g_memdup2(&image->key, sizeof image->key),
                         GUINT_TO_POINTER(image->number));
     g_ptr_array_add(recording->images, image);

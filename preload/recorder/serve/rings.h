@@ -12,6 +12,7 @@ struct ring_reader {
     uint64_t stamp;
     uint64_t taken_words;
     uint32_t tid;
+    struct script_path script;
     struct stack_path path;
 };
 

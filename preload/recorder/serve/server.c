@@ -41,6 +41,7 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
         int fds[2] = {recording->session_fd, image->rings.fd};
         reply.key = image->key;
         reply.plan = image->rings.plan;
+        reply.scripts = !recording->options.settings.no_scripts;
         message.msg_control = control;
         message.msg_controllen = sizeof control;
         struct cmsghdr *header = CMSG_FIRSTHDR(&message);

@@ -62,6 +62,7 @@ struct image_page *channels_open(int fd, const struct ring_plan *given,
                        ring_data_bytes(&plan, 0), image, session);
     shared_channel.stamp = shared_channel.freed_bytes = shared_channel.tid = 0;
     walker_reset(&shared_channel.walker);
+    script_stack_reset(&shared_channel.script);
     last_page = (char *)image + size - cpu_page_bytes();
     ring_count = 1;
     atomic_store(&image->ring_count, ring_count);

@@ -4,6 +4,7 @@
 #ifndef PRELOAD_SHIM_EVENTS_CHANNEL_H
 #define PRELOAD_SHIM_EVENTS_CHANNEL_H
 
+#include "preload/shim/events/script_stack.h"
 #include "preload/shim/events/state.h"
 #include "preload/shim/unwind/walk.h"
 #include "preload/wire/producer.h"
@@ -17,6 +18,7 @@ struct channel {
     struct channel *next;
     struct channel *next_free;
     struct walker walker;
+    struct script_stack script;
 };
 
 /* Ring 0. Use it under the process lock. */

@@ -63,6 +63,12 @@ ALWAYS_INLINE struct channel *claim_own_channel(void)
     return self.channel;
 }
 
+ALWAYS_INLINE void send_script_stack(struct channel *channel, enum ring_tag tag, const void *body)
+{
+    if (UNLIKELY(interpreter != NULL))
+        script_stack_send(&channel->script, &channel->ring, tag, body);
+}
+
 static void put_body(struct ring_cursor *cursor, const char *body, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += sizeof(uint64_t)) {
@@ -96,8 +102,10 @@ static __attribute__((noinline)) uint32_t write_shared(const struct caller *call
     struct image_page *image = process.image;
     if (image != NULL) {
         struct prefix prefix = {0};
-        if (caller != NULL)
+        if (caller != NULL) {
+            send_script_stack(channel, (uint8_t)first, body);
             prefix.stack = walk_carefully(&channel->walker, caller);
+        }
         uint32_t tid = self.channel != NULL ? self.channel->tid : (uint32_t)SYS(gettid, 0);
         if (tid != channel->tid)
             prefix.tid = channel->tid = tid;
@@ -130,6 +138,7 @@ void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t addres
         fork_wait();
         return;
     }
+    send_script_stack(channel, tag, NULL);
     struct prefix prefix = {.stack = walk(&channel->walker, caller)};
     prefix.stamp = order_stamp(image, channel->index, address, size);
     struct ring_cursor cursor;
@@ -192,6 +201,7 @@ void emit_pool(const struct caller *caller, enum trace_pool_action action, const
     if (channel == NULL) {
         emit_record(caller, RING_POOL, &body, bytes);
     } else {
+        send_script_stack(channel, RING_POOL, NULL);
         struct prefix prefix = {.stack = walk(&channel->walker, caller)};
         prefix.stamp = order_ticket(image);
         write_record(channel, &prefix, ring_word(RING_POOL, words_for(bytes)), &body, bytes);

@@ -32,6 +32,11 @@ const char *session_assignment(void)
     return assignment;
 }
 
+const struct join_reply *session_membership(void)
+{
+    return &membership;
+}
+
 const char *session_origin(void)
 {
     return origin;

@@ -23,6 +23,9 @@ ALWAYS_INLINE struct image_page *session_image(void)
     return session_settle();
 }
 
+/* What the recorder answered; all zero if this process has not joined. */
+const struct join_reply *session_membership(void);
+
 /* False in a vfork child, which runs in its parent's image. */
 bool session_is_own(void);
 

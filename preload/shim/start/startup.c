@@ -6,6 +6,8 @@
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/events/memory.h"
 #include "preload/shim/events/modules.h"
+#include "preload/shim/events/script_stack.h"
+#include "preload/shim/events/session.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/segments.h"
@@ -60,9 +62,11 @@ __attribute__((constructor)) void shim_start(void)
         operators_redirect();
         extensions_redirect();
     }
+    const struct interpreter *found = interpreter_find(&description);
     patch_end();
 
     join_recording(environment, install.recorder, &description);
+    interpreter = session_membership()->scripts ? found : NULL;
     errno = saved_errno;
 }
 
