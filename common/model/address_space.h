@@ -79,6 +79,12 @@ static inline bool is_committed(unsigned flags)
     return (flags & (TRACE_REGION_WRITE | TRACE_REGION_SHARED)) == TRACE_REGION_WRITE;
 }
 
+/* VmData or VmStk, which has all of a mapping that grows down, whatever its permissions. */
+static inline bool is_private_data(unsigned region_flags)
+{
+    return is_committed(region_flags) || (region_flags & TRACE_REGION_GROWS_DOWN);
+}
+
 void address_space_init(struct address_space *space, struct segment_registry *registry);
 /* Fills an empty space with a forked child's copy of `parent`. */
 void address_space_inherit(struct address_space *space, const struct address_space *parent);

@@ -1,6 +1,7 @@
 #include "common/model/glibc.h"
 
-/* A library's .bss merges with whatever anonymous mapping lies above it. */
+/* Where its size is not known: a library's .bss merges with whatever anonymous mapping lies above
+ * it. */
 enum { MAX_LIBRARY_BSS_BYTES = 16 << 20 };
 
 static bool is_shared_memory(const struct trace_region *region)
@@ -13,6 +14,24 @@ static bool is_shared_memory(const struct trace_region *region)
     return (region->flags & TRACE_REGION_WRITE) || !(region->flags & TRACE_REGION_FILE);
 }
 
+static bool is_brk_heap(const struct trace_region *region)
+{
+    return strcmp(region->path, "[heap]") == 0;
+}
+
+static bool is_main_stack(const struct trace_region *region)
+{
+    return g_str_has_prefix(region->path, "[stack");
+}
+
+/* glibc names its mappings if glibc.mem.decorate_maps is set. */
+static enum memory_type type_by_name(const char *path)
+{
+    if (g_str_has_prefix(path, "[anon: glibc: malloc"))
+        return MEMORY_HEAP;
+    return g_str_has_prefix(path, "[anon: glibc: pthread") ? MEMORY_STACK : MEMORY_ANONYMOUS;
+}
+
 static enum memory_type classify_alone(const struct trace_region *region)
 {
     if (region->flags & TRACE_REGION_TRACER)
@@ -21,9 +40,11 @@ static enum memory_type classify_alone(const struct trace_region *region)
         return MEMORY_SHARED;
     if (region->flags & TRACE_REGION_FILE)
         return MEMORY_FILE;
-    if (strcmp(region->path, "[heap]") == 0)
+    if (region->flags & TRACE_REGION_BSS)
+        return MEMORY_MODULE;
+    if (is_brk_heap(region))
         return MEMORY_HEAP;
-    if (g_str_has_prefix(region->path, "[stack"))
+    if (is_main_stack(region) || (region->flags & TRACE_REGION_STACK))
         return MEMORY_STACK;
     if (region->path[0] == '[' && !g_str_has_prefix(region->path, "[anon"))
         return MEMORY_KERNEL;
@@ -31,9 +52,11 @@ static enum memory_type classify_alone(const struct trace_region *region)
 }
 
 /* A run of regions of one file is a module if any is code. Its .bss comes straight after. */
-static void mark_modules(const struct trace_region *regions, size_t count, enum memory_type *types)
+static void mark_modules(const struct trace_snapshot *snapshot, enum memory_type *types)
 {
-    bool is_first = true;
+    const struct trace_region *regions = snapshot->regions;
+    size_t count = snapshot->region_count;
+    bool is_first = true, guesses_bss = !(snapshot->flags & TRACE_SNAPSHOT_HAS_BSS);
     for (size_t first = 0, end; first < count; first = end) {
         bool has_code = false;
         for (end = first;
@@ -47,8 +70,8 @@ static void mark_modules(const struct trace_region *regions, size_t count, enum 
         for (size_t i = first; i < end; i++)
             types[i] = MEMORY_MODULE;
         const struct trace_region *last = &regions[end - 1], *next = &regions[end];
-        if (end < count && types[end] == MEMORY_ANONYMOUS && next->start == last->end &&
-            is_committed(next->flags) && is_committed(last->flags) &&
+        if (guesses_bss && end < count && types[end] == MEMORY_ANONYMOUS &&
+            next->start == last->end && is_committed(next->flags) && is_committed(last->flags) &&
             (is_first || next->end - next->start <= MAX_LIBRARY_BSS_BYTES))
             types[end] = MEMORY_MODULE;
         is_first = false;
@@ -60,12 +83,16 @@ enum memory_type *classify_regions(const struct trace_snapshot *snapshot)
     enum memory_type *types = g_new(enum memory_type, snapshot->region_count);
     for (size_t i = 0; i < snapshot->region_count; i++)
         types[i] = classify_alone(&snapshot->regions[i]);
-    mark_modules(snapshot->regions, snapshot->region_count, types);
+    mark_modules(snapshot, types);
     for (size_t i = 1; i < snapshot->region_count; i++) {
         const struct trace_region *low = &snapshot->regions[i - 1], *high = low + 1;
         if (types[i - 1] == MEMORY_ANONYMOUS && types[i] == MEMORY_ANONYMOUS &&
             low->end == high->start)
             types[i - 1] = types[i] = glibc_type_by_shape(low, high);
+    }
+    for (size_t i = 0; i < snapshot->region_count; i++) {
+        if (types[i] == MEMORY_ANONYMOUS)
+            types[i] = type_by_name(snapshot->regions[i].path);
     }
     return types;
 }
@@ -108,7 +135,7 @@ static struct segment *segment_to_extend(const struct pass *pass, uint64_t start
 {
     const struct trace_region *region = pass->region;
     struct range above;
-    if (pass->type == MEMORY_HEAP && region->path[0] == '[')
+    if (is_brk_heap(region))
         return pass->space->brk;
     if ((region->flags & TRACE_REGION_GROWS_DOWN || pass->type == MEMORY_STACK) &&
         range_map_find(&pass->space->mapped, end, region->end, &above))
@@ -127,7 +154,7 @@ static struct segment *segment_to_extend(const struct pass *pass, uint64_t start
     /* A .bss, the reserved end of an arena, or a stack above its guard. */
     bool accessible = region->flags & RANGE_ACCESS;
     return pass->type == MEMORY_MODULE || (pass->type == MEMORY_HEAP && !accessible) ||
-                   (pass->type == MEMORY_STACK && accessible)
+                   (pass->type == MEMORY_STACK && accessible && !(pass->found.flags & RANGE_ACCESS))
                ? before
                : NULL;
 }
@@ -136,7 +163,7 @@ static enum segment_origin origin_of(enum memory_type type, const struct trace_r
 {
     if (type == MEMORY_MODULE)
         return SEGMENT_BY_LOADER;
-    if (type == MEMORY_KERNEL || (type == MEMORY_STACK && region->path[0] == '['))
+    if (type == MEMORY_KERNEL || is_main_stack(region))
         return SEGMENT_BY_KERNEL;
     return SEGMENT_BY_UNKNOWN;
 }
@@ -149,7 +176,7 @@ static void discover(struct pass *pass, uint64_t start, uint64_t end)
         bool stray = pass->type == MEMORY_MODULE && !(region->flags & TRACE_REGION_FILE);
         enum memory_type type = stray ? MEMORY_ANONYMOUS : pass->type;
         segment = address_space_new_segment(pass->space, start, type, origin_of(type, region));
-        if (type == MEMORY_HEAP && region->path[0] == '[')
+        if (is_brk_heap(region))
             pass->space->brk = segment;
     }
     segment->address = MIN(segment->address, start);

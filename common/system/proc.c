@@ -18,10 +18,10 @@ uint64_t page_bytes(void)
     return (uint64_t)getpagesize();
 }
 
-GString *read_descriptor(int fd)
+GString *read_descriptor_until(int fd, bool (*is_enough)(const GString *, uint64_t), uint64_t limit)
 {
     GString *text = g_string_sized_new(READ_BYTES);
-    for (ssize_t size = 1; size > 0;) {
+    for (ssize_t size = 1; size > 0 && (is_enough == NULL || !is_enough(text, limit));) {
         size_t used = text->len;
         g_string_set_size(text, used + READ_BYTES);
         size = pread(fd, text->str + used, READ_BYTES, (off_t)used);
@@ -31,6 +31,11 @@ GString *read_descriptor(int fd)
         return text;
     g_string_free(text, TRUE);
     return NULL;
+}
+
+GString *read_descriptor(int fd)
+{
+    return read_descriptor_until(fd, NULL, 0);
 }
 
 static int open_in(int folder, const char *name)
@@ -166,47 +171,55 @@ void proc_open(struct proc *proc, pid_t number)
     proc->error = proc->smaps >= 0 ? 0 : proc->folder >= 0 ? errno : ENOENT;
     proc->maps = open_in(proc->folder, "maps");
     proc->pagemap = open_in(proc->folder, "pagemap");
-    proc->statm = open_in(proc->folder, "statm");
+    proc->status = open_in(proc->folder, "status");
     proc->mem = open_in(proc->folder, "mem");
 }
 
 void proc_close(struct proc *proc)
 {
-    int *fds[] = {&proc->folder,  &proc->maps,  &proc->smaps,
-                  &proc->pagemap, &proc->statm, &proc->mem};
+    int *fds[] = {&proc->folder,  &proc->maps,   &proc->smaps,
+                  &proc->pagemap, &proc->status, &proc->mem};
     for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
         replace(fds[i], -1);
 }
 
-static bool read_totals(int statm, struct memory_totals *totals)
+static uint64_t status_bytes(const GString *status, const char *key)
 {
-    enum { SIZE, RESIDENT, DATA = 5, FIELDS };
-    char text[160] = "", *next = text;
-    uint64_t pages[FIELDS];
-    if (pread(statm, text, sizeof text - 1, 0) <= 0)
-        return false;
-    for (int i = 0; i < FIELDS; i++)
-        pages[i] = strtoull(next, &next, 10);
-    *totals = (struct memory_totals){pages[SIZE] * page_bytes(), pages[DATA] * page_bytes(),
-                                     pages[RESIDENT] * page_bytes()};
-    return pages[SIZE] > 0;
+    uint64_t kib = number_after(status, key);
+    return kib != UNKNOWN ? kib * 1024 : 0;
 }
 
-bool proc_totals(struct proc *proc, struct memory_totals *totals)
+/* The kernel leaves hugetlb pages out of both VmRSS and VmHWM. */
+static bool read_totals(int fd, struct memory_totals *totals, uint64_t *peak_bytes)
 {
-    if (read_totals(proc->statm, totals))
+    g_autoptr(GString) status = read_descriptor(fd);
+    if (status_bytes(status, "\nVmSize:") == 0)
+        return false;
+    *totals = (struct memory_totals){
+        status_bytes(status, "\nVmSize:"),
+        status_bytes(status, "\nVmData:") + status_bytes(status, "\nVmStk:"),
+        status_bytes(status, "\nVmRSS:") + status_bytes(status, "\nHugetlbPages:"),
+    };
+    if (peak_bytes != NULL)
+        *peak_bytes = status_bytes(status, "\nVmHWM:");
+    return true;
+}
+
+bool proc_totals(struct proc *proc, struct memory_totals *totals, uint64_t *peak_bytes)
+{
+    if (read_totals(proc->status, totals, peak_bytes))
         return true;
     int task = open_live_task(proc->folder);
     if (task < 0)
         return false;
     /* The descriptor keeps its number, since another thread may be reading it. */
-    int statm = open_in(task, "statm");
-    if (statm >= 0) {
-        dup3(statm, proc->statm, O_CLOEXEC);
-        close(statm);
+    int status = open_in(task, "status");
+    if (status >= 0) {
+        dup3(status, proc->status, O_CLOEXEC);
+        close(status);
     }
     close(task);
-    return read_totals(proc->statm, totals);
+    return read_totals(proc->status, totals, peak_bytes);
 }
 
 struct limits proc_limits(const struct proc *proc)

@@ -14,8 +14,8 @@
 #define UNKNOWN UINT64_MAX /* also stands for "unlimited"; one more than it is the trace's 0 */
 
 struct proc {
-    int folder, maps, smaps, pagemap, statm, mem; /* -1 where refused */
-    int error;                                    /* why `smaps` was */
+    int folder, maps, smaps, pagemap, status, mem; /* -1 where refused */
+    int error;                                     /* why `smaps` was */
 };
 
 struct memory_totals {
@@ -36,6 +36,9 @@ void proc_close(struct proc *proc);
 /* The whole of a file, from its start; NULL if it cannot be read or is empty. */
 GString *read_descriptor(int fd);
 GString *read_file_at(int folder, const char *name);
+/* The same, but only until `is_enough` holds of the text and `limit`. */
+GString *read_descriptor_until(int fd, bool (*is_enough)(const GString *, uint64_t),
+                               uint64_t limit);
 
 /* The number after `key` in such text, or UNKNOWN. `text` may be NULL. */
 uint64_t number_after(const GString *text, const char *key);
@@ -51,7 +54,8 @@ uint64_t proc_start_time(pid_t number);
  * lost once its parent has reaped it. `pidfd` may be -1. */
 int proc_wait_status(int pidfd, pid_t number);
 
-bool proc_totals(struct proc *proc, struct memory_totals *totals);
+/* `peak_bytes`, which may be NULL, gets the highest resident size so far. */
+bool proc_totals(struct proc *proc, struct memory_totals *totals, uint64_t *peak_bytes);
 struct limits proc_limits(const struct proc *proc);
 
 uint64_t page_bytes(void);

@@ -24,7 +24,7 @@ static bool parse_heading(char *line, struct region *region)
         return false;
     region->inode = strtoull(next, &next, 10);
     region->path = next + strspn(next, " ");
-    if (region->inode != 0)
+    if (region->inode != 0 && !g_str_has_prefix(region->path, "/anon_hugepage"))
         region->flags |= TRACE_REGION_FILE;
     if (g_str_has_prefix(region->path, CONTROL_RING_PATH))
         region->flags |= TRACE_REGION_TRACER;
@@ -33,15 +33,38 @@ static bool parse_heading(char *line, struct region *region)
     return strcmp(region->path, "[vsyscall]") != 0;
 }
 
+static uint64_t bytes_after(const char *line, const char *key)
+{
+    bool matches = line[0] == key[0] && strncmp(line, key, strlen(key)) == 0;
+    return matches ? strtoull(line + strlen(key), NULL, 10) * 1024 : 0;
+}
+
+/* The kernel leaves hugetlb pages out of every other figure. It does not say how many processes
+ * share one, so shared ones stay out of the proportional size. */
+static void add_hugetlb(struct region *region, uint64_t private_bytes, uint64_t shared_bytes)
+{
+    region->bytes[REGION_RSS] += private_bytes + shared_bytes;
+    region->bytes[REGION_HUGE] += private_bytes + shared_bytes;
+    region->bytes[REGION_PSS] += private_bytes;
+    region->bytes[REGION_PRIVATE_DIRTY] += private_bytes;
+    if (!(region->flags & TRACE_REGION_SHARED))
+        region->bytes[REGION_ANONYMOUS] = region->bytes[REGION_RSS];
+}
+
 static void parse_detail(const char *line, struct region *region)
 {
     static const char *const keys[REGION_FIGURES] = {
         "Rss:", "Pss:", "Anonymous:", "Private_Dirty:", "LazyFree:", "AnonHugePages:", "Swap:"};
     for (int i = 0; i < REGION_FIGURES; i++)
-        if (line[0] == keys[i][0] && strncmp(line, keys[i], strlen(keys[i])) == 0)
-            region->bytes[i] = strtoull(line + strlen(keys[i]), NULL, 10) * 1024;
-    if (line[0] == 'V' && strstr(line, " gd") != NULL)
-        region->flags |= TRACE_REGION_GROWS_DOWN;
+        region->bytes[i] += bytes_after(line, keys[i]);
+    uint64_t private_bytes = bytes_after(line, "Private_Hugetlb:");
+    uint64_t shared_bytes = bytes_after(line, "Shared_Hugetlb:");
+    if (private_bytes + shared_bytes > 0)
+        add_hugetlb(region, private_bytes, shared_bytes);
+    if (line[0] == 'V') {
+        region->flags |= strstr(line, " gd") != NULL ? TRACE_REGION_GROWS_DOWN : 0;
+        region->no_huge_pages = strstr(line, " nh") != NULL;
+    }
 }
 
 /* The file is read in pieces, so a map that is changing can show a range twice. The later line is
@@ -64,9 +87,8 @@ static struct region *add(GArray *regions, const struct region *region)
     return &g_array_index(regions, struct region, regions->len - 1);
 }
 
-struct map *map_read(int fd)
+static struct map *parse(GString *text)
 {
-    GString *text = read_descriptor(fd);
     if (text == NULL)
         return NULL;
     GArray *regions = g_array_new(FALSE, FALSE, sizeof(struct region));
@@ -81,6 +103,24 @@ struct map *map_read(int fd)
     struct map *map = g_new(struct map, 1);
     *map = (struct map){text, regions, (struct region *)(void *)regions->data, regions->len};
     return map;
+}
+
+struct map *map_read(int fd)
+{
+    return parse(read_descriptor(fd));
+}
+
+/* Whether the last whole line starts at or above `address`. */
+static bool has_reached(const GString *text, uint64_t address)
+{
+    const char *end = memrchr(text->str, '\n', text->len);
+    const char *before = end != NULL ? memrchr(text->str, '\n', (size_t)(end - text->str)) : NULL;
+    return before != NULL && strtoull(before + 1, NULL, 16) >= address;
+}
+
+struct map *map_read_below(int maps, uint64_t end)
+{
+    return parse(read_descriptor_until(maps, has_reached, end));
 }
 
 void map_free(struct map *map)

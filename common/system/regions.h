@@ -3,6 +3,7 @@
 #define COMMON_SYSTEM_REGIONS_H
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* In the order of a TRACE_REGION record. */
@@ -22,6 +23,7 @@ struct region {
     uint32_t flags; /* trace_region_flags; TRACE_REGION_TRACER only for the rings */
     const char *path;
     uint64_t bytes[REGION_FIGURES]; /* from smaps only */
+    bool no_huge_pages;             /* likewise */
 };
 
 struct map {
@@ -33,6 +35,8 @@ struct map {
 
 /* NULL if the file cannot be read, or the process has gone. */
 struct map *map_read(int fd);
+/* The same for `maps` alone, but may leave out regions that start at or above `end`. */
+struct map *map_read_below(int maps, uint64_t end);
 void map_free(struct map *map);
 typedef struct map Map;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Map, map_free)

@@ -17,7 +17,7 @@ struct scanned_run {
 };
 
 #define SCAN_REQUEST _IOWR('f', 16, struct scan_argument)
-enum { SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5, BATCH = 4096 };
+enum { SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5, SCAN_GUARD = 1 << 8, BATCH = 4096 };
 
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 
@@ -30,7 +30,7 @@ static void add_run(GArray *runs, uint64_t start, uint64_t end)
         g_array_append_vals(runs, &(struct span){start, end}, 1);
 }
 
-static bool scan(int pagemap, struct span range, GArray *runs)
+static bool scan(int pagemap, struct span range, uint64_t category, GArray *runs)
 {
     struct scanned_run found[BATCH];
     while (range.start < range.end) {
@@ -41,8 +41,8 @@ static bool scan(int pagemap, struct span range, GArray *runs)
             .vector = (uintptr_t)found,
             .vector_length = BATCH,
             .inverted = SCAN_ZERO_PAGE,
-            .required = SCAN_PRESENT | SCAN_ZERO_PAGE,
-            .returned = SCAN_PRESENT,
+            .required = category | SCAN_ZERO_PAGE,
+            .returned = category,
         };
         int count = ioctl(pagemap, SCAN_REQUEST, &argument);
         if (count < 0)
@@ -82,10 +82,15 @@ bool residency_read(int pagemap, struct span range, GArray *runs)
     if (pagemap < 0)
         return false;
     if (!cannot_scan && g_getenv("FRAGTRACE_NO_PAGEMAP_SCAN") == NULL) {
-        if (scan(pagemap, range, runs))
+        if (scan(pagemap, range, SCAN_PRESENT, runs))
             return true;
         cannot_scan = errno == ENOTTY;
         g_array_set_size(runs, 0);
     }
     return read_entries(pagemap, range, runs);
+}
+
+void guards_read(int pagemap, struct span range, GArray *runs)
+{
+    scan(pagemap, range, SCAN_GUARD, runs);
 }

@@ -15,4 +15,7 @@ struct span {
  * is set, to test that) reads `pagemap`. Returns false if neither works. */
 bool residency_read(int pagemap, struct span range, GArray *runs);
 
+/* Appends the parts that are marked with MADV_GUARD_INSTALL. Linux 6.15 is the first to tell. */
+void guards_read(int pagemap, struct span range, GArray *runs);
+
 #endif

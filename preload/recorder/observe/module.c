@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "common/system/functions.h"
-#include "common/system/regions.h"
 
 /* Files that no process maps any more stay open, as the next one often does, but not without end.
  */
@@ -22,6 +21,7 @@ struct module {
     char *path;
     GByteArray *build_id;
     GArray *segments; /* the executable ones, as GElf_Phdr */
+    struct span bss;  /* the pages of the last segment that are not in the file */
     uint32_t number, users;
     int fd;
     Elf *elf;
@@ -90,8 +90,14 @@ static void read_build_id(struct module *module, const GElf_Phdr *segment)
     }
 }
 
-static void attach_file(struct module *module, int fd)
+static uint64_t page_end(uint64_t address)
 {
+    return (address + page_bytes() - 1) & -page_bytes();
+}
+
+static void read_headers(struct module *module, int fd)
+{
+    elf_version(EV_CURRENT);
     module->fd = fd;
     module->elf = elf_begin(fd, ELF_C_READ, NULL);
     GElf_Phdr segment;
@@ -101,7 +107,15 @@ static void attach_file(struct module *module, int fd)
             g_array_append_val(module->segments, segment);
         else if (segment.p_type == PT_NOTE)
             read_build_id(module, &segment);
+        if (segment.p_type == PT_LOAD)
+            module->bss = (struct span){page_end(segment.p_vaddr + segment.p_filesz),
+                                        page_end(segment.p_vaddr + segment.p_memsz)};
     }
+}
+
+static void attach_file(struct module *module, int fd)
+{
+    read_headers(module, fd);
     /* Where descriptors are scarce, the names are read now, needed or not. */
     if (sysconf(_SC_OPEN_MAX) < AMPLE_DESCRIPTORS && module->elf != NULL) {
         module->functions = functions_read(module->elf);
@@ -142,10 +156,8 @@ static struct module *module_share(struct module *module)
  * one without names. */
 static struct module *module_acquire(const struct proc *proc, const struct region *region)
 {
-    if (modules == NULL) {
-        elf_version(EV_CURRENT);
+    if (modules == NULL)
         modules = g_hash_table_new(g_str_hash, g_str_equal);
-    }
     struct stat status = {0};
     int fd = open_mapped_file(proc, region);
     if (fd >= 0)
@@ -187,6 +199,17 @@ static uint64_t module_bias(const struct module *module, const struct region *re
     return bias;
 }
 
+struct span module_bss(const struct proc *proc, const struct region *code)
+{
+    g_autoptr(GByteArray) build_id = g_byte_array_new();
+    g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+    struct module module = {.build_id = build_id, .segments = segments};
+    read_headers(&module, open_mapped_file(proc, code));
+    detach_file(&module);
+    uint64_t bias = module_bias(&module, code);
+    return (struct span){bias + module.bss.start, bias + module.bss.end};
+}
+
 uint32_t module_number(struct module *module, struct writer *writer)
 {
     if (module->number == 0)
@@ -216,12 +239,19 @@ static bool holds_module_code(const struct region *region)
     return kind == TRACE_REGION_EXECUTE && (region->inode != 0 || !strcmp(region->path, "[vdso]"));
 }
 
-static struct code_map *build(const struct code_map *old, const struct proc *proc,
-                              const struct map *now, bool *changed)
+static struct code_map *code_map_new(void)
 {
     static uint32_t serials;
     struct code_map *map = g_rc_box_new(struct code_map);
     *map = (struct code_map){g_array_new(FALSE, FALSE, sizeof(struct code_range)), ++serials};
+    return map;
+}
+
+/* Returns whether any of the modules is new. */
+static bool add_mapped(struct code_map *map, const struct code_map *old, const struct proc *proc,
+                       const struct map *now)
+{
+    bool changed = false;
     for (size_t i = 0; now != NULL && i < now->count; i++) {
         const struct region *region = &now->regions[i];
         if (!holds_module_code(region))
@@ -233,27 +263,61 @@ static struct code_map *build(const struct code_map *old, const struct proc *pro
             range.module = module_share(known->module);
         } else {
             range.module = module_acquire(proc, region);
-            *changed = true;
+            changed = true;
         }
         range.bias = module_bias(range.module, region);
         g_array_append_val(map->ranges, range);
     }
-    return map;
+    return changed;
 }
 
-void code_map_refresh(struct code_map **map, const struct proc *proc)
+/* Adds the old ranges that lie outside `start` to `end`. */
+static void add_others(struct code_map *map, const struct code_map *old, uint64_t start,
+                       uint64_t end)
 {
-    g_autoptr(Map) now = map_read(proc->maps);
-    if (now == NULL && *map != NULL)
-        return;
-    bool changed = false;
-    struct code_map *fresh = build(*map, proc, now, &changed), *unused = fresh;
-    if (changed || *map == NULL || fresh->ranges->len != (*map)->ranges->len) {
+    for (size_t i = 0; old != NULL && i < old->ranges->len; i++) {
+        const struct code_range *range = &g_array_index(old->ranges, struct code_range, i);
+        if (range->end <= start || range->start >= end) {
+            module_share(range->module);
+            g_array_append_vals(map->ranges, range, 1);
+        }
+    }
+}
+
+/* The old map stays where it is still right, and with it whatever is cached under its serial. */
+static void replace(struct code_map **map, struct code_map *fresh, bool has_new_modules)
+{
+    struct code_map *unused = fresh;
+    if (has_new_modules || *map == NULL || fresh->ranges->len != (*map)->ranges->len) {
         unused = *map;
         *map = fresh;
     }
     if (unused != NULL)
         code_map_release(unused);
+}
+
+void code_map_refresh_below(struct code_map **map, const struct proc *proc, uint64_t end)
+{
+    g_autoptr(Map) now = map_read_below(proc->maps, end);
+    if (now == NULL && *map != NULL)
+        return;
+    struct code_map *fresh = code_map_new();
+    bool changed = add_mapped(fresh, *map, proc, now);
+    if (now != NULL && now->count > 0)
+        add_others(fresh, *map, 0, MAX(end, now->regions[now->count - 1].end));
+    replace(map, fresh, changed);
+}
+
+void code_map_refresh(struct code_map **map, const struct proc *proc)
+{
+    code_map_refresh_below(map, proc, UINT64_MAX);
+}
+
+void code_map_remove(struct code_map **map, uint64_t start, uint64_t end)
+{
+    struct code_map *fresh = code_map_new();
+    add_others(fresh, *map, start, end);
+    replace(map, fresh, false);
 }
 
 static void clear(void *pointer)

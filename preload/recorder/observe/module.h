@@ -7,6 +7,8 @@
 #define PRELOAD_RECORDER_OBSERVE_MODULE_H
 
 #include "common/system/proc.h"
+#include "common/system/regions.h"
+#include "common/system/residency.h"
 #include "common/trace/writer.h"
 
 struct code_range {
@@ -24,10 +26,21 @@ struct code_map {
 /* Replaces `*map`, which may be NULL, if the process's modules are no longer as it says. */
 void code_map_refresh(struct code_map **map, const struct proc *proc);
 
+/* The same for the addresses below `end`. The kernel puts each new mapping below the last, so for a
+ * module that was just loaded this reads only the first few lines of the map. */
+void code_map_refresh_below(struct code_map **map, const struct proc *proc, uint64_t end);
+
+/* The same for a module that is known to have been unloaded. */
+void code_map_remove(struct code_map **map, uint64_t start, uint64_t end);
+
 void code_map_release(struct code_map *map);
 
 /* NULL for generated code. */
 const struct code_range *code_map_find(const struct code_map *map, uint64_t address);
+
+/* Where the module with this executable region has its anonymous data; empty if it cannot be read.
+ */
+struct span module_bss(const struct proc *proc, const struct region *code);
 
 /* Each returns a number in the trace, and writes the definition the first time. */
 uint32_t module_number(struct module *module, struct writer *writer);

@@ -1,23 +1,37 @@
 #include "preload/recorder/observe/snapshot.h"
 
+#include "common/model/address_space.h"
 #include "common/system/limits.h"
+#include "preload/recorder/observe/landmarks.h"
+
+/* Ends the piece at the next edge of a span, and gives it `flag` if it lies in one. */
+static void cut(struct region *piece, const GArray *spans, size_t *next, uint32_t flag)
+{
+    for (; spans != NULL && *next < spans->len; ++*next) {
+        const struct span *span = &g_array_index(spans, struct span, *next);
+        if (span->end <= piece->start)
+            continue;
+        piece->end = MIN(piece->end, span->start <= piece->start ? span->end : span->start);
+        if (span->start <= piece->start)
+            piece->flags |= flag;
+        break;
+    }
+}
 
 struct region region_piece(const struct region *region, uint64_t start, const GArray *tracer_spans,
                            size_t *next)
 {
     struct region piece = *region;
     piece.start = start;
-    for (; tracer_spans != NULL && *next < tracer_spans->len; ++*next) {
-        const struct span *span = &g_array_index(tracer_spans, struct span, *next);
-        if (span->end <= start)
-            continue;
-        piece.end = MIN(piece.end, span->start <= start ? span->end : span->start);
-        if (span->start <= start)
-            piece.flags |= TRACE_REGION_TRACER;
-        break;
-    }
+    cut(&piece, tracer_spans, next, TRACE_REGION_TRACER);
     return piece;
 }
+
+/* Sorted spans at whose edges regions are split, each with the first that may still matter. */
+struct cuts {
+    const GArray *tracer, *bss, *stacks;
+    size_t next_tracer, next_bss, next_stack;
+};
 
 /* Returns the resident bytes. The runs of the tracer's memory are not kept. */
 static uint64_t find_runs(struct snapshot *snapshot, int pagemap, const struct region *whole,
@@ -42,9 +56,8 @@ static uint64_t find_runs(struct snapshot *snapshot, int pagemap, const struct r
 static void count(struct memory_totals *totals, const struct region *region)
 {
     uint64_t size = region->end - region->start;
-    uint32_t kind = region->flags & (TRACE_REGION_WRITE | TRACE_REGION_SHARED);
     totals->virtual_bytes += size;
-    if (kind == TRACE_REGION_WRITE || (region->flags & TRACE_REGION_GROWS_DOWN))
+    if (is_private_data(region->flags))
         totals->private_bytes += size;
     totals->resident_bytes += region->bytes[REGION_RSS];
 }
@@ -52,13 +65,15 @@ static void count(struct memory_totals *totals, const struct region *region)
 /* Where a region is split, each figure is shared out by resident pages; the last piece gets what is
  * left, so that the pieces add up to the kernel's figure. */
 static void add_pieces(struct snapshot *snapshot, int pagemap, const struct region *region,
-                       const GArray *tracer_spans, size_t *next_span)
+                       struct cuts *cuts)
 {
     struct region left = *region;
     bool has_pages = region->bytes[REGION_RSS] > 0 && !(region->flags & TRACE_REGION_TRACER) &&
                      (region->bytes[REGION_ANONYMOUS] > 0 || (region->flags & TRACE_REGION_SHARED));
     while (left.start < left.end) {
-        struct region piece = region_piece(&left, left.start, tracer_spans, next_span);
+        struct region piece = region_piece(&left, left.start, cuts->tracer, &cuts->next_tracer);
+        cut(&piece, cuts->bss, &cuts->next_bss, TRACE_REGION_BSS);
+        cut(&piece, cuts->stacks, &cuts->next_stack, TRACE_REGION_STACK);
         uint64_t resident = has_pages ? find_runs(snapshot, pagemap, region, &piece) : 0;
         uint64_t resident_left = left.bytes[REGION_RSS];
         for (int i = 0; i < REGION_FIGURES && piece.end < left.end; i++) {
@@ -82,24 +97,42 @@ static void add_pieces(struct snapshot *snapshot, int pagemap, const struct regi
     }
 }
 
-void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *tracer_spans)
+/* Returns whether there is a map. */
+static bool read_map(struct snapshot *snapshot, struct proc *proc)
 {
     *snapshot = (struct snapshot){
         .map = map_read(proc->smaps),
         .regions = g_array_new(FALSE, FALSE, sizeof(struct trace_region)),
         .runs = g_array_new(FALSE, FALSE, sizeof(struct page_run)),
     };
-    if (snapshot->map == NULL) {
-        if (!proc_totals(proc, &snapshot->kernel))
-            snapshot->kernel = (struct memory_totals){UNKNOWN, UNKNOWN, UNKNOWN};
-        return;
-    }
+    if (snapshot->map == NULL && !proc_totals(proc, &snapshot->kernel, NULL))
+        snapshot->kernel = (struct memory_totals){UNKNOWN, UNKNOWN, UNKNOWN};
+    return snapshot->map != NULL;
+}
+
+static void add_regions(struct snapshot *snapshot, int pagemap, struct cuts cuts)
+{
     snapshot->flags = TRACE_SNAPSHOT_HAS_REGIONS | TRACE_SNAPSHOT_HAS_PAGES;
-    size_t next_span = 0;
     for (size_t i = 0; i < snapshot->map->count; i++) {
         count(&snapshot->kernel, &snapshot->map->regions[i]);
-        add_pieces(snapshot, proc->pagemap, &snapshot->map->regions[i], tracer_spans, &next_span);
+        add_pieces(snapshot, pagemap, &snapshot->map->regions[i], &cuts);
     }
+}
+
+void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *tracer_spans)
+{
+    if (read_map(snapshot, proc))
+        add_regions(snapshot, proc->pagemap, (struct cuts){.tracer = tracer_spans});
+}
+
+void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc)
+{
+    if (!read_map(snapshot, proc))
+        return;
+    g_autoptr(GArray) bss = find_module_bss(proc, snapshot->map);
+    g_autoptr(GArray) stacks = find_thread_stacks(proc, snapshot->map);
+    add_regions(snapshot, proc->pagemap, (struct cuts){.bss = bss, .stacks = stacks});
+    snapshot->flags |= TRACE_SNAPSHOT_HAS_BSS;
 }
 
 void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,

@@ -21,6 +21,9 @@ struct snapshot {
 /* `tracer_spans` holds the tracer's private memory, sorted, as struct span. It may be NULL. */
 void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *tracer_spans);
 
+/* For a process whose mapping calls were not seen: also marks modules' data and threads' stacks. */
+void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc);
+
 /* Writes it for the writer's current process. */
 void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
                     enum trace_snapshot_kind kind, const char *label);

@@ -52,6 +52,18 @@ static bool write_pool(struct image *image, uint32_t stack, struct body body)
     return image_put(image, &(struct trace_record){.tag = TRACE_POOL, .pool = pool});
 }
 
+static bool follow_code(struct image *image, struct body body)
+{
+    const struct ring_code *change = body.bytes;
+    if (body.size != sizeof *change)
+        return false;
+    if (change->unloaded_start != 0)
+        code_map_remove(&image->code.map, change->unloaded_start, change->end);
+    else
+        code_map_refresh_below(&image->code.map, &image->proc, change->end);
+    return true;
+}
+
 static void note_exec(struct image *image, const struct snapshot_request *request)
 {
     g_free(image->fate.exec_path);
@@ -72,8 +84,8 @@ static uint32_t next_position(const struct ring_reader *reader)
 
 static bool await_snapshot(struct image *image, struct snapshot_request request)
 {
-    request.from_ring = true;
-    request.position = next_position(image->rings.readers->pdata[0]) - 1;
+    request.serial = ++image->monitor.ring_requests;
+    request.position = next_position(image->rings.readers->pdata[0]);
     monitor_request(image, request);
     return true;
 }
@@ -88,8 +100,7 @@ static bool serve_request(struct image *image, enum ring_tag tag, struct body bo
         return !monitor_is_at_peak(image) ||
                await_snapshot(image, (struct snapshot_request){.kind = TRACE_SNAPSHOT_PEAK});
     case RING_CODE_CHANGED:
-        code_map_refresh(&image->code.map, &image->proc);
-        return true;
+        return follow_code(image, body);
     case RING_MARK:
         return await_snapshot(
             image, (struct snapshot_request){.kind = TRACE_SNAPSHOT_MARK, .label = text});
@@ -236,19 +247,35 @@ static __attribute__((noinline)) void translate_run(struct image *image, struct 
     reader->next = (size_t)(next - reader->words);
 }
 
-/* A request for a snapshot is served only once that has been written. */
-static void acknowledge(const struct image *image, struct ring_reader *reader)
+/* Lists the requests that wait for snapshots, so that later ones can be answered first. Each keeps
+ * its slot until it is done. Returns how far the shared ring then counts as served. */
+static uint32_t defer_requests(const struct image *image, struct ring_reader *shared)
 {
-    uint32_t served = next_position(reader);
-    const GList *next =
-        reader == image->rings.readers->pdata[0] ? image->monitor.requests.head : NULL;
-    for (; next != NULL; next = next->next) {
+    uint32_t served = next_position(shared), slots[RING_DEFERRED_SLOTS], count = 0;
+    for (int i = 0; i < RING_DEFERRED_SLOTS; i++)
+        slots[i] = served + INT32_MAX;
+    for (const GList *next = image->monitor.requests.head; next != NULL; next = next->next) {
         const struct snapshot_request *request = next->data;
-        if (request->from_ring) {
-            served = request->position;
+        if (request->serial == 0)
+            continue;
+        if (count++ == RING_DEFERRED_SLOTS) {
+            served = request->position - 1;
             break;
         }
+        slots[request->serial % RING_DEFERRED_SLOTS] = request->position;
     }
+    bool changed = false;
+    for (int i = 0; i < RING_DEFERRED_SLOTS; i++)
+        changed |= atomic_exchange(&shared->ring.header->deferred[i], slots[i]) != slots[i];
+    if (changed)
+        ring_wake_producer(&shared->ring);
+    return served;
+}
+
+static void acknowledge(const struct image *image, struct ring_reader *reader)
+{
+    bool is_shared = reader == image->rings.readers->pdata[0];
+    uint32_t served = is_shared ? defer_requests(image, reader) : next_position(reader);
     ring_acknowledge(&reader->ring, reader->ring.position - served);
 }
 

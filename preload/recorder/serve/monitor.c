@@ -39,23 +39,45 @@ static struct memory_totals less(struct memory_totals all, struct memory_totals 
                                       MIN(all.resident_bytes, part.resident_bytes)};
 }
 
+/* The kernel's peak has no time, so the tracer's share is taken off as soon as it moves. */
+static void note_kernel_peak(struct monitor *monitor, uint64_t bytes, uint64_t tracer_bytes)
+{
+    if (monitor->has_snapshot && bytes != monitor->kernel_peak_bytes) {
+        monitor->kernel_peak_bytes = bytes;
+        monitor->highest_bytes = MAX(monitor->highest_bytes, bytes - MIN(bytes, tracer_bytes));
+    }
+}
+
 bool monitor_totals(struct image *image, struct memory_totals *totals)
 {
     struct memory_totals tracer = image->monitor.tracer, rings = rings_totals(&image->rings);
     tracer.virtual_bytes += rings.virtual_bytes - image->monitor.rings.virtual_bytes;
     tracer.resident_bytes += rings.resident_bytes - image->monitor.rings.resident_bytes;
-    if (!proc_totals(&image->proc, totals))
+    uint64_t peak_bytes;
+    if (!proc_totals(&image->proc, totals, &peak_bytes))
         return false;
+    note_kernel_peak(&image->monitor, peak_bytes, tracer.resident_bytes);
     *totals = less(*totals, tracer);
     return true;
 }
 
+/* Within the step, the difference is more likely an error in the tracer's share. */
+static bool has_missed_peak(const struct monitor *monitor)
+{
+    return monitor->highest_bytes > monitor->highest_written_bytes + PEAK_STEP_BYTES;
+}
+
 static void write_sample(struct image *image, struct memory_totals totals)
 {
-    image_put(image, &(struct trace_record){.tag = TRACE_SAMPLE,
-                                            .sample = {totals.virtual_bytes, totals.private_bytes,
-                                                       totals.resident_bytes}});
-    image->monitor.last_sample = totals;
+    struct monitor *monitor = &image->monitor;
+    struct trace_record record = {
+        .tag = TRACE_SAMPLE,
+        .sample = {totals.virtual_bytes, totals.private_bytes, totals.resident_bytes}};
+    monitor->highest_written_bytes = MAX(monitor->highest_written_bytes, totals.resident_bytes);
+    if (has_missed_peak(monitor))
+        record.missed_peak_bytes = monitor->highest_written_bytes = monitor->highest_bytes;
+    image_put(image, &record);
+    monitor->last_sample = totals;
 }
 
 static bool exceeds_peak(const struct monitor *monitor, uint64_t resident, unsigned percent)
@@ -106,17 +128,20 @@ static void end_reading(struct image *image, const char *label)
     const struct snapshot *snapshot = &reading->snapshot;
     reading_write(reading, label);
     recording_tick(image->recording);
+    monitor->has_snapshot = true;
     if (snapshot->map != NULL) {
         monitor->tracer = snapshot->tracer;
         monitor->rings = rings_totals(&image->rings);
-        write_sample(image, less(snapshot->kernel, snapshot->tracer));
     }
+    struct memory_totals totals;
+    if (monitor_totals(image, &totals) || snapshot->map != NULL)
+        write_sample(image,
+                     snapshot->map != NULL ? less(snapshot->kernel, snapshot->tracer) : totals);
     uint64_t now_ns = image->recording->now_ns;
     if (reading->kind == TRACE_SNAPSHOT_PEAK)
         monitor->peak_bytes = monitor->last_sample.resident_bytes;
     if (reading->kind == TRACE_SNAPSHOT_PEAK || reading->kind == TRACE_SNAPSHOT_PERIODIC)
         monitor->rest_until_ns = now_ns + (now_ns - reading->began_ns) * REST_FACTOR;
-    monitor->has_snapshot = true;
     monitor->is_falling = false;
     readings--;
     reading_free(reading);
@@ -216,8 +241,9 @@ void monitor_step(struct image *image)
     uint64_t resident_before = monitor->resident_bytes;
     bool changed = memcmp(&totals, &monitor->last_sample, sizeof totals) != 0;
     uint64_t since_ns = now_ns - monitor->written_ns;
-    if (since_ns >= now_ns / SAMPLES_PER_RUN &&
-        (changed || monitor->active || since_ns >= MILLISECONDS(1000))) {
+    if (has_missed_peak(monitor) ||
+        (since_ns >= now_ns / SAMPLES_PER_RUN &&
+         (changed || monitor->active || since_ns >= MILLISECONDS(1000)))) {
         write_sample(image, totals);
         monitor->written_ns = now_ns;
     }

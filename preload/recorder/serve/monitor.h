@@ -17,16 +17,20 @@ struct snapshot_request {
     /* Called once the snapshot is written, or needs no taking. May be NULL. */
     void (*done)(struct image *image, const struct snapshot_request *request);
     void *data;
-    bool from_ring;    /* a thread waits for the shared ring to be served past ... */
-    uint32_t position; /* ... this */
+    uint64_t serial;   /* counts those from the shared ring; 0 for another */
+    uint32_t position; /* where it ends there */
 };
 
 struct monitor {
     uint64_t sample_ns, periodic_ns, periodic_interval_ns, rest_until_ns;
     uint64_t peak_bytes, resident_bytes; /* at the last peak snapshot, and the last look */
+    uint64_t kernel_peak_bytes;          /* VmHWM at the last look */
+    uint64_t highest_bytes,
+        highest_written_bytes; /* the program's peak by that, and in the trace */
     unsigned periodic_count;
     bool has_snapshot, active;
-    GQueue requests;          /* struct snapshot_request, oldest first */
+    GQueue requests; /* struct snapshot_request, oldest first */
+    uint64_t ring_requests;
     struct reading *reading;  /* for the first of them, or NULL */
     uint64_t peak_live_bytes; /* when that began, if it is of a peak */
     bool is_falling;          /* the events in hand would take the heap down from there */

@@ -136,7 +136,7 @@ static bool still_there(struct image *image)
     char first;
     struct memory_totals totals;
     return image->proc.maps >= 0 ? pread(image->proc.maps, &first, 1, 0) == 1
-                                 : proc_totals(&image->proc, &totals);
+                                 : proc_totals(&image->proc, &totals, NULL);
 }
 
 void reading_write(struct reading *reading, const char *label)

@@ -25,38 +25,47 @@ static struct module *find(const void *map)
     return NULL;
 }
 
+static void announce(uintptr_t unloaded_start, uintptr_t end)
+{
+    struct ring_code change = {unloaded_start, end};
+    emit_request(RING_CODE_CHANGED, &change, sizeof change);
+}
+
 /* The list is safe to walk: an entry is unlinked before it is freed, and that waits for the lock.
- */
+ * Linkers put the dynamic section after the code; where one has not, note_use makes up for it. */
 void modules_loader_allocates(void)
 {
     if (session_image() == NULL)
         return;
+    uintptr_t end = 0;
     process_lock();
-    const struct link_map *last = newest != NULL ? newest : _r_debug.r_map;
-    while (last->l_next != NULL)
-        last = last->l_next;
-    bool changed = last != newest;
-    newest = last;
+    const struct link_map *map = newest != NULL ? newest->l_next : _r_debug.r_map;
+    for (; map != NULL; map = map->l_next) {
+        end = (uintptr_t)map->l_ld > end ? (uintptr_t)map->l_ld : end;
+        newest = map;
+    }
     process_unlock();
-    if (changed)
-        emit_request(RING_CODE_CHANGED, NULL, 0);
+    if (end != 0)
+        announce(0, end);
 }
 
 void modules_loader_frees(const void *block)
 {
     if (session_image() == NULL)
         return;
+    struct module gone = {0};
     process_lock();
     if (block == newest)
-        newest = NULL;
+        newest = newest->l_prev;
     struct module *module = find(block);
     if (module != NULL) {
+        gone = *module;
         rules_forget(module->start, module->end);
         *module = modules[--module_count];
     }
     process_unlock();
-    if (module != NULL)
-        emit_request(RING_CODE_CHANGED, NULL, 0);
+    if (gone.start != 0)
+        announce(gone.start, gone.end);
 }
 
 static uint32_t hash_name(const char *name)
@@ -82,7 +91,7 @@ static bool note_use(const struct loaded_module *found)
     if (module != NULL)
         atomic_fetch_add(&rule_generation, 1);
     *(module != NULL ? module : &modules[module_count++]) = now;
-    emit_request(RING_CODE_CHANGED, NULL, 0);
+    announce(0, now.end);
     return sees_unloading;
 }
 

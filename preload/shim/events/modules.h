@@ -2,7 +2,7 @@
  *
  * The loader allocates after it has mapped a module, and frees the module's link_map when it
  * unloads it; both calls pass through the shim. At each change the thread waits for the recorder to
- * read the process's map and open any new file, which may be deleted next.
+ * read that part of the process's map and open any new file, which may be deleted next.
  */
 #ifndef PRELOAD_SHIM_EVENTS_MODULES_H
 #define PRELOAD_SHIM_EVENTS_MODULES_H
