@@ -150,7 +150,8 @@ enum trace_tag {
      * same thread. Mapping calls that fail inside the allocator are not failures. */
     TRACE_FAILURE = 46,
 
-    /* virtual, private and resident bytes of the current process, less the tracer's */
+    /* virtual, private and resident bytes of the current process, less the tracer's; a resident
+     * size that it reached between samples and above them all, or 0 */
     TRACE_SAMPLE = 47,
 
     /* Defines a snapshot of the current process. Its regions follow, lowest first, perhaps
@@ -263,6 +264,7 @@ enum trace_snapshot_flags {
     TRACE_SNAPSHOT_SETTLED = 2,     /* no mapping call did: its regions may correct the model */
     TRACE_SNAPSHOT_HAS_REGIONS = 4, /* the map could be read */
     TRACE_SNAPSHOT_HAS_PAGES = 8,   /* page residency could be read */
+    TRACE_SNAPSHOT_HAS_BSS = 16,    /* only regions with TRACE_REGION_BSS are such data */
 };
 
 enum trace_region_flags {
@@ -273,6 +275,9 @@ enum trace_region_flags {
     TRACE_REGION_FILE = 16,       /* has an inode */
     TRACE_REGION_TRACER = 32,     /* the tracer's own; never the subject of a mapping record */
     TRACE_REGION_GROWS_DOWN = 64, /* keeps a guard gap free below it */
+    /* What only the recorder can tell of an anonymous region, and only says for `inspect`. */
+    TRACE_REGION_BSS = 128,   /* the zeroed data of the module below it */
+    TRACE_REGION_STACK = 256, /* a thread's stack, or its guard */
 };
 
 enum trace_note_kind {

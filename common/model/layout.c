@@ -52,7 +52,7 @@ static void count_region(struct footprint *footprint, const struct trace_region 
     uint64_t size = region->end - region->start;
     footprint->virtual_bytes += size;
     footprint->reserved_bytes += region->flags & RANGE_ACCESS ? 0 : size;
-    footprint->private_bytes += is_committed(region->flags) ? size : 0;
+    footprint->private_bytes += is_private_data(region->flags) ? size : 0;
     region_usage_add(&footprint->usage, &region->usage);
 }
 

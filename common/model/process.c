@@ -111,6 +111,13 @@ static void add_sample(struct process *process, struct trace_sample sample)
     process->sampled_since_map |= timeline_add(&process->timeline, &point);
 }
 
+static void apply_sample(struct process *process, const struct trace_record *record)
+{
+    struct trace_sample *peak = &process->timeline.peak;
+    add_sample(process, record->sample);
+    peak->resident_bytes = MAX(peak->resident_bytes, record->missed_peak_bytes);
+}
+
 static void note_headroom(struct process *process, const struct layout *layout)
 {
     process->headroom = (struct headroom){
@@ -215,7 +222,7 @@ void process_apply(struct process *process, const struct trace_record *record)
     else if (record->tag >= TRACE_MMAP && record->tag <= TRACE_BRK)
         apply_mapping(process, record);
     else if (record->tag == TRACE_SAMPLE)
-        add_sample(process, record->sample);
+        apply_sample(process, record);
     else if (record->tag == TRACE_SNAPSHOT)
         apply_snapshot(process, record);
     else if (record->tag == TRACE_FAILURE)

@@ -170,7 +170,8 @@ static void take_failure(struct fields *fields, struct trace_record *record,
 static void put_sample(GByteArray *out, const struct trace_record *record)
 {
     const struct trace_sample *sample = &record->sample;
-    PUT_NUMBERS(out, sample->virtual_bytes, sample->private_bytes, sample->resident_bytes);
+    PUT_NUMBERS(out, sample->virtual_bytes, sample->private_bytes, sample->resident_bytes,
+                record->missed_peak_bytes);
 }
 
 static void take_sample(struct fields *fields, struct trace_record *record,
@@ -179,6 +180,7 @@ static void take_sample(struct fields *fields, struct trace_record *record,
     record->sample.virtual_bytes = take_extent(fields);
     record->sample.private_bytes = take_extent(fields);
     record->sample.resident_bytes = take_extent(fields);
+    record->missed_peak_bytes = take_extent(fields);
 }
 
 static void put_pool(GByteArray *out, const struct trace_record *record)

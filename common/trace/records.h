@@ -169,7 +169,10 @@ struct trace_record {
         struct trace_process_end process_end;
         struct trace_mapping mapping;
         struct trace_failure failure;
-        struct trace_sample sample;
+        struct {
+            struct trace_sample sample;
+            uint64_t missed_peak_bytes;
+        };
         struct trace_snapshot snapshot;
         struct trace_note note;
         struct trace_pool pool;

@@ -21,6 +21,7 @@
 enum {
     RING_HEADER_BYTES = CPU_MAX_PAGE_BYTES, /* of every header here */
     RING_MAX_COUNT = 1 << 15,
+    RING_DEFERRED_SLOTS = 8,
     IMAGE_MESSAGE_BYTES = 512,
 };
 
@@ -72,6 +73,8 @@ struct ring_header {
     _Atomic uint32_t served;                         /* records before it have been acted on */
     _Atomic uint32_t progress;                       /* futex: changes when either of those does */
     _Atomic uint32_t waiting; /* set by a producer, cleared by the consumer */
+    /* The ends of requests that `served` has passed, but that are still being worked on. */
+    _Atomic uint32_t deferred[RING_DEFERRED_SLOTS];
 };
 
 /* How large an image's rings are. `tight` is for a small --max-size or RLIMIT_FSIZE. */

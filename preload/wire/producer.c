@@ -86,5 +86,9 @@ enum ring_status ring_await_space(struct ring_producer *ring, uint32_t count)
 
 enum ring_status ring_await_served(const struct ring_producer *ring, uint32_t position)
 {
-    return await(ring, &ring->header->served, position, position + INT32_MAX);
+    enum ring_status status = await(ring, &ring->header->served, position, position + INT32_MAX);
+    for (int i = 0; i < RING_DEFERRED_SLOTS && status == RING_OK; i++)
+        if (atomic_load(&ring->header->deferred[i]) == position)
+            status = await(ring, &ring->header->deferred[i], position + 1, position - 1);
+    return status;
 }

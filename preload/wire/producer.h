@@ -47,7 +47,8 @@ void ring_producer_init(struct ring_producer *ring, void *memory, uint32_t data_
 /* Waits until `count` words fit; at most half the ring. */
 enum ring_status ring_await_space(struct ring_producer *ring, uint32_t count);
 
-/* Waits until the consumer has acted on everything before `position`. Any thread may call it. */
+/* Waits until the consumer has acted on the record that ends at `position`. Any thread may call it.
+ */
 enum ring_status ring_await_served(const struct ring_producer *ring, uint32_t position);
 
 /* Asks the recorder for a round now. */

@@ -38,7 +38,7 @@ enum ring_tag {
     /* Requests, laid out likewise: the thread waits until the recorder has acted. */
     RING_STARTED,      /* a fresh image has declared the tracer's memory */
     RING_MAY_BE_PEAK,  /* much memory is about to be released */
-    RING_CODE_CHANGED, /* a module was loaded or unloaded */
+    RING_CODE_CHANGED, /* struct ring_code */
     RING_MARK,         /* the label */
     RING_FIRST_FAILURE,
     RING_EXEC, /* the path */
@@ -79,6 +79,11 @@ struct ring_failure {
 struct ring_range {
     uint64_t address;
     uint64_t size;
+};
+
+struct ring_code {
+    uint64_t unloaded_start; /* 0: modules were loaded, none of them above `end` */
+    uint64_t end;
 };
 
 struct ring_pool {

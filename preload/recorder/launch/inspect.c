@@ -57,7 +57,7 @@ bool inspect(pid_t pid, const char *path, GError **error)
     struct proc proc;
     struct snapshot snapshot;
     proc_open(&proc, pid);
-    snapshot_take(&snapshot, &proc, NULL);
+    snapshot_take_untraced(&snapshot, &proc);
     snapshot.flags |= TRACE_SNAPSHOT_SETTLED;
     bool done = false;
     if (proc.error == ENOENT || proc.error == ESRCH)
