@@ -1,8 +1,12 @@
 #include "analyzer/cli/rows.h"
 
+#include <string.h>
+
 #include "analyzer/query/user_sql.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+
+enum { BATCH_BYTES = 2 << 20, CELL_OVERHEAD_BYTES = 32 };
 
 static bool is_number(sqlite3_stmt *statement, int column)
 {
@@ -29,31 +33,43 @@ static char *column_text(sqlite3_stmt *statement, int column)
     return g_string_free(text, FALSE);
 }
 
-static void print_table(sqlite3_stmt *statement, GError **error)
+/* Appends the cells of the next rows, about BATCH_BYTES of them. False after the last row. */
+static bool read_batch(sqlite3_stmt *statement, GPtrArray *cells, char *alignment, GError **error)
 {
-    int count = sqlite3_column_count(statement);
-    g_autofree char *alignment = g_strnfill(count, 'r');
-    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
-
-    for (int column = 0; column < count; column++)
-        g_ptr_array_add(cells, g_strdup(sqlite3_column_name(statement, column)));
-    while (user_sql_step(statement, error)) {
-        for (int column = 0; column < count; column++) {
+    for (size_t bytes = 0; bytes < BATCH_BYTES;) {
+        if (!user_sql_step(statement, error))
+            return false;
+        for (int column = 0; alignment[column] != '\0'; column++) {
             bool number = is_number(statement, column);
             char *text = column_text(statement, column);
             if (!number && text != NULL)
                 alignment[column] = 'l';
             g_ptr_array_add(cells, text != NULL ? text : g_strdup("NULL"));
+            bytes += strlen(cells->pdata[cells->len - 1]) + CELL_OVERHEAD_BYTES;
         }
     }
-    if (*error != NULL)
-        return;
+    return true;
+}
 
-    g_autoptr(Table) table = table_new(alignment);
-    table_start_heading(table);
-    for (size_t i = 0; i < cells->len; i++)
-        table_cell(table, cells->pdata[i]);
-    table_print(table, 0);
+static void print_table(sqlite3_stmt *statement, GError **error)
+{
+    int count = sqlite3_column_count(statement);
+    g_autofree char *alignment = g_strnfill(count, 'r');
+    g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(Table) table = NULL;
+
+    for (int column = 0; column < count; column++)
+        g_ptr_array_add(cells, g_strdup(sqlite3_column_name(statement, column)));
+    for (bool more = true; more; g_ptr_array_set_size(cells, 0)) {
+        more = read_batch(statement, cells, alignment, error);
+        if (*error != NULL)
+            return;
+        if (table == NULL)
+            table_start_heading(table = table_new(alignment));
+        for (size_t i = 0; i < cells->len; i++)
+            table_cell(table, cells->pdata[i]);
+        table_flush(table);
+    }
 }
 
 static void print_csv_field(const char *text, int column)

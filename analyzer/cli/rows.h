@@ -1,4 +1,4 @@
-/* Prints the rows of a user's statements on standard output. JSON and CSV are streamed. */
+/* Prints the rows of a user's statements on standard output, as they come. */
 #ifndef ANALYZER_CLI_ROWS_H
 #define ANALYZER_CLI_ROWS_H
 

@@ -2,10 +2,11 @@
 
 #include <inttypes.h>
 
-#include "analyzer/page/part.h"
+#include "analyzer/page/merged_stacks.h"
 #include "analyzer/page/stacks.h"
 #include "analyzer/report/caveats.h"
 #include "analyzer/report/verdict.h"
+#include "analyzer/store/store.h"
 #include "common/base/terminal.h"
 #include "common/base/units.h"
 
@@ -64,11 +65,12 @@ static void add_queries(struct part *part, sqlite3 *db, const char *const *names
 static bool fill_process(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
                          GError **error)
 {
-    static const char *const queries[] = {"failures",      "sites",    "pool_faults", "segments",
-                                          "segment_sites", "timeline", NULL};
+    static const char *const queries[] = {"failures",      "pool_faults", "segments",
+                                          "segment_sites", "timeline",    NULL};
+    int64_t id = field_int(choice, "process_id"), rows = row_limit(choice, coarseness);
 
-    add_queries(part, db, queries, field_int(choice, "process_id"), row_limit(choice, coarseness),
-                error);
+    part_add_merged_stacks(part, db, "sites", BIND(bind_int(":process", id)), rows, error);
+    add_queries(part, db, queries, id, rows, error);
     return true;
 }
 
@@ -88,12 +90,13 @@ static json_t *shown_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
 static bool fill_snapshot(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
                           GError **error)
 {
-    static const char *const queries[] = {"totals", "ledger", "usage",      "regions",
-                                          "heaps",  "pools",  "hole_sizes", NULL};
-    int64_t id = field_int(choice, "snapshot_id");
+    static const char *const queries[] = {"totals", "ledger",     "regions", "heaps",
+                                          "pools",  "hole_sizes", NULL};
+    int64_t id = field_int(choice, "snapshot_id"), rows = row_limit(choice, coarseness);
     g_auto(Moment) moment = {0};
 
-    add_queries(part, db, queries, id, row_limit(choice, coarseness), error);
+    part_add_merged_stacks(part, db, "usage", BIND(bind_int(":snapshot", id)), rows, error);
+    add_queries(part, db, queries, id, rows, error);
     part_add_value(part, "findings", shown_findings(db, id, error));
     if (moment_load(&moment, db, id, error))
         part_add_value(part, "caveats", caveats_of(&moment, NULL));
@@ -244,7 +247,8 @@ json_t *page_contents(sqlite3 *db, int64_t snapshot_id, GError **error)
         query_rows(db, SQL("page/priorities"),
                    BIND(bind_int(":snapshot", snapshot_id), bind_int(":n", MOST_SNAPSHOTS)), error);
 
-    if (choices == NULL)
+    /* The findings of every snapshot read it. */
+    if (choices == NULL || !store_keep_rows(db, "growing_stacks", error))
         return NULL;
     sqlite3_progress_handler(db, INSTRUCTIONS_PER_TICK, count_tick, &contents);
     add_summaries(&contents, choices, error);

@@ -1,9 +1,13 @@
 #include "analyzer/store/database_file.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "analyzer/store/load.h"
 #include "analyzer/store/schema.h"
 #include "analyzer/store/statement.h"
 #include "common/base/error.h"
+#include "common/base/file_kind.h"
 #include "common/base/output.h"
 
 /* The handle is set even on failure, and must be closed. */
@@ -27,11 +31,67 @@ static bool fill(sqlite3 *db, struct trace_file *file, const struct store_option
            fail(error, "%s", sqlite3_errmsg(db));
 }
 
+/* The first table or view that no release of fragtrace made, as "table NAME"; or NULL. */
+static char *find_addition(sqlite3 *db)
+{
+    g_autoptr(sqlite3) own = NULL;
+    if (sqlite3_open(":memory:", &own) != SQLITE_OK || schema_create(own) != SQLITE_OK)
+        return NULL;
+    g_autoptr(sqlite3_stmt) objects =
+        statement_prepare(db,
+                          "SELECT name, type || ' ' || name FROM sqlite_schema WHERE type IN "
+                          "('table', 'view') AND name NOT GLOB 'sqlite_*'",
+                          NULL, NULL);
+    while (statement_step(objects, NULL)) {
+        const char *name = (const char *)sqlite3_column_text(objects, 0);
+        if (!statement_int(own, "SELECT 1 FROM sqlite_schema WHERE name = :name",
+                           BIND(bind_text(":name", name)), NULL))
+            return g_strdup((const char *)sqlite3_column_text(objects, 1));
+    }
+    return NULL;
+}
+
+/* Leaving WAL mode takes in and removes a leftover log. It fails, as the lock does, while another
+ * program is using the database in that way. A damaged database has nothing to keep. */
+static bool may_replace(const char *path, GError **error)
+{
+    g_autoptr(sqlite3) db = NULL;
+    if (file_kind(path) != FILE_DATABASE || !connect_to(path, SQLITE_OPEN_READWRITE, &db, NULL))
+        return true;
+    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    g_autofree char *addition = find_addition(db);
+    if (addition != NULL)
+        return fail(error,
+                    "will not overwrite %s, which has the %s that this fragtrace did not make; "
+                    "choose another name, or delete the file",
+                    path, addition);
+    const char *sql = "PRAGMA journal_mode = DELETE; BEGIN IMMEDIATE; ROLLBACK";
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) != SQLITE_BUSY ||
+           fail(error,
+                "will not overwrite %s, which another program is using; close it there, or choose "
+                "another name",
+                path);
+}
+
+/* SQLite would apply what an earlier database left under these names to the new one. */
+static bool remove_journals(const char *path, GError **error)
+{
+    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
+    for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+        g_autofree char *journal = g_strconcat(path, suffixes[i], NULL);
+        if (access(journal, F_OK) == 0 && unlink(journal) != 0)
+            return fail(error,
+                        "cannot remove %s, which an earlier database left: %s; choose another name",
+                        journal, g_strerror(errno));
+    }
+    return true;
+}
+
 bool database_write(const char *path, struct trace_file *file, const struct store_options *options,
                     GError **error)
 {
     g_autoptr(Output) output = output_open(path, OUTPUT_DATABASE, file->path, error);
-    if (output == NULL)
+    if (output == NULL || !may_replace(output->path, error))
         return false;
     g_autoptr(GError) cause = NULL;
     sqlite3 *db = NULL;
@@ -41,7 +101,7 @@ bool database_write(const char *path, struct trace_file *file, const struct stor
     if (cause != NULL)
         return fail(error, "cannot write %s: %s; choose a writable folder with free space", path,
                     cause->message);
-    return output_commit(output, error);
+    return remove_journals(output->path, error) && output_commit(output, error);
 }
 
 static bool check_contents(sqlite3 *db, const char *path, enum store_detail detail, GError **error)

@@ -5,7 +5,7 @@
 #include "analyzer/store/store.h"
 #include "common/trace/file.h"
 
-/* All or nothing. It replaces only an empty file or another database. */
+/* All or nothing. It replaces only an empty file or a database to which nothing was added. */
 bool database_write(const char *path, struct trace_file *file, const struct store_options *options,
                     GError **error);
 

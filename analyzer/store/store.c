@@ -28,7 +28,11 @@ struct entry {
 /* NULL unless it is a folder that only this user can enter. */
 static char *private_folder(void)
 {
-    g_autofree char *folder = g_build_filename(g_get_user_cache_dir(), "fragtrace", NULL);
+    /* The XDG specification has a relative path ignored, which GLib does not do. */
+    const char *cache = g_get_user_cache_dir();
+    g_autofree char *folder = g_path_is_absolute(cache)
+                                  ? g_build_filename(cache, "fragtrace", NULL)
+                                  : g_build_filename(g_get_home_dir(), ".cache", "fragtrace", NULL);
     struct stat status;
     if (g_mkdir_with_parents(folder, 0700) != 0 || stat(folder, &status) != 0 ||
         status.st_uid != geteuid() || ((status.st_mode & 077) != 0 && chmod(folder, 0700) != 0))
@@ -167,6 +171,18 @@ sqlite3 *store_open(const char *path, const struct store_options *options, GErro
         db = database_load_temporary(file, options, error);
     trace_file_close(file);
     return db;
+}
+
+bool store_keep_rows(sqlite3 *db, const char *view, GError **error)
+{
+    /* The first view is there if the database is older; the second hides the database's own. */
+    g_autofree char *sql = g_strdup_printf(
+        "PRAGMA query_only = OFF; CREATE TEMP TABLE IF NOT EXISTS _kept_%s AS SELECT * FROM %s;"
+        "DROP VIEW IF EXISTS temp.%s; CREATE TEMP VIEW %s AS SELECT * FROM _kept_%s;"
+        "PRAGMA query_only = ON",
+        view, view, view, view, view);
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ||
+           fail(error, "cannot read the view %s: %s", view, sqlite3_errmsg(db));
 }
 
 bool store_load(const char *trace_path, const char *output, const struct store_options *options,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -143,6 +144,9 @@ static void search_by_content(struct locator *locator, struct search *search)
         consider(search, paths->pdata[i], NULL, NULL);
 }
 
+/* libdebuginfod would wait 90 s for each file, in silence. */
+#define DEFAULT_TIMEOUT_SECONDS "5"
+
 typedef void *begin_function(void);
 typedef int find_function(void *client, const unsigned char *build_id, int bytes, char **path);
 
@@ -153,6 +157,8 @@ static find_function *find_debuginfo;
  * The client lasts as long as the process, and so do its connections. */
 static void start_client(void)
 {
+    g_setenv("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_SECONDS, false);
+    g_setenv("DEBUGINFOD_RETRY_LIMIT", "0", false);
     void *library = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
     begin_function *begin = library ? (begin_function *)dlsym(library, "debuginfod_begin") : NULL;
     find_debuginfo = begin ? (find_function *)dlsym(library, "debuginfod_find_debuginfo") : NULL;
@@ -160,6 +166,14 @@ static void start_client(void)
     if (client == NULL)
         print_warning("DEBUGINFOD_URLS is set, but libdebuginfod.so.1 cannot be loaded; install "
                       "libdebuginfod1");
+}
+
+static void stop_asking(const char *urls, int cause)
+{
+    print_warning("no debug files came from %s (%s), so it is not asked again in this command; "
+                  "unset DEBUGINFOD_URLS, or allow more seconds with DEBUGINFOD_TIMEOUT",
+                  urls, cause == ETIME ? "it does not answer" : g_strerror(cause));
+    client = NULL;
 }
 
 /* Downloads a debug file, only where the user has set $DEBUGINFOD_URLS. Returns its path in
@@ -173,9 +187,13 @@ static char *debuginfod_fetch(const char *build_id)
     if (!started)
         start_client();
     started = true;
+    if (client == NULL)
+        return NULL;
 
     char *path = NULL;
-    int fd = client ? find_debuginfo(client, (const unsigned char *)build_id, 0, &path) : -1;
+    int fd = find_debuginfo(client, (const unsigned char *)build_id, 0, &path);
+    if (fd == -ETIME || fd == -ECONNREFUSED || fd == -EHOSTUNREACH)
+        stop_asking(urls, -fd);
     if (fd < 0)
         return NULL;
     close(fd);

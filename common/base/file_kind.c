@@ -37,3 +37,19 @@ enum file_kind file_kind(const char *path)
         return FILE_DATABASE;
     return FILE_OTHER;
 }
+
+const char *unpacking_command(const void *head, size_t size_bytes)
+{
+    static const struct {
+        const char *magic, *command;
+    } formats[] = {
+        {"\x1f\x8b", "gzip -d"}, {"\x28\xb5\x2f\xfd", "zstd -d"}, {"\3757zXZ", "xz -d"},
+        {"BZh", "bzip2 -d"},     {"\x04\x22\x4d\x18", "lz4 -d"},  {"PK\3\4", "unzip"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+        size_t length = strlen(formats[i].magic);
+        if (size_bytes >= length && memcmp(head, formats[i].magic, length) == 0)
+            return formats[i].command;
+    }
+    return NULL;
+}

@@ -11,6 +11,7 @@ enum { GAP = 2, NARROWEST_SHORTENED = 20 };
 struct table {
     char *alignment;
     size_t column_count;
+    size_t *least_widths; /* of the rows already flushed */
     GPtrArray *cells;     /* safe text, row by row */
     GHashTable *headings; /* the numbers of the rows that are headings */
 };
@@ -20,6 +21,7 @@ struct table *table_new(const char *alignment)
     struct table *table = g_new(struct table, 1);
     table->alignment = g_strdup(alignment);
     table->column_count = strlen(alignment);
+    table->least_widths = g_new0(size_t, table->column_count);
     table->cells = g_ptr_array_new_with_free_func(g_free);
     table->headings = g_hash_table_new(NULL, NULL);
     return table;
@@ -30,6 +32,7 @@ void table_free(struct table *table)
     if (table == NULL)
         return;
     g_free(table->alignment);
+    g_free(table->least_widths);
     g_ptr_array_unref(table->cells);
     g_hash_table_unref(table->headings);
     g_free(table);
@@ -74,7 +77,8 @@ static size_t *measure_columns(const struct table *table, size_t indent, size_t 
     size_t total = indent + GAP * (table->column_count - 1);
 
     for (size_t i = 0; i < table->cells->len; i++) {
-        size_t width = text_width(table->cells->pdata[i]), column = i % table->column_count;
+        size_t column = i % table->column_count;
+        size_t width = MAX(text_width(table->cells->pdata[i]), table->least_widths[column]);
         if (width > widths[column]) {
             total += width - widths[column];
             widths[column] = width;
@@ -112,21 +116,46 @@ static void append_cells(const struct table *table, size_t row, const size_t *wi
     }
 }
 
+static void append_row(const struct table *table, size_t row, const size_t *widths, size_t indent,
+                       GString *out)
+{
+    bool heading = g_hash_table_contains(table->headings, GSIZE_TO_POINTER(row));
+    g_string_append_printf(out, "%*s%s", (int)indent, "", heading ? style(STYLE_DIM) : "");
+    append_cells(table, row, widths, out);
+    g_string_append_printf(out, "%s\n", heading ? style(STYLE_RESET) : "");
+}
+
 void table_append(const struct table *table, GString *out, size_t indent, size_t columns)
 {
     g_autofree size_t *widths = measure_columns(table, indent, columns);
 
+    for (size_t row = 0; row < table->cells->len / table->column_count; row++)
+        append_row(table, row, widths, indent, out);
+}
+
+/* Line by line, since one wide cell pads every row. Returns the widths used. */
+static size_t *print_rows(const struct table *table, size_t indent)
+{
+    size_t *widths = measure_columns(table, indent, terminal_columns());
+    g_autoptr(GString) line = g_string_new(NULL);
+
     for (size_t row = 0; row < table->cells->len / table->column_count; row++) {
-        bool heading = g_hash_table_contains(table->headings, GSIZE_TO_POINTER(row));
-        g_string_append_printf(out, "%*s%s", (int)indent, "", heading ? style(STYLE_DIM) : "");
-        append_cells(table, row, widths, out);
-        g_string_append_printf(out, "%s\n", heading ? style(STYLE_RESET) : "");
+        append_row(table, row, widths, indent, g_string_truncate(line, 0));
+        fputs(line->str, stdout);
     }
+    return widths;
 }
 
 void table_print(const struct table *table, size_t indent)
 {
-    g_autoptr(GString) out = g_string_new(NULL);
-    table_append(table, out, indent, terminal_columns());
-    fputs(out->str, stdout);
+    g_free(print_rows(table, indent));
+}
+
+void table_flush(struct table *table)
+{
+    size_t *widths = print_rows(table, 0);
+    g_free(table->least_widths);
+    table->least_widths = widths;
+    g_ptr_array_set_size(table->cells, 0);
+    g_hash_table_remove_all(table->headings);
 }

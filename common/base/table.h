@@ -25,5 +25,7 @@ void table_cell(struct table *table, const char *text);
 void table_append(const struct table *table, GString *out, size_t indent, size_t columns);
 /* The same on standard output, fitted to the terminal. */
 void table_print(const struct table *table, size_t indent);
+/* Prints the rows so far and forgets them. Later rows have columns at least as wide. */
+void table_flush(struct table *table);
 
 #endif

@@ -1,13 +1,15 @@
 """`fragtrace sql` and `fragtrace load` as commands: formats, errors, and what they refuse."""
 import csv
 import io
+import itertools
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 
-from support import ROOT, fragtrace, row, sql, value
+from support import MIB, ROOT, TOOL, fragtrace, row, sql, value
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,15 @@ def database(trace, tmp_path_factory):
 def test_table(database):
     query = "SELECT 'ab' AS name, 5 AS n UNION ALL SELECT '日本語', 1000 UNION ALL SELECT 'c', NULL"
     assert fragtrace("sql", database, query).stdout == "name       n\nab         5\n日本語  1000\nc       NULL\n"
+
+
+def test_a_long_table_is_printed_as_it_comes(database):
+    endless = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i, -i, 0, 0 FROM n"
+    limited = ["prlimit", f"--data={64 * MIB}", TOOL, "sql", database, endless]
+    with subprocess.Popen(limited, stdout=subprocess.PIPE, text=True) as command:
+        rows = [line.split()[0] for line in itertools.islice(command.stdout, 40000)]
+        command.kill()
+    assert rows == ["i", *map(str, range(1, 40000))]
 
 
 def test_json(database):

@@ -1,4 +1,7 @@
 """Loading, opening and caching databases."""
+import contextlib
+import gzip
+import lzma
 import os
 import re
 import resource
@@ -9,7 +12,7 @@ import sqlite3
 import pytest
 
 import trace_writer as tw
-from support import ROOT, fragtrace, need, row, run, value
+from support import PYTHON, ROOT, fragtrace, need, row, run, value
 
 VIEWS = sorted(ROOT.glob("schema/views/*.sql"))
 LEAKED = "SELECT sum(bytes) FROM leaks"
@@ -130,6 +133,58 @@ def test_load_replaces_only_an_empty_file_or_a_database(trace, database, tmp_pat
         fragtrace("load", leaking(trace, 7), "-o", replaced)
         assert value(replaced, LEAKED) == 7
     assert "already" in fragtrace("load", database, "-o", tmp_path / "again.db", status=2).stderr
+
+
+@pytest.mark.parametrize("addition", ["TABLE mine (x)", "VIEW mine AS SELECT 1"])
+def test_load_keeps_a_users_own_tables(trace, database, addition):
+    run(need("sqlite3"), database, f"CREATE {addition}")
+    before = database.read_bytes()
+    assert "mine" in fragtrace("load", trace, "-o", database, status=2).stderr
+    assert database.read_bytes() == before
+
+
+def test_load_replaces_a_database_of_the_release(trace, tmp_path):
+    old = shutil.copy(ROOT / "tests/samples/database-v1.db", tmp_path / "old.db")
+    fragtrace("load", trace, "-o", old)
+    assert value(old, LEAKED) == 100
+
+
+def die_after(database, statement):
+    script = "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.executescript(sys.argv[2]); os._exit(0)"
+    run(PYTHON, "-c", script, database, f"PRAGMA journal_mode = WAL; {statement}")
+    assert os.path.getsize(f"{database}-wal") > 0
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_leftover_log_does_not_reach_the_new_database(trace, database, deleted):
+    die_after(database, "UPDATE _sites SET leaked_bytes = 55")
+    if deleted:
+        database.unlink()
+    fragtrace("load", leaking(trace, 7), "-o", database)
+    assert run(need("sqlite3"), database, f"PRAGMA integrity_check; {LEAKED}").stdout == "ok\n7\n"
+
+
+def test_a_table_that_is_only_in_the_log_is_kept(trace, database):
+    die_after(database, "CREATE TABLE mine AS SELECT 5")
+    fragtrace("load", trace, "-o", database, status=2)
+    assert value(database, "SELECT * FROM mine") == 5
+
+
+def test_load_refuses_a_database_that_is_open_with_a_log(trace, database):
+    with contextlib.closing(sqlite3.connect(database)) as other:
+        other.executescript("PRAGMA journal_mode = WAL; UPDATE _sites SET leaked_bytes = 55")
+        assert "another program" in fragtrace("load", trace, "-o", database, status=2).stderr
+
+
+@pytest.mark.parametrize("tool, packed", [("gzip", gzip.compress), ("zstd", tw.zstd_frame), ("xz", lzma.compress)])
+def test_a_compressed_trace_gets_a_hint(trace, tool, packed):
+    trace.write_bytes(packed(trace.read_bytes()))
+    assert f"{tool} -d" in fragtrace("report", trace, status=2).stderr
+
+
+def test_a_relative_cache_folder_is_ignored(trace, tmp_path):
+    fragtrace("report", trace, env={"XDG_CACHE_HOME": "here", "HOME": str(tmp_path / "home")}, cwd=tmp_path)
+    assert not (tmp_path / "here").exists() and len(os.listdir(tmp_path / "home/.cache/fragtrace")) == 1
 
 
 def test_a_load_that_runs_out_of_space_changes_nothing(trace, database, tmp_path):

@@ -1,14 +1,16 @@
 """Names, lines and inlined frames, and where the files that give them are found."""
 import http.server
+import json
 import re
 import shutil
+import socket
 import threading
 from types import SimpleNamespace
 
 import pytest
 
 from support import PROGRAMS, fragtrace, need, record, row, run, sql
-from trace_writer import Trace
+from trace_writer import FRAME, HEAP, MALLOC, MODULE, STACK, SYMBOL, Trace
 
 REGISTRY = "scenarios/registry.c"
 LAYERS = "symbols/layers.cpp"
@@ -194,6 +196,41 @@ def test_debuginfod_is_asked_only_when_set_and_is_not_trusted(stripped, tmp_path
         assert is_resolved(stripped.trace, env=env) == right
         server.shutdown()
     assert f"/buildid/{stripped.id}/debuginfo" in requests
+
+
+def test_a_silent_debuginfod_server_is_asked_once(stripped, tmp_path):
+    if "libdebuginfod.so.1" not in run("/sbin/ldconfig", "-p").stdout:
+        pytest.skip("libdebuginfod1 is not installed; run scripts/deps test")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        env = {"DEBUGINFOD_CACHE_PATH": str(tmp_path / "downloads"), "no_proxy": "*", "DEBUGINFOD_URLS": url,
+               "DEBUGINFOD_TIMEOUT": "1"}
+        warnings = fragtrace("report", stripped.trace, env=env).stderr
+        assert warnings.count(url) == 1 and "does not answer" in warnings
+        server.setblocking(False)
+        server.accept()[0].close()
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_a_site_in_the_jvm_is_named_after_the_programs_method(tmp_path):
+    names = ["long jdk.internal.misc.Unsafe.allocateMemory0(long)", "void jdk.jfr.Buffer.grow(int)", "Interpreter",
+             "vtable stub", "void shop.Cart.add(int)", "void shop.Main.serve()"]
+    trace = Trace()
+    trace.sized(MODULE, "/jdk/lib/libjvm.so", "")
+    for number, name in enumerate(["Unsafe_AllocateMemory0", *names], 1):
+        trace.sized(SYMBOL, name)
+        trace.sized(FRAME, int(number == 1), 0x1000 * number, number)
+    stack = trace.sized(STACK, 0, 7, *range(7, 0, -1))
+    trace.process()
+    trace.heap(MALLOC, HEAP, stack, 5000, 0)
+    trace.end_process()
+    made, baseline = trace.save(tmp_path / "made.frag"), tmp_path / "baseline.json"
+    assert row(made, f"SELECT function, caller FROM stacks WHERE stack_id = {stack}") == {
+        "function": "shop.Cart.add", "caller": "shop.Main.serve"}
+    released = ["Unsafe_AllocateMemory0", "jdk.jfr.Buffer.grow", "vtable stub", "shop.Cart.add", "shop.Main.serve"]
+    fragtrace("check", made, "--baseline", baseline, "--update")
+    assert json.loads(baseline.read_text())["leaks"][0]["stack"] == released
 
 
 def test_a_generated_method_has_one_name_in_every_tier(tmp_path):

@@ -47,8 +47,8 @@ const struct command load_command = {
     .description =
         "Writes a plain SQLite file that the sqlite3 shell, and every command that reads a trace, "
         "can open. It holds its function names and lines, so it can be read on any machine.\n"
-        "The file appears whole or not at all, and replaces only an empty file or another "
-        "fragtrace database.",
+        "The file appears whole or not at all, and replaces only an empty file or a "
+        "fragtrace database that has no tables or views of your own.",
     .examples =
         (const struct example[]){
             {"fragtrace load run.frag", "Write run.db in the current folder"},

@@ -111,41 +111,10 @@ ORDER BY tile
 
 -- name: sites
 -- What each stack of process :process allocated and leaked over its whole life.
-WITH weights AS (
-  SELECT s.stack_id, s.function, allocations, allocated_bytes,
-         coalesce(l.bytes, 0) AS leaked_bytes
-  FROM sites s LEFT JOIN leaks l USING (process_id, stack_id)
-  WHERE s.process_id = :process
-), shares AS (
-  SELECT *, allocations / (total(allocations) OVER () + 1)
-            + allocated_bytes / (total(allocated_bytes) OVER () + 1)
-            + leaked_bytes / (total(leaked_bytes) OVER () + 1) AS share
-  FROM weights
-)
--- include page/merge_stacks
-SELECT kept_stack_id AS stack_id, kept_function AS function, count(*) AS stacks,
-       sum(allocations) AS allocations, total(allocated_bytes) AS allocated_bytes,
-       total(leaked_bytes) AS leaked_bytes
-FROM merged
-GROUP BY 1, 2
-ORDER BY sum(share) DESC
-
--- name: merge_stacks
--- Follows a query's WITH clause, which defines `shares`: one row per stack, with `share` as its
--- importance. In `merged`, the :n most important stacks keep their id. The others of the :n most
--- important functions keep only `function`, so that totals by function stay exact; the rest keep
--- neither. Group by kept_stack_id and kept_function.
-, placed AS (
-  SELECT *, row_number() OVER (ORDER BY share DESC, stack_id) <= :n AS kept,
-         sum(share) OVER (PARTITION BY function) AS function_share
-  FROM shares
-), merged AS (
-  SELECT *, iif(kept, stack_id, NULL) AS kept_stack_id,
-         iif(max(kept) OVER (PARTITION BY function)
-             OR dense_rank() OVER (ORDER BY function_share DESC, function) <= :n,
-             coalesce(function, '(no call stack)'), NULL) AS kept_function
-  FROM placed
-)
+SELECT s.stack_id, s.function, allocations, allocated_bytes, l.bytes AS leaked_bytes
+FROM sites s LEFT JOIN leaks l USING (process_id, stack_id)
+WHERE s.process_id = :process
+ORDER BY 1
 
 -- name: totals
 -- The totals of snapshot :snapshot, and where its largest free region and its address space lie.
@@ -168,33 +137,14 @@ SELECT category, bytes FROM ledger WHERE snapshot_id = :snapshot
 
 -- name: usage
 -- What each stack holds at snapshot :snapshot. Stack 0 stands for mappings that no traced call made.
-WITH weights AS (
-  SELECT stack_id, max(function) AS function, total(live) AS live_bytes, sum(blocks) AS live_blocks,
-         total(pinned) AS pinned_bytes, total(mapped) AS mapped_bytes
-  FROM (
-    SELECT u.stack_id, u.function, u.live_bytes AS live, u.live_blocks AS blocks,
-           p.pinned_bytes AS pinned, 0 AS mapped
-    FROM site_usage u LEFT JOIN pinned p USING (snapshot_id, stack_id)
-    WHERE u.snapshot_id = :snapshot
-    UNION ALL
-    SELECT coalesce(stack_id, 0), function, 0, 0, 0, size_bytes
-    FROM regions LEFT JOIN stacks USING (stack_id)
-    WHERE snapshot_id = :snapshot AND type <> 'tracer')
-  GROUP BY stack_id
-), shares AS (
-  SELECT *, live_bytes / (total(live_bytes) OVER () + 1)
-            + live_blocks / (total(live_blocks) OVER () + 1)
-            + pinned_bytes / (total(pinned_bytes) OVER () + 1)
-            + mapped_bytes / (total(mapped_bytes) OVER () + 1) AS share
-  FROM weights
-)
--- include page/merge_stacks
-SELECT kept_stack_id AS stack_id, kept_function AS function, count(*) AS stacks,
-       total(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks,
-       total(pinned_bytes) AS pinned_bytes, total(mapped_bytes) AS mapped_bytes
-FROM merged
-GROUP BY 1, 2
-ORDER BY sum(share) DESC
+SELECT u.stack_id, u.function, u.live_bytes, u.live_blocks, p.pinned_bytes, 0 AS mapped_bytes
+FROM site_usage u LEFT JOIN pinned p USING (snapshot_id, stack_id)
+WHERE u.snapshot_id = :snapshot
+UNION ALL
+SELECT coalesce(stack_id, 0), function, 0, 0, 0, size_bytes
+FROM regions LEFT JOIN stacks USING (stack_id)
+WHERE snapshot_id = :snapshot AND type <> 'tracer'
+ORDER BY 1
 
 -- name: regions
 -- The map of snapshot :snapshot. Beyond 8 * :n regions, the smallest neighbours are merged, together with
