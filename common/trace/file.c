@@ -10,6 +10,7 @@
 #include <zstd.h>
 
 #include "common/base/error.h"
+#include "common/base/file_kind.h"
 #include "common/trace/control.h"
 #include "common/trace/fields.h"
 
@@ -76,6 +77,9 @@ static bool read_header(struct trace_file *file, GError **error)
     if (size == 0)
         return fail(error, "%s is empty; record a trace with `fragtrace record -- COMMAND`",
                     file->path);
+    const char *unpack = unpacking_command(header, (size_t)size);
+    if (unpack != NULL)
+        return fail(error, "%s is compressed; decompress it first, with `%s`", file->path, unpack);
     if (memcmp(header->magic, TRACE_MAGIC, MIN((size_t)size, sizeof header->magic)) != 0)
         return fail(error,
                     "%s is not a fragtrace trace or database; record one with "
