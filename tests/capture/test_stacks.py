@@ -4,7 +4,7 @@ import re
 import pytest
 
 from capture import leaks, notes
-from support import PYTHON, ROOT, need, record, run, sql
+from support import PYTHON, ROOT, need, record, run, sql, value
 
 BUILDS = [(), ("-O0",), ("-fno-omit-frame-pointer",), ("-m32",), ("-no-pie",)]
 
@@ -30,12 +30,26 @@ def test_unusual_stacks(flags, traced):
     assert leaks(trace)["leak_over_garbage"] == (8 * 106, 8)
 
 
-@pytest.mark.parametrize("name", ["python", "sqlite", "bash", pytest.param("clang", marks=pytest.mark.long)])
+def test_many_unusual_rules(traced):
+    trace = traced("capture/many_rules.c").trace
+    assert value(trace, """SELECT sum(blocks) FROM leaks JOIN frames f USING (stack_id)
+                           WHERE f.function = 'main'""") == 1500
+    assert notes(trace) == ""
+
+
+def test_stacks_that_end_early_are_noted(traced):
+    flags = ("-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    assert re.search(r"About (9\d|100)% of the call stacks .* end early",
+                     notes(traced("capture/faults.c", "raw-exit", flags=flags).trace))
+
+
+@pytest.mark.parametrize("name", ["python", "sqlite", "bash", "make", pytest.param("clang", marks=pytest.mark.long)])
 def test_every_stack_equals_a_plain_unwind(name, tmp_path):
     command = {
         "python": [PYTHON, "-c", "import argparse, decimal, json, ssl; json.dumps(list(range(9999)))"],
         "sqlite": ["sqlite3", ":memory:", "SELECT count(DISTINCT hex(value)) FROM generate_series(1, 9999)"],
         "bash": ["bash", "-c", "for i in {1..200}; do x+=$i; done; echo $x | sort | wc"],
+        "make": ["make", "-n", "-C", ROOT, f"BUILD={tmp_path}", "SHIM32=no"],
         "clang": ["clang++", "-c", ROOT / "tests/bench/workloads/templates.cpp", "-o", "/dev/null"],
     }[name]
     record(tmp_path / "run.frag", need(command[0]), *command[1:],

@@ -232,8 +232,14 @@ void emit_failure(const struct caller *caller, enum trace_failed_call call, uint
 {
     if (session_image() == NULL)
         return;
-    struct ring_failure body = {
-        call, size, error, prot, (unsigned)flags, sys_limit(RLIMIT_AS), sys_limit(RLIMIT_DATA)};
+    struct ring_failure body = {call,
+                                size,
+                                error,
+                                prot,
+                                (unsigned)flags,
+                                sys_limit(RLIMIT_AS),
+                                sys_limit(RLIMIT_DATA),
+                                sys_limit(RLIMIT_MEMLOCK)};
     process_lock();
     emit_record(caller, RING_FAILURE, &body, sizeof body);
     bool first = note_failed_stack();

@@ -11,17 +11,10 @@ struct mapping {
 
 static struct mapping *mappings;
 
-static void count_mapping_step(struct image_page *image)
-{
-    if (image != NULL)
-        atomic_fetch_add(&image->mapping_calls, 1);
-}
-
 void *tracer_map(size_t size)
 {
-    process_lock();
     struct image_page *image = process.image;
-    count_mapping_step(image);
+    mapping_begin(image);
     struct mapping *mapping = sys_map_private(sizeof *mapping + size);
     if (mapping != NULL) {
         *mapping = (struct mapping){mappings, sizeof *mapping + size};
@@ -29,8 +22,7 @@ void *tracer_map(size_t size)
         mappings = mapping;
         emit_tracer_memory(mapping, mapping->bytes);
     }
-    count_mapping_step(image);
-    process_unlock();
+    mapping_end(image);
     return mapping != NULL ? mapping->contents : NULL;
 }
 

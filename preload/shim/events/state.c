@@ -35,3 +35,17 @@ void process_unlock(void)
         SYS(futex, &process.lock, FUTEX_WAKE_PRIVATE, 1);
     SYS(rt_sigprocmask, SIG_SETMASK, &self.saved_signals, NULL, sizeof self.saved_signals);
 }
+
+void mapping_begin(struct image_page *image)
+{
+    process_lock();
+    if (image != NULL)
+        atomic_fetch_add(&image->mapping_calls, 1);
+}
+
+void mapping_end(struct image_page *image)
+{
+    if (image != NULL)
+        atomic_fetch_add(&image->mapping_calls, 1);
+    process_unlock();
+}

@@ -33,7 +33,7 @@ struct thread_local_state {
     bool writing;  /* its own ring is in use: a signal handler must take the shared one */
     bool ringless; /* it is exiting, or no ring could be mapped */
     bool mapping_recorded;
-    uint8_t refusal; /* the errno of its last mmap, mremap or mprotect; 0 if that succeeded */
+    uint8_t refusal; /* the errno of its last call for more memory; 0 if that succeeded */
 };
 
 extern struct process_state process;
@@ -50,5 +50,10 @@ ALWAYS_INLINE void set_writing(bool writing)
 /* Recursive. */
 void process_lock(void);
 void process_unlock(void);
+
+/* The same around a change to the address space and its record, which also tells a snapshot that
+ * its map may be out of step. `image` may be NULL. */
+void mapping_begin(struct image_page *image);
+void mapping_end(struct image_page *image);
 
 #endif

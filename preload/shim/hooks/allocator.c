@@ -1,6 +1,6 @@
 #include "preload/shim/hooks/allocator.h"
 
-struct allocator next_allocator, libc_allocator;
+struct allocator next_allocator, libc_allocator, extended_allocator;
 void *(*program_realloc)(void *, size_t);
 
 /* NULL for a module that is none of the well-known allocators. */
@@ -56,6 +56,21 @@ static void describe(struct join_request *description, const struct link_map *mo
     strncpy(description->path, module->l_name, sizeof description->path - 1);
 }
 
+static bool find_mimalloc_beside(void)
+{
+    const struct link_map *module = dynamic_find_first("mi_malloc").module;
+    if (module == NULL || module == _r_debug.r_map ||
+        dynamic_find_in(module, "malloc").module != NULL)
+        return false;
+    extended_allocator = (struct allocator){
+        .usable_size = dynamic_find_in(module, "mi_usable_size").address,
+        .is_known = true,
+        .module = module,
+        .extent = loaded_extent(module),
+    };
+    return true;
+}
+
 void allocator_find(struct join_request *description)
 {
     const struct link_map *first = dynamic_find_first("malloc").module;
@@ -66,6 +81,9 @@ void allocator_find(struct join_request *description)
     fill(&next_allocator, taken_over ? first : next);
     fill(&libc_allocator, libc_module);
     describe(description, first == shim_module ? next : first);
+    extended_allocator = next_allocator;
+    if (!hidden && next_allocator.is_glibc && find_mimalloc_beside())
+        description->flags |= TRACE_PROCESS_TWO_ALLOCATORS;
     if (hidden) {
         description->flags |= TRACE_PROCESS_BLOCKS_HIDDEN;
         program_realloc = dynamic_find_in(first, "realloc").address;

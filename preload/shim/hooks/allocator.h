@@ -26,6 +26,10 @@ struct allocator {
 /* The one after the shim, and libc's own; they are the same unless the program has another. */
 extern struct allocator next_allocator, libc_allocator;
 
+/* The one whose own entry points are followed: next_allocator or, beside glibc's, a mimalloc that
+ * was built not to replace malloc. That has no standard functions. */
+extern struct allocator extended_allocator;
+
 /* The realloc of an allocator whose blocks are hidden from the shim, else NULL. */
 extern void *(*program_realloc)(void *, size_t);
 

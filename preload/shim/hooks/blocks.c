@@ -5,16 +5,20 @@
 /* A tail call shows the shim as its caller. */
 bool is_internal_call(const struct call *call)
 {
-    return next_allocator.is_known && !next_allocator.is_glibc &&
-           (extent_contains(next_allocator.extent, call->caller.ip) ||
+    return call->allocator->is_known && !call->allocator->is_glibc &&
+           (extent_contains(call->allocator->extent, call->caller.ip) ||
             extent_contains(shim_extent, call->caller.ip));
 }
 
 void record_block_failure(const struct call *call, int error)
 {
-    if (self.in_allocator == 0 && call->size != 0)
-        emit_failure(&call->caller, TRACE_FAILED_BLOCK, call->size,
-                     error == EINVAL && call->tag == RING_ALIGNED ? EINVAL : ENOMEM, 0, 0);
+    if (self.in_allocator > 0 || call->size == 0)
+        return;
+    /* Allocators give ENOMEM whatever the kernel told them. */
+    if (error != EINVAL || call->tag != RING_ALIGNED)
+        error = self.refusal == EAGAIN && call->size <= PTRDIFF_MAX ? EAGAIN : ENOMEM;
+    self.refusal = 0;
+    emit_failure(&call->caller, TRACE_FAILED_BLOCK, call->size, error, 0, 0);
 }
 
 /* A thread has one resize open at a time, so one inside another call is recorded afterwards. */

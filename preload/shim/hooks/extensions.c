@@ -1,5 +1,8 @@
 /* The entry points that jemalloc, tcmalloc and mimalloc have beside the standard ones. They are
  * rebound, not exported: libraries test for these names to learn which allocator they run on. */
+#include <wchar.h>
+
+#include "preload/shim/hooks/extension_list.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
 
@@ -12,10 +15,21 @@ static enum ring_tag mallocx_tag(size_t flags)
     return flags & MALLOCX_ZERO ? RING_CALLOC : RING_MALLOC;
 }
 
+static size_t copy_bytes(size_t text, size_t most)
+{
+    return text != 0 ? (most == SIZE_MAX ? strlen((char *)text) : strnlen((char *)text, most)) + 1
+                     : 0;
+}
+
+static size_t wide_copy_bytes(size_t text)
+{
+    return text != 0 ? (wcslen((wchar_t *)text) + 1) * sizeof(wchar_t) : 0;
+}
+
 /* Resizes in place as far as it can, and returns the usable size that the block then has. */
 HOOK(xallocx)
 {
-    struct call call = {CALLER, &next_allocator, RING_RESIZED, b, 0};
+    struct call call = {CALLER, &extended_allocator, RING_RESIZED, b, 0};
     struct resize resize = resize_begin(&call, (void *)a);
     size_t usable = (size_t)real_xallocx(a, b, c, d);
     bool unchanged = usable < b && usable == resize.old_usable;
@@ -28,68 +42,90 @@ HOOK(xallocx)
 #define POSIX_MEMALIGN(name) \
     HOOK(name) \
     { \
-        struct allocator allocator = next_allocator; \
+        struct allocator allocator = extended_allocator; \
         allocator.posix_memalign = (int (*)(void **, size_t, size_t))(void *)real_##name; \
         (void)d; \
         return (void *)(intptr_t)traced_posix_memalign(&allocator, CALLER, (void **)a, b, c); \
     }
 
-/* Each line gives the shape, then the name and what that shape needs. */
-#define EXTENSIONS(X) \
-    X(ALLOCATING, mallocx, mallocx_tag(b), a, (size_t)1 << (b & MALLOCX_ALIGNMENT_MASK)) \
-    X(RESIZING, rallocx, a, b, false) \
-    X(RELEASING, dallocx) \
-    X(RELEASING, sdallocx) \
-    X(RELEASING, free_sized) \
-    X(RELEASING, free_aligned_sized) \
-    X(ALLOCATING, tc_malloc, RING_MALLOC, a, 0) \
-    X(ALLOCATING, tc_malloc_skip_new_handler, RING_MALLOC, a, 0) \
-    X(ALLOCATING, tc_calloc, RING_CALLOC, array_bytes(a, b), 0) \
-    X(ALLOCATING, tc_memalign, RING_ALIGNED, b, a) \
-    X(ALLOCATING, tc_valloc, RING_ALIGNED, a, cpu_page_bytes()) \
-    X(ALLOCATING, tc_pvalloc, RING_ALIGNED, a, cpu_page_bytes()) \
-    X(ALLOCATING, tc_new, RING_MALLOC, a, 0) \
-    X(ALLOCATING, tc_newarray, RING_MALLOC, a, 0) \
-    X(POSIX_MEMALIGN, tc_posix_memalign) \
-    X(RESIZING, tc_realloc, a, b, b == 0) \
-    X(RELEASING, tc_free) \
-    X(RELEASING, tc_free_sized) \
-    X(RELEASING, tc_cfree) \
-    X(RELEASING, tc_delete) \
-    X(RELEASING, tc_delete_sized) \
-    X(RELEASING, tc_deletearray) \
-    X(RELEASING, tc_deletearray_sized) \
-    X(ALLOCATING, mi_malloc, RING_MALLOC, a, 0) \
-    X(ALLOCATING, mi_malloc_small, RING_MALLOC, a, 0) \
-    X(ALLOCATING, mi_mallocn, RING_MALLOC, array_bytes(a, b), 0) \
-    X(ALLOCATING, mi_zalloc, RING_CALLOC, a, 0) \
-    X(ALLOCATING, mi_zalloc_small, RING_CALLOC, a, 0) \
-    X(ALLOCATING, mi_calloc, RING_CALLOC, array_bytes(a, b), 0) \
-    X(ALLOCATING, mi_malloc_aligned, RING_ALIGNED, a, b) \
-    X(ALLOCATING, mi_zalloc_aligned, RING_ALIGNED, a, b) \
-    X(ALLOCATING, mi_calloc_aligned, RING_ALIGNED, array_bytes(a, b), c) \
-    X(ALLOCATING, mi_memalign, RING_ALIGNED, b, a) \
-    X(ALLOCATING, mi_aligned_alloc, RING_ALIGNED, b, a) \
-    X(ALLOCATING, mi_new, RING_MALLOC, a, 0) \
-    X(ALLOCATING, mi_new_nothrow, RING_MALLOC, a, 0) \
-    X(ALLOCATING, mi_new_n, RING_MALLOC, array_bytes(a, b), 0) \
-    X(ALLOCATING, mi_new_aligned, RING_ALIGNED, a, b) \
-    X(ALLOCATING, mi_new_aligned_nothrow, RING_ALIGNED, a, b) \
-    X(ALLOCATING, mi_strdup, RING_MALLOC, a != 0 ? strlen((char *)a) + 1 : 0, 0) \
-    X(ALLOCATING, mi_strndup, RING_MALLOC, a != 0 ? strnlen((char *)a, b) + 1 : 0, 0) \
-    X(ALLOCATING, strdup, RING_MALLOC, strlen((char *)a) + 1, 0) \
-    X(ALLOCATING, strndup, RING_MALLOC, strnlen((char *)a, b) + 1, 0) \
-    X(POSIX_MEMALIGN, mi_posix_memalign) \
-    X(RESIZING, mi_realloc, a, b, false) \
-    X(RESIZING, mi_reallocn, a, array_bytes(b, c), false) \
-    X(RESIZING, mi_reallocf, a, b, true) \
-    X(RESIZING, mi_rezalloc, a, b, false) \
-    X(RESIZING, mi_recalloc, a, array_bytes(b, c), false) \
-    X(RESIZING, mi_realloc_aligned, a, b, false) \
-    X(RELEASING, mi_free) \
-    X(RELEASING, mi_free_size) \
-    X(RELEASING, mi_free_aligned) \
-    X(RELEASING, mi_free_size_aligned)
+/* Takes the address of a pointer, and returns an error number. */
+#define REALLOCARR(name) \
+    HOOK(name) \
+    { \
+        if (a == 0) \
+            return real_##name(a, b, c, d); \
+        struct call call = {CALLER, &extended_allocator, RING_RESIZED, array_bytes(b, c), 0}; \
+        struct resize resize = resize_begin(&call, *(void **)a); \
+        void *error = real_##name(a, b, c, d); \
+        bool done = (int)(intptr_t)error == 0; \
+        resize_end(&call, &resize, done ? *(void **)a : NULL, done); \
+        return error; \
+    }
+
+/* `text` is the new string, given the function's `result`, or NULL if it made none. */
+#define TEXT_GIVING(name, text) \
+    HOOK(name) \
+    { \
+        allocation_begin(); \
+        void *result = real_##name(a, b, c, d), *block = (text); \
+        struct call call = {CALLER, &extended_allocator, RING_MALLOC, \
+                            copy_bytes((size_t)block, SIZE_MAX), 0}; \
+        allocation_end(&call, block); \
+        return result; \
+    }
+
+/* For the few with more than four arguments; none of them throws. */
+#define WIDE_HOOK(name) \
+    static void *(*real_##name)(size_t, size_t, size_t, size_t, size_t, size_t); \
+    static void *hook_##name(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f)
+
+#define WIDE_ALLOCATING(name, tag, size, alignment) \
+    WIDE_HOOK(name) \
+    { \
+        struct call call = {CALLER, &extended_allocator, tag, size, alignment}; \
+        allocation_begin(); \
+        return allocation_end(&call, real_##name(a, b, c, d, e, f)); \
+    }
+
+#define WIDE_RESIZING(name, block, size, freed) \
+    WIDE_HOOK(name) \
+    { \
+        struct call call = {CALLER, &extended_allocator, RING_RESIZED, size, 0}; \
+        struct resize resize = resize_begin(&call, (void *)(block)); \
+        return resize_end(&call, &resize, real_##name(a, b, c, d, e, f), freed); \
+    }
+
+static word_function *visit_heap, *is_in_heap;
+
+static bool release_visited(const void *heap, const void *area, void *block, size_t size,
+                            void *unused)
+{
+    (void)heap, (void)area, (void)size, (void)unused;
+    if (block != NULL)
+        release_end(release_begin(&extended_allocator, block));
+    return true;
+}
+
+/* Frees every block of a heap at once. */
+HOOK(mi_heap_destroy)
+{
+    if (a != 0 && visit_heap != NULL)
+        visit_heap(a, true, (size_t)release_visited, 0);
+    self.in_allocator++;
+    real_mi_heap_destroy(a, b, c, d);
+    self.in_allocator--;
+    return NULL;
+}
+
+/* Frees a block only if it is mimalloc's. */
+HOOK(mi_cfree)
+{
+    bool frees = is_in_heap != NULL && (uint8_t)(uintptr_t)is_in_heap(a, 0, 0, 0);
+    void *outer = release_begin(&extended_allocator, frees ? (void *)a : NULL);
+    real_mi_cfree(a, b, c, d);
+    release_end(outer);
+    return NULL;
+}
 
 #define DEFINE(shape, ...) shape(__VA_ARGS__)
 #define LIST(shape, ...) LIST_NAME(__VA_ARGS__, 0),
@@ -99,8 +135,12 @@ EXTENSIONS(DEFINE)
 
 void extensions_redirect(void)
 {
-    static const struct binding bindings[] = {BINDING(xallocx), EXTENSIONS(LIST)};
+    static const struct binding bindings[] = {BINDING(xallocx), BINDING(mi_heap_destroy),
+                                              BINDING(mi_cfree), EXTENSIONS(LIST)};
     _Static_assert(COUNT_OF(bindings) <= MAX_BINDINGS, "too many for one call");
-    if (!next_allocator.is_glibc && next_allocator.is_known)
-        patch_everywhere(next_allocator.module, bindings, COUNT_OF(bindings));
+    if (extended_allocator.is_glibc || !extended_allocator.is_known)
+        return;
+    visit_heap = dynamic_find_in(extended_allocator.module, "mi_heap_visit_blocks").address;
+    is_in_heap = dynamic_find_in(extended_allocator.module, "mi_is_in_heap_region").address;
+    patch_everywhere(extended_allocator.module, bindings, COUNT_OF(bindings));
 }

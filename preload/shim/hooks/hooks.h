@@ -9,6 +9,10 @@
  * paths, which must last, are of the shims that new programs are to load. */
 bool lifecycle_redirect(const char *shim32, const char *shim64);
 
+/* libc's stubs for shmat and shmdt, and for mlock and its like. */
+bool system_v_redirect(void);
+bool locking_redirect(void);
+
 /* libc's own malloc family, to which RTLD_DEEPBIND binds. */
 void libc_blocks_redirect(void);
 

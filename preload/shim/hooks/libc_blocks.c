@@ -1,5 +1,6 @@
 /* A library loaded with RTLD_DEEPBIND looks in libc before the shim. libc's symbol table is made to
- * give these hooks, which forward to libc's allocator even when the program uses another. */
+ * give these hooks, which forward to libc's allocator even when the program uses another. So do
+ * libc's other names for those functions, which the shim does not export. */
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/hooks/blocks.h"
 #include "preload/shim/hooks/hooks.h"
@@ -45,6 +46,13 @@ static void *libc_valloc(size_t size)
                            size);
 }
 
+static void *libc_pvalloc(size_t size)
+{
+    struct call call = {CALLER, &libc_allocator, RING_ALIGNED, size, cpu_page_bytes()};
+    allocation_begin();
+    return allocation_end(&call, libc_allocator.pvalloc(size));
+}
+
 void libc_blocks_redirect(void)
 {
     static const struct binding bindings[] = {
@@ -56,9 +64,22 @@ void libc_blocks_redirect(void)
         {"aligned_alloc", (void *)libc_aligned_alloc, NULL},
         {"memalign", (void *)libc_memalign, NULL},
         {"valloc", (void *)libc_valloc, NULL},
+        {"pvalloc", (void *)libc_pvalloc, NULL},
+    };
+    static const struct binding aliases[] = {
+        {"__libc_malloc", (void *)libc_malloc, NULL},
+        {"__libc_calloc", (void *)libc_calloc, NULL},
+        {"__libc_free", (void *)libc_free, NULL},
+        {"cfree", (void *)libc_free, NULL},
+        {"__libc_realloc", (void *)libc_realloc, NULL},
+        {"__libc_memalign", (void *)libc_memalign, NULL},
+        {"__libc_valloc", (void *)libc_valloc, NULL},
+        {"__libc_pvalloc", (void *)libc_pvalloc, NULL},
     };
     /* An unknown library after the shim may be a wrapper that finds libc's malloc with dlsym, and
      * hands out other addresses than it is given. Its blocks would be counted twice. */
-    if (next_allocator.is_known)
-        patch_definitions(libc_module, bindings, COUNT_OF(bindings));
+    if (!next_allocator.is_known)
+        return;
+    patch_definitions(libc_module, bindings, COUNT_OF(bindings));
+    patch_everywhere(libc_module, aliases, COUNT_OF(aliases));
 }

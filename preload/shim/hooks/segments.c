@@ -5,6 +5,7 @@
 #include "preload/shim/events/fork.h"
 #include "preload/shim/events/peak.h"
 #include "preload/shim/hooks/allocator.h"
+#include "preload/shim/hooks/huge_pages.h"
 
 #ifndef MADV_DONTNEED_LOCKED
 #define MADV_DONTNEED_LOCKED 24
@@ -29,8 +30,8 @@ static bool drops_pages(long advice)
 
 static bool comes_from_allocator(const struct mapping_call *call)
 {
-    return self.in_allocator > 0 ||
-           (!next_allocator.is_glibc && extent_contains(next_allocator.extent, call->caller.ip));
+    return self.in_allocator > 0 || (!extended_allocator.is_glibc &&
+                                     extent_contains(extended_allocator.extent, call->caller.ip));
 }
 
 static void record_success(const struct mapping_call *call, long result)
@@ -45,6 +46,7 @@ static void record_success(const struct mapping_call *call, long result)
     };
     if (call->tag == TRACE_MMAP) {
         body.address = (uintptr_t)result;
+        body.size = mapped_bytes((uintptr_t)result, given[1], (unsigned)given[3], (int)given[4]);
     } else if (call->tag == TRACE_MREMAP) {
         body.arguments[0] = (uintptr_t)result;
         body.arguments[1] = page_ceiling(given[2]);
@@ -63,18 +65,38 @@ static void record_failure(const struct mapping_call *call, int error)
 {
     const unsigned long *given = (const unsigned long *)call->arguments;
     const struct caller *caller = &call->caller;
-    if (comes_from_allocator(call))
-        return;
-    if (call->tag == TRACE_MMAP &&
-        (error == ENOMEM || (error == EINVAL && (given[3] & MAP_ANONYMOUS))))
+    bool refused = error == ENOMEM || error == EAGAIN;
+    if (call->tag == TRACE_MMAP && (refused || (error == EINVAL && (given[3] & MAP_ANONYMOUS)) ||
+                                    (error == EPERM && (given[3] & MAP_LOCKED))))
         emit_failure(caller, TRACE_FAILED_MMAP, given[1], error, (int)given[2], (int)given[3]);
-    else if (call->tag == TRACE_MREMAP && error == ENOMEM && (given[3] & MREMAP_MAYMOVE))
+    else if (call->tag == TRACE_MREMAP &&
+             (error == EAGAIN || (refused && (given[3] & MREMAP_MAYMOVE))))
         emit_failure(caller, TRACE_FAILED_MREMAP, given[2], error, 0, (int)given[3]);
     else if (call->tag == TRACE_MPROTECT && error == ENOMEM &&
              SYS(msync, given[0], given[1], MS_ASYNC) == 0)
         emit_failure(caller, TRACE_FAILED_MPROTECT, given[1], error, (int)given[2], 0);
     else if (call->tag == TRACE_BRK)
         emit_failure(caller, TRACE_FAILED_BRK, given[0] - given[1], error, 0, 0);
+}
+
+static void note_outcome(const struct mapping_call *call, int error)
+{
+    if (call->tag != TRACE_MUNMAP && call->tag != TRACE_MADVISE)
+        self.refusal = (uint8_t)error;
+    if (error != 0 && !comes_from_allocator(call))
+        record_failure(call, error);
+}
+
+/* brk gives no reason. After mlockall, mmap tells whether the limit on locked memory was it. */
+static int cause_of(const struct mapping_call *call, int error)
+{
+    size_t growth = (size_t)(call->arguments[0] - call->arguments[1]);
+    if (call->tag != TRACE_BRK)
+        return error;
+    long probe = sys_mmap(NULL, growth, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!sys_failed(probe))
+        SYS(munmap, probe, growth);
+    return probe == -EAGAIN ? EAGAIN : error;
 }
 
 /* Stores the old break as the second argument. */
@@ -143,15 +165,13 @@ static long perform(struct mapping_call *call)
         return sys_to_libc(call_kernel(call));
     if (released_bytes(call) >= PEAK_RELEASE_BYTES)
         peak_before_release();
-    process_lock();
-    atomic_fetch_add(&image->mapping_calls, 1);
+    mapping_begin(image);
     long result = call_kernel(call);
     if (changed_anything(call, result))
         record_success(call, result);
-    atomic_fetch_add(&image->mapping_calls, 1);
-    process_unlock();
-    if (sys_failed(result))
-        record_failure(call, (int)-result);
+    int error = sys_failed(result) ? cause_of(call, (int)-result) : 0;
+    mapping_end(image);
+    note_outcome(call, error);
     if (self.in_allocator == 0)
         fork_wait();
     self.mapping_recorded = true;
@@ -191,10 +211,9 @@ long segments_forward(struct mapping_call *call)
         return perform(call);
     if (self.mapping_recorded || !is_wanted(call) || session_image() == NULL)
         return result;
-    if (result == -1)
-        record_failure(call, errno);
-    else
+    if (result != -1)
         record_success(call, result);
+    note_outcome(call, result == -1 ? errno : 0);
     return result;
 }
 

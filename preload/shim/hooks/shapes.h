@@ -24,7 +24,7 @@ void *forward_resize(word_function *function, struct call *call, void *block,
 #define ALLOCATING(name, tag, size, alignment) \
     HOOK(name) \
     { \
-        struct call call = {CALLER, &next_allocator, tag, size, alignment}; \
+        struct call call = {CALLER, &extended_allocator, tag, size, alignment}; \
         return forward_allocation(real_##name, &call, (size_t[]){a, b, c, d}); \
     }
 
@@ -32,7 +32,7 @@ void *forward_resize(word_function *function, struct call *call, void *block,
 #define RESIZING(name, block, size, freed) \
     HOOK(name) \
     { \
-        struct call call = {CALLER, &next_allocator, RING_RESIZED, size, 0}; \
+        struct call call = {CALLER, &extended_allocator, RING_RESIZED, size, 0}; \
         return forward_resize(real_##name, &call, (void *)(block), (size_t[]){a, b, c, d}, freed); \
     }
 
@@ -40,7 +40,7 @@ void *forward_resize(word_function *function, struct call *call, void *block,
 #define RELEASING(name) \
     HOOK(name) \
     { \
-        void *outer = release_begin(&next_allocator, (void *)a); \
+        void *outer = release_begin(&extended_allocator, (void *)a); \
         real_##name(a, b, c, d); \
         release_end(outer); \
         return NULL; \

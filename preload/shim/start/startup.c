@@ -27,6 +27,15 @@ static char **initial_environment(void)
     return (char **)(argc + 1 + *argc + 1);
 }
 
+static bool redirect_stubs(void)
+{
+    bool all = segments_redirect();
+    all &= system_v_redirect();
+    all &= locking_redirect();
+    all &= lifecycle_redirect(install.shim32, install.shim64);
+    return all;
+}
+
 __attribute__((constructor)) void shim_start(void)
 {
     if (shim_started)
@@ -53,8 +62,7 @@ __attribute__((constructor)) void shim_start(void)
     verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
 
     learn_prepare();
-    bool mappings_patched = segments_redirect();
-    if (!lifecycle_redirect(install.shim32, install.shim64) || !mappings_patched)
+    if (!redirect_stubs())
         description.flags |= TRACE_PROCESS_WRAPPERS_ONLY;
     if (sees_blocks) {
         exports_redirect();

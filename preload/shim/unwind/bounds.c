@@ -5,6 +5,7 @@
 
 enum {
     MAX_EXTENSION_BYTES = 256 << 20,
+    LOWEST_ADDRESS = 64 << 10,
     MIN_STACK_BYTES = 16 << 10,
     DESCRIPTOR_WORDS = 256, /* fewer than glibc's struct pthread has */
     MAX_BYTES_ABOVE_DESCRIPTOR = 64 << 10,
@@ -29,8 +30,9 @@ static struct stack_bounds find_bounds(void)
     uintptr_t top = (uintptr_t)words;
     for (size_t i = 0; i + 1 < DESCRIPTOR_WORDS; i++) {
         uintptr_t start = words[i], size = words[i + 1];
-        if (start >= MIN_STACK_BYTES && start < top && size >= MIN_STACK_BYTES &&
-            size - (top - start) <= MAX_BYTES_ABOVE_DESCRIPTOR && size > top - start)
+        /* A thread id and a pointer into the descriptor would add up too, hence size < top. */
+        if (start >= LOWEST_ADDRESS && start < top && size >= MIN_STACK_BYTES && size < top &&
+            size > top - start && size - (top - start) <= MAX_BYTES_ABOVE_DESCRIPTOR)
             return (struct stack_bounds){top, top, start};
     }
     top = (uintptr_t)__libc_stack_end;
