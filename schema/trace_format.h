@@ -146,8 +146,9 @@ enum trace_tag {
     TRACE_BRK = 45, /* ...: address is the old break and size the new one; neither is rounded */
 
     /* stack, trace_failed_call, size, errno, prot, flags (both 0 for a block), RLIMIT_AS +1,
-     * RLIMIT_DATA +1. A stack's first failure is followed by a TRACE_SNAPSHOT_FAILURE from the
-     * same thread. Mapping calls that fail inside the allocator are not failures. */
+     * RLIMIT_DATA +1, RLIMIT_MEMLOCK +1. A stack's first failure is followed by a
+     * TRACE_SNAPSHOT_FAILURE from the same thread. Mapping calls that fail inside the allocator are
+     * not failures. */
     TRACE_FAILURE = 46,
 
     /* virtual, private and resident bytes of the current process, less the tracer's; a resident
@@ -215,10 +216,11 @@ enum trace_coverage {
 };
 
 enum trace_process_flags {
-    TRACE_PROCESS_BLOCKS_HIDDEN = 1,   /* its allocator is in the executable: no heap records */
-    TRACE_PROCESS_WRAPPERS_ONLY = 2,   /* libc's own mapping calls are not recorded */
-    TRACE_PROCESS_INSPECTED = 4,       /* never traced: one snapshot and nothing else */
-    TRACE_PROCESS_APPROXIMATE_FORK = 8 /* its TRACE_FORK is a little early or late */
+    TRACE_PROCESS_BLOCKS_HIDDEN = 1,    /* its allocator is in the executable: no heap records */
+    TRACE_PROCESS_WRAPPERS_ONLY = 2,    /* libc's own mapping calls are not recorded */
+    TRACE_PROCESS_INSPECTED = 4,        /* never traced: one snapshot and nothing else */
+    TRACE_PROCESS_APPROXIMATE_FORK = 8, /* its TRACE_FORK is a little early or late */
+    TRACE_PROCESS_TWO_ALLOCATORS = 16,  /* its blocks are glibc's and mimalloc's */
 };
 
 enum trace_language {
@@ -248,6 +250,8 @@ enum trace_failed_call {
     TRACE_FAILED_MREMAP = 2,
     TRACE_FAILED_MPROTECT = 3,
     TRACE_FAILED_BRK = 4,
+    TRACE_FAILED_MLOCK = 5,  /* a size of 0 is mlockall */
+    TRACE_FAILED_THREAD = 6, /* the kernel would start no thread; its size is 0 */
 };
 
 enum trace_snapshot_kind {

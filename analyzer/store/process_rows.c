@@ -72,9 +72,13 @@ static void write_failures(struct rows *rows, const struct process *process)
         [CAUSE_INVALID] = "invalid",
     };
     static const char *const calls[] = {
-        [TRACE_FAILED_BLOCK] = "malloc",  [TRACE_FAILED_MMAP] = "mmap",
-        [TRACE_FAILED_MREMAP] = "mremap", [TRACE_FAILED_MPROTECT] = "mprotect",
+        [TRACE_FAILED_BLOCK] = "malloc",
+        [TRACE_FAILED_MMAP] = "mmap",
+        [TRACE_FAILED_MREMAP] = "mremap",
+        [TRACE_FAILED_MPROTECT] = "mprotect",
         [TRACE_FAILED_BRK] = "brk",
+        [TRACE_FAILED_MLOCK] = "mlock",
+        [TRACE_FAILED_THREAD] = "pthread_create",
     };
     for (guint i = 0; i < process->failures.failures->len; i++) {
         const struct failure *failure = process->failures.failures->pdata[i];

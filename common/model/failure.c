@@ -84,8 +84,13 @@ static void judge(struct failure *failure, const struct headroom *headroom)
     bool is_block = call->call == TRACE_FAILED_BLOCK;
     failure->free_bytes = headroom->free_bytes;
     failure->largest_free_bytes = headroom->largest_free_bytes;
-    if (call->error == EAGAIN && !is_block)
-        blame(failure, CAUSE_RLIMIT, "RLIMIT_MEMLOCK", UNKNOWN);
+    if (call->call == TRACE_FAILED_MLOCK && call->size == 0)
+        failure->call.size = headroom->virtual_bytes;
+    if (call->call == TRACE_FAILED_THREAD)
+        blame(failure, CAUSE_RLIMIT, "threads", UNKNOWN);
+    else if (call->call == TRACE_FAILED_MLOCK || call->error == EAGAIN ||
+             (call->error == EPERM && call->lock_limit == 0))
+        blame(failure, CAUSE_RLIMIT, "RLIMIT_MEMLOCK", call->lock_limit);
     else if ((call->error != ENOMEM && call->error != 0) || call->size > INT64_MAX)
         blame(failure, CAUSE_INVALID, NULL, UNKNOWN);
     else if (passes(headroom->mappings, MAP_COUNT_MARGIN, headroom->limits.max_map_count))

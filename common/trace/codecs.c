@@ -149,7 +149,8 @@ static void put_failure(GByteArray *out, const struct trace_record *record)
 {
     const struct trace_failure *failure = &record->failure;
     PUT_NUMBERS(out, failure->stack, failure->call, failure->size, failure->error, failure->prot,
-                failure->flags, failure->address_limit + 1, failure->data_limit + 1);
+                failure->flags, failure->address_limit + 1, failure->data_limit + 1,
+                failure->lock_limit + 1);
 }
 
 static void take_failure(struct fields *fields, struct trace_record *record,
@@ -157,7 +158,7 @@ static void take_failure(struct fields *fields, struct trace_record *record,
 {
     struct trace_failure *failure = &record->failure;
     failure->stack = take_id(fields, state->last_stack);
-    failure->call = take_at_most(fields, TRACE_FAILED_BRK);
+    failure->call = take_at_most(fields, TRACE_FAILED_THREAD);
     failure->size = take_number(fields);
     failure->error = take_u32(fields);
     /* These two are whatever the program passed, perhaps negative. */
@@ -165,6 +166,7 @@ static void take_failure(struct fields *fields, struct trace_record *record,
     failure->flags = (uint32_t)take_number(fields);
     failure->address_limit = take_optional(fields);
     failure->data_limit = take_optional(fields);
+    failure->lock_limit = take_optional(fields);
 }
 
 static void put_sample(GByteArray *out, const struct trace_record *record)

@@ -78,7 +78,7 @@ struct trace_failure {
     enum trace_failed_call call;
     uint64_t size;
     uint32_t error, prot, flags;
-    uint64_t address_limit, data_limit; /* or UNKNOWN */
+    uint64_t address_limit, data_limit, lock_limit; /* or UNKNOWN */
 };
 
 struct trace_sample {

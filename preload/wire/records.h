@@ -74,6 +74,7 @@ struct ring_failure {
     uint64_t flags;
     uint64_t address_limit; /* UINT64_MAX: unlimited */
     uint64_t data_limit;
+    uint64_t lock_limit;
 };
 
 struct ring_range {

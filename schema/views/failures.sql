@@ -11,11 +11,11 @@ CREATE VIEW failures (
   count,              -- how many failed
   cause,              -- fragmentation, address_space, rlimit, map_count, commit or invalid
   time_ns,            -- since the recording began
-  call,               -- malloc (or any of its family), mmap, mremap, mprotect or brk
+  call,               -- malloc (or any of its family), mmap, mremap, mprotect, brk, mlock or pthread_create
   errno,              -- the error number
   largest_free_bytes, -- the largest free region at that moment
   free_bytes,         -- all unmapped address space at that moment
-  limit_name,         -- RLIMIT_AS, RLIMIT_DATA, vm.max_map_count, CommitLimit or "RAM and swap"
+  limit_name,         -- RLIMIT_AS, RLIMIT_DATA, RLIMIT_MEMLOCK, threads, vm.max_map_count, CommitLimit or "RAM and swap"
   limit_bytes         -- that limit's value; for vm.max_map_count see snapshots.max_mappings
 ) AS
 SELECT process_id, snapshot_id, stack_id, (SELECT function FROM stacks WHERE stacks.stack_id = f.stack_id),

@@ -35,8 +35,9 @@ static bool write_failure(struct image *image, uint32_t stack, struct body body)
     const struct ring_failure *call = body.bytes;
     if (body.size != sizeof *call)
         return false;
-    struct trace_failure failure = {stack,      call->call,  call->size,          call->error,
-                                    call->prot, call->flags, call->address_limit, call->data_limit};
+    struct trace_failure failure = {
+        stack,       call->call,          call->size,       call->error,     call->prot,
+        call->flags, call->address_limit, call->data_limit, call->lock_limit};
     return image_put(image, &(struct trace_record){.tag = TRACE_FAILURE, .failure = failure});
 }
 

@@ -13,6 +13,11 @@ static void note_limitations(const struct image *image, bool approximate_fork)
                        "call stacks, and a child started with a cleared environment may not be "
                        "traced. Totals are still the kernel's.",
                        image->pid);
+    if (image->description->flags & TRACE_PROCESS_TWO_ALLOCATORS)
+        recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
+                       "Process %d uses mimalloc beside glibc's malloc. The blocks of both are "
+                       "recorded, but what is said of glibc does not hold for mimalloc's heaps.",
+                       image->pid);
     if (approximate_fork)
         recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
                        "Process %d was cloned without fork(), or another thread of its parent ran "
