@@ -1,0 +1,219 @@
+#include "preload/recorder/serve/scanner.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/system/stop.h"
+#include "preload/recorder/serve/image.h"
+
+struct scan_job {
+    struct reading *reading;
+    struct memory *live; /* only while capturing */
+    uint64_t blocks;     /* before that */
+    GError *refusal;
+
+    struct map *map;
+    struct scan_input input;
+    struct live_heap *heap;
+    uint32_t snapshot;
+    struct trace_scan_cost cost;
+    GThread *thread;
+    struct scan_result *_Atomic result;
+};
+
+static GQueue started = G_QUEUE_INIT; /* struct scan_job, oldest first; the main thread's */
+
+/* A capture waits for the scans under way, so that copies do not pile up. */
+static GMutex lock;
+static GCond none_running;
+static unsigned running;
+
+static void count_running(int change)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    running += (unsigned)change;
+    g_cond_broadcast(&none_running);
+}
+
+static uint64_t now_ns(void)
+{
+    return (uint64_t)g_get_monotonic_time() * 1000;
+}
+
+/* Whoever comes next sees this one's room as taken. */
+static bool prepare_copy(struct scan_job *job, GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    while (running > 0)
+        g_cond_wait(&none_running, &lock);
+    if (!scan_check_room(job->reading->snapshot.map, job->blocks, error))
+        return false;
+    g_autoptr(GArray) ranges = scan_ranges(job->reading->snapshot.map);
+    job->input.memory = memory_prepare_copy(job->live, ranges);
+    return true;
+}
+
+/* A thread that waits inside the tracer got there by a call, which its vector registers do not
+ * survive. They hold what the last memcpy moved. */
+static void drop_dead_registers(GArray *threads, const GArray *tracer_spans)
+{
+    for (guint i = 0; i < threads->len; i++) {
+        struct thread_registers *thread = &g_array_index(threads, struct thread_registers, i);
+        for (guint n = 0; n < tracer_spans->len && thread->in_system_call; n++) {
+            struct span span = g_array_index(tracer_spans, struct span, n);
+            if (thread->instruction_pointer - span.start < span.end - span.start)
+                thread->word_count = thread->general_count;
+        }
+    }
+}
+
+/* The status is read last: it also shows that the process outlived the copying. */
+static bool copy_stopped(GArray *threads, void *context, GError **error)
+{
+    struct scan_job *job = context;
+    const struct proc *proc = &job->reading->image->proc;
+    reading_pin(job->reading, NULL);
+    drop_dead_registers(threads, job->reading->tracer_spans);
+    job->input.threads = g_array_ref(threads);
+    int maps = openat(proc->folder, "maps", O_RDONLY | O_CLOEXEC);
+    job->input.map = job->map = map_read(maps);
+    if (maps >= 0)
+        close(maps);
+    if (job->map == NULL)
+        return fail(error, "its memory map cannot be read");
+    job->input.modules = scan_modules_open(job->map, proc);
+    g_autoptr(GArray) ranges = scan_ranges(job->map);
+    if (!memory_copy(job->input.memory, job->live, ranges,
+                     g_array_index(threads, struct thread_registers, 0).id))
+        return fail(error, "there is no memory for a copy of it; make room");
+    uint64_t swapped_kib = read_number_at(proc->folder, "status", "\nVmSwap:");
+    if (swapped_kib == UNKNOWN)
+        return fail(error, "it was killed meanwhile");
+    return swapped_kib == 0 || fail(error, "%s of it is in swap; run it without swap",
+                                    human_size((int64_t)swapped_kib * KIB).text);
+}
+
+static bool capture(struct scan_job *job, GError **error)
+{
+    const struct image *image = job->reading->image;
+    if (image->description->coverage == TRACE_COVERAGE_SAMPLED)
+        return fail(error, "a scan needs every block; record without --sample");
+    if (job->reading->snapshot.map == NULL)
+        return fail(error, "its memory map cannot be read");
+    if (g_thread_self() == job->reading->owner)
+        return fail(error, "the recorder cannot start a thread; raise the limit on processes");
+    int mem = memory_open(&image->proc, error);
+    if (mem < 0)
+        return false;
+    job->live = memory_live(mem, image->proc.pagemap, image->description->pointer_bytes);
+    bool done = prepare_copy(job, error);
+    uint64_t began_ns = now_ns();
+    done = done && while_stopped(image->pid, copy_stopped, job, error);
+    job->cost.stopped_ns = now_ns() - began_ns;
+    g_clear_pointer(&job->live, memory_free);
+    close(mem);
+    return done;
+}
+
+pid_t scanner_pid_in(const struct image *image)
+{
+    struct stat own, its;
+    bool same_namespace = image->heap != NULL && stat("/proc/self/ns/pid", &own) == 0 &&
+                          fstatat(image->proc.folder, "ns/pid", &its, 0) == 0 &&
+                          own.st_ino == its.st_ino;
+    return same_namespace ? getpid() : 0;
+}
+
+struct scan_job *scanner_plan(struct reading *reading)
+{
+    const struct image *image = reading->image;
+    if (image->heap == NULL || image->description->coverage == TRACE_COVERAGE_NONE ||
+        (reading->kind != TRACE_SNAPSHOT_MARK && reading->kind != TRACE_SNAPSHOT_END))
+        return NULL;
+    struct scan_job *job = g_new0(struct scan_job, 1);
+    job->reading = reading;
+    job->blocks = live_heap_count(image->heap);
+    return job;
+}
+
+void scanner_capture(struct scan_job *job)
+{
+    if (job != NULL)
+        capture(job, &job->refusal);
+}
+
+static void clear_input(struct scan_job *job)
+{
+    struct scan_input *input = &job->input;
+    GArray **arrays[] = {&input->threads, &input->blocks,  &input->excluded,
+                         &input->stacks,  &input->resizes, &input->modules};
+    for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+        g_clear_pointer(arrays[i], g_array_unref);
+    g_clear_pointer(&input->memory, memory_free);
+    g_clear_pointer(&job->map, map_free);
+}
+
+static void free_job(struct scan_job *job)
+{
+    clear_input(job);
+    live_heap_free(job->heap);
+    g_clear_error(&job->refusal);
+    if (job->result != NULL)
+        scan_result_free(job->result);
+    g_free(job);
+}
+
+static void *run(void *pointer)
+{
+    struct scan_job *job = pointer;
+    uint64_t began_ns = now_ns();
+    job->input.blocks =
+        g_array_sized_new(FALSE, FALSE, sizeof(struct scan_block), live_heap_count(job->heap));
+    job->input.stacks = g_array_new(FALSE, FALSE, sizeof(struct span));
+    job->input.resizes = g_array_new(FALSE, FALSE, sizeof(struct scan_resize));
+    live_heap_describe(job->heap, &job->input);
+    struct scan_result *result = scan_run(&job->input);
+    clear_input(job);
+    job->cost.scan_ns = now_ns() - began_ns;
+    job->result = result;
+    count_running(-1);
+    return NULL;
+}
+
+void scanner_start(struct scan_job *job, struct image *image, uint32_t snapshot)
+{
+    if (job == NULL)
+        return;
+    if (job->refusal != NULL && snapshot != 0 && !image->scan_refused) {
+        image->scan_refused = true;
+        recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
+                       "Process %d was not scanned for pointers at one or more snapshots, where no "
+                       "block is called lost: %s.",
+                       image->pid, job->refusal->message);
+    }
+    if (job->refusal != NULL || snapshot == 0 || image->rings.damaged ||
+        atomic_load(&image->rings.page->abandoned)) {
+        free_job(job);
+        return;
+    }
+    job->snapshot = snapshot;
+    job->heap = live_heap_copy(image->heap);
+    job->input.excluded = g_array_copy(image->monitor.tracer_spans);
+    g_queue_push_tail(&started, job);
+    count_running(1);
+    job->thread = g_thread_try_new("scan", run, job, NULL);
+    if (job->thread == NULL)
+        run(job);
+}
+
+void scanner_collect(struct recording *recording, bool wait)
+{
+    for (struct scan_job *job; (job = g_queue_peek_head(&started)) && (wait || job->result);) {
+        g_clear_pointer(&job->thread, g_thread_join);
+        scan_write(job->result, recording->writer, job->snapshot, job->cost);
+        free_job(g_queue_pop_head(&started));
+    }
+}
