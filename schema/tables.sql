@@ -201,6 +201,22 @@ CREATE TABLE _row_ranges (
   last_row INTEGER
 );
 
+-- Pointer scans ----------------------------------------------------------------------------------
+-- Rows count only once their snapshot is in _scans, as a trace may be cut in between.
+
+CREATE TABLE _scans (snapshot_id INTEGER, stopped_ns INTEGER, scan_ns INTEGER);
+CREATE INDEX _scans_by_snapshot ON _scans (snapshot_id);
+
+-- path is a JSON array of stacks from the holder's end, with null for those left out.
+CREATE TABLE _scan_groups (
+  snapshot_id INTEGER, stack_id INTEGER, bytes INTEGER, blocks INTEGER, via_stack_id INTEGER,
+  kind TEXT, holder TEXT, path TEXT
+);
+CREATE INDEX _scan_groups_by_stack ON _scan_groups (snapshot_id, stack_id);
+
+CREATE TABLE _lost_blocks (snapshot_id INTEGER, address INTEGER, indirect INTEGER);
+CREATE INDEX _lost_blocks_by_address ON _lost_blocks (snapshot_id, address, indirect);
+
 -- Annotated pools --------------------------------------------------------------------------------
 
 CREATE TABLE _pools (pool_id INTEGER PRIMARY KEY, process_id INTEGER, stack_id INTEGER, name TEXT);

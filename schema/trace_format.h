@@ -202,8 +202,31 @@ enum trace_tag {
      * one), that arena's threads, whether its free lists were read, and of the whole resident
      * pages that those cover below the top, the bytes in all and those that a trim returns. */
     TRACE_ALLOCATOR_STATE = 132,
-    /* Reserved: which blocks a pointer scan at a snapshot found lost, and what holds the others. */
+    /* One part of a pointer scan, which may come after its process has ended: snapshot,
+     * trace_scan_part, and that part's fields */
     TRACE_POINTER_SCAN = 133,
+};
+
+enum trace_scan_part {
+    /* The blocks of one stack and holder: trace_holder_kind, stack, bytes, blocks, text holder (a
+     * global's is mangled), whether the path is cut, count, then the stacks of that many blocks on
+     * a shortest path, from these blocks towards the holder */
+    TRACE_SCAN_GROUP = 0,
+    TRACE_SCAN_LOST = 1,     /* count, then that many addresses, each less the one before */
+    TRACE_SCAN_INDIRECT = 2, /* likewise */
+    TRACE_SCAN_DONE = 3,     /* ns for which the process was stopped, ns that the scan took */
+};
+
+enum { TRACE_MAX_PATH_STEPS = 12, TRACE_MAX_SCAN_ADDRESSES = 1024 }; /* of one record */
+
+enum trace_holder_kind {
+    TRACE_HOLDER_LOST = 0,
+    TRACE_HOLDER_INDIRECT = 1, /* only lost blocks point to them */
+    TRACE_HOLDER_SHARED = 2,   /* several holders do */
+    TRACE_HOLDER_GLOBAL = 3,
+    TRACE_HOLDER_THREAD = 4,
+    TRACE_HOLDER_MAPPING = 5,
+    TRACE_HOLDER_PARENT = 6, /* inherited across fork, and unreachable in the child */
 };
 
 /* How much of a process's heap the trace knows. */

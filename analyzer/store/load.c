@@ -101,6 +101,8 @@ static void run_model(struct loader *loader)
         model_apply(model, record);
         if (record->tag == TRACE_NOTE)
             write_note(loader->rows, &record->note);
+        else if (record->tag == TRACE_POINTER_SCAN)
+            write_scan(loader->rows, &record->scan, loader->options->detail);
         else if (record->tag == TRACE_END)
             loader->end_reason = g_strdup(record->end_reason);
         if (count % RECORDS_PER_PROGRESS != 0)

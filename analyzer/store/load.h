@@ -15,6 +15,9 @@ bool load_trace(sqlite3 *db, struct trace_file *file, const struct store_options
 /* What _recording.symbols_fingerprint holds. The caller frees it. */
 char *symbols_fingerprint(struct symbolizer *symbolizer);
 
+/* scan_rows.c: one part of a pointer scan. */
+void write_scan(struct rows *rows, const struct trace_scan *scan, enum store_detail detail);
+
 /* code_rows.c: resolves the frames, and writes _modules, _names, _frames and _stacks. */
 void write_code(struct rows *rows, const struct trace_code *code, struct symbolizer *symbolizer);
 

@@ -32,6 +32,7 @@ static const struct setting {
     {"no-wait", NULL, FIELD(no_wait), parse_flag},
     {"no-scripts", NULL, FIELD(no_scripts), parse_flag},
     {"scripts", "FRAGTRACE_SCRIPTS", FIELD(no_scripts), parse_opposite},
+    {"holders", "FRAGTRACE_HOLDERS", FIELD(holders), parse_flag},
 };
 
 static const struct setting *find(const char *option)

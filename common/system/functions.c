@@ -27,7 +27,7 @@ static Elf_Scn *find_table(Elf *elf, GElf_Shdr *header)
     return best != NULL && gelf_getshdr(best, header) != NULL ? best : NULL;
 }
 
-static GArray *list_functions(Elf *elf)
+static GArray *list_symbols(Elf *elf, unsigned types)
 {
     GArray *list = g_array_new(FALSE, FALSE, sizeof(struct function));
     GElf_Shdr header;
@@ -36,8 +36,8 @@ static GArray *list_functions(Elf *elf)
     GElf_Sym symbol;
     for (int i = 0; symbols != NULL && gelf_getsym(symbols, i, &symbol) != NULL; i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
-            symbol.st_size == 0 || symbol.st_size > UINT32_MAX)
+        if (!(types >> type & 1) || symbol.st_shndx == SHN_UNDEF || symbol.st_size == 0 ||
+            symbol.st_size > UINT32_MAX)
             continue;
         struct function function = {symbol.st_value,
                                     elf_strptr(elf, header.sh_link, symbol.st_name),
@@ -54,9 +54,9 @@ static uint64_t bucket_of(const struct functions *functions, uint64_t address)
                functions->bucket_count - 1);
 }
 
-struct functions *functions_read(Elf *elf)
+static struct functions *read_symbols(Elf *elf, unsigned types)
 {
-    g_autoptr(GArray) list = list_functions(elf);
+    g_autoptr(GArray) list = list_symbols(elf, types);
     const struct function *listed = (const struct function *)(void *)list->data;
     struct functions *functions = g_new0(struct functions, 1);
     uint64_t highest = 0;
@@ -77,6 +77,16 @@ struct functions *functions_read(Elf *elf)
     for (size_t i = list->len; i-- > 0;)
         functions->all[--functions->firsts[bucket_of(functions, listed[i].start)]] = listed[i];
     return functions;
+}
+
+struct functions *functions_read(Elf *elf)
+{
+    return read_symbols(elf, 1 << STT_FUNC | 1 << STT_GNU_IFUNC);
+}
+
+struct functions *variables_read(Elf *elf)
+{
+    return read_symbols(elf, 1 << STT_OBJECT);
 }
 
 void functions_free(struct functions *functions)

@@ -17,6 +17,8 @@ struct functions;
 
 /* Uses .symtab, or .dynsym in a stripped file. Never NULL. */
 struct functions *functions_read(Elf *elf);
+/* The same for its global and static variables. */
+struct functions *variables_read(Elf *elf);
 void functions_free(struct functions *functions);
 
 /* Which of several global, or else local, names for one function is chosen. Baselines hold these

@@ -225,11 +225,14 @@ static bool make_room(struct memory *copy, size_t size)
 {
     if (size <= copy->room_bytes)
         return true;
-    void *room = copy->room != NULL ? mremap(copy->room, copy->room_bytes, size, MREMAP_MAYMOVE)
-                                    : mmap(NULL, size, PROT_READ | PROT_WRITE,
-                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    void *room = copy->room != NULL
+                     ? mremap(copy->room, copy->room_bytes, size, MREMAP_MAYMOVE)
+                     : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED)
         return false;
+    madvise(room, size, MADV_HUGEPAGE); /* several times faster to fault in */
+    for (size_t at = copy->room_bytes; at < size; at += page_bytes())
+        ((volatile uint8_t *)room)[at] = 0;
     copy->room = room;
     copy->room_bytes = size;
     return true;

@@ -18,6 +18,8 @@ enum {
     VECTOR_SET_BYTES = 512,
     VECTORS_OFFSET = 160,
     VECTORS_BYTES = 256,
+    WIDE_VECTORS_OFFSET = 576, /* what AVX and AVX-512 add */
+    WIDE_VECTORS_END = 2688,
     SEGMENT_BYTES = 16, /* struct user_desc; glibc uses the first, whose second word is its base */
     RESTART_UNLESS_HANDLED = 514, /* the kernel's ERESTARTNOHAND */
 };
@@ -36,6 +38,8 @@ static bool take_general(struct thread_registers *thread, const void *set, size_
         return false;
     *thread = (struct thread_registers){.id = thread->id, .pointer_bytes = layout->pointer_bytes};
     add_words(thread, set, size);
+    thread->general_count = thread->word_count;
+    thread->in_system_call = thread->words[layout->call] <= INT32_MAX;
     thread->stack_pointer = thread->words[layout->stack];
     thread->instruction_pointer = thread->words[layout->instruction];
     thread->thread_pointer = layout == &wide ? thread->words[WIDE_THREAD_POINTER] : 0;
@@ -46,7 +50,11 @@ bool registers_take(struct thread_registers *thread, unsigned type, const void *
 {
     if (type == NT_PRSTATUS)
         return take_general(thread, set, size);
-    if (type == NT_PRFPREG && size == VECTOR_SET_BYTES && thread->pointer_bytes == 8)
+    if (type == NT_X86_XSTATE && size > WIDE_VECTORS_OFFSET) {
+        add_words(thread, (const uint8_t *)set + VECTORS_OFFSET, VECTORS_BYTES);
+        add_words(thread, (const uint8_t *)set + WIDE_VECTORS_OFFSET,
+                  MIN(size, WIDE_VECTORS_END) - WIDE_VECTORS_OFFSET);
+    } else if (type == NT_PRFPREG && size == VECTOR_SET_BYTES && thread->pointer_bytes == 8)
         add_words(thread, (const uint8_t *)set + VECTORS_OFFSET, VECTORS_BYTES);
     else if (type == NT_386_TLS && size >= SEGMENT_BYTES && thread->pointer_bytes == 4)
         thread->thread_pointer = word_from((const uint8_t *)set + 4, 4);
@@ -72,19 +80,21 @@ static void restart_call(const struct thread_registers *thread, struct iovec *se
 
 static bool fetch(struct thread_registers *thread, unsigned type, struct iovec *set)
 {
-    set->iov_len = VECTOR_SET_BYTES;
+    set->iov_len = WIDE_VECTORS_END;
     return ptrace(PTRACE_GETREGSET, thread->id, (long)type, set) == 0 &&
            registers_take(thread, type, set->iov_base, set->iov_len);
 }
 
 bool registers_of_stopped(pid_t id, struct thread_registers *thread)
 {
-    uint64_t bytes[VECTOR_SET_BYTES / sizeof(uint64_t)];
+    uint64_t bytes[WIDE_VECTORS_END / sizeof(uint64_t)];
     struct iovec set = {.iov_base = bytes};
     thread->id = id;
     if (!fetch(thread, NT_PRSTATUS, &set))
         return false;
     restart_call(thread, &set);
-    fetch(thread, thread->pointer_bytes == 8 ? NT_PRFPREG : NT_386_TLS, &set);
+    if (!fetch(thread, NT_X86_XSTATE, &set))
+        fetch(thread, NT_PRFPREG, &set);
+    fetch(thread, NT_386_TLS, &set);
     return true;
 }

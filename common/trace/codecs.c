@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "common/trace/scan_codec.h"
+
 enum { MIN_PAGE_BYTES = 4096, MAX_PAGE_BYTES = 1 << 20 };
 
 void codec_state_init(struct codec_state *state, uint32_t version)
@@ -240,6 +242,7 @@ static const struct codec {
     [TRACE_FAILURE] = {OF_PROCESS, put_failure, take_failure},
     [TRACE_SAMPLE] = {OF_PROCESS, put_sample, take_sample},
     [TRACE_POOL] = {OF_PROCESS, put_pool, take_pool},
+    [TRACE_POINTER_SCAN] = {OF_TRACE, put_scan, take_scan},
     [TRACE_NOTE] = {OF_TRACE, put_note, take_note},
     [TRACE_END] = {OF_TRACE, put_end, take_end},
 };

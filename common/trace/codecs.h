@@ -9,8 +9,9 @@
 /* What the records so far have defined. The writer and the reader each keep one. */
 struct codec_state {
     uint32_t version, last_stack, running, forks;
-    GArray *page_bytes; /* uint32_t, by process; 0 once it has ended */
-    GString *texts[5];  /* of the last record taken */
+    GArray *page_bytes;                           /* uint32_t, by process; 0 once it has ended */
+    GString *texts[5];                            /* of the last record taken */
+    uint64_t addresses[TRACE_MAX_SCAN_ADDRESSES]; /* likewise */
 };
 
 void codec_state_init(struct codec_state *state, uint32_t version);

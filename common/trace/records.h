@@ -155,12 +155,35 @@ struct trace_pool {
     const char *name;
 };
 
+struct trace_scan_group {
+    enum trace_holder_kind kind;
+    uint32_t stack;
+    uint64_t bytes, blocks;
+    const char *holder;
+    bool path_cut;
+    uint32_t path_length, path[TRACE_MAX_PATH_STEPS];
+};
+
+struct trace_scan_cost {
+    uint64_t stopped_ns, scan_ns;
+};
+
+/* `snapshot` is not checked. */
+struct trace_scan {
+    uint32_t snapshot;
+    enum trace_scan_part part; /* says which of the rest are set */
+    struct trace_scan_group group;
+    const uint64_t *addresses;
+    uint32_t address_count;
+    struct trace_scan_cost cost;
+};
+
 struct trace_record {
     /* TRACE_MALLOC stands for a batch of any heap records. TRACE_FORK and TRACE_THREAD_END have
      * no body. */
     enum trace_tag tag;
     uint32_t id;      /* the number that a TRACE_PROCESS, TRACE_FORK or TRACE_SNAPSHOT defines */
-    uint32_t process; /* defined and not yet ended; meaningless for TRACE_NOTE and TRACE_END */
+    uint32_t process; /* defined and not yet ended; meaningless for a note, a scan and the end */
     uint32_t thread;
     uint64_t time_ns;
     union {
@@ -176,6 +199,7 @@ struct trace_record {
         struct trace_snapshot snapshot;
         struct trace_note note;
         struct trace_pool pool;
+        struct trace_scan scan;
         const char *end_reason;
     };
 };

@@ -35,6 +35,7 @@ struct join_reply {
     alignas(8) uint64_t key;
     struct ring_plan plan;
     uint32_t scripts; /* whether to record script frames */
+    uint32_t ptracer; /* the recorder's pid, if it must be allowed to stop the process; else 0 */
 };
 
 /* A recorder started by the shim finds its listening socket here. */

@@ -79,6 +79,8 @@ const struct command record_command = {
             {.name = "no-wait",
              .help = "Finish the trace when CMD ends, even if descendants live on"},
             {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby and Perl"},
+            {.name = "holders",
+             .help = "At marks and at exit, find lost blocks and what holds the others"},
             {0},
         },
     .program_rule = PROGRAM_REQUIRED,

@@ -1,7 +1,5 @@
 #include "preload/recorder/observe/module.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <gelf.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,12 +8,11 @@
 #include <unistd.h>
 
 #include "common/system/functions.h"
+#include "common/system/mapped_file.h"
 
 /* Files that no process maps any more stay open, as the next one often does, but not without end.
  */
 enum { MAX_IDLE_OPEN = 128, AMPLE_DESCRIPTORS = 2048 };
-
-#define DELETED " (deleted)"
 
 struct module {
     char *path;
@@ -30,50 +27,6 @@ struct module {
 
 static GHashTable *modules; /* by path, inode, size and time */
 static GQueue idle = G_QUEUE_INIT;
-
-static int open_if_same(int folder, const char *name, uint64_t inode)
-{
-    struct stat status;
-    if (fstatat(folder, name, &status, 0) != 0 || !S_ISREG(status.st_mode) ||
-        status.st_ino != inode)
-        return -1;
-    return openat(folder, name, O_RDONLY | O_CLOEXEC);
-}
-
-/* A deleted file, or a memfd, may still be one of the process's descriptors. */
-static int open_among_descriptors(const struct proc *proc, uint64_t inode)
-{
-    int folder = openat(proc->folder, "fd", O_RDONLY | O_CLOEXEC), fd = -1;
-    DIR *entries = folder >= 0 ? fdopendir(folder) : NULL;
-    if (entries == NULL)
-        return -1;
-    for (const struct dirent *entry; fd < 0 && (entry = readdir(entries)) != NULL;)
-        fd = open_if_same(folder, entry->d_name, inode);
-    closedir(entries);
-    return fd;
-}
-
-static int open_mapped_file(const struct proc *proc, const struct region *region)
-{
-    if (region->inode == 0)
-        return -1;
-    g_autofree char *in_root = g_strconcat("root", region->path, NULL);
-    g_autofree char *by_range =
-        g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, region->start, region->end);
-    int fd = open_if_same(AT_FDCWD, region->path, region->inode);
-    if (fd < 0)
-        fd = open_if_same(proc->folder, in_root, region->inode);
-    if (fd < 0)
-        fd = openat(proc->folder, by_range, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        fd = open_if_same(proc->folder, "exe", region->inode);
-    if (fd < 0)
-        fd = open_among_descriptors(proc, region->inode);
-    /* Some layered file systems show other inode numbers in the map than through stat. */
-    if (fd < 0 && !g_str_has_suffix(region->path, DELETED))
-        fd = openat(proc->folder, in_root, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return fd;
-}
 
 static void read_build_id(struct module *module, const GElf_Phdr *segment)
 {
@@ -137,8 +90,8 @@ static void detach_file(struct module *module)
 static struct module *module_new(const char *path)
 {
     struct module *module = g_new0(struct module, 1);
-    module->path =
-        g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
+    module->path = g_strndup(
+        path, strlen(path) - (g_str_has_suffix(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
     module->build_id = g_byte_array_new();
     module->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
     module->fd = -1;
@@ -159,7 +112,7 @@ static struct module *module_acquire(const struct proc *proc, const struct regio
     if (modules == NULL)
         modules = g_hash_table_new(g_str_hash, g_str_equal);
     struct stat status = {0};
-    int fd = open_mapped_file(proc, region);
+    int fd = region_open_file(proc, region);
     if (fd >= 0)
         fstat(fd, &status);
     g_autofree char *key =

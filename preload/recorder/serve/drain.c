@@ -9,6 +9,16 @@ struct body {
     size_t size;
 };
 
+static inline __attribute__((always_inline)) void write_heap(struct image *image,
+                                                             struct writer *writer,
+                                                             struct trace_heap_event event,
+                                                             bool allocates)
+{
+    writer_heap(writer, &event, allocates);
+    if (G_UNLIKELY(image->heap != NULL))
+        live_heap_apply(image->heap, writer->thread, event);
+}
+
 static bool write_mapping(struct image *image, uint32_t stack, struct body body)
 {
     const struct ring_mapping *call = body.bytes;
@@ -26,6 +36,8 @@ static bool write_mapping(struct image *image, uint32_t stack, struct body body)
         .new_size = call->arguments[1],
         .flags = call->arguments[call->call == TRACE_MREMAP ? 2 : 1],
     };
+    if (image->heap != NULL)
+        live_heap_map(image->heap, call->call, &mapping);
     image->counters.mappings += call->call == TRACE_MMAP;
     return image_put(image, &(struct trace_record){.tag = call->call, .mapping = mapping});
 }
@@ -173,7 +185,7 @@ static __attribute__((noinline)) bool translate_other(struct image *image,
     case RING_RESIZE_FREED:
         image->counters.releases -= tag == RING_RESIZE_FAILED;
         uint8_t ending = tag == RING_RESIZE_FAILED ? TRACE_RESIZE_FAILED : TRACE_RESIZE_FREED;
-        writer_heap(writer, &(struct trace_heap_event){.tag = ending}, false);
+        write_heap(image, writer, (struct trace_heap_event){.tag = ending}, false);
         return true;
     default:
         if (tag <= RING_STACK || (uint16_t)argument > reader->end - reader->next)
@@ -205,7 +217,7 @@ static inline void write_block(struct image *image, struct writer *writer, uint3
         .stack = stack,
         .alignment_log2 = (words[2] >> RING_ALIGNMENT_SHIFT) % 64,
     };
-    writer_heap(writer, &event, true);
+    write_heap(image, writer, event, true);
     image->counters.allocations++;
     image->counters.allocated_bytes += size;
     image->counters.usable_bytes += usable;
@@ -225,7 +237,7 @@ static __attribute__((noinline)) void translate_run(struct image *image, struct 
             struct trace_heap_event event = {.tag =
                                                  tag == RING_FREE ? TRACE_FREE : TRACE_RESIZE_BEGIN,
                                              .address = *next++ >> RING_TAG_BITS};
-            writer_heap(writer, &event, false);
+            write_heap(image, writer, event, false);
             image->counters.releases++;
         } else if (tag >= RING_MALLOC && tag <= RING_RESIZED && left >= RING_BLOCK_WORDS &&
                    next[1] < TRACE_ADDRESS_LIMIT) {

@@ -71,8 +71,10 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
         image->description = g_rc_box_acquire(inheritance->description);
         image->code.map = g_rc_box_acquire(inheritance->code);
         image->counters = inheritance->counters;
+        image->heap = live_heap_copy(inheritance->heap);
     } else {
         image->description = description_new(&image->proc, request);
+        image->heap = recording->options.settings.holders ? live_heap_new() : NULL;
     }
     image->counters.pools = pool_table_new(image->counters.pools);
     code_map_refresh(&image->code.map, &image->proc);
@@ -108,6 +110,7 @@ struct inheritance *image_fork(struct image *image, uint64_t serial)
         .description = g_rc_box_acquire(image->description),
         .code = g_rc_box_acquire(image->code.map),
         .counters = counters_fork(image),
+        .heap = live_heap_fork(image->heap),
     };
     return g_memdup2(&inheritance, sizeof inheritance);
 }
@@ -118,6 +121,7 @@ void inheritance_free(void *pointer)
     description_release(inheritance->description);
     code_map_release(inheritance->code);
     g_tree_unref(inheritance->counters.pools);
+    live_heap_free(inheritance->heap);
     g_free(inheritance);
 }
 
@@ -178,6 +182,7 @@ void image_dismiss(struct image *image, const char *message)
     perf_map_free(image->code.generated);
     g_tree_unref(image->counters.pools);
     g_array_unref(image->monitor.tracer_spans);
+    live_heap_free(image->heap);
     g_free(image->fate.exec_path);
     g_free(image);
 }

@@ -3,6 +3,7 @@
 #define PRELOAD_RECORDER_SERVE_IMAGE_H
 
 #include "preload/recorder/observe/description.h"
+#include "preload/recorder/observe/live_heap.h"
 #include "preload/recorder/serve/counters.h"
 #include "preload/recorder/serve/monitor.h"
 #include "preload/recorder/serve/recording.h"
@@ -29,6 +30,8 @@ struct image {
     struct counters counters;
     struct monitor monitor;
     struct fate fate;
+    struct live_heap *heap; /* NULL without --holders */
+    bool scan_refused;      /* and a note says why */
 };
 
 /* What a child starts with. */
@@ -38,6 +41,7 @@ struct inheritance {
     struct trace_process *description;
     struct code_map *code;
     struct counters counters;
+    struct live_heap *heap;
     bool given_up; /* a child of that parent failed to join, perhaps this one */
 };
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "preload/recorder/serve/drain.h"
+#include "preload/recorder/serve/scanner.h"
 
 enum {
     SAMPLE_MS = 10,
@@ -126,7 +127,10 @@ static void end_reading(struct image *image, const char *label)
     struct monitor *monitor = &image->monitor;
     struct reading *reading = g_steal_pointer(&monitor->reading);
     const struct snapshot *snapshot = &reading->snapshot;
+    const struct writer *writer = image->recording->writer;
+    uint32_t last_number = writer->snapshots;
     reading_write(reading, label);
+    scanner_start(reading->scan, image, writer->snapshots > last_number ? writer->snapshots : 0);
     recording_tick(image->recording);
     monitor->has_snapshot = true;
     if (snapshot->map != NULL) {

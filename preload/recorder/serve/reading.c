@@ -4,6 +4,7 @@
 
 #include "preload/recorder/observe/glibc_heap.h"
 #include "preload/recorder/serve/drain.h"
+#include "preload/recorder/serve/scanner.h"
 #include "preload/wire/producer.h"
 
 /* On the reading thread. */
@@ -12,6 +13,7 @@ static void read_process(struct reading *reading)
     snapshot_take(&reading->snapshot, &reading->image->proc, reading->tracer_spans);
     glibc_heap_observe(&reading->snapshot, &reading->image->proc, reading->image->description,
                        reading->kind);
+    scanner_capture(reading->scan);
 }
 
 /* On the main thread, with the image selected in the writer. */
@@ -86,6 +88,7 @@ struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind
         .mapping_calls = atomic_load(&image->rings.page->mapping_calls),
         .owner = g_thread_self(),
     };
+    reading->scan = scanner_plan(reading);
     sem_init(&reading->wanted, 0, 0);
     sem_init(&reading->granted, 0, 0);
     reading->thread = g_thread_try_new("snapshot", run, reading, NULL);

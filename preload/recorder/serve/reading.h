@@ -26,6 +26,7 @@ struct reading {
     uint64_t began_ns;
 
     struct snapshot snapshot;
+    struct scan_job *scan; /* or NULL */
 
     /* The rest is private. */
     GThread *thread, *owner; /* the main thread does the reading if no other can be had */

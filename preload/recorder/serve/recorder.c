@@ -12,6 +12,7 @@
 #include "preload/recorder/serve/doorbell.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/serve/heartbeat.h"
+#include "preload/recorder/serve/scanner.h"
 #include "preload/recorder/serve/server.h"
 #include "preload/recorder/serve/tree.h"
 
@@ -141,6 +142,7 @@ static void publish(struct recorder *recorder)
     bool root_just_ended = recording->root_ended && recorder->root_ended_ns == 0;
     if (root_just_ended)
         recorder->root_ended_ns = recording->now_ns;
+    scanner_collect(recording, root_just_ended || recorder->server.flushes->len > 0);
     if (root_just_ended || recorder->server.flushes->len > 0 ||
         recording->now_ns - recorder->flushed_ns >= MILLISECONDS(FLUSH_MS)) {
         for (guint i = 0; i < recording->images->len; i++)
@@ -206,6 +208,7 @@ static void finish(struct recorder *recorder, const char *reason)
     struct recording *recording = &recorder->recording;
     const char *path = recording->options.path;
     end_images(recording, reason);
+    scanner_collect(recording, true);
     struct stat status;
     bool removed = fstat(recording->writer->fd, &status) == 0 && S_ISREG(status.st_mode) &&
                    status.st_nlink == 0;

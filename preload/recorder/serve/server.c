@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "preload/recorder/serve/drain.h"
+#include "preload/recorder/serve/scanner.h"
 #include "preload/recorder/serve/tree.h"
 
 union request {
@@ -40,6 +41,7 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
     if (image != NULL) {
         int fds[2] = {recording->session_fd, image->rings.fd};
         reply.key = image->key;
+        reply.ptracer = (uint32_t)scanner_pid_in(image);
         reply.plan = image->rings.plan;
         reply.scripts = !recording->options.settings.no_scripts;
         message.msg_control = control;

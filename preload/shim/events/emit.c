@@ -253,6 +253,12 @@ uint32_t emit_record(const struct caller *caller, enum ring_tag tag, const void 
     return write_shared(caller, ring_word(tag, words_for(size)), body, size);
 }
 
+__attribute__((noinline)) void emit_clear_stack(void)
+{
+    char below[512];
+    explicit_bzero(below, sizeof below);
+}
+
 void emit_request(enum ring_tag tag, const void *body, size_t size)
 {
     if (session_image() == NULL)

@@ -63,6 +63,10 @@ uint32_t emit_record(const struct caller *caller, enum ring_tag tag, const void 
 /* The same without a stack, but waits until the recorder has acted on it. */
 void emit_request(enum ring_tag tag, const void *body, size_t size);
 
+/* Called just before a request that may bring a pointer scan, whose frames would otherwise show
+ * stale pointers in the slots that they leave unwritten. */
+void emit_clear_stack(void);
+
 void emit_tracer_memory(const void *address, size_t size);
 
 /* Tells the reader of a channel which thread now has it. */

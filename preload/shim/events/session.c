@@ -1,6 +1,7 @@
 #include "preload/shim/events/session.h"
 
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "preload/shim/events/emit.h"
@@ -62,6 +63,8 @@ static bool enter(const int fds[2])
     SYS(close, fds[1]);
     if (image == NULL)
         return false;
+    if (membership.ptracer != 0) /* Yama lets only ancestors trace unasked */
+        SYS(prctl, PR_SET_PTRACER, membership.ptracer);
     recording = true;
     peak_prepare();
     walk_cut_count = &image->stacks_cut;

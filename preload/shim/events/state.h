@@ -25,7 +25,7 @@ struct process_state {
 /* Kept small: it is carved out of every thread's stack. */
 struct thread_local_state {
     struct channel *channel; /* the thread's own ring, once it has one */
-    void *last_block;        /* the last block recorded; see hooks/blocks.h */
+    uintptr_t last_block;    /* the last block recorded, disguised; see hooks/blocks.h */
     void *releasing;         /* the block whose release is being forwarded */
     uint64_t saved_signals;
     uint8_t in_allocator; /* depth of calls forwarded to the allocator */

@@ -8,7 +8,9 @@
 
 void fragtrace_mark(const char *label)
 {
-    emit_request(RING_MARK, label, label != NULL ? strnlen(label, RING_MAX_TEXT_BYTES) : 0);
+    size_t size = label != NULL ? strnlen(label, RING_MAX_TEXT_BYTES) : 0;
+    emit_clear_stack();
+    emit_request(RING_MARK, label, size);
 }
 
 void fragtrace_pool_create(const void *pool, const char *name, size_t capacity_bytes)

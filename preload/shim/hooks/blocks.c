@@ -43,7 +43,7 @@ void *resize_end(struct call *call, const struct resize *resize, void *result, b
 {
     uintptr_t old = (uintptr_t)resize->block;
     bool failed = result == NULL && !(freed && old != 0);
-    bool passed_on = result != NULL && result == self.last_block;
+    bool passed_on = result != NULL && disguised(result) == self.last_block;
     release_end(resize->outer);
     if (!resize->announced) {
         call->tag = RING_MALLOC;

@@ -29,9 +29,15 @@ ALWAYS_INLINE uint64_t array_bytes(size_t count, size_t size)
     return __builtin_mul_overflow(count, size, &bytes) ? UINT64_MAX : bytes;
 }
 
+/* A pointer scan would take the address itself for a reason why the block is not lost. */
+ALWAYS_INLINE uintptr_t disguised(const void *block)
+{
+    return -(uintptr_t)block;
+}
+
 ALWAYS_INLINE void allocation_begin(void)
 {
-    self.last_block = NULL;
+    self.last_block = 0;
     self.in_allocator++;
 }
 
@@ -46,7 +52,7 @@ ALWAYS_INLINE void record_block(const struct call *call, void *block)
     if (call->tag == RING_ALIGNED && call->alignment > 1)
         usable |= (uint64_t)(64 - __builtin_clzll(call->alignment - 1)) << RING_ALIGNMENT_SHIFT;
     emit_block(&call->caller, call->tag, (uintptr_t)block, (size_t)call->size, usable);
-    self.last_block = block;
+    self.last_block = disguised(block);
     if (UNLIKELY(self.releasing == block))
         self.releasing = NULL;
     if (UNLIKELY(extent_contains(loader_extent, call->caller.ip)))
@@ -61,7 +67,7 @@ ALWAYS_INLINE void *allocation_end(const struct call *call, void *block)
     self.in_allocator--;
     if (UNLIKELY(block == NULL))
         record_block_failure(call, errno);
-    else if (LIKELY(block != self.last_block))
+    else if (LIKELY(disguised(block) != self.last_block))
         record_block(call, block);
     return block;
 }
@@ -72,8 +78,8 @@ ALWAYS_INLINE void *release_begin(const struct allocator *allocator, void *block
     void *outer = self.releasing;
     if (LIKELY(block != NULL && block != outer))
         emit_free((uintptr_t)block, allocator_usable(allocator, block, 0));
-    if (self.last_block == block)
-        self.last_block = NULL;
+    if (self.last_block == disguised(block))
+        self.last_block = 0;
     self.releasing = block;
     self.in_allocator++;
     return outer;

@@ -154,8 +154,10 @@ static int stub_fexecve(int fd, char *const *arguments, char *const *environment
 static _Noreturn void stub_exit(int status)
 {
     uint64_t body = (uint64_t)status & 0xff;
-    if (session_image() != NULL && session_is_own())
+    if (session_image() != NULL && session_is_own()) {
+        emit_clear_stack();
         emit_request(RING_EXIT, &body, sizeof body);
+    }
     sys_exit(status);
 }
 
