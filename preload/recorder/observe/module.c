@@ -157,7 +157,7 @@ struct span module_bss(const struct proc *proc, const struct region *code)
     g_autoptr(GByteArray) build_id = g_byte_array_new();
     g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
     struct module module = {.build_id = build_id, .segments = segments};
-    read_headers(&module, open_mapped_file(proc, code));
+    read_headers(&module, region_open_file(proc, code));
     detach_file(&module);
     uint64_t bias = module_bias(&module, code);
     return (struct span){bias + module.bss.start, bias + module.bss.end};
