@@ -1,7 +1,9 @@
 #include "analyzer/whatif/answer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "common/base/error.h"
 #include "common/base/table.h"
 #include "common/base/terminal.h"
 #include "common/base/text.h"
@@ -11,6 +13,28 @@
 static int64_t noise_bytes(int64_t bytes)
 {
     return MAX(bytes / 10, 5 * MIB);
+}
+
+/* Why the figure is rough even if the recorded configuration replays well; or NULL. */
+static const char *caveat_of(const json_t *subject, const struct scenario *scenario,
+                             const char *how)
+{
+    /* Its decay takes 10 s, but the thread may sleep through the start of that, and again later. */
+    enum { BACKGROUND_THREAD_SECONDS = 30 };
+    uint64_t arenas = scenario_arena_limit(scenario);
+    int64_t idle_ns = field_int(subject, "idle_ns");
+
+    if (arenas > 0 && arenas < (uint64_t)field_int(subject, "racing_threads"))
+        return "threads that allocate at the same time share an arena, so their timing decides the "
+               "result, and a real run may be far from it either way";
+    if (strstr(how, "background_thread:true") != NULL && strstr(how, "decay_ms") == NULL &&
+        idle_ns < BACKGROUND_THREAD_SECONDS * NS_PER_SECOND)
+        return "jemalloc's background thread may not have finished purging; give it --idle 30s";
+    if (scenario->original &&
+        !scenario_has_version(scenario, field_text(subject, "allocator_path")))
+        return "the program ran on another version of this allocator; put that one's folder in "
+               "LD_LIBRARY_PATH";
+    return NULL;
 }
 
 json_t *answer_row(const json_t *subject, const struct scenario *scenario,
@@ -36,6 +60,8 @@ json_t *answer_row(const json_t *subject, const struct scenario *scenario,
     json_object_set(row, "recorded_virtual_bytes", json_object_get(subject, "virtual_bytes"));
     json_object_set_new(row, "isolate", json_text(scenario->isolated));
     json_object_set_new(row, "how", json_text(how));
+    json_object_set_new(row, "caveat",
+                        json_text(result ? caveat_of(subject, scenario, how) : NULL));
     json_object_set_new(row, "error", json_text(failure));
     return row;
 }
@@ -61,7 +87,8 @@ static const char *likely_cause(const json_t *subject)
            "(give the same with --env)";
 }
 
-char *answer_doubt(const json_t *subject, const json_t *rows)
+/* A new sentence if the recorded configuration is missing or far from the recording; else NULL. */
+static char *general_doubt(const json_t *subject, const json_t *rows)
 {
     const json_t *original = original_row(rows);
     int64_t recorded = field_int(subject, "anonymous_bytes");
@@ -88,33 +115,61 @@ G_GNUC_PRINTF(2, 3) static void print_paragraph(enum style look, const char *for
     printf("%s%s%s", style(look), out->str, style(STYLE_RESET));
 }
 
-static void print_finding(const json_t *subject, const json_t *rows)
+/* The row with the least memory, of all or of those with no caveat; NULL if there is none. */
+static const json_t *best_row(const json_t *rows, bool only_sure)
 {
-    const json_t *original = original_row(rows), *best = NULL;
-    int64_t now = original != NULL ? field_int(original, "resident_bytes")
-                                   : field_int(subject, "anonymous_bytes");
-    bool isolated = false;
+    const json_t *best = NULL;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        isolated |= field_known(row, "isolate");
-        if (field_known(row, "resident_bytes") &&
+        if (field_known(row, "resident_bytes") && !(only_sure && field_known(row, "caveat")) &&
             (best == NULL || field_int(row, "resident_bytes") < field_int(best, "resident_bytes")))
             best = row;
     }
+    return best;
+}
+
+static void print_no_saving(const json_t *subject, const json_t *rows)
+{
+    static const struct {
+        const char *part, *words;
+    } parts[] = {
+        {"live", "is live blocks"},
+        {"padding", "is padding around live blocks"},
+        {"pinned", "is free, but pinned by live blocks"},
+        {"releasable", "is free pages that the allocator keeps"},
+        {"cached", "is free, but held for single threads"},
+        {"outside", "is outside the heap, where no allocator has a say"},
+    };
+    const char *words = "is not accounted for";
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        words = field_is(subject, "largest_part", parts[i].part) ? parts[i].words : words;
+    bool advise = field_is(subject, "largest_part", "pinned");
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        advise &= !field_known(json_array_get(rows, i), "isolate");
+    print_paragraph(
+        STYLE_BOLD, "No scenario saves much: of all %s resident, %s %s.%s",
+        field_size(subject, "resident_bytes").text, field_size(subject, "largest_bytes").text,
+        words, advise ? " Try --isolate with the function that 'fragtrace report' names." : "");
+}
+
+static void print_finding(const json_t *subject, const json_t *rows)
+{
+    const json_t *original = original_row(rows), *best = best_row(rows, false),
+                 *sure = best_row(rows, true);
+    int64_t now = original != NULL ? field_int(original, "resident_bytes")
+                                   : field_int(subject, "anonymous_bytes");
     int64_t saved = now - field_int(best, "resident_bytes");
-    if (saved > noise_bytes(now))
-        print_paragraph(STYLE_BOLD, "%s would save the most: %s of %s.",
+    int64_t surely_saved = sure != NULL ? now - field_int(sure, "resident_bytes") : 0;
+
+    if (surely_saved > noise_bytes(now))
+        print_paragraph(STYLE_BOLD, "%s would save the most%s: %s of %s.",
+                        field_text(sure, "scenario"), sure != best ? " of the sure figures" : "",
+                        human_size(surely_saved).text, human_size(now).text);
+    else if (saved > noise_bytes(now))
+        print_paragraph(STYLE_BOLD, "%s may save about %s of %s, but that figure is rough.",
                         field_text(best, "scenario"), human_size(saved).text, human_size(now).text);
-    else if (field_int(subject, "other_resident_bytes") > now / 2)
-        print_paragraph(STYLE_BOLD, "No scenario saves much: most of the memory is outside the "
-                                    "heap, where no allocator has a say.");
-    else if (field_int(subject, "live_bytes") > now / 2)
-        print_paragraph(STYLE_BOLD, "No scenario saves much: most of the memory is live blocks.");
-    else if (isolated || now <= noise_bytes(now))
-        print_paragraph(STYLE_BOLD, "No scenario saves much.");
     else
-        print_paragraph(STYLE_BOLD, "No scenario saves much. Where 'fragtrace report' names a "
-                                    "function that pins memory, try --isolate FUNCTION.");
+        print_no_saving(subject, rows);
 }
 
 static void print_table(const json_t *subject, const json_t *rows)
@@ -127,11 +182,13 @@ static void print_table(const json_t *subject, const json_t *rows)
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         int64_t resident = field_int(row, "resident_bytes");
+        g_autofree char *figure =
+            g_strconcat(field_known(row, "caveat") ? "~" : "", human_size(resident).text, NULL);
         if (field_known(row, "error"))
             table_row(table, field_text(row, "scenario"), "failed", NULL, NULL,
                       field_text(row, "how"));
         else
-            table_row(table, field_text(row, "scenario"), human_size(resident).text,
+            table_row(table, field_text(row, "scenario"), figure,
                       human_size_change(resident - recorded).text,
                       human_size(field_int(row, "virtual_bytes")).text, field_text(row, "how"));
     }
@@ -141,7 +198,7 @@ static void print_table(const json_t *subject, const json_t *rows)
 void answer_print(const json_t *subject, const json_t *rows, const char *when, int64_t calls)
 {
     g_autofree char *command = text_shortened(field_text(subject, "command"), 60);
-    g_autofree char *doubt = answer_doubt(subject, rows);
+    g_autofree char *doubt = general_doubt(subject, rows);
     const json_t *original = original_row(rows);
     int64_t recorded = field_int(subject, "anonymous_bytes");
 
@@ -151,6 +208,12 @@ void answer_print(const json_t *subject, const json_t *rows, const char *when, i
     putchar('\n');
     print_table(subject, rows);
     putchar('\n');
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (field_known(row, "caveat"))
+            print_paragraph(STYLE_WARNING, "~ %s is rough: %s.", field_text(row, "scenario"),
+                            field_text(row, "caveat"));
+    }
     if (doubt != NULL) {
         print_paragraph(STYLE_WARNING, "Take care: %s.", doubt);
     } else {
@@ -165,4 +228,12 @@ void answer_print(const json_t *subject, const json_t *rows, const char *when, i
         STYLE_RESET,
         "Resident is anonymous memory (RssAnon), with the %s recorded outside the heap.",
         human_size(field_int(subject, "other_resident_bytes")).text);
+}
+
+void answer_print_json(const json_t *subject, const json_t *rows)
+{
+    g_autofree char *doubt = general_doubt(subject, rows);
+    if (doubt != NULL)
+        print_warning("%s", doubt);
+    json_print(rows, stdout);
 }

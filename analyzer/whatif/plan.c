@@ -71,6 +71,7 @@ static void plan_allocation(struct planner *planner, const struct trace_heap_eve
         step |= STEP_CHOSEN;
         planner->plan->chosen_allocations++;
     }
+    replay_threads_note_allocation(planner->threads, event->time_ns, event->size);
     uint64_t fields[] = {slot, event->size, event->alignment_log2};
     script_write(planner->writer, step, fields, event->tag == TRACE_ALIGNED ? 3 : 2);
 }
@@ -231,6 +232,7 @@ bool plan_replay(struct trace_file *file, const struct plan_request *request, st
 
     struct script_header header = {g_hash_table_size(planner.slots) + planner.idle_slots->len,
                                    replay_threads_count(planner.threads)};
+    plan->racing_threads = replay_threads_racing(planner.threads);
     plan->overhead_bytes = header.slots * SLOT_BYTES + header.workers * WORKER_BYTES;
     if (planner.reached || request->snapshot == 0)
         plan->script_fd = script_writer_finish(planner.writer, header, error);

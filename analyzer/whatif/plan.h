@@ -17,6 +17,7 @@ struct plan_request {
 struct plan {
     int script_fd; /* the caller closes it */
     uint64_t calls, chosen_allocations;
+    uint32_t racing_threads; /* as replay_threads_racing() says */
     uint64_t overhead_bytes; /* what the replayer needs for itself */
 };
 

@@ -70,7 +70,7 @@ static enum run_outcome explain(const struct run_settings *settings,
 {
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (code == REPLAY_NOT_PRELOADED && scenario->package != NULL)
-        fail(error, "%s is not installed; on Debian it is in the package %s", scenario->library,
+        fail(error, "%s is not installed; on Debian it is in the package %s", scenario->allocator,
              scenario->package);
     else if (code == REPLAY_NOT_PRELOADED)
         fail(error, "%s cannot be preloaded, or does not define malloc; name a 64-bit allocator",
@@ -108,8 +108,9 @@ static enum run_outcome run_with(const struct run_settings *settings,
     return RUN_DONE;
 }
 
-enum run_outcome replay_run(const struct run_settings *settings, const struct scenario *scenario,
-                            struct replay_result *result, GError **error)
+static enum run_outcome run_once(const struct run_settings *settings,
+                                 const struct scenario *scenario, struct replay_result *result,
+                                 GError **error)
 {
     enum run_outcome outcome = RUN_FAILED;
     bool by_descriptor = scenario->library != NULL && strpbrk(scenario->library, " :") != NULL;
@@ -126,5 +127,15 @@ enum run_outcome replay_run(const struct run_settings *settings, const struct sc
         if (files[i] >= 0)
             close(files[i]);
     }
+    return outcome;
+}
+
+enum run_outcome replay_run(const struct run_settings *settings, struct scenario *scenario,
+                            struct replay_result *result, GError **error)
+{
+    enum run_outcome outcome;
+    while ((outcome = run_once(settings, scenario, result, error)) == RUN_NO_ALLOCATOR &&
+           scenario_fall_back(scenario))
+        g_clear_error(error);
     return outcome;
 }

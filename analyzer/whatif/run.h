@@ -15,8 +15,9 @@ struct run_settings {
 
 enum run_outcome { RUN_DONE, RUN_NO_ALLOCATOR, RUN_FAILED };
 
-/* Sets `result` for RUN_DONE, and `error` otherwise. The child inherits no allocator setting. */
-enum run_outcome replay_run(const struct run_settings *settings, const struct scenario *scenario,
+/* Sets `result` for RUN_DONE, and `error` otherwise. The child inherits no allocator setting.
+ * The scenario is left with the library that was found. */
+enum run_outcome replay_run(const struct run_settings *settings, struct scenario *scenario,
                             struct replay_result *result, GError **error);
 
 #endif

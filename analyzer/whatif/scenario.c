@@ -15,13 +15,14 @@ const char *const default_scenarios[] = {
     NULL,
 };
 
+/* Each one's libraries are tried in turn. */
 static const struct allocator {
-    const char *name, *library, *package;
+    const char *name, *package, *libraries[3];
 } allocators[] = {
-    {"glibc", NULL, NULL},
-    {"jemalloc", "libjemalloc.so.2", "libjemalloc2"},
-    {"tcmalloc", "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4"},
-    {"mimalloc", "libmimalloc.so.2", "libmimalloc2.0"},
+    {"glibc", NULL, {NULL}},
+    {"jemalloc", "libjemalloc2", {"libjemalloc.so.2"}},
+    {"tcmalloc", "libtcmalloc-minimal4", {"libtcmalloc_minimal.so.4", "libtcmalloc.so.4"}},
+    {"mimalloc", "libmimalloc2.0 or libmimalloc3", {"libmimalloc.so.3", "libmimalloc.so.2"}},
 };
 
 /* Sets `variable` to `text`, followed by the modifier's number if it has a reader. */
@@ -53,7 +54,8 @@ static struct scenario *of_allocator(const char *name)
             continue;
         struct scenario *scenario = scenario_new(name);
         scenario->allocator = allocators[i].name;
-        scenario->library = g_strdup(allocators[i].library);
+        scenario->library = g_strdup(allocators[i].libraries[0]);
+        scenario->fallback = allocators[i].libraries[1];
         scenario->package = allocators[i].package;
         return scenario;
     }
@@ -152,6 +154,45 @@ static bool is_allocator_setting(const char *assignment)
             return true;
     }
     return g_ascii_strncasecmp(assignment, "MIMALLOC_", strlen("MIMALLOC_")) == 0;
+}
+
+bool scenario_fall_back(struct scenario *scenario)
+{
+    if (scenario->fallback == NULL)
+        return false;
+    g_free(scenario->library);
+    scenario->library = g_strdup(g_steal_pointer(&scenario->fallback));
+    return true;
+}
+
+bool scenario_has_version(const struct scenario *scenario, const char *path)
+{
+    const char *ours = scenario->library != NULL ? strstr(scenario->library, ".so.") : NULL;
+    const char *theirs = path != NULL ? g_strrstr(path, ".so.") : NULL;
+    return ours == NULL || theirs == NULL || g_str_has_prefix(theirs, ours);
+}
+
+void scenario_prefer_version(struct scenario *scenario, const char *allocator, const char *path)
+{
+    if (g_strcmp0(scenario->allocator, allocator) != 0 || scenario->fallback == NULL ||
+        scenario_has_version(scenario, path))
+        return;
+    const char *first = g_intern_string(scenario->library);
+    scenario_fall_back(scenario);
+    scenario->fallback = first;
+}
+
+/* The last assignment wins, as it does in the allocators. */
+uint64_t scenario_arena_limit(const struct scenario *scenario)
+{
+    static const char *const keys[] = {"MALLOC_ARENA_MAX=", "glibc.malloc.arena_max=", "narenas:"};
+    g_autofree char *settings = g_strjoinv(" ", scenario->settings);
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        const char *found = g_strrstr(settings, keys[i]);
+        if (found != NULL)
+            return g_ascii_strtoull(found + strlen(keys[i]), NULL, 10);
+    }
+    return 0;
 }
 
 struct scenario *scenario_recorded(const char *allocator, const char *settings)

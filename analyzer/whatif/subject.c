@@ -5,12 +5,20 @@
 
 static const char *obstacle(const json_t *subject)
 {
+    if (field_is(subject, "coverage", "sampled"))
+        return "only a sample of its blocks was recorded, and a replay needs every call; record it "
+               "without --sample";
+    if (field_is(subject, "coverage", "attached"))
+        return "tracing began while it was running, so the calls that shaped its heap are missing; "
+               "record it from its start";
     if (field_int(subject, "inspected"))
         return "it was inspected and not traced, so it has no allocations; record it with "
                "'fragtrace record'";
     if (!field_int(subject, "blocks_visible"))
         return "its allocator is linked into the executable, so its blocks were not seen; record a "
                "build that uses a shared allocator";
+    if (!field_is(subject, "coverage", "full"))
+        return "its calls were not all recorded; record it from its start with 'fragtrace record'";
     if (field_int(subject, "pointer_bytes") == 4)
         return "it is a 32-bit program, and 64-bit allocators lay blocks out differently; record a "
                "64-bit build";

@@ -2,12 +2,23 @@
 
 #define EXITED UINT32_MAX
 
+/* A thread that allocates again this soon after another interrupted it is racing with that one. */
+enum { RACE_NS = 20 * 1000 * 1000, RACING_FRACTION = 10, LEAST_RACING_BYTES = 5 << 20 };
+
+struct pace {
+    uint64_t last_ns; /* when it last allocated */
+    bool racing, has_raced;
+};
+
 struct replay_threads {
     struct script_writer *writer;
     GHashTable *workers; /* thread id -> worker, or EXITED */
     GArray *ending;      /* ids */
     GSList *idle;        /* workers that have exited */
     uint32_t count, main_worker, current;
+    GArray *paces; /* by worker */
+    uint32_t last_allocator, racers;
+    uint64_t bytes, racing_bytes;
 };
 
 struct replay_threads *replay_threads_new(struct script_writer *writer)
@@ -16,6 +27,7 @@ struct replay_threads *replay_threads_new(struct script_writer *writer)
     threads->writer = writer;
     threads->workers = g_hash_table_new(NULL, NULL);
     threads->ending = g_array_new(false, false, sizeof(uint32_t));
+    threads->paces = g_array_new(false, true, sizeof(struct pace));
     threads->count = 1;
     return threads;
 }
@@ -24,6 +36,7 @@ void replay_threads_free(struct replay_threads *threads)
 {
     g_hash_table_unref(threads->workers);
     g_array_unref(threads->ending);
+    g_array_unref(threads->paces);
     g_slist_free(threads->idle);
     g_free(threads);
 }
@@ -116,4 +129,27 @@ void replay_threads_fork(struct replay_threads *threads, uint32_t id)
 uint32_t replay_threads_count(const struct replay_threads *threads)
 {
     return threads->count;
+}
+
+void replay_threads_note_allocation(struct replay_threads *threads, uint64_t time_ns,
+                                    uint64_t size_bytes)
+{
+    if (threads->paces->len < threads->count)
+        g_array_set_size(threads->paces, threads->count);
+    struct pace *pace = &g_array_index(threads->paces, struct pace, threads->current);
+    if (threads->last_allocator != threads->current)
+        pace->racing = pace->last_ns != 0 && time_ns < pace->last_ns + RACE_NS;
+    threads->racers += pace->racing && !pace->has_raced;
+    pace->has_raced |= pace->racing;
+    pace->last_ns = time_ns;
+    threads->last_allocator = threads->current;
+    threads->bytes += size_bytes;
+    threads->racing_bytes += pace->racing ? size_bytes : 0;
+}
+
+uint32_t replay_threads_racing(const struct replay_threads *threads)
+{
+    return threads->racing_bytes >= MAX(threads->bytes / RACING_FRACTION, LEAST_RACING_BYTES)
+               ? threads->racers
+               : 0;
 }

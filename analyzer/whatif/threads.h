@@ -29,4 +29,11 @@ void replay_threads_fork(struct replay_threads *threads, uint32_t id);
 /* How many workers the script needs. */
 uint32_t replay_threads_count(const struct replay_threads *threads);
 
+/* The current thread allocates. */
+void replay_threads_note_allocation(struct replay_threads *threads, uint64_t time_ns,
+                                    uint64_t size_bytes);
+
+/* How many threads allocated side by side, if they did so for much of the memory; else 0. */
+uint32_t replay_threads_racing(const struct replay_threads *threads);
+
 #endif

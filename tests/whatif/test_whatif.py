@@ -6,7 +6,8 @@ import statistics
 
 import pytest
 
-from support import ALLOCATORS, MIB, PROGRAMS, PYTHON, fragtrace, printed, record, run, sql, under
+import trace_writer as tw
+from support import ALLOCATORS, MIB, PROGRAMS, PYTHON, ROOT, fragtrace, printed, record, run, sql, under
 
 SURVIVORS = "scenarios/survivors.c"
 PATTERNS = "whatif/patterns.c"
@@ -193,3 +194,58 @@ def test_what_cannot_be_replayed_is_refused(traced, tmp_path):
     assert "inspected" in refusal(tmp_path / "inspected.frag")
     assert "linked into the executable" in refusal(traced("capture/own_malloc.c").trace)
     assert "32-bit" in refusal(traced("scenarios/registry.c", flags=("-m32",)).trace)
+
+
+def two_threads(path, turn_blocks, coverage=tw.FULL):
+    """Two threads allocate 16 MiB, and take turns every so many blocks."""
+    trace, count = tw.Trace(), 2048
+    stack = trace.site("work")
+    trace.process(allocator="glibc", coverage=coverage, sample_rate=8 if coverage == tw.SAMPLED else 1)
+    trace.map_heap(2 * count)
+    for block in range(count):
+        trace.wait(100)
+        trace.plain(tw.THREAD, 100 + block // turn_blocks % 2)
+        trace.heap(tw.MALLOC, tw.HEAP + 16 + block * 8192, stack, 8000, 8)
+    trace.snapshot(tw.LAST, [True] * 2 * count)
+    trace.end_process()
+    return trace.save(path)
+
+
+@pytest.mark.parametrize("turn_blocks, rough", [(4, ["glibc+arena_max=1"]), (1024, [])])
+def test_an_arena_that_racing_threads_share_is_called_rough(tmp_path, turn_blocks, rough):
+    trace = two_threads(tmp_path / "run.frag", turn_blocks)
+    rows = whatif(trace, scenarios=["glibc+arena_max=1", "glibc+arena_max=2"])
+    assert [name for name, row in rows.items() if row["caveat"]] == rough
+    assert ("timing" in fragtrace("whatif", trace, "--scenario=glibc+arena_max=1").stdout) == bool(rough)
+
+
+@pytest.mark.parametrize("coverage, words", [(tw.SAMPLED, "sample"), (tw.ATTACHED, "while it was running"),
+                                             (tw.WALKED, "fragtrace record")])
+def test_partial_coverage_is_declined(tmp_path, coverage, words):
+    assert words in refusal(two_threads(tmp_path / "run.frag", 1024, coverage))
+
+
+def test_a_short_wait_for_jemallocs_thread_is_pointed_out(traced):
+    under("jemalloc")
+    name = "jemalloc+background_thread"
+    assert "--idle 30s" in whatif(traced(PATTERNS, "resize").trace, "--idle=10ms", scenarios=[name])[name]["caveat"]
+
+
+@pytest.mark.parametrize("at, words", [("idle", "pinned by live blocks. Try --isolate"), ("busy", "is live blocks")])
+def test_the_closing_sentence_names_the_ledgers_largest_part(traced, at, words):
+    text = fragtrace("whatif", traced(SURVIVORS, "4").trace, "--at", at, "--scenario=glibc").stdout
+    assert words in " ".join(text.split())
+
+
+@pytest.mark.long
+def test_mimalloc_3(program, tmp_path):
+    folder = run(ROOT / "scripts/conda-env", "mimalloc3", "mimalloc=3", timeout=600).stdout.strip() + "/lib"
+    command, trace = [program(SURVIVORS), "4"], tmp_path / "run.frag"
+    real = printed(record(trace, *command, env={"LD_PRELOAD": f"{folder}/libmimalloc.so.3"}).stdout)["busy"]
+    row = whatif(trace, "--at=busy", scenarios=["mimalloc"], env={"LD_LIBRARY_PATH": folder})["mimalloc"]
+    assert row["how"] == "LD_PRELOAD=libmimalloc.so.3" and row["original"] and not row["caveat"]
+    assert_close(row["resident_bytes"], real["anonymous"])
+
+    record(trace, *command, env=under("mimalloc"))
+    assert whatif(trace, "--at=busy", scenarios=["mimalloc"],
+                  env={"LD_LIBRARY_PATH": folder})["mimalloc"]["how"] == "LD_PRELOAD=libmimalloc.so.2"

@@ -140,7 +140,9 @@ static json_t *run_scenarios(struct run_settings *settings, const GPtrArray *lis
     g_autoptr(json_t) rows = json_array();
     size_t measured = 0;
     for (guint i = 0; i < list->len; i++) {
-        const struct scenario *scenario = g_ptr_array_index(list, i);
+        struct scenario *scenario = g_ptr_array_index(list, i);
+        scenario_prefer_version(scenario, field_text(subject, "allocator"),
+                                field_text(subject, "allocator_path"));
         g_autoptr(GError) failure = NULL;
         struct replay_result result;
         progress_update("Replaying", (double)i / list->len);
@@ -179,6 +181,8 @@ static int run(const struct arguments *arguments, GError **error)
     if (replayer == NULL || !make_plan(db, arguments, snapshot_id, subject, &plan, error))
         return STATUS_ERROR;
 
+    json_object_set_new(subject, "racing_threads", json_integer(plan.racing_threads));
+    json_object_set_new(subject, "idle_ns", json_integer(option_number(arguments, "idle", 0)));
     struct run_settings settings = {
         .replayer = replayer,
         .script_fd = plan.script_fd,
@@ -195,14 +199,10 @@ static int run(const struct arguments *arguments, GError **error)
     close(plan.script_fd);
     if (rows == NULL)
         return STATUS_ERROR;
-    if (!option_given(arguments, "json")) {
+    if (option_given(arguments, "json"))
+        answer_print_json(subject, rows);
+    else
         answer_print(subject, rows, when, (int64_t)plan.calls);
-        return STATUS_OK;
-    }
-    g_autofree char *doubt = answer_doubt(subject, rows);
-    if (doubt != NULL)
-        print_warning("%s", doubt);
-    json_print(rows, stdout);
     return STATUS_OK;
 }
 

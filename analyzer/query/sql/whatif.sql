@@ -1,7 +1,14 @@
 -- name: subject
 -- The snapshot to replay up to. `whole` says that no event is missing, as far as the trace goes.
 -- `other_` figures are outside the heaps; heap_peak_bytes is the most they held at a snapshot so far.
-SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, s.live_bytes, p.pid, p.command,
+-- largest_part is a category of the ledger, or `outside` for all those that no allocator manages.
+WITH largest AS (
+  SELECT iif(category IN ('live', 'padding', 'pinned', 'releasable', 'cached', 'unknown'), category, 'outside') AS part,
+    sum(bytes) AS bytes
+  FROM ledger WHERE snapshot_id = :snapshot GROUP BY 1 ORDER BY 2 DESC LIMIT 1)
+SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, s.resident_bytes, p.pid, p.command,
+  (SELECT part FROM largest) AS largest_part, (SELECT bytes FROM largest) AS largest_bytes,
+  p.coverage, p.allocator_path,
   p.pointer_bytes, p.allocator, p.allocator_settings, p.peak_resident_bytes, p.blocks_visible, p.inspected,
   p.complete OR p.ended_by IN ('running', 'limit') AS whole, other_resident_bytes, other_virtual_bytes,
   (SELECT max((SELECT sum(resident_bytes) FROM heaps WHERE snapshot_id = e.snapshot_id))

@@ -50,4 +50,24 @@ def blocks():
     report("page, MiB", os.path.getsize("run.html") / MIB, at_most=10)
 
 
-SECTIONS = [events, blocks]
+def marks():
+    """1,000 marks over a million blocks, against a tenth of both"""
+    program = compile_c(ROOT / "tests/programs/store/marks.c")
+    for name, scale in ("few.frag", 1), ("many.frag", 10):
+        measure(TOOL, "record", "-o", name, "--", program, 100_000 * scale, 100 * scale, 1)
+    few, many = medians(3, *([TOOL, "load", name, "-o", "run.db"] for name in ("few.frag", "many.frag")))
+    report("loading time", many / few, at_most=15, detail=f"{few:.2f} to {many:.2f} s")
+
+
+def stacks():
+    """100,000 stacks that each leak, from a database"""
+    record(compile_c(HERE / "paths.c"))
+    load()
+    measure(TOOL, "check", "run.db", "--baseline", "baseline.json", "--update")
+    loading, page, gate = medians(3, [TOOL, "load", "run.frag", "-o", "run.db"], [TOOL, "html", "run.db"],
+                                  [TOOL, "check", "run.db", "--baseline", "baseline.json"])
+    report("html, against load", page / loading, at_most=5, detail=f"load takes {loading:.2f} s")
+    report("check --baseline, against load", gate / loading, at_most=5)
+
+
+SECTIONS = [events, blocks, marks, stacks]

@@ -1,11 +1,12 @@
 /* Holds BLOCKS blocks with holes between them, and replaces CHANGES of them before each of MARKS
  * marks. Usage: marks BLOCKS MARKS CHANGES */
-#include <fragtrace.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "../../../preload/include/fragtrace.h"
 
 static __attribute__((noinline)) void *allocate(int depth, size_t size)
 {
