@@ -18,7 +18,7 @@ CREATE TABLE _processes (
   allocated_bytes INTEGER, peak_live_bytes INTEGER, peak_virtual_bytes INTEGER,
   peak_private_bytes INTEGER, peak_resident_bytes INTEGER, sample_rate INTEGER,
   pointer_bytes INTEGER, command TEXT, executable TEXT, arch TEXT, allocator TEXT,
-  allocator_path TEXT, allocator_settings TEXT, ended_by TEXT, coverage TEXT
+  allocator_path TEXT, allocator_settings TEXT, ended_by TEXT, coverage TEXT, title TEXT
 );
 
 CREATE TABLE _timeline (
@@ -26,6 +26,16 @@ CREATE TABLE _timeline (
   private_bytes INTEGER, resident_bytes INTEGER, live_bytes INTEGER,
   PRIMARY KEY (process_id, ordinal)
 ) WITHOUT ROWID;
+
+CREATE TABLE _tree_timeline (
+  time_ns INTEGER, processes INTEGER, pss_bytes INTEGER, live_bytes INTEGER,
+  tracer_pss_bytes INTEGER
+);
+
+CREATE TABLE _threads (
+  process_id INTEGER, thread_id INTEGER, stack_id INTEGER, started_ns INTEGER, ended_ns INTEGER,
+  joined INTEGER, detached INTEGER, released_ns INTEGER, segment_id INTEGER, name TEXT
+);
 
 -- Code -------------------------------------------------------------------------------------------
 
@@ -139,6 +149,17 @@ CREATE TABLE _malloc_state (
   arena_max INTEGER, tcache_count INTEGER
 );
 
+CREATE TABLE _locked (
+  snapshot_id INTEGER, address INTEGER, resident_bytes INTEGER, blank_bytes INTEGER,
+  stack_id INTEGER, by_mlockall INTEGER,
+  PRIMARY KEY (snapshot_id, address)
+) WITHOUT ROWID;
+
+CREATE TABLE _memory_files (
+  snapshot_id INTEGER, stack_id INTEGER, files INTEGER, bytes INTEGER, unused_bytes INTEGER,
+  kind TEXT, path TEXT
+);
+
 CREATE TABLE _ledger (
   snapshot_id INTEGER, bytes INTEGER, category TEXT,
   PRIMARY KEY (snapshot_id, category)
@@ -164,7 +185,7 @@ CREATE TABLE _waste (
 
 CREATE TABLE _blocks (
   row_id INTEGER PRIMARY KEY, block_id INTEGER, address INTEGER, size_bytes INTEGER,
-  slack_bytes INTEGER, stack_id INTEGER, allocated_us INTEGER
+  slack_bytes INTEGER, stack_id INTEGER, allocated_us INTEGER, thread_id INTEGER
 );
 
 -- Where a snapshot's blocks are: in its own process, and in each ancestor at the time of the fork.

@@ -35,6 +35,7 @@ enum {
     TRACE_VERSION = 2,
     TRACE_CHUNK_MAGIC = 0x4b4c4246,
     TRACE_SESSION_BYTES = 32,
+    TRACE_THREAD_NAME_BYTES = 16,
 
     /* The writer stays within these limits, and a trace that passes one is damaged. */
     TRACE_MAX_SECTION_BYTES = 8 << 20, /* of one section, compressed or not */
@@ -193,7 +194,8 @@ enum trace_tag {
     TRACE_FRAME_NAME = 129,
     /* stack, trace_pool_action, pool (the program's handle), address, size, text name */
     TRACE_POOL = 130,
-    /* Reserved: the name of a thread, and where its life began. TRACE_THREAD_END ends it. */
+    /* trace_thread_action of the current thread, stack, handle (a pthread_t), token,
+     * trace_thread_flags, text name */
     TRACE_THREAD_INFO = 131,
     /* What glibc's allocator said of itself; only inside a snapshot. Trim threshold, mmap
      * threshold, top pad, most arenas (0: by the CPUs), most chunks in a bin of a thread's cache,
@@ -205,6 +207,16 @@ enum trace_tag {
     /* One part of a pointer scan, which may come after its process has ended: snapshot,
      * trace_scan_part, and that part's fields */
     TRACE_POINTER_SCAN = 133,
+
+    /* text title as ps shows it, text name of the first thread */
+    TRACE_TITLE = 144,
+    /* Of all processes together: how many, their PSS less the tracer's +1, the tracer's +1 */
+    TRACE_TREE_SAMPLE = 145,
+    /* These two describe the process's next snapshot. Locked ranges come lowest first:
+     * address, size, trace_contents, stack of the call that locked it, whether that was mlockall */
+    TRACE_LOCKED = 146,
+    /* stack, trace_memory_file_kind, count, bytes that are not mapped, unused bytes, text path */
+    TRACE_MEMORY_FILES = 147,
 };
 
 enum trace_scan_part {
@@ -305,6 +317,8 @@ enum trace_region_flags {
     /* What only the recorder can tell of an anonymous region, and only says for `inspect`. */
     TRACE_REGION_BSS = 128,   /* the zeroed data of the module below it */
     TRACE_REGION_STACK = 256, /* a thread's stack, or its guard */
+    TRACE_REGION_LOCKED = 512,
+    TRACE_REGION_LOCKED_ON_FAULT = 1024,
 };
 
 enum trace_note_kind {
@@ -313,6 +327,23 @@ enum trace_note_kind {
     TRACE_NOTE_UNTRACED = 2,      /* a descendant ran a program that cannot be traced */
     TRACE_NOTE_UNTRACED_ROOT = 3, /* so did the command itself */
 };
+
+enum trace_thread_action {
+    TRACE_THREAD_CREATE = 0, /* stack, token: it is about to create a thread */
+    TRACE_THREAD_START = 1,  /* handle, flags, and the token of its creation */
+    TRACE_THREAD_JOIN = 2,   /* handle: it has joined that thread */
+    TRACE_THREAD_DETACH = 3, /* handle */
+    TRACE_THREAD_NAME = 4,   /* name, and the handle unless it names itself */
+};
+
+enum trace_thread_flags {
+    TRACE_THREAD_DETACHED = 1,
+    TRACE_THREAD_GIVEN_STACK = 2, /* the program supplied its stack */
+};
+
+enum trace_contents { TRACE_CONTENTS_UNKNOWN, TRACE_CONTENTS_USED, TRACE_CONTENTS_BLANK };
+
+enum trace_memory_file_kind { TRACE_MEMFD, TRACE_DELETED_FILE, TRACE_SYSTEM_V_SEGMENT };
 
 enum trace_pool_action {
     TRACE_POOL_CREATE = 0, /* size is its capacity */

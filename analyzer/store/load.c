@@ -19,6 +19,7 @@ struct loader {
     struct trace_reader *reader;
     struct rows *rows;
     bool *keep_snapshot;
+    GHashTable *running;       /* a set of struct process */
     uint32_t last_snapshot_id; /* derived snapshots are numbered after the trace's own */
     uint64_t time_ns;
     char *end_reason;
@@ -33,8 +34,9 @@ static void on_created(void *data, struct process *process, struct process *pare
     block_rows_init(writer, parent != NULL ? parent->listener_data : NULL);
 }
 
-static void on_started(void *data G_GNUC_UNUSED, struct process *process)
+static void on_started(void *data, struct process *process)
 {
+    g_hash_table_add(((struct loader *)data)->running, process);
     snapshot_rows_init(process->listener_data);
 }
 
@@ -58,6 +60,7 @@ static void on_pool_closed(void *data, struct process *process, const struct poo
 static void on_ended(void *data, struct process *process, const struct trace_process_end *end)
 {
     write_process(((struct loader *)data)->rows, process, end);
+    g_hash_table_remove(((struct loader *)data)->running, process);
     snapshot_rows_close(process->listener_data);
 }
 
@@ -84,6 +87,23 @@ static void write_note(struct rows *rows, const struct trace_note *note)
              TEXTS(note->kind < G_N_ELEMENTS(kinds) ? kinds[note->kind] : "other", note->text));
 }
 
+static void write_tree_sample(const struct loader *loader, const struct trace_tree_sample *tree)
+{
+    uint64_t live_bytes = 0;
+    bool visible = false;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, loader->running);
+    for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
+        const struct process *process = key;
+        live_bytes += process->heap.live_bytes;
+        visible |= process->blocks_visible;
+    }
+    rows_add(loader->rows, "_tree_timeline",
+             NUMBERS(loader->time_ns, tree->processes, tree->pss_bytes,
+                     known_if(visible, live_bytes), tree->tracer_pss_bytes),
+             NO_TEXTS);
+}
+
 static void report_progress(const struct loader *loader, double fraction)
 {
     if (loader->options->progress != NULL)
@@ -103,6 +123,8 @@ static void run_model(struct loader *loader)
             write_note(loader->rows, &record->note);
         else if (record->tag == TRACE_POINTER_SCAN)
             write_scan(loader->rows, &record->scan, loader->options->detail);
+        else if (record->tag == TRACE_TREE_SAMPLE)
+            write_tree_sample(loader, &record->tree);
         else if (record->tag == TRACE_END)
             loader->end_reason = g_strdup(record->end_reason);
         if (count % RECORDS_PER_PROGRESS != 0)
@@ -151,6 +173,7 @@ static void write_rows(struct rows *rows, struct trace_file *file,
         .reader = trace_reader_new(file),
         .rows = rows,
         .keep_snapshot = plan_snapshots(file->index),
+        .running = g_hash_table_new(NULL, NULL),
         .last_snapshot_id = file->index->len,
     };
     run_model(&loader);
@@ -165,6 +188,7 @@ static void write_rows(struct rows *rows, struct trace_file *file,
     symbolizer_free(symbolizer);
     g_free(loader.end_reason);
     g_free(loader.keep_snapshot);
+    g_hash_table_unref(loader.running);
     trace_reader_free(loader.reader);
 }
 

@@ -127,6 +127,7 @@ void write_process(struct rows *rows, const struct process *process,
     };
     struct site total = write_sites(rows, process);
     write_timeline(rows, process);
+    write_threads(rows, process);
     write_failures(rows, process);
     write_mapping_totals(rows, process);
     write_pool_misuse(rows, process);
@@ -153,5 +154,5 @@ void write_process(struct rows *rows, const struct process *process,
              TEXTS(image->command, unless_empty(image->executable), machine_name(image->machine),
                    unless_empty(image->allocator), unless_empty(image->allocator_path),
                    image->allocator_settings, end != NULL ? endings[end->ended_by] : NULL,
-                   coverages[image->coverage]));
+                   coverages[image->coverage], unless_empty(process->title)));
 }

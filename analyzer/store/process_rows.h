@@ -39,6 +39,10 @@ void block_rows_init(struct process_rows *writer, struct process_rows *parent);
 void block_rows_close(struct process_rows *writer);
 void write_block_ranges(struct process_rows *writer);
 
+/* holding_rows.c: the first as the process ends, the second for each snapshot. */
+void write_threads(struct rows *rows, const struct process *process);
+void write_held(const struct process_rows *writer);
+
 /* pool_rows.c */
 void write_pool(struct rows *rows, uint32_t process, const struct pool *pool, bool destroyed);
 void write_pool_figures(struct rows *rows, const struct process *process, uint32_t snapshot);

@@ -298,6 +298,7 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
     write_ledger(writer);
     write_totals(writer);
     write_block_ranges(writer);
+    write_held(writer);
     write_pool_figures(writer->rows, writer->process, id);
     census_clear(census);
 }

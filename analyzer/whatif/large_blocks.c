@@ -90,7 +90,7 @@ void large_blocks_apply(struct large_blocks *blocks, const struct trace_heap_eve
 {
     struct large_block *ended = NULL;
     if (old != NULL && old->size_bytes >= SCRIPT_LARGE_BYTES &&
-        g_hash_table_steal_extended(blocks->live, &old->id, NULL, (void **)&ended))
+        g_hash_table_steal_extended(blocks->live, &(uint64_t){old->id}, NULL, (void **)&ended))
         conclude(blocks, ended, event->time_ns);
     if (new_id != 0 && event->size >= SCRIPT_LARGE_BYTES) {
         struct large_block block = {

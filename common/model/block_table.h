@@ -19,7 +19,8 @@
 enum { BUCKET_SPAN_BYTES = 4096, GROUP_SPAN_BYTES = 1 << 20 };
 
 struct block {
-    uint64_t id; /* 0 marks a free place */
+    uint64_t id : 42;        /* 0 marks a free place */
+    uint64_t thread_id : 22; /* Linux has none higher */
     uint64_t size_bytes;
     uint64_t time_us : 52;
     uint64_t offset : 12; /* the table's own: of its address in its bucket */

@@ -4,6 +4,7 @@
 enum { PREFETCH_FROM_SLOTS = 4096 };
 
 struct thread {
+    uint32_t id;
     uint64_t newest_id; /* the last block that it allocated */
     uint64_t resizing_address;
     struct block resizing; /* its id is 0 if no block was known there */
@@ -44,6 +45,7 @@ static struct thread *get_thread(struct heap *heap, uint32_t id)
     struct thread *thread = g_hash_table_lookup(heap->threads, GUINT_TO_POINTER(id));
     if (thread == NULL) {
         thread = g_new0(struct thread, 1);
+        thread->id = id;
         g_hash_table_insert(heap->threads, GUINT_TO_POINTER(id), thread);
     }
     return thread;
@@ -108,6 +110,7 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
 {
     struct block old, block = {
                           .id = ++*heap->last_block_id,
+                          .thread_id = thread->id,
                           .size_bytes = event->size,
                           .time_us = event->time_ns / 1000,
                           .slack_bytes = MIN(event->slack, UINT32_MAX),

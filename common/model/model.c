@@ -109,7 +109,7 @@ void model_apply(struct model *model, const struct trace_record *record)
     if (record->tag == TRACE_PROCESS)
         start(model, record);
     else if (record->tag != TRACE_NOTE && record->tag != TRACE_POINTER_SCAN &&
-             record->tag != TRACE_END)
+             record->tag != TRACE_TREE_SAMPLE && record->tag != TRACE_END)
         apply_to_process(model, record);
 }
 

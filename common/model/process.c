@@ -20,6 +20,8 @@ struct process *process_new(struct model_context *context, const struct process 
     };
     address_space_init(&process->space, &context->segments);
     timeline_init(&process->timeline);
+    threads_init(&process->threads);
+    held_init(&process->held);
     failure_log_init(&process->failures);
     heap_init(&process->heap, &context->last_block_id);
     if (parent != NULL) {
@@ -36,6 +38,9 @@ void process_free(struct process *process)
     address_space_clear(&process->space);
     heap_clear(&process->heap);
     timeline_clear(&process->timeline);
+    threads_clear(&process->threads);
+    held_clear(&process->held);
+    g_free(process->title);
     failure_log_clear(&process->failures);
     g_hash_table_unref(process->mapping_totals);
     g_tree_unref(process->pools);
@@ -214,9 +219,20 @@ static void apply_pool(struct process *process, const struct trace_record *recor
     total->count++;
 }
 
+static void apply_title(struct process *process, const struct trace_record *record)
+{
+    struct thread_life *first =
+        threads_get(&process->threads, process->image.pid, process->started_ns);
+    g_strlcpy(first->name, record->title.name, sizeof first->name);
+    g_free(process->title);
+    process->title = g_strdup(record->title.title);
+}
+
 void process_apply(struct process *process, const struct trace_record *record)
 {
     process->last_seen_ns = process->space.time_ns = record->time_ns;
+    threads_apply(&process->threads, &process->space, record);
+    held_apply(&process->held, record);
     if (record->tag == TRACE_MALLOC)
         heap_apply(&process->heap, &process->space, record->thread, &record->heap);
     else if (record->tag >= TRACE_MMAP && record->tag <= TRACE_BRK)
@@ -229,6 +245,8 @@ void process_apply(struct process *process, const struct trace_record *record)
         apply_failure(process, record);
     else if (record->tag == TRACE_POOL)
         apply_pool(process, record);
+    else if (record->tag == TRACE_TITLE)
+        apply_title(process, record);
     else if (record->tag == TRACE_THREAD_END)
         heap_end_thread(&process->heap, record->thread);
 }

@@ -4,7 +4,9 @@
 
 #include "common/model/failure.h"
 #include "common/model/heap.h"
+#include "common/model/held.h"
 #include "common/model/pools.h"
+#include "common/model/threads.h"
 #include "common/model/timeline.h"
 
 /* What the processes of one recording share. */
@@ -40,6 +42,9 @@ struct process {
     struct address_space space;
     struct heap heap;
     struct timeline timeline;
+    struct threads threads;
+    struct held held;
+    char *title; /* NULL until one is recorded */
     struct failure_log failures;
     GHashTable *mapping_totals;      /* a set of struct mapping_total */
     GTree *pools, *pool_misuse;      /* the latter of struct misuse_total */

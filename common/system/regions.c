@@ -63,6 +63,8 @@ static void parse_detail(const char *line, struct region *region)
         add_hugetlb(region, private_bytes, shared_bytes);
     if (line[0] == 'V') {
         region->flags |= strstr(line, " gd") != NULL ? TRACE_REGION_GROWS_DOWN : 0;
+        region->flags |= strstr(line, " lo") != NULL ? TRACE_REGION_LOCKED : 0;
+        region->flags |= strstr(line, " lf") != NULL ? TRACE_REGION_LOCKED_ON_FAULT : 0;
         region->no_huge_pages = strstr(line, " nh") != NULL;
     }
 }

@@ -205,6 +205,89 @@ static void take_pool(struct fields *fields, struct trace_record *record, struct
     pool->name = take_text(fields, state->texts[0], '?');
 }
 
+static void put_thread(GByteArray *out, const struct trace_record *record)
+{
+    const struct trace_thread *life = &record->life;
+    PUT_NUMBERS(out, life->action, life->stack, life->handle, life->token, life->flags);
+    put_text(out, life->name);
+}
+
+static void take_thread(struct fields *fields, struct trace_record *record,
+                        struct codec_state *state)
+{
+    struct trace_thread *life = &record->life;
+    life->action = take_u32(fields);
+    life->stack = take_id(fields, state->last_stack);
+    life->handle = take_extent(fields);
+    life->token = take_number(fields);
+    life->flags = take_u32(fields);
+    life->name = take_text(fields, state->texts[0], '?');
+}
+
+static void put_title(GByteArray *out, const struct trace_record *record)
+{
+    put_text(out, record->title.title);
+    put_text(out, record->title.name);
+}
+
+static void take_title(struct fields *fields, struct trace_record *record,
+                       struct codec_state *state)
+{
+    record->title.title = take_text(fields, state->texts[0], ' ');
+    record->title.name = take_text(fields, state->texts[1], '?');
+}
+
+static void put_tree_sample(GByteArray *out, const struct trace_record *record)
+{
+    const struct trace_tree_sample *tree = &record->tree;
+    PUT_NUMBERS(out, tree->processes, tree->pss_bytes + 1, tree->tracer_pss_bytes + 1);
+}
+
+static void take_tree_sample(struct fields *fields, struct trace_record *record,
+                             struct codec_state *state G_GNUC_UNUSED)
+{
+    record->tree.processes = take_u32(fields);
+    record->tree.pss_bytes = take_optional(fields);
+    record->tree.tracer_pss_bytes = take_optional(fields);
+}
+
+static void put_locked(GByteArray *out, const struct trace_record *record)
+{
+    const struct trace_locked *range = &record->locked;
+    PUT_NUMBERS(out, range->address, range->size, range->contents, range->stack,
+                range->by_mlockall);
+}
+
+static void take_locked(struct fields *fields, struct trace_record *record,
+                        struct codec_state *state)
+{
+    struct trace_locked *range = &record->locked;
+    range->address = take_extent(fields);
+    range->size = take_at_most(fields, TRACE_ADDRESS_LIMIT - range->address);
+    range->contents = take_at_most(fields, TRACE_CONTENTS_BLANK);
+    range->stack = take_id(fields, state->last_stack);
+    range->by_mlockall = take_at_most(fields, 1);
+}
+
+static void put_memory_files(GByteArray *out, const struct trace_record *record)
+{
+    const struct trace_memory_files *files = &record->files;
+    PUT_NUMBERS(out, files->stack, files->kind, files->count, files->bytes, files->unused_bytes);
+    put_text(out, files->path);
+}
+
+static void take_memory_files(struct fields *fields, struct trace_record *record,
+                              struct codec_state *state)
+{
+    struct trace_memory_files *files = &record->files;
+    files->stack = take_id(fields, state->last_stack);
+    files->kind = take_at_most(fields, TRACE_SYSTEM_V_SEGMENT);
+    files->count = take_u32(fields);
+    files->bytes = take_extent(fields);
+    files->unused_bytes = take_at_most(fields, files->bytes);
+    files->path = take_text(fields, state->texts[0], '?');
+}
+
 static void put_note(GByteArray *out, const struct trace_record *record)
 {
     PUT_NUMBERS(out, record->note.process, record->note.kind);
@@ -243,6 +326,11 @@ static const struct codec {
     [TRACE_SAMPLE] = {OF_PROCESS, put_sample, take_sample},
     [TRACE_POOL] = {OF_PROCESS, put_pool, take_pool},
     [TRACE_POINTER_SCAN] = {OF_TRACE, put_scan, take_scan},
+    [TRACE_THREAD_INFO] = {OF_PROCESS, put_thread, take_thread},
+    [TRACE_TITLE] = {OF_PROCESS, put_title, take_title},
+    [TRACE_LOCKED] = {OF_PROCESS, put_locked, take_locked},
+    [TRACE_MEMORY_FILES] = {OF_PROCESS, put_memory_files, take_memory_files},
+    [TRACE_TREE_SAMPLE] = {OF_TRACE, put_tree_sample, take_tree_sample},
     [TRACE_NOTE] = {OF_TRACE, put_note, take_note},
     [TRACE_END] = {OF_TRACE, put_end, take_end},
 };

@@ -178,12 +178,42 @@ struct trace_scan {
     struct trace_scan_cost cost;
 };
 
+struct trace_thread {
+    uint32_t action; /* a trace_thread_action, perhaps of a later release */
+    uint32_t stack;
+    uint64_t handle, token;
+    uint32_t flags;
+    const char *name;
+};
+
+struct trace_title {
+    const char *title, *name;
+};
+
+struct trace_tree_sample {
+    uint64_t processes, pss_bytes, tracer_pss_bytes; /* the last two may be UNKNOWN */
+};
+
+struct trace_locked {
+    uint64_t address, size;
+    enum trace_contents contents;
+    uint32_t stack;
+    bool by_mlockall;
+};
+
+struct trace_memory_files {
+    uint32_t stack;
+    enum trace_memory_file_kind kind;
+    uint64_t count, bytes, unused_bytes;
+    const char *path;
+};
+
 struct trace_record {
     /* TRACE_MALLOC stands for a batch of any heap records. TRACE_FORK and TRACE_THREAD_END have
      * no body. */
     enum trace_tag tag;
     uint32_t id;      /* the number that a TRACE_PROCESS, TRACE_FORK or TRACE_SNAPSHOT defines */
-    uint32_t process; /* defined and not yet ended; meaningless for a note, a scan and the end */
+    uint32_t process; /* defined and not yet ended; meaningless for a record of the whole trace */
     uint32_t thread;
     uint64_t time_ns;
     union {
@@ -200,6 +230,11 @@ struct trace_record {
         struct trace_note note;
         struct trace_pool pool;
         struct trace_scan scan;
+        struct trace_thread life;
+        struct trace_title title;
+        struct trace_tree_sample tree;
+        struct trace_locked locked;
+        struct trace_memory_files files;
         const char *end_reason;
     };
 };

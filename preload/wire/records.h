@@ -28,12 +28,14 @@ enum ring_tag {
     RING_RESIZED,
 
     /* The low 16 bits of the argument count the words that follow. */
-    RING_STACK,   /* keeps (argument >> 16) outer frames, and adds these, outermost first */
-    RING_MAPPING, /* struct ring_mapping */
-    RING_FAILURE, /* struct ring_failure */
-    RING_TRACER,  /* struct ring_range: memory that the tracer has mapped for itself */
-    RING_FORK,    /* one word: a serial number that the child presents when it joins */
-    RING_POOL,    /* struct ring_pool, cut short after its name */
+    RING_STACK,       /* keeps (argument >> 16) outer frames, and adds these, outermost first */
+    RING_MAPPING,     /* struct ring_mapping */
+    RING_FAILURE,     /* struct ring_failure */
+    RING_TRACER,      /* struct ring_range: memory that the tracer has mapped for itself */
+    RING_FORK,        /* one word: a serial number that the child presents when it joins */
+    RING_POOL,        /* struct ring_pool, cut short after its name */
+    RING_THREAD_INFO, /* struct ring_thread */
+    RING_RESOURCE,    /* struct ring_resource */
 
     /* Requests, laid out likewise: the thread waits until the recorder has acted. */
     RING_STARTED,      /* a fresh image has declared the tracer's memory */
@@ -93,6 +95,22 @@ struct ring_pool {
     uint64_t address;
     uint64_t size;
     char name[256];
+};
+
+struct ring_thread {
+    uint64_t action, handle, token, flags; /* as in TRACE_THREAD_INFO */
+    char name[TRACE_THREAD_NAME_BYTES];
+};
+
+enum ring_resource_kind {
+    RING_RESOURCE_FILE,    /* id: the descriptor of a file that may be new */
+    RING_RESOURCE_SEGMENT, /* id: from shmget */
+    RING_RESOURCE_LOCK,    /* id: the address; size */
+    RING_RESOURCE_LOCK_ALL,
+};
+
+struct ring_resource {
+    uint64_t kind, id, size;
 };
 
 static inline uint64_t ring_word(enum ring_tag tag, uint64_t argument)

@@ -9,7 +9,8 @@ CREATE VIEW blocks (
   usable_bytes, -- with the allocator's rounding
   stack_id,     -- stacks.stack_id
   allocated_ns, -- since the recording began
-  state         -- as in reachability; NULL without a scan
+  state,        -- as in reachability; NULL without a scan
+  thread_id     -- the thread that allocated it
 ) AS
 SELECT r.snapshot_id, b.block_id,
        (SELECT iif(b.address < g.address + g.size_bytes, g.segment_id, NULL) FROM _regions g
@@ -18,7 +19,8 @@ SELECT r.snapshot_id, b.block_id,
        b.address, b.size_bytes, b.size_bytes + b.slack_bytes, b.stack_id, b.allocated_us * 1000,
        (SELECT coalesce((SELECT iif(l.indirect, 'indirect', 'lost') FROM _lost_blocks l
                          WHERE l.snapshot_id = r.snapshot_id AND l.address = b.address), 'reachable')
-        FROM _scans WHERE snapshot_id = r.snapshot_id)
+        FROM _scans WHERE snapshot_id = r.snapshot_id),
+       b.thread_id
 FROM _block_ranges r
 CROSS JOIN _blocks b ON b.row_id BETWEEN r.first_row AND r.last_row
 WHERE b.block_id <= r.last_block_id

@@ -27,7 +27,8 @@ CREATE VIEW processes (
   peak_resident_bytes, -- the most resident bytes in any sample or snapshot
   coverage,            -- which blocks are known: full, sampled, attached, heap or none
   sample_rate,         -- blocks are known on one page in this many; NULL if none is
-  pointer_bytes        -- the size of a pointer
+  pointer_bytes,       -- the size of a pointer
+  title                -- as ps last showed it
 ) AS
 SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_status, ended_by,
        complete, unmatched_frees, executable, allocator_path, allocator_settings, blocks_visible,
@@ -35,5 +36,5 @@ SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_st
        peak_virtual_bytes, peak_private_bytes, peak_resident_bytes,
        coalesce(coverage, iif(blocks_visible, 'full', 'none')),
        coalesce(sample_rate, iif(blocks_visible, 1, NULL)),
-       coalesce(pointer_bytes, iif(arch = 'i386', 4, 8))
+       coalesce(pointer_bytes, iif(arch = 'i386', 4, 8)), coalesce(title, command)
 FROM _processes;

@@ -77,6 +77,20 @@ static bool follow_code(struct image *image, struct body body)
     return true;
 }
 
+static bool write_thread(struct image *image, uint32_t stack, struct body body)
+{
+    const struct ring_thread *call = body.bytes;
+    if (body.size != sizeof *call)
+        return false;
+    g_autofree char *name = g_strndup(call->name, sizeof call->name);
+    struct trace_thread life = {call->action, call->action == TRACE_THREAD_CREATE ? stack : 0,
+                                call->handle, call->token,
+                                call->flags,  name};
+    /* The program may have passed any handle. */
+    image_put(image, &(struct trace_record){.tag = TRACE_THREAD_INFO, .life = life});
+    return true;
+}
+
 static void note_exec(struct image *image, const struct snapshot_request *request)
 {
     g_free(image->fate.exec_path);
@@ -147,6 +161,10 @@ static bool translate_sized(struct image *image, uint32_t stack, enum ring_tag t
         return write_failure(image, stack, body);
     case RING_POOL:
         return write_pool(image, stack, body);
+    case RING_THREAD_INFO:
+        return write_thread(image, stack, body);
+    case RING_RESOURCE:
+        return body.size == sizeof(struct ring_resource) && survey_note(image, stack, body.bytes);
     case RING_TRACER:
         return body.size == sizeof(struct ring_range) &&
                monitor_add_tracer_span(&image->monitor, words[0], words[1]);

@@ -183,6 +183,7 @@ void image_dismiss(struct image *image, const char *message)
     g_tree_unref(image->counters.pools);
     g_array_unref(image->monitor.tracer_spans);
     live_heap_free(image->heap);
+    survey_notes_clear(&image->survey_notes);
     g_free(image->fate.exec_path);
     g_free(image);
 }

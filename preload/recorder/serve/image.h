@@ -29,6 +29,7 @@ struct image {
     struct rings rings;
     struct counters counters;
     struct monitor monitor;
+    struct survey_notes survey_notes;
     struct fate fate;
     struct live_heap *heap; /* NULL without --holders */
     bool scan_refused;      /* and a note says why */

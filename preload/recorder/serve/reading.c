@@ -13,6 +13,7 @@ static void read_process(struct reading *reading)
     snapshot_take(&reading->snapshot, &reading->image->proc, reading->tracer_spans);
     glibc_heap_observe(&reading->snapshot, &reading->image->proc, reading->image->description,
                        reading->kind);
+    survey_read(reading->survey, &reading->snapshot);
     scanner_capture(reading->scan);
 }
 
@@ -20,6 +21,7 @@ static void read_process(struct reading *reading)
 static void write_records(const struct reading *reading, const char *label)
 {
     const struct image *image = reading->image;
+    survey_write(reading->survey);
     snapshot_write(&reading->snapshot, image->recording->writer, &image->proc, reading->kind,
                    label);
 }
@@ -27,6 +29,7 @@ static void write_records(const struct reading *reading, const char *label)
 void reading_free(struct reading *reading)
 {
     snapshot_clear(&reading->snapshot);
+    survey_free(reading->survey);
     g_array_unref(reading->tracer_spans);
     sem_destroy(&reading->wanted);
     sem_destroy(&reading->granted);
@@ -83,6 +86,7 @@ struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind
         .kind = kind,
         .tracer_spans = g_array_copy(image->monitor.tracer_spans),
         .began_ns = image->recording->now_ns,
+        .survey = survey_new(image, kind),
         .shared_words = taken_words(&image->rings, 1),
         .all_words = taken_words(&image->rings, SIZE_MAX),
         .mapping_calls = atomic_load(&image->rings.page->mapping_calls),

@@ -11,6 +11,7 @@
 #include <semaphore.h>
 
 #include "preload/recorder/observe/snapshot.h"
+#include "preload/recorder/serve/survey.h"
 
 struct image;
 struct reading;
@@ -27,6 +28,7 @@ struct reading {
 
     struct snapshot snapshot;
     struct scan_job *scan; /* or NULL */
+    struct survey *survey;
 
     /* The rest is private. */
     GThread *thread, *owner; /* the main thread does the reading if no other can be had */

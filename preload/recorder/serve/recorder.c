@@ -172,6 +172,7 @@ static const char *record(struct recorder *recorder)
         const char *reason = reason_to_end(recorder);
         if (reason != NULL)
             return reason;
+        tree_sampler_step(recording);
         publish(recorder);
         if (flushes == recorder->server.flushes->len)
             server_answer_flushes(&recorder->server);

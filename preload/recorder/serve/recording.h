@@ -5,6 +5,7 @@
 #include "common/base/settings.h"
 #include "common/trace/writer.h"
 #include "preload/recorder/observe/stacks.h"
+#include "preload/recorder/serve/tree_sample.h"
 #include "preload/wire/layout.h"
 
 #define MILLISECONDS(count) ((uint64_t)(count)*1000000)
@@ -32,6 +33,7 @@ struct recording {
     GPtrArray *dead;       /* processes to be reaped */
     GHashTable *keys;      /* of every image so far, to its number */
     GPtrArray *forks;      /* struct inheritance: children that have not joined yet */
+    struct tree_sampler tree_sampler;
     bool root_ended;
     GPtrArray *warnings; /* for the user, at the end */
 };

@@ -34,13 +34,14 @@ static void on_thread_exit(void *unused)
 {
     (void)unused;
     struct channel *channel = self.channel;
-    if (channel == NULL || process.image == NULL)
+    if (process.image == NULL)
         return;
     process_lock();
     self.channel = NULL;
     self.ringless = true;
     emit_record(NULL, RING_THREAD_END, NULL, 0);
-    release(channel);
+    if (channel != NULL)
+        release(channel);
     process_unlock();
 }
 
@@ -52,6 +53,12 @@ void channels_prepare(void)
     if (create_key != NULL && create_key(&exit_key, on_thread_exit) == 0 &&
         exit_key < FIRST_ALLOCATING_KEY)
         set_specific = dynamic_find_next("pthread_setspecific").address;
+}
+
+void channel_watch_exit(void)
+{
+    if (set_specific != NULL)
+        set_specific(exit_key, &exit_key);
 }
 
 struct image_page *channels_open(int fd, const struct ring_plan *given,
@@ -144,8 +151,7 @@ void channel_acquire(void)
             channel->tid = (uint32_t)SYS(gettid, 0);
             walker_reset(&channel->walker);
             emit_thread_start(channel);
-            if (set_specific != NULL)
-                set_specific(exit_key, channel);
+            channel_watch_exit();
         }
         self.channel = channel;
         self.ringless = channel == NULL;

@@ -31,6 +31,9 @@ void channels_prepare(void);
 struct image_page *channels_open(int fd, const struct ring_plan *plan,
                                  struct session_page *session);
 
+/* Sees to it that the calling thread's exit is recorded, whether or not it gets a channel. */
+void channel_watch_exit(void);
+
 /* Gives the calling thread a channel of its own, or marks it ringless. */
 void channel_acquire(void);
 

@@ -16,6 +16,12 @@ bool locking_redirect(void);
 /* libc's own malloc family, to which RTLD_DEEPBIND binds. */
 void libc_blocks_redirect(void);
 
+/* libc's functions that create, name, join and detach threads. */
+void threads_redirect(void);
+
+/* libc's functions that lock memory, or create files and System V segments. */
+void resources_redirect(void);
+
 /* C++'s operators new and delete. */
 void operators_redirect(void);
 

@@ -71,6 +71,8 @@ __attribute__((constructor)) void shim_start(void)
         extensions_redirect();
     }
     const struct interpreter *found = interpreter_find(&description);
+    threads_redirect();
+    resources_redirect();
     patch_end();
 
     join_recording(environment, install.recorder, &description);
