@@ -1,4 +1,4 @@
-# `make install`, `uninstall`, `deb` and `dist`, and the files under $(BUILD)/share that they need.
+# `make install`, `uninstall`, `deb`, `portable` and `dist`, and the files under $(BUILD)/share that they need.
 # PREFIX and DESTDIR may hold spaces, so they appear in recipes only, and quoted.
 PREFIX ?= /usr/local
 DEB_DIR ?= $(BUILD)
@@ -21,7 +21,7 @@ DATA := lib/libfragtrace.so $(if $(filter yes,$(SHIM32)),$(SHIM32_FILE)) $(HEADE
 DOCUMENTS := README.md LICENSE $(sort $(shell find docs -type f))
 DOCUMENT_FOLDER := share/doc/fragtrace
 
-.PHONY: install uninstall deb dist
+.PHONY: install uninstall deb portable dist
 all: $(addprefix $(BUILD)/,$(DATA))
 
 # A 32-bit shim left by an earlier version would not match the new recorder.
@@ -41,6 +41,9 @@ deb: all
 	rm -rf $(BUILD)/deb
 	$(MAKE) -s install DESTDIR=$(BUILD)/deb PREFIX=/usr
 	scripts/package/make-deb $(VERSION) $(BUILD)/deb $(call quote,$(DEB_DIR))
+
+portable:
+	scripts/package/make-portable $(VERSION) $(BUILD)
 
 dist:
 	@[ -e .git ] || { echo "make dist packs the last commit, so it needs a git clone" >&2; exit 1; }

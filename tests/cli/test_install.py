@@ -12,6 +12,7 @@ from support import BUILD, PROGRAMS, ROOT, fragtrace, need, run
 
 AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 HAS_SHIM32 = (BUILD / "lib/fragtrace/libfragtrace32.so").exists()
+USER_CACHE = os.environ.get("XDG_CACHE_HOME", "")  # read before the tests get a cache of their own
 needs_clone = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this source tree is no git clone")
 
 
@@ -146,3 +147,20 @@ def test_the_packages(packages, program, open_folder):
         assert run("dpkg-deb", "--field", packages["fragtrace-i386"], "Architecture").stdout == "i386\n"
         assert {"libunwind8", "fragtrace:amd64"} <= depends(packages["fragtrace-i386"])
     run(need("lintian"), "--allow-root", "--fail-on", "error", *packages.values(), timeout=600)
+
+
+@pytest.mark.long
+def test_the_portable_tree_needs_only_an_old_glibc(program, open_folder):
+    need("micromamba")
+    make("portable", env={"XDG_CACHE_HOME": USER_CACHE})
+    run("tar", "-C", open_folder, "-xzf", BUILD / f"fragtrace-{version()}-portable.tar.gz")
+    tree = open_folder / f"fragtrace-{version()}"
+    bundled = {path.name for path in (tree / "lib/fragtrace/libraries").iterdir()}
+    for binary in tree / "bin/fragtrace", *tree.glob("lib/**/*.so*"), *tree.glob("lib/fragtrace/fragtrace-*"):
+        described = run("readelf", "-dV", binary).stdout
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", described))) <= 28, binary
+        outside = set(re.findall(r"NEEDED.*\[(.*)\]", described)) - bundled
+        assert [name for name in outside if not re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux", name)] == []
+    assert {"libglib", "elfutils", "libunwind", "libgcc", "libiberty", "uplot"} <= \
+        {path.parent.name for path in tree.glob("share/doc/fragtrace/licences/*/*")}
+    assert_works_for_a_user(tree, program("scenarios/registry.c"), open_folder)
