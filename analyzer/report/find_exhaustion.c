@@ -24,13 +24,33 @@ static void name_holder(const struct moment *moment, json_t *finding, bool by_co
                 field_count(holder, "count").text, plural(field_int(holder, "count")));
 }
 
+/* Each of glibc's arenas keeps the addresses that it once needed, and on 64 bits reserves more. */
+static void blame_arenas(const struct moment *moment, json_t *finding)
+{
+    g_autoptr(json_t) heaps = moment_row(moment, SQL("exhaustion/arena_space"), 0);
+    int64_t arenas = field_int(heaps, "arenas");
+    int64_t spare =
+        field_int(heaps, "bytes") - MAX(field_int(moment->snapshot, "peak_heap_bytes"),
+                                        field_int(moment->snapshot, "live_usable_bytes"));
+
+    if (!field_is(moment->process, "allocator", "glibc") || arenas < 3 ||
+        spare < field_int(moment->snapshot, "virtual_bytes") / 3)
+        return;
+    finding_set_cause(finding, "arenas");
+    finding_say(finding, "%s arenas of glibc held %s of addresses more than blocks ever needed.",
+                human_count(arenas).text, human_size(spare).text);
+    advise_fewer_arenas(moment, finding, arenas);
+}
+
 static void blame_splitters(const struct moment *moment, json_t *finding)
 {
+    blame_arenas(moment, finding);
     const json_t *site =
         finding_blame(finding, sites_ranked(moment, SQL("sites/splitting"), FINDING_SITES));
     if (site == NULL) {
         name_holder(moment, finding, false);
-        finding_advise(finding, "Reserve the large range at start-up, or ask for smaller pieces.");
+        finding_remedy(finding, NULL,
+                       "Reserve the large range at start-up, or ask for smaller pieces.");
         return;
     }
     g_autofree char *name = site_name(moment, site);
@@ -39,7 +59,7 @@ static void blame_splitters(const struct moment *moment, json_t *finding)
     finding_say(finding, "The space is split by %s mapping%s from %s, of %s in all.",
                 field_count(islands, "count").text, plural(field_int(islands, "count")), name,
                 field_size(islands, "bytes").text);
-    finding_advise(finding,
+    finding_remedy(finding, NULL,
                    "Keep the mappings from %s together, in one range reserved at start-up; or "
                    "reserve the large range before them and keep it.",
                    name);
@@ -92,7 +112,10 @@ static void explain_rlimit(const struct moment *moment, json_t *finding, bool of
                 field_size(snapshot, of_data ? "data_limit_bytes" : "address_limit_bytes").text,
                 field_size(snapshot, of_data ? "private_bytes" : "virtual_bytes").text);
     name_holder(moment, finding, false);
-    finding_advise(finding, "Raise the limit (ulimit %s), or map less.", of_data ? "-d" : "-v");
+    if (!of_data)
+        blame_arenas(moment, finding);
+    finding_remedy(finding, NULL, "Raise the limit (ulimit %s), or map less.",
+                   of_data ? "-d" : "-v");
     if (!of_data &&
         field_int(snapshot, "reserved_bytes") >= field_int(snapshot, "virtual_bytes") / 4)
         finding_advise(finding, "The limit also counts the %s that is only reserved.",
@@ -134,7 +157,10 @@ static void explain_limit(const struct moment *moment, json_t *finding, const js
         finding_say(finding, "Only %s of the address space was free.",
                     field_size(failure, "free_bytes").text);
         name_holder(then, finding, false);
-        finding_advise(finding, "Check the size asked for, and release ranges no longer needed.");
+        if (field_int(failure, "size_bytes") < field_int(then->snapshot, "virtual_bytes"))
+            blame_arenas(then, finding);
+        finding_remedy(finding, NULL,
+                       "Check the size asked for, and release ranges no longer needed.");
         advise_wider_addresses(then, finding);
     }
 }
@@ -252,7 +278,8 @@ void find_limits(const struct moment *moment, json_t *findings)
         json_t *finding = add_near_limit(moment, findings);
         finding_say(finding, "Only %s of the address space is free.", human_size(free_bytes).text);
         name_holder(moment, finding, false);
-        finding_advise(finding, "Release ranges that are no longer needed.");
+        blame_arenas(moment, finding);
+        finding_remedy(finding, NULL, "Release ranges that are no longer needed.");
         advise_wider_addresses(moment, finding);
     }
 }

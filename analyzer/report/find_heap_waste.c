@@ -1,20 +1,30 @@
 /* Free memory that stays resident in heaps: pinned, releasable, or brought in by huge pages. */
-#include <string.h>
+#include "analyzer/report/tuning.h"
+#include "analyzer/report/waste.h"
 
-#include "analyzer/report/finding.h"
+bool free_heap_is_mostly(const struct free_heap *heap, const char *column)
+{
+    return field_int(heap->totals, column) >=
+           MAX(field_int(heap->totals, "freed_bytes") / 2, heap->bytes / 4);
+}
 
-/* tests/report/test_report.py tries these on the allocators themselves. */
-static const struct {
-    const char *allocator, *remedy;
-} release_remedies[] = {
-    {"jemalloc", "jemalloc purges on a timer that only runs while the program allocates. Set "
-                 "MALLOC_CONF=background_thread:true to purge when idle, or "
-                 "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0 to purge at once."},
-    {"tcmalloc", "Call MallocExtension_ReleaseFreeMemory() after freeing in bulk, or set "
-                 "TCMALLOC_AGGRESSIVE_DECOMMIT=true."},
-    {"mimalloc", "Call mi_collect(true) after freeing in bulk, or set MIMALLOC_PURGE_DELAY=0 "
-                 "(before 2.1: MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0)."},
-};
+void name_mechanism(json_t *finding, const char *cause, const char *title)
+{
+    finding_set_cause(finding, cause);
+    json_object_set_new(finding, "title", json_text(title));
+}
+
+void blame_last_users(const struct moment *moment, json_t *finding)
+{
+    const json_t *site = finding_blame(finding, sites_freed(moment));
+    g_autofree char *name = site_name(moment, site);
+
+    if (site != NULL)
+        finding_say(finding, "%s last held blocks from %s.",
+                    field_int(site, "bytes") >= field_int(finding, "bytes") / 2 ? "It"
+                                                                                : "Part of it",
+                    name);
+}
 
 /* If the free bytes once held the site's own blocks, a heap of its own would be just as sparse. */
 static bool outlived_its_own_kind(const struct moment *moment, const json_t *site)
@@ -53,145 +63,140 @@ static void advise_isolation(json_t *finding, const json_t *site, const char *na
         finding_advise(finding, "Other sites have blocks on the same pages, and must move too.");
 }
 
-static void add_pinned(const struct moment *moment, json_t *findings, int64_t pinned_bytes)
+void blame_survivors(const struct moment *moment, json_t *finding)
 {
-    json_t *finding = finding_add(findings, "pinned", "Pinned fragmentation", pinned_bytes);
-    const json_t *site =
-        finding_blame(finding, sites_ranked(moment, SQL("sites/pinned"), FINDING_SITES));
+    const json_t *site = finding_blame(finding, sites_blamed(moment, SQL("sites/pinned")));
     g_autofree char *name = site_name(moment, site);
 
-    finding_say(finding,
-                "%s of the %s resident is free, but shares its pages with live blocks and cannot "
-                "be returned.",
-                human_size(pinned_bytes).text, human_size(moment->resident_bytes).text);
-    finding_say(finding, "%s of blocks from %s pin %s of it.", field_size(site, "live_bytes").text,
-                name, field_size(site, "bytes").text);
-    finding_advise(finding, "Trimming cannot return these pages.");
+    if (site == NULL)
+        return;
+    finding_set_cause(finding, "survivors");
+    if (field_is(finding, "kind", "pinned")) {
+        finding_say(finding, "%s of blocks from %s pin %s of it.",
+                    field_size(site, "live_bytes").text, name, field_size(site, "bytes").text);
+        finding_advise(finding, "Trimming cannot return these pages.");
+    }
     if (outlived_its_own_kind(moment, site))
         advise_compaction(moment, finding, name);
     else
         advise_isolation(finding, site, name);
 }
 
-static void advise_for_glibc(const struct moment *moment, json_t *finding, int64_t bytes)
+static json_t *add_free_memory(const struct moment *moment, json_t *findings, bool pinned,
+                               int64_t bytes)
 {
-    int64_t top_bytes = MIN(field_int(moment->snapshot, "arena_top_bytes"), bytes);
-    bool top_matters = top_bytes >= bytes / 10, trim_matters = bytes - top_bytes >= bytes / 10;
+    json_t *finding = pinned ? finding_add(findings, "pinned", "Pinned fragmentation", bytes)
+                             : finding_add(findings, "releasable", "Releasable memory", bytes);
 
-    if (top_matters)
-        finding_say(finding, "%s of it is the free top of thread arenas, which malloc_trim skips.",
-                    human_size(top_bytes).text);
-    if (trim_matters)
-        finding_advise(finding,
-                       "Call malloc_trim(0) after freeing in bulk, or when idle: it would return "
-                       "about %s.",
-                       human_size(bytes - top_bytes).text);
-    if (top_matters)
-        finding_advise(finding,
-                       "Set MALLOC_TRIM_THRESHOLD_=131072, or call mallopt(M_TRIM_THRESHOLD, "
-                       "131072), so that free() returns the arenas' tops. Left unset, glibc raises "
-                       "that threshold after a large block is freed.");
+    finding_say(finding, "%s of the %s resident is %s.", human_size(bytes).text,
+                human_size(moment->resident_bytes).text,
+                pinned ? "free, but shares its pages with live blocks and cannot be returned"
+                       : "whole free pages that the allocator has not returned");
+    return finding;
 }
 
-static void advise_release(const struct moment *moment, json_t *finding, int64_t bytes)
+static bool uses_glibc(const struct moment *moment)
 {
-    const char *settings = field_text(moment->process, "allocator_settings");
-
-    if (field_is(moment->process, "allocator", "glibc")) {
-        advise_for_glibc(moment, finding, bytes);
-        return;
-    }
-    if (settings != NULL && strstr(settings, "dirty_decay_ms:0") != NULL) {
-        finding_advise(finding, "jemalloc already purges at once, but only slabs that are wholly "
-                                "free. Reallocate the blocks that remain, so that they pack.");
-        return;
-    }
-    for (size_t i = 0; i < G_N_ELEMENTS(release_remedies); i++) {
-        if (field_is(moment->process, "allocator", release_remedies[i].allocator)) {
-            finding_advise(finding, "%s", release_remedies[i].remedy);
-            return;
-        }
-    }
-    finding_advise(finding, "Have the allocator purge its free pages, or try another allocator.");
+    return field_is(moment->process, "allocator", "glibc");
 }
 
-/* An allocator's heap shrinks from its end, so survivors of a bulk free are what holds it open. */
-static void name_survivors(const struct moment *moment, json_t *finding, int64_t bytes)
+static void explain_by_kind(const struct free_heap *heap, json_t *finding)
 {
-    g_autoptr(json_t) freeing = sites_ranked(moment, SQL("sites/freed"), FINDING_SITES);
-    g_autoptr(json_t) pinning = sites_ranked(moment, SQL("sites/pinned"), FINDING_SITES);
-    const json_t *freed = json_array_get(freeing, 0);
-    const json_t *survivor =
-        field_int(freed, "live_blocks") > 0 ? freed : json_array_get(pinning, 0);
-    bool between_blocks = field_int(moment->snapshot, "arena_top_bytes") < bytes / 2 &&
-                          field_is(moment->process, "allocator", "glibc");
-
-    if (field_int(freed, "bytes") < bytes / 4)
-        return;
-    g_autofree char *freed_name = site_name(moment, freed);
-    if (survivor == NULL || !between_blocks) {
-        finding_say(finding, "It last held blocks from %s.", freed_name);
-        finding_blame(finding, json_incref(freeing));
+    if (field_is(finding, "kind", "pinned")) {
+        blame_survivors(heap->moment, finding);
         return;
     }
-    finding_blame(finding, json_incref(survivor == freed ? freeing : pinning));
-    g_autofree char *survivor_name =
-        survivor == freed ? g_strdup("there") : site_name(moment, survivor);
-    int64_t count = field_int(survivor, "live_blocks");
-    finding_say(finding,
-                "It last held blocks from %s; %s live block%s from %s pin%s the heap, which glibc "
-                "shrinks only from its end.",
-                freed_name, human_count(count).text, plural(count), survivor_name,
-                count == 1 ? "s" : "");
+    (uses_glibc(heap->moment) ? explain_glibc_pages : explain_other_pages)(heap, finding);
+    mention_huge_pages(heap->moment, finding);
 }
 
-static void add_releasable(const struct moment *moment, json_t *findings, int64_t bytes)
+/* Where neither part is substantial but together they are a third, the larger stands for both. */
+static void add_free_heap(const struct free_heap *heap, json_t *findings, int64_t pinned,
+                          int64_t releasable)
 {
-    json_t *finding = finding_add(findings, "releasable", "Releasable memory", bytes);
+    const struct moment *moment = heap->moment;
+    int64_t larger = MAX(pinned, releasable), smaller = MIN(pinned, releasable);
 
-    finding_say(finding,
-                "%s of the %s resident is whole free pages that the allocator could return but "
-                "has kept.",
-                human_size(bytes).text, human_size(moment->resident_bytes).text);
-    name_survivors(moment, finding, bytes);
-    advise_release(moment, finding, bytes);
-    mention_huge_pages(moment, finding);
+    if (!is_substantial(moment, larger) &&
+        !(is_substantial(moment, heap->bytes) && heap->bytes >= moment->resident_bytes / 3))
+        return;
+    json_t *first = add_free_memory(moment, findings, pinned >= releasable, larger);
+    bool covers_both = (uses_glibc(moment) ? explain_glibc_heap : explain_other_heap)(heap, first);
+    if (!covers_both)
+        explain_by_kind(heap, first);
+    if (!is_substantial(moment, smaller))
+        return;
+    json_t *second = add_free_memory(moment, findings, pinned < releasable, smaller);
+    if (covers_both) {
+        finding_set_cause(second, field_text(first, "cause"));
+        finding_blame(second, json_deep_copy(json_object_get(first, "sites")));
+        finding_say(second, "It has the same cause.");
+    } else {
+        explain_by_kind(heap, second);
+    }
 }
 
 static void add_lazily_freed(const struct moment *moment, json_t *findings, int64_t bytes)
 {
     json_t *finding = finding_add(findings, "lazy_free", "Lazily freed memory", bytes);
+    g_autofree char *setting = tuning_for_jemalloc(moment, "muzzy_decay_ms:0");
 
     finding_set_harmless(finding);
     finding_say(finding,
                 "%s of the %s resident is already given back with MADV_FREE. It counts as resident "
                 "until the kernel needs it.",
                 human_size(bytes).text, human_size(moment->resident_bytes).text);
+    blame_last_users(moment, finding);
     if (field_is(moment->process, "allocator", "jemalloc"))
-        finding_advise(finding, "To lower the figure at once, set MALLOC_CONF=muzzy_decay_ms:0.");
+        finding_remedy(finding, REMEDY(.environment = setting),
+                       "To lower the figure at once, set %s.", setting);
 }
 
-static void add_huge_pages(const struct moment *moment, json_t *findings, int64_t bytes)
+static void advise_small_pages(const struct moment *moment, json_t *finding)
 {
-    json_t *finding = finding_add(findings, "huge_pages", "Huge pages", bytes);
+    g_autofree char *setting = NULL;
 
-    finding_say(finding,
-                "%s of the %s resident is free heap that the program never needed: transparent "
-                "huge pages (%s) become resident whole when one byte is touched.",
-                human_size(bytes).text, human_size(moment->resident_bytes).text,
-                field_size(moment->snapshot, "huge_page_bytes").text);
-    finding_advise(finding, "%s", HUGE_PAGE_REMEDY);
+    if (field_is(moment->process, "allocator", "jemalloc") && !tuning_matches(moment, "thp:never"))
+        setting = tuning_for_jemalloc(moment, "thp:never");
+    else if (uses_glibc(moment) && tuning_matches(moment, "hugetlb=1"))
+        setting = tuning_for_glibc(moment, "hugetlb", NULL, 0);
+    if (setting != NULL)
+        finding_remedy(finding, REMEDY(.environment = setting),
+                       "Set %s to keep huge pages out of the heap.", setting);
+    finding_remedy(finding, REMEDY(.call = "prctl"), HUGE_PAGE_REMEDY);
 }
 
-/* Free pages inside huge pages, beyond all that the program ever had live. */
-static int64_t huge_page_excess(const struct moment *moment)
+/* Free pages inside huge pages that were purged before, or lie beyond all that the program ever had
+ * live. Returns how much of `releasable` it has explained. */
+static int64_t find_huge_pages(const struct free_heap *heap, json_t *findings, int64_t releasable)
 {
+    const struct moment *moment = heap->moment;
     if (field_int(moment->snapshot, "huge_page_bytes") == 0)
         return 0;
-    g_autoptr(json_t) heaps = moment_row(moment, SQL("findings/huge_heaps"), 0);
-    int64_t most_needed = field_int(moment->process, "peak_live_bytes") / 4 * 5;
-    return CLAMP(field_int(heaps, "resident_bytes") - most_needed, 0,
-                 field_int(heaps, "free_bytes"));
+    g_autoptr(json_t) heaps = moment_row(moment, SQL("waste/huge_heaps"), 0);
+    int64_t unneeded =
+        field_int(heaps, "resident_bytes") - field_int(moment->process, "peak_live_bytes") / 4 * 5;
+    int64_t refilled =
+        field_int(heap->totals, "purged_bytes") - field_int(moment->snapshot, "lazy_free_bytes");
+    int64_t bytes = MIN(MAX(unneeded, refilled), MIN(field_int(heaps, "free_bytes"), releasable));
+
+    if (!is_substantial(moment, bytes))
+        return 0;
+    json_t *finding = finding_add(findings, "huge_pages", "Huge pages", bytes);
+    const json_t *site = finding_blame(finding, sites_blamed(moment, SQL("sites/live")));
+    g_autofree char *name = site_name(moment, site);
+
+    finding_set_cause(finding, "huge_pages");
+    finding_say(finding,
+                "%s of the %s resident is free heap that %s: a transparent huge page is resident "
+                "whole if one byte of it is in use.",
+                human_size(bytes).text, human_size(moment->resident_bytes).text,
+                refilled >= bytes / 2 ? "the allocator gave back and the kernel filled in again"
+                                      : "the program never needed");
+    if (site != NULL)
+        finding_say(finding, "The blocks in use are mostly from %s.", name);
+    advise_small_pages(moment, finding);
+    return bytes;
 }
 
 /* A program that frees its data on the way out leaves a heap full of free memory, for an instant.
@@ -208,27 +213,20 @@ static bool arose_while_exiting(const struct moment *moment, int64_t waste_bytes
 
 void find_heap_waste(const struct moment *moment, json_t *findings)
 {
+    g_autoptr(json_t) totals = moment_row(moment, SQL("waste/totals"), 0);
+    struct free_heap heap = {moment, 0, totals};
     int64_t pinned = moment_bytes(moment, "pinned");
     int64_t releasable = moment_bytes(moment, "releasable");
     int64_t lazy = MIN(field_int(moment->snapshot, "lazy_free_bytes"), releasable);
-    int64_t huge = MIN(huge_page_excess(moment), releasable - lazy);
 
-    releasable -= lazy;
     if (is_substantial(moment, lazy))
         add_lazily_freed(moment, findings, lazy);
-    if (is_substantial(moment, huge)) {
-        add_huge_pages(moment, findings, huge);
-        releasable -= huge;
-    }
+    releasable -= lazy;
+    releasable -= find_huge_pages(&heap, findings, releasable);
     if (is_substantial(moment, pinned + releasable) &&
         arose_while_exiting(moment, pinned + releasable))
         releasable = 0;
-
-    /* Where neither is substantial but together they are a third, the larger stands for both. */
-    bool together = is_substantial(moment, pinned + releasable) &&
-                    pinned + releasable >= moment->resident_bytes / 3;
-    if (is_substantial(moment, releasable) || (together && releasable > pinned))
-        add_releasable(moment, findings, releasable);
-    if (is_substantial(moment, pinned) || (together && pinned >= releasable))
-        add_pinned(moment, findings, pinned);
+    heap.bytes = pinned + releasable;
+    add_free_heap(&heap, findings, pinned, releasable);
+    find_glibc_caches(moment, findings);
 }

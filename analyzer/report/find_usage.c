@@ -6,7 +6,8 @@
 
 static int64_t free_heap_bytes(const struct moment *moment)
 {
-    return moment_bytes(moment, "pinned") + moment_bytes(moment, "releasable");
+    return moment_bytes(moment, "pinned") + moment_bytes(moment, "releasable") +
+           moment_bytes(moment, "cached");
 }
 
 /* Where no block can be seen, a heap is one more mapping. */
@@ -50,20 +51,39 @@ static void mention_slabs(const json_t *site, json_t *finding)
                    human_size(field_int(site, "bytes") / blocks).text);
 }
 
+static void mention_untouched(const struct moment *moment, json_t *finding)
+{
+    g_autoptr(json_t) sites = sites_ranked(moment, SQL("sites/untouched"), 1);
+    const json_t *site = json_array_get(sites, 0);
+    int64_t bytes = field_int(site, "bytes");
+    g_autofree char *name = site_name(moment, site);
+
+    if (bytes >= MAX(NOTABLE_BYTES, moment->resident_bytes / 2))
+        finding_say(finding,
+                    "%s asked for %s that is not in RAM, and counts only as virtual and private "
+                    "size.",
+                    name, human_size(bytes).text);
+}
+
+static bool is_notable(const struct moment *moment, int64_t bytes)
+{
+    return bytes >= NOTABLE_BYTES && bytes >= moment->resident_bytes / 4;
+}
+
 static void add_live_data(const struct moment *moment, json_t *findings)
 {
     bool alone = !has_verdict(findings);
     int64_t live = moment_bytes(moment, "live"), padding = moment_bytes(moment, "padding");
     json_t *finding = add_explanation(findings, "live_data", "Live data", live + padding);
-    const json_t *site =
-        finding_blame(finding, sites_ranked(moment, SQL("sites/live"), FINDING_SITES));
+    const json_t *site = finding_blame(finding, sites_blamed(moment, SQL("sites/live")));
     g_autofree char *name = site_name(moment, site);
 
     finding_say(finding, "%s of the %s resident is blocks that the program %s; %s holds %s.",
                 human_size(live).text, human_size(moment->resident_bytes).text,
                 moment_is_exit(moment) ? "never freed" : "has not freed", name,
                 field_size(site, "bytes").text);
-    if (alone && !is_substantial(moment, free_heap_bytes(moment)))
+    mention_untouched(moment, finding);
+    if (alone && !is_substantial(moment, free_heap_bytes(moment) + moment_bytes(moment, "unknown")))
         finding_say(finding, "There is nothing wrong with the heap: only %s of it is free.",
                     human_size(free_heap_bytes(moment)).text);
     finding_advise(finding, "To use less, keep fewer or smaller blocks from there.");
@@ -92,8 +112,7 @@ static void add_mapped(const struct moment *moment, json_t *findings)
 {
     int64_t bytes = mapped_bytes(moment);
     json_t *finding = add_explanation(findings, "mapped", "Mapped memory", bytes);
-    const json_t *site =
-        finding_blame(finding, sites_ranked(moment, SQL("sites/mapped"), FINDING_SITES));
+    const json_t *site = finding_blame(finding, sites_blamed(moment, SQL("sites/mapped")));
     const struct runtime *runtime = moment_runtime(moment);
     g_autofree char *name = site_name(moment, site);
 
@@ -154,6 +173,9 @@ static void add_healthy(const struct moment *moment, json_t *findings)
                     human_size(moment->resident_bytes).text,
                     field_size(moment->snapshot, "live_bytes").text, human_size(free_bytes).text);
     mention_other_categories(moment, finding);
+    if (is_notable(moment, moment_bytes(moment, "shared")))
+        finding_blame(finding, sites_blamed(moment, SQL("sites/shared")));
+    mention_untouched(moment, finding);
 }
 
 static void add_unknown(const struct moment *moment, json_t *findings)
@@ -169,12 +191,44 @@ static void add_unknown(const struct moment *moment, json_t *findings)
                 field_size(moment->snapshot, "live_bytes").text);
     finding_advise(finding,
                    "Choose another moment, or record again where /proc/PID/pagemap can be read.");
-    finding_blame(finding, sites_ranked(moment, SQL("sites/live"), FINDING_SITES));
+    finding_blame(finding, sites_blamed(moment, SQL("sites/live")));
 }
 
-static bool is_notable(const struct moment *moment, int64_t bytes)
+static void add_unseen(const struct moment *moment, json_t *findings)
 {
-    return bytes >= NOTABLE_BYTES && bytes >= moment->resident_bytes / 4;
+    int64_t bytes = moment_bytes(moment, "unknown");
+    json_t *finding = add_explanation(findings, "unknown", "Cannot tell", bytes);
+
+    finding_say(finding, "%s of the %s resident may be in use or free:", human_size(bytes).text,
+                human_size(moment->resident_bytes).text);
+    if (field_int(moment->snapshot, "derived")) {
+        finding_say(finding, "it came after the last snapshot.");
+        finding_advise(finding, "Choose an earlier moment with --at.");
+        return;
+    }
+    finding_say(finding, "it is heap in which the trace shows no block.");
+    finding_advise(finding, "%s",
+                   field_is(moment->process, "coverage", "full")
+                       ? "The program may allocate through an entry point that is not traced, such "
+                         "as __libc_malloc. Do not count on a trim to return it."
+                       : "Record the program from its start, without --sample.");
+}
+
+static void add_stacks(const struct moment *moment, json_t *findings)
+{
+    int64_t bytes = moment_bytes(moment, "stack");
+    json_t *finding = add_explanation(findings, "stack", "Stacks", bytes);
+    const json_t *site = finding_blame(finding, sites_blamed(moment, SQL("sites/stacks")));
+    g_autofree char *name = site_name(moment, site);
+
+    finding_say(finding,
+                "%s of the %s resident is threads' stacks, which keep every page that they once "
+                "touched.",
+                human_size(bytes).text, human_size(moment->resident_bytes).text);
+    if (field_known(site, "function"))
+        finding_say(finding, "The threads that %s started hold %s.", name,
+                    field_size(site, "bytes").text);
+    finding_advise(finding, "To use less, keep fewer threads, or move large locals to the heap.");
 }
 
 void find_usage(const struct moment *moment, json_t *findings)
@@ -195,6 +249,12 @@ void find_usage(const struct moment *moment, json_t *findings)
         add_mapped(moment, findings);
     if (is_notable(moment, live))
         add_live_data(moment, findings);
+    if (field_int(moment->process, "blocks_visible") &&
+        is_substantial(moment, moment_bytes(moment, "unknown")) &&
+        !findings_with(findings, "killed"))
+        add_unseen(moment, findings);
+    if (is_notable(moment, moment_bytes(moment, "stack")) && !findings_with(findings, NULL))
+        add_stacks(moment, findings);
     if (!has_verdict(findings))
         add_healthy(moment, findings);
 }

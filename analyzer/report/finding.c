@@ -42,7 +42,7 @@ static json_t *environment_of(const char *settings)
 {
     if (settings == NULL)
         return json_null();
-    g_auto(GStrv) words = g_strsplit(settings, " ", -1);
+    g_auto(GStrv) words = g_regex_split_simple(" (?=[A-Z_]+=)", settings, 0, 0);
     json_t *environment = json_object();
 
     for (char **word = words; *word != NULL; word++) {
@@ -126,10 +126,24 @@ void mention_huge_pages(const struct moment *moment, json_t *finding)
     finding_say(finding,
                 "%s is in transparent huge pages, which are resident whole if one byte is touched.",
                 field_size(moment->snapshot, "huge_page_bytes").text);
-    finding_advise(finding, "If it is used sparsely, huge pages inflate it. %s", HUGE_PAGE_REMEDY);
+    finding_remedy(finding, REMEDY(.call = "prctl"),
+                   "If it is used sparsely, huge pages inflate it. %s", HUGE_PAGE_REMEDY);
+}
+
+bool findings_with(const json_t *findings, const char *cause)
+{
+    size_t index;
+    json_t *finding;
+
+    json_array_foreach (findings, index, finding) {
+        if ((cause == NULL || field_is(finding, "cause", cause)) && field_int(finding, "problem"))
+            return true;
+    }
+    return false;
 }
 
 bool finding_is_aside(const json_t *finding)
 {
-    return field_is(finding, "kind", "growth") && !field_int(finding, "problem");
+    return g_str_has_suffix(field_text(finding, "kind"), "growth") &&
+           !field_int(finding, "problem");
 }

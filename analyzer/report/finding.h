@@ -10,12 +10,10 @@
 #include "analyzer/report/sites.h"
 #include "common/base/units.h"
 
-enum { FINDING_SITES = 3 };
-
 #define HUGE_PAGE_REMEDY \
     "Turn huge pages off for this program with prctl(PR_SET_THP_DISABLE, 1), or stop asking for " \
-    "them " \
-    "(MADV_HUGEPAGE, glibc.malloc.hugetlb, jemalloc's thp:always)."
+    "them with MADV_HUGEPAGE."
+#define SHRINKING_REMEDY "Copy the data to a new block of the right size, and free the large one."
 
 /* Appends a problem to `findings`, which owns it, and returns it. */
 json_t *finding_add(json_t *findings, const char *kind, const char *title, int64_t bytes);
@@ -60,6 +58,12 @@ void mention_huge_pages(const struct moment *moment, json_t *finding);
  */
 bool mention_pools(const struct moment *moment, json_t *finding);
 
+/* Advises a limit on glibc's arenas, of which so many are in use. */
+void advise_fewer_arenas(const struct moment *moment, json_t *finding, int64_t arenas);
+
+/* Whether one of the findings is a problem with this cause; given NULL, with any. */
+bool findings_with(const json_t *findings, const char *cause);
+
 /* Whether a finding is only worth a mention after the verdict, and is never the verdict itself. */
 bool finding_is_aside(const json_t *finding);
 
@@ -71,6 +75,10 @@ void find_limits(const struct moment *moment, json_t *findings);
 void find_growth(const struct moment *moment, json_t *findings);
 /* Free memory that stays resident in heaps. */
 void find_heap_waste(const struct moment *moment, json_t *findings);
+/* Blocks that take much more room than was asked for. Comes after find_growth(). */
+void find_padding(const struct moment *moment, json_t *findings);
+/* A process that was killed while it grew. */
+void find_killed(const struct moment *moment, json_t *findings);
 /* Pages that forked processes no longer share. */
 void find_copied_pages(const struct moment *moment, json_t *findings);
 /* Pool annotations that made no sense. */

@@ -11,6 +11,7 @@ bool moment_load(struct moment *moment, sqlite3 *db, int64_t snapshot_id, GError
     moment->process_id = field_int(moment->snapshot, "process_id");
     moment->resident_bytes = field_int(moment->snapshot, "resident_bytes");
     moment->process = moment_row(moment, SQL("report/process"), 0);
+    moment->code_files = moment_rows(moment, SQL("report/code_files"), 0);
     moment->ledger = json_object();
 
     g_autoptr(json_t) rows = moment_rows(moment, SQL("report/ledger"), 0);
@@ -28,6 +29,7 @@ void moment_clear(struct moment *moment)
     json_decref(moment->snapshot);
     json_decref(moment->process);
     json_decref(moment->ledger);
+    json_decref(moment->code_files);
 }
 
 json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number)
@@ -62,6 +64,31 @@ bool moment_has_pages(const struct moment *moment)
     return field_known(moment->snapshot, "arena_top_bytes");
 }
 
+int64_t moment_unneeded_bytes(const struct moment *moment)
+{
+    g_autoptr(json_t) heaps = moment_row(moment, SQL("waste/shared_heaps"), 0);
+
+    if (!field_known(moment->snapshot, "peak_heap_bytes") ||
+        !field_is(moment->process, "coverage", "full"))
+        return 0;
+    return MAX(0,
+               field_int(heaps, "resident_bytes") - field_int(moment->snapshot, "peak_heap_bytes"));
+}
+
+bool moment_has_file(const struct moment *moment, const char *pattern)
+{
+    g_autoptr(GRegex) regex = g_regex_new(pattern, 0, 0, NULL);
+    size_t index;
+    json_t *file;
+
+    json_array_foreach (moment->code_files, index, file) {
+        g_autofree char *name = g_path_get_basename(field_text(file, "path"));
+        if (g_regex_match(regex, name, 0, NULL))
+            return true;
+    }
+    return false;
+}
+
 static const struct {
     const char *file_pattern;
     struct runtime runtime;
@@ -80,17 +107,9 @@ static const struct {
 
 const struct runtime *moment_runtime(const struct moment *moment)
 {
-    g_autoptr(json_t) files = moment_rows(moment, SQL("report/code_files"), 0);
-    size_t index;
-    json_t *file;
-
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-        g_autoptr(GRegex) pattern = g_regex_new(runtimes[i].file_pattern, 0, 0, NULL);
-        json_array_foreach (files, index, file) {
-            g_autofree char *name = g_path_get_basename(field_text(file, "path"));
-            if (g_regex_match(pattern, name, 0, NULL))
-                return &runtimes[i].runtime;
-        }
+        if (moment_has_file(moment, runtimes[i].file_pattern))
+            return &runtimes[i].runtime;
     }
     return NULL;
 }

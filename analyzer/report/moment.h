@@ -11,6 +11,7 @@ struct moment {
     int64_t resident_bytes;
     json_t *snapshot, *process; /* their rows in the views */
     json_t *ledger;             /* bytes by category */
+    json_t *code_files;
 };
 
 /* A `snapshot_id` of 0 stands for a recording that has none: every figure is unknown. `error` must
@@ -32,6 +33,13 @@ bool moment_is_exit(const struct moment *moment);
 
 /* Whether it is known which pages of heaps are resident. If not, they count as `other`. */
 bool moment_has_pages(const struct moment *moment);
+
+/* The free bytes of heaps beyond the most that blocks ever needed there at once; 0 unless the
+ * whole history is known. */
+int64_t moment_unneeded_bytes(const struct moment *moment);
+
+/* Whether it has mapped code from a file whose name matches a regular expression. */
+bool moment_has_file(const struct moment *moment, const char *pattern);
 
 /* A language runtime that takes memory from the kernel and places objects in it unseen. */
 struct runtime {

@@ -103,11 +103,14 @@ static void append_verdict(GString *out, const json_t *report, size_t columns)
     enum style colour = field_int(verdict, "problem")          ? STYLE_BAD
                         : field_is(verdict, "kind", "healthy") ? STYLE_GOOD
                                                                : STYLE_BOLD;
+    size_t index;
+    json_t *remedy;
 
     append_paragraph(out, title, colour, field_text(verdict, "summary"), columns);
     stack_append(out, json_object_get(site, "frames"), 4, STACK_FRAMES);
-    if (field_known(verdict, "remedy"))
-        append_paragraph(out, "Remedy:", STYLE_BOLD, field_text(verdict, "remedy"), columns);
+    json_array_foreach (json_object_get(verdict, "remedies"), index, remedy)
+        append_paragraph(out, index == 0 ? "Remedy:" : "Or:", STYLE_BOLD,
+                         field_text(remedy, "text"), columns);
     append_prediction_command(out, report, verdict);
 }
 
@@ -120,8 +123,9 @@ static void append_further_findings(GString *out, const json_t *report, size_t c
         bool problem = field_int(finding, "problem");
         g_autofree char *name = g_ascii_strdown(field_text(finding, "title"), -1);
         g_autofree char *title = g_strdup_printf("Also, %s:", name);
+        const json_t *best = json_array_get(json_object_get(finding, "remedies"), 0);
         g_autofree char *text = g_strjoin(" ", field_text(finding, "summary"),
-                                          problem ? field_text(finding, "remedy") : NULL, NULL);
+                                          problem ? field_text(best, "text") : NULL, NULL);
         append_paragraph(out, title, problem ? STYLE_WARNING : STYLE_BOLD, text, columns);
     }
 }

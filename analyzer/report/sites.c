@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "analyzer/query/stack.h"
+#include "analyzer/report/shared_caller.h"
 #include "common/base/text.h"
 
-enum { WIDEST_NAME = 70 };
+enum { WIDEST_NAME = 70, MOST_STACKS_READ = 2000 };
 
 /* total() cannot overflow as sum() can, but gives a real. `largest` only served to pick a stack. */
 static json_t *with_integers(json_t *sites)
@@ -24,17 +25,53 @@ static json_t *with_integers(json_t *sites)
     return sites;
 }
 
-json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most)
+static json_t *ranking(const struct moment *moment, const char *sql, int64_t most, bool by_stack)
 {
-    return with_integers(moment_rows(moment, sql, most));
+    return with_integers(query_rows(moment->db, sql,
+                                    BIND(bind_int(":snapshot", moment->snapshot_id),
+                                         bind_int(":process", moment->process_id),
+                                         bind_int(":n", most), bind_int(":by_stack", by_stack)),
+                                    moment->error));
 }
 
-json_t *sites_grown(const struct moment *moment, int64_t first_id, int64_t last_id, int64_t most)
+json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most)
 {
-    return with_integers(query_rows(
-        moment->db, SQL("sites/grown_mappings"),
-        BIND(bind_int(":first", first_id), bind_int(":last", last_id), bind_int(":n", most)),
-        moment->error));
+    return ranking(moment, sql, most, false);
+}
+
+json_t *sites_blamed(const struct moment *moment, const char *sql)
+{
+    g_autoptr(json_t) stacks = ranking(moment, sql, MOST_STACKS_READ, true);
+    json_t *sites = ranking(moment, sql, FINDING_SITES, false);
+    json_t *caller = shared_caller(moment, stacks, json_array_get(sites, 0));
+
+    if (caller != NULL)
+        json_array_insert_new(sites, 0, caller);
+    return sites;
+}
+
+/* Without the `waste` view, a site's peak is the best guess. */
+json_t *sites_freed(const struct moment *moment)
+{
+    g_autoptr(json_t) sites = sites_blamed(moment, SQL("waste/freed"));
+    return json_array_size(sites) > 0 ? g_steal_pointer(&sites)
+                                      : sites_blamed(moment, SQL("sites/freed"));
+}
+
+json_t *sites_between(const struct moment *moment, const char *sql, int64_t first_id,
+                      int64_t last_id)
+{
+    return with_integers(query_rows(moment->db, sql,
+                                    BIND(bind_int(":first", first_id), bind_int(":last", last_id),
+                                         bind_int(":n", FINDING_SITES), bind_int(":by_stack", 0)),
+                                    moment->error));
+}
+
+int64_t site_block_bytes(const struct moment *moment, const json_t *site)
+{
+    g_autoptr(json_t) block =
+        moment_row(moment, SQL("findings/block_size"), field_int(site, "stack_id"));
+    return field_int(block, "bytes");
 }
 
 json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes)
@@ -115,6 +152,8 @@ char *site_name(const struct moment *moment, const json_t *site)
     if (function == NULL)
         return g_strdup("code whose stack is unknown");
     g_autofree char *name = short_name(function);
+    if (json_object_get(site, "callees") != NULL)
+        return g_strdup_printf("%s sites under %s", field_count(site, "callees").text, name);
     g_autoptr(json_t) frames = is_address(function) ? frames_of(moment, site) : NULL;
     const char *caller = named_caller(frames);
     if (caller == NULL)

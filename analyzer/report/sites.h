@@ -9,11 +9,24 @@
 
 #include "analyzer/report/moment.h"
 
+enum { FINDING_SITES = 3 };
+
 /* `sql` is one of the rankings in query/sql/sites.sql, which says what each adds. */
 json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most);
 
-/* By how much their own committed mappings grew between two snapshots. */
-json_t *sites_grown(const struct moment *moment, int64_t first_id, int64_t last_id, int64_t most);
+/* The same for a finding. Where the bytes are spread over many small sites and most of them have
+ * one caller, that comes first, with the number of its `callees`. */
+json_t *sites_blamed(const struct moment *moment, const char *sql);
+
+/* For a finding: the sites whose blocks last used the free bytes, with their `live_blocks`. */
+json_t *sites_freed(const struct moment *moment);
+
+/* For a finding: a ranking that compares the snapshots :first and :last. */
+json_t *sites_between(const struct moment *moment, const char *sql, int64_t first_id,
+                      int64_t last_id);
+
+/* The mean size of the blocks that the site's largest stack allocated. */
+int64_t site_block_bytes(const struct moment *moment, const json_t *site);
 
 /* The sites that pin, hold, leak or allocate the most, each with all of those figures in place of
  * `bytes`. */

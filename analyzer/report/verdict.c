@@ -35,10 +35,12 @@ json_t *verdict_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
         /* Running out comes first, however few bytes were asked for. */
         find_failures(&moment, findings);
         find_limits(&moment, findings);
+        find_killed(&moment, findings);
         size_t urgent = json_array_size(findings);
 
         find_heap_waste(&moment, findings);
         find_growth(&moment, findings);
+        find_padding(&moment, findings);
         find_copied_pages(&moment, findings);
         find_invalid_requests(&moment, findings);
         find_pool_misuse(&moment, findings);

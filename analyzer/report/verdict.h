@@ -10,8 +10,7 @@
  *   remedy    all their text, or null where there is nothing to do
  *   isolate   the function that `whatif --isolate` should try, or null
  *   bytes     how much memory it concerns
- *   sites     the call sites responsible, largest first: [{stack_id, function, bytes,
- * resident_bytes}]
+ *   sites     the call sites responsible, largest first: as sites.h says
  *
  * Cost: a few indexed queries over per-snapshot totals; none reads `blocks` or `holes`.
  */

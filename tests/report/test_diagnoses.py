@@ -1,16 +1,73 @@
 """The programs in tests/programs/diagnoses: each states its right verdict, and its remedies are applied for real."""
+import json
 import runpy
 
 import pytest
 
-from support import PROGRAMS, TOOL
+from support import PROGRAMS, TOOL, fragtrace, record
 
 FOLDER = PROGRAMS / "diagnoses"
 RUNNER = runpy.run_path(str(FOLDER / "run"))
 DIAGNOSED = [
+    "aligned_holes.c",
+    "aligned_tensors.c",
+    "arena_addresses.c",
+    "arena_jobs.c",
+    "arena_shrunk.c",
+    "arena_turns.c",
+    "connection_caches.c",
+    "huge_after_trim.c",
+    "huge_refill.c",
+    "idle_decay.c",
+    "killed_growing.c",
+    "killed_slowly.c",
+    "moving_leak.c",
+    "padded_tops.c",
+    "remote_consumers.c",
+    "remote_frees.c",
+    "session_survivors.c",
+    "shared_leak.c",
+    "shrunk_blocks.c",
+    "shrunk_replies.c",
+    "thread_caches.c",
+    "unseen_blocks.c",
+    "untouched_capacity.c",
+    "waiting_threads.c",
 ]
+# Each with the argument or the variable that cures it.
+CURED = [
+    ("aligned_holes.c", "fix"),
+    ("aligned_holes.c", "pool"),
+    ("aligned_tensors.c", "fix"),
+    ("arena_shrunk.c", "MALLOC_TRIM_THRESHOLD_=131072"),
+    ("arena_turns.c", "MALLOC_ARENA_MAX=1"),
+    ("huge_after_trim.c", "fix"),
+    ("huge_refill.c", "fix"),
+    ("idle_decay.c", "MALLOC_CONF=dirty_decay_ms:0"),
+    ("padded_tops.c", "MALLOC_TOP_PAD_=131072"),
+    ("remote_consumers.c", "fix"),
+    ("session_survivors.c", "fix"),
+    ("shared_leak.c", "fix"),
+    ("shrunk_replies.c", "fix"),
+    ("thread_caches.c", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"),
+]
+SLOW = {"arena_addresses.c", "killed_growing.c", "shared_leak.c", "sysv_leak.c"}
 
 
-@pytest.mark.parametrize("name", DIAGNOSED)
+def case(name, *rest):
+    return pytest.param(name, *rest, marks=[pytest.mark.long] if name in SLOW else [])
+
+
+@pytest.mark.parametrize("name", [case(name) for name in DIAGNOSED])
 def test_diagnosis(name, tmp_path):
     assert RUNNER["faults"](FOLDER / name, str(tmp_path), str(TOOL)) == []
+
+
+@pytest.mark.parametrize("name, cure", [case(*pair) for pair in CURED])
+def test_the_cured_form_has_no_problem(name, cure, tmp_path):
+    source, trace = FOLDER / name, tmp_path / "run.frag"
+    words = [*RUNNER["field"](source, "env").split(), cure]
+    record(trace, *RUNNER["build"](source, str(tmp_path)), *[word for word in words if "=" not in word],
+           env=dict(word.split("=", 1) for word in words if "=" in word))
+    report = json.loads(fragtrace("report", "--json", trace, "--at", RUNNER["field"](source, "at") or "idle").stdout)
+    assert not report["verdict"]["problem"], report["verdict"]["summary"]

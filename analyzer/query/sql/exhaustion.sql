@@ -32,3 +32,9 @@ FROM (SELECT min(pss_bytes, anonymous_bytes) AS bytes, min(abs(time_ns - :n)) FR
 SELECT 1
 FROM failures
 WHERE process_id = :process AND snapshot_id <= :snapshot AND cause = 'fragmentation' AND free_bytes >= :n
+
+-- name: arena_space
+-- Where arenas were not read, each still shows by the reserved end of its last heap.
+SELECT total(size_bytes) AS bytes,
+  coalesce((SELECT arenas FROM malloc_state WHERE snapshot_id = :snapshot), total(state = 'reserved') + 1) AS arenas
+FROM regions WHERE snapshot_id = :snapshot AND type = 'heap'

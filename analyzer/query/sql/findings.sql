@@ -6,13 +6,12 @@ FROM pool_misuse WHERE process_id = :process AND first_ns <= :n ORDER BY count D
 SELECT total(capacity_bytes) AS capacity_bytes, total(used_bytes) AS used_bytes
 FROM pools WHERE snapshot_id = :snapshot
 
+-- name: block_size
+SELECT allocated_bytes / allocations AS bytes FROM sites WHERE process_id = :process AND stack_id = :n
+
 -- name: peak_of_function
 SELECT total(peak_bytes) AS peak_bytes
 FROM sites WHERE process_id = :process AND function IS (SELECT function FROM stacks WHERE stack_id = :n)
-
--- name: huge_heaps
-SELECT sum(min(huge_page_bytes, releasable_bytes)) AS free_bytes, sum(resident_bytes) AS resident_bytes
-FROM heaps WHERE snapshot_id = :snapshot
 
 -- name: arose_while_exiting
 WITH now AS (SELECT live_bytes, resident_bytes, started_ns,

@@ -5,12 +5,23 @@
 SELECT function, stack_id, count(DISTINCT stack_id) AS stacks, total(bytes) AS bytes, max(bytes) AS largest
 
 -- name: tail
-GROUP BY function HAVING largest > 0 ORDER BY 4 DESC, 1 LIMIT :n
+AS ranked
+-- A nameless function may be a library's own wrapper, so its named callers are kept apart.
+GROUP BY function, CASE WHEN :by_stack THEN stack_id WHEN function GLOB '*+0x*' THEN
+  (SELECT caller FROM stacks s WHERE s.stack_id = ranked.stack_id AND caller NOT GLOB '*+0x*') END
+HAVING largest > 0 ORDER BY 4 DESC, 1 LIMIT :n
 
 -- name: live
+-- By what is resident, where that is known.
 -- include sites/head
-  , sum(live_blocks) AS live_blocks
-FROM (SELECT *, live_bytes AS bytes FROM site_usage WHERE snapshot_id = :snapshot)
+  , sum(live_blocks) AS live_blocks, total(live_bytes) AS live_bytes
+FROM (SELECT *, coalesce(resident_bytes, live_bytes) AS bytes FROM site_usage WHERE snapshot_id = :snapshot)
+-- include sites/tail
+
+-- name: untouched
+-- include sites/head
+  , total(resident_bytes) AS resident_bytes
+FROM (SELECT *, live_bytes - resident_bytes AS bytes FROM site_usage WHERE snapshot_id = :snapshot)
 -- include sites/tail
 
 -- name: pinned
@@ -49,12 +60,46 @@ FROM (SELECT stack_id, function, max(joined_bytes) / 2 AS bytes FROM splitters
       WHERE snapshot_id = :snapshot AND function IS NOT NULL GROUP BY island_address, function)
 -- include sites/tail
 
+-- name: stacks
+-- include sites/head
+FROM (SELECT stack_id, function, resident_bytes AS bytes FROM regions LEFT JOIN stacks USING (stack_id)
+      WHERE snapshot_id = :snapshot AND type = 'stack')
+-- include sites/tail
+
+-- name: shared
+-- include sites/head
+FROM (SELECT stack_id, function, resident_bytes AS bytes FROM regions LEFT JOIN stacks USING (stack_id)
+      WHERE snapshot_id = :snapshot AND type = 'shared')
+-- include sites/tail
+
 -- name: grown_mappings
 -- include sites/head
-FROM (SELECT stack_id, function, sum(iif(snapshot_id = :first, -size_bytes, size_bytes)) AS bytes
+  , total(resident_bytes) AS resident_bytes
+FROM (SELECT stack_id, function, sum(iif(snapshot_id = :first, -size_bytes, size_bytes)) AS bytes,
+        sum(iif(snapshot_id = :first, -resident_bytes, resident_bytes)) AS resident_bytes
       FROM regions LEFT JOIN stacks USING (stack_id)
-      WHERE snapshot_id IN (:first, :last) AND type = 'anonymous' AND state = 'committed' GROUP BY stack_id)
+      WHERE snapshot_id IN (:first, :last) AND
+-- include growth/own_mapping
+      GROUP BY stack_id)
 -- include sites/tail
+
+-- name: risen
+-- All that is held by the stacks that grew most between two snapshots. The later one may not have seen which
+-- pages are resident, so a stack that asked for more counts at its size.
+-- include sites/head
+FROM (SELECT stack_id, function, iif(more > 0, size, resident) AS bytes, max(more, more_resident) AS rise,
+        max(max(more, more_resident)) OVER () AS most
+      FROM (SELECT stack_id, total(size * (id = :last)) AS size, total(resident * (id = :last)) AS resident,
+              total(iif(id = :last, size, -size)) AS more, total(iif(id = :last, resident, -resident)) AS more_resident
+            FROM (SELECT snapshot_id AS id, stack_id, live_bytes AS size, resident_bytes AS resident
+                  FROM site_usage WHERE snapshot_id IN (:first, :last)
+                  UNION ALL
+                  SELECT snapshot_id, stack_id, size_bytes, resident_bytes FROM regions
+                  WHERE snapshot_id IN (:first, :last) AND
+-- include growth/own_mapping
+                  ) GROUP BY stack_id) LEFT JOIN stacks USING (stack_id))
+WHERE rise > most / 100
+GROUP BY function ORDER BY total(rise) DESC, 1 LIMIT :n
 
 -- name: mapping
 -- The segments of the whole run. Those that reserve most and those that commit most take turns.
