@@ -13,14 +13,24 @@ static json_t *text_or_null(const char *text)
     return json_text(*text != '\0' ? text : NULL);
 }
 
+/* What the distribution installed is not the user's, and nor is generated code without a name. */
+static bool is_own(const struct stack_frame *frame)
+{
+    const char *path = frame->module + (g_str_has_prefix(frame->module, "/usr/") ? 4 : 0);
+
+    return frame->in_program && (*path != '\0' || frame->named) &&
+           !g_str_has_prefix(path, "/lib") && !g_str_has_prefix(path, "/bin/") &&
+           !g_str_has_prefix(path, "/sbin/");
+}
+
 json_t *frame_to_json(const struct stack_frame *frame)
 {
     const char *slash = strrchr(frame->module, '/');
-    return json_pack("{so so so si so so}", "function", text_or_null(frame->function), "file",
+    return json_pack("{so so so si so so sb}", "function", text_or_null(frame->function), "file",
                      text_or_null(frame->file), "line",
                      frame->line != 0 ? json_integer(frame->line) : json_null(), "inlined",
                      frame->inlined, "module", text_or_null(slash ? slash + 1 : frame->module),
-                     "role", text_or_null(frame->role));
+                     "role", text_or_null(frame->role), "own", is_own(frame));
 }
 
 json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error)
@@ -90,29 +100,64 @@ static void append_frame(GString *out, const json_t *frame, size_t indent)
                            field_int(frame, "inlined") ? " (inlined)" : "");
 }
 
-static size_t next_named(const json_t *frames, size_t index, size_t count)
+static bool tells_owner(const json_t *frame)
 {
-    while (index < count && is_address(field_text(json_array_get(frames, index), "function")))
-        index++;
-    return index;
+    return json_is_true(json_object_get(frame, "own")) &&
+           !is_address(field_text(frame, "function"));
+}
+
+static bool tells_name(const json_t *frame)
+{
+    return !is_address(field_text(frame, "function"));
+}
+
+static bool tells_little(const json_t *frame)
+{
+    return frame != NULL;
+}
+
+/* After the site, the innermost of the user's own frames tell most, and then any with a name. */
+static bool *choose_frames(const json_t *frames, size_t count, size_t most)
+{
+    static bool (*const tests[])(const json_t *) = {tells_owner, tells_name, tells_little};
+    bool *chosen = g_new0(bool, count + 1);
+    size_t left = most - 1;
+
+    chosen[0] = true;
+    for (size_t test = 0; test < G_N_ELEMENTS(tests); test++) {
+        for (size_t i = 1; i < count && left > 0; i++) {
+            if (!chosen[i] && tests[test](json_array_get(frames, i))) {
+                chosen[i] = true;
+                left--;
+            }
+        }
+    }
+    return chosen;
+}
+
+static void append_gap(GString *out, const json_t *frames, size_t first, size_t end, size_t indent)
+{
+    const char *module = field_text(json_array_get(frames, first), "module");
+    g_autofree char *safe = text_for_terminal(module);
+
+    for (size_t i = first; i < end && module != NULL; i++)
+        module = field_is(json_array_get(frames, i), "module", module) ? module : NULL;
+    g_string_append_printf(out, "%*s... %zu more frame%s%s%s\n", (int)indent, "", end - first,
+                           plural((int64_t)(end - first)), module != NULL ? " in " : "",
+                           module != NULL ? safe : "");
 }
 
 void stack_append(GString *out, const json_t *frames, size_t indent, size_t most)
 {
-    size_t count = frames_of_interest(frames), next = 0;
+    size_t count = most == 0 ? json_array_size(frames) : frames_of_interest(frames);
+    g_autofree bool *chosen = choose_frames(frames, count, most == 0 ? SIZE_MAX : most);
 
-    for (size_t shown = 0; next < count && shown < most; shown++) {
-        /* When not all fit, names are worth more than addresses. */
-        size_t named = next_named(frames, next, count);
-        if (shown > 0 && count > most && named < count && named > next + 1) {
-            g_string_append_printf(out, "%*s... %zu frames without names\n", (int)indent, "",
-                                   named - next);
-            next = named;
-        }
-        append_frame(out, json_array_get(frames, next++), indent);
-    }
-    if (next < count) {
-        g_string_append_printf(out, "%*s... %zu more frame%s\n", (int)indent, "", count - next,
-                               plural((int64_t)(count - next)));
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && !chosen[first] && !chosen[end];)
+            end++;
+        if (chosen[first])
+            append_frame(out, json_array_get(frames, first), indent);
+        else
+            append_gap(out, frames, first, end, indent);
     }
 }

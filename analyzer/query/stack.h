@@ -4,7 +4,7 @@
 
 #include "analyzer/query/stack_reader.h"
 
-/* A new {function, file, line, inlined, module, role}. */
+/* A new {function, file, line, inlined, module, role, own}. */
 json_t *frame_to_json(const struct stack_frame *frame);
 
 /* A new array of those, innermost first. If
@@ -19,8 +19,9 @@ bool is_address(const char *function);
 /* "cache.c:42", or the module's file name where there is no line, or "". Not made safe. */
 char *frame_location(const json_t *frame);
 
-/* Appends one safe line for each of the first `most` frames, after `indent` spaces, and then how
- * many were left out. libc's frames that start a program or a thread are not shown. */
+/* Appends one safe line for each of the `most` frames that tell most, after `indent` spaces, and
+ * one for each run that is left out. libc's frames that start a program or a thread are not shown,
+ * unless `most` is 0, which shows all. */
 void stack_append(GString *out, const json_t *frames, size_t indent, size_t most);
 
 #endif

@@ -4,6 +4,17 @@
 #include "analyzer/query/stack.h"
 #include "analyzer/report/finding.h"
 
+/* These sites' bytes are addresses, so they say nothing of RAM. */
+static const json_t *blame_addresses(json_t *finding, json_t *sites)
+{
+    size_t index;
+    json_t *site;
+
+    json_array_foreach (sites, index, site)
+        json_object_set_new(site, "resident_bytes", json_null());
+    return finding_blame(finding, sites);
+}
+
 static json_t *add_space_finding(json_t *findings, int64_t bytes)
 {
     return finding_add(findings, "address_space_fragmentation", "Address-space fragmentation",
@@ -20,6 +31,7 @@ static void name_holder(const struct moment *moment, json_t *finding, bool by_co
     if (holder == NULL || share < whole / 4)
         return;
     g_autofree char *name = site_name(moment, holder);
+    blame_addresses(finding, json_pack("[o]", site_new(holder, 1, field_int(holder, "bytes"))));
     finding_say(finding, "%s held %s in %s mapping%s.", name, field_size(holder, "bytes").text,
                 field_count(holder, "count").text, plural(field_int(holder, "count")));
 }
@@ -46,7 +58,7 @@ static void blame_splitters(const struct moment *moment, json_t *finding)
 {
     blame_arenas(moment, finding);
     const json_t *site =
-        finding_blame(finding, sites_ranked(moment, SQL("sites/splitting"), FINDING_SITES));
+        blame_addresses(finding, sites_ranked(moment, SQL("sites/splitting"), FINDING_SITES));
     if (site == NULL) {
         name_holder(moment, finding, false);
         finding_remedy(finding, NULL,
@@ -81,10 +93,11 @@ static void say_what_failed(const struct moment *moment, json_t *finding, const 
     g_autofree char *from =
         caller != NULL ? g_strdup_printf(", called by %s,", brief_caller) : NULL;
     g_autofree char *times = g_strdup_printf(" (%s times)", field_count(failure, "count").text);
+    g_autofree char *size = g_strdup_printf(" of %s", field_size(failure, "size_bytes").text);
 
-    finding_say(finding, "%s of %s in %s%s failed%s.", field_text(failure, "call"),
-                field_size(failure, "size_bytes").text, name, from != NULL ? from : "",
-                field_int(failure, "count") > 1 ? times : "");
+    finding_say(finding, "%s%s in %s%s failed%s.", field_text(failure, "call"),
+                field_is(failure, "limit_name", "threads") ? "" : size, name,
+                from != NULL ? from : "", field_int(failure, "count") > 1 ? times : "");
 }
 
 static void explain_fragmentation(const struct moment *moment, json_t *finding,
@@ -141,7 +154,13 @@ static void explain_limit(const struct moment *moment, json_t *finding, const js
         then = &at_failure;
     if (field_is(failure, "limit_name", "RLIMIT_MEMLOCK")) {
         finding_say(finding, "It would have locked more memory than RLIMIT_MEMLOCK allows.");
+        if (field_known(failure, "limit_bytes"))
+            finding_say(finding, "That is %s.", field_size(failure, "limit_bytes").text);
         finding_advise(finding, "Raise the limit (ulimit -l), or lock less.");
+    } else if (field_is(failure, "limit_name", "threads")) {
+        finding_say(finding, "The kernel would start no more threads.");
+        finding_advise(finding, "Join or reuse threads, or raise RLIMIT_NPROC (ulimit -u), the "
+                                "cgroup's pids.max or kernel.threads-max.");
     } else if (field_is(failure, "cause", "rlimit")) {
         explain_rlimit(then, finding, field_is(failure, "limit_name", "RLIMIT_DATA"));
     } else if (field_is(failure, "cause", "map_count")) {
@@ -184,7 +203,7 @@ void find_failures(const struct moment *moment, json_t *findings)
     json_t *finding = finding_add(findings, "limit", "Limit reached", bytes);
     say_what_failed(moment, finding, failure);
     explain_limit(moment, finding, failure);
-    finding_blame(finding, json_pack("[o]", site_new(failure, 1, bytes)));
+    blame_addresses(finding, json_pack("[o]", site_new(failure, 1, bytes)));
 }
 
 /* Unlike a mapping call, malloc is not used to probe. */
@@ -199,7 +218,7 @@ void find_invalid_requests(const struct moment *moment, json_t *findings)
     say_what_failed(moment, finding, failure);
     finding_say(finding, "No allocator could meet its size or alignment.");
     finding_advise(finding, "Look there for a negative or overflowed size, or a bad alignment.");
-    finding_blame(finding, json_pack("[o]", site_new(failure, 1, 0)));
+    blame_addresses(finding, json_pack("[o]", site_new(failure, 1, 0)));
 }
 
 static bool is_near(const struct moment *moment, const char *figure, const char *limit)

@@ -9,7 +9,7 @@
 #include "common/base/terminal.h"
 #include "common/base/text.h"
 
-enum { NARROWEST = 40, WIDEST = 120, STACK_FRAMES = 3, WIDEST_LABEL = 40 };
+enum { NARROWEST = 40, WIDEST = 120, WIDEST_LABEL = 40 };
 
 /* "Title: text", wrapped. The title's style is added last, as it takes no columns. */
 static void append_paragraph(GString *out, const char *title, enum style title_style,
@@ -91,10 +91,15 @@ static void append_prediction_command(GString *out, const json_t *report, const 
         g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s\n", selection);
 }
 
-static void append_verdict(GString *out, const json_t *report, size_t columns)
+static void append_stack(GString *out, const json_t *finding, size_t frames)
+{
+    const json_t *site = json_array_get(json_object_get(finding, "sites"), 0);
+    stack_append(out, json_object_get(site, "frames"), 4, frames);
+}
+
+static void append_verdict(GString *out, const json_t *report, size_t frames, size_t columns)
 {
     const json_t *verdict = json_object_get(report, "verdict");
-    const json_t *site = json_array_get(json_object_get(verdict, "sites"), 0);
     const json_t *elsewhere = json_array_get(json_object_get(report, "other_moments"), 0);
     bool only_now = field_is(verdict, "kind", "healthy") &&
                     field_int(json_object_get(elsewhere, "verdict"), "problem");
@@ -107,14 +112,15 @@ static void append_verdict(GString *out, const json_t *report, size_t columns)
     json_t *remedy;
 
     append_paragraph(out, title, colour, field_text(verdict, "summary"), columns);
-    stack_append(out, json_object_get(site, "frames"), 4, STACK_FRAMES);
+    append_stack(out, verdict, frames);
     json_array_foreach (json_object_get(verdict, "remedies"), index, remedy)
         append_paragraph(out, index == 0 ? "Remedy:" : "Or:", STYLE_BOLD,
                          field_text(remedy, "text"), columns);
     append_prediction_command(out, report, verdict);
 }
 
-static void append_further_findings(GString *out, const json_t *report, size_t columns)
+static void append_further_findings(GString *out, const json_t *report, size_t frames,
+                                    size_t columns)
 {
     const json_t *findings = json_object_get(report, "findings");
 
@@ -127,6 +133,8 @@ static void append_further_findings(GString *out, const json_t *report, size_t c
         g_autofree char *text = g_strjoin(" ", field_text(finding, "summary"),
                                           problem ? field_text(best, "text") : NULL, NULL);
         append_paragraph(out, title, problem ? STYLE_WARNING : STYLE_BOLD, text, columns);
+        if (frames != REPORT_FRAMES)
+            append_stack(out, finding, frames);
     }
 }
 
@@ -170,15 +178,15 @@ static void append_notes(GString *out, const json_t *report, bool warnings, size
     }
 }
 
-void report_print(const json_t *report)
+void report_print(const json_t *report, size_t frames)
 {
     size_t columns = CLAMP(terminal_columns(), NARROWEST, WIDEST);
     g_autoptr(GString) out = g_string_new(NULL);
 
     if (field_known(report, "snapshot"))
         append_heading(out, report, columns);
-    append_verdict(out, report, columns);
-    append_further_findings(out, report, columns);
+    append_verdict(out, report, frames, columns);
+    append_further_findings(out, report, frames, columns);
     append_other_moments(out, report, columns);
     append_notes(out, report, true, columns);
     if (field_known(report, "snapshot")) {

@@ -5,7 +5,7 @@
 
 #include "analyzer/query/query.h"
 
-enum { REPORT_FORMAT_VERSION = 1 };
+enum { REPORT_FORMAT_VERSION = 1, REPORT_FRAMES = 4 };
 
 /* A new object whose lists of sites and processes have at most `most` rows; NULL on failure.
  * `snapshot_id` is 0 if the recording has no snapshot. `path` is the file as the user named it.
@@ -13,7 +13,8 @@ enum { REPORT_FORMAT_VERSION = 1 };
 json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_t most,
                       GError **error);
 
-/* Writes it on standard output. */
-void report_print(const json_t *report);
+/* Writes it on standard output, with so many frames of the verdict's stack; 0 shows all. Any number
+ * but REPORT_FRAMES also shows the stacks of further findings. */
+void report_print(const json_t *report, size_t frames);
 
 #endif

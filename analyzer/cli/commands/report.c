@@ -26,7 +26,7 @@ static int run(const struct arguments *arguments, GError **error)
     if (as_json)
         json_print(report, stdout);
     else
-        report_print(report);
+        report_print(report, (size_t)option_number(arguments, "frames", REPORT_FRAMES));
     return STATUS_OK;
 }
 
@@ -54,6 +54,10 @@ const struct command report_command = {
              .kind = OPTION_COUNT,
              .value_name = "N",
              .help = "Rows in each table of call sites (default: 3, or 10 with --json)"},
+            {.name = "frames",
+             .kind = OPTION_COUNT,
+             .value_name = "N",
+             .help = "Frames shown for each stack; 0 shows all (default: 4)"},
             {0},
         },
     .shared_options = SHARED_AT | SHARED_PROCESS | SHARED_SYMBOLS,
