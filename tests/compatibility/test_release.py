@@ -14,11 +14,13 @@ DATABASE_VERSION = 2
 
 # Messages that loading a trace now words differently. A database keeps those that it was loaded with.
 REWORDED = {"in the block at byte": "in the chunk at byte"}
+# The release counted growth that is not in RAM.
+CORRECTED = {'["growth", true, 2000000,': '["growth", true, 1862374,'}
 
 
 def answers(name):
     text = lzma.decompress((SAMPLES / f"{name}.answers.xz").read_bytes()).decode()
-    for old, new in REWORDED.items() if name.endswith(".frag") else ():
+    for old, new in (REWORDED | CORRECTED).items() if name.endswith(".frag") else ():
         text = text.replace(old, new)
     found = json.loads(text)
     if name.endswith(".frag"):  # recording.format_version is that of the database into which it is loaded
