@@ -2,9 +2,36 @@
 
 #include <poll.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "preload/wire/producer.h"
 #include "preload/wire/sys.h"
+
+/* Under Yama only an ancestor may open a process's memory, which the recorder is not. So the
+ * process opens it, for a recorder of its own user or of root. */
+static bool send_with_memory(long fd, const struct join_request *request)
+{
+    struct ucred peer = {0};
+    socklen_t peer_bytes = sizeof peer;
+    if (SYS(getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_bytes) != 0 ||
+        (peer.uid != 0 && peer.uid != geteuid()))
+        return false;
+    int memory = (int)SYS(openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    if (memory < 0)
+        return false;
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof memory)] = {0};
+    struct iovec body = {(void *)request, sizeof *request};
+    struct msghdr message = {.msg_iov = &body,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    *header = (struct cmsghdr){CMSG_LEN(sizeof memory), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), &memory, sizeof memory);
+    long sent = SYS(sendmsg, fd, &message, MSG_NOSIGNAL);
+    SYS(close, memory);
+    return sent == (long)sizeof *request;
+}
 
 /* Returns the connection, or -1. */
 static int send_request(const char *session, const struct join_request *request)
@@ -20,6 +47,8 @@ static int send_request(const char *session, const struct join_request *request)
     do
         result = SYS(connect, fd, &address, length);
     while (result == -EINTR);
+    if (result == 0 && request->kind == JOIN_IMAGE && send_with_memory(fd, request))
+        return (int)fd;
     if (result == 0)
         result = SYS(sendto, fd, request, sizeof *request, MSG_NOSIGNAL);
     if (result == (long)sizeof *request)

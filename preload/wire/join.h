@@ -10,7 +10,7 @@
 #define OUTPUT_VARIABLE "FRAGTRACE_OUTPUT"
 
 enum join_kind {
-    JOIN_IMAGE = CONTROL_FIRST_PRIVATE, /* answered with a join_reply */
+    JOIN_IMAGE = CONTROL_FIRST_PRIVATE, /* may carry /proc/self/mem; gets a join_reply */
     JOIN_SPAWNING,                      /* a vfork child is about to exec `path`; no reply */
     JOIN_SPAWN_FAILED,                  /* that exec failed; no reply */
 };

@@ -1,6 +1,7 @@
 #include "preload/recorder/serve/server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -28,18 +29,20 @@ void server_init(struct server *server, struct recording *recording)
 }
 
 static void answer_join(struct recording *recording, int fd, pid_t pid,
-                        const struct join_request *request)
+                        const struct join_request *request, int memory)
 {
     enum control_status status = CONTROL_BAD_REQUEST;
-    const struct image *image = request->pointer_bytes == 4 || request->pointer_bytes == 8
-                                    ? tree_join(recording, pid, request, &status)
-                                    : NULL;
+    struct image *image = request->pointer_bytes == 4 || request->pointer_bytes == 8
+                              ? tree_join(recording, pid, request, &status)
+                              : NULL;
     struct join_reply reply = {.status = status, .launched = recording->options.launched};
     alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))] = {0};
     struct iovec body = {&reply, sizeof reply};
     struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
     if (image != NULL) {
         int fds[2] = {recording->session_fd, image->rings.fd};
+        if (image->proc.mem < 0)
+            image->proc.mem = fcntl(memory, F_DUPFD_CLOEXEC, 0);
         reply.key = image->key;
         reply.ptracer = (uint32_t)scanner_pid_in(image);
         reply.plan = image->rings.plan;
@@ -78,7 +81,7 @@ static enum control_status obey(struct server *server, struct control_request *r
 }
 
 /* Returns whether the connection is done with. */
-static bool dispatch(struct server *server, int fd, union request *request, size_t size)
+static bool dispatch(struct server *server, int fd, union request *request, size_t size, int memory)
 {
     struct ucred peer = {0};
     socklen_t peer_bytes = sizeof peer;
@@ -87,7 +90,7 @@ static bool dispatch(struct server *server, int fd, union request *request, size
     uint32_t kind = request->control.version == CONTROL_VERSION ? request->control.kind : 0;
     struct control_reply reply = {.status = CONTROL_BAD_REQUEST};
     if (size == sizeof request->join && kind == JOIN_IMAGE) {
-        answer_join(server->recording, fd, peer.pid, &request->join);
+        answer_join(server->recording, fd, peer.pid, &request->join, memory);
         return true;
     }
     if (size == sizeof request->join && (kind == JOIN_SPAWNING || kind == JOIN_SPAWN_FAILED)) {
@@ -104,6 +107,22 @@ static bool dispatch(struct server *server, int fd, union request *request, size
     }
     answer(fd, &reply);
     return true;
+}
+
+/* `*memory` is the descriptor that came with the request, or -1. There is room for only one. */
+static ssize_t receive(int fd, union request *request, int *memory)
+{
+    alignas(struct cmsghdr) char control[CMSG_LEN(sizeof *memory)] = {0};
+    struct iovec body = {request, sizeof *request};
+    struct msghdr message = {.msg_iov = &body,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    ssize_t size = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+    *memory = -1;
+    if (size >= 0 && message.msg_controllen == sizeof control)
+        memcpy(memory, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof *memory);
+    return size;
 }
 
 /* A peer that cannot be accepted would wait in vain, and keep the listener ready for ever. The
@@ -136,14 +155,17 @@ void server_serve(struct server *server)
     for (guint i = 0; i < connections->len; i++) {
         int fd = g_array_index(connections, int, i);
         union request request = {0};
-        ssize_t size = recv(fd, &request, sizeof request, 0);
+        int memory;
+        ssize_t size = receive(fd, &request, &memory);
         if (size < 0 && errno == EAGAIN && connections->len - i <= MAX_SILENT_PEERS) {
             g_array_index(connections, int, waiting++) = fd;
             continue;
         }
         epoll_ctl(server->recording->poller, EPOLL_CTL_DEL, fd, NULL);
-        if (size <= 0 || dispatch(server, fd, &request, (size_t)size))
+        if (size <= 0 || dispatch(server, fd, &request, (size_t)size, memory))
             close(fd);
+        if (memory >= 0)
+            close(memory);
     }
     g_array_set_size(connections, waiting);
 }
