@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/base/error.h"
@@ -37,7 +36,7 @@ static void beat(void)
     g_mutex_unlock(&lock);
 }
 
-static int64_t clock_ns(clockid_t clock)
+int64_t cpu_time_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -57,8 +56,8 @@ static void *watch(void *path)
     int64_t worked_ns = 0;
     for (unsigned blocked = 0; blocked < BLOCKED_SECONDS_TO_QUIT;) {
         sleep(1);
-        int64_t before_ns = worked_ns, own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        worked_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns;
+        int64_t before_ns = worked_ns, own_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
+        worked_ns = cpu_time_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns;
         bool working = worked_ns - before_ns >= LEAST_WORK_NS;
         if (working)
             beat();

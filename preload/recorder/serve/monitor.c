@@ -11,7 +11,7 @@ enum {
     SAMPLES_PER_RUN = 2000, /* a sample waits for at least this fraction of the time so far */
     FIRST_PERIODIC_MS = 100,
     PERIODIC_PER_DOUBLING = 6,
-    REST_FACTOR = 40, /* times as long as the last snapshot took */
+    REST_FACTOR = 40, /* times the CPU time that the last snapshot of its kind took */
     PEAK_STEP_BYTES = 256 << 10,
     MAX_READINGS = 4, /* at once, beyond which only a request starts another */
 };
@@ -100,11 +100,21 @@ static void complete_request(struct image *image)
     g_free((char *)request->label);
 }
 
+/* Memory often stays resident until the last of its blocks is freed. A snapshot of that instant
+ * would show the peak as an empty heap. */
+static bool is_past_peak(const struct image *image, uint64_t resident)
+{
+    const struct monitor *monitor = &image->monitor;
+    return drain_live_bytes(image) + PEAK_STEP_BYTES + resident / 8 <
+           MAX(monitor->most_live_bytes, monitor->most_live_at_rise_bytes);
+}
+
 bool monitor_is_at_peak(struct image *image)
 {
     struct memory_totals totals;
     return monitor_totals(image, &totals) &&
-           exceeds_peak(&image->monitor, totals.resident_bytes, 2);
+           exceeds_peak(&image->monitor, totals.resident_bytes, 2) &&
+           !is_past_peak(image, totals.resident_bytes);
 }
 
 /* A request may have waited for another that leaves it nothing to do. */
@@ -141,11 +151,13 @@ static void end_reading(struct image *image, const char *label)
     if (monitor_totals(image, &totals) || snapshot->map != NULL)
         write_sample(image,
                      snapshot->map != NULL ? less(snapshot->kernel, snapshot->tracer) : totals);
-    uint64_t now_ns = image->recording->now_ns;
-    if (reading->kind == TRACE_SNAPSHOT_PEAK)
+    uint64_t rested_ns = image->recording->now_ns + reading->cpu_ns * REST_FACTOR;
+    if (reading->kind == TRACE_SNAPSHOT_PEAK) {
         monitor->peak_bytes = monitor->last_sample.resident_bytes;
-    if (reading->kind == TRACE_SNAPSHOT_PEAK || reading->kind == TRACE_SNAPSHOT_PERIODIC)
-        monitor->rest_until_ns = now_ns + (now_ns - reading->began_ns) * REST_FACTOR;
+        monitor->rest_until_ns = rested_ns;
+    } else if (reading->kind == TRACE_SNAPSHOT_PERIODIC) {
+        monitor->periodic_ns = MAX(monitor->periodic_ns, rested_ns);
+    }
     monitor->is_falling = false;
     readings--;
     reading_free(reading);
@@ -208,15 +220,42 @@ static void take_due_snapshot(struct image *image, uint64_t resident, uint64_t r
     struct monitor *monitor = &image->monitor;
     uint64_t now_ns = image->recording->now_ns;
     bool rested = now_ns >= monitor->rest_until_ns, rising = resident > resident_before;
-    if (exceeds_peak(monitor, resident, rising ? 25 : 2) &&
-        (rested || (!rising && exceeds_peak(monitor, resident, 10)))) {
+    bool periodic = now_ns >= monitor->periodic_ns;
+    if (exceeds_peak(monitor, resident, rising ? 25 : 2) && !is_past_peak(image, resident) &&
+        (rising ? rested && !periodic : rested || exceeds_peak(monitor, resident, 10))) {
         begin_snapshot(image, TRACE_SNAPSHOT_PEAK);
-    } else if (rested && now_ns >= monitor->periodic_ns) {
-        begin_snapshot(image, TRACE_SNAPSHOT_PERIODIC);
+    } else if (periodic) {
         if (++monitor->periodic_count % PERIODIC_PER_DOUBLING == 0)
             monitor->periodic_interval_ns *= 2;
         monitor->periodic_ns = now_ns + monitor->periodic_interval_ns;
+        begin_snapshot(image, TRACE_SNAPSHOT_PERIODIC);
     }
+}
+
+static void sample(struct image *image)
+{
+    struct monitor *monitor = &image->monitor;
+    struct memory_totals totals;
+    if (!monitor_totals(image, &totals))
+        return;
+    uint64_t now_ns = image->recording->now_ns, resident_before = monitor->resident_bytes;
+    bool changed = memcmp(&totals, &monitor->last_sample, sizeof totals) != 0;
+    uint64_t since_ns = now_ns - monitor->written_ns;
+    if (has_missed_peak(monitor) ||
+        (since_ns >= now_ns / SAMPLES_PER_RUN &&
+         (changed || monitor->active || since_ns >= MILLISECONDS(1000)))) {
+        write_sample(image, totals);
+        monitor->written_ns = now_ns;
+    }
+    if (totals.resident_bytes > monitor->risen_to_bytes + totals.resident_bytes / 50) {
+        monitor->most_live_at_rise_bytes = monitor->most_live_bytes;
+        monitor->risen_to_bytes = totals.resident_bytes;
+    }
+    monitor->most_live_bytes = drain_live_bytes(image);
+    monitor->resident_bytes = totals.resident_bytes;
+    monitor->active = totals.resident_bytes != resident_before;
+    if (monitor->reading == NULL && readings < MAX_READINGS)
+        take_due_snapshot(image, totals.resident_bytes, resident_before);
 }
 
 void monitor_step(struct image *image)
@@ -228,31 +267,14 @@ void monitor_step(struct image *image)
         monitor->periodic_ns = now_ns + monitor->periodic_interval_ns;
         monitor->sample_ns = now_ns;
     }
+    monitor->most_live_bytes = MAX(monitor->most_live_bytes, drain_live_bytes(image));
     uint64_t pause_ns = MILLISECONDS(monitor->active ? SAMPLE_MS : IDLE_SAMPLE_MS);
     if (now_ns - monitor->sample_ns < pause_ns || image->fate.exec_path != NULL ||
         image->rings.readers->len == 0)
         return;
     monitor->sample_ns = now_ns;
-    if (!monitor->has_snapshot) {
-        if (monitor->reading == NULL)
-            begin_snapshot(image, TRACE_SNAPSHOT_BASELINE);
-        return;
-    }
-
-    struct memory_totals totals;
-    if (!monitor_totals(image, &totals))
-        return;
-    uint64_t resident_before = monitor->resident_bytes;
-    bool changed = memcmp(&totals, &monitor->last_sample, sizeof totals) != 0;
-    uint64_t since_ns = now_ns - monitor->written_ns;
-    if (has_missed_peak(monitor) ||
-        (since_ns >= now_ns / SAMPLES_PER_RUN &&
-         (changed || monitor->active || since_ns >= MILLISECONDS(1000)))) {
-        write_sample(image, totals);
-        monitor->written_ns = now_ns;
-    }
-    monitor->resident_bytes = totals.resident_bytes;
-    monitor->active = totals.resident_bytes != resident_before;
-    if (monitor->reading == NULL && readings < MAX_READINGS)
-        take_due_snapshot(image, totals.resident_bytes, resident_before);
+    if (monitor->has_snapshot)
+        sample(image);
+    else if (monitor->reading == NULL)
+        begin_snapshot(image, TRACE_SNAPSHOT_BASELINE);
 }

@@ -27,6 +27,9 @@ struct monitor {
     uint64_t kernel_peak_bytes;          /* VmHWM at the last look */
     uint64_t highest_bytes,
         highest_written_bytes; /* the program's peak by that, and in the trace */
+    uint64_t most_live_bytes;  /* since the last sample */
+    /* The resident size when it last rose by 2%, and the most that was live as it did. */
+    uint64_t risen_to_bytes, most_live_at_rise_bytes;
     unsigned periodic_count;
     bool has_snapshot, active;
     GQueue requests; /* struct snapshot_request, oldest first */
@@ -59,7 +62,7 @@ void monitor_finish(struct image *image);
 /* monitor_request, then monitor_finish. */
 void monitor_snapshot(struct image *image, enum trace_snapshot_kind kind, const char *label);
 
-/* Whether the resident size is above that of the last peak snapshot. */
+/* Whether the resident size is above the last peak snapshot's, and the heap has not yet fallen. */
 bool monitor_is_at_peak(struct image *image);
 
 /* Whether events must stay unwritten until the snapshot under way has been written. */

@@ -4,6 +4,7 @@
 
 #include "preload/recorder/observe/glibc_heap.h"
 #include "preload/recorder/serve/drain.h"
+#include "preload/recorder/serve/heartbeat.h"
 #include "preload/recorder/serve/scanner.h"
 #include "preload/wire/producer.h"
 
@@ -72,7 +73,9 @@ static void call_main_thread(struct reading *reading)
 static void *run(void *pointer)
 {
     struct reading *reading = pointer;
+    uint64_t before_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
     read_process(reading);
+    reading->cpu_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     reading->done = true;
     call_main_thread(reading);
     return NULL;

@@ -24,7 +24,7 @@ struct reading {
     struct image *image;
     enum trace_snapshot_kind kind;
     GArray *tracer_spans; /* a copy of the monitor's */
-    uint64_t began_ns;
+    uint64_t began_ns, cpu_ns;
 
     struct snapshot snapshot;
     struct scan_job *scan; /* or NULL */

@@ -1,0 +1,78 @@
+"""Peaks against VmHWM, and what the rest of a program gets done during a snapshot."""
+import shutil
+
+import pytest
+
+from capture import is_whole
+from support import MIB, ROOT, fragtrace, record, row, run, sql, wait_until
+
+
+@pytest.fixture
+def trace(tmp_path):
+    return tmp_path / "run.frag"
+
+
+@pytest.mark.parametrize("child", [[], ["fork"], ["exec"]], ids=["parent", "fork", "exec"])
+@pytest.mark.parametrize("how", ["free", "realloc", "munmap", "fixed", "shmdt", "raw"])
+def test_the_peak_is_the_kernels(how, child, program, trace):
+    pid, kernel_kib = map(int, record(trace, program("recorder/spike.c"), how, 16, *child).stdout.split())
+    found = row(trace, f"""SELECT peak_resident_bytes + s.tracer_resident_bytes AS bytes
+                           FROM processes p JOIN snapshots s USING (process_id)
+                           WHERE p.pid = {pid} AND kind = 'end' AND ended_by = 'exit'""")
+    assert found["bytes"] == pytest.approx(kernel_kib * 1024, abs=MIB // 2)
+
+
+def test_the_gate_sees_a_peak_that_no_snapshot_did(program, trace):
+    record(trace, program("recorder/spike.c"), "raw", 16)
+    fragtrace("check", trace, "--max-resident", "16M", status=1)
+    fragtrace("check", trace, "--max-resident", "20M")
+
+
+def test_a_mark_holds_up_no_other_thread(program, trace):
+    def gets_on():
+        """Held up, it would load one library and fill its 2 MiB ring once. A busy machine can starve it too."""
+        blocks, libraries = map(int, record(trace, program("recorder/bystander.c"), 0, 30000).stdout.split()[2:])
+        return libraries > 3 and blocks * 32 > 2 * MIB
+    wait_until(gets_on, "the other thread to work during a mark")
+    assert sql(trace, """SELECT exact, (SELECT group_concat(size_bytes) FROM blocks b
+                         WHERE b.snapshot_id = s.snapshot_id AND size_bytes IN (1111, 2222)) AS own
+                         FROM snapshots s WHERE label = 'slow'""") == [{"exact": 0, "own": "1111"}]
+    assert is_whole(trace)
+
+
+def test_each_of_many_plugins_is_told_apart(program, trace, tmp_path):
+    plugin = program("recorder/plugins.c", "-DPLUGIN", "-shared", "-fPIC")
+    for number in range(60):
+        shutil.copy(plugin, tmp_path / f"{number}.so")
+    record(trace, program("recorder/plugins.c"), tmp_path, 60, "close")
+    found = sql(trace, """SELECT bytes, f.module FROM leaks JOIN frames f USING (stack_id)
+                          WHERE f.function = 'leak_in_plugin' ORDER BY bytes""")
+    assert [(leak["bytes"], leak["module"].split("/")[-1]) for leak in found] == [
+        (1000 + number, f"{number}.so") for number in range(60)]
+
+
+@pytest.fixture(scope="module")
+def probe(program):
+    glib = run("pkg-config", "--cflags", "--libs", "glib-2.0").stdout.split()
+    parts = ["common/system/regions", "common/system/proc", "common/base/error", "common/base/text",
+             "preload/recorder/serve/heartbeat"]
+    return program("recorder/probe.c", "-D_GNU_SOURCE", f"-I{ROOT}", *(ROOT / f"{part}.c" for part in parts), *glib)
+
+
+@pytest.mark.long
+def test_the_heartbeat_follows_the_recorders_work(probe):
+    assert int(run(probe, "busy", timeout=30).stdout) >= 2
+    assert int(run(probe, "idle").stdout) <= 1  # for starting up
+
+
+def test_hugetlb_pages_are_resident(probe, tmp_path):
+    def region(heading, shared_kib, private_kib):
+        return (f"{heading}\nSize: 8192 kB\nRss: 0 kB\nPss: 0 kB\nPrivate_Dirty: 0 kB\nAnonymous: 0 kB\n"
+                f"AnonHugePages: 0 kB\nShared_Hugetlb: {shared_kib} kB\nPrivate_Hugetlb: {private_kib} kB\n"
+                "Swap: 0 kB\nVmFlags: rd wr mr mw me de ht\n")
+    (tmp_path / "smaps").write_text(
+        region("7f0000000000-7f0000800000 rw-p 00000000 00:10 77 /anon_hugepage (deleted)", 2048, 4096) +
+        region("7f0000800000-7f0001000000 rw-s 00000000 00:2a 78 /dev/hugepages/pool", 6144, 0))
+    # Flags; then resident, proportional, anonymous, private and dirty, lazily freed, huge and swapped KiB.
+    assert run(probe, "smaps", tmp_path / "smaps").stdout.splitlines() == [
+        "3 6144 4096 6144 4096 0 6144 0", "27 6144 0 0 0 0 6144 0"]
