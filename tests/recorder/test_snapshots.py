@@ -31,7 +31,8 @@ def test_the_gate_sees_a_peak_that_no_snapshot_did(program, trace):
 def test_a_mark_holds_up_no_other_thread(program, trace):
     def gets_on():
         """Held up, it would load one library and fill its 2 MiB ring once. A busy machine can starve it too."""
-        blocks, libraries = map(int, record(trace, program("recorder/bystander.c"), 0, 30000).stdout.split()[2:])
+        output = record(trace, program("recorder/bystander.c"), 0, 30000, "libm.so.6").stdout
+        blocks, libraries = map(int, output.split()[2:])
         return libraries > 3 and blocks * 32 > 2 * MIB
     wait_until(gets_on, "the other thread to work during a mark")
     assert sql(trace, """SELECT exact, (SELECT group_concat(size_bytes) FROM blocks b

@@ -18,10 +18,12 @@ def build(name, output, *flags):
 def marks():
     """Another thread's longest wait during a mark, against the caller's"""
     bystander = build("bystander.c", "bystander")
-    for name, *arguments in ("1 GiB resident", "1024", "0"), ("60,000 mappings", "0", "60000"):
+    # The kernel keeps mapping calls waiting while it walks one region, so the last has no target.
+    for name, target, *arguments in [("1 GiB resident", 0.1, "1024", "0"), ("60,000 mappings", 0.1, "0", "60000"),
+                                     ("1 GiB, and it loads libraries", None, "1024", "0", "libm.so.6")]:
         runs = [subprocess.check_output(traced(bystander, *arguments)).split() for _ in range(5)]
         caller, other = (statistics.median(float(figures[column]) for figures in runs) for column in (0, 1))
-        report(name, other / caller, at_most=0.1, detail=f"{other * 1e3:.1f} against {caller * 1e3:.0f} ms")
+        report(name, other / caller, at_most=target, detail=f"{other * 1e3:.1f} against {caller * 1e3:.0f} ms")
 
 
 def plugins():

@@ -1,12 +1,12 @@
-/* bystander MIB MAPPINGS: one thread takes a mark that is slow to read, while another allocates,
- * maps memory and now and then loads a library. Prints the seconds that the mark took, the other
+/* bystander MIB MAPPINGS [LIBRARY]: one thread takes a mark that is slow to read, while another
+ * allocates and now and then loads the library. Prints the seconds that the mark took, the other
  * thread's longest wait meanwhile, and how many blocks and libraries it got through. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -25,23 +25,24 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static void *work(void *unused)
+static void *work(void *library)
 {
     for (long round = 1; phase < 2; round++) {
         double began = now();
         for (int i = 0; i < 1000; i++)
             free(kept = malloc(64));
-        if (round % 20 == 0)
-            dlclose(dlopen("libm.so.6", RTLD_NOW));
+        bool loads = library != NULL && round % 20 == 0;
+        if (loads)
+            dlclose(dlopen(library, RTLD_NOW));
         double took = now() - began;
         if (phase > 0) {
             longest = took > longest ? took : longest;
             blocks += 1000;
-            libraries += round % 20 == 0;
+            libraries += loads;
         }
         usleep(50);
     }
-    return unused;
+    return library;
 }
 
 static void *keep_before(void)
@@ -69,11 +70,11 @@ static void spread(size_t size, size_t mappings)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc < 3)
         return 2;
     spread((size_t)atol(argv[1]) << 20, (size_t)atol(argv[2]));
     pthread_t thread;
-    pthread_create(&thread, NULL, work, NULL);
+    pthread_create(&thread, NULL, work, argv[3]);
     fragtrace_mark("settled");
     keep_before();
     double began = now();
