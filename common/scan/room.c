@@ -18,7 +18,7 @@ static int64_t usable_bytes(void)
     struct proc self;
     struct memory_totals used = {0};
     proc_open(&self, getpid());
-    proc_totals(&self, &used);
+    proc_totals(&self, &used, NULL);
     struct limits limits = proc_limits(&self);
     proc_close(&self);
     uint64_t within_limits = MIN(left_of(limits.address_bytes, used.virtual_bytes),
