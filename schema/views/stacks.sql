@@ -12,7 +12,8 @@ CREATE VIEW stacks (
   caller,          -- the program's next function outwards, by preference one that has a name
   script_function, -- the script site's function; NULL without script frames
   script_file,     -- its file
-  script_line      -- its line
+  script_line,     -- its line
+  script_site      -- the last two as FILE:LINE, to group by
 ) AS
 SELECT s.stack_id,
        (SELECT name FROM _names WHERE name_id = f.function_id),
@@ -23,6 +24,7 @@ SELECT s.stack_id,
         WHERE c.frame_id = s.caller_frame_id),
        (SELECT name FROM _names WHERE name_id = script.function_id),
        (SELECT name FROM _names WHERE name_id = script.file_id),
-       script.line
+       script.line,
+       (SELECT name || coalesce(':' || script.line, '') FROM _names WHERE name_id = script.file_id)
 FROM _stacks s LEFT JOIN _frames f ON f.frame_id = s.site_frame_id
 LEFT JOIN _script_frames script ON script.script_frame_id = s.script_site_id;

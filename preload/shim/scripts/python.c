@@ -1,9 +1,10 @@
 /* CPython 3.9 to 3.14, with the GIL. A thread may read its own frames without holding it. */
+#include "preload/shim/scripts/python.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "preload/shim/scripts/interpreter.h"
 #include "preload/wire/sys.h"
 
 enum {
@@ -38,8 +39,11 @@ static const struct layout {
     {72, 0, 8, 0, 56, 74, 112, 120, 192, 208, 40, 56},   /* 3.14 */
 };
 
+const struct link_map *python_module;
+long python_minor;
+void (*python_while_starting)(bool has_started);
+
 static struct layout layout;
-static long minor;
 static char *code_type;
 static const void *(*this_thread_state)(void);
 static int (*is_finalizing)(void);
@@ -62,16 +66,31 @@ static void on_code_dealloc(void *code)
 
 /* Finalization frees the states of daemon threads that still run. No walk starts once it has begun,
  * and nothing is freed until those under way have ended. */
+static void await_walkers(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    for (int waited_ms = 0; atomic_load(&walkers) > 0; waited_ms++) {
+        if (waited_ms == WALKER_PATIENCE_MS)
+            atomic_store(&walkers, 0);
+        sys_futex_wait(&walkers, atomic_load(&walkers), 1);
+    }
+}
+
+static void report_start(void)
+{
+    void (*report)(bool) = python_while_starting;
+    bool has_started = this_thread_state() != NULL;
+    python_while_starting = NULL;
+    report(has_started);
+    python_while_starting = has_started ? NULL : report;
+}
+
 static void on_free(void *block)
 {
-    if (UNLIKELY(is_finalizing())) {
-        atomic_thread_fence(memory_order_seq_cst);
-        for (int waited_ms = 0; atomic_load(&walkers) > 0; waited_ms++) {
-            if (waited_ms == WALKER_PATIENCE_MS)
-                atomic_store(&walkers, 0);
-            sys_futex_wait(&walkers, atomic_load(&walkers), 1);
-        }
-    }
+    if (UNLIKELY(python_while_starting != NULL))
+        report_start();
+    if (UNLIKELY(is_finalizing()))
+        await_walkers();
     interpreter_free(block);
 }
 
@@ -91,7 +110,7 @@ static void walk_frame_objects(struct script_frames *found, const void *frame)
 {
     for (; frame != NULL && !frames_are_full(found); frame = pointer_at(frame, layout.previous)) {
         intptr_t last = FIELD_AT(int, frame, layout.instruction);
-        add_frame(found, pointer_at(frame, layout.code), minor == 10 ? 2 * last : last);
+        add_frame(found, pointer_at(frame, layout.code), python_minor == 10 ? 2 * last : last);
         frames_end_evaluator(found);
     }
 }
@@ -116,7 +135,8 @@ static void walk_frames(struct script_frames *found, const void *frame)
         uint8_t owner = FIELD_AT(uint8_t, frame, layout.owner);
         if (owner < OWNED_BY_EVALUATOR)
             add_if_complete(found, frame, owner);
-        if (minor == 11 ? FIELD_AT(bool, frame, FRAME_IS_ENTRY) : owner >= OWNED_BY_EVALUATOR)
+        if (python_minor == 11 ? FIELD_AT(bool, frame, FRAME_IS_ENTRY)
+                               : owner >= OWNED_BY_EVALUATOR)
             frames_end_evaluator(found);
     }
 }
@@ -127,9 +147,9 @@ static void walk(struct script_frames *found, bool resized)
     atomic_fetch_add(&walkers, 1);
     const void *state = is_finalizing() ? NULL : this_thread_state();
     const void *frame = state != NULL ? pointer_at(state, layout.current) : NULL;
-    if (frame != NULL && (minor == 11 || minor == 12))
+    if (frame != NULL && (python_minor == 11 || python_minor == 12))
         frame = pointer_at(frame, layout.in_cframe);
-    if (minor <= 10)
+    if (python_minor <= 10)
         walk_frame_objects(found, frame);
     else
         walk_frames(found, frame);
@@ -182,11 +202,11 @@ static void describe(const struct script_frame *frame, struct ring_script_place 
 static bool choose_layout(const char *version)
 {
     char *rest;
-    minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, &rest, 10) : 0;
-    if (sizeof(void *) != 8 || minor < OLDEST_MINOR ||
-        minor >= OLDEST_MINOR + (long)COUNT_OF(layouts))
+    python_minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, &rest, 10) : 0;
+    if (sizeof(void *) != 8 || python_minor < OLDEST_MINOR ||
+        python_minor >= OLDEST_MINOR + (long)COUNT_OF(layouts))
         return false;
-    layout = layouts[minor - OLDEST_MINOR];
+    layout = layouts[python_minor - OLDEST_MINOR];
     rest += strspn(rest, ".0123456789");
     return *rest == ' ' || *rest == '+';
 }
@@ -213,11 +233,12 @@ const struct interpreter *python_find(struct join_request *description)
         {"PyCode_Type", &code_type},
         {"PyCode_Addr2Line", &line_of},
         {"PyGILState_GetThisThreadState", &this_thread_state},
-        {minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing", &is_finalizing},
+        {python_minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing", &is_finalizing},
     };
     if (!interpreter_import(get_version.module, imports, COUNT_OF(imports)) || !has_usual_objects())
         return NULL;
     void (**dealloc)(void *) = (void (**)(void *))(code_type + TYPE_DEALLOC);
+    python_module = get_version.module;
     code_dealloc = *dealloc;
     *dealloc = on_code_dealloc;
     interpreter_watch_free(get_version.module, on_free);
