@@ -17,7 +17,7 @@ CREATE TABLE _processes (
   exit_status INTEGER, complete INTEGER, unmatched_frees INTEGER, allocations INTEGER,
   allocated_bytes INTEGER, peak_live_bytes INTEGER, peak_virtual_bytes INTEGER,
   peak_private_bytes INTEGER, peak_resident_bytes INTEGER, sample_rate INTEGER,
-  pointer_bytes INTEGER, command TEXT, executable TEXT, arch TEXT, allocator TEXT,
+  pointer_bytes INTEGER, objects INTEGER, command TEXT, executable TEXT, arch TEXT, allocator TEXT,
   allocator_path TEXT, allocator_settings TEXT, ended_by TEXT, coverage TEXT, title TEXT
 );
 
@@ -167,7 +167,7 @@ CREATE TABLE _ledger (
 
 CREATE TABLE _usage (
   snapshot_id INTEGER, stack_id INTEGER, live_bytes INTEGER, live_blocks INTEGER,
-  pinned_bytes INTEGER, sole_bytes INTEGER, resident_bytes INTEGER,
+  pinned_bytes INTEGER, sole_bytes INTEGER, resident_bytes INTEGER, pymalloc_bytes INTEGER,
   PRIMARY KEY (snapshot_id, stack_id)
 ) WITHOUT ROWID;
 

@@ -256,6 +256,7 @@ enum trace_process_flags {
     TRACE_PROCESS_INSPECTED = 4,        /* never traced: one snapshot and nothing else */
     TRACE_PROCESS_APPROXIMATE_FORK = 8, /* its TRACE_FORK is a little early or late */
     TRACE_PROCESS_TWO_ALLOCATORS = 16,  /* its blocks are glibc's and mimalloc's */
+    TRACE_PROCESS_OBJECTS = 32,         /* the objects in pymalloc's arenas are blocks */
 };
 
 enum trace_language {

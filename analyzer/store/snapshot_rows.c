@@ -183,7 +183,8 @@ static void write_usage(const struct process_rows *writer)
                              site->live_blocks,
                              known_if(writer->census.pages_known, pins->pinned_bytes),
                              known_if(writer->census.pages_known, pins->sole_bytes),
-                             known_if(writer->census.pages_known, pins->resident_bytes)),
+                             known_if(writer->census.pages_known, pins->resident_bytes),
+                             known_if(writer->census.pages_known, pins->pymalloc_bytes)),
                      NO_TEXTS);
     }
 }

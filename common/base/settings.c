@@ -30,6 +30,7 @@ static const struct setting {
     {"max-size", NULL, FIELD(max_bytes), parse_size},
     {"duration", NULL, FIELD(duration_ns), parse_time},
     {"no-wait", NULL, FIELD(no_wait), parse_flag},
+    {"objects", "FRAGTRACE_OBJECTS", FIELD(objects), parse_flag},
     {"no-scripts", NULL, FIELD(no_scripts), parse_flag},
     {"scripts", "FRAGTRACE_SCRIPTS", FIELD(no_scripts), parse_opposite},
     {"holders", "FRAGTRACE_HOLDERS", FIELD(holders), parse_flag},

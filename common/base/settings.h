@@ -10,7 +10,7 @@
 struct settings {
     int64_t max_bytes, duration_ns;
     int64_t no_wait; /* end when the root does */
-    int64_t no_scripts;
+    int64_t no_scripts, objects;
     int64_t holders; /* scan for pointers at marks and ends */
 };
 

@@ -1,6 +1,7 @@
 #include "common/model/census.h"
 
 #include "common/model/glibc.h"
+#include "common/model/pymalloc.h"
 
 struct count {
     struct census *census;
@@ -145,7 +146,9 @@ static struct piece *count_heap(struct count *count, struct piece *first, const 
         .size_bytes = piece[-1].end - first->start,
         .resident_bytes = usage.resident,
         .huge_page_bytes = usage.huge,
-        .contents = sweep_heap(&census->sweep, first->start, piece[-1].end, segment_id(first)),
+        .contents =
+            (pymalloc_is_arena(count->process, first->segment) ? pymalloc_sweep : sweep_heap)(
+                &census->sweep, first->start, piece[-1].end, segment_id(first)),
     };
     count_contents(count, &heap);
     census->largest_hole_bytes = MAX(census->largest_hole_bytes, heap.contents.holes.largest_bytes);

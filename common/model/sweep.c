@@ -117,6 +117,8 @@ static void add_totals(struct sweep *sweep, const struct sweep_step *step,
         hole_totals_add(&all->holes, holes);
         add_like_holes(&sweep->hole_sizes, holes);
     }
+    if (sweep->shares != NULL)
+        g_array_append_vals(sweep->shares, step->pins->data, step->pins->len);
     for (guint i = 0; i < step->pins->len; i++) {
         const struct step_pins *share = &g_array_index(step->pins, struct step_pins, i);
         sweep->pins[share->stack].resident_bytes += share->pins.resident_bytes;
@@ -195,7 +197,7 @@ static GBytes *describe_inputs(const struct sweep *sweep, struct run_cursor runs
 {
     const struct sweep_listener *listener = &sweep->options.listener;
     const uint64_t setting[] = {sweep->segment_id, listener->hole != NULL, listener->pages != NULL,
-                                listener->pin != NULL};
+                                listener->pin != NULL, sweep->shares != NULL};
     GByteArray *inputs = g_byte_array_new();
     g_byte_array_append(inputs, (const guint8 *)setting, sizeof setting);
     g_byte_array_append(inputs, (const guint8 *)before, position_bytes(before));

@@ -53,6 +53,7 @@ struct sweep_listener {
 struct stack_pins {
     uint64_t resident_bytes; /* of those that its blocks asked for */
     uint64_t pinned_bytes, sole_bytes;
+    uint64_t pymalloc_bytes; /* of the pinned ones; see pymalloc.h */
 };
 
 /* What a stretch of heap holds. */
@@ -76,6 +77,8 @@ struct sweep {
     struct sweep_options options;
     struct stack_pins *pins; /* by stack */
     struct hole_sizes hole_sizes;
+    /* While set, free pages count as pinned, by no stack, and this gets every step_pins. */
+    GArray *shares;
 
     /* The rest is private. */
     struct block_cursor blocks;

@@ -41,7 +41,8 @@ uint64_t step_over_pages(struct sweep *sweep, uint64_t end, uint64_t live_bytes_
     while (*done < end) {
         uint64_t stop = end;
         bool resident = run_cursor_stretch(&sweep->page_runs, *done, &stop);
-        list_pages(sweep, stop, resident, live_bytes_each, 0);
+        bool pinned = sweep->shares != NULL && live_bytes_each == 0;
+        list_pages(sweep, stop, resident, live_bytes_each, pinned ? sweep->options.page_bytes : 0);
         resident_bytes += resident ? stop - *done : 0;
         *done = stop;
     }
@@ -125,7 +126,9 @@ static uint64_t advance_to(struct sweep *sweep, uint64_t address)
         list_pages(sweep, end, page->resident, page->live_bytes, pinned);
         *page = (struct sweep_position){.at = page->at, .done = end};
     }
-    uint64_t releasable = step_over_pages(sweep, address, 0);
+    uint64_t free_bytes = step_over_pages(sweep, address, 0);
+    uint64_t releasable = sweep->shares != NULL ? 0 : free_bytes;
+    contents->pinned_bytes += free_bytes - releasable;
     contents->releasable_bytes += releasable;
     return releasable;
 }

@@ -51,6 +51,7 @@ enum ring_tag {
     RING_SCRIPT_PLACE,
     RING_SCRIPT_CALL,
     RING_SCRIPT_RETURN,
+    RING_OBJECTS_HIDDEN, /* no body: Python is not using pymalloc as it is */
 };
 
 enum {

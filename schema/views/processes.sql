@@ -28,7 +28,8 @@ CREATE VIEW processes (
   coverage,            -- which blocks are known: full, sampled, attached, heap or none
   sample_rate,         -- blocks are known on one page in this many; NULL if none is
   pointer_bytes,       -- the size of a pointer
-  title                -- as ps last showed it
+  title,               -- as ps last showed it
+  objects              -- 1 if pymalloc's objects are among its blocks
 ) AS
 SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_status, ended_by,
        complete, unmatched_frees, executable, allocator_path, allocator_settings, blocks_visible,
@@ -36,5 +37,6 @@ SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_st
        peak_virtual_bytes, peak_private_bytes, peak_resident_bytes,
        coalesce(coverage, iif(blocks_visible, 'full', 'none')),
        coalesce(sample_rate, iif(blocks_visible, 1, NULL)),
-       coalesce(pointer_bytes, iif(arch = 'i386', 4, 8)), coalesce(title, command)
+       coalesce(pointer_bytes, iif(arch = 'i386', 4, 8)), coalesce(title, command),
+       coalesce(objects, 0)
 FROM _processes;

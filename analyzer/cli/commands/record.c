@@ -78,6 +78,7 @@ const struct command record_command = {
              .help = "Finish the trace after this long; CMD runs on"},
             {.name = "no-wait",
              .help = "Finish the trace when CMD ends, even if descendants live on"},
+            {.name = "objects", .help = "Also record the small objects in CPython's own arenas"},
             {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby and Perl"},
             {.name = "holders",
              .help = "At marks and at exit, find lost blocks and what holds the others"},

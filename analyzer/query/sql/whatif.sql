@@ -10,7 +10,7 @@ SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, s.resident_b
   (SELECT part FROM largest) AS largest_part, (SELECT bytes FROM largest) AS largest_bytes,
   p.coverage, p.allocator_path,
   p.pointer_bytes, p.allocator, p.allocator_settings, p.peak_resident_bytes, p.blocks_visible, p.inspected,
-  p.complete OR p.ended_by IN ('running', 'limit') AS whole, other_resident_bytes, other_virtual_bytes,
+  p.objects, p.complete OR p.ended_by IN ('running', 'limit') AS whole, other_resident_bytes, other_virtual_bytes,
   (SELECT max((SELECT sum(resident_bytes) FROM heaps WHERE snapshot_id = e.snapshot_id))
    FROM snapshots e WHERE e.process_id = s.process_id AND e.snapshot_id <= :snapshot) AS heap_peak_bytes
 FROM snapshots s JOIN processes p USING (process_id),
@@ -19,11 +19,15 @@ FROM snapshots s JOIN processes p USING (process_id),
 WHERE s.snapshot_id = :snapshot
 
 -- name: pinning_functions
-SELECT function FROM pinned WHERE snapshot_id = :snapshot AND function IS NOT NULL
-GROUP BY function ORDER BY sum(pinned_bytes) DESC
+SELECT coalesce(script_function, pinned.function) AS function FROM pinned JOIN stacks USING (stack_id)
+WHERE snapshot_id = :snapshot AND pinned.function IS NOT NULL
+GROUP BY 1 ORDER BY sum(pinned_bytes) DESC
 
 -- name: stacks_of_site
-SELECT DISTINCT stack_id FROM sites WHERE function = :function
+SELECT DISTINCT stack_id FROM sites JOIN stacks USING (stack_id)
+WHERE :function IN (sites.function, script_function) OR substr('/' || script_site, -length(:function) - 1) = '/' || :function
+  OR script_site = :function
 
 -- name: stacks_through
 SELECT DISTINCT stack_id FROM frames WHERE stack_id IN (SELECT stack_id FROM sites) AND function = :function
+UNION SELECT stack_id FROM script_frames WHERE stack_id IN (SELECT stack_id FROM sites) AND function = :function

@@ -168,6 +168,12 @@ static bool translate_sized(struct image *image, uint32_t stack, enum ring_tag t
     case RING_TRACER:
         return body.size == sizeof(struct ring_range) &&
                monitor_add_tracer_span(&image->monitor, words[0], words[1]);
+    case RING_OBJECTS_HIDDEN:
+        recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
+                       "Process %d does not use plain pymalloc, so --objects cannot see its "
+                       "objects. Run it without PYTHONMALLOC and -X dev.",
+                       image->pid);
+        return true;
     case RING_FORK:
         if (body.size == sizeof *words)
             g_ptr_array_add(image->recording->forks, image_fork(image, words[0]));

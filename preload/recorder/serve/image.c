@@ -36,7 +36,8 @@ static void note_interpreter(const struct image *image, const struct join_reques
         !image->recording->options.settings.no_scripts)
         recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
                        "Process %d runs a build of %.*s whose frames cannot be read, so its call "
-                       "stacks are native only. Script lines need 64-bit CPython 3.9 to 3.14 with "
+                       "stacks are native only. Script lines and --objects need 64-bit CPython 3.9 "
+                       "to 3.14 with "
                        "the GIL, Ruby 3.1 or Debian's Perl 5.36.",
                        image->pid, (int)sizeof request->interpreter, request->interpreter);
 }
@@ -74,6 +75,8 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
         image->heap = live_heap_copy(inheritance->heap);
     } else {
         image->description = description_new(&image->proc, request);
+        if (recording->options.settings.objects && request->language == TRACE_LANGUAGE_PYTHON)
+            image->description->flags |= TRACE_PROCESS_OBJECTS;
         image->heap = recording->options.settings.holders ? live_heap_new() : NULL;
     }
     image->counters.pools = pool_table_new(image->counters.pools);

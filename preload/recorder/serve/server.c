@@ -47,6 +47,7 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
         reply.ptracer = (uint32_t)scanner_pid_in(image);
         reply.plan = image->rings.plan;
         reply.scripts = !recording->options.settings.no_scripts;
+        reply.objects = recording->options.settings.objects;
         message.msg_control = control;
         message.msg_controllen = sizeof control;
         struct cmsghdr *header = CMSG_FIRSTHDR(&message);

@@ -10,6 +10,7 @@
 #include "preload/shim/events/session.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/hooks.h"
+#include "preload/shim/hooks/objects.h"
 #include "preload/shim/hooks/segments.h"
 #include "preload/shim/unwind/learn.h"
 #include "preload/shim/unwind/verify.h"
@@ -77,6 +78,9 @@ __attribute__((constructor)) void shim_start(void)
 
     join_recording(environment, install.recorder, &description);
     interpreter = session_membership()->scripts ? found : NULL;
+    if (session_membership()->objects && sees_blocks &&
+        description.language == TRACE_LANGUAGE_PYTHON)
+        objects_watch();
     errno = saved_errno;
 }
 
