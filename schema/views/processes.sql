@@ -24,7 +24,7 @@ CREATE VIEW processes (
   peak_live_bytes,     -- the most live bytes at any moment
   peak_virtual_bytes,  -- the most virtual bytes seen
   peak_private_bytes,  -- the most private bytes seen
-  peak_resident_bytes, -- the most resident bytes in any sample or snapshot
+  peak_resident_bytes, -- the most resident bytes at any time, less the tracer's
   coverage,            -- which blocks are known: full, sampled, attached, heap or none
   sample_rate,         -- blocks are known on one page in this many; NULL if none is
   pointer_bytes,       -- the size of a pointer
