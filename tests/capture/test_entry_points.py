@@ -1,11 +1,11 @@
 """Every function through which an allocator gives or takes a block, and the less usual mappings."""
 import re
-from pathlib import Path
 
 import pytest
 
 from capture import is_whole, notes
-from support import MIB, ROOT, need, record, row, run, sql, under, value
+from conda import conda_env
+from support import MIB, record, row, run, sql, under, value
 
 LIBC = """__libc_malloc:s __libc_calloc:ns __libc_realloc:ps __libc_memalign:as __libc_valloc:s __libc_pvalloc:s
     -__libc_free:p"""
@@ -45,8 +45,7 @@ def letter_for(parameter):
 @pytest.mark.long
 def test_every_allocating_function_in_the_header_of_mimalloc_3(program, tmp_path):
     """This build does not replace malloc."""
-    need("micromamba")
-    prefix = Path(run(ROOT / "scripts/conda-env", "mimalloc3", "mimalloc>=3.1,<4", timeout=600).stdout.strip())
+    prefix = conda_env("mimalloc3", "mimalloc=3")
     header = next(prefix.glob("include/**/mimalloc.h")).read_text()
     declared = re.findall(r"mi_decl_export.*(?:void|char)\*\s+(mi_\w*(?:alloc|new|align|dup)\w*)\((.*?)\)", header)
     library = prefix / "lib/libmimalloc.so.3"

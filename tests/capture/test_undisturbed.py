@@ -67,6 +67,13 @@ def test_the_limit_on_locked_memory_is_named(name, call, program, trace):
     assert "RLIMIT_MEMLOCK" in fragtrace("report", trace).stdout
 
 
+def test_the_limit_on_threads_is_named(program, trace):
+    record(trace, program("capture/refusals.c"), "thread")
+    assert row(trace, "SELECT call, function, cause, limit_name FROM failures") == {
+        "call": "pthread_create", "function": "is_refused", "cause": "rlimit", "limit_name": "threads"}
+    assert "RLIMIT_NPROC" in fragtrace("report", trace).stdout
+
+
 def test_children_inherit_exactly_while_other_threads_allocate(traced):
     trace = traced("capture/busy_fork.c").trace
     exact = sql(trace, """SELECT unmatched_frees, complete FROM processes

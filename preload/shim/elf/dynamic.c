@@ -1,10 +1,25 @@
 #include "preload/shim/elf/dynamic.h"
 
 #include "preload/wire/arch/cpu.h"
+#include "preload/wire/compiler.h"
 
 enum { HIDDEN_VERSION = 0x8000 };
 
+static const char *const companions[] = {"libpthread.so.0", "libdl.so.2", "librt.so.1"};
+
 const struct link_map *shim_module, *libc_module;
+const struct link_map *glibc_modules[COUNT_OF(companions) + 2];
+
+static const struct link_map *module_named(const char *name)
+{
+    const struct link_map *map = _r_debug.r_map;
+    for (; map != NULL; map = map->l_next) {
+        const char *names = dynamic_pointer(map, DT_STRTAB);
+        if (names != NULL && dynamic_same_name(names + dynamic_value(map, DT_SONAME), name))
+            break;
+    }
+    return map;
+}
 
 void dynamic_prepare(void)
 {
@@ -12,6 +27,11 @@ void dynamic_prepare(void)
         if (map->l_ld == _DYNAMIC)
             shim_module = map;
     libc_module = dynamic_find_first("gnu_get_libc_version").module;
+    glibc_modules[0] = libc_module;
+    for (size_t i = 0, count = 1; i < COUNT_OF(companions); i++) {
+        glibc_modules[count] = module_named(companions[i]);
+        count += glibc_modules[count] != NULL;
+    }
 }
 
 uintptr_t dynamic_value(const struct link_map *module, ElfW(Sxword) tag)

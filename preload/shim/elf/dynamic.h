@@ -21,6 +21,8 @@ struct extent {
 
 /* Set by dynamic_prepare; they may be read at any time. */
 extern const struct link_map *shim_module, *libc_module;
+/* libc, then whichever of libpthread, libdl and librt are loaded, then NULL. */
+extern const struct link_map *glibc_modules[];
 
 static inline bool extent_contains(struct extent extent, uintptr_t address)
 {

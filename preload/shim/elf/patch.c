@@ -217,3 +217,9 @@ void patch_everywhere(const struct link_map *module, const struct binding *bindi
          user = user->l_next)
         rebind(user, &wanted);
 }
+
+void patch_glibc(const struct binding *bindings, size_t count)
+{
+    for (size_t i = 0; glibc_modules[i] != NULL; i++)
+        patch_everywhere(glibc_modules[i], bindings, count);
+}

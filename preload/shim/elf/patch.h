@@ -38,4 +38,7 @@ void patch_definitions(const struct link_map *module, const struct binding *bind
  * an export, this adds no name that the program could not have found untraced. */
 void patch_everywhere(const struct link_map *module, const struct binding *bindings, size_t count);
 
+/* patch_everywhere for libc, and for the libraries that held parts of it before glibc 2.34. */
+void patch_glibc(const struct binding *bindings, size_t count);
+
 #endif

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "preload/shim/elf/dynamic.h"
 #include "preload/shim/events/emit.h"
 #include "preload/wire/sys.h"
 
@@ -16,7 +15,7 @@ static struct channel *all, *free_list, *next_to_check;
 static char *last_page; /* of the last ring mapped */
 static uint32_t ring_count;
 static pthread_key_t exit_key;
-static int (*set_specific)(pthread_key_t, const void *); /* NULL: there is no key */
+static bool have_exit_key;
 
 static size_t ring_bytes(uint32_t index)
 {
@@ -47,18 +46,14 @@ static void on_thread_exit(void *unused)
 
 void channels_prepare(void)
 {
-    /* Before glibc 2.34 these are in libpthread, which the program may not have. */
-    int (*create_key)(pthread_key_t *, void (*)(void *)) =
-        dynamic_find_next("pthread_key_create").address;
-    if (create_key != NULL && create_key(&exit_key, on_thread_exit) == 0 &&
-        exit_key < FIRST_ALLOCATING_KEY)
-        set_specific = dynamic_find_next("pthread_setspecific").address;
+    have_exit_key =
+        pthread_key_create(&exit_key, on_thread_exit) == 0 && exit_key < FIRST_ALLOCATING_KEY;
 }
 
 void channel_watch_exit(void)
 {
-    if (set_specific != NULL)
-        set_specific(exit_key, &exit_key);
+    if (have_exit_key)
+        pthread_setspecific(exit_key, &exit_key);
 }
 
 struct image_page *channels_open(int fd, const struct ring_plan *given,

@@ -16,6 +16,7 @@
     X(RESIZING, __libc_realloc, a, b, b == 0) \
     X(RESIZING, reallocf, a, b, true) \
     X(REALLOCARR, reallocarr) \
+    X(TEXT_GIVING, realpath, b == 0 ? result : NULL) \
     X(RELEASING, __libc_free) \
     X(RELEASING, __libc_cfree) \
     X(RELEASING, cfree) \

@@ -133,6 +133,15 @@ HOOK(mi_cfree)
 
 EXTENSIONS(DEFINE)
 
+/* mimalloc keeps its own tables in blocks, some of which it gets or frees by its public names. */
+static void hide_internal_calls(const struct binding *bindings, size_t count)
+{
+    struct binding originals[MAX_BINDINGS];
+    for (size_t i = 0; i < count; i++)
+        originals[i] = (struct binding){bindings[i].name, *bindings[i].original, NULL};
+    patch_imports(extended_allocator.module, originals, count);
+}
+
 void extensions_redirect(void)
 {
     static const struct binding bindings[] = {BINDING(xallocx), BINDING(mi_heap_destroy),
@@ -143,4 +152,6 @@ void extensions_redirect(void)
     visit_heap = dynamic_find_in(extended_allocator.module, "mi_heap_visit_blocks").address;
     is_in_heap = dynamic_find_in(extended_allocator.module, "mi_is_in_heap_region").address;
     patch_everywhere(extended_allocator.module, bindings, COUNT_OF(bindings));
+    if (visit_heap != NULL)
+        hide_internal_calls(bindings, COUNT_OF(bindings));
 }

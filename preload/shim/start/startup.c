@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "preload/shim/elf/loaded.h"
+#include "preload/shim/elf/moved.h"
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/events/memory.h"
 #include "preload/shim/events/modules.h"
@@ -50,6 +51,7 @@ __attribute__((constructor)) void shim_start(void)
     /* The program has one thread and has run none of its code, so patching cannot race. */
     dynamic_prepare();
     loaded_prepare();
+    moved_prepare();
     patch_begin();
     patch_imports_to_libc(shim_module);
     install_locate(&install, shim_module->l_name);
