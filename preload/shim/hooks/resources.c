@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "preload/shim/elf/dynamic.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
 
@@ -74,5 +73,5 @@ RESOURCES(DEFINE)
 void resources_redirect(void)
 {
     static const struct binding bindings[] = {RESOURCES(LIST)};
-    patch_everywhere(libc_module, bindings, COUNT_OF(bindings));
+    patch_glibc(bindings, COUNT_OF(bindings));
 }

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
-#include "preload/shim/elf/dynamic.h"
 #include "preload/shim/events/memory.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
@@ -90,6 +89,13 @@ static void *finish_create(struct launch *launch, void *result)
     return result;
 }
 
+/* EAGAIN also stands for a stack that could not be mapped, which is already recorded. */
+static void record_refusal(struct caller caller)
+{
+    if (self.refusal == 0)
+        emit_failure(&caller, TRACE_FAILED_THREAD, 0, EAGAIN, 0, 0);
+}
+
 static uintptr_t flags_of(const pthread_attr_t *attributes)
 {
     int state = PTHREAD_CREATE_JOINABLE;
@@ -110,7 +116,11 @@ HOOK(pthread_create)
     struct launch *launch = prepare_launch(CALLER, c, d, flags_of((const pthread_attr_t *)b));
     if (launch == NULL)
         return real_pthread_create(a, b, c, d);
-    return finish_create(launch, real_pthread_create(a, b, (size_t)start, (size_t)launch));
+    self.refusal = 0;
+    void *result = real_pthread_create(a, b, (size_t)start, (size_t)launch);
+    if ((int)(intptr_t)result == EAGAIN)
+        record_refusal(CALLER);
+    return finish_create(launch, result);
 }
 
 HOOK(thrd_create)
@@ -118,7 +128,11 @@ HOOK(thrd_create)
     struct launch *launch = prepare_launch(CALLER, b, c, 0);
     if (launch == NULL)
         return real_thrd_create(a, b, c, d);
-    return finish_create(launch, real_thrd_create(a, (size_t)start, (size_t)launch, d));
+    self.refusal = 0;
+    void *result = real_thrd_create(a, (size_t)start, (size_t)launch, d);
+    if ((int)(intptr_t)result != 0)
+        record_refusal(CALLER);
+    return finish_create(launch, result);
 }
 
 #define JOINING(name) \
@@ -187,5 +201,5 @@ void threads_redirect(void)
         BINDING(pthread_setname_np),
         BINDING(prctl),
     };
-    patch_everywhere(libc_module, bindings, COUNT_OF(bindings));
+    patch_glibc(bindings, COUNT_OF(bindings));
 }
