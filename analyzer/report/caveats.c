@@ -36,8 +36,8 @@ static void add_recording_caveats(const struct moment *moment, json_t *caveats)
                                                             : "on request");
     else if (!field_int(moment->process, "complete"))
         add(caveats, "incomplete",
-            "This process's trace is incomplete: events are missing, so blocks that look live or "
-            "leaked may have been freed.");
+            "This process's trace is incomplete: events are missing, so blocks that look live "
+            "may have been freed.");
     if (!stopped_early && field_int(recording, "incomplete_others") > 0)
         add(caveats, "incomplete_others", "The trace is incomplete for %s other process image%s.",
             field_count(recording, "incomplete_others").text,

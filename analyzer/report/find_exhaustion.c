@@ -51,7 +51,7 @@ static void blame_arenas(const struct moment *moment, json_t *finding)
     finding_set_cause(finding, "arenas");
     finding_say(finding, "%s arenas of glibc held %s of addresses more than blocks ever needed.",
                 human_count(arenas).text, human_size(spare).text);
-    advise_fewer_arenas(moment, finding, arenas);
+    advise_one_arena(moment, finding);
 }
 
 static void blame_splitters(const struct moment *moment, json_t *finding)

@@ -58,8 +58,8 @@ void mention_huge_pages(const struct moment *moment, json_t *finding);
  */
 bool mention_pools(const struct moment *moment, json_t *finding);
 
-/* Advises a limit on glibc's arenas, of which so many are in use. */
-void advise_fewer_arenas(const struct moment *moment, json_t *finding, int64_t arenas);
+/* Advises a limit on glibc's arenas. */
+void advise_one_arena(const struct moment *moment, json_t *finding);
 
 /* Whether one of the findings is a problem with this cause; given NULL, with any. */
 bool findings_with(const json_t *findings, const char *cause);

@@ -4,15 +4,15 @@
 
 #include <string.h>
 
-enum figure { LIVE, BLOCKS, PINNED, SOLE, LEAKED, ALLOCATED, CALLS, TEMPORARY, FIGURES };
+enum figure { LIVE, BLOCKS, PINNED, SOLE, RESIDENT, LEAKED, ALLOCATED, CALLS, TEMPORARY, FIGURES };
 
 static const char *const figure_names[FIGURES] = {
-    "live_bytes",   "live_blocks",     "pinned_bytes", "sole_bytes",
+    "live_bytes",   "live_blocks",     "pinned_bytes", "sole_bytes", "resident_bytes",
     "leaked_bytes", "allocated_bytes", "allocations",  "temporary",
 };
 
 struct total {
-    char *function; /* "" where the stack is unknown */
+    char *key, *function; /* the latter is "" where the stack is unknown */
     int64_t figures[FIGURES];
     int64_t stacks, stack_id;
     double stack_weight; /* of stack_id: the one that holds most, or else that allocated most */
@@ -21,37 +21,39 @@ struct total {
 
 static void total_free(void *total)
 {
+    g_free(((struct total *)total)->key);
     g_free(((struct total *)total)->function);
     g_free(total);
 }
 
-static struct total *total_of(GHashTable *totals, const char *function)
+static struct total *total_of(GHashTable *totals, const char *key, const char *function)
 {
-    struct total *total = g_hash_table_lookup(totals, function);
+    struct total *total = g_hash_table_lookup(totals, key);
 
     if (total == NULL) {
         total = g_new0(struct total, 1);
-        total->function = g_strdup(function);
+        total->key = g_strdup(key);
+        total->function = g_strdup(function != NULL ? function : "");
         total->turn = SIZE_MAX;
-        g_hash_table_insert(totals, total->function, total);
+        g_hash_table_insert(totals, total->key, total);
     }
     return total;
 }
 
-/* The query gives function, stack_id, the stack's weight, whether it is a stack not yet counted,
- * and then figures from `first` on. */
+/* The query gives a key to add up by, function, stack_id, the stack's weight, whether it is a stack
+ * not yet counted, and then figures from `first` on. */
 static void add_rows(const struct moment *moment, GHashTable *totals, enum figure first,
                      const char *sql)
 {
-    enum { FUNCTION, STACK, WEIGHT, IS_NEW, FIRST_FIGURE };
+    enum { KEY, FUNCTION, STACK, WEIGHT, IS_NEW, FIRST_FIGURE };
     g_autoptr(sqlite3_stmt) rows = statement_prepare(
         moment->db, sql,
         BIND(bind_int(":snapshot", moment->snapshot_id), bind_int(":process", moment->process_id)),
         moment->error);
 
     while (statement_step(rows, moment->error)) {
-        const char *function = (const char *)sqlite3_column_text(rows, FUNCTION);
-        struct total *total = total_of(totals, function != NULL ? function : "");
+        struct total *total = total_of(totals, (const char *)sqlite3_column_text(rows, KEY),
+                                       (const char *)sqlite3_column_text(rows, FUNCTION));
         double weight = sqlite3_column_double(rows, WEIGHT);
 
         if (total->stack_id == 0 || weight > total->stack_weight) {
@@ -71,14 +73,14 @@ static int by_figure(const void *left, const void *right, void *figure)
 {
     const struct total *a = *(struct total *const *)left, *b = *(struct total *const *)right;
     int64_t first = a->figures[*(enum figure *)figure], second = b->figures[*(enum figure *)figure];
-    return first != second ? (first > second ? -1 : 1) : strcmp(a->function, b->function);
+    return first != second ? (first > second ? -1 : 1) : strcmp(a->key, b->key);
 }
 
 static int by_held(const void *left, const void *right)
 {
     const struct total *a = *(struct total *const *)left, *b = *(struct total *const *)right;
-    int64_t first = a->figures[LIVE] / 2 + a->figures[PINNED] / 2;
-    int64_t second = b->figures[LIVE] / 2 + b->figures[PINNED] / 2;
+    int64_t first = a->figures[RESIDENT] / 2 + a->figures[PINNED] / 2;
+    int64_t second = b->figures[RESIDENT] / 2 + b->figures[PINNED] / 2;
     return first != second ? (first > second ? -1 : 1)
                            : by_figure(left, right, &(enum figure){ALLOCATED});
 }
@@ -96,7 +98,7 @@ static void take_turns(GPtrArray *totals)
         enum figure figure;
         int64_t least;
         size_t stride;
-    } rankings[] = {{PINNED, MIB, 1}, {LIVE, 1, 1}, {LEAKED, 1, 1}, {ALLOCATED, 0, 2}};
+    } rankings[] = {{PINNED, MIB, 1}, {RESIDENT, 1, 1}, {LEAKED, 1, 1}, {ALLOCATED, 0, 2}};
 
     for (size_t i = 0; i < G_N_ELEMENTS(rankings); i++) {
         enum figure figure = rankings[i].figure;
@@ -117,7 +119,7 @@ static json_t *describe(const struct moment *moment, const struct total *total)
         "stack_id", (json_int_t)total->stack_id, "stacks", (json_int_t)total->stacks);
 
     for (enum figure figure = 0; figure < FIGURES; figure++) {
-        bool known = (figure != PINNED && figure != SOLE) || moment_has_pages(moment);
+        bool known = figure < PINNED || figure > RESIDENT || moment_has_pages(moment);
         json_object_set_new(site, figure_names[figure],
                             known ? json_integer(total->figures[figure]) : json_null());
     }

@@ -35,7 +35,7 @@ static void add_figures(json_t *site, const json_t *row)
 static void add_stack(GHashTable *callers, const struct stack *stack, const json_t *row,
                       size_t index)
 {
-    for (size_t i = stack->site, depth = 0; i < stack->count && depth <= MOST_DEPTH; i++) {
+    for (size_t i = stack->site; i < MIN(stack->count, stack->site + MOST_DEPTH); i++) {
         const struct stack_frame *frame = &stack->frames[i];
         if (!frame->in_program || !frame->named)
             continue;
@@ -52,9 +52,8 @@ static void add_stack(GHashTable *callers, const struct stack *stack, const json
             add_figures(caller->site, row);
         }
         caller->last_row = index;
-        caller->depth = MAX(caller->depth, depth);
+        caller->depth = MAX(caller->depth, i - stack->site);
         g_hash_table_add(caller->callees, (void *)stack->frames[stack->site].function);
-        depth++;
     }
 }
 
@@ -103,8 +102,10 @@ json_t *shared_caller(const struct moment *moment, const json_t *stacks, const j
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, caller_free);
 
     json_array_foreach (stacks, index, row) {
-        struct stack stack = stack_reader_read(reader, field_int(row, "stack_id"), moment->error);
-        add_stack(callers, &stack, row, index);
+        struct stack stack =
+            stack_reader_read_mixed(reader, field_int(row, "stack_id"), moment->error);
+        if (!stack_has_scripts(&stack))
+            add_stack(callers, &stack, row, index);
     }
     return innermost_with(callers, bytes / 2);
 }

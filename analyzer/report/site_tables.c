@@ -32,9 +32,10 @@ static const struct section failures = {"failures", NULL, {
 }};
 static const struct section sites = {"sites", NULL, {
     {"live", "live_bytes", SIZE, false},
+    {"in RAM", "resident_bytes", SIZE, true},
     {"blocks", "live_blocks", COUNT, false},
     {"pinned", "pinned_bytes", SIZE, true},
-    {"leaked", "leaked_bytes", SIZE, true},
+    {"unfreed", "leaked_bytes", SIZE, true},
     {"allocated", "allocated_bytes", SIZE, false},
     {"calls", "allocations", COUNT, false},
 }};
@@ -101,8 +102,9 @@ static char *site_label(const json_t *site, size_t room)
     if (caller != NULL &&
         (json_integer_value(json_object_get(site, "stacks")) <= 1 || is_address(function))) {
         const char *offset = strstr(brief, "+0x");
-        if (offset != NULL && label->len + strlen(brief_caller) + 3 > room)
-            g_string_erase(label, (gssize)(label->len - strlen(brief)), offset - brief);
+        const char *suffix = offset != NULL && strstr(brief, ".so") ? strstr(brief, ".so") : offset;
+        if (suffix != NULL && label->len + strlen(brief_caller) + 3 > room)
+            g_string_truncate(label, label->len - strlen(suffix));
         if (label->len + MIN(strlen(brief_caller), 12) + 3 <= room)
             g_string_append_printf(label, " < %s", brief_caller);
     }
@@ -111,13 +113,23 @@ static char *site_label(const json_t *site, size_t room)
     return g_string_free(label, FALSE);
 }
 
+/* A site's resident bytes are news only where much of what it asked for is untouched. */
+static bool has_news(const struct column *column, const json_t *row)
+{
+    int64_t value = field_int(row, column->key);
+
+    if (!g_str_equal(column->key, "resident_bytes"))
+        return value != 0;
+    return field_known(row, column->key) && field_int(row, "live_bytes") > 2 * value + MIB;
+}
+
 static bool is_shown(const struct column *column, const json_t *rows)
 {
     size_t index;
     json_t *row;
 
     json_array_foreach (rows, index, row) {
-        if (!column->optional || field_int(row, column->key) != 0)
+        if (!column->optional || has_news(column, row))
             return true;
     }
     return false;
@@ -193,7 +205,7 @@ void append_site_tables(GString *out, const json_t *report, size_t columns)
     g_autofree char *processes_title =
         counted_title("Other processes", report, processes.key, field_int(totals, "processes") - 1);
     g_autofree char *sites_title =
-        g_strdup_printf("Top sites (leaks: %s in all)", field_size(totals, "leaked_bytes").text);
+        g_strdup_printf("Top sites (%s unfreed)", field_size(totals, "leaked_bytes").text);
 
     append_section(out, report, &failures, failures_title, columns);
     append_section(out, report, &sites, sites_title, columns);

@@ -20,7 +20,8 @@ static void advise_trim(const struct free_heap *heap, json_t *finding)
 
     if (bytes < field_int(finding, "bytes") / 10)
         return;
-    bool sure = state != NULL && field_int(state, "estimated_bytes") <= MAX(bytes / 8, 4 * MIB);
+    bool sure = state != NULL && (field_int(moment->snapshot, "exact") ||
+                                  field_int(state, "estimated_bytes") <= MAX(bytes / 8, 4 * MIB));
     finding_remedy(
         finding, REMEDY(.call = "malloc_trim", .saves_bytes = sure ? bytes : 0),
         "Call malloc_trim(0) after freeing in bulk, or when idle: it would return %s %s.",
@@ -89,19 +90,18 @@ static bool explain_shrunk_tails(const struct free_heap *heap, json_t *finding)
     return true;
 }
 
-void advise_fewer_arenas(const struct moment *moment, json_t *finding, int64_t arenas)
+void advise_one_arena(const struct moment *moment, json_t *finding)
 {
     g_autoptr(json_t) state = malloc_state(moment);
-    int64_t most = arenas >= 8 ? 2 : 1;
-    g_autofree char *setting = tuning_for_glibc(moment, "arena_max", "MALLOC_ARENA_MAX", most);
+    g_autofree char *setting = tuning_for_glibc(moment, "arena_max", "MALLOC_ARENA_MAX", 1);
 
     if (field_int(state, "arena_max") > 0 && !tuning_matches(moment, "arena_max"))
         finding_remedy(finding, REMEDY(.call = "mallopt"),
-                       "Lower the program's own mallopt(M_ARENA_MAX) to %d.", (int)most);
+                       "Lower the program's own mallopt(M_ARENA_MAX) to 1.");
     else
         finding_remedy(finding, REMEDY(.environment = setting),
                        "Set %s, so that threads reuse each other's free memory.", setting);
-    finding_advise(finding, "Threads may then wait more for malloc's locks.");
+    finding_advise(finding, "If they then wait too long for its lock, try 2 or 4.");
 }
 
 /* Arenas are at fault where together they hold much more than was ever needed at once, because each
@@ -112,7 +112,7 @@ static int64_t arenas_at_fault(const struct free_heap *heap)
     g_autoptr(json_t) arenas = arena_totals(heap);
     int64_t bytes = MIN(moment_unneeded_bytes(heap->moment), field_int(arenas, "repeated_bytes"));
 
-    return bytes >= heap->bytes * 2 / 5 ? field_int(arenas, "count") : 0;
+    return bytes >= heap->bytes / 3 ? field_int(arenas, "count") : 0;
 }
 
 static int64_t top_bytes(const struct moment *moment)
@@ -134,7 +134,7 @@ static bool explain_arenas(const struct free_heap *heap, json_t *finding)
                 "together never needed more than %s.",
                 human_count(arenas).text, field_size(moment->snapshot, "peak_heap_bytes").text);
     blame_last_users(moment, finding);
-    advise_fewer_arenas(moment, finding, arenas);
+    advise_one_arena(moment, finding);
     advise_trim(heap, finding);
     return true;
 }
@@ -216,7 +216,7 @@ static void explain_tops(const struct free_heap *heap, json_t *finding, int64_t 
     blame_last_users(moment, finding);
     advise_smaller_tops(moment, finding, predictable ? bytes : 0);
     if (arenas >= 2)
-        advise_fewer_arenas(moment, finding, arenas);
+        advise_one_arena(moment, finding);
     advise_trim(heap, finding);
 }
 

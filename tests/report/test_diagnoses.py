@@ -29,6 +29,7 @@ DIAGNOSED = [
     "shared_leak.c",
     "shrunk_blocks.c",
     "shrunk_replies.c",
+    "sysv_leak.c",
     "thread_caches.c",
     "unseen_blocks.c",
     "untouched_capacity.c",

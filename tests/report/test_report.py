@@ -259,7 +259,7 @@ def test_the_report_fits_a_screen_and_has_every_part(traced):
     assert lines[2].startswith("Pinned fragmentation:") and len(lines) <= 40
     assert all(len(line) <= 100 for line in lines if "fragtrace " not in line)
     for part in ("virtual", "reserved", "private", "resident", "live", "largest free region", "Holes by size",
-                 "heaps", "reservations", "address space", "Top sites", "leaks", "committed", "survivors.c:"):
+                 "heaps", "reservations", "address space", "Top sites", "unfreed", "committed", "survivors.c:"):
         assert part in output
 
 

@@ -113,18 +113,30 @@ ORDER BY min(2 * row_number() OVER (ORDER BY total(size_bytes) DESC, function),
   row_number() OVER (ORDER BY total(peak_committed_bytes) DESC, total(size_bytes) DESC, function)), bytes DESC
 LIMIT :n
 
+-- name: leading_key
+SELECT coalesce(function, '') || iif(function GLOB '*+0x*' AND caller NOT GLOB '*+0x*', ' ' || caller, ''), function,
+  stack_id,
+
 -- name: leading_allocated
-SELECT function, stack_id, -1.0 / (allocated_bytes + 1.0), 1, allocated_bytes, allocations, temporary
-FROM sites WHERE process_id = :process
+-- include sites/leading_key
+  -1.0 / (allocated_bytes + 1.0), 1, allocated_bytes, allocations, temporary
+FROM (SELECT stack_id, allocated_bytes, allocations, temporary FROM sites WHERE process_id = :process)
+LEFT JOIN stacks USING (stack_id)
 
 -- name: leading_live
-SELECT u.function, stack_id, u.live_bytes + coalesce(pinned_bytes, 0),
-  NOT EXISTS (SELECT 1 FROM sites s WHERE process_id = :process AND s.stack_id = u.stack_id), u.live_bytes,
-  u.live_blocks, pinned_bytes, sole_bytes
-FROM site_usage u LEFT JOIN pinned USING (snapshot_id, stack_id) WHERE snapshot_id = :snapshot
+-- include sites/leading_key
+  resident_bytes + coalesce(pinned_bytes, 0),
+  NOT EXISTS (SELECT 1 FROM sites s WHERE process_id = :process AND s.stack_id = held.stack_id), live_bytes,
+  live_blocks, pinned_bytes, sole_bytes, resident_bytes
+FROM (SELECT stack_id, u.live_bytes, u.live_blocks, pinned_bytes, sole_bytes,
+        coalesce(u.resident_bytes, u.live_bytes) AS resident_bytes
+      FROM site_usage u LEFT JOIN pinned USING (snapshot_id, stack_id) WHERE snapshot_id = :snapshot) held
+LEFT JOIN stacks USING (stack_id)
 
 -- name: leading_leaked
-SELECT function, stack_id, 0, 0, bytes FROM leaks WHERE process_id = :process
+-- include sites/leading_key
+  0, 0, bytes
+FROM (SELECT stack_id, bytes FROM leaks WHERE process_id = :process) LEFT JOIN stacks USING (stack_id)
 
 -- name: script
 SELECT script_function, script_file, script_line FROM stacks WHERE stack_id = :n
