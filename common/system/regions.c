@@ -44,7 +44,6 @@ static uint64_t bytes_after(const char *line, const char *key)
 static void add_hugetlb(struct region *region, uint64_t private_bytes, uint64_t shared_bytes)
 {
     region->bytes[REGION_RSS] += private_bytes + shared_bytes;
-    region->bytes[REGION_HUGE] += private_bytes + shared_bytes;
     region->bytes[REGION_PSS] += private_bytes;
     region->bytes[REGION_PRIVATE_DIRTY] += private_bytes;
     if (!(region->flags & TRACE_REGION_SHARED))

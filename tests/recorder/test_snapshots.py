@@ -74,6 +74,6 @@ def test_hugetlb_pages_are_resident(probe, tmp_path):
     (tmp_path / "smaps").write_text(
         region("7f0000000000-7f0000800000 rw-p 00000000 00:10 77 /anon_hugepage (deleted)", 2048, 4096) +
         region("7f0000800000-7f0001000000 rw-s 00000000 00:2a 78 /dev/hugepages/pool", 6144, 0))
-    # Flags; then resident, proportional, anonymous, private and dirty, lazily freed, huge and swapped KiB.
+    # Flags; then resident, proportional, anonymous, private and dirty, lazily freed, THP and swapped KiB.
     assert run(probe, "smaps", tmp_path / "smaps").stdout.splitlines() == [
-        "3 6144 4096 6144 4096 0 6144 0", "27 6144 0 0 0 0 6144 0"]
+        "3 6144 4096 6144 4096 0 0 0", "27 6144 0 0 0 0 0 0"]
