@@ -55,8 +55,7 @@ def test_each_of_many_plugins_is_told_apart(program, trace, tmp_path):
 @pytest.fixture(scope="module")
 def probe(program):
     glib = run("pkg-config", "--cflags", "--libs", "glib-2.0").stdout.split()
-    parts = ["common/system/regions", "common/system/proc", "common/base/error", "common/base/text",
-             "preload/recorder/serve/heartbeat"]
+    parts = ["common/system/regions", "common/system/proc", "preload/recorder/serve/heartbeat"]
     return program("recorder/probe.c", "-D_GNU_SOURCE", f"-I{ROOT}", *(ROOT / f"{part}.c" for part in parts), *glib)
 
 

@@ -10,6 +10,11 @@
 #include "common/system/regions.h"
 #include "preload/recorder/serve/heartbeat.h"
 
+void print_message(const char *format, ...)
+{
+    fputs(format, stderr);
+}
+
 static void print_regions(const char *path)
 {
     g_autoptr(Map) map = map_read(open(path, O_RDONLY));
