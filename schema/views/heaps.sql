@@ -11,7 +11,7 @@ CREATE VIEW heaps (
   pinned_bytes,        -- free, on resident pages that hold a live block
   releasable_bytes,    -- resident pages that are wholly free
   arena_top_bytes,     -- of those, the free top of a glibc thread arena
-  huge_page_bytes,     -- resident in huge pages
+  huge_page_bytes,     -- resident in transparent huge pages
   holes,               -- how many free ranges it has
   hole_bytes,          -- their total length
   largest_hole_bytes,  -- the longest

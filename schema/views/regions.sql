@@ -12,7 +12,7 @@ CREATE VIEW regions (
   stack_id,        -- the call that mapped its segment
   path,            -- its file, or the kernel's name for it
   anonymous_bytes, -- resident and backed by no file
-  huge_page_bytes, -- resident in huge pages
+  huge_page_bytes, -- resident in transparent huge pages
   swap_bytes       -- swapped out
 ) AS
 SELECT snapshot_id, segment_id, address, size_bytes, permissions, state, type, resident_bytes,

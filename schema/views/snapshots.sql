@@ -26,7 +26,7 @@ CREATE VIEW snapshots (
   pss_bytes,               -- resident, with each page divided among the processes that share it
   private_dirty_bytes,     -- resident, written and shared with no other process
   copied_bytes,            -- inherited pages copied since the fork; NULL with no living parent
-  huge_page_bytes,         -- resident in huge pages
+  huge_page_bytes,         -- resident in transparent huge pages
   lazy_free_bytes,         -- resident but given to MADV_FREE: the kernel may take them back
   swap_bytes,              -- swapped out, and so not resident
   arena_top_bytes,         -- releasable, but atop a glibc thread arena, where malloc_trim leaves it
