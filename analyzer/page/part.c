@@ -58,6 +58,15 @@ void part_add_value(struct part *part, const char *name, json_t *value)
     append_value(part->json, value != NULL ? value : json_null());
 }
 
+void part_add_elements(struct part *part, const char *name, const char *elements, size_t length)
+{
+    begin_member(part, name);
+    g_string_append_c(part->json, '[');
+    if (length > 0)
+        g_string_append_len(part->json, elements + 1, (gssize)length - 1);
+    g_string_append_c(part->json, ']');
+}
+
 static void append_integer(struct part *part, struct column *column, int64_t value)
 {
     char digits[24];

@@ -26,6 +26,8 @@ size_t part_add_query(struct part *part, sqlite3 *db, const char *name,
                       const struct parameter *parameters, GError **error);
 /* Adds a member and drops the reference to `value`. */
 void part_add_value(struct part *part, const char *name, json_t *value);
+/* Adds an array, from JSON text in which each element follows a comma. */
+void part_add_elements(struct part *part, const char *name, const char *elements, size_t length);
 
 /* A new JSON string of users' text as the page shows it, or null from NULL. */
 json_t *page_text(const char *text);

@@ -40,7 +40,9 @@ static const char *caveat_of(const json_t *subject, const struct scenario *scena
 json_t *answer_row(const json_t *subject, const struct scenario *scenario,
                    const struct replay_result *result, const char *failure)
 {
-    g_autofree char *how = scenario_how(scenario);
+    g_autofree char *setup = scenario_how(scenario);
+    g_autofree char *how = g_strconcat(
+        setup, result && result->by_own_names ? "; from a build with MI_OVERRIDE=ON" : "", NULL);
     const struct {
         const char *key;
         int64_t bytes;

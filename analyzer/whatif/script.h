@@ -63,6 +63,7 @@ enum replay_status {
 struct replay_result {
     uint64_t resident_bytes;
     uint64_t virtual_bytes;
+    uint64_t by_own_names; /* 1 if the library does not replace malloc, so mi_malloc was called */
 };
 
 #endif

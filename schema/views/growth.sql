@@ -30,7 +30,7 @@ WITH outlines AS MATERIALIZED (
          max(live_bytes) AS peak_bytes, late_marks
   FROM _series CROSS JOIN _usage USING (snapshot_id)
   GROUP BY series_id, stack_id
-), growing AS MATERIALIZED (SELECT series_id, stack_id FROM _growing WHERE scope = 'stack')
+), growing AS MATERIALIZED (SELECT series_id, stack_id FROM _growing WHERE scope = 0)
 SELECT process_id, stack_id, label, (SELECT function FROM stacks WHERE stacks.stack_id = o.stack_id),
        (last_bytes - middle_bytes) / late_marks,
        CASE WHEN growing.stack_id IS NOT NULL THEN 'growing'
@@ -62,17 +62,24 @@ WITH numbered AS (
 SELECT *, marks - 1 - max(position * (step = middle)) OVER (PARTITION BY series_id) AS late_marks
 FROM points;
 
--- The rule above, applied to each stack and to groups of stacks: one row for each thing that grows
--- and each stack of it whose live bytes changed. A group must grow by 4 KiB.
+-- The groups that each stack is in, by scope, narrowest first: 1 its script's line, 2 its script's
+-- function, 3 its function and 4 its caller. An interpreter's functions say nothing of a script.
+CREATE VIEW _groups AS
+SELECT stack_id, scope,
+       CASE scope
+         WHEN 1 THEN (SELECT file_id << 32 | coalesce(line, 0) FROM _script_frames WHERE script_frame_id = script_site_id)
+         WHEN 2 THEN (SELECT file_id << 32 | function_id FROM _script_frames WHERE script_frame_id = script_site_id)
+         ELSE (SELECT function_id FROM _frames WHERE frame_id = iif(scope = 3, site_frame_id, caller_frame_id))
+       END AS id
+FROM _stacks CROSS JOIN (SELECT 1 AS scope UNION SELECT 2 UNION SELECT 3 UNION SELECT 4)
+WHERE (scope <= 2) = (script_site_id IS NOT NULL);
+
+-- The rule above, applied to each stack (scope 0) and to each group: one row for each thing that
+-- grows and each stack of it whose live bytes changed. A group must grow by 4 KiB.
 CREATE VIEW _growing AS
 WITH points AS MATERIALIZED (SELECT * FROM _series),
-scopes (scope, width) AS (VALUES ('stack', 0), ('function', 2), ('caller', 3)),
-members AS NOT MATERIALIZED (
-  SELECT stack_id, scope, width,
-         CASE scope WHEN 'stack' THEN stack_id WHEN 'function' THEN function ELSE caller END AS name
-  FROM stacks CROSS JOIN scopes
-), outlines AS MATERIALIZED (
-  SELECT series_id, stack_id, process_id, label, marks, late_marks,
+outlines AS MATERIALIZED (
+  SELECT series_id, stack_id,
          sum(live_bytes * (step = 1)) AS first_bytes,
          sum(live_bytes * (step = 2)) AS second_bytes,
          sum(live_bytes * (step = middle)) AS middle_bytes,
@@ -83,47 +90,48 @@ members AS NOT MATERIALIZED (
   HAVING min(first_bytes, second_bytes, middle_bytes) < last_bytes
       OR max(first_bytes, second_bytes, middle_bytes) > last_bytes
 ), parts AS MATERIALIZED (
-  SELECT * FROM outlines CROSS JOIN members USING (stack_id)
-  WHERE name IS NOT NULL AND (scope != 'stack' OR last_bytes > middle_bytes)
+  SELECT *, 0 AS scope, stack_id AS id FROM outlines WHERE last_bytes > middle_bytes
+  UNION ALL
+  SELECT outlines.*, scope, id FROM outlines CROSS JOIN _groups USING (stack_id)
 ), candidates AS MATERIALIZED (
   -- Few pass the tests that need only an outline, and only those are followed step by step.
-  SELECT series_id, scope, name, sum(last_bytes - first_bytes) AS growth_bytes
+  SELECT series_id, scope, id, sum(last_bytes - first_bytes) AS growth_bytes
   FROM parts
-  GROUP BY series_id, scope, name
+  GROUP BY series_id, scope, id
   HAVING sum(last_bytes - middle_bytes) > 0
      AND sum(last_bytes - middle_bytes) * 4 >= sum(last_bytes - second_bytes)
-     AND growth_bytes >= iif(label IS NULL OR scope != 'stack', 4096, 1)
-     AND (scope = 'stack' OR count(*) > 1)
+     AND growth_bytes >= iif(scope > 0 OR series_id IN (SELECT series_id FROM points WHERE label IS NULL), 4096, 1)
+     AND (scope = 0 OR (count(*) > 1 AND id IS NOT NULL))
 ), followed AS MATERIALIZED (
-  SELECT stack_id, scope, name FROM members
-  WHERE scope != 'stack' AND EXISTS (SELECT 1 FROM candidates WHERE scope != 'stack')
-    AND name IN (SELECT name FROM candidates)
+  SELECT * FROM _groups WHERE id IN (SELECT id FROM candidates WHERE scope > 0)
 ), totals AS MATERIALIZED (
-  SELECT snapshot_id, scope, name, sum(live_bytes) AS bytes
+  SELECT snapshot_id, scope, id, sum(live_bytes) AS bytes
   FROM points CROSS JOIN _usage USING (snapshot_id) CROSS JOIN followed USING (stack_id)
-  WHERE series_id IN (SELECT series_id FROM candidates WHERE scope != 'stack')
-  GROUP BY snapshot_id, scope, name
+  WHERE series_id IN (SELECT series_id FROM candidates WHERE scope > 0)
+  GROUP BY snapshot_id, scope, id
 ), histories AS (
-  SELECT series_id, scope, name, steps, growth_bytes, step,
-         coalesce(totals.bytes, (SELECT live_bytes FROM _usage u WHERE scope = 'stack'
-                                 AND u.snapshot_id = points.snapshot_id AND u.stack_id = name), 0) AS bytes
-  FROM candidates JOIN points USING (series_id) LEFT JOIN totals USING (snapshot_id, scope, name)
+  SELECT series_id, scope, id, steps, growth_bytes, step,
+         coalesce(totals.bytes, (SELECT live_bytes FROM _usage u WHERE scope = 0
+                                 AND u.snapshot_id = points.snapshot_id AND u.stack_id = id), 0) AS bytes
+  FROM candidates JOIN points USING (series_id) LEFT JOIN totals USING (snapshot_id, scope, id)
 ), moves AS (
-  SELECT series_id, scope, name, steps, growth_bytes, step,
+  SELECT series_id, scope, id, steps, growth_bytes, step,
          max(0, coalesce(lag(bytes) OVER history, 0) - bytes) AS fall_bytes,
          coalesce(bytes > max(bytes) OVER (history ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW), 0)
            AS is_high
   FROM histories
-  WINDOW history AS (PARTITION BY series_id, scope, name ORDER BY step)
+  WINDOW history AS (PARTITION BY series_id, scope, id ORDER BY step)
 ), waits AS (
-  SELECT *, step - lag(step) OVER (PARTITION BY series_id, scope, name, is_high ORDER BY step) AS wait
+  SELECT *, step - lag(step) OVER (PARTITION BY series_id, scope, id, is_high ORDER BY step) AS wait
   FROM moves
 ), growing AS MATERIALIZED (
-  SELECT series_id, scope, name
+  SELECT series_id, scope, id
   FROM waits
-  GROUP BY series_id, scope, name
+  GROUP BY series_id, scope, id
   HAVING sum(is_high) >= iif(steps <= 4, 2, 3)
      AND steps - max(step * is_high) < max(wait * is_high) + steps / 10
      AND sum(fall_bytes) * 4 <= growth_bytes
 )
-SELECT parts.* FROM parts CROSS JOIN growing USING (series_id, scope, name);
+SELECT parts.*, process_id, label, marks, late_marks
+FROM parts CROSS JOIN growing USING (series_id, scope, id)
+CROSS JOIN points ON snapshot_id = parts.series_id;

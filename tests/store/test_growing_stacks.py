@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import trace_writer as tw
-from support import MIB, PROGRAMS, TOOL, fragtrace, need, sql, value
+from support import MIB, PROGRAMS, PYTHON, TOOL, fragtrace, need, record, sql, value
 
 UNIT = 8192
 GROUPS = "SELECT scope, name, sum(bytes_per_mark) AS rate FROM growing_stacks GROUP BY 1, 2 ORDER BY 1, 2"
@@ -60,11 +60,11 @@ def test_a_growing_stack_does_not_accuse_its_neighbour(tmp_path):
 
 def test_resident_bytes_are_the_requested_ones_on_resident_pages(tmp_path):
     trace = tw.Trace()
-    table, record = trace.site("table"), trace.site("record")
+    table, entry = trace.site("table"), trace.site("record")
     trace.process()
     trace.map_heap(6)
     trace.heap(tw.MALLOC, tw.HEAP + 96, table, 4 * tw.PAGE, 16)
-    trace.heap(tw.MALLOC, tw.HEAP + 5 * tw.PAGE - 1000, record, 3000, 8)
+    trace.heap(tw.MALLOC, tw.HEAP + 5 * tw.PAGE - 1000, entry, 3000, 8)
     trace.snapshot(tw.LAST, [True, False, True, False, False, True])
     trace.end_process()
     rows = sql(trace.save(tmp_path / "run.frag"), "SELECT function, resident_bytes FROM site_usage")
@@ -92,3 +92,18 @@ def test_buffers_that_node_keeps_are_growth(tmp_path, flags):
     fastest = max(sql(trace, GROUPS), key=lambda row: row["rate"])
     assert fastest["rate"] == pytest.approx(25 * MIB, rel=0.05)
     assert not flags or fastest["name"] in ("keepUpload", "(anonymous)")
+
+
+def test_a_script_that_leaks_by_changing_paths_is_judged_by_its_line(tmp_path):
+    script = tmp_path / "serve.py"
+    script.write_text("""import ctypes
+kept, mark = [], ctypes.CDLL(None).fragtrace_mark
+def dispatch(depth):
+    return dispatch(depth - 1) if depth else kept.append(bytearray(1 << 20))
+for depth in range(8):
+    dispatch(depth)
+    mark(b"round")
+""")
+    record(tmp_path / "run.frag", PYTHON, script)
+    fastest = max(sql(tmp_path / "run.frag", GROUPS), key=lambda row: row["rate"])
+    assert fastest == {"scope": "script_site", "name": f"{script}:4", "rate": pytest.approx(MIB, rel=0.01)}

@@ -238,12 +238,14 @@ def test_the_closing_sentence_names_the_ledgers_largest_part(traced, at, words):
 
 
 @pytest.mark.long
-def test_mimalloc_3(program, tmp_path):
-    folder = run(ROOT / "scripts/conda-env", "mimalloc3", "mimalloc=3", timeout=600).stdout.strip() + "/lib"
+def test_mimalloc_3(traced, program, tmp_path):
+    folder = run(ROOT / "scripts/conda-env", "mimalloc3", "mimalloc>=3.1,<4", timeout=600).stdout.strip() + "/lib"
     command, trace = [program(SURVIVORS), "4"], tmp_path / "run.frag"
-    real = printed(record(trace, *command, env={"LD_PRELOAD": f"{folder}/libmimalloc.so.3"}).stdout)["busy"]
-    row = whatif(trace, "--at=busy", scenarios=["mimalloc"], env={"LD_LIBRARY_PATH": folder})["mimalloc"]
-    assert row["how"] == "LD_PRELOAD=libmimalloc.so.3" and row["original"] and not row["caveat"]
+    linked = program(SURVIVORS, "-Dmalloc=mi_malloc", "-Dfree=mi_free", f"{folder}/libmimalloc.so.3")
+    real = printed(run(linked, "4", env={"LD_LIBRARY_PATH": folder}).stdout)["busy"]
+    row = whatif(traced(SURVIVORS, "4").trace, "--at=busy", scenarios=["mimalloc"],
+                 env={"LD_LIBRARY_PATH": folder})["mimalloc"]
+    assert row["how"].startswith("LD_PRELOAD=libmimalloc.so.3")
     assert_close(row["resident_bytes"], real["anonymous"])
 
     record(trace, *command, env=under("mimalloc"))

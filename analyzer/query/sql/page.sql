@@ -141,8 +141,8 @@ SELECT u.stack_id, u.function, u.live_bytes, u.live_blocks, p.pinned_bytes, 0 AS
 FROM site_usage u LEFT JOIN pinned p USING (snapshot_id, stack_id)
 WHERE u.snapshot_id = :snapshot
 UNION ALL
-SELECT coalesce(stack_id, 0), function, 0, 0, 0, size_bytes
-FROM regions LEFT JOIN stacks USING (stack_id)
+SELECT coalesce(stack_id, 0), (SELECT function FROM stacks WHERE stack_id = r.stack_id), 0, 0, 0, size_bytes
+FROM regions r
 WHERE snapshot_id = :snapshot AND type <> 'tracer'
 ORDER BY 1
 

@@ -14,8 +14,9 @@ SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, s.resident_b
   (SELECT max((SELECT sum(resident_bytes) FROM heaps WHERE snapshot_id = e.snapshot_id))
    FROM snapshots e WHERE e.process_id = s.process_id AND e.snapshot_id <= :snapshot) AS heap_peak_bytes
 FROM snapshots s JOIN processes p USING (process_id),
-  (SELECT sum(anonymous_bytes) AS other_resident_bytes, sum(size_bytes) AS other_virtual_bytes
-   FROM regions WHERE snapshot_id = :snapshot AND type NOT IN ('heap', 'tracer'))
+  (SELECT sum(anonymous_bytes * (type != 'heap')) AS other_resident_bytes,
+     sum(size_bytes * (type != 'heap')) AS other_virtual_bytes
+   FROM regions WHERE snapshot_id = :snapshot AND type != 'tracer')
 WHERE s.snapshot_id = :snapshot
 
 -- name: pinning_functions

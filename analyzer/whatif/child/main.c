@@ -35,6 +35,12 @@ static struct {
     uint64_t due_ms; /* on the monotonic clock */
 } replay;
 
+static struct {
+    void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void (*free)(void *);
+} allocator = {malloc, calloc, realloc, posix_memalign, free};
+
 static uint64_t field(void)
 {
     uint64_t value = 0;
@@ -85,17 +91,17 @@ static void release(struct slot slot)
     if (slot.apart)
         heap_apart_free(slot.block, slot.size_bytes);
     else
-        free(slot.block);
+        allocator.free(slot.block);
 }
 
 static void *call_allocator(enum script_step step, size_t size_bytes, size_t alignment)
 {
     void *block = NULL;
     if (step == STEP_CALLOC)
-        return calloc(1, size_bytes);
+        return allocator.calloc(1, size_bytes);
     if (step != STEP_ALIGNED || alignment < sizeof block)
-        return malloc(size_bytes);
-    return posix_memalign(&block, alignment, size_bytes) == 0 ? block : NULL;
+        return allocator.malloc(size_bytes);
+    return allocator.posix_memalign(&block, alignment, size_bytes) == 0 ? block : NULL;
 }
 
 static void allocate(enum script_step step, bool apart)
@@ -111,7 +117,7 @@ static void allocate(enum script_step step, bool apart)
     if (apart)
         slot->block = heap_apart_allocate(size_bytes);
     else if (resizing && !moving)
-        slot->block = realloc(old.block, size_bytes > 0 ? size_bytes : 1);
+        slot->block = allocator.realloc(old.block, size_bytes > 0 ? size_bytes : 1);
     else
         slot->block = call_allocator(step, size_bytes, alignment);
     if (slot->block == NULL)
@@ -135,6 +141,7 @@ _Noreturn static void finish(void)
     if (replay.flags & REPLAY_TRIM)
         malloc_trim(0);
     struct replay_result result = measure_allocator();
+    result.by_own_names = allocator.malloc != malloc;
     if (write(REPLAY_RESULT_FD, &result, sizeof result) != sizeof result)
         give_up("writing the result");
     _exit(REPLAY_DONE);
@@ -181,10 +188,23 @@ static void run_steps(void)
 /* The loader only warns about a library that it cannot preload. */
 static bool malloc_is_libcs(void)
 {
-    Dl_info allocator, libc;
-    return dladdr(dlsym(RTLD_NEXT, "malloc"), &allocator) &&
+    Dl_info found, libc;
+    return dladdr(dlsym(RTLD_NEXT, "malloc"), &found) &&
            dladdr(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &libc) &&
-           allocator.dli_fbase == libc.dli_fbase;
+           found.dli_fbase == libc.dli_fbase;
+}
+
+/* Some builds of mimalloc, conda-forge's among them, do not replace malloc. */
+static bool use_mimallocs_names(void)
+{
+    allocator.malloc = (void *(*)(size_t))dlsym(RTLD_NEXT, "mi_malloc");
+    allocator.calloc = (void *(*)(size_t, size_t))dlsym(RTLD_NEXT, "mi_calloc");
+    allocator.realloc = (void *(*)(void *, size_t))dlsym(RTLD_NEXT, "mi_realloc");
+    allocator.posix_memalign =
+        (int (*)(void **, size_t, size_t))dlsym(RTLD_NEXT, "mi_posix_memalign");
+    allocator.free = (void (*)(void *))dlsym(RTLD_NEXT, "mi_free");
+    return allocator.malloc && allocator.calloc && allocator.realloc && allocator.posix_memalign &&
+           allocator.free;
 }
 
 /* If memory runs out after all, the kernel should pick this process and not the user's service. */
@@ -218,7 +238,7 @@ int main(int argc, char **argv)
         fputs("fragtrace-replay is a part of 'fragtrace whatif'; run that instead\n", stderr);
         return REPLAY_BROKEN;
     }
-    if (getenv("LD_PRELOAD") != NULL && malloc_is_libcs())
+    if (getenv("LD_PRELOAD") != NULL && malloc_is_libcs() && !use_mimallocs_names())
         return REPLAY_NOT_PRELOADED;
     be_expendable();
     replay.flags = strtoull(argv[REPLAY_ARGUMENT_FLAGS], NULL, 10);
