@@ -6,6 +6,7 @@
 #include "preload/shim/events/peak.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/huge_pages.h"
+#include "preload/shim/unwind/bounds.h"
 
 #ifndef MADV_DONTNEED_LOCKED
 #define MADV_DONTNEED_LOCKED 24
@@ -165,6 +166,8 @@ static long perform(struct mapping_call *call)
         return sys_to_libc(call_kernel(call));
     if (released_bytes(call) >= PEAK_RELEASE_BYTES)
         peak_before_release();
+    if (call->tag != TRACE_BRK && call->arguments[0] != 0)
+        bounds_forget((uintptr_t)call->arguments[0], (size_t)call->arguments[1]);
     mapping_begin(image);
     long result = call_kernel(call);
     if (changed_anything(call, result))

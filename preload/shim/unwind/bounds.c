@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
+#include "preload/shim/unwind/rules.h"
+
 enum {
     MAX_EXTENSION_BYTES = 256 << 20,
     LOWEST_ADDRESS = 64 << 10,
@@ -70,4 +72,12 @@ bool bounds_extend(uintptr_t sp)
     }
     own_stack.low = start > bounds.floor ? start : bounds.floor;
     return true;
+}
+
+void bounds_forget(uintptr_t start, size_t size)
+{
+    if (start >= own_stack.top || page_ceiling(start + size) <= own_stack.low)
+        return;
+    own_stack.low = own_stack.top;
+    atomic_fetch_add(&rule_generation, 1);
 }

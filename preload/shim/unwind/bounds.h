@@ -16,6 +16,10 @@ extern THREAD_LOCAL struct stack_bounds own_stack;
 /* Extends `own_stack` down to `sp` if that is on it. Returns whether it is. */
 bool bounds_extend(uintptr_t sp);
 
+/* Called before the thread changes a range of addresses. It may be putting a guard over a part of
+ * its stack that it has used, and which a walker remembers. */
+void bounds_forget(uintptr_t start, size_t size);
+
 bool page_is_readable(uintptr_t address);
 
 #endif

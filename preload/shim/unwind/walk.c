@@ -14,13 +14,10 @@ ALWAYS_INLINE uintptr_t word_below(uintptr_t address, unsigned slot)
     return ((const uintptr_t *)address)[-(intptr_t)slot];
 }
 
-/* How many outer frames still unwind as they did. Those below `sp` are gone, and are not read: the
- * program may have put a guard over them. */
-ALWAYS_INLINE size_t count_verified(const struct walker *walker, uintptr_t sp)
+/* How many outer frames still unwind as they did. */
+ALWAYS_INLINE size_t count_verified(const struct walker *walker)
 {
     size_t count = 0, reusable = walker->reusable;
-    while (reusable > 0 && walker->sp[reusable - 1] < sp)
-        reusable--;
     while (count < reusable && word_below(walker->sp[count], 1) == walker->ip[count])
         count++;
     for (size_t i = 0; i < walker->check_count; i++) {
@@ -113,7 +110,7 @@ struct stack_change walk(struct walker *walker, const struct caller *caller)
         walker_reset(walker);
 
     uintptr_t top = own_stack.top;
-    size_t kept = count_verified(walker, frame.sp), found = 0;
+    size_t kept = count_verified(walker), found = 0;
     for (;;) {
         while (kept > 0 && walker->sp[kept - 1] < frame.sp)
             kept--;
