@@ -10,12 +10,26 @@ static json_t *growing_functions(const struct moment *moment)
     return moment_rows(moment, SQL("growth/growing_functions"), FINDING_SITES);
 }
 
-/* A job builds up data and then frees it. So does a leaking service that tidies up on its way out,
- * but that runs for longer. */
-static bool is_short_lived(const struct moment *moment)
+static bool is_collected(const struct moment *moment)
 {
-    return field_int(moment->process, "ended_ns") - field_int(moment->process, "started_ns") <
-           60 * NS_PER_SECOND;
+    const struct runtime *runtime = moment_runtime(moment);
+    return runtime != NULL && runtime->collected;
+}
+
+/* Without marks, a short run that grows may be a job that builds up its data, or a runtime that is
+ * warming up. A job frees that data again, or slows down; and a compiler's share is small. */
+static bool may_be_ordinary(const struct moment *moment, const json_t *row, bool steady,
+                            int64_t resident_bytes)
+{
+    int64_t age_ns =
+        field_int(moment->process, "ended_ns") - field_int(moment->process, "started_ns");
+
+    if (age_ns >= 60 * NS_PER_SECOND)
+        return false;
+    if (field_int(row, "freed_at_end"))
+        return true;
+    return (moment_is_exit(moment) || is_collected(moment)) &&
+           (!steady || resident_bytes < moment->resident_bytes / 10);
 }
 
 static json_t *add_growth(json_t *findings, const char *kind, const char *title, int64_t bytes,
@@ -68,9 +82,10 @@ static void find_growing_sites(const struct moment *moment, json_t *findings)
     /* A runtime's compiler keeps a little more whenever it compiles, whatever the program does. */
     if (first == NULL || (slight && (!marked || moment_runtime(moment) != NULL)))
         return;
-    json_t *finding =
-        add_growth(findings, "growth", "Growth", resident_bytes,
-                   marked || !field_int(first, "freed_at_end") || !is_short_lived(moment));
+    bool steady = field_int(first, "bytes") >=
+                  field_int(first, "grown_bytes") / field_int(first, "marks") / 3 * 2;
+    json_t *finding = add_growth(findings, "growth", "Growth", resident_bytes,
+                                 marked || !may_be_ordinary(moment, first, steady, resident_bytes));
     g_autofree char *name = site_name(moment, finding_blame(finding, sites_of_first_series(rows)));
     g_autofree char *label = text_shortened(field_text(first, "label"), WIDEST_LABEL);
 
@@ -141,7 +156,7 @@ static void find_rising_mappings(const struct moment *moment, json_t *findings)
     const json_t *series = first_unexplained(rows, findings);
     int64_t bytes = field_int(series, "bytes"), marks = field_int(series, "marks");
 
-    if (series == NULL)
+    if (series == NULL || (is_collected(moment) && field_int(series, "resident_bytes") < 4 * MIB))
         return;
     json_t *finding = add_growth(findings, "mapped_growth", "Growing mappings",
                                  field_int(series, "resident_bytes"), true);
@@ -164,14 +179,14 @@ static void find_creeping_mappings(const struct moment *moment, json_t *findings
 {
     g_autoptr(json_t) rows = moment_rows(moment, SQL("growth/creeping_mappings"), FINDING_SITES);
     const json_t *row = first_unexplained(rows, findings);
-    const struct runtime *runtime = moment_runtime(moment);
     int64_t bytes = field_int(row, "resident_bytes");
 
     if (bytes < MAX(4 * MIB, moment->resident_bytes / 20))
         return;
-    /* A collected heap grows until it is warm. */
-    bool ordinary = is_short_lived(moment) &&
-                    (field_int(row, "freed_at_end") || (runtime != NULL && runtime->collected));
+    /* A collected heap grows until it is warm, however steadily. */
+    bool steady = field_int(row, "bytes") >= field_int(row, "size_bytes") / 3 &&
+                  !(is_collected(moment) && field_is(row, "type", "anonymous"));
+    bool ordinary = may_be_ordinary(moment, row, steady, bytes);
     json_t *finding = add_growth(findings, "mapped_growth", "Growing mappings", bytes, !ordinary);
     g_autofree char *name = site_name(
         moment,

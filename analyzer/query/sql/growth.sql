@@ -5,6 +5,17 @@ HAVING count(*) >= 3
 
 -- name: growing_functions
 -- `grown_bytes` is as requested. Padding counts as resident where it is most of what the blocks cost.
+-- A method's earlier tiers stopped growing when the JIT replaced them, but what they keep is the same leak.
+WITH growing AS MATERIALIZED (SELECT stack_id, label, function, scope, name, bytes_per_mark, marks, first_bytes,
+  last_bytes FROM growing_stacks WHERE process_id = :process),
+methods AS MATERIALIZED (SELECT label, g.function, marks, (SELECT min(snapshot_id) FROM snapshots s
+  WHERE process_id = :process AND s.label = g.label) AS first_id
+  FROM growing g JOIN stacks USING (stack_id) WHERE module IS NULL AND label IS NOT NULL AND name = g.function
+  GROUP BY 1, 2),
+tiers AS (SELECT stack_id, label, function, 'function', function, 0, marks, coalesce((SELECT live_bytes
+  FROM site_usage f WHERE f.snapshot_id = first_id AND f.stack_id = u.stack_id), 0), live_bytes
+  FROM methods JOIN site_usage u USING (function)
+  WHERE snapshot_id = :snapshot AND stack_id NOT IN (SELECT stack_id FROM growing))
 SELECT *, count(*) OVER series AS functions, sum(grown_bytes) OVER series AS all_bytes,
   sum(resident_bytes) OVER series AS all_resident_bytes
 FROM (SELECT label, marks, name AS function, g.stack_id, max(bytes_per_mark), count(*) AS stacks,
@@ -12,12 +23,13 @@ FROM (SELECT label, marks, name AS function, g.stack_id, max(bytes_per_mark), co
   CAST(total((last_bytes - first_bytes) * coalesce(1.0 * (here.resident_bytes + iif(
     padding_bytes - shrunk_bytes > max(here.live_bytes, 1048576), padding_bytes, 0)) / here.live_bytes, 1)) AS INTEGER)
     AS resident_bytes,
-  total(u.live_bytes) < sum(last_bytes) / 2 AS freed_at_end FROM growing_stacks g
+  total(u.live_bytes) < sum(last_bytes) / 2 AS freed_at_end
+  FROM (SELECT * FROM growing UNION ALL SELECT * FROM tiers) g
   LEFT JOIN site_usage here ON here.stack_id = g.stack_id AND here.snapshot_id = :snapshot
   LEFT JOIN waste w ON w.stack_id = g.stack_id AND w.snapshot_id = :snapshot
   LEFT JOIN site_usage u ON u.stack_id = g.stack_id
   AND u.snapshot_id = (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process)
-  WHERE process_id = :process GROUP BY label, scope = 'caller', name HAVING grown_bytes > 0)
+  GROUP BY label, scope = 'caller', name HAVING grown_bytes > 0)
 WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, resident_bytes DESC, bytes DESC LIMIT :n
 
 -- name: own_mapping
