@@ -1,12 +1,8 @@
 #include "common/system/memory.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-#include "common/system/stop.h"
 
 enum { CACHED_PAGES = 1024, WINDOW_BYTES = 256 << 10, CALL_BYTES = 1 << 30 };
 
@@ -25,14 +21,6 @@ struct memory {
     GArray *runs;
     size_t next_run;
 };
-
-int memory_open(const struct proc *proc, GError **error)
-{
-    int fd = openat(proc->folder, "mem", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        fail_to_trace(proc, "read the memory of", errno, error);
-    return fd;
-}
 
 struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes)
 {

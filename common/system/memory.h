@@ -20,10 +20,6 @@ struct memory_piece {
     const uint8_t *bytes;
 };
 
-/* Opens /proc/PID/mem, which takes the right to trace the process. Returns -1 if that is refused,
- * with the cause and the remedy. */
-int memory_open(const struct proc *proc, GError **error);
-
 /* Borrows `mem`, which the process may have opened itself, and `pagemap`. */
 struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes);
 

@@ -46,3 +46,23 @@ struct trace_malloc_state *take_malloc_state(struct fields *fields)
         take_heap(fields, &state->heaps[i], i > 0 ? state->heaps[i - 1].end : 0);
     return state;
 }
+
+void put_block_class(GByteArray *out, const struct trace_record *record)
+{
+    const struct trace_block_class *class = &record->block_class;
+    PUT_NUMBERS(out, class->snapshot, class->min_bytes, class->max_bytes, class->blocks,
+                class->bytes, class->pinned_bytes);
+    put_text(out, class->type);
+}
+
+void take_block_class(struct fields *fields, struct trace_record *record, struct codec_state *state)
+{
+    struct trace_block_class *class = &record->block_class;
+    class->snapshot = take_at_most(fields, TRACE_MAX_SNAPSHOTS);
+    class->min_bytes = take_extent(fields);
+    class->max_bytes = take_extent(fields);
+    class->blocks = take_extent(fields);
+    class->bytes = take_extent(fields);
+    class->pinned_bytes = take_extent(fields);
+    class->type = take_text(fields, state->texts[0], '?');
+}

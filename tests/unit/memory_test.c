@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/system/memory.h"
-#include "common/system/stop.h"
+#include "preload/recorder/observe/stop.h"
 
 enum { PAGES = 200, SIGNALS = 300 };
 
@@ -28,10 +28,9 @@ static void test_reading(void)
     mprotect(area + 50 * page, page, PROT_NONE);
     struct proc self;
     proc_open(&self, getpid());
-    int mem = memory_open(&self, NULL);
     struct span all = {(uintptr_t)area, (uintptr_t)area + PAGES * page};
     g_autoptr(GArray) ranges = g_array_new(FALSE, FALSE, sizeof all);
-    g_autoptr(Memory) live = memory_live(mem, self.pagemap, 8);
+    g_autoptr(Memory) live = memory_live(self.mem, self.pagemap, 8);
     g_autoptr(Memory) copy = memory_prepare_copy(live, ranges);
     g_array_append_val(ranges, all);
     g_assert_true(memory_copy(copy, live, ranges, getpid()));
@@ -53,7 +52,6 @@ static void test_reading(void)
     unsigned char resident[PAGES];
     mincore(area, PAGES * page, resident);
     g_assert_cmpint((resident[0] | resident[101] | resident[PAGES - 1]) & 1, ==, 0);
-    close(mem);
     proc_close(&self);
 }
 

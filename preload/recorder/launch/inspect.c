@@ -1,18 +1,33 @@
 #include "preload/recorder/launch/inspect.h"
 
 #include <errno.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "common/base/error.h"
+#include "common/base/units.h"
 #include "preload/recorder/launch/trace_output.h"
+#include "preload/recorder/observe/block_classes.h"
 #include "preload/recorder/observe/description.h"
-#include "preload/recorder/observe/snapshot.h"
+#include "preload/recorder/observe/heap_capture.h"
+#include "preload/recorder/observe/stop.h"
+#include "preload/wire/arch/machine.h"
+
+enum { MAX_ATTEMPTS = 5, RETRY_PAUSE_US = 20000 };
+
+struct inspection {
+    struct trace_process image;
+    struct heap_capture capture;
+    const struct snapshot *snapshot;
+    bool walked;
+    GPtrArray *notes;
+};
 
 static struct join_request guess_request(const struct map *map)
 {
     static const struct {
         const char *file, *family;
     } allocators[] = {{"/libc.so", "glibc"},
+                      {"/libc-2.", "glibc"},
                       {"/libjemalloc", "jemalloc"},
                       {"/libtcmalloc", "tcmalloc"},
                       {"/libmimalloc", "mimalloc"}};
@@ -31,48 +46,219 @@ static struct join_request guess_request(const struct map *map)
     return request;
 }
 
-static bool write_trace(pid_t pid, const struct proc *proc, const struct snapshot *snapshot,
-                        const char *path, GError **error)
+/* For the user now, and for whoever reads the trace. */
+G_GNUC_PRINTF(2, 3)
+static void note(struct inspection *inspection, const char *format, ...)
 {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    print_message("%s", text);
+    g_ptr_array_add(inspection->notes, text);
+}
+
+static bool can_walk(struct inspection *inspection)
+{
+    const char *allocator = inspection->image.allocator;
+    if (strcmp(allocator, "glibc") == 0)
+        return true;
+    note(
+        inspection,
+        "Cannot tell what is live or free: only the heap of a shared glibc can be walked, and this "
+        "process uses %s. Its map and resident pages are shown; `fragtrace record` sees blocks.",
+        *allocator != '\0' ? allocator : "none");
+    return false;
+}
+
+static void note_failed_walk(struct inspection *inspection, const GError *doubt, const char *hint)
+{
+    if (inspection->capture.walk.heap.extents->len == 0)
+        hint = "The program may have an allocator of its own";
+    note(inspection,
+         "Cannot tell what is live or free: %s. %s. The map and resident pages are shown.",
+         doubt->message, hint);
+}
+
+static void put_note(void *text, void *writer)
+{
+    writer_put(writer,
+               &(struct trace_record){.tag = TRACE_NOTE, .note = {1, TRACE_NOTE_DEGRADED, text}});
+}
+
+static bool write_trace(struct inspection *inspection, const char *output, GError **error)
+{
+    const struct heap_capture *capture = &inspection->capture;
+    g_autofree char *path = trace_output_name(output, (pid_t)inspection->image.pid);
     int fd = trace_output_create(path, error);
     if (fd < 0)
         return false;
-    struct writer *writer = writer_new(fd, pid, "");
-    struct join_request request = guess_request(snapshot->map);
-    struct trace_process *description = description_new(proc, &request);
-    description->pid = (uint32_t)pid;
-    writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = *description});
-    description_release(description);
-    snapshot_write(snapshot, writer, proc, TRACE_SNAPSHOT_END, NULL);
+    struct writer *writer = writer_new(fd, inspection->image.pid, "");
+    inspection->image.coverage = inspection->walked ? TRACE_COVERAGE_HEAP : TRACE_COVERAGE_NONE;
+    writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = inspection->image});
+    if (inspection->walked)
+        glibc_walk_write(&capture->walk, writer);
+    snapshot_write(inspection->snapshot, writer, capture->proc, TRACE_SNAPSHOT_END, NULL);
+    if (inspection->walked)
+        block_classes_write(&capture->walk, capture->snapshot.map, capture->proc, 1, writer);
+    if (inspection->walked && capture->for_scan)
+        heap_capture_scan(capture, writer, 1);
+    g_ptr_array_foreach(inspection->notes, put_note, writer);
     writer_put(writer,
                &(struct trace_record){.tag = TRACE_PROCESS_END,
                                       .process_end = {TRACE_ENDED_RUNNING, UNKNOWN, false}});
     int cause = writer_finish(writer, "inspect");
-    return cause == 0 || fail(error, "cannot write %s: %s; make room or choose another place", path,
-                              g_strerror(cause));
+    if (cause != 0)
+        return fail(error, "cannot write %s: %s; make room or choose another place", path,
+                    g_strerror(cause));
+    print_message("wrote %s; next: fragtrace report %s", path, path);
+    return true;
 }
 
-bool inspect(pid_t pid, const char *path, GError **error)
+static bool has_swapped(const struct map *map)
+{
+    for (size_t i = 0; i < map->count; i++)
+        if (map->regions[i].bytes[REGION_SWAP] > 0)
+            return true;
+    return false;
+}
+
+/* A walk that does not add up is no error: the trace then has no blocks, and says why. */
+static bool walk_process(struct inspection *inspection, GError **error)
+{
+    struct heap_capture *capture = &inspection->capture;
+    g_autoptr(GError) doubt = NULL;
+    if (!check_memory_open(capture->proc, error))
+        return false;
+    if (!heap_capture_prepare(capture, inspection->snapshot->map, error))
+        return false;
+    for (int attempt = 1;; attempt++, g_usleep(RETRY_PAUSE_US)) {
+        if (!while_stopped((pid_t)inspection->image.pid, heap_capture_copy, capture, error))
+            return false;
+        g_clear_error(&doubt);
+        inspection->walked = heap_capture_walk(capture, &doubt);
+        if (inspection->walked || attempt == MAX_ATTEMPTS || has_swapped(capture->snapshot.map) ||
+            capture->walk.heap.extents->len == 0)
+            break;
+    }
+    print_message("process %u was stopped for %s", inspection->image.pid,
+                  human_time(capture->stopped_ns).text);
+    inspection->snapshot = &capture->snapshot;
+    bool swapped = has_swapped(capture->snapshot.map);
+    if (!inspection->walked)
+        note_failed_walk(inspection, doubt,
+                         swapped
+                             ? "Part of the process is in swap, which is not read"
+                             : "The heap may be damaged or very busy, or the program calls sbrk");
+    if (inspection->walked && swapped && capture->for_scan) {
+        note(inspection,
+             "No pointer scan was made: part of the process is in swap, which is not read.");
+        capture->for_scan = false;
+    }
+    return true;
+}
+
+static bool check_readable(pid_t pid, const struct proc *proc, const struct map *map,
+                           GError **error)
+{
+    if (proc->error == ENOENT || proc->error == ESRCH)
+        return fail(error, "there is no process %d; find the right pid with ps or pgrep", pid);
+    if (proc->error != 0)
+        return fail(error,
+                    "cannot read the memory map of process %d: %s; run as its user, or as root",
+                    pid, g_strerror(proc->error));
+    return (map != NULL && map->count > 0) ||
+           fail(error,
+                "process %d has no memory: it has exited, or is a kernel thread; name a "
+                "running program",
+                pid);
+}
+
+static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap, const char *output,
+                            GError **error)
 {
     struct proc proc;
     struct snapshot snapshot;
     proc_open(&proc, pid);
     snapshot_take_untraced(&snapshot, &proc);
     snapshot.flags |= TRACE_SNAPSHOT_SETTLED;
-    bool done = false;
-    if (proc.error == ENOENT || proc.error == ESRCH)
-        fail(error, "there is no process %d; find the right pid with ps or pgrep", pid);
-    else if (proc.error != 0)
-        fail(error, "cannot read the memory map of process %d: %s; run as its user, or as root",
-             pid, g_strerror(proc.error));
-    else if (snapshot.map == NULL || snapshot.map->count == 0)
-        fail(error,
-             "process %d has no memory: it has exited, or is a kernel thread; name a "
-             "running program",
-             pid);
-    else
-        done = write_trace(pid, &proc, &snapshot, path, error);
+    bool done = check_readable(pid, &proc, snapshot.map, error);
+    if (done) {
+        struct join_request request = guess_request(snapshot.map);
+        struct trace_process *description = description_new(&proc, &request);
+        inspection->image = *description;
+        inspection->image.pid = (uint32_t)pid;
+        inspection->snapshot = &snapshot;
+        inspection->capture.proc = &proc;
+        inspection->capture.pointer_bytes = request.pointer_bytes;
+        done = (!heap || !can_walk(inspection) || walk_process(inspection, error)) &&
+               write_trace(inspection, output, error);
+        description_release(description);
+    }
+    inspection->snapshot = NULL;
+    inspection->capture.proc = NULL;
     snapshot_clear(&snapshot);
     proc_close(&proc);
+    return done;
+}
+
+static void walk_core(struct inspection *inspection, uint64_t missing_bytes)
+{
+    g_autoptr(GError) doubt = NULL;
+    note(inspection,
+         "A core does not say which pages were in RAM: those with contents count as resident, and "
+         "files' unchanged pages do not. It has no limits, swap, huge pages or allocator "
+         "variables.");
+    if (missing_bytes > 0) {
+        note(inspection,
+             "Cannot tell what is live or free: the core is cut short, and lacks %s. Make room, "
+             "raise `ulimit -c`, and dump again.",
+             human_size((int64_t)MIN(missing_bytes, INT64_MAX)).text);
+    } else if (can_walk(inspection)) {
+        inspection->walked = heap_capture_walk(&inspection->capture, &doubt);
+        if (!inspection->walked)
+            note_failed_walk(inspection, doubt,
+                             "The heap may be damaged, or was in use at that instant");
+    }
+}
+
+static bool inspect_core(struct inspection *inspection, const char *path, const char *output,
+                         GError **error)
+{
+    g_autoptr(Core) core = core_open(path, error);
+    if (core == NULL)
+        return false;
+    struct join_request request = guess_request(core->map);
+    unsigned pointer_bytes = memory_pointer_bytes(core->memory);
+    struct machine machine = machine_of(pointer_bytes, page_bytes());
+    inspection->image = (struct trace_process){
+        .pid = (uint32_t)core->pid,
+        .flags = request.flags,
+        .pointer_bytes = pointer_bytes,
+        .page_bytes = (uint32_t)page_bytes(),
+        .command = core->command,
+        .command_bytes = strlen(core->command),
+        .executable = core->executable,
+        .allocator = request.allocator,
+        .allocator_path = request.path,
+        .windows = {page_bytes(), machine.top, page_bytes(), machine.top},
+        .machine = machine.elf_machine,
+        .sample_rate = 1,
+    };
+    heap_capture_take_core(&inspection->capture, core);
+    inspection->snapshot = &inspection->capture.snapshot;
+    walk_core(inspection, core->missing_bytes);
+    return write_trace(inspection, output, error);
+}
+
+bool inspect(const char *mode, const char *source, const char *output, bool holders, GError **error)
+{
+    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    struct inspection inspection = {.capture.for_scan = holders, .notes = notes};
+    bool done = strcmp(mode, "core") == 0
+                    ? inspect_core(&inspection, source, output, error)
+                    : inspect_process(&inspection, (pid_t)strtol(source, NULL, 10),
+                                      strcmp(mode, "heap") == 0, output, error);
+    heap_capture_clear(&inspection.capture);
     return done;
 }

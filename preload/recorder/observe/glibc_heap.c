@@ -26,8 +26,10 @@ static uint64_t tail_of(const struct glibc_heap *heap, uint64_t top_field)
 static void add_arena(struct glibc_heap *heap, uint64_t address, uint64_t top_offset)
 {
     uint64_t tail = tail_of(heap, address + top_offset);
-    uint32_t flags;
-    memory_read(heap->memory, address + sizeof(int), &flags, sizeof flags);
+    struct {
+        uint32_t lock, flags;
+    } start;
+    memory_read(heap->memory, address, &start, sizeof start);
     struct glibc_arena arena = {
         .address = address,
         .top_field = address + top_offset,
@@ -35,7 +37,8 @@ static void add_arena(struct glibc_heap *heap, uint64_t address, uint64_t top_of
         .top = memory_word(heap->memory, address + top_offset),
         .system_bytes = word_at(heap, tail, SYSTEM_BYTES),
         .threads = word_at(heap, tail, ATTACHED_THREADS),
-        .contiguous = heap->arenas->len == 0 && !(flags & NONCONTIGUOUS),
+        .locked = start.lock != 0,
+        .contiguous = heap->arenas->len == 0 && !(start.flags & NONCONTIGUOUS),
     };
     /* The ring goes from the main arena to the newest. */
     g_array_insert_val(heap->arenas, MIN(heap->arenas->len, 1), arena);

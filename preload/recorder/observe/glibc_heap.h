@@ -21,6 +21,7 @@ enum {
 struct glibc_arena {
     uint64_t address, top_field, end; /* of its struct; the bins start two words after that field */
     uint64_t top, system_bytes, threads;
+    bool locked;
     bool contiguous; /* it is the main arena, and all in the brk heap */
 };
 

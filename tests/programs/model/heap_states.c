@@ -89,6 +89,33 @@ static void large(void)
             free(slots[i]);
 }
 
+static void survivors(void)
+{
+    for (int i = 0; i < SLOTS / 4; i++) {
+        slots[i] = filled(1000);
+        if (i % 3 == 0)
+            kept = filled(40);
+    }
+    for (int i = 0; i < SLOTS / 4; i++)
+        free(slots[i]);
+}
+
+static void overrun(void)
+{
+    kept = filled(4 * MIB);
+    kept = filled(2000);
+    slots[0] = filled(2000);
+    memset(kept, 0x40, 2016);
+}
+
+static void own_brk(void)
+{
+    kept = filled(4 * MIB);
+    memset(sbrk(MIB), 0x40, MIB);
+    for (int i = 0; i < 100; i++)
+        kept = filled(10000);
+}
+
 static void (*work)(void);
 
 static void *serve(void *unused)
@@ -104,9 +131,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*work)(void);
-    } kinds[] = {{"tops", tops},           {"padded", padded}, {"caches", caches},
-                 {"fast_bins", fast_bins}, {"unseen", unseen}, {"mixed", mixed},
-                 {"large", large}};
+    } kinds[] = {{"tops", tops},           {"padded", padded},       {"caches", caches},
+                 {"fast_bins", fast_bins}, {"unseen", unseen},       {"mixed", mixed},
+                 {"large", large},         {"survivors", survivors}, {"overrun", overrun},
+                 {"own_brk", own_brk}};
     for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof *kinds; i++)
         work = strcmp(argv[1], kinds[i].name) == 0 ? kinds[i].work : work;
     require(work != NULL, "usage");

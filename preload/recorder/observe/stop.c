@@ -1,4 +1,4 @@
-#include "common/system/stop.h"
+#include "preload/recorder/observe/stop.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
+#include "preload/recorder/observe/registers.h"
 
 enum { PATIENCE_US = 2000000, FIRST_PAUSE_US = 10, LONGEST_PAUSE_US = 5000 };
 
@@ -49,7 +50,7 @@ static char *refusal(const struct proc *proc, const GString *status, int cause)
                            g_strerror(cause));
 }
 
-bool fail_to_trace(const struct proc *proc, const char *action, int cause, GError **error)
+static bool fail_to_trace(const struct proc *proc, const char *action, int cause, GError **error)
 {
     g_autoptr(GString) status = read_file_at(proc->folder, "status");
     g_autofree char *reason = refusal(proc, status, cause);
@@ -57,6 +58,11 @@ bool fail_to_trace(const struct proc *proc, const char *action, int cause, GErro
         return fail(error, "cannot %s the process: %s", action, reason);
     return fail(error, "cannot %s process %" PRIu64 ": %s", action, number_after(status, "\nTgid:"),
                 reason);
+}
+
+bool check_memory_open(const struct proc *proc, GError **error)
+{
+    return proc->mem >= 0 || fail_to_trace(proc, "read the memory of", EACCES, error);
 }
 
 static bool refused(pid_t id, int cause, GError **error)

@@ -3,8 +3,8 @@
  * No signal is sent or lost, blocked system calls resume, and a process that was stopped already
  * stays so. If the caller dies meanwhile, the process runs on.
  */
-#ifndef COMMON_SYSTEM_STOP_H
-#define COMMON_SYSTEM_STOP_H
+#ifndef PRELOAD_RECORDER_OBSERVE_STOP_H
+#define PRELOAD_RECORDER_OBSERVE_STOP_H
 
 #include "common/system/proc.h"
 #include "common/system/registers.h"
@@ -17,7 +17,8 @@ typedef bool stopped_work(GArray *threads, void *context, GError **error);
  * `work` does, if tracing is refused, or if a thread does not stop within two seconds. */
 bool while_stopped(pid_t pid, stopped_work *work, void *context, GError **error);
 
-/* Fails with "cannot ACTION process N", and the reason behind the errno `cause`. */
-bool fail_to_trace(const struct proc *proc, const char *action, int cause, GError **error);
+/* Whether the process's memory is open in `proc`, which takes the right to trace it too. If not,
+ * fails with the cause and the remedy. */
+bool check_memory_open(const struct proc *proc, GError **error);
 
 #endif

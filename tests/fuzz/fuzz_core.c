@@ -1,0 +1,48 @@
+/* Takes any bytes as a core, walks its heap and scans it. The seeds are real cores of a program
+ * with a small heap, less every page that the walk does not need. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "preload/recorder/observe/block_classes.h"
+#include "preload/recorder/observe/heap_capture.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void write_all(const struct heap_capture *capture, bool walked)
+{
+    struct writer *writer = writer_new(open("/dev/null", O_WRONLY | O_CLOEXEC), 1, "");
+    struct trace_process image = {.pid = 1,
+                                  .pointer_bytes = memory_pointer_bytes(capture->memory),
+                                  .page_bytes = (uint32_t)page_bytes(),
+                                  .command = "",
+                                  .sample_rate = 1};
+    writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = image});
+    if (walked)
+        glibc_walk_write(&capture->walk, writer);
+    snapshot_write(&capture->snapshot, writer, NULL, TRACE_SNAPSHOT_END, NULL);
+    if (walked) {
+        /* Paths in the input must not lead to this machine's files. */
+        for (size_t i = 0; i < capture->snapshot.map->count; i++)
+            capture->snapshot.map->regions[i].path = "";
+        block_classes_write(&capture->walk, capture->snapshot.map, NULL, 1, writer);
+        heap_capture_scan(capture, writer, 1);
+    }
+    writer_finish(writer, "inspect");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    int fd = memfd_create("core", MFD_CLOEXEC);
+    g_assert_cmpint(write(fd, data, size), ==, size);
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autoptr(Core) core = core_open(path, NULL);
+    close(fd);
+    if (core == NULL)
+        return 0;
+    struct heap_capture capture = {0};
+    heap_capture_take_core(&capture, core);
+    write_all(&capture, heap_capture_walk(&capture, NULL));
+    heap_capture_clear(&capture);
+    return 0;
+}

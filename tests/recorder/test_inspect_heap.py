@@ -1,0 +1,168 @@
+"""`inspect --heap` and `--core`, against mallinfo2, a real trim and a recorded run."""
+import contextlib
+import json
+import os
+import resource
+import signal
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from support import (BUILD, MIB, PROGRAMS, PYTHON, ROOT, fragtrace, need, printed, record, row, run, sql, under, value,
+                     wait_until)
+
+STATES = "model/heap_states.c"
+BLOCKS = "SELECT count(*), sum(address % 1000003), sum(size_bytes) FROM blocks"
+
+
+@contextlib.contextmanager
+def idle(*command, env=None, asleep=True, **options):
+    """Runs a program up to its "idle" line. finish() lets it go on, and gives all that it printed."""
+    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                          stderr=subprocess.DEVNULL, env=os.environ | (env or {}), **options) as process:
+        output = ""
+        while '"idle"' not in output:
+            output += process.stdout.readline() or pytest.fail("the program ended")
+        wait_until(lambda: not asleep or ") S" in Path(f"/proc/{process.pid}/stat").read_text(), "it to sleep")
+
+        def finish():
+            rest = process.communicate()[0]
+            assert process.returncode == 0
+            return printed(output + rest)
+        yield SimpleNamespace(pid=process.pid, printed=printed(output), finish=finish, wait=process.wait)
+
+
+@pytest.fixture
+def trace(tmp_path):
+    return tmp_path / "now.frag"
+
+
+def ledger(trace):
+    return {r["category"]: r["bytes"] for r in sql(trace, "SELECT * FROM ledger")}
+
+
+def verdict(trace, *words):
+    found = json.loads(fragtrace("report", "--json", trace, *words).stdout)["verdict"]
+    return found["kind"], found["cause"]
+
+
+def gcore(pid, folder):
+    run(need("gcore"), "-o", folder / "gdb", pid)
+    return folder / f"gdb.{pid}"
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64", "32"])
+@pytest.mark.parametrize("kind, threads", [("mixed", 0), ("mixed", 3), ("fast_bins", 1), ("large", 1), ("caches", 9)])
+def test_the_walk_equals_mallinfo_and_predicts_a_trim(program, trace, flags, kind, threads):
+    with idle(program(STATES, *flags), kind, threads) as target:
+        fragtrace("inspect", target.pid, "--heap", "-o", trace)
+        lines = target.finish()
+    state, found = row(trace, "SELECT * FROM malloc_state"), ledger(trace)
+    assert state["in_use_bytes"] == lines["in_use"]["value"]
+    assert state["trim_bytes"] == pytest.approx(lines["idle"]["anonymous"] - lines["trimmed"]["anonymous"], abs=MIB / 2)
+    assert found["unknown"] == 0 and value(trace, "SELECT coverage FROM processes") == "heap"
+    assert row(trace, "SELECT sum(bytes) AS live, sum(pinned_bytes) AS pinned FROM block_classes") == {
+        "live": value(trace, "SELECT live_bytes FROM snapshots"), "pinned": pytest.approx(found["pinned"], rel=0.05)}
+
+
+@pytest.mark.parametrize("kind, threads", [("mixed", 3), ("caches", 9)])
+def test_it_finds_the_blocks_that_were_recorded(program, trace, tmp_path, kind, threads):
+    recorded = tmp_path / "run.frag"
+    with idle(program(STATES), kind, threads, env={
+            "LD_PRELOAD": str(BUILD / "lib/libfragtrace.so"), "FRAGTRACE_OUTPUT": str(recorded)}) as target:
+        fragtrace("inspect", target.pid, "--heap", "-o", trace)
+        target.finish()
+    query = "SELECT address, usable_bytes FROM blocks JOIN snapshots USING (snapshot_id) WHERE {} ORDER BY 1".format
+    assert sql(trace, query("1")) == sql(recorded, query("label = 'idle'"))
+
+
+@pytest.mark.parametrize("name, words", [(STATES, ("mixed", 0)), (STATES, ("tops", 3)), (STATES, ("caches", 90)),
+                                         (STATES, ("survivors", 0)), (None, ())])
+def test_the_verdict_is_that_of_a_recorded_run(program, trace, tmp_path, name, words):
+    command = (program(name), *words) if name else (PYTHON, PROGRAMS / "model/threaded.py")
+    with idle(*command) as target:
+        fragtrace("inspect", target.pid, "--heap", "-o", trace)
+        lines = target.finish()
+    record(tmp_path / "run.frag", *command)
+    assert verdict(trace) == verdict(tmp_path / "run.frag", "--at", "idle") and None not in verdict(trace)
+    assert value(trace, "SELECT trim_bytes FROM malloc_state") == pytest.approx(
+        lines["idle"]["anonymous"] - lines["trimmed"]["anonymous"], abs=MIB)
+
+
+@pytest.mark.parametrize("threads", [0, 2])
+def test_a_busy_process_is_walked_and_unharmed(program, trace, threads):
+    with idle(program("model/busy_heap.c"), threads, asleep=False) as target:
+        doubts = sum("Cannot tell" in fragtrace("inspect", target.pid, "--heap", "-o", trace).stderr for _ in range(6))
+        target.finish()
+    assert doubts <= 2
+
+
+@pytest.mark.parametrize("flags", [(), ("-s", "-no-pie")], ids=["pie", "stripped"])
+@pytest.mark.parametrize("source", ["process", "core"])
+def test_types_and_holders(program, trace, tmp_path, flags, source):
+    with idle(program("model/objects.cpp", *flags)) as target:
+        words = (target.pid, "--heap") if source == "process" else ("--core", gcore(target.pid, tmp_path))
+        fragtrace("inspect", *words, "--holders", "-o", trace)
+    assert sql(trace, "SELECT type, blocks FROM block_classes WHERE type NOTNULL ORDER BY 1") == [
+        {"type": "shop::Order", "blocks": 20000}, {"type": "shop::Refund", "blocks": 10000}]
+    assert 495 <= value(trace, "SELECT blocks FROM reachability WHERE state = 'lost'") <= 500
+    holder = row(trace, "SELECT holder, blocks FROM holders ORDER BY bytes DESC LIMIT 1")
+    assert holder == {"holder": "unnamed data of objects" if flags else "orders", "blocks": 30001}
+    text = fragtrace("report", trace).stdout
+    assert "shop::Refund" in text and "whatif" not in text
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64", "32"])
+@pytest.mark.parametrize("writer", ["gdb", "kernel"])
+def test_a_core_gives_the_same_blocks(program, trace, tmp_path, flags, writer):
+    if writer == "kernel" and Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
+        pytest.skip("kernel.core_pattern is not `core`")
+    most = resource.getrlimit(resource.RLIMIT_CORE)[1]
+    if writer == "kernel" and most != resource.RLIM_INFINITY:
+        pytest.skip("the size of cores is limited")
+    with idle(program(STATES, *flags), "mixed", 1, cwd=tmp_path) as target:
+        fragtrace("inspect", target.pid, "--heap", "-o", trace)
+        if writer == "gdb":
+            core = gcore(target.pid, tmp_path)
+        else:
+            resource.prlimit(target.pid, resource.RLIMIT_CORE, (most, most))
+            os.kill(target.pid, signal.SIGABRT)
+            target.wait()
+            (core,) = tmp_path.glob("core*")
+    assert "does not say which pages" in fragtrace("inspect", "--core", core, cwd=tmp_path).stderr
+    dumped = tmp_path / f"fragtrace.{target.pid}.frag"
+    assert row(dumped, BLOCKS) == row(trace, BLOCKS)
+    assert ledger(dumped)["releasable"] == pytest.approx(ledger(trace)["releasable"], abs=MIB)
+    assert value(dumped, "SELECT in_use_bytes FROM malloc_state") == target.printed["in_use"]["value"]
+
+    os.truncate(core, core.stat().st_size // 2)
+    cut = fragtrace("inspect", "--core", core, "-o", trace, status=2 if writer == "gdb" else 0)
+    assert "cut short" in cut.stderr
+
+
+@pytest.mark.parametrize("kind, allocator, reason", [
+    ("overrun", "glibc", "impossible size"), ("own_brk", "glibc", "impossible size"), ("mixed", "jemalloc", "jemalloc")])
+def test_it_cannot_tell(program, trace, kind, allocator, reason):
+    with idle(program(STATES), kind, 0, env=under(allocator)) as target:
+        assert reason in fragtrace("inspect", target.pid, "--heap", "-o", trace).stderr
+    assert row(trace, "SELECT coverage, live_bytes FROM processes, snapshots") == {"coverage": "none", "live_bytes": None}
+    text = " ".join(fragtrace("report", trace).stdout.split())
+    assert "Cannot tell" in text and reason in text and "Nothing wrong" not in text
+
+
+def test_bad_input(tmp_path):
+    (tmp_path / "empty").touch()
+    for words, message in [(["--core", "empty"], "not a core"), (["--core", PYTHON], "not a core"),
+                           (["--core", "."], "not a regular file"), (["--core", "gone"], "No such file"),
+                           ([], "either a PID or"), ([os.getpid(), "--core", "empty"], "either a PID or"),
+                           ([os.getpid(), "--holders"], "add --heap")]:
+        assert message in fragtrace("inspect", *words, status=2, cwd=tmp_path).stderr
+    assert os.listdir(tmp_path) == ["empty"]
+
+
+@pytest.mark.parametrize("seed", sorted((ROOT / "tests/fuzz/core_corpus").iterdir()), ids=lambda seed: seed.name)
+def test_the_fuzzers_seeds_can_be_walked(trace, seed):
+    fragtrace("inspect", "--core", seed, "-o", trace)
+    assert value(trace, "SELECT count(*) FROM blocks") >= 10
