@@ -19,7 +19,7 @@ struct inspection {
     struct heap_capture capture;
     const struct snapshot *snapshot;
     bool walked;
-    GPtrArray *notes;
+    GArray *notes; /* struct trace_note */
 };
 
 static struct join_request guess_request(const struct map *map)
@@ -47,15 +47,20 @@ static struct join_request guess_request(const struct map *map)
 }
 
 /* For the user now, and for whoever reads the trace. */
-G_GNUC_PRINTF(2, 3)
-static void note(struct inspection *inspection, const char *format, ...)
+G_GNUC_PRINTF(3, 4)
+static void note(struct inspection *inspection, enum trace_note_kind kind, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *text = g_strdup_vprintf(format, arguments);
+    struct trace_note added = {1, kind, g_strdup_vprintf(format, arguments)};
     va_end(arguments);
-    print_message("%s", text);
-    g_ptr_array_add(inspection->notes, text);
+    print_message("%s", added.text);
+    g_array_append_val(inspection->notes, added);
+}
+
+static void clear_note(void *added)
+{
+    g_free((char *)((struct trace_note *)added)->text);
 }
 
 static bool can_walk(struct inspection *inspection)
@@ -64,7 +69,7 @@ static bool can_walk(struct inspection *inspection)
     if (strcmp(allocator, "glibc") == 0)
         return true;
     note(
-        inspection,
+        inspection, TRACE_NOTE_LOST_EVENTS,
         "Cannot tell what is live or free: only the heap of a shared glibc can be walked, and this "
         "process uses %s. Its map and resident pages are shown; `fragtrace record` sees blocks.",
         *allocator != '\0' ? allocator : "none");
@@ -75,15 +80,9 @@ static void note_failed_walk(struct inspection *inspection, const GError *doubt,
 {
     if (inspection->capture.walk.heap.extents->len == 0)
         hint = "The program may have an allocator of its own";
-    note(inspection,
+    note(inspection, TRACE_NOTE_LOST_EVENTS,
          "Cannot tell what is live or free: %s. %s. The map and resident pages are shown.",
          doubt->message, hint);
-}
-
-static void put_note(void *text, void *writer)
-{
-    writer_put(writer,
-               &(struct trace_record){.tag = TRACE_NOTE, .note = {1, TRACE_NOTE_DEGRADED, text}});
 }
 
 static bool write_trace(struct inspection *inspection, const char *output, GError **error)
@@ -103,7 +102,10 @@ static bool write_trace(struct inspection *inspection, const char *output, GErro
         block_classes_write(&capture->walk, capture->snapshot.map, capture->proc, 1, writer);
     if (inspection->walked && capture->for_scan)
         heap_capture_scan(capture, writer, 1);
-    g_ptr_array_foreach(inspection->notes, put_note, writer);
+    for (size_t i = 0; i < inspection->notes->len; i++)
+        writer_put(writer, &(struct trace_record){
+                               .tag = TRACE_NOTE,
+                               .note = g_array_index(inspection->notes, struct trace_note, i)});
     writer_put(writer,
                &(struct trace_record){.tag = TRACE_PROCESS_END,
                                       .process_end = {TRACE_ENDED_RUNNING, UNKNOWN, false}});
@@ -151,7 +153,7 @@ static bool walk_process(struct inspection *inspection, GError **error)
                              ? "Part of the process is in swap, which is not read"
                              : "The heap may be damaged or very busy, or the program calls sbrk");
     if (inspection->walked && swapped && capture->for_scan) {
-        note(inspection,
+        note(inspection, TRACE_NOTE_DEGRADED,
              "No pointer scan was made: part of the process is in swap, which is not read.");
         capture->for_scan = false;
     }
@@ -205,12 +207,12 @@ static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap,
 static void walk_core(struct inspection *inspection, uint64_t missing_bytes)
 {
     g_autoptr(GError) doubt = NULL;
-    note(inspection,
+    note(inspection, TRACE_NOTE_DEGRADED,
          "A core does not say which pages were in RAM: those with contents count as resident, and "
          "files' unchanged pages do not. It has no limits, swap, huge pages or allocator "
          "variables.");
     if (missing_bytes > 0) {
-        note(inspection,
+        note(inspection, TRACE_NOTE_LOST_EVENTS,
              "Cannot tell what is live or free: the core is cut short, and lacks %s. Make room, "
              "raise `ulimit -c`, and dump again.",
              human_size((int64_t)MIN(missing_bytes, INT64_MAX)).text);
@@ -253,7 +255,8 @@ static bool inspect_core(struct inspection *inspection, const char *path, const 
 
 bool inspect(const char *mode, const char *source, const char *output, bool holders, GError **error)
 {
-    g_autoptr(GPtrArray) notes = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GArray) notes = g_array_new(FALSE, FALSE, sizeof(struct trace_note));
+    g_array_set_clear_func(notes, clear_note);
     struct inspection inspection = {.capture.for_scan = holders, .notes = notes};
     bool done = strcmp(mode, "core") == 0
                     ? inspect_core(&inspection, source, output, error)

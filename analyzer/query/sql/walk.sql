@@ -1,0 +1,18 @@
+-- name: classes
+-- Those that take the most memory; at most :n.
+SELECT * FROM block_classes WHERE snapshot_id = :snapshot ORDER BY bytes + pinned_bytes DESC LIMIT :n
+
+-- name: pinning_class
+SELECT *, sum(blocks) OVER () AS all_blocks
+FROM block_classes WHERE snapshot_id = :snapshot ORDER BY pinned_bytes DESC LIMIT 1
+
+-- name: largest_class
+SELECT * FROM block_classes WHERE snapshot_id = :snapshot ORDER BY bytes DESC LIMIT 1
+
+-- name: wasteful_arenas
+-- How many have :n bytes free below their tops.
+SELECT count(*) AS count
+FROM arenas WHERE snapshot_id = :snapshot AND pinned_bytes + releasable_bytes - top_bytes >= :n
+
+-- name: failure
+SELECT 1 FROM notes WHERE process_id = :process AND kind = 'lost_events'
