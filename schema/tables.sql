@@ -160,6 +160,11 @@ CREATE TABLE _memory_files (
   kind TEXT, path TEXT
 );
 
+CREATE TABLE _block_classes (
+  snapshot_id INTEGER, min_bytes INTEGER, max_bytes INTEGER, blocks INTEGER, bytes INTEGER,
+  pinned_bytes INTEGER, type TEXT
+);
+
 CREATE TABLE _ledger (
   snapshot_id INTEGER, bytes INTEGER, category TEXT,
   PRIMARY KEY (snapshot_id, category)

@@ -207,6 +207,9 @@ enum trace_tag {
     /* One part of a pointer scan, which may come after its process has ended: snapshot,
      * trace_scan_part, and that part's fields */
     TRACE_POINTER_SCAN = 133,
+    /* A group of the blocks that a walk of the heap found: snapshot, least and greatest size,
+     * blocks, bytes, free bytes next to them on their pages, text C++ type (mangled) or "" */
+    TRACE_BLOCK_CLASS = 134,
 
     /* text title as ps shows it, text name of the first thread */
     TRACE_TITLE = 144,

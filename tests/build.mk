@@ -1,11 +1,11 @@
-# `make fuzz` runs the fuzzers of the trace reader and of the ring parser under ASan and UBSan;
-# fuzz-reader and fuzz-rings run one. What they find goes under $(BUILD)/fuzz. `make fuzz-replay`
+# `make fuzz` runs the fuzzers of traces, rings and cores under ASan and UBSan;
+# fuzz-NAME runs one. What they find goes under $(BUILD)/fuzz. `make fuzz-replay`
 # runs just each one's corpus, and the traces in $(FUZZ_INPUTS).
 FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 600
 FUZZ_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=fuzzer,address,undefined \
 	-fno-sanitize-recover=all
-FUZZERS := reader rings
+FUZZERS := reader rings core
 fuzz_objects = $(patsubst %.c,$(BUILD)/fuzz/obj/%.o,$(COMMON_SOURCES) $(1))
 # GLib's own allocator would hide errors from ASan, and its warnings are errors here.
 FUZZ = G_SLICE=always-malloc G_DEBUG=fatal-warnings $< -artifact_prefix=$(BUILD)/fuzz/ -timeout=20
@@ -16,14 +16,16 @@ fuzz-replay: $(FUZZERS:%=fuzz-replay-%)
 
 $(FUZZERS:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/fuzz_%
 	@mkdir -p $(BUILD)/fuzz/$*_corpus
-	$(FUZZ) -max_total_time=$(FUZZ_SECONDS) -max_len=16384 $(BUILD)/fuzz/$*_corpus tests/fuzz/$*_corpus
+	$(FUZZ) -max_total_time=$(FUZZ_SECONDS) -max_len=$(if $(filter core,$*),131072,16384) \
+		$(BUILD)/fuzz/$*_corpus tests/fuzz/$*_corpus
 
 $(FUZZERS:%=fuzz-replay-%): fuzz-replay-%: $(BUILD)/fuzz/fuzz_%
 	$(FUZZ) tests/fuzz/$*_corpus/* $(if $(filter reader,$*),$(FUZZ_INPUTS))
 
 $(BUILD)/fuzz/fuzz_reader: $(BUILD)/obj/resources.o \
 	$(call fuzz_objects,$(call sources_in,analyzer/store analyzer/symbols))
-$(BUILD)/fuzz/fuzz_rings: $(call fuzz_objects,$(filter-out preload/recorder/launch/%,$(RECORDER_SOURCES)))
+$(BUILD)/fuzz/fuzz_rings $(BUILD)/fuzz/fuzz_core: \
+	$(call fuzz_objects,$(filter-out preload/recorder/launch/%,$(RECORDER_SOURCES)))
 $(FUZZERS:%=$(BUILD)/fuzz/fuzz_%): $(BUILD)/fuzz/%: $(BUILD)/fuzz/obj/tests/fuzz/%.o
 	$(FUZZ_CC) $(FUZZ_FLAGS) -o $@ $^ $(ANALYZER_LIBS)
 
@@ -59,7 +61,7 @@ bench: all
 UNIT_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,\
 	$(filter-out %/ring_test.c,$(wildcard tests/unit/*_test.c)))
-UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/%,$(RECORDER_SOURCES))
+UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/% %/stop.c %/registers.c,$(RECORDER_SOURCES))
 
 .PHONY: units
 units: $(UNITS)

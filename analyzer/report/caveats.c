@@ -1,4 +1,5 @@
 #include "analyzer/report/caveats.h"
+#include "analyzer/report/walked.h"
 
 #include "common/base/units.h"
 
@@ -48,7 +49,11 @@ static void add_process_caveats(const struct moment *moment, json_t *caveats)
 {
     const struct runtime *runtime = moment_runtime(moment);
 
-    if (field_int(moment->process, "inspected"))
+    if (is_walked(moment->process))
+        add(caveats, "inspected",
+            "The heap was walked, not traced: blocks have no stacks or ages, and their usable "
+            "size.");
+    else if (field_int(moment->process, "inspected"))
         add(caveats, "inspected",
             "The process was inspected, not traced: there are no blocks or stacks.");
     else if (!field_int(moment->process, "blocks_visible"))

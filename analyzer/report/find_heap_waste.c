@@ -1,5 +1,6 @@
 /* Free memory that stays resident in heaps: pinned, releasable, or brought in by huge pages. */
 #include "analyzer/report/tuning.h"
+#include "analyzer/report/walked.h"
 #include "analyzer/report/waste.h"
 
 bool free_heap_is_mostly(const struct free_heap *heap, const char *column)
@@ -103,7 +104,8 @@ static bool uses_glibc(const struct moment *moment)
 static void explain_by_kind(const struct free_heap *heap, json_t *finding)
 {
     if (field_is(finding, "kind", "pinned")) {
-        blame_survivors(heap->moment, finding);
+        (is_walked(heap->moment->process) ? walked_blame_survivors : blame_survivors)(heap->moment,
+                                                                                      finding);
         return;
     }
     (uses_glibc(heap->moment) ? explain_glibc_pages : explain_other_pages)(heap, finding);

@@ -1,5 +1,6 @@
 /* What the memory in use is, when it is not waste. */
 #include "analyzer/report/finding.h"
+#include "analyzer/report/walked.h"
 
 /* Below this, a category is not why anyone opened the report. */
 #define NOTABLE_BYTES (16 * MIB)
@@ -75,6 +76,10 @@ static void add_live_data(const struct moment *moment, json_t *findings)
     bool alone = !has_verdict(findings);
     int64_t live = moment_bytes(moment, "live"), padding = moment_bytes(moment, "padding");
     json_t *finding = add_explanation(findings, "live_data", "Live data", live + padding);
+    if (is_walked(moment->process)) {
+        walked_blame_live(moment, finding);
+        return;
+    }
     const json_t *site = finding_blame(finding, sites_blamed(moment, SQL("sites/live")));
     g_autofree char *name = site_name(moment, site);
 
@@ -100,7 +105,8 @@ static void explain_hidden_blocks(const struct moment *moment, json_t *finding)
 {
     if (field_int(moment->process, "inspected")) {
         finding_say(finding, "The process was not traced, so blocks and call sites are unknown.");
-        finding_advise(finding, "Run it under `fragtrace record` to see what is inside.");
+        finding_advise(finding,
+                       "Use `inspect --heap`, or `fragtrace record`, to see what is inside.");
     } else {
         finding_say(finding,
                     "The allocator is linked into the executable, so its blocks are not visible.");
@@ -242,6 +248,9 @@ void find_usage(const struct moment *moment, json_t *findings)
         add_unknown(moment, findings);
         return;
     }
+
+    if (find_failed_walk(moment, findings))
+        return;
 
     /* Where blocks are hidden, even a small heap cannot be called healthy. */
     bool is_hidden_heap = !field_int(moment->process, "blocks_visible") && mapped >= MIB;

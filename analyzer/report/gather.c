@@ -4,6 +4,7 @@
 #include "analyzer/report/caveats.h"
 #include "analyzer/report/sites.h"
 #include "analyzer/report/verdict.h"
+#include "analyzer/report/walked.h"
 
 static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
 {
@@ -156,6 +157,7 @@ json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_
     json_object_set_new(report, "totals", totals(&moment));
     json_object_set_new(report, "holes", moment_rows(&moment, SQL("report/holes"), 0));
     add_site_sections(&moment, report, most);
+    json_object_set_new(report, "block_classes", walked_classes(&moment, 2 * most));
     json_object_set_new(report, "pools", moment_rows(&moment, SQL("report/pools"), 2 * most));
     json_object_set_new(report, "other_processes", other_processes(&moment, most));
 

@@ -87,7 +87,8 @@ static void append_prediction_command(GString *out, const json_t *report, const 
     if (field_known(verdict, "isolate"))
         g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s --isolate %s\n",
                                selection, function);
-    else if (field_is(verdict, "kind", "releasable"))
+    else if (field_is(verdict, "kind", "releasable") &&
+             !field_int(json_object_get(report, "process"), "inspected"))
         g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s\n", selection);
 }
 

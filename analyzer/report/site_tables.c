@@ -5,6 +5,7 @@
 
 #include "analyzer/query/stack.h"
 #include "analyzer/report/sites.h"
+#include "analyzer/report/walked.h"
 #include "common/base/table.h"
 
 enum cell_kind { SIZE, COUNT, NUMBER, WORD };
@@ -38,6 +39,11 @@ static const struct section sites = {"sites", NULL, {
     {"unfreed", "leaked_bytes", SIZE, true},
     {"allocated", "allocated_bytes", SIZE, false},
     {"calls", "allocations", COUNT, false},
+}};
+static const struct section classes = {"block_classes", "name", {
+    {"live", "bytes", SIZE, false},
+    {"blocks", "blocks", COUNT, false},
+    {"pinned", "pinned_bytes", SIZE, true},
 }};
 static const struct section mappings = {"mappings", NULL, {
     {"count", "segments", COUNT, false},
@@ -207,6 +213,10 @@ void append_site_tables(GString *out, const json_t *report, size_t columns)
     g_autofree char *sites_title =
         g_strdup_printf("Top sites (%s unfreed)", field_size(totals, "leaked_bytes").text);
 
+    if (is_walked(json_object_get(report, "process"))) {
+        append_section(out, report, &classes, "Blocks by type and size", columns);
+        return;
+    }
     append_section(out, report, &failures, failures_title, columns);
     append_section(out, report, &sites, sites_title, columns);
     append_section(out, report, &mappings, "Mappings over the run", columns);

@@ -1,5 +1,6 @@
 /* The ways in which glibc keeps free memory, and their cures. */
 #include "analyzer/report/tuning.h"
+#include "analyzer/report/walked.h"
 #include "analyzer/report/waste.h"
 
 enum { DEFAULT_THRESHOLD_BYTES = 128 << 10, LEAST_MAPPED_BYTES = 32 << 10 };
@@ -255,7 +256,8 @@ void explain_glibc_pages(const struct free_heap *heap, json_t *finding)
         explain_tops(heap, finding, tops);
         return;
     }
-    name_survivors(heap->moment, finding);
+    (is_walked(heap->moment->process) ? walked_blame_survivors : name_survivors)(heap->moment,
+                                                                                 finding);
     advise_trim(heap, finding);
     if (skipped >= bytes / 3) {
         finding_say(finding, "%s of it is the free top of thread arenas, which malloc_trim skips.",

@@ -123,6 +123,8 @@ static void run_model(struct loader *loader)
             write_note(loader->rows, &record->note);
         else if (record->tag == TRACE_POINTER_SCAN)
             write_scan(loader->rows, &record->scan, loader->options->detail);
+        else if (record->tag == TRACE_BLOCK_CLASS)
+            write_block_class(loader->rows, &record->block_class);
         else if (record->tag == TRACE_TREE_SAMPLE)
             write_tree_sample(loader, &record->tree);
         else if (record->tag == TRACE_END)

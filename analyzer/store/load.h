@@ -24,4 +24,7 @@ void write_code(struct rows *rows, const struct trace_code *code, struct symboli
 /* Declares to `symbolizer` the modules that write_code() once wrote to `db`. */
 bool declare_stored_modules(sqlite3 *db, struct symbolizer *symbolizer);
 
+/* class_rows.c */
+void write_block_class(struct rows *rows, const struct trace_block_class *class);
+
 #endif

@@ -70,6 +70,18 @@ uint64_t read_number_at(int folder, const char *name, const char *key)
     return number_after(text, key);
 }
 
+uint64_t auxiliary_value(const void *vector, size_t size, size_t pointer_bytes, uint64_t wanted)
+{
+    for (size_t at = 0; at + 2 * pointer_bytes <= size; at += 2 * pointer_bytes) {
+        uint64_t key = 0, value = 0;
+        memcpy(&key, (const char *)vector + at, pointer_bytes);
+        memcpy(&value, (const char *)vector + at + pointer_bytes, pointer_bytes);
+        if (key == wanted)
+            return value;
+    }
+    return 0;
+}
+
 pid_t proc_number(int pidfd, pid_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/self/fdinfo/%d", pidfd);

@@ -44,6 +44,9 @@ GString *read_descriptor_until(int fd, bool (*is_enough)(const GString *, uint64
 uint64_t number_after(const GString *text, const char *key);
 uint64_t read_number_at(int folder, const char *name, const char *key);
 
+/* An entry of an auxiliary vector, as in /proc/PID/auxv or a core; 0 if it has none. */
+uint64_t auxiliary_value(const void *vector, size_t size, size_t pointer_bytes, uint64_t wanted);
+
 /* Field `index` of /proc/NUMBER/stat, counted from 1, or UNKNOWN. */
 uint64_t proc_stat_field(pid_t number, unsigned index);
 

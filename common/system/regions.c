@@ -124,6 +124,18 @@ struct map *map_read_below(int maps, uint64_t end)
     return parse(read_descriptor_until(maps, has_reached, end));
 }
 
+static int compare_to_region(const void *key, const void *member)
+{
+    const struct region *region = member;
+    uint64_t address = *(const uint64_t *)key;
+    return (address >= region->end) - (address < region->start);
+}
+
+const struct region *map_find(const struct map *map, uint64_t address)
+{
+    return bsearch(&address, map->regions, map->count, sizeof *map->regions, compare_to_region);
+}
+
 void map_free(struct map *map)
 {
     if (map == NULL)

@@ -37,6 +37,8 @@ struct map {
 struct map *map_read(int fd);
 /* The same for `maps` alone, but may leave out regions that start at or above `end`. */
 struct map *map_read_below(int maps, uint64_t end);
+/* The region that holds `address`, or NULL. */
+const struct region *map_find(const struct map *map, uint64_t address);
 void map_free(struct map *map);
 typedef struct map Map;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Map, map_free)

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "common/trace/malloc_state.h"
 #include "common/trace/scan_codec.h"
 
 enum { MIN_PAGE_BYTES = 4096, MAX_PAGE_BYTES = 1 << 20 };
@@ -326,6 +327,7 @@ static const struct codec {
     [TRACE_SAMPLE] = {OF_PROCESS, put_sample, take_sample},
     [TRACE_POOL] = {OF_PROCESS, put_pool, take_pool},
     [TRACE_POINTER_SCAN] = {OF_TRACE, put_scan, take_scan},
+    [TRACE_BLOCK_CLASS] = {OF_PROCESS, put_block_class, take_block_class},
     [TRACE_THREAD_INFO] = {OF_PROCESS, put_thread, take_thread},
     [TRACE_TITLE] = {OF_PROCESS, put_title, take_title},
     [TRACE_LOCKED] = {OF_PROCESS, put_locked, take_locked},

@@ -208,6 +208,13 @@ struct trace_memory_files {
     const char *path;
 };
 
+/* `snapshot` is not checked. */
+struct trace_block_class {
+    uint32_t snapshot;
+    uint64_t min_bytes, max_bytes, blocks, bytes, pinned_bytes;
+    const char *type;
+};
+
 struct trace_record {
     /* TRACE_MALLOC stands for a batch of any heap records. TRACE_FORK and TRACE_THREAD_END have
      * no body. */
@@ -230,6 +237,7 @@ struct trace_record {
         struct trace_note note;
         struct trace_pool pool;
         struct trace_scan scan;
+        struct trace_block_class block_class;
         struct trace_thread life;
         struct trace_title title;
         struct trace_tree_sample tree;

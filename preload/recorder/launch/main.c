@@ -2,7 +2,7 @@
  *
  *   launch OUTPUT OPTION=VALUE... -- COMMAND...
  *   serve SESSION OUTPUT       with the listening socket as descriptor 3
- *   inspect PID OUTPUT
+ *   inspect map|heap|core PID|FILE OUTPUT [holders]
  */
 #include <stdlib.h>
 #include <string.h>
@@ -54,9 +54,9 @@ int main(int argc, char **argv)
         return serve(argv[2], argv[3]);
     if (strcmp(mode, "launch") == 0 && argc > 4)
         return record(argv[2], argv + 3);
-    if (strcmp(mode, "inspect") == 0 && argc == 4) {
+    if (strcmp(mode, "inspect") == 0 && argc >= 5) {
         g_autoptr(GError) error = NULL;
-        if (inspect((pid_t)strtol(argv[2], NULL, 10), argv[3], &error))
+        if (inspect(argv[2], argv[3], argv[4], argc > 5, &error))
             return 0;
         print_message("%s", error->message);
         return STATUS_ERROR;

@@ -28,19 +28,6 @@ static uint64_t lowest_address(void)
     return floor;
 }
 
-static uint64_t auxiliary_value(const GString *vector, unsigned pointer_bytes, uint64_t wanted)
-{
-    for (size_t at = 0; vector != NULL && at + 2 * pointer_bytes <= vector->len;
-         at += 2 * pointer_bytes) {
-        uint64_t key = 0, value = 0;
-        memcpy(&key, vector->str + at, pointer_bytes);
-        memcpy(&value, vector->str + at + pointer_bytes, pointer_bytes);
-        if (key == wanted)
-            return value;
-    }
-    return 0;
-}
-
 /* The last region of the module that starts at `address`, or NULL. */
 static const struct region *last_region_of(const struct map *map, uint64_t address)
 {
@@ -70,9 +57,11 @@ static struct mmap_windows find_windows(const struct proc *proc, unsigned pointe
     uint64_t top = machine.top;
     struct mmap_windows windows = {lowest_address(), top, lowest_address(), top};
     g_autoptr(GString) vector = read_file_at(proc->folder, "auxv");
-    uint64_t first = auxiliary_value(vector, pointer_bytes, AT_BASE);
+    if (vector == NULL)
+        return windows;
+    uint64_t first = auxiliary_value(vector->str, vector->len, pointer_bytes, AT_BASE);
     if (first == 0)
-        first = auxiliary_value(vector, pointer_bytes, AT_SYSINFO_EHDR);
+        first = auxiliary_value(vector->str, vector->len, pointer_bytes, AT_SYSINFO_EHDR);
     const struct region *last = map != NULL ? last_region_of(map, first) : NULL;
     if (last == NULL)
         return windows;

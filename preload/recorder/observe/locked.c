@@ -65,13 +65,11 @@ GArray *locked_read(const struct proc *proc, const struct snapshot *snapshot)
     if (pages == 0)
         return ranges;
 
-    struct sampler sampler = {memory_open(proc, NULL), (pages / SAMPLED_PAGES + 1) * page_bytes(),
+    struct sampler sampler = {proc->mem, (pages / SAMPLED_PAGES + 1) * page_bytes(),
                               g_malloc(page_bytes()), g_rand_new_with_seed(0)};
     for (guint i = 0; i < snapshot->regions->len; i++)
         if (is_locked_memory(&regions[i]))
             add_region(ranges, &sampler, &regions[i]);
-    if (sampler.mem >= 0)
-        close(sampler.mem);
     g_free(sampler.page);
     g_rand_free(sampler.random);
     return ranges;

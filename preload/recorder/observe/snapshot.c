@@ -135,24 +135,32 @@ void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc)
     snapshot->flags |= TRACE_SNAPSHOT_HAS_BSS;
 }
 
-void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
-                    enum trace_snapshot_kind kind, const char *label)
+static struct trace_limits read_limits(const struct proc *proc, enum trace_snapshot_kind kind)
 {
-    const struct memory_totals *kernel = &snapshot->kernel;
+    if (proc == NULL)
+        return (struct trace_limits){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN,
+                                     UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
     struct limits limits = proc_limits(proc);
     struct system_memory system = system_memory();
     struct cgroup_memory cgroup = NO_CGROUP;
     if (kind != TRACE_SNAPSHOT_BASELINE)
         cgroup = cgroup_memory(proc->folder);
+    return (struct trace_limits){
+        cgroup.charge_bytes,       cgroup.limit_bytes,        limits.address_bytes,
+        limits.data_bytes,         system.max_map_count,      system.overcommit_mode,
+        system.ram_and_swap_bytes, system.commit_limit_bytes, system.committed_bytes};
+}
 
+void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
+                    enum trace_snapshot_kind kind, const char *label)
+{
+    const struct memory_totals *kernel = &snapshot->kernel;
     struct trace_snapshot whole = {
         .kind = kind,
         .flags = snapshot->flags,
         .label = label,
         .kernel = {kernel->virtual_bytes, kernel->private_bytes, kernel->resident_bytes},
-        .limits = {cgroup.charge_bytes, cgroup.limit_bytes, limits.address_bytes, limits.data_bytes,
-                   system.max_map_count, system.overcommit_mode, system.ram_and_swap_bytes,
-                   system.commit_limit_bytes, system.committed_bytes},
+        .limits = read_limits(proc, kind),
         .mappings = snapshot->map != NULL ? snapshot->map->count : 0,
         .regions = (void *)snapshot->regions->data,
         .region_count = snapshot->regions->len,

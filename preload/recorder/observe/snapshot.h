@@ -24,7 +24,7 @@ void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *t
 /* For a process whose mapping calls were not seen: also marks modules' data and threads' stacks. */
 void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc);
 
-/* Writes it for the writer's current process. */
+/* Writes it for the writer's current process. `proc` is NULL for a core. */
 void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
                     enum trace_snapshot_kind kind, const char *label);
 

@@ -6,7 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
-#include "common/system/stop.h"
+#include "preload/recorder/observe/stop.h"
 #include "preload/recorder/serve/image.h"
 
 struct scan_job {
@@ -105,16 +105,15 @@ static bool capture(struct scan_job *job, GError **error)
         return fail(error, "its memory map cannot be read");
     if (g_thread_self() == job->reading->owner)
         return fail(error, "the recorder cannot start a thread; raise the limit on processes");
-    int mem = memory_open(&image->proc, error);
-    if (mem < 0)
+    if (!check_memory_open(&image->proc, error))
         return false;
-    job->live = memory_live(mem, image->proc.pagemap, image->description->pointer_bytes);
+    job->live =
+        memory_live(image->proc.mem, image->proc.pagemap, image->description->pointer_bytes);
     bool done = prepare_copy(job, error);
     uint64_t began_ns = now_ns();
     done = done && while_stopped(image->pid, copy_stopped, job, error);
     job->cost.stopped_ns = now_ns() - began_ns;
     g_clear_pointer(&job->live, memory_free);
-    close(mem);
     return done;
 }
 
