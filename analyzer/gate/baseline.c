@@ -12,12 +12,11 @@
 /* No address space is larger, and sums of such figures stay far from overflow. */
 #define MAX_FIGURE (INT64_C(1) << 52)
 
-enum { FORMAT_VERSION = 1 };
-
 /* The keys of a site's figures; `count` is NULL where none is kept. */
 static const struct {
     const char *bytes, *count;
-} keys[SITE_KINDS] = {{"bytes", "blocks"}, {"bytes", "mappings"}, {"bytes_per_mark", NULL}};
+} keys[SITE_KINDS] = {
+    {"bytes", "blocks"}, {"bytes", "blocks"}, {"bytes", "mappings"}, {"bytes_per_mark", NULL}};
 
 static const char *const total_keys[] = {"peak_live_bytes", "failed_allocations"};
 
@@ -66,20 +65,19 @@ static bool read_sites(GTree *sites, enum site_kind kind, const json_t *root, GE
 static bool refuse_newer(const char *path, const json_t *root, GError **error)
 {
     double version = json_number_value(json_object_get(root, "format_version"));
-    return version <= FORMAT_VERSION ||
+    return version <= BASELINE_VERSION ||
            fail(error,
                 "%s: \"format_version\" is %g, and this fragtrace reads baselines up to "
                 "version %d; upgrade fragtrace",
-                path, version, FORMAT_VERSION);
+                path, version, BASELINE_VERSION);
 }
 
 static bool read_footprint(struct footprint *footprint, json_t *root, GError **error)
 {
-    int64_t version = 0;
     if (g_strcmp0(json_string_value(json_object_get(root, "format")), FORMAT) != 0)
         return fail(error,
                     "this is no baseline, as it lacks \"format\": \"" FORMAT "\"; check the path");
-    if (!add_figure(root, "format_version", &version, error) || version == 0)
+    if (!add_figure(root, "format_version", &footprint->version, error) || footprint->version == 0)
         return fail(error, "\"format_version\" must be 1 or more" REMEDY);
     if (!json_is_boolean(json_object_get(root, "debug_info")))
         return fail(error, "\"debug_info\" must be true or false" REMEDY);
@@ -87,7 +85,10 @@ static bool read_footprint(struct footprint *footprint, json_t *root, GError **e
     footprint->totals = json_incref(root);
     for (size_t i = 0; i < G_N_ELEMENTS(total_keys); i++)
         add_figure(root, total_keys[i], &(int64_t){0}, error);
-    for (int kind = 0; kind < SITE_KINDS && *error == NULL; kind++)
+    footprint->scanned =
+        footprint->version > 1 && !json_is_null(json_object_get(root, site_kind_names[SITE_LOST]));
+    for (int kind = footprint->scanned ? SITE_LOST : SITE_LEAK; kind < SITE_KINDS && !*error;
+         kind++)
         read_sites(footprint->sites[kind], kind, root, error);
     return *error == NULL;
 }
@@ -145,21 +146,22 @@ static void append_sites(GString *out, const struct footprint *footprint, enum s
 {
     g_autoptr(GPtrArray) sites = identity_map_values(footprint->sites[kind]);
     int written = 0;
-    g_string_append_printf(out, ",\n  \"%s\": [", site_kind_names[kind]);
+    bool known = kind != SITE_LOST || footprint->scanned;
+    g_string_append_printf(out, ",\n  \"%s\": %s", site_kind_names[kind], known ? "[" : "null");
     for (guint i = 0; i < sites->len; i++) {
         const struct site *site = sites->pdata[i];
         g_autofree char *line = site_line(site, kind);
-        if (site->bytes > 0)
+        if (site->bytes > 0 || kind == SITE_LOST)
             g_string_append_printf(out, "%s\n    %s", written++ > 0 ? "," : "", line);
     }
-    g_string_append(out, written > 0 ? "\n  ]" : "]");
+    g_string_append(out, written > 0 ? "\n  ]" : known ? "]" : "");
 }
 
 bool baseline_write(const struct footprint *run, const char *path, const char *input_path,
                     GError **error)
 {
     g_autoptr(json_t) head = json_pack("{ss si sb}", "format", FORMAT, "format_version",
-                                       FORMAT_VERSION, "debug_info", run->debug_info);
+                                       BASELINE_VERSION, "debug_info", run->debug_info);
     for (size_t i = 0; i < G_N_ELEMENTS(total_keys); i++)
         json_object_set_new(head, total_keys[i],
                             json_integer(field_int(run->totals, total_keys[i])));

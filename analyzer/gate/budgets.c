@@ -1,5 +1,5 @@
 /* Fixed limits on a run, which need no baseline. */
-#include "analyzer/gate/checks.h"
+#include "analyzer/gate/listing.h"
 #include "analyzer/query/user_sql.h"
 
 static const struct budget {
@@ -11,6 +11,7 @@ static const struct budget {
     enum site_kind kind;
     bool is_count, is_minimum;
 } budgets[] = {
+    [LOST_BUDGET] = {"max-lost", "lost_bytes", "lost", "loses", .sums_sites = true, SITE_LOST},
     {"max-leaked", "leaked_bytes", "leaked", "leaks", .sums_sites = true, SITE_LEAK},
     {"max-unreleased", "unreleased_mapping_bytes", "mapped and never released", "leaves", " mapped",
      .sums_sites = true, SITE_MAPPING},
@@ -50,12 +51,9 @@ static int most_bytes_first(const void *left, const void *right)
     return (all_bytes(*a) < all_bytes(*b)) - (all_bytes(*a) > all_bytes(*b));
 }
 
-static void list_site(const struct gate *gate, json_t *check, const struct budget *budget,
-                      int64_t stack_id, int64_t value, GError **error)
+static char *predicate_for(const struct budget *budget, int64_t value)
 {
-    g_autofree char *predicate =
-        g_strconcat(budget->before, " ", amount(budget, value).text, budget->after, NULL);
-    check_add_site(check, gate->stacks, stack_id, value, predicate, error);
+    return g_strconcat(budget->before, " ", amount(budget, value).text, budget->after, NULL);
 }
 
 static void list_sites(const struct gate *gate, json_t *check, const struct budget *budget,
@@ -66,7 +64,8 @@ static void list_sites(const struct gate *gate, json_t *check, const struct budg
         g_ptr_array_sort(sites, most_bytes_first);
         for (guint i = 0; i < sites->len; i++) {
             const struct site *site = sites->pdata[i];
-            list_site(gate, check, budget, site->stack_id, all_bytes(site), error);
+            g_autofree char *predicate = predicate_for(budget, all_bytes(site));
+            list_site(gate, check, budget->kind, site, all_bytes(site), predicate, error);
         }
         return;
     }
@@ -74,7 +73,9 @@ static void list_sites(const struct gate *gate, json_t *check, const struct budg
         query_rows(gate->db, SQL("gate/top_sites"), BIND(bind_text(":total", budget->name)), error);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        list_site(gate, check, budget, field_int(row, "stack_id"), field_int(row, "value"), error);
+        g_autofree char *predicate = predicate_for(budget, field_int(row, "value"));
+        list_stack(gate, check, field_int(row, "stack_id"), field_int(row, "value"), predicate,
+                   error);
     }
 }
 
@@ -142,7 +143,9 @@ void check_budgets(const struct gate *gate, GError **error)
                             each->sums_sites
                                 ? json_integer(footprint_bytes(gate->run, each->kind, true))
                                 : json_incref(json_object_get(gate->run->totals, each->name)));
-        if (gate->request->limits[i] >= 0)
+        if (i == LOST_BUDGET && !gate->run->scanned)
+            json_object_set_new(totals, each->name, json_null());
+        else if (gate->request->limits[i] >= 0)
             check_limit(gate, each, gate->request->limits[i], error);
     }
     if (gate->request->no_growth)

@@ -1,12 +1,12 @@
 /* Judges a run against a baseline. */
-#include "analyzer/gate/checks.h"
+#include "analyzer/gate/listing.h"
 #include "analyzer/gate/matching.h"
 
 enum {
     DEFAULT_PERCENT = 2,
     DEFAULT_THREADED_PERCENT = 10,
     DEFAULT_BYTES = 512,
-    DEFAULT_THREADED_SHARE = 100, /* a site may also gain this fraction of the baseline's total */
+    DEFAULT_THREADED_SHARE = 100, /* a total may also gain this fraction of itself */
     DEFAULT_PEAK_PERCENT = 10,
     PEAK_BYTES = 1 << 20,
     MAX_IMPROVEMENTS = 10,
@@ -16,6 +16,7 @@ static const struct {
     const char *name, *title;
     const char *verb, *unit; /* around a site's bytes */
 } words[SITE_KINDS] = {
+    [SITE_LOST] = {BASELINE_CHECKS "lost", "lost", "loses", ""},
     [SITE_LEAK] = {BASELINE_CHECKS "leaks", "leaked", "leaks", ""},
     [SITE_MAPPING] = {BASELINE_CHECKS "unreleased_mappings", "mapped and never released", "leaves",
                       " mapped"},
@@ -37,35 +38,42 @@ static int64_t allowance(int64_t baseline_bytes, double percent, int64_t bytes)
 }
 
 /* How far a figure may move from `baseline_bytes`. */
-static int64_t tolerance(const struct comparison *comparison, int64_t baseline_bytes,
-                         int64_t baseline_total)
+static int64_t tolerance(const struct comparison *comparison, enum site_kind kind,
+                         int64_t baseline_bytes, int64_t baseline_total)
 {
+    const struct gate_request *asked = comparison->gate->request;
+    if (kind == SITE_LOST)
+        return allowance(baseline_bytes, MAX(asked->tolerance_percent, 0),
+                         MAX(asked->tolerance_bytes, 0));
     double percent = comparison->threaded ? DEFAULT_THREADED_PERCENT : DEFAULT_PERCENT;
     int64_t share = comparison->threaded ? baseline_total / DEFAULT_THREADED_SHARE : 0;
-    const struct gate_request *asked = comparison->gate->request;
     return allowance(
         baseline_bytes, asked->tolerance_percent >= 0 ? asked->tolerance_percent : percent,
         asked->tolerance_bytes >= 0 ? asked->tolerance_bytes : MAX(DEFAULT_BYTES, share));
 }
 
-static void list_site(const struct comparison *comparison, json_t *check, enum site_kind kind,
-                      const struct account *account, GError **error)
+static void list_account(const struct comparison *comparison, json_t *check, enum site_kind kind,
+                         const struct account *account, GError **error)
 {
     const struct site *site = account->site;
-    int64_t paid = site->bytes - account->open_bytes;
+    int64_t paid = MAX(site->bytes - account->open_bytes, 0);
     g_autoptr(GString) predicate = g_string_new(NULL);
     g_string_printf(predicate, "%s %s%s", words[kind].verb, human_size(site->bytes).text,
                     words[kind].unit);
-    if (kind == SITE_LEAK)
+    if (kind == SITE_LEAK || kind == SITE_LOST)
         g_string_append_printf(predicate, " in %s block%s", human_count(site->count).text,
                                plural(site->count));
-    if (paid == 0)
-        g_string_append(predicate, ", and is not in the baseline");
+    if (kind == SITE_LOST && account->counterpart != NULL)
+        g_string_append_printf(predicate, ", against the baseline's %s",
+                               human_count(account->counterpart->count).text);
+    else if (paid == 0)
+        g_string_append(predicate, kind == SITE_LOST ? ", and loses none in the baseline"
+                                                     : ", and is not in the baseline");
     else
         g_string_append_printf(predicate, ", %s more than the baseline's %s",
                                human_size(account->open_bytes).text, human_size(paid).text);
-    json_t *listed = check_add_site(check, comparison->gate->stacks, site->stack_id, site->bytes,
-                                    predicate->str, error);
+    json_t *listed =
+        list_site(comparison->gate, check, kind, site, site->bytes, predicate->str, error);
     json_object_set_new(listed, "baseline_value", json_integer(paid));
 }
 
@@ -76,23 +84,23 @@ static void mention_improvements(const struct comparison *comparison, enum site_
     for (guint i = 0; i < unspent->len; i++) {
         const struct account *account = &g_array_index(unspent, struct account, i);
         const struct site *site = account->site;
-        if (account->open_bytes <= tolerance(comparison, site->bytes, baseline_total) ||
+        if (account->open_bytes <= tolerance(comparison, kind, site->bytes, baseline_total) ||
             ++count > MAX_IMPROVEMENTS)
             continue;
         result_remark(comparison->result, "improvements", "%s %s %s%s, down from %s",
                       site->identity->len > 0 ? (char *)site->identity->pdata[0] : "unnamed code",
-                      words[kind].verb, human_size(site->bytes - account->open_bytes).text,
+                      words[kind].verb, human_size(MAX(site->bytes - account->open_bytes, 0)).text,
                       words[kind].unit, human_size(site->bytes).text);
     }
     if (count > MAX_IMPROVEMENTS)
         result_remark(comparison->result, "improvements", "and %d more", count - MAX_IMPROVEMENTS);
 }
 
-static bool offends(const struct comparison *comparison, const struct account *account,
-                    int64_t baseline_total, bool however_small)
+static bool offends(const struct comparison *comparison, enum site_kind kind,
+                    const struct account *account, int64_t baseline_total, bool however_small)
 {
     int64_t paid = account->site->bytes - account->open_bytes;
-    int64_t allowed = however_small ? 0 : tolerance(comparison, paid, baseline_total);
+    int64_t allowed = however_small ? 0 : tolerance(comparison, kind, MAX(paid, 0), baseline_total);
     /* Where a growing site's blocks are leaks, the comparison of leaks speaks for it. */
     return account->open_bytes > allowed && !account->site->leaked;
 }
@@ -101,7 +109,7 @@ static json_t *add_total_check(const struct comparison *comparison, enum site_ki
                                int64_t before, guint offenders)
 {
     int64_t total = footprint_bytes(comparison->run, kind, false);
-    int64_t limit = before + tolerance(comparison, before, before);
+    int64_t limit = before + tolerance(comparison, kind, before, before);
     g_autofree char *reason =
         offenders > 0
             ? g_strdup_printf("; %u site%s above it", offenders, offenders == 1 ? " is" : "s are")
@@ -110,6 +118,20 @@ static json_t *add_total_check(const struct comparison *comparison, enum site_ki
                                      "%s: %s against the baseline's %s%s", words[kind].title,
                                      human_size(total).text, human_size(before).text, reason);
     check_set_figure(check, total, limit);
+    return check;
+}
+
+static json_t *add_lost_check(const struct comparison *comparison, guint offenders)
+{
+    int64_t bytes = footprint_bytes(comparison->run, SITE_LOST, false);
+    int64_t blocks = footprint_count(comparison->run, SITE_LOST);
+    json_t *check =
+        result_add_check(comparison->result, words[SITE_LOST].name, offenders == 0,
+                         "lost: %s in %s block%s against the baseline's %s; %u site%s above it",
+                         human_size(bytes).text, human_count(blocks).text, plural(blocks),
+                         human_count(footprint_count(comparison->baseline, SITE_LOST)).text,
+                         offenders, offenders == 1 ? " is" : "s are");
+    check_set_figure(check, offenders, 0);
     return check;
 }
 
@@ -127,17 +149,21 @@ static void compare_sites(const struct comparison *comparison, enum site_kind ki
     struct matching matching = match_sites(comparison->run, comparison->baseline, kind);
     g_autoptr(GArray) unpaid = matching.run, unspent = matching.baseline;
     int64_t before = footprint_bytes(comparison->baseline, kind, false);
+    /* Only format 1 lets a site's tolerance grow with the total. */
+    int64_t total = comparison->baseline->version == 1 ? before : 0;
     guint offenders = 0;
     for (guint i = 0; i < unpaid->len; i++)
-        offenders += offends(comparison, &g_array_index(unpaid, struct account, i), before, false);
+        offenders +=
+            offends(comparison, kind, &g_array_index(unpaid, struct account, i), total, false);
     json_t *check = kind == SITE_GROWTH ? add_growth_check(comparison, offenders)
+                    : kind == SITE_LOST ? add_lost_check(comparison, offenders)
                                         : add_total_check(comparison, kind, before, offenders);
     for (guint i = 0; i < unpaid->len && !field_int(check, "passed"); i++) {
         const struct account *account = &g_array_index(unpaid, struct account, i);
-        if (offends(comparison, account, before, offenders == 0))
-            list_site(comparison, check, kind, account, error);
+        if (offends(comparison, kind, account, total, offenders == 0))
+            list_account(comparison, check, kind, account, error);
     }
-    mention_improvements(comparison, kind, unspent, before);
+    mention_improvements(comparison, kind, unspent, total);
 }
 
 static void compare_peaks(const struct comparison *comparison)
@@ -178,8 +204,8 @@ static void compare_failures(const struct comparison *comparison, GError **error
         const json_t *row = json_array_get(rows, i);
         g_autofree char *predicate = g_strdup_printf(
             "fails to get %s (%s)", field_size(row, "size_bytes").text, field_text(row, "cause"));
-        check_add_site(check, comparison->gate->stacks, field_int(row, "stack_id"),
-                       field_int(row, "size_bytes"), predicate, error);
+        list_stack(comparison->gate, check, field_int(row, "stack_id"),
+                   field_int(row, "size_bytes"), predicate, error);
     }
 }
 
@@ -187,11 +213,9 @@ void check_baseline(const struct gate *gate, const struct footprint *baseline, G
 {
     bool threaded = statement_int(gate->db, SQL("gate/has_threads"), NULL, error);
     struct comparison comparison = {gate, gate->result, gate->run, baseline, threaded};
-    if (!baseline->debug_info && gate->run->debug_info)
-        result_remark(gate->result, "warnings",
-                      "the baseline comes from a build without debug information, so sites may not "
-                      "match; totals are still compared");
-    for (int kind = 0; kind < SITE_KINDS; kind++)
+    if (baseline->scanned && gate->run->scanned)
+        compare_sites(&comparison, SITE_LOST, error);
+    for (int kind = SITE_LEAK; kind < SITE_KINDS; kind++)
         compare_sites(&comparison, kind, error);
     compare_peaks(&comparison);
     compare_failures(&comparison, error);

@@ -5,11 +5,19 @@
 #include "analyzer/gate/suppressions.h"
 #include "analyzer/query/identity.h"
 
+enum { BASELINE_VERSION = 2 };
+
 enum site_kind {
-    SITE_LEAK,    /* blocks never freed */
+    SITE_LOST,    /* blocks that a scan at the end found lost, directly or not */
+    SITE_LEAK,    /* blocks never freed, those included */
     SITE_MAPPING, /* mappings never released */
     SITE_GROWTH,  /* growing stacks; bytes are for each mark */
     SITE_KINDS,
+};
+
+/* What one stack of one process adds to a site. */
+struct share {
+    int64_t process_id, stack_id, bytes;
 };
 
 struct site {
@@ -21,13 +29,18 @@ struct site {
     int64_t incidental_bytes; /* counted by budgets, but too changeable for a baseline */
     int64_t stack_id;         /* of the stack with the most bytes */
     int64_t stack_bytes;
+    GArray *shares;
     bool leaked; /* a growing site whose blocks are also leaks */
 };
 
 struct footprint {
+    /* The baseline format whose rules it follows. Format 1 knows no script frames, no growth of
+     * groups of stacks, and no kinds of leak in suppressions. */
+    int64_t version;
     GTree *sites[SITE_KINDS]; /* identity maps of struct site */
     json_t *totals;  /* a run has the columns of gate/totals, and a baseline some of them */
     bool debug_info; /* every executable had it */
+    bool scanned;    /* some process was, so SITE_LOST means something */
 };
 
 /* As gate/sites and baselines spell them. */
@@ -40,10 +53,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Footprint, footprint_free)
 
 /* Reads a run's from the views. Leaves out the stacks that `suppressions` match, and tallies them
  * there. On failure it is incomplete. */
-struct footprint *footprint_measure(sqlite3 *db, struct stack_reader *stacks, GArray *suppressions,
-                                    GError **error);
+struct footprint *footprint_measure(sqlite3 *db, struct stack_reader *stacks, int64_t version,
+                                    GArray *suppressions, GError **error);
+
+/* A stack as the footprint's version knows it. */
+struct stack footprint_read_stack(const struct footprint *footprint, struct stack_reader *stacks,
+                                  int64_t stack_id, GError **error);
 
 int64_t footprint_bytes(const struct footprint *footprint, enum site_kind kind,
                         bool with_incidental);
+int64_t footprint_count(const struct footprint *footprint, enum site_kind kind);
 
 #endif

@@ -6,10 +6,10 @@
 enum { MAX_SENTENCES = 10 };
 
 /* Adds the sentences that a query gives to one of the result's lists. */
-static void remark_on_rows(const struct gate *gate, const char *list, const char *sql,
-                           GError **error)
+static void remark_on_query(const struct gate *gate, const char *list, const char *sql,
+                            const struct parameter *parameters, GError **error)
 {
-    g_autoptr(json_t) rows = query_rows(gate->db, sql, NULL, error);
+    g_autoptr(json_t) rows = query_rows(gate->db, sql, parameters, error);
     size_t index;
     json_t *row;
     int count = 0;
@@ -26,10 +26,10 @@ static void remark_on_rows(const struct gate *gate, const char *list, const char
 
 static bool has_evidence(const struct gate *gate, GError **error)
 {
-    remark_on_rows(gate, "cannot_tell", SQL("gate/missing_evidence"), error);
+    remark_on_query(gate, "cannot_tell", SQL("gate/missing_evidence"), NULL, error);
     if (result_count(gate->result, "cannot_tell") == 0)
-        remark_on_rows(gate, "cannot_tell", SQL("gate/nothing_judged"), error);
-    remark_on_rows(gate, "warnings", SQL("gate/other_notes"), error);
+        remark_on_query(gate, "cannot_tell", SQL("gate/nothing_judged"), NULL, error);
+    remark_on_query(gate, "warnings", SQL("gate/other_notes"), NULL, error);
     return result_count(gate->result, "cannot_tell") == 0;
 }
 
@@ -45,6 +45,25 @@ static struct footprint *read_baseline(const struct gate_request *request, GErro
         fail(error, "the baseline %s does not exist; create it with: %s", request->baseline,
              request->update_command);
     return NULL;
+}
+
+static char *list_as_json(const char *const *texts)
+{
+    g_autoptr(json_t) list = json_array();
+    for (; *texts != NULL; texts++)
+        json_array_append_new(list, json_text(*texts));
+    return json_to_text(list, 0);
+}
+
+static void select_processes(const struct gate *gate, GError **error)
+{
+    g_autofree char *only = list_as_json(gate->request->only);
+    g_autofree char *skip = list_as_json(gate->request->skip);
+    sqlite3_exec(gate->db, "PRAGMA query_only = OFF", NULL, NULL, NULL);
+    statement_int(gate->db, SQL("gate/selection"), NULL, error);
+    statement_int(gate->db, SQL("gate/select"),
+                  BIND(bind_text(":only", only), bind_text(":skip", skip)), error);
+    sqlite3_exec(gate->db, "PRAGMA query_only = ON", NULL, NULL, NULL);
 }
 
 static sqlite3 *open_trace(const struct gate_request *request, const char *path,
@@ -69,21 +88,76 @@ static void update_baseline(const struct gate *gate, const char *trace, GError *
         json_object_set_new(gate->result, "baseline_written", json_text(path));
 }
 
+/* Missing symbols matter only where they may be why a site did not match. */
+static void remark_on_symbols(const struct gate *gate, const struct footprint *baseline,
+                              GError **error)
+{
+    g_autoptr(json_t) modules = json_array();
+    size_t index;
+    json_t *check;
+    json_array_foreach (json_object_get(gate->result, "checks"), index, check) {
+        for (size_t i = 0; i < result_count(check, "sites"); i++) {
+            const json_t *site = json_array_get(json_object_get(check, "sites"), i);
+            const json_t *frame = json_array_get(json_object_get(site, "stack"), 0);
+            json_array_append(modules, json_object_get(frame, "module"));
+        }
+    }
+    g_autofree char *names = json_to_text(modules, 0);
+    remark_on_query(gate, "warnings", SQL("gate/missing_debug_info"),
+                    BIND(bind_text(":names", names)), error);
+    if (json_array_size(modules) > 0 && !baseline->debug_info && gate->run->debug_info)
+        result_remark(gate->result, "warnings",
+                      "the baseline comes from a build without debug information, so sites may not "
+                      "match; totals are still compared");
+}
+
+/* A budget for lost blocks cannot pass while some are unknown. */
+static void remark_on_scans(const struct gate *gate, const struct footprint *baseline,
+                            GError **error)
+{
+    const struct gate_request *request = gate->request;
+    if (request->limits[LOST_BUDGET] >= 0 && result_failures(gate->result, "lost_bytes") == 0)
+        remark_on_query(gate, "cannot_tell", SQL("gate/missing_scans"), NULL, error);
+    else if (baseline != NULL ? baseline->scanned : request->update && request->program != NULL)
+        remark_on_query(gate, "warnings", SQL("gate/missing_scans"), NULL, error);
+    if (baseline != NULL && baseline->version == 1)
+        result_remark(gate->result, "warnings",
+                      "the baseline is of format 1; --update with a command would add lost blocks "
+                      "to it, so that a new one fails at any size");
+}
+
 static void run_checks(const struct gate *gate, const struct footprint *baseline, GError **error)
 {
     json_t *result = gate->result;
     size_t before = result_count(result, "checks");
     check_budgets(gate, error);
-    if (gate->request->baseline != NULL)
-        remark_on_rows(gate, "warnings", SQL("gate/missing_debug_info"), error);
-    else if (result_count(result, "checks") == before && result_count(result, "cannot_tell") == 0)
+    remark_on_scans(gate, baseline, error);
+    if (gate->request->baseline == NULL && result_count(result, "checks") == before &&
+        result_count(result, "cannot_tell") == 0)
         result_remark(result, "warnings",
                       "no memory figure was checked; give --baseline, or a budget such as "
-                      "--max-leaked 0");
-    if (baseline != NULL)
+                      "--max-lost 0");
+    if (baseline != NULL) {
         check_baseline(gate, baseline, error);
+        remark_on_symbols(gate, baseline, error);
+    }
     if (result_failures(result, BASELINE_CHECKS) > 0 && result_failures(result, "command") == 0)
         json_object_set_new(result, "accept_command", json_text(gate->request->update_command));
+}
+
+static void judge_command(const struct gate *gate, const struct traced_run *traced, GError **error)
+{
+    char *const *program = gate->request->program;
+    if (program == NULL) {
+        remark_on_query(gate, "warnings", SQL("gate/failed_command"), NULL, error);
+        return;
+    }
+    result_add_check(gate->result, "command", traced->exit_status == 0, "%s ended with status %d",
+                     program[0], traced->exit_status);
+    if (traced->randomised)
+        result_remark(gate->result, "warnings",
+                      "address randomisation could not be turned off, so figures may vary from run "
+                      "to run; in Docker, allow the personality call in the seccomp profile");
 }
 
 json_t *gate_run(const struct gate_request *request, GError **error)
@@ -91,7 +165,11 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     /* A mistake in either file is found before a long test is run. */
     g_autoptr(Footprint) baseline = read_baseline(request, error);
     g_autoptr(GArray) suppressions = suppressions_read(request->suppressions, error);
-    g_auto(TracedRun) traced = {.trace_path = g_strdup(request->trace)};
+    g_auto(TracedRun) traced = {
+        .trace_path = g_strdup(request->trace),
+        .scans = request->update || request->limits[LOST_BUDGET] >= 0 ||
+                 (baseline != NULL && baseline->scanned),
+    };
     if (*error == NULL && request->program != NULL)
         traced_run_record(&traced, request->program, request->quiet, error);
     g_autoptr(sqlite3) db =
@@ -100,17 +178,16 @@ json_t *gate_run(const struct gate_request *request, GError **error)
         return NULL;
 
     g_autoptr(StackReader) stacks = stack_reader_new(db, error);
-    g_autoptr(json_t) result = result_new();
+    g_autoptr(json_t) root = query_row(db, SQL("gate/root"), NULL, error);
+    g_autoptr(json_t) result = result_new(field_text(root, "command"));
     g_autoptr(Footprint) run = NULL;
     struct gate gate = {request, db, stacks, NULL, result};
-    if (request->program != NULL)
-        result_add_check(result, "command", traced.exit_status == 0, "%s ended with status %d",
-                         request->program[0], traced.exit_status);
-    else
-        remark_on_rows(&gate, "warnings", SQL("gate/failed_command"), error);
+    select_processes(&gate, error);
+    judge_command(&gate, &traced, error);
     if (has_evidence(&gate, error)) {
-        run = footprint_measure(db, stacks, suppressions, error);
-        gate.run = run;
+        gate.run = run =
+            footprint_measure(db, stacks, baseline != NULL ? baseline->version : BASELINE_VERSION,
+                              suppressions, error);
         json_object_set_new(result, "suppressions", suppressions_describe(suppressions));
         run_checks(&gate, baseline, error);
     }

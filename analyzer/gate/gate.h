@@ -5,7 +5,7 @@
 #include "analyzer/query/json.h"
 #include "analyzer/store/store.h"
 
-enum { BUDGETS = 10 };
+enum { LOST_BUDGET = 0, BUDGETS = 11 };
 
 /* Everything is borrowed, and lists end with NULL. A negative number is one that was not given. */
 struct gate_request {
@@ -14,7 +14,8 @@ struct gate_request {
     bool quiet;           /* the program's standard output goes to standard error */
     struct store_options store;
     const char *const *suppressions, *const *queries;
-    int64_t limits[BUDGETS]; /* in the order of budget_option() */
+    const char *const *only, *const *skip; /* patterns for executables' names */
+    int64_t limits[BUDGETS];               /* in the order of budget_option() */
     bool no_growth;
 
     const char *baseline; /* or NULL */

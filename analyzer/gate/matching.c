@@ -51,6 +51,16 @@ static struct account *account_at(GArray *accounts, guint index)
     return &g_array_index(accounts, struct account, index);
 }
 
+/* Lost blocks go by their number: their sizes may follow a path's length, or be 0. */
+static int64_t lost_excess(const struct account *account)
+{
+    if (account->open_count <= 0)
+        return 0;
+    if (account->open_bytes > 0)
+        return account->open_bytes;
+    return account->open_count * MAX(account->site->bytes / account->site->count, 1);
+}
+
 /* One account for each site with more bytes than the other footprint has at the same identity. */
 static GArray *open_accounts(const struct footprint *footprint, const struct footprint *other,
                              enum site_kind kind)
@@ -66,6 +76,8 @@ static GArray *open_accounts(const struct footprint *footprint, const struct foo
                                   site->count - (same ? same->count : 0),
                                   identity_digest(site->identity, 0),
                                   identity_digest(site->identity, 1)};
+        if (kind == SITE_LOST)
+            account.open_bytes = lost_excess(&account);
         if (account.open_bytes > 0)
             g_array_append_val(accounts, account);
     }

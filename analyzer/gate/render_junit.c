@@ -10,31 +10,79 @@ static void append_lines(GString *out, const char *text)
     }
 }
 
+struct suite {
+    GString *cases;
+    char *class_name; /* CI systems merge the cases that agree in this and their name */
+    size_t tests, failures;
+};
+
 /* `element` is "failure" or "error", or NULL for a case that passed. */
-static void append_case(GString *out, const char *name, const char *element, const char *message,
-                        const char *details)
+static void add_case(struct suite *suite, const char *name, const char *element,
+                     const char *message, const char *details)
 {
-    g_string_append_printf(out, "    <testcase classname=\"fragtrace\" name=\"%s\" time=\"0\"",
-                           name);
+    g_autofree char *safe_name = text_for_xml(name), *safe = text_for_xml(message);
+    suite->tests++;
+    suite->failures += g_strcmp0(element, "failure") == 0;
+    g_string_append_printf(suite->cases, "    <testcase classname=\"%s\" name=\"%s\" time=\"0\"",
+                           suite->class_name, safe_name);
     if (element == NULL) {
-        g_string_append(out, "/>\n");
+        g_string_append(suite->cases, "/>\n");
         return;
     }
-    g_autofree char *safe = text_for_xml(message);
-    g_string_append_printf(out, ">\n      <%s message=\"%s\" type=\"%s\">%s\n", element, safe, name,
-                           safe);
-    append_lines(out, details);
-    g_string_append_printf(out, "</%s>\n    </testcase>\n", element);
+    g_string_append_printf(suite->cases, ">\n      <%s message=\"%s\" type=\"%s\">%s\n", element,
+                           safe, safe_name, safe);
+    append_lines(suite->cases, details);
+    g_string_append_printf(suite->cases, "</%s>\n    </testcase>\n", element);
 }
 
-static void append_checks(GString *out, const json_t *result)
+static bool has_command(const json_t *site, const char *command)
+{
+    size_t index;
+    json_t *process;
+    json_array_foreach (json_object_get(site, "processes"), index, process) {
+        if (field_is(process, "command", command))
+            return true;
+    }
+    return false;
+}
+
+static void add_command(struct suite *suite, const json_t *check, const char *command)
+{
+    g_autofree char *name = g_strdup_printf("%s: %s", field_text(check, "name"), command);
+    g_autoptr(GString) details = g_string_new(NULL);
+    const char *message = NULL;
+    size_t index;
+    json_t *site;
+    json_array_foreach (json_object_get(check, "sites"), index, site) {
+        if (!has_command(site, command))
+            continue;
+        message = message != NULL ? message : field_text(site, "message");
+        render_site(details, site, command, 0);
+    }
+    add_case(suite, name, "failure", message, details->str);
+}
+
+/* A case for each command line that has a part in a failing site. */
+static void add_commands(struct suite *suite, const json_t *check)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    size_t index, number;
+    json_t *site, *process;
+    json_array_foreach (json_object_get(check, "sites"), index, site) {
+        json_array_foreach (json_object_get(site, "processes"), number, process) {
+            const char *command = field_text(process, "command");
+            if (g_hash_table_add(seen, (char *)command))
+                add_command(suite, check, command);
+        }
+    }
+}
+
+static void add_checks(struct suite *suite, const json_t *result)
 {
     int queries = 0;
     size_t index;
     json_t *check;
     json_array_foreach (json_object_get(result, "checks"), index, check) {
-        bool passed = field_int(check, "passed");
-        /* CI systems merge cases of one name. */
         g_autofree char *name = field_is(check, "name", "sql")
                                     ? g_strdup_printf("sql_%d", ++queries)
                                     : g_strdup(field_text(check, "name"));
@@ -44,8 +92,9 @@ static void append_checks(GString *out, const json_t *result)
             g_autofree char *command = text_for_terminal(field_text(result, "accept_command"));
             g_string_append_printf(details, "To accept a new baseline: %s\n", command);
         }
-        append_case(out, name, passed ? NULL : "failure", field_text(check, "message"),
-                    details->str);
+        add_case(suite, name, field_int(check, "passed") ? NULL : "failure",
+                 field_text(check, "message"), details->str);
+        add_commands(suite, check);
     }
 }
 
@@ -57,12 +106,15 @@ void render_junit(GString *out, const json_t *result)
     const char *reason =
         json_string_value(json_array_get(json_object_get(result, "cannot_tell"), 0));
 
+    g_autofree char *subject = text_for_xml(field_text(result, "subject"));
+    g_autofree char *class_name = g_strconcat("fragtrace ", subject, NULL);
     g_autoptr(GString) cases = g_string_new(NULL);
-    append_case(cases, "complete_trace", reason != NULL ? "error" : NULL, reason, all_remarks);
-    append_checks(cases, result);
-    g_autofree char *counts = g_strdup_printf(
-        "name=\"fragtrace check\" tests=\"%zu\" failures=\"%zu\" errors=\"%d\"",
-        result_count(result, "checks") + 1, result_failures(result, ""), reason != NULL);
+    struct suite suite = {.cases = cases, .class_name = class_name};
+    add_case(&suite, "complete_trace", reason != NULL ? "error" : NULL, reason, all_remarks);
+    add_checks(&suite, result);
+    g_autofree char *counts =
+        g_strdup_printf("name=\"fragtrace check\" tests=\"%zu\" failures=\"%zu\" errors=\"%d\"",
+                        suite.tests, suite.failures, reason != NULL);
     g_string_append_printf(out,
                            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites %s>\n"
                            "  <testsuite %s time=\"0\">\n%s    <system-out>",

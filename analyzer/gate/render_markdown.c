@@ -26,7 +26,7 @@ void render_markdown(GString *out, const json_t *result)
     size_t index;
     json_t *check;
 
-    g_string_append_printf(out, "### fragtrace check\n\n**%s**\n", conclusion);
+    g_string_append_printf(out, MARKDOWN_TITLE "\n**%s**\n", conclusion);
     if (json_array_size(checks) > 0)
         g_string_append(out, "\n| Result | Check |\n|---|---|\n");
     json_array_foreach (checks, index, check) {

@@ -4,7 +4,14 @@
 #include "common/base/text.h"
 #include "common/base/units.h"
 
-enum { SHOWN_ITEMS = 10, SHOWN_FRAMES = 12, MARGIN = 6 };
+enum {
+    SHOWN_ITEMS = 10,
+    SHOWN_FRAMES = 12,
+    SHOWN_PROCESSES = 5,
+    SHOWN_INTERVALS = 3,
+    WIDEST_COMMAND = 200,
+    MARGIN = 6
+};
 
 static void append_line(GString *out, int indent, const char *text)
 {
@@ -12,15 +19,53 @@ static void append_line(GString *out, int indent, const char *text)
     g_string_append_printf(out, "%*s%s\n", indent, "", safe);
 }
 
+static void append_interval(GString *line, const json_t *interval)
+{
+    const char *after = field_text(interval, "after_mark"),
+               *before = field_text(interval, "before_mark");
+    g_string_append_printf(line, "; %s ", field_size(interval, "bytes").text);
+    if (after != NULL && before != NULL)
+        g_string_append_printf(line, "between the marks \"%s\" and \"%s\"", after, before);
+    else
+        g_string_append_printf(line, "%s the mark \"%s\"", after != NULL ? "after" : "before",
+                               after != NULL    ? after
+                               : before != NULL ? before
+                                                : "");
+}
+
+static void append_process(GString *out, int indent, const json_t *process)
+{
+    const json_t *intervals = json_object_get(process, "intervals");
+    g_autofree char *command = text_shortened(field_text(process, "command"), WIDEST_COMMAND);
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_string_printf(line, "%s in `%s`", field_size(process, "bytes").text, command);
+    for (size_t i = 0; i < MIN(json_array_size(intervals), SHOWN_INTERVALS); i++)
+        append_interval(line, json_array_get(intervals, i));
+    g_string_append(line, json_array_size(intervals) > SHOWN_INTERVALS ? "; and more" : "");
+    append_line(out, indent, line->str);
+}
+
+void render_site(GString *out, const json_t *site, const char *command, int indent)
+{
+    size_t index, count = 0;
+    json_t *process;
+    append_line(out, indent, field_text(site, "message"));
+    stack_append(out, json_object_get(site, "stack"), indent + 4, SHOWN_FRAMES);
+    json_array_foreach (json_object_get(site, "processes"), index, process) {
+        if ((command == NULL || field_is(process, "command", command)) &&
+            ++count <= SHOWN_PROCESSES)
+            append_process(out, indent + 2, process);
+    }
+    if (count > SHOWN_PROCESSES)
+        append_line(out, indent + 2, "and in more processes");
+}
+
 void render_details(GString *out, const json_t *check, int indent)
 {
     const json_t *sites = json_object_get(check, "sites"), *rows = json_object_get(check, "rows");
     size_t listed = json_array_size(sites) + json_array_size(rows);
-    for (size_t i = 0; i < MIN(json_array_size(sites), SHOWN_ITEMS); i++) {
-        const json_t *site = json_array_get(sites, i);
-        append_line(out, indent, field_text(site, "message"));
-        stack_append(out, json_object_get(site, "stack"), indent + 4, SHOWN_FRAMES);
-    }
+    for (size_t i = 0; i < MIN(json_array_size(sites), SHOWN_ITEMS); i++)
+        render_site(out, json_array_get(sites, i), NULL, indent);
     for (size_t i = 0; i < MIN(json_array_size(rows), SHOWN_ITEMS); i++) {
         g_autofree char *row = json_to_text(json_array_get(rows, i), 0);
         append_line(out, indent, row);

@@ -1,13 +1,12 @@
 #include "analyzer/gate/result.h"
 
-#include "analyzer/query/stack.h"
 #include "common/base/error.h"
 
-json_t *result_new(void)
+json_t *result_new(const char *subject)
 {
-    return json_pack("{sn sn s[] s[] s[] s[] s{} s[] sn sn}", "verdict", "exit_status",
-                     "cannot_tell", "checks", "improvements", "warnings", "totals", "suppressions",
-                     "accept_command", "baseline_written");
+    return json_pack("{so sn sn s[] s[] s[] s[] s{} s[] sn sn}", "subject", json_text(subject),
+                     "verdict", "exit_status", "cannot_tell", "checks", "improvements", "warnings",
+                     "totals", "suppressions", "accept_command", "baseline_written");
 }
 
 void result_remark(json_t *result, const char *list, const char *format, ...)
@@ -36,27 +35,6 @@ void check_set_figure(json_t *check, int64_t value, int64_t limit)
 {
     json_object_set_new(check, "value", json_integer(value));
     json_object_set_new(check, "limit", json_integer(limit));
-}
-
-json_t *check_add_site(json_t *check, struct stack_reader *stacks, int64_t stack_id, int64_t value,
-                       const char *predicate, GError **error)
-{
-    if (result_count(check, "sites") == RESULT_MAX_LISTED) {
-        json_object_set_new(check, "unlisted", json_integer(field_int(check, "unlisted") + 1));
-        return NULL;
-    }
-    struct stack stack = stack_reader_read(stacks, stack_id, error);
-    json_t *frames = json_array();
-    for (size_t i = stack.site; i < stack.count; i++)
-        json_array_append_new(frames, frame_to_json(&stack.frames[i]));
-    const char *function = field_text(json_array_get(frames, 0), "function");
-    g_autofree char *message =
-        g_strconcat(function != NULL ? function : "a call without a stack", " ", predicate, NULL);
-    json_t *site = json_pack("{so so sI so sI}", "message", json_text(message), "function",
-                             json_text(function), "stack_id", (json_int_t)stack_id, "stack", frames,
-                             "value", (json_int_t)value);
-    json_array_append_new(json_object_get(check, "sites"), site);
-    return site;
 }
 
 size_t result_count(const json_t *result, const char *list)

@@ -23,11 +23,35 @@ static bool signature_matches(const char *glob, const char *symbol)
     return signature != NULL && glob_matches(glob, signature);
 }
 
-bool sanitizer_pattern_matches(const char *pattern, const struct stack *stack)
+static const struct allocation_function {
+    const char *name, *call;
+} allocation_functions[] = {
+    {"malloc", "malloc"},        {"operator new", "malloc"},    {"operator new[]", "malloc"},
+    {"_Znwm", "malloc"},         {"_Znam", "malloc"},           {"_Znwj", "malloc"},
+    {"_Znaj", "malloc"},         {"calloc", "calloc"},          {"realloc", "realloc"},
+    {"reallocarray", "realloc"}, {"posix_memalign", "aligned"}, {"memalign", "aligned"},
+    {"valloc", "aligned"},       {"aligned_alloc", "aligned"},
+};
+
+/* The kind of call that a function of this name makes, or NULL. */
+static const char *call_of(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(allocation_functions); i++) {
+        if (strcmp(name, allocation_functions[i].name) == 0)
+            return allocation_functions[i].call;
+    }
+    return NULL;
+}
+
+bool sanitizer_pattern_matches(const char *pattern, const struct stack *stack, const char *call)
 {
     bool from_start = *pattern == '^';
     pattern += from_start;
     int length = (int)strcspn(pattern, "$");
+    g_autofree char *name = g_strndup(pattern, length);
+    const char *named_call = call_of(name);
+    if (named_call != NULL && (call == NULL || strcmp(call, named_call) == 0))
+        return true;
     g_autofree char *glob = g_strdup_printf("%s%.*s%s", from_start ? "" : "*", length, pattern,
                                             pattern[length] == '$' ? "" : "*");
     /* The sanitizer's names have their parameters. */
@@ -50,17 +74,14 @@ bool valgrind_line_is_valid(const char *line)
 
 static bool names_allocation_function(const char *line)
 {
-    static const char *const functions[] = {
-        "malloc", "calloc",        "realloc", "reallocarray", "posix_memalign", "memalign",
-        "valloc", "aligned_alloc", "_Znwm",   "_Znam",        "_Znwj",          "_Znaj"};
     const char *pattern = line + strlen("fun:");
     if (g_str_has_prefix(line, "obj:"))
         return strstr(pattern, "vgpreload") != NULL || strcmp(pattern, "*") == 0;
     if (g_str_has_prefix(line, "src:"))
         return glob_matches(pattern, "vg_replace_malloc.c") ||
                g_str_has_prefix(pattern, "vg_replace_malloc.c:");
-    for (size_t i = 0; i < G_N_ELEMENTS(functions); i++) {
-        if (glob_matches(pattern, functions[i]))
+    for (size_t i = 0; i < G_N_ELEMENTS(allocation_functions); i++) {
+        if (glob_matches(pattern, allocation_functions[i].name))
             return true;
     }
     return g_str_has_prefix(pattern, "_Znw") || g_str_has_prefix(pattern, "_Zna");
@@ -145,6 +166,10 @@ bool valgrind_lines_match(const GPtrArray *lines, const struct stack *stack)
     while (first < lines->len && strcmp(lines->pdata[first], "...") == 0)
         first++;
     bool skip_allocation = first < lines->len && names_allocation_function(lines->pdata[first]);
+
+    if (skip_allocation && first + 1 < lines->len &&
+        g_str_has_prefix(lines->pdata[first + 1], "fun:"))
+        first += call_of((const char *)lines->pdata[first + 1] + strlen("fun:")) != NULL;
 
     bool alive = true;
     for (guint i = skip_allocation ? first + 1 : 0; alive && i < lines->len; i++) {

@@ -6,12 +6,16 @@
 #include "analyzer/gate/text_file.h"
 #include "common/base/error.h"
 
+static const char *const states[] = {"lost", "indirect", "reachable"};
+enum { LOST = 1, INDIRECT = 2, REACHABLE = 4, ANY_STATE = 7 };
+
 struct suppression {
     const char *path;
     int line;
     char *name;
-    char *pattern;     /* LeakSanitizer's; or NULL */
-    GPtrArray *frames; /* Valgrind's lines; or NULL */
+    char *pattern;            /* LeakSanitizer's; or NULL */
+    GPtrArray *frames;        /* Valgrind's lines; or NULL */
+    unsigned excluded_states; /* a bit for each of `states` */
     bool used;
     int64_t bytes;
 };
@@ -48,25 +52,27 @@ static bool fail_at(const struct parser *parser, const char *line, const char *c
     return fail(error, "%s:%d: '%.80s' %s", parser->path, parser->line, line, cause);
 }
 
+/* The thread, address and undefined-behaviour sanitizers share LeakSanitizer's format. */
+static bool is_other_sanitizers(const char *type)
+{
+    g_auto(GStrv) globs = g_strsplit(
+        "race race_top thread mutex signal deadlock called_from_lib interceptor_* odr_violation "
+        "undefined alignment bool *bounds builtin cfi* enum float-* function implicit-* integer* "
+        "invalid-* *nonnull-attribute null nullability* object-size *-overflow return shift* "
+        "unreachable unsigned-shift-base vla-bound vptr vptr_check",
+        " ", 0);
+    for (char **glob = globs; *glob != NULL; glob++) {
+        if (g_pattern_match_simple(*glob, type))
+            return true;
+    }
+    return false;
+}
+
 static bool parse_sanitizer_entry(struct parser *parser, const char *line, GError **error)
 {
-    static const char *const other_types[] = {
-        "race",
-        "race_top",
-        "thread",
-        "mutex",
-        "signal",
-        "deadlock",
-        "called_from_lib",
-        "interceptor_name",
-        "interceptor_via_fun",
-        "interceptor_via_lib",
-        "odr_violation",
-        NULL,
-    };
     g_autofree char *type = g_strndup(line, strcspn(line, ":"));
     const char *pattern = strchr(line, ':');
-    if (pattern != NULL && g_strv_contains(other_types, type))
+    if (pattern != NULL && is_other_sanitizers(type))
         return true;
     if (pattern == NULL || strcmp(type, "leak") != 0)
         return fail_at(parser, line,
@@ -91,6 +97,36 @@ static bool is_memcheck_leak(const char *line)
            g_strv_contains((const char *const *)words, "Memcheck");
 }
 
+/* A block that only interior pointers reach is "possible" to Valgrind, and reachable here. */
+static bool parse_leak_kinds(const struct parser *parser, const char *line,
+                             struct suppression *entry, GError **error)
+{
+    static const struct {
+        const char *word;
+        unsigned states;
+    } kinds[] = {{"definite", LOST},
+                 {"indirect", INDIRECT},
+                 {"possible", REACHABLE},
+                 {"reachable", REACHABLE},
+                 {"all", ANY_STATE},
+                 {"none", 0},
+                 {"", 0}};
+    g_auto(GStrv) words = g_strsplit_set(strchr(line, ':') + 1, ", \t", 0);
+    entry->excluded_states = ANY_STATE;
+    for (char **word = words; *word != NULL; word++) {
+        size_t i = 0;
+        while (i < G_N_ELEMENTS(kinds) && strcmp(*word, kinds[i].word) != 0)
+            i++;
+        if (i == G_N_ELEMENTS(kinds))
+            return fail_at(
+                parser, *word,
+                "is no kind of leak; write definite, indirect, possible, reachable, all or none",
+                error);
+        entry->excluded_states &= ~kinds[i].states;
+    }
+    return true;
+}
+
 static bool parse_valgrind_frames(struct parser *parser, bool is_leak, struct suppression *entry,
                                   GError **error)
 {
@@ -99,8 +135,10 @@ static bool parse_valgrind_frames(struct parser *parser, bool is_leak, struct su
         if (strcmp(line, "}") == 0)
             return !is_leak || entry->frames->len > 0 ||
                    fail_at(parser, entry->name, "has no frames; add a fun: or obj: line", error);
-        /* A trace does not say which blocks are reachable, so every kind of leak matches. */
-        if (!is_leak || g_str_has_prefix(line, "match-leak-kinds:"))
+        bool names_kinds = g_str_has_prefix(line, "match-leak-kinds:");
+        if (is_leak && names_kinds && !parse_leak_kinds(parser, line, entry, error))
+            return false;
+        if (!is_leak || names_kinds)
             continue;
         if (!valgrind_line_is_valid(line))
             return fail_at(parser, line, "is no frame; write fun:NAME, obj:PATH, src:FILE or ...",
@@ -164,14 +202,24 @@ bool suppressions_list_frames(const GArray *entries)
     return false;
 }
 
-bool suppressions_apply(GArray *entries, const struct stack *stack, int64_t bytes)
+static bool matches(const struct suppression *entry, const struct stack *stack,
+                    const struct leak *leak)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(states); i++) {
+        if ((entry->excluded_states >> i & 1) && g_strcmp0(leak->state, states[i]) == 0)
+            return false;
+    }
+    return entry->pattern != NULL ? sanitizer_pattern_matches(entry->pattern, stack, leak->call)
+                                  : valgrind_lines_match(entry->frames, stack);
+}
+
+bool suppressions_apply(GArray *entries, const struct stack *stack, const struct leak *leak)
 {
     for (guint i = 0; i < entries->len; i++) {
         struct suppression *entry = &g_array_index(entries, struct suppression, i);
-        if (entry->pattern != NULL ? sanitizer_pattern_matches(entry->pattern, stack)
-                                   : valgrind_lines_match(entry->frames, stack)) {
+        if (matches(entry, stack, leak)) {
             entry->used = true;
-            entry->bytes += bytes;
+            entry->bytes += leak->bytes;
             return true;
         }
     }

@@ -38,12 +38,12 @@ static bool wait_passing_signals(pid_t pid, int *status)
 
 /* What a program allocates can depend on its addresses: CPython adds a 128 KiB table whenever its
  * arenas straddle a multiple of 16 GiB. A container may refuse this, and the gate then goes on. */
-static void fix_addresses_of_children(void)
+static bool fix_addresses_of_children(void)
 {
     enum { QUERY = -1 };
     int current = personality((unsigned)QUERY);
-    if (current >= 0)
-        personality((unsigned)current | ADDR_NO_RANDOMIZE);
+    return current >= 0 && ((current & ADDR_NO_RANDOMIZE) ||
+                            personality((unsigned)current | ADDR_NO_RANDOMIZE) >= 0);
 }
 
 static bool run_record(struct traced_run *run, char *const *program, bool quiet, GError **error)
@@ -51,7 +51,10 @@ static bool run_record(struct traced_run *run, char *const *program, bool quiet,
     g_autoptr(GString) pattern = g_string_new(run->trace_path);
     g_string_replace(pattern, "%", "%%", 0);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, "fragtrace", "record", "-o", pattern->str, "--", NULL);
+    g_strv_builder_add_many(builder, "fragtrace", "record", "-o", pattern->str, NULL);
+    if (run->scans)
+        g_strv_builder_add(builder, "--holders");
+    g_strv_builder_add(builder, "--");
     g_strv_builder_addv(builder, (const char **)program);
     g_auto(GStrv) words = g_strv_builder_end(builder);
 
@@ -61,7 +64,7 @@ static bool run_record(struct traced_run *run, char *const *program, bool quiet,
         posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     /* An inherited SIG_IGN would discard the status. */
     signal(SIGCHLD, SIG_DFL);
-    fix_addresses_of_children();
+    run->randomised = !fix_addresses_of_children();
     pid_t pid;
     int status;
     errno = posix_spawn(&pid, "/proc/self/exe", &actions, NULL, words, environ);

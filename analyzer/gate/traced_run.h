@@ -8,6 +8,8 @@
 struct traced_run {
     char *trace_path;
     char *temporary_folder; /* holds the trace where the user keeps none; else NULL */
+    bool scans;             /* given: record with --holders */
+    bool randomised;        /* address randomisation could not be turned off */
     int exit_status;        /* the program's */
 };
 

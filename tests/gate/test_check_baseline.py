@@ -39,9 +39,11 @@ def test_a_rebuild_passes_and_its_regression_is_named(program, baseline, tmp_pat
 @pytest.mark.parametrize("compiler, flag", REBUILDS)
 def test_tail_calls_twins_and_recursion(program, optimised_baseline, tmp_path, compiler, flag):
     executable = program(OPTIMISED, TAIL_CALLS, flag, compiler=compiler)
-    check("--baseline", optimised_baseline, "--", executable, "50")
-    result = check("--baseline", optimised_baseline, "--", executable, "150", status=1)
-    assert failed(result) == {"baseline_leaks": ["keep_records"]}
+    # Only an unoptimised build really loses the block of removable().
+    flags = "--baseline", optimised_baseline, *(["--tolerance-bytes", "64"] if flag == "-O0" else [])
+    check(*flags, "--", executable, "50")
+    result = check(*flags, "--", executable, "150", status=1)
+    assert failed(result) == {"baseline_lost": ["keep_records"], "baseline_leaks": ["keep_records"]}
     check("--baseline", baseline_of(tmp_path / "reverse.json", executable), "--", program(OPTIMISED, TAIL_CALLS))
 
 
@@ -132,23 +134,31 @@ def test_a_threaded_program_passes_fifty_times(tmp_path):
 def test_a_new_leak_of_one_kibibyte_fails_fifty_times(program, optimised_baseline):
     for _ in range(50):
         result = check("--baseline", optimised_baseline, "--", program(OPTIMISED, TAIL_CALLS), "100", "new", status=1)
-        assert failed(result) == {"baseline_leaks": ["new_leak"]}
+        # The new block takes the place of another in `sink`, so that one is lost.
+        assert failed(result) == {"baseline_lost": ["mendable"], "baseline_leaks": ["new_leak"]}
 
 
 @pytest.mark.parametrize("flag, lacks", [("-g0", "no debug information"), ("-s", "no symbols")])
-def test_a_build_without_symbols_is_warned_of_and_still_compared(program, baseline, tmp_path, flag, lacks):
+def test_a_build_without_symbols_is_compared_and_warned_of_where_it_fails(program, baseline, tmp_path, flag, lacks):
     executable = program(REGISTRY, flag)
-    (warning,) = check("--baseline", baseline, "--", executable)["warnings"]
+    assert check("--baseline", baseline, "--", executable)["warnings"] == []
+    result = check("--baseline", baseline, "--", executable, "150", status=1)
+    assert "baseline_leaks" in failed(result)
+    (warning,) = result["warnings"]
     assert lacks in warning and "sites may not match" in warning
-    assert "baseline_leaks" in failed(check("--baseline", baseline, "--", executable, "150", status=1))
     reverse = baseline_of(tmp_path / "memory.json", executable)
-    assert "sites may not match" in check("--baseline", reverse, "--", program(REGISTRY))["warnings"][0]
-    check("--baseline", reverse, "--", program(REGISTRY), "150", status=1)
+    check("--baseline", reverse, "--", program(REGISTRY))
+    (warning,) = check("--baseline", reverse, "--", program(REGISTRY), "150", status=1)["warnings"]
+    assert "the baseline comes from a build without debug information" in warning
 
 
-def test_the_sample_of_version_1_opens(traced):
-    check(traced(REGISTRY).trace, "--baseline", SAMPLE)
-    check(traced(REGISTRY, "150").trace, "--baseline", SAMPLE, status=1)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_sample_of_each_version_opens(program, version):
+    flags = "--baseline", ROOT / f"tests/samples/baseline-v{version}.json", "--", program(REGISTRY)
+    result = check(*flags)
+    assert ("baseline_lost" in [each["name"] for each in result["checks"]]) == (version == 2)
+    assert ["--update" in each for each in result["warnings"]] == [True] * (version == 1)
+    check(*flags, "150", status=1)
 
 
 def reordered(text):
@@ -188,8 +198,9 @@ def test_a_baseline_in_another_encoding_gets_the_remedy(traced, tmp_path, encodi
     ('"unreleased_mappings": []', '"unreleased_mappings": 3', ': "unreleased_mappings" must be an array'),
     ('"format": "fragtrace-baseline",', "", ": this is no baseline"),
     ('"failed_allocations": 0,', "", ': "failed_allocations" is missing'),
-    ('"format_version": 1', '"format_version": 2',
-     ': "format_version" is 2, and this fragtrace reads baselines up to version 1; upgrade fragtrace'),
+    ('"format_version": 1', '"format_version": 3',
+     ': "format_version" is 3, and this fragtrace reads baselines up to version 2; upgrade fragtrace'),
+    ('"format_version": 1', '"format_version": 2', ': "lost" must be an array'),
     ('  "growth"', '<<<<<<< HEAD\n  "growth"', ":{line}: invalid JSON: an unresolved merge conflict")])
 def test_a_malformed_baseline_gets_file_place_and_cause(traced, tmp_path, old, new, cause):
     text, file = SAMPLE.read_text(), tmp_path / "bad.json"

@@ -100,6 +100,34 @@ static void write_rendered(void (*render)(GString *, const json_t *), const json
     fputs(text->str, stream);
 }
 
+/* A job's summary has other steps' text, which must stay. A report of an earlier run is replaced.
+ */
+static bool is_summary(const struct output *output)
+{
+    g_autofree char *text = NULL;
+    return output->temporary_path != NULL && g_file_get_contents(output->path, &text, NULL, NULL) &&
+           *text != '\0' &&
+           (!g_str_has_prefix(text, MARKDOWN_TITLE) ||
+            is_same_path(output->path, g_getenv("GITHUB_STEP_SUMMARY")));
+}
+
+static void write_document(const struct document *document, const json_t *result,
+                           struct output *output, GError **error)
+{
+    if (document->render != render_markdown || !is_summary(output)) {
+        write_rendered(document->render, result, output->stream);
+        output_commit(output, error);
+        return;
+    }
+    FILE *summary = fopen(output->path, "ae");
+    if (summary != NULL) {
+        fputc('\n', summary);
+        write_rendered(document->render, result, summary);
+    }
+    if (summary == NULL || (ferror(summary) | fclose(summary)) != 0)
+        fail_errno(error, "cannot add to %s", output->path);
+}
+
 static struct gate_request read_request(const struct arguments *arguments, GError **error)
 {
     struct gate_request request = {
@@ -108,6 +136,8 @@ static struct gate_request read_request(const struct arguments *arguments, GErro
         .store = input_options(arguments, STORE_SUMMARY),
         .suppressions = option_list(arguments, "suppressions"),
         .queries = option_list(arguments, "sql"),
+        .only = option_list(arguments, "only"),
+        .skip = option_list(arguments, "skip"),
         .no_growth = option_given(arguments, "no-growth"),
         .baseline = option_text(arguments, "baseline"),
         .update = option_given(arguments, "update"),
@@ -147,10 +177,8 @@ static int run(const struct arguments *arguments, GError **error)
     else if (result != NULL && !request.quiet)
         write_rendered(render_text, result, stdout);
     for (size_t i = 0; i < DOCUMENTS; i++) {
-        if (outputs[i] != NULL && *error == NULL) {
-            write_rendered(documents[i].render, result, outputs[i]->stream);
-            output_commit(outputs[i], error);
-        }
+        if (outputs[i] != NULL && *error == NULL)
+            write_document(&documents[i], result, outputs[i], error);
         output_free(outputs[i]);
     }
     return *error == NULL ? (int)field_int(result, "exit_status") : STATUS_ERROR;
@@ -163,11 +191,14 @@ static const struct option_spec options[] = {
     {OPTION("baseline", OPTION_FILE, "FILE", "Fail where the run is worse than this baseline")},
     {.name = "update", .help = "Write the baseline from this run"},
     {OPTION("tolerance", OPTION_TEXT, "PERCENT",
-            "Let sites and totals exceed the baseline by this (default 2; with threads 10)")},
+            "Let sites and totals exceed the baseline by this (default 2; with threads 10; if lost "
+            "0)")},
     {OPTION("tolerance-bytes", OPTION_SIZE, "SIZE",
-            "And by this much more (default 512; with threads at least 1% of the total)")},
+            "And by this much more (default 512; if lost 0)")},
     {OPTION("peak-tolerance", OPTION_TEXT, "PERCENT",
             "Let peak live bytes exceed it by this and 1 MiB (default 10; with threads, warn)")},
+    {OPTION("max-lost", OPTION_SIZE, "SIZE",
+            "Budget for lost blocks; needs a scan, which a command gets")},
     {OPTION("max-leaked", OPTION_SIZE, "SIZE", "Budget for blocks never freed")},
     {OPTION("max-unreleased", OPTION_SIZE, "SIZE", "Budget for mappings never released")},
     {OPTION("max-live", OPTION_SIZE, "SIZE", "Budget for peak live bytes")},
@@ -181,12 +212,17 @@ static const struct option_spec options[] = {
             "Fail if the largest free region is ever smaller")},
     {.name = "no-growth", .help = "Fail if any call site is growing"},
     {OPTION("sql", OPTION_TEXT, "QUERY", "Fail if this query returns a row"), .repeatable = true},
+    {OPTION("only", OPTION_TEXT, "PATTERN", "Judge only the executables with such a name"),
+     .repeatable = true},
+    {OPTION("skip", OPTION_TEXT, "PATTERN", "Leave out the executables with such a name"),
+     .repeatable = true},
     {OPTION("suppressions", OPTION_FILE, "FILE",
             "Leave out the stacks in this LeakSanitizer or Valgrind file"),
      .repeatable = true},
     {.name = "json", .help = "Print the result as JSON"},
     {OPTION("junit", OPTION_FILE, "FILE", "Also write JUnit XML; - prints only that")},
-    {OPTION("markdown", OPTION_FILE, "FILE", "Also write Markdown; - prints only that")},
+    {OPTION("markdown", OPTION_FILE, "FILE",
+            "Also write Markdown, or add it to a summary; - prints only that")},
     {OPTION("output", OPTION_FILE, "FILE", "Keep the command's trace here"), .letter = 'o'},
     {0},
 };
@@ -197,8 +233,8 @@ const struct command check_command = {
     .usage = "FILE [OPTIONS]\n[OPTIONS] -- COMMAND [ARGUMENT...]",
     .description =
         "Judges a trace, or records a command first, against a baseline and any budgets. A leak is "
-        "a block not freed at exit, reachable or not. Sites are known by their functions' names, "
-        "so a baseline survives a rebuild.\n"
+        "a block not freed at exit, reachable or not; a newly lost one fails at any size. "
+        "Sites are known by their functions' names, so a baseline survives a rebuild.\n"
         "Exits with 0 if the run passes, 1 if it or the command fails, 2 for wrong usage or "
         "unreadable input, and 3 if events are missing and the gate cannot tell.",
     .examples =

@@ -1,26 +1,96 @@
+-- name: selection
+CREATE TEMP TABLE selected (process_id INTEGER PRIMARY KEY)
+
+-- name: select
+-- :only and :skip are JSON arrays of patterns. One with a slash is for the whole path.
+WITH named AS (SELECT process_id, executable AS path,
+  substr(executable, length(rtrim(executable, replace(executable, '/', ''))) + 1) AS name FROM processes)
+INSERT INTO selected SELECT process_id FROM named n
+WHERE (:only = '[]' OR EXISTS (SELECT 1 FROM json_each(:only) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value))
+  AND NOT EXISTS (SELECT 1 FROM json_each(:skip) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value)
+
 -- name: judged
 -- A process that ended in exec is a wrapper script, or a fork on its way to another program.
-WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(command, 1, 60)) AS title FROM processes),
+WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(command, 1, 60)) AS title FROM processes
+    WHERE process_id IN selected),
   judged AS (SELECT * FROM titled WHERE ended_by IS NOT 'exec'),
   judged_ids AS (SELECT process_id FROM judged),
   judged_snapshots AS (SELECT * FROM snapshots WHERE process_id IN judged_ids),
+  judged_scans AS (SELECT process_id, snapshot_id FROM judged_snapshots JOIN scans USING (snapshot_id) WHERE kind = 'end'),
   judged_pinned AS (SELECT ledger.* FROM ledger JOIN judged_snapshots USING (snapshot_id)
     WHERE category = 'pinned' AND pages_known)
 
 -- name: sites
--- The stacks of one kind of site. Growth without marks is `incidental`; `leaked` growth is mostly never freed.
+-- The stacks of one kind of site. Leaks have a row for each `state`, which is NULL without a scan. Growth without
+-- marks is `incidental`; `leaked` growth is mostly never freed.
 -- include gate/judged
-SELECT stack_id, bytes, blocks AS count, 0 AS incidental, 0 AS leaked
-FROM leaks WHERE :kind = 'leaks' AND process_id IN judged_ids
+, lost AS MATERIALIZED (
+  SELECT process_id, stack_id, state, bytes, blocks FROM judged_scans JOIN reachability USING (snapshot_id)
+  WHERE :kind = 'leaks' AND state != 'reachable'
+), unfreed AS (
+  SELECT * FROM lost
+  UNION ALL
+  SELECT process_id, stack_id, iif(process_id IN (SELECT process_id FROM judged_scans), 'reachable', NULL),
+    l.bytes - coalesce(lost_bytes, 0), l.blocks - coalesce(lost_blocks, 0)
+  FROM leaks l LEFT JOIN (SELECT process_id, stack_id, sum(bytes) AS lost_bytes, sum(blocks) AS lost_blocks
+                          FROM lost GROUP BY 1, 2) USING (process_id, stack_id)
+  WHERE :kind = 'leaks' AND process_id IN judged_ids
+)
+SELECT process_id, stack_id, bytes, blocks AS count, 0 AS incidental, 0 AS leaked, state,
+  (SELECT call FROM sites s WHERE s.process_id = u.process_id AND s.stack_id = u.stack_id) AS call
+FROM unfreed u WHERE blocks > 0
 UNION ALL
-SELECT stack_id, sum(mapped_bytes), count(*), 0, 0 FROM segments
+SELECT process_id, stack_id, sum(mapped_bytes), count(*), 0, 0, NULL, 'mmap' FROM segments
 WHERE :kind = 'unreleased_mappings' AND origin = 'program' AND NOT inherited AND mapped_bytes > 0
-  AND stack_id IS NOT NULL AND process_id IN judged_ids GROUP BY stack_id
+  AND stack_id IS NOT NULL AND process_id IN judged_ids GROUP BY stack_id, process_id
 UNION ALL
-SELECT stack_id, max(1, max(bytes_per_mark)), 1, max(label) IS NULL,
-  (SELECT bytes FROM leaks l WHERE l.process_id = g.process_id AND l.stack_id = g.stack_id) * 2 >= max(last_bytes)
+SELECT process_id, stack_id, max(1, max(bytes_per_mark)), 1,
+  max(label) IS NULL OR :version = 1 AND min(scope != 'stack'),
+  (SELECT bytes FROM leaks l WHERE l.process_id = g.process_id AND l.stack_id = g.stack_id) * 2 >= max(last_bytes),
+  NULL, (SELECT call FROM sites s WHERE s.process_id = g.process_id AND s.stack_id = g.stack_id)
 FROM growing_stacks g WHERE :kind = 'growth' AND (scope = 'stack' OR bytes_per_mark > 0) AND process_id IN judged_ids
 GROUP BY process_id, stack_id
+
+-- name: site_processes
+-- :shares is a JSON array of [process, stack, bytes].
+SELECT process_id, pid, command, sum(bytes) AS bytes, json_group_array(DISTINCT stack_id) AS stacks
+FROM (SELECT value ->> 0 AS process_id, value ->> 1 AS stack_id, value ->> 2 AS bytes FROM json_each(:shares))
+JOIN processes USING (process_id) GROUP BY process_id ORDER BY 4 DESC, 1 LIMIT 100
+
+-- name: intervals
+-- The stretches between marks in which :stacks of :process gained the most that they kept to the end.
+WITH points AS (
+  SELECT snapshot_id, time_ns, kind = 'end' AS is_end,
+    label || iif(count(*) OVER (PARTITION BY label) > 1,
+                 '#' || row_number() OVER (PARTITION BY label ORDER BY snapshot_id), '') AS mark
+  FROM snapshots WHERE process_id = :process AND kind IN ('mark', 'end') AND :kind IN ('lost', 'leaks')
+), series AS (
+  SELECT *, coalesce(iif(:kind = 'lost',
+    (SELECT sum(bytes) FROM reachability r WHERE r.snapshot_id = p.snapshot_id AND state != 'reachable'
+       AND stack_id IN (SELECT value FROM json_each(:stacks))),
+    (SELECT sum(live_bytes) FROM site_usage u WHERE u.snapshot_id = p.snapshot_id
+       AND stack_id IN (SELECT value FROM json_each(:stacks)))), 0) AS bytes
+  FROM points p WHERE EXISTS (SELECT 1 FROM points WHERE NOT is_end)
+    AND (:kind != 'lost' OR snapshot_id IN (SELECT snapshot_id FROM scans))
+), kept AS (
+  SELECT *, min(bytes) OVER (ORDER BY is_end DESC, snapshot_id DESC) AS kept_bytes FROM series
+)
+SELECT after_mark, before_mark, bytes FROM (
+  SELECT snapshot_id, lag(mark) OVER run AS after_mark, mark AS before_mark,
+    kept_bytes - lag(kept_bytes, 1, 0) OVER run AS bytes
+  FROM kept WINDOW run AS (ORDER BY is_end, snapshot_id))
+WHERE bytes > 0 ORDER BY bytes DESC, snapshot_id LIMIT 10
+
+-- name: root
+SELECT command FROM processes ORDER BY process_id LIMIT 1
+
+-- name: has_scans
+-- include gate/judged
+SELECT 1 FROM judged_scans
+
+-- name: has_debug_info
+-- include gate/judged
+SELECT NOT EXISTS (SELECT 1 FROM modules WHERE symbols != 'debug_info' AND path IN (SELECT executable FROM judged))
 
 -- name: totals
 -- include gate/judged
@@ -70,6 +140,7 @@ SELECT 1 FROM segments WHERE type = 'stack' AND stack_id IS NOT NULL AND process
 SELECT 'damage' AS topic, 'the trace is incomplete: ' || coalesce(damage, 'it is damaged') AS text
 FROM recording WHERE NOT intact
 UNION ALL SELECT DISTINCT 'notes', text FROM notes WHERE kind IN ('untraced_root', 'lost_events')
+  AND (process_id IS NULL OR process_id IN (SELECT process_id FROM titled))
 UNION ALL SELECT 'incomplete', title || CASE WHEN inspected THEN ' was inspected, not traced; use record'
   WHEN ended_by = 'running' THEN ' is incomplete: it was still running; let it end first'
   WHEN ended_by = 'limit' THEN ' is incomplete: recording stopped at a limit; raise it'
@@ -80,19 +151,31 @@ UNION ALL SELECT 'hidden', title || ' has an allocator of its own in its executa
 
 -- name: nothing_judged
 -- include gate/judged
-SELECT 'processes' AS topic, 'no program was traced to its end' AS text WHERE NOT EXISTS (SELECT 1 FROM judged)
+SELECT 'processes' AS topic, iif(EXISTS (SELECT 1 FROM processes WHERE ended_by IS NOT 'exec'),
+  '--only and --skip leave no process to judge; the executables are '
+    || (SELECT group_concat(DISTINCT executable) FROM processes),
+  'no program was traced to its end') AS text
+WHERE NOT EXISTS (SELECT 1 FROM judged)
 
 -- name: other_notes
 SELECT DISTINCT 'notes' AS topic, text FROM notes WHERE kind NOT IN ('untraced_root', 'lost_events')
 
--- name: missing_debug_info
+-- name: missing_scans
 -- include gate/judged
+SELECT 'scans' AS topic, 'the trace has no scan for lost blocks; record it with --holders, where ptrace is allowed' AS text
+WHERE NOT EXISTS (SELECT 1 FROM judged_scans)
+UNION ALL SELECT 'scans', title || ' was not scanned at its end, so its lost blocks are not known; let it exit by'
+  || ' itself, or leave it out with --skip'
+FROM judged WHERE process_id NOT IN (SELECT process_id FROM judged_scans) AND EXISTS (SELECT 1 FROM judged_scans)
+
+-- name: missing_debug_info
+-- Of the modules that :names, a JSON array, lists.
 SELECT DISTINCT 'symbols' AS topic, CASE symbols WHEN 'symbols' THEN path || ' has no debug information'
   WHEN 'exported' THEN path || ' has no symbols and no debug information'
   ELSE 'no symbols or debug information were found for the recorded build of ' || path END
   || ', so sites may not match; totals are still compared.'
   || ' Build with -g, or name its debug file''s folder with --debug-dir' AS text
-FROM modules WHERE symbols != 'debug_info' AND path IN (SELECT executable FROM judged)
+FROM modules WHERE symbols != 'debug_info' AND name IN (SELECT value FROM json_each(:names))
 
 -- name: failed_command
 -- include gate/judged
