@@ -59,7 +59,8 @@ def test_cxx_sites_match_across_compilers(program, tmp_path):
 def test_mending_one_leak_does_not_pay_for_a_new_one(program, optimised_baseline):
     result = check("--baseline", optimised_baseline, "--", program(OPTIMISED, TAIL_CALLS), "100", "swap", status=1)
     assert failed(result) == {"baseline_leaks": ["new_leak"]}
-    assert result["improvements"] == ["mendable leaks 0 B, down from 3.52 KiB"]
+    assert result["improvements"] == [
+        "mendable loses 0 B, down from 3.43 KiB", "mendable leaks 0 B, down from 3.52 KiB"]
 
 
 def test_the_text_shows_the_stack_and_a_command_that_accepts_it(program, baseline, tmp_path):
@@ -102,7 +103,7 @@ def test_each_figure_of_a_baseline_is_gated(traced, tmp_path, habit, expected):
 
 def test_the_peak_of_a_run_with_threads_only_warns_unless_asked(program, traced, tmp_path):
     flags = traced(HABITS, "thread", "spike").trace, "--baseline", baseline_of(tmp_path / "b.json", program(HABITS))
-    assert "--peak-tolerance" in check(*flags)["warnings"][0]
+    assert "--peak-tolerance" in check(*flags)["warnings"][-1]
     assert list(failed(check(*flags, "--peak-tolerance", "50", status=1))) == ["baseline_peak_live_bytes"]
 
 
