@@ -74,7 +74,7 @@ CREATE TABLE _script_frames (
 
 CREATE TABLE _sites (
   process_id INTEGER, stack_id INTEGER, allocations INTEGER, allocated_bytes INTEGER,
-  peak_bytes INTEGER, temporary INTEGER, leaked_bytes INTEGER, leaked_blocks INTEGER,
+  peak_bytes INTEGER, temporary INTEGER, leaked_bytes INTEGER, leaked_blocks INTEGER, call TEXT,
   PRIMARY KEY (process_id, stack_id)
 ) WITHOUT ROWID;
 

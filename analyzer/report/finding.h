@@ -71,6 +71,10 @@ bool finding_is_aside(const json_t *finding);
 void find_failures(const struct moment *moment, json_t *findings);
 void find_invalid_requests(const struct moment *moment, json_t *findings);
 void find_limits(const struct moment *moment, json_t *findings);
+/* Blocks that a pointer scan found lost. */
+void find_lost(const struct moment *moment, json_t *findings);
+/* Says what holds the blocks of findings about live or growing memory, or how to learn that. */
+void mention_holders(const struct moment *moment, json_t *findings);
 /* Call sites and mappings that keep growing. */
 void find_growth(const struct moment *moment, json_t *findings);
 /* Free memory that stays resident in heaps. */

@@ -7,10 +7,17 @@ static int rank(const json_t *finding)
     return field_int(finding, "problem") ? 2 : !finding_is_aside(finding);
 }
 
+/* Lost blocks lead, unless they are nothing beside a large problem. */
+static int64_t weight(const json_t *finding)
+{
+    int64_t bytes = field_int(finding, "bytes");
+    return field_is(finding, "kind", "lost") ? CLAMP(bytes, 80 * KIB, GIB << 20) * 100 : bytes;
+}
+
 static bool outweighs(const json_t *finding, const json_t *other)
 {
     return rank(finding) != rank(other) ? rank(finding) > rank(other)
-                                        : field_int(finding, "bytes") > field_int(other, "bytes");
+                                        : weight(finding) > weight(other);
 }
 
 static void sort_by_weight(json_t *findings, size_t first)
@@ -38,6 +45,7 @@ json_t *verdict_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
         find_killed(&moment, findings);
         size_t urgent = json_array_size(findings);
 
+        find_lost(&moment, findings);
         find_heap_waste(&moment, findings);
         find_growth(&moment, findings);
         find_padding(&moment, findings);
@@ -45,6 +53,7 @@ json_t *verdict_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
         find_invalid_requests(&moment, findings);
         find_pool_misuse(&moment, findings);
         find_usage(&moment, findings);
+        mention_holders(&moment, findings);
         sort_by_weight(findings, urgent);
     }
     if (failure != NULL) {

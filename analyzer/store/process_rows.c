@@ -31,6 +31,10 @@ void write_segment(struct rows *rows, uint32_t process, const struct segment *se
 /* Returns the totals of all sites. */
 static struct site write_sites(struct rows *rows, const struct process *process)
 {
+    static const char *const calls[] = {[TRACE_MALLOC] = "malloc",
+                                        [TRACE_CALLOC] = "calloc",
+                                        [TRACE_ALIGNED] = "aligned",
+                                        [TRACE_RESIZED] = "realloc"};
     struct site total = {0};
     const struct site *site;
     for (uint32_t stack = 0; (site = site_table_next(&process->heap.sites, &stack)); stack++) {
@@ -41,7 +45,7 @@ static struct site write_sites(struct rows *rows, const struct process *process)
                          site->peak_bytes, site->temporary,
                          site->live_bytes - site->inherited_bytes,
                          site->live_blocks - site->inherited_blocks),
-                 NO_TEXTS);
+                 TEXTS(calls[site->tag]));
         total.allocations += site->allocations;
         total.allocated_bytes += site->allocated_bytes;
     }

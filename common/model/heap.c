@@ -126,6 +126,7 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
         last_use_allocate(&heap->last_use, event->address, &block, event->alignment_log2);
 
     struct site *site = site_table_get(&heap->sites, block.stack);
+    site->tag = event->tag;
     site->allocations++;
     site->allocated_bytes += block.size_bytes;
     site->live_bytes += block.size_bytes;

@@ -15,6 +15,7 @@ struct site {
     uint64_t allocations, allocated_bytes, peak_bytes, temporary;
     uint64_t live_bytes, live_blocks;           /* inherited ones included */
     uint64_t inherited_bytes, inherited_blocks; /* still live */
+    uint8_t tag;                                /* of its latest allocation */
 };
 
 /* All zero is empty. */

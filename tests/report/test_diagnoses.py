@@ -21,6 +21,7 @@ DIAGNOSED = [
     "idle_decay.c",
     "killed_growing.c",
     "killed_slowly.c",
+    "lost_among_held.cpp",
     "moving_leak.c",
     "padded_tops.c",
     "remote_consumers.c",
