@@ -158,7 +158,10 @@ static char *site_title(const json_t *site)
 {
     const json_t *stacks = json_object_get(site, "stacks");
     const json_t *callers = json_object_get(json_array_get(stacks, 0), "callers");
-    const char *name = field_text(site, stacks != NULL ? "function" : "module");
+    const char *key = json_object_get(site, "script_name") != NULL ? "script_name"
+                      : stacks != NULL                             ? "function"
+                                                                   : "module";
+    const char *name = field_text(site, key);
     g_autofree char *note = memory_note(json_string_value(json_object_get(site, "memory")));
     if (name == NULL)
         return g_strdup(*note != '\0' ? note + 1 : "(unknown)");

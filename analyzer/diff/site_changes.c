@@ -17,14 +17,17 @@ struct tally {
     const char *function, *module, *memory;
     bool inside_module; /* the calls were made by nameless code that `function` called */
     int64_t figures[SIDES][FIGURES];
-    GTree *stacks; /* of a function: an identity map of tallies */
+    GTree *stacks;  /* of a function: an identity map of tallies */
+    GTree *lines;   /* the same, of a script's function */
+    json_t *script; /* of one of those lines: its script_ keys */
 };
 
 /* One row of diff/blocks or diff/mappings. */
 struct usage {
     enum side side;
     struct stack stack;
-    const char *module, *memory;
+    const char *function, *module; /* of its native site */
+    const char *memory;
     int64_t figures[FIGURES];
 };
 
@@ -32,6 +35,8 @@ static void free_tally(void *data)
 {
     struct tally *tally = data;
     g_clear_pointer(&tally->stacks, g_tree_unref);
+    g_clear_pointer(&tally->lines, g_tree_unref);
+    json_decref(tally->script);
     g_free(tally);
 }
 
@@ -86,28 +91,71 @@ static void count_function(GTree *functions, const struct usage *usage)
     count(tally->stacks, callers, usage);
 }
 
-static void count_side(GTree *functions, GTree *modules, const char *sql,
-                       const char *const *figures, const struct diff_input *input, enum side side,
-                       GError **error)
+/* Lines move when a script is edited, so those of two recordings are matched by their function. */
+static void count_script(GTree *functions, const struct usage *usage, bool by_line)
 {
+    const struct stack_frame *site = &usage->stack.frames[usage->stack.site];
+    GPtrArray *callers = identity_of_stack(&usage->stack);
+    GPtrArray *key =
+        key_of(g_ptr_array_remove_index(callers, 0), usage->memory, by_line ? site->label : NULL);
+    struct tally *tally = count(functions, key, usage);
+    tally->memory = usage->memory;
+    if (tally->stacks == NULL)
+        tally->stacks = identity_map_new(free_tally);
+    if (tally->lines == NULL)
+        tally->lines = identity_map_new(free_tally);
+    count(tally->stacks, callers, usage);
+
+    struct tally *line = count(tally->lines, key_of(site->label, NULL, NULL), usage);
+    line->function = usage->function;
+    if (line->script == NULL)
+        line->script = json_pack("{so so so so}", "script_function", json_text(site->function),
+                                 "script_file", json_text(site->file), "script_line",
+                                 site->line != 0 ? json_integer(site->line) : json_null(),
+                                 "script_name", json_text(site->label));
+}
+
+/* Its stack lasts until the reader's next. */
+static struct usage read_usage(struct stack_reader *reader, const json_t *row,
+                               const char *const *figures, const char **path, GError **error)
+{
+    struct usage usage = {.stack = stack_reader_read(reader, field_int(row, "stack_id"), error),
+                          .memory = g_intern_string(field_text(row, "memory"))};
+    const struct stack_frame *site =
+        usage.stack.count > 0 ? &usage.stack.frames[usage.stack.site] : NULL;
+    *path = site != NULL ? site->module : "";
+    g_autofree char *name = **path != '\0' ? g_path_get_basename(*path) : NULL;
+    usage.module = g_intern_string(name);
+    usage.function = site != NULL ? g_intern_string(site->function) : NULL;
+    usage.stack = stack_reader_mix(reader, field_int(row, "stack_id"), usage.stack, error);
+    for (int i = 0; i < FIGURES; i++)
+        usage.figures[i] = field_int(row, figures[i]);
+    return usage;
+}
+
+static void count_side(GTree *functions, GTree *modules, const char *sql,
+                       const char *const *figures, const struct diff_input inputs[SIDES],
+                       enum side side, GError **error)
+{
+    const struct diff_input *input = &inputs[side];
     const struct parameter *snapshot = BIND(bind_int(":snapshot", input->snapshot_id));
     g_autoptr(StackReader) reader = stack_reader_new(input->db, error);
     g_autoptr(json_t) process = query_row(input->db, SQL("diff/executable"), snapshot, error);
     g_autoptr(sqlite3_stmt) rows = statement_prepare(input->db, sql, snapshot, error);
     while (statement_step(rows, error)) {
         g_autoptr(json_t) row = row_to_json(rows);
-        struct stack stack = stack_reader_read(reader, field_int(row, "stack_id"), error);
-        const char *path = stack.count > 0 ? stack.frames[stack.site].module : "";
-        g_autofree char *name = *path != '\0' ? g_path_get_basename(path) : NULL;
-        struct usage usage = {side, stack, g_intern_string(name),
-                              .memory = g_intern_string(field_text(row, "memory"))};
-        for (int i = 0; i < FIGURES; i++)
-            usage.figures[i] = field_int(row, figures[i]);
+        const char *path;
+        struct usage usage = read_usage(reader, row, figures, &path, error);
+        usage.side = side;
         /* The executable may have another name in the other run. */
-        const char *module = field_is(process, "executable", path) ? "/" : name;
+        const char *module = field_is(process, "executable", path) ? "/" : usage.module;
         if (modules != NULL)
             count(modules, key_of(module, NULL, NULL), &usage);
-        count_function(functions, &usage);
+        if (stack_has_scripts(&usage.stack))
+            count_script(functions, &usage,
+                         g_str_equal(inputs[SIDE_OLD].path, inputs[SIDE_NEW].path));
+        else
+            count_function(functions, &usage);
     }
 }
 
@@ -145,11 +193,28 @@ static json_t *describe_stack(const struct tally *stack)
     return json_pack("{so}", "callers", identity_to_json(stack->key));
 }
 
+/* The line that did most to move its function the way that it went. */
+static const struct tally *leading_line(const struct tally *function)
+{
+    g_autoptr(GPtrArray) lines = identity_map_values(function->lines);
+    g_ptr_array_sort(lines, largest_change_first);
+    for (guint i = 0; i < lines->len; i++) {
+        const struct tally *line = lines->pdata[i];
+        if ((line->figures[SIDE_NEW][0] > line->figures[SIDE_OLD][0]) ==
+            (function->figures[SIDE_NEW][0] > function->figures[SIDE_OLD][0]))
+            return line;
+    }
+    return lines->pdata[0];
+}
+
 static json_t *describe_function(const struct tally *function)
 {
-    return json_pack("{so so sb so*}", "function", json_text(function->function), "module",
-                     json_text(function->module), "inside_module", function->inside_module,
-                     "memory", function->memory ? json_text(function->memory) : NULL);
+    const struct tally *site = function->lines != NULL ? leading_line(function) : function;
+    json_t *row = json_pack("{so so sb so*}", "function", json_text(site->function), "module",
+                            json_text(site->module), "inside_module", function->inside_module,
+                            "memory", function->memory ? json_text(function->memory) : NULL);
+    json_object_update(row, site->script);
+    return row;
 }
 
 /* A new array of the `most` tallies that changed most. */
@@ -186,10 +251,8 @@ void site_changes_add(json_t *difference, const struct diff_input inputs[SIDES],
                    field_int(json_object_get(difference, "new"), "blocks_visible");
     for (int side = 0; side < SIDES; side++) {
         if (visible)
-            count_side(sites, modules, SQL("diff/blocks"), block_figures, &inputs[side], side,
-                       error);
-        count_side(mappings, NULL, SQL("diff/mappings"), mapping_figures, &inputs[side], side,
-                   error);
+            count_side(sites, modules, SQL("diff/blocks"), block_figures, inputs, side, error);
+        count_side(mappings, NULL, SQL("diff/mappings"), mapping_figures, inputs, side, error);
     }
     json_object_set_new(difference, "sites",
                         list_changes(sites, describe_function, block_figures, G_MAXUINT));

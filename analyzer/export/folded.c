@@ -12,12 +12,8 @@ static void add_sample(const struct sample *sample, void *data)
     GString *names = g_string_new(NULL);
 
     for (size_t i = sample->depth; i-- > 0;) {
-        const struct stack_frame *frame = &sample->frames[i];
-        g_autofree char *place = frame->language != NULL
-                                     ? script_site_name(frame->function, frame->file, frame->line)
-                                     : NULL;
         /* The format has no escape for its separator, which Rust's [u8; 4] contains. */
-        g_autofree char *name = text_for_terminal(place != NULL ? place : frame->function);
+        g_autofree char *name = text_for_terminal(sample->frames[i].label);
         g_string_append(names, g_strdelimit(name, ";", ','));
         if (i > 0)
             g_string_append_c(names, ';');

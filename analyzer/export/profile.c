@@ -29,7 +29,8 @@ bool profile_knows(const struct profile *profile, const struct weight *weight, G
 
 static struct sample sample_of(struct stack stack, bool keep_wrappers)
 {
-    static const struct stack_frame unknown = {.function = "[no call stack]", .file = ""};
+    static const struct stack_frame unknown = {
+        .function = "[no call stack]", .label = "[no call stack]", .file = ""};
     size_t first = keep_wrappers ? 0 : stack.first;
 
     if (stack.count == 0)

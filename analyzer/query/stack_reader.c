@@ -18,7 +18,7 @@ enum {
     DEPTHS
 };
 enum { FUNCTION, SYMBOL, SOURCE, ROLE, MODULE, LINE, MODULE_ID, OFFSET, INLINED, NAMED };
-enum { LANGUAGE = SYMBOL, SCRIPT_LINE = MODULE, PARENT, LEVEL };
+enum { LANGUAGE = SYMBOL, SCRIPT_LINE = MODULE, PARENT, LEVEL, LABEL };
 
 /* Bounds the walk in a database whose parts were made to form a loop. */
 enum { MOST_FRAMES = 1 << 16 };
@@ -138,6 +138,7 @@ static const struct stack_frame *find_frame(struct stack_reader *reader, int64_t
         .inlined = sqlite3_column_int(row, INLINED),
         .named = sqlite3_column_int(row, NAMED),
     };
+    frame->label = frame->function;
     frame->in_program = strcmp(frame->role, "program") == 0;
     frame->in_system = strcmp(frame->role, "libc") == 0 || strcmp(frame->role, "loader") == 0;
     g_hash_table_insert(reader->known_frames, GSIZE_TO_POINTER(id), frame);
@@ -195,6 +196,7 @@ static const struct script_node *find_script_node(struct stack_reader *reader, i
     node->frame = (struct stack_frame){
         .id = -id,
         .function = text_at(reader, row, FUNCTION),
+        .label = text_at(reader, row, LABEL),
         .symbol = "",
         .file = text_at(reader, row, SOURCE),
         .role = text_at(reader, row, ROLE),
@@ -233,18 +235,20 @@ static void add_native_frames(GArray *mixed, const struct stack *native, size_t 
 {
     int64_t interpreter = evaluator < native->count ? native->frames[evaluator].module_id : -1;
     for (size_t i = from; i < to; i++) {
-        const struct stack_frame *frame = &native->frames[i];
-        bool folded = frame->module_id == interpreter && (i >= evaluator || !frame->named);
+        struct stack_frame frame = native->frames[i];
+        frame.in_interpreter = frame.module_id == interpreter;
+        bool folded = frame.in_interpreter && (i >= evaluator || !frame.named);
         if (to == native->count && i >= evaluator)
-            folded |= !frame->named || !frame->in_program || g_str_equal(frame->function, "_start");
+            folded |= !frame.named || !frame.in_program || g_str_equal(frame.function, "_start");
         if (!folded)
-            g_array_append_vals(mixed, frame, 1);
+            g_array_append_val(mixed, frame);
     }
 }
 
-struct stack stack_reader_read_mixed(struct stack_reader *reader, int64_t stack_id, GError **error)
+struct stack stack_reader_mix(struct stack_reader *reader, int64_t stack_id, struct stack native,
+                              GError **error)
 {
-    struct stack native = stack_reader_read(reader, stack_id, error), stack = {0};
+    struct stack stack = {0};
     const struct stack_part *head = g_hash_table_lookup(reader->parts, GSIZE_TO_POINTER(stack_id));
     const struct script_node *node =
         head != NULL ? find_script_node(reader, head->script_frame, error) : NULL;
@@ -270,9 +274,7 @@ struct stack stack_reader_read_mixed(struct stack_reader *reader, int64_t stack_
     return stack;
 }
 
-char *script_site_name(const char *function, const char *file, int64_t line)
+struct stack stack_reader_read_mixed(struct stack_reader *reader, int64_t stack_id, GError **error)
 {
-    g_autofree char *name = g_path_get_basename(file);
-    return line > 0 ? g_strdup_printf("%s (%s:%" G_GINT64_FORMAT ")", function, name, line)
-                    : g_strdup_printf("%s (%s)", function, name);
+    return stack_reader_mix(reader, stack_id, stack_reader_read(reader, stack_id, error), error);
 }

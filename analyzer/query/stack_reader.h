@@ -9,12 +9,14 @@
 struct stack_frame {
     int64_t id; /* the same wherever this frame recurs */
     const char *function, *symbol, *file, *role;
+    const char *label;    /* its function, or for a script frame "handle (app.py:18)" */
     const char *module;   /* its path */
     const char *language; /* of a script frame, whose id is negative; NULL for a native one */
     int64_t line, module_id, module_offset;
     bool inlined, named;
-    bool in_program; /* not in a wrapper, an allocator or a standard library */
-    bool in_system;  /* in libc or the loader */
+    bool in_program;     /* not in a wrapper, an allocator or a standard library */
+    bool in_system;      /* in libc or the loader */
+    bool in_interpreter; /* known only in a mixed stack */
 };
 
 struct stack {
@@ -38,13 +40,13 @@ struct stack stack_reader_read(struct stack_reader *reader, int64_t stack_id, GE
 /* The stack as it is shown. If it has script frames they take the place of the interpreter's own,
  * and its site is the script site. Otherwise it is the native one. */
 struct stack stack_reader_read_mixed(struct stack_reader *reader, int64_t stack_id, GError **error);
+/* The same, given the native stack that was just read. */
+struct stack stack_reader_mix(struct stack_reader *reader, int64_t stack_id, struct stack native,
+                              GError **error);
 
 static inline bool stack_has_scripts(const struct stack *stack)
 {
     return stack->count > 0 && stack->frames[stack->site].language != NULL;
 }
-
-/* A new "handle (app.py:18)"; not made safe. */
-char *script_site_name(const char *function, const char *file, int64_t line);
 
 #endif

@@ -92,6 +92,18 @@ static void write_frames(struct code_writer *writer)
     writer->first_ids[code->frames->len] = writer->resolved->len;
 }
 
+/* An interned "handle (app.py:18)". */
+static const char *script_label(const struct trace_code *code,
+                                const struct trace_script_frame *frame)
+{
+    const char *function = code->symbols->pdata[frame->function];
+    g_autofree char *file = g_path_get_basename(code->symbols->pdata[frame->file]);
+    g_autofree char *label = frame->line != 0
+                                 ? g_strdup_printf("%s (%s:%u)", function, file, frame->line)
+                                 : g_strdup_printf("%s (%s)", function, file);
+    return g_intern_string(label);
+}
+
 static void write_script_frames(struct code_writer *writer)
 {
     const struct trace_code *code = writer->code;
@@ -104,9 +116,10 @@ static void write_script_frames(struct code_writer *writer)
         uint64_t function = name_id(writer, code->symbols->pdata[frame->function]);
         uint64_t file = name_id(writer, code->symbols->pdata[frame->file]);
         uint64_t role = name_id(writer, site->role);
+        uint64_t label = name_id(writer, script_label(code, frame));
         rows_add(writer->rows, "_script_frames",
                  NUMBERS(id, unless_zero(writer->script_sites[frame->parent].innermost), language,
-                         function, file, unless_zero(frame->line), site->level, role),
+                         function, file, unless_zero(frame->line), site->level, role, label),
                  NO_TEXTS);
     }
 }

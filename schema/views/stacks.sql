@@ -13,18 +13,22 @@ CREATE VIEW stacks (
   script_function, -- the script site's function; NULL without script frames
   script_file,     -- its file
   script_line,     -- its line
-  script_site      -- the last two as FILE:LINE, to group by
+  script_site,     -- the last two as FILE:LINE
+  site_name        -- what reports call it and group by: as `handle (app.py:18)`, or else its function
 ) AS
-SELECT s.stack_id,
-       (SELECT name FROM _names WHERE name_id = f.function_id),
-       (SELECT name FROM _names WHERE name_id = f.file_id),
-       f.line,
-       (SELECT name FROM _modules WHERE module_id = f.module_id),
-       (SELECT name FROM _frames c JOIN _names ON name_id = c.function_id
-        WHERE c.frame_id = s.caller_frame_id),
-       (SELECT name FROM _names WHERE name_id = script.function_id),
-       (SELECT name FROM _names WHERE name_id = script.file_id),
-       script.line,
-       (SELECT name || coalesce(':' || script.line, '') FROM _names WHERE name_id = script.file_id)
-FROM _stacks s LEFT JOIN _frames f ON f.frame_id = s.site_frame_id
-LEFT JOIN _script_frames script ON script.script_frame_id = s.script_site_id;
+-- Without a join, SQLite works out only the rows and columns that a query needs.
+SELECT stack_id,
+       (SELECT name FROM _frames JOIN _names ON name_id = function_id WHERE frame_id = site_frame_id),
+       (SELECT name FROM _frames JOIN _names ON name_id = file_id WHERE frame_id = site_frame_id),
+       (SELECT line FROM _frames WHERE frame_id = site_frame_id),
+       (SELECT name FROM _frames JOIN _modules USING (module_id) WHERE frame_id = site_frame_id),
+       (SELECT name FROM _frames JOIN _names ON name_id = function_id WHERE frame_id = caller_frame_id),
+       (SELECT name FROM _script_frames f JOIN _names ON name_id = function_id WHERE f.script_frame_id = script_site_id),
+       (SELECT name FROM _script_frames f JOIN _names ON name_id = file_id WHERE f.script_frame_id = script_site_id),
+       (SELECT line FROM _script_frames f WHERE f.script_frame_id = script_site_id),
+       (SELECT name || coalesce(':' || line, '') FROM _script_frames f JOIN _names ON name_id = file_id
+        WHERE f.script_frame_id = script_site_id),
+       (SELECT name FROM _names WHERE name_id = iif(script_site_id IS NULL,
+          (SELECT function_id FROM _frames WHERE frame_id = site_frame_id),
+          (SELECT label_id FROM _script_frames f WHERE f.script_frame_id = script_site_id)))
+FROM _stacks;

@@ -14,5 +14,5 @@ FROM _frames LEFT JOIN _modules USING (module_id) WHERE frame_id = :id
 -- name: script_frame
 SELECT (SELECT name FROM _names WHERE name_id = function_id), (SELECT name FROM _names WHERE name_id = language_id),
   (SELECT name FROM _names WHERE name_id = file_id), (SELECT name FROM _names WHERE name_id = role_id),
-  line, parent_id, level
+  line, parent_id, level, (SELECT name FROM _names WHERE name_id = label_id)
 FROM _script_frames WHERE script_frame_id = :id
