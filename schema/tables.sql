@@ -67,7 +67,7 @@ CREATE TABLE _stacks (
 -- A tree. A frame's level counts the calls of the evaluator from the outermost frame to it.
 CREATE TABLE _script_frames (
   script_frame_id INTEGER PRIMARY KEY, parent_id INTEGER, language_id INTEGER, function_id INTEGER,
-  file_id INTEGER, line INTEGER, level INTEGER, role_id INTEGER
+  file_id INTEGER, line INTEGER, level INTEGER, role_id INTEGER, label_id INTEGER
 );
 
 -- Totals by process ------------------------------------------------------------------------------

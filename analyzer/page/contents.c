@@ -81,8 +81,13 @@ static json_t *shown_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
     size_t i, j;
 
     json_array_foreach (findings, i, finding) {
-        json_array_foreach (json_object_get(finding, "sites"), j, site)
-            json_object_set_new(site, "function", page_text(field_text(site, "function")));
+        json_array_foreach (json_object_get(finding, "sites"), j, site) {
+            g_autoptr(json_t) script = query_row(
+                db, SQL("sites/script"), BIND(bind_int(":n", field_int(site, "stack_id"))), error);
+            const char *name = field_text(script, "script_name");
+            json_object_set_new(site, "function",
+                                page_text(name != NULL ? name : field_text(site, "function")));
+        }
     }
     return findings;
 }

@@ -40,7 +40,8 @@ static size_t frame_number(struct stack_table *table, const struct stack_frame *
     g_autoptr(json_t) row = frame_to_json(frame);
     g_autofree char *location = frame_location(row);
     return add_frame(table, table->frame_numbers, frame->id,
-                     json_pack("[oois]", page_text(frame->function), page_text(location),
+                     json_pack("[oois]", page_text(frame->label),
+                               page_text(frame->language != NULL ? frame->language : location),
                                frame->inlined, frame->role));
 }
 

@@ -50,6 +50,19 @@ json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, G
     return *error == NULL ? g_steal_pointer(&frames) : NULL;
 }
 
+json_t *stack_mixed_frames(sqlite3 *db, int64_t stack_id, GError **error)
+{
+    g_autoptr(StackReader) reader = stack_reader_new(db, error);
+    struct stack stack = stack_reader_read_mixed(reader, stack_id, error);
+    json_t *frames = json_array();
+
+    for (size_t i = stack.first; i < stack.count; i++) {
+        if (!stack.frames[i].in_interpreter)
+            json_array_append_new(frames, frame_to_json(&stack.frames[i]));
+    }
+    return frames;
+}
+
 char *frame_location(const json_t *frame)
 {
     const char *file = field_text(frame, "file"), *module = field_text(frame, "module");

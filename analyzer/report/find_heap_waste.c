@@ -50,9 +50,14 @@ static void advise_compaction(const struct moment *moment, json_t *finding, cons
                                 "with its bundled jemalloc.");
 }
 
-static void advise_isolation(json_t *finding, const json_t *site, const char *name)
+static void advise_isolation(const struct moment *moment, json_t *finding, const json_t *site,
+                             const char *name)
 {
-    json_object_set(finding, "isolate", json_object_get(site, "function"));
+    g_autoptr(json_t) choice =
+        moment_row(moment, SQL("findings/isolate"), field_int(site, "stack_id"));
+    json_object_set(finding, "isolate",
+                    field_known(choice, "script_site") ? json_object_get(choice, "script_site")
+                                                       : json_object_get(site, "function"));
     finding_advise(finding,
                    "Give the long-lived blocks from %s a pool or arena of their own, away from "
                    "short-lived ones.",
@@ -80,7 +85,7 @@ void blame_survivors(const struct moment *moment, json_t *finding)
     if (outlived_its_own_kind(moment, site))
         advise_compaction(moment, finding, name);
     else
-        advise_isolation(finding, site, name);
+        advise_isolation(moment, finding, site, name);
 }
 
 static json_t *add_free_memory(const struct moment *moment, json_t *findings, bool pinned,
@@ -217,7 +222,8 @@ void find_heap_waste(const struct moment *moment, json_t *findings)
 {
     g_autoptr(json_t) totals = moment_row(moment, SQL("waste/totals"), 0);
     struct free_heap heap = {moment, 0, totals};
-    int64_t pinned = moment_bytes(moment, "pinned");
+    g_autoptr(json_t) arenas = moment_row(moment, SQL("pymalloc/pinned"), 0);
+    int64_t pinned = moment_bytes(moment, "pinned") - field_int(arenas, "bytes");
     int64_t releasable = moment_bytes(moment, "releasable");
     int64_t lazy = MIN(field_int(moment->snapshot, "lazy_free_bytes"), releasable);
 
@@ -231,4 +237,6 @@ void find_heap_waste(const struct moment *moment, json_t *findings)
     heap.bytes = pinned + releasable;
     add_free_heap(&heap, findings, pinned, releasable);
     find_glibc_caches(moment, findings);
+    if (field_int(arenas, "bytes") > 0 && !arose_while_exiting(moment, field_int(arenas, "bytes")))
+        find_pinned_arenas(moment, findings, field_int(arenas, "bytes"));
 }

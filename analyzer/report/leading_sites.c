@@ -26,14 +26,13 @@ static void total_free(void *total)
     g_free(total);
 }
 
-static struct total *total_of(GHashTable *totals, const char *key, const char *function)
+static struct total *total_of(GHashTable *totals, const char *key)
 {
     struct total *total = g_hash_table_lookup(totals, key);
 
     if (total == NULL) {
         total = g_new0(struct total, 1);
         total->key = g_strdup(key);
-        total->function = g_strdup(function != NULL ? function : "");
         total->turn = SIZE_MAX;
         g_hash_table_insert(totals, total->key, total);
     }
@@ -52,11 +51,13 @@ static void add_rows(const struct moment *moment, GHashTable *totals, enum figur
         moment->error);
 
     while (statement_step(rows, moment->error)) {
-        struct total *total = total_of(totals, (const char *)sqlite3_column_text(rows, KEY),
-                                       (const char *)sqlite3_column_text(rows, FUNCTION));
+        struct total *total = total_of(totals, (const char *)sqlite3_column_text(rows, KEY));
         double weight = sqlite3_column_double(rows, WEIGHT);
 
         if (total->stack_id == 0 || weight > total->stack_weight) {
+            const char *function = (const char *)sqlite3_column_text(rows, FUNCTION);
+            g_free(total->function);
+            total->function = g_strdup(function != NULL ? function : "");
             total->stack_id = sqlite3_column_int64(rows, STACK);
             total->stack_weight = weight;
         }

@@ -102,7 +102,9 @@ static const struct {
      {"Node.js", true,
       "Use a V8 heap snapshot to see objects; --max-old-space-size bounds the heap."}},
     {"^(lib)?python[23][.0-9]*[dmt]?(\\.so.*)?$",
-     {"Python", false, "Record again with PYTHONMALLOC=malloc to see each object as a block."}},
+     {"Python", false,
+      "Record again with --objects to see each object and its line: the line that mapped an arena "
+      "may be innocent."}},
 };
 
 const struct runtime *moment_runtime(const struct moment *moment)

@@ -95,7 +95,8 @@ static void append_prediction_command(GString *out, const json_t *report, const 
 static void append_stack(GString *out, const json_t *finding, size_t frames)
 {
     const json_t *site = json_array_get(json_object_get(finding, "sites"), 0);
-    stack_append(out, json_object_get(site, "frames"), 4, frames);
+    const char *key = field_known(site, "mixed_frames") ? "mixed_frames" : "frames";
+    stack_append(out, json_object_get(site, key), 4, frames);
 }
 
 static void append_verdict(GString *out, const json_t *report, size_t frames, size_t columns)

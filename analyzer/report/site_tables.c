@@ -97,13 +97,16 @@ static char *site_label(const json_t *site, size_t room)
     g_autofree char *location = frame_location(json_array_get(frames, 0));
     bool by_allocator = json_object_get(site, "segments") != NULL &&
                         field_int(site, "allocator_segments") * 2 > field_int(site, "segments");
-    GString *label = g_string_new(brief);
+    const char *script = field_text(site, "script_name");
+    GString *label = g_string_new(script != NULL ? script : brief);
 
     /* The brk heap serves every caller, not only the one that first grew it. */
     if (by_allocator && field_int(site, "is_brk"))
         return g_string_free(g_string_assign(label, "the brk heap"), FALSE);
     if (by_allocator)
         g_string_prepend(label, "heap for ");
+    if (script != NULL)
+        return g_string_free(label, FALSE);
 
     if (caller != NULL &&
         (json_integer_value(json_object_get(site, "stacks")) <= 1 || is_address(function))) {

@@ -96,6 +96,10 @@ json_t *sites_with_frames(const struct moment *moment, json_t *sites)
         json_object_update_new(
             site, moment_row(moment, SQL("sites/script"), field_int(site, "stack_id")));
         json_object_set_new(site, "frames", frames_of(moment, site));
+        if (field_known(site, "script_name"))
+            json_object_set_new(
+                site, "mixed_frames",
+                stack_mixed_frames(moment->db, field_int(site, "stack_id"), moment->error));
     }
     return sites;
 }
@@ -148,7 +152,10 @@ static char *short_name(const char *function)
 char *site_name(const struct moment *moment, const json_t *site)
 {
     const char *function = field_text(site, "function");
+    g_autoptr(json_t) script = moment_row(moment, SQL("sites/script"), field_int(site, "stack_id"));
 
+    if (field_known(script, "script_name"))
+        return text_shortened(field_text(script, "script_name"), WIDEST_NAME);
     if (function == NULL)
         return g_strdup("code whose stack is unknown");
     g_autofree char *name = short_name(function);

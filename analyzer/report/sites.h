@@ -1,5 +1,6 @@
-/* Rankings of call sites. A site here is a function, with all the stacks that end in it: one
- * cause often has many callers, and would otherwise be split into rows that each look small.
+/* Rankings of call sites. A site here is a function or a script's line, with all the stacks that
+ * end in it: one cause often has many callers, and would otherwise be split into rows that each
+ * look small.
  *
  * Each ranking is a new array of at most `most` objects, largest first, with `function`, the
  * `stack_id` of its largest stack, the number of `stacks`, and the `bytes` that it is ranked by.
@@ -39,8 +40,8 @@ json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes);
  * the nearest named caller where it is only an address. */
 char *site_name(const struct moment *moment, const json_t *site);
 
-/* Adds `frames` (see query/stack.h), script_function, script_file and script_line to each object
- * that has a stack_id. Returns `sites`. */
+/* Adds `frames` (see query/stack.h), the script_ keys and any `mixed_frames` to each object that
+ * has a stack_id. Returns `sites`. */
 json_t *sites_with_frames(const struct moment *moment, json_t *sites);
 
 /* A function's name without template arguments and parameters, which the caller frees. */

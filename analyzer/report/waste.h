@@ -35,4 +35,7 @@ void explain_other_pages(const struct free_heap *heap, json_t *finding);
 /* What glibc's thread caches hold. */
 void find_glibc_caches(const struct moment *moment, json_t *findings);
 
+/* The pinned bytes that lie in pymalloc's arenas. */
+void find_pinned_arenas(const struct moment *moment, json_t *findings, int64_t bytes);
+
 #endif

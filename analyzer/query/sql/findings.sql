@@ -11,7 +11,11 @@ SELECT allocated_bytes / allocations AS bytes FROM sites WHERE process_id = :pro
 
 -- name: peak_of_function
 SELECT total(peak_bytes) AS peak_bytes
-FROM sites WHERE process_id = :process AND function IS (SELECT function FROM stacks WHERE stack_id = :n)
+FROM sites JOIN stacks USING (stack_id)
+WHERE process_id = :process AND site_name IS (SELECT site_name FROM stacks WHERE stack_id = :n)
+
+-- name: isolate
+SELECT script_site FROM stacks WHERE stack_id = :n
 
 -- name: arose_while_exiting
 WITH now AS (SELECT live_bytes, resident_bytes, started_ns,

@@ -18,18 +18,18 @@ tiers AS (SELECT stack_id, label, function, 'function', function, 0, marks, coal
   WHERE snapshot_id = :snapshot AND stack_id NOT IN (SELECT stack_id FROM growing))
 SELECT *, count(*) OVER series AS functions, sum(grown_bytes) OVER series AS all_bytes,
   sum(resident_bytes) OVER series AS all_resident_bytes
-FROM (SELECT label, marks, name AS function, g.stack_id, max(bytes_per_mark), count(*) AS stacks,
+FROM (SELECT label, marks, iif(script_site IS NULL, name, stacks.function) AS function, g.stack_id, max(bytes_per_mark), count(*) AS stacks,
   sum(bytes_per_mark) AS bytes, sum(last_bytes - first_bytes) AS grown_bytes,
   CAST(total((last_bytes - first_bytes) * coalesce(1.0 * (here.resident_bytes + iif(
     padding_bytes - shrunk_bytes > max(here.live_bytes, 1048576), padding_bytes, 0)) / here.live_bytes, 1)) AS INTEGER)
     AS resident_bytes,
   total(u.live_bytes) < sum(last_bytes) / 2 AS freed_at_end
-  FROM (SELECT * FROM growing UNION ALL SELECT * FROM tiers) g
+  FROM (SELECT * FROM growing UNION ALL SELECT * FROM tiers) g JOIN stacks USING (stack_id)
   LEFT JOIN site_usage here ON here.stack_id = g.stack_id AND here.snapshot_id = :snapshot
   LEFT JOIN waste w ON w.stack_id = g.stack_id AND w.snapshot_id = :snapshot
   LEFT JOIN site_usage u ON u.stack_id = g.stack_id
   AND u.snapshot_id = (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process)
-  GROUP BY label, scope = 'caller', name HAVING grown_bytes > 0)
+  GROUP BY label, scope = 'caller', coalesce(script_site, name) HAVING grown_bytes > 0)
 WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, resident_bytes DESC, bytes DESC LIMIT :n
 
 -- name: own_mapping

@@ -53,7 +53,8 @@ ORDER BY process_id, snapshot_id
 
 -- name: failures
 -- The first :n failures of process :process.
-SELECT snapshot_id, stack_id, function, size_bytes, count, cause, time_ns,
+SELECT snapshot_id, stack_id, size_bytes, count, cause, time_ns,
+       (SELECT site_name FROM stacks WHERE stacks.stack_id = failures.stack_id) AS function,
        largest_free_bytes, free_bytes, limit_name, count(*) OVER () AS rows_in_all
 FROM failures
 WHERE process_id = :process
@@ -73,7 +74,8 @@ LIMIT :n
 
 -- name: segments
 -- The :n largest segments of process :process.
-SELECT address, size_bytes, stack_id, function, type, path, created_ns, released_ns,
+SELECT address, size_bytes, stack_id, type, path, created_ns, released_ns,
+       (SELECT site_name FROM stacks WHERE stacks.stack_id = segments.stack_id) AS function,
        peak_committed_bytes, reused_bytes, count(*) OVER () AS rows_in_all
 FROM segments
 WHERE process_id = :process
@@ -82,12 +84,12 @@ LIMIT :n
 
 -- name: segment_sites
 -- All segments of process :process, by the function that mapped them; the :n largest.
-SELECT coalesce(function, '(no call stack)') AS function, count(*) AS segments,
+SELECT coalesce(site_name, '(no call stack)') AS function, count(*) AS segments,
        count(released_ns) AS released, total(size_bytes) AS size_bytes,
        total(peak_committed_bytes) AS peak_committed_bytes, total(reused_bytes) AS reused_bytes,
        total(recommitted_bytes) AS recommitted_bytes, total(purged_bytes) AS purged_bytes,
        total(refilled_bytes) AS refilled_bytes, count(*) OVER () AS rows_in_all
-FROM segments
+FROM segments LEFT JOIN stacks USING (stack_id)
 WHERE process_id = :process
 GROUP BY 1
 ORDER BY size_bytes DESC
@@ -111,7 +113,8 @@ ORDER BY tile
 
 -- name: sites
 -- What each stack of process :process allocated and leaked over its whole life.
-SELECT s.stack_id, s.function, allocations, allocated_bytes, l.bytes AS leaked_bytes
+SELECT s.stack_id, (SELECT site_name FROM stacks WHERE stacks.stack_id = s.stack_id) AS function,
+       allocations, allocated_bytes, l.bytes AS leaked_bytes
 FROM sites s LEFT JOIN leaks l USING (process_id, stack_id)
 WHERE s.process_id = :process
 ORDER BY 1
@@ -137,11 +140,12 @@ SELECT category, bytes FROM ledger WHERE snapshot_id = :snapshot
 
 -- name: usage
 -- What each stack holds at snapshot :snapshot. Stack 0 stands for mappings that no traced call made.
-SELECT u.stack_id, u.function, u.live_bytes, u.live_blocks, p.pinned_bytes, 0 AS mapped_bytes
+SELECT u.stack_id, (SELECT site_name FROM stacks WHERE stacks.stack_id = u.stack_id) AS function,
+       u.live_bytes, u.live_blocks, p.pinned_bytes, 0 AS mapped_bytes
 FROM site_usage u LEFT JOIN pinned p USING (snapshot_id, stack_id)
 WHERE u.snapshot_id = :snapshot
 UNION ALL
-SELECT coalesce(stack_id, 0), (SELECT function FROM stacks WHERE stack_id = r.stack_id), 0, 0, 0, size_bytes
+SELECT coalesce(stack_id, 0), (SELECT site_name FROM stacks WHERE stack_id = r.stack_id), 0, 0, 0, size_bytes
 FROM regions r
 WHERE snapshot_id = :snapshot AND type <> 'tracer'
 ORDER BY 1

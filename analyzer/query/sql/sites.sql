@@ -7,8 +7,9 @@ SELECT function, stack_id, count(DISTINCT stack_id) AS stacks, total(bytes) AS b
 -- name: tail
 AS ranked
 -- A nameless function may be a library's own wrapper, so its named callers are kept apart.
-GROUP BY function, CASE WHEN :by_stack THEN stack_id WHEN function GLOB '*+0x*' THEN
-  (SELECT caller FROM stacks s WHERE s.stack_id = ranked.stack_id AND caller NOT GLOB '*+0x*') END
+GROUP BY iif(:by_stack, stack_id, (
+  SELECT site_name || iif(site_name GLOB '*+0x*' AND caller NOT GLOB '*+0x*', ' < ' || caller, '')
+  FROM stacks s WHERE s.stack_id = ranked.stack_id))
 HAVING largest > 0 ORDER BY 4 DESC, 1 LIMIT :n
 
 -- name: live
@@ -27,7 +28,7 @@ FROM (SELECT *, live_bytes - resident_bytes AS bytes FROM site_usage WHERE snaps
 -- name: pinned
 -- include sites/head
   , sum(live_bytes) AS live_bytes, sum(live_blocks) AS live_blocks, sum(sole_bytes) AS sole_bytes
-FROM (SELECT *, pinned_bytes AS bytes FROM pinned WHERE snapshot_id = :snapshot)
+FROM (SELECT *, pinned_bytes - pymalloc_bytes AS bytes FROM pinned WHERE snapshot_id = :snapshot)
 -- include sites/tail
 
 -- name: freed
@@ -87,7 +88,7 @@ FROM (SELECT stack_id, function, sum(iif(snapshot_id = :first, -size_bytes, size
 -- All that is held by the stacks that grew most between two snapshots. The later one may not have seen which
 -- pages are resident, so a stack that asked for more counts at its size.
 -- include sites/head
-FROM (SELECT stack_id, function, iif(more > 0, size, resident) AS bytes, max(more, more_resident) AS rise,
+FROM (SELECT stack_id, function, site_name, iif(more > 0, size, resident) AS bytes, max(more, more_resident) AS rise,
         max(max(more, more_resident)) OVER () AS most
       FROM (SELECT stack_id, total(size * (id = :last)) AS size, total(resident * (id = :last)) AS resident,
               total(iif(id = :last, size, -size)) AS more, total(iif(id = :last, resident, -resident)) AS more_resident
@@ -99,7 +100,7 @@ FROM (SELECT stack_id, function, iif(more > 0, size, resident) AS bytes, max(mor
 -- include growth/own_mapping
                   ) GROUP BY stack_id) LEFT JOIN stacks USING (stack_id))
 WHERE rise > most / 100
-GROUP BY function ORDER BY total(rise) DESC, 1 LIMIT :n
+GROUP BY site_name ORDER BY total(rise) DESC, 1 LIMIT :n
 
 -- name: mapping
 -- The segments of the whole run. Those that reserve most and those that commit most take turns.
@@ -108,13 +109,13 @@ SELECT function, stack_id, count(DISTINCT stack_id) AS stacks, total(size_bytes)
   total(peak_committed_bytes) AS committed_bytes, total(recommitted_bytes) AS recommitted_bytes,
   total(reused_bytes) AS reused_bytes, total(purged_bytes) AS purged_bytes, total(refilled_bytes) AS refilled_bytes
 FROM segments WHERE process_id = :process AND stack_id IS NOT NULL AND type IN ('heap', 'anonymous', 'shared')
-GROUP BY function, is_brk
+GROUP BY (SELECT site_name FROM stacks WHERE stacks.stack_id = segments.stack_id), is_brk
 ORDER BY min(2 * row_number() OVER (ORDER BY total(size_bytes) DESC, function),
   row_number() OVER (ORDER BY total(peak_committed_bytes) DESC, total(size_bytes) DESC, function)), bytes DESC
 LIMIT :n
 
 -- name: leading_key
-SELECT coalesce(function, '') || iif(function GLOB '*+0x*' AND caller NOT GLOB '*+0x*', ' ' || caller, ''), function,
+SELECT coalesce(site_name, '') || iif(site_name GLOB '*+0x*' AND caller NOT GLOB '*+0x*', ' ' || caller, ''), function,
   stack_id,
 
 -- name: leading_allocated
@@ -139,4 +140,5 @@ LEFT JOIN stacks USING (stack_id)
 FROM (SELECT stack_id, bytes FROM leaks WHERE process_id = :process) LEFT JOIN stacks USING (stack_id)
 
 -- name: script
-SELECT script_function, script_file, script_line FROM stacks WHERE stack_id = :n
+SELECT script_function, script_file, script_line, iif(script_file IS NULL, NULL, site_name) AS script_name
+FROM stacks WHERE stack_id = :n
