@@ -32,6 +32,7 @@ enum control_kind {
     CONTROL_FLUSH = 1,
     CONTROL_MARK = 2,           /* answered once the snapshot of `pid` is taken */
     CONTROL_COUNTERS = 3,       /* answered with the counters of `pid` */
+    CONTROL_MARK_TREE = 4,      /* like CONTROL_MARK, for every process of the recording */
     CONTROL_FIRST_PRIVATE = 64, /* from here on: between the shim and the recorder */
 };
 

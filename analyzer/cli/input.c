@@ -64,7 +64,7 @@ int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **
 
     if (!options_exclusive(arguments, "process", "pid", error))
         return 0;
-    return number < 0 ? select_largest_process(db, error)
+    return number < 0 ? select_process_at(db, option_text(arguments, "at"), error)
                       : select_numbered_process(db, number, is_pid, error);
 }
 

@@ -18,8 +18,8 @@ sqlite3 *input_open(const struct arguments *arguments, const char *path, enum st
 /* The warning that input_open() gives, for a database opened some other way. */
 void input_warn_of_damage(sqlite3 *db, const char *path);
 
-/* The process_id that --process or --pid names, by default the largest. Fails as selection.h says.
- */
+/* The process_id that --process or --pid names, by default the largest that has the mark of --at.
+ * Fails as selection.h says. */
 int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **error);
 
 /* Its snapshot_id at --at. A trace that is cut before its first snapshot is still readable: then

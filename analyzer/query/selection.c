@@ -17,9 +17,9 @@ static void fail_no_process(sqlite3 *db, const char *option, int64_t number, GEr
 
     for (size_t i = 0; i < MIN(json_array_size(rows), MOST_LISTED); i++) {
         const json_t *row = json_array_get(rows, i);
-        g_autofree char *command = text_shortened(field_text(row, "command"), 60);
+        g_autofree char *title = text_shortened(field_text(row, "title"), 60);
         g_string_append_printf(list, "\n--process %" PRId64 "  (pid %" PRId64 ")  %s",
-                               field_int(row, "process_id"), field_int(row, "pid"), command);
+                               field_int(row, "process_id"), field_int(row, "pid"), title);
     }
     if (json_array_size(rows) > MOST_LISTED)
         g_string_append(list, "\nand more: see the `processes` view");
@@ -86,12 +86,18 @@ static GArray *uses_of(const json_t *marks, const char *label)
     return uses;
 }
 
+static int64_t process_with_mark(sqlite3 *db, const char *label, int64_t uses, GError **error)
+{
+    g_autofree char *stored = text_to_utf8(label);
+    return statement_int(db, SQL("selection/process_with_mark"),
+                         BIND(bind_text(":label", stored), bind_int(":uses", uses)), error);
+}
+
 static void fail_no_mark(sqlite3 *db, int64_t process_id, const char *label, GError **error)
 {
     g_autoptr(json_t) rows =
         query_rows(db, SQL("selection/labels"), BIND(bind_int(":process", process_id)), error);
-    int64_t other = statement_int(db, SQL("selection/process_with_mark"),
-                                  BIND(bind_text(":label", label)), error);
+    int64_t other = process_with_mark(db, label, 1, error);
     g_autoptr(GString) choices = g_string_new("end, peak, a time such as 12.5s");
 
     if (other != 0) {
@@ -133,6 +139,29 @@ static int64_t marked_snapshot(sqlite3 *db, int64_t process_id, const char *when
     return 0;
 }
 
+/* The label that WHEN names, or NULL. */
+static const char *label_in(const char *when)
+{
+    int64_t time_ns;
+
+    if (when == NULL || strcmp(when, "end") == 0 || strcmp(when, "peak") == 0 ||
+        read_moment(when, &time_ns))
+        return NULL;
+    return g_str_has_prefix(when, LABEL_PREFIX) ? when + strlen(LABEL_PREFIX) : when;
+}
+
+int64_t select_process_at(sqlite3 *db, const char *when, GError **error)
+{
+    const char *label = label_in(when), *hash = label != NULL ? strrchr(label, '#') : NULL;
+    int64_t id = label != NULL ? process_with_mark(db, label, 1, error) : 0, number;
+
+    if (id == 0 && hash != NULL && parse_count(hash + 1, &number, NULL)) {
+        g_autofree char *repeated = g_strndup(label, hash - label);
+        id = process_with_mark(db, repeated, number, error);
+    }
+    return id != 0 ? id : select_largest_process(db, error);
+}
+
 static int64_t nearest_snapshot(sqlite3 *db, int64_t process_id, int64_t time_ns, GError **error)
 {
     return statement_int(db, SQL("selection/nearest"),
@@ -141,18 +170,17 @@ static int64_t nearest_snapshot(sqlite3 *db, int64_t process_id, int64_t time_ns
 
 int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error)
 {
+    const char *label = label_in(when);
     int64_t time_ns, id;
 
-    if (when == NULL || strcmp(when, "end") == 0)
-        id = last_snapshot(db, process_id, error);
-    else if (strcmp(when, "peak") == 0)
+    if (label != NULL)
+        return marked_snapshot(db, process_id, label, error);
+    if (g_strcmp0(when, "peak") == 0)
         id = peak_snapshot(db, process_id, error);
-    else if (read_moment(when, &time_ns))
+    else if (when != NULL && read_moment(when, &time_ns))
         id = nearest_snapshot(db, process_id, time_ns, error);
-    else if (g_str_has_prefix(when, LABEL_PREFIX))
-        return marked_snapshot(db, process_id, when + strlen(LABEL_PREFIX), error);
     else
-        return marked_snapshot(db, process_id, when, error);
+        id = last_snapshot(db, process_id, error);
     if (id == 0)
         fail(error, "process %" PRId64 " has no snapshot; choose another with --process",
              process_id);

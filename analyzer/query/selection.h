@@ -8,6 +8,9 @@
 /* The image with the highest resident peak. */
 int64_t select_largest_process(sqlite3 *db, GError **error);
 
+/* The same among those that have the mark that WHEN names, if it names one and any has. */
+int64_t select_process_at(sqlite3 *db, const char *when, GError **error);
+
 /* The image with this process_id, or the last one with this pid. */
 int64_t select_numbered_process(sqlite3 *db, int64_t number, bool is_pid, GError **error);
 

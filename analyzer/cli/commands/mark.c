@@ -9,7 +9,8 @@ enum { TIMEOUT_MS = 60 * 1000 };
 static int run(const struct arguments *arguments, GError **error)
 {
     const char *label = arguments->operands[1];
-    struct control_request request = {.kind = CONTROL_MARK};
+    struct control_request request = {.kind = option_given(arguments, "tree") ? CONTROL_MARK_TREE
+                                                                              : CONTROL_MARK};
     struct control_reply reply;
     struct target target;
 
@@ -28,15 +29,21 @@ static int run(const struct arguments *arguments, GError **error)
 const struct command mark_command = {
     .name = "mark",
     .summary = "Take a labelled snapshot of a running traced process",
-    .usage = "PID|NAME LABEL",
+    .usage = "[--tree] PID|NAME LABEL",
     .description = "Marks a phase of a program that does not call fragtrace_mark() itself, and "
                    "returns once the snapshot is taken. Other commands find it with --at LABEL. "
                    "Use one label for each round of a repeated test, and the growth view shows "
                    "which sites keep growing.",
+    .options =
+        (const struct option_spec[]){
+            {.name = "tree", .help = "Mark every traced process of the same recording"},
+            {0},
+        },
     .examples =
         (const struct example[]){
             {"fragtrace mark 4242 warmed-up", "Mark process 4242"},
             {"fragtrace mark redis-server round", "Mark the one traced process of that name"},
+            {"fragtrace mark --tree 4242 loaded", "Mark a server and all its workers"},
             {0},
         },
     .min_operands = 2,

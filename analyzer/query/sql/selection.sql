@@ -1,5 +1,5 @@
 -- name: processes
-SELECT process_id, pid, command FROM processes ORDER BY 1
+SELECT process_id, pid, title FROM processes ORDER BY 1
 
 -- name: largest_process
 SELECT process_id
@@ -24,7 +24,10 @@ FROM snapshots WHERE process_id = :process AND kind = 'mark' ORDER BY time_ns, s
 SELECT label FROM snapshots WHERE process_id = :process AND kind = 'mark' GROUP BY label ORDER BY min(time_ns)
 
 -- name: process_with_mark
-SELECT process_id FROM snapshots WHERE label = :label
+SELECT process_id
+FROM processes
+WHERE process_id IN (SELECT process_id FROM snapshots WHERE label = :label GROUP BY 1 HAVING count(*) >= :uses)
+ORDER BY peak_resident_bytes DESC, process_id DESC LIMIT 1
 
 -- name: nearest
 SELECT snapshot_id FROM snapshots WHERE process_id = :process ORDER BY abs(time_ns - :time), snapshot_id DESC LIMIT 1

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "common/system/memory.h"
-
 enum { SAMPLED_PAGES = 2048 };
 
 struct sampler {

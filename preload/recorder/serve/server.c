@@ -62,26 +62,69 @@ static void answer(int fd, const struct control_reply *reply)
     send(fd, reply, sizeof *reply, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-static enum control_status obey(struct server *server, struct control_request *request,
-                                struct control_counters *counters)
+/* A peer that waits for snapshots. */
+struct marker {
+    int fd;
+    unsigned awaited;
+};
+
+static void count_mark(struct image *image G_GNUC_UNUSED, const struct snapshot_request *request)
 {
-    if (request->kind != CONTROL_MARK && request->kind != CONTROL_COUNTERS)
-        return CONTROL_BAD_REQUEST;
-    struct image *image = tree_image(server->recording, (pid_t)request->pid);
-    if (image != NULL)
-        drain(image);
-    if (image == NULL || image->rings.damaged || image->fate.exit_status >= 0 ||
-        image->fate.exec_path != NULL)
-        return CONTROL_NOT_TRACED;
+    struct marker *marker = request->data;
+    if (--marker->awaited > 0)
+        return;
+    answer(marker->fd, &(struct control_reply){.status = CONTROL_OK});
+    close(marker->fd);
+    g_free(marker);
+}
+
+/* Drains it first, so that the answer covers all that it has done. */
+static bool is_running(struct image *image)
+{
+    drain(image);
+    return !image->rings.damaged && image->fate.exit_status < 0 && image->fate.exec_path == NULL;
+}
+
+/* Takes over the connection. */
+static void mark(struct image *image, int fd, struct control_request *request)
+{
+    struct recording *recording = image->recording;
+    struct marker *marker = g_memdup2(&(struct marker){fd, 1}, sizeof *marker);
+    struct snapshot_request snapshot = {
+        .kind = TRACE_SNAPSHOT_MARK, .label = request->label, .done = count_mark, .data = marker};
+
     request->label[sizeof request->label - 1] = '\0';
-    if (request->kind == CONTROL_MARK)
-        monitor_snapshot(image, TRACE_SNAPSHOT_MARK, request->label);
-    else
-        counters_read(image, counters);
-    return CONTROL_OK;
+    monitor_request(image, snapshot);
+    if (request->kind != CONTROL_MARK_TREE)
+        return;
+    recording->tree_sampler.mark_rest_until_ns = 0;
+    for (guint i = 0; i < recording->images->len; i++) {
+        struct image *other = recording->images->pdata[i];
+        if (other != image && is_running(other)) {
+            marker->awaited++;
+            monitor_request(other, snapshot);
+        }
+    }
 }
 
 /* Returns whether the connection is done with. */
+static bool obey(struct recording *recording, int fd, struct control_request *request)
+{
+    struct control_reply reply = {.status = CONTROL_OK};
+    struct image *image = tree_image(recording, (pid_t)request->pid);
+    if (image == NULL || !is_running(image)) {
+        reply.status = CONTROL_NOT_TRACED;
+    } else if (request->kind == CONTROL_COUNTERS) {
+        counters_read(image, &reply.counters);
+    } else {
+        mark(image, fd, request);
+        return false;
+    }
+    answer(fd, &reply);
+    return true;
+}
+
+/* Returns likewise. */
 static bool dispatch(struct server *server, int fd, union request *request, size_t size, int memory)
 {
     struct ucred peer = {0};
@@ -103,8 +146,9 @@ static bool dispatch(struct server *server, int fd, union request *request, size
     } else if (size == sizeof request->control && kind == CONTROL_FLUSH) {
         g_array_append_val(server->flushes, fd);
         return false;
-    } else if (size == sizeof request->control && kind != 0) {
-        reply.status = obey(server, &request->control, &reply.counters);
+    } else if (size == sizeof request->control && kind >= CONTROL_MARK &&
+               kind <= CONTROL_MARK_TREE) {
+        return obey(server->recording, fd, &request->control);
     }
     answer(fd, &reply);
     return true;

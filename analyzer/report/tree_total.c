@@ -1,0 +1,21 @@
+/* The line with which the report of several processes opens. */
+#include "analyzer/report/tables.h"
+#include "common/base/text.h"
+
+void append_tree_total(GString *out, const json_t *report, size_t columns)
+{
+    const json_t *tree = json_object_get(report, "tree");
+
+    if (!json_is_object(tree))
+        return;
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "All %s processes: %s after %s (PSS: shared memory counts once).",
+                    field_count(tree, "processes").text, field_size(tree, "pss_bytes").text,
+                    human_time(field_int(tree, "time_ns")).text);
+    if (field_int(tree, "peak_pss_bytes") / 11 > field_int(tree, "pss_bytes") / 10)
+        g_string_append_printf(text, " The highest total was %s, after %s.",
+                               field_size(tree, "peak_pss_bytes").text,
+                               human_time(field_int(tree, "peak_ns")).text);
+    append_wrapped(out, text->str, 2, columns);
+    g_string_append_c(out, '\n');
+}
