@@ -12,6 +12,9 @@ void append_tree_total(GString *out, const json_t *report, size_t columns)
     g_string_printf(text, "All %s processes: %s after %s (PSS: shared memory counts once).",
                     field_count(tree, "processes").text, field_size(tree, "pss_bytes").text,
                     human_time(field_int(tree, "time_ns")).text);
+    if (field_int(tree, "ring_bytes") > field_int(tree, "pss_bytes") / 50)
+        g_string_append_printf(text, " About %s of that is the tracer's.",
+                               field_size(tree, "ring_bytes").text);
     if (field_int(tree, "peak_pss_bytes") / 11 > field_int(tree, "pss_bytes") / 10)
         g_string_append_printf(text, " The highest total was %s, after %s.",
                                field_size(tree, "peak_pss_bytes").text,

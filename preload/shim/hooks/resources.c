@@ -1,14 +1,11 @@
-/* Calls that can keep memory in RAM without mapping any: locking it, and creating a file or a
- * System V segment. They are rebound in libc, not exported, and only to learn their call stacks.
- * The recorder finds out what a descriptor is, so the program makes no new kind of system call. */
+/* Calls that create a file or a System V segment, which can keep memory in RAM unmapped. They are
+ * rebound in libc, not exported, and only to learn their call stacks. The recorder finds out what a
+ * descriptor is, so the program makes no new kind of system call. */
 #include <fcntl.h>
 #include <stdio.h>
 
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
-
-/* Libraries lock each key or password on its own. */
-enum { SMALLEST_LOCK_BYTES = 64 << 10 };
 
 static void emit_resource(struct caller caller, struct ring_resource body)
 {
@@ -46,9 +43,6 @@ static bool creates(size_t flags)
     }
 
 #define RESOURCES(X) \
-    X(ACQUIRING, mlock, b >= SMALLEST_LOCK_BYTES, RING_RESOURCE_LOCK, a, b) \
-    X(ACQUIRING, mlock2, b >= SMALLEST_LOCK_BYTES, RING_RESOURCE_LOCK, a, b) \
-    X(ACQUIRING, mlockall, true, RING_RESOURCE_LOCK_ALL, 0, 0) \
     X(ACQUIRING, shmget, true, RING_RESOURCE_SEGMENT, number, 0) \
     X(OPENING, memfd_create, true) \
     X(OPENING, shm_open, true) \

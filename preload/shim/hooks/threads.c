@@ -10,7 +10,7 @@
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
 
-enum { LAUNCHES_PER_MAPPING = 4096 / (4 * sizeof(void *)) };
+enum { LAUNCHES_PER_MAPPING = 128 };
 
 /* What a new thread needs from its creator. Its address ties their records together. */
 struct launch {
