@@ -83,6 +83,12 @@ void find_heap_waste(const struct moment *moment, json_t *findings);
 void find_padding(const struct moment *moment, json_t *findings);
 /* A process that was killed while it grew. */
 void find_killed(const struct moment *moment, json_t *findings);
+/* The stacks of threads that were never joined. Comes before find_growth(). */
+void find_unjoined_threads(const struct moment *moment, json_t *findings);
+/* Locked memory that is unused. Returns whether that explains the heaps' free memory. */
+bool find_locked(const struct moment *moment, json_t *findings);
+/* Memory that is held, but not mapped. */
+void find_descriptors(const struct moment *moment, json_t *findings);
 /* Pages that forked processes no longer share. */
 void find_copied_pages(const struct moment *moment, json_t *findings);
 /* Pool annotations that made no sense. */

@@ -159,6 +159,8 @@ json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_
     add_site_sections(&moment, report, most);
     json_object_set_new(report, "block_classes", walked_classes(&moment, 2 * most));
     json_object_set_new(report, "pools", moment_rows(&moment, SQL("report/pools"), 2 * most));
+    json_t *tree = moment_row(&moment, SQL("holdings/tree"), 0);
+    json_object_set_new(report, "tree", tree != NULL ? tree : json_null());
     json_object_set_new(report, "other_processes", other_processes(&moment, most));
 
     json_t *modules = modules_lacking_symbols(&moment, report);

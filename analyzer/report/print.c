@@ -58,7 +58,7 @@ static void append_heading(GString *out, const json_t *report, size_t columns)
                         allocator != NULL ? ", " : "", safe_allocator, moment,
                         human_time(field_int(json_object_get(report, "snapshot"), "time_ns")).text);
     size_t room = columns > text_width(details) + 20 ? columns - text_width(details) : 20;
-    g_autofree char *command = text_shortened(field_text(process, "command"), room);
+    g_autofree char *command = text_shortened(field_text(process, "title"), room);
 
     g_string_append_printf(out, "%s%s%s%s\n\n", style(STYLE_BOLD), command, style(STYLE_RESET),
                            details);
@@ -185,6 +185,7 @@ void report_print(const json_t *report, size_t frames)
     size_t columns = CLAMP(terminal_columns(), NARROWEST, WIDEST);
     g_autoptr(GString) out = g_string_new(NULL);
 
+    append_tree_total(out, report, columns);
     if (field_known(report, "snapshot"))
         append_heading(out, report, columns);
     append_verdict(out, report, frames, columns);

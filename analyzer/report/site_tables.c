@@ -77,7 +77,7 @@ static const struct section pool_misuse = {"pool_misuse", NULL, {
     {"kind", "kind", WORD, false},
     {"count", "count", COUNT, false},
 }};
-static const struct section processes = {"other_processes", "command", {
+static const struct section processes = {"other_processes", "title", {
     {"--process", "process_id", NUMBER, false},
     {"pid", "pid", NUMBER, false},
     {"peak resident", "peak_resident_bytes", SIZE, false},

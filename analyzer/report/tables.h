@@ -5,6 +5,8 @@
 
 #include "analyzer/query/json.h"
 
+/* Not a table: the PSS of all processes together, where there are several. */
+void append_tree_total(GString *out, const json_t *report, size_t columns);
 /* The totals, the ledger and the histogram of holes. */
 void append_memory_tables(GString *out, const json_t *report, size_t columns);
 /* Call sites, failures, pools and other processes. */

@@ -46,7 +46,10 @@ json_t *verdict_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
         size_t urgent = json_array_size(findings);
 
         find_lost(&moment, findings);
-        find_heap_waste(&moment, findings);
+        find_unjoined_threads(&moment, findings);
+        find_descriptors(&moment, findings);
+        if (!find_locked(&moment, findings))
+            find_heap_waste(&moment, findings);
         find_growth(&moment, findings);
         find_padding(&moment, findings);
         find_copied_pages(&moment, findings);

@@ -17,7 +17,7 @@ SELECT *, 1
 FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process ORDER BY resident_bytes DESC, snapshot_id LIMIT 1)
 
 -- name: other_processes
-SELECT process_id, pid, command, ended_by, exit_status, complete, peak_resident_bytes,
+SELECT process_id, pid, command, title, ended_by, exit_status, complete, peak_resident_bytes,
   (SELECT max(pss_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS peak_pss_bytes,
   (SELECT max(copied_bytes) FROM snapshots s WHERE s.process_id = p.process_id) AS copied_bytes,
   coalesce(failures, 0) AS failures

@@ -19,7 +19,7 @@ void libc_blocks_redirect(void);
 /* libc's functions that create, name, join and detach threads. */
 void threads_redirect(void);
 
-/* libc's functions that lock memory, or create files and System V segments. */
+/* libc's functions that create files and System V segments. */
 void resources_redirect(void);
 
 /* C++'s operators new and delete. */
