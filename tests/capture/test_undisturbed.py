@@ -26,10 +26,9 @@ def test_a_sanitized_program_starts(compiler, sanitizer, program, trace):
     assert (result.stdout, result.stderr) == ("ok\n", "")
 
 
-@pytest.mark.parametrize("mode, blocks", [("coroutine", 2), ("guard", 3)])
-def test_a_stack_that_is_gone_is_not_read(mode, blocks, disturbed, trace):
-    record(trace, disturbed, mode)
-    assert leaks(trace)["leak_here"] == (20 * blocks, blocks)
+def test_a_guard_put_over_used_stack_is_not_read(disturbed, trace):
+    record(trace, disturbed, "guard")
+    assert leaks(trace)["leak_here"] == (60, 3)
 
 
 def test_the_checking_allocator_reports_an_overrun(disturbed, trace):

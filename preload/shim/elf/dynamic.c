@@ -122,10 +122,11 @@ static bool is_glibc_version(const struct link_map *module, unsigned number)
     while (version != NULL && version->vd_ndx != number)
         version =
             version->vd_next != 0 ? (const void *)((const char *)version + version->vd_next) : NULL;
-    if (version == NULL)
+    const char *names = dynamic_pointer(module, DT_STRTAB);
+    if (version == NULL || names == NULL)
         return false;
     const ElfW(Verdaux) *label = (const void *)((const char *)version + version->vd_aux);
-    const char *name = (const char *)dynamic_pointer(module, DT_STRTAB) + label->vda_name;
+    const char *name = names + label->vda_name;
     for (const char *prefix = "GLIBC_"; *prefix != '\0'; prefix++)
         if (*name++ != *prefix)
             return false;

@@ -79,7 +79,7 @@ static bool covers_breakpoint(const uint8_t *code, const uint8_t *original, size
 static bool divert(struct definition stub, void *hook)
 {
     const uint8_t *code = stub.address;
-    uint8_t original[2 * CPU_MAX_JUMP_BYTES], jump[CPU_MAX_JUMP_BYTES];
+    uint8_t original[2 * CPU_MAX_JUMP_BYTES] = {0}, jump[CPU_MAX_JUMP_BYTES];
     if (memchr(code, CPU_BREAKPOINT, sizeof original) == NULL ||
         !read_from_file(stub.module, (uintptr_t)code, original, sizeof original))
         memcpy(original, code, sizeof original);

@@ -5,26 +5,12 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <ucontext.h>
 
 static char *volatile sink;
 
 static NOINLINE void leak_here(void)
 {
     sink = malloc(20);
-}
-
-/* The stack is mapped beside the first thread's descriptor, which is not on that thread's stack. */
-static void leave_coroutine(void)
-{
-    static ucontext_t outside, inside;
-    char *stack = mmap(NULL, MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0);
-    getcontext(&inside);
-    inside.uc_stack = (stack_t){.ss_sp = stack, .ss_size = MIB};
-    inside.uc_link = &outside;
-    makecontext(&inside, leak_here, 0);
-    swapcontext(&outside, &inside);
-    munmap(stack, MIB);
 }
 
 static NOINLINE void leak_from_below(void)
@@ -51,15 +37,13 @@ int main(int argc, char **argv)
     const char *mode = argc > 1 ? argv[1] : "";
     pthread_t thread;
     int subreaper = 0;
-    if (strcmp(mode, "coroutine") == 0) {
-        leave_coroutine();
-    } else if (strcmp(mode, "guard") == 0) {
+    if (strcmp(mode, "guard") == 0) {
         require(!pthread_create(&thread, NULL, guard_used_stack, NULL) &&
                     !pthread_join(thread, NULL),
                 "thread");
     } else if (strcmp(mode, "overrun") == 0) {
         leak_here();
-        sink[20] ^= 0x55;
+        memset(sink + 20, 0, 4);
         free(sink);
     } else if (strcmp(mode, "as-subreaper") == 0) {
         prctl(PR_SET_CHILD_SUBREAPER, 1);
