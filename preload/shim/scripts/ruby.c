@@ -89,7 +89,8 @@ static void add_name(struct ring_script_place *place, const struct string *name)
 static void describe(const struct script_frame *frame, struct ring_script_place *place)
 {
     const uintptr_t *first = pointer_at(pointer_at(frame->code, CODE_BODY), BODY_INSTRUCTIONS);
-    int line = (int)line_of(frame->code, (size_t)((const uintptr_t *)frame->position - first));
+    size_t next = (size_t)((const uintptr_t *)frame->position - first); /* to be run */
+    int line = (int)line_of(frame->code, next > 0 ? next - 1 : 0);
     place->line = line > 0 ? (uint32_t)line : 0;
     add_name(place, label_of(frame->code));
     add_name(place, path_of(frame->code));

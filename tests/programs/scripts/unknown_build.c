@@ -1,0 +1,26 @@
+/* Has the names by which an interpreter is recognised, and nothing of its layout. */
+#include <stdlib.h>
+
+#if defined PYTHON
+char PyCode_Type[512], PyCode_Addr2Line, PyGILState_GetThisThreadState, _Py_IsFinalizing;
+
+const char *Py_GetVersion(void)
+{
+    return PYTHON;
+}
+#elif defined RUBY
+const char ruby_version[] = "3.3.0", ruby_init;
+#else
+const unsigned char PL_version = 36;
+const unsigned short PL_interp_size = 3000;
+const char PL_bincompat_options[] = " PERLIO_LAYERS";
+long PL_curinterp = 1, PL_thr_key;
+#endif
+
+void *volatile kept;
+
+int main(void)
+{
+    kept = malloc(12345);
+    return 0;
+}

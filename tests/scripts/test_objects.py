@@ -1,0 +1,99 @@
+"""record --objects, against tracemalloc, the kernel, and its remedy applied."""
+import http.client
+import json
+import socket
+import subprocess
+
+import pytest
+
+from interpreters import PYTHONS, SCRIPTS, line_marked
+from support import MIB, PYTHON, TOOL, fragtrace, need, record, row, run, sql, value, wait_until
+
+BURST = """
+import array, ctypes, sys
+mark, seen = ctypes.CDLL(None).fragtrace_mark if len(sys.argv) > 2 else len, array.array("q", range(1000))
+kept = []
+def burst():
+    rows = []
+    for number in range(300_000):
+        rows.append(str(number).rjust(40))
+        if number % 1000 == 0 and sys.argv[1] == "objects":
+            kept.append(str(number).ljust(40))
+        elif number % 1000 == 0:
+            seen.append(number)
+burst()
+mark(b"idle")
+print(open("/proc/self/status").read().split("RssAnon:")[1].split()[0])
+"""
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_survivors_pin_what_the_remedy_saves(python, tmp_path):
+    trace = tmp_path / "run.frag"
+    record(trace, python, "-c", BURST, "objects", "traced", flags=["--objects"])
+    verdict = json.loads(fragtrace("report", trace, "--at", "idle", "--json").stdout)["verdict"]
+    assert (verdict["cause"], verdict["sites"][0]["script_line"]) == ("survivors", 10)
+    before, after = [1024 * int(run(python, "-c", BURST, form).stdout) for form in ("objects", "array")]
+    assert verdict["sites"][0]["sole_bytes"] == pytest.approx(before - after, abs=3 * MIB)
+    assert [remedy["call"] for remedy in verdict["remedies"]] == [None, None]
+    totals = row(trace, """SELECT (SELECT sum(pinned_bytes) FROM pinned WHERE snapshot_id = l.snapshot_id) AS stacks,
+        (SELECT sum(pinned_bytes) FROM pages WHERE snapshot_id = l.snapshot_id) AS pages, bytes, unmatched_frees
+        FROM ledger l JOIN snapshots USING (snapshot_id) JOIN processes USING (process_id)
+        WHERE label = 'idle' AND category = 'pinned'""")
+    assert totals["stacks"] == totals["pages"] == totals["bytes"] and totals["unmatched_frees"] == 0
+    assert "without --objects" in fragtrace("whatif", trace, status=2).stderr
+
+
+def test_a_report_without_objects_points_to_them(tmp_path):
+    record(tmp_path / "run.frag", PYTHON, "-c", BURST, "objects", "traced")
+    report = fragtrace("report", tmp_path / "run.frag", "--at", "idle").stdout
+    assert "--objects" in report and "PYTHONMALLOC" not in report
+
+
+@pytest.mark.parametrize("allocator, noted", [("pymalloc", False), ("malloc", False), ("debug", True)])
+def test_another_allocator_is_left_alone(tmp_path, allocator, noted):
+    record(tmp_path / "run.frag", PYTHON, "-c", "pass", flags=["--objects"], env={"PYTHONMALLOC": allocator})
+    assert value(tmp_path / "run.frag", "SELECT count(*) FROM notes WHERE text LIKE '%plain pymalloc%'") == noted
+    assert (value(tmp_path / "run.frag", "SELECT allocations FROM processes") < 10000) == noted
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("python", PYTHONS)
+def test_lines_agree_with_tracemalloc(python, tmp_path):
+    trace = tmp_path / "run.frag"
+    program = SCRIPTS / "against_tracemalloc.py"
+    expected = json.loads(run(python, "-B", "-X", "tracemalloc", program).stdout)
+    record(trace, python, "-B", program, flags=["--objects"])
+    found = {(line["file"], line["line"]): line["bytes"] for line in sql(trace, """
+        SELECT file, coalesce(line, 0) AS line, sum(u.live_bytes) AS bytes
+        FROM snapshots CROSS JOIN site_usage u USING (snapshot_id) CROSS JOIN script_frames USING (stack_id)
+        WHERE label = 'done' AND depth = 0 GROUP BY 1, 2""")}
+    total = sum(size for _, _, size in expected)
+    agreed = sum(min(size, found.get((file, line), 0)) for file, line, size in expected)
+    print(f"{agreed} bytes agree, of {total} and {sum(found.values())}")
+    assert total > 3 * MIB and agreed >= 0.95 * max(total, sum(found.values()))
+
+
+@pytest.mark.long
+def test_two_leaks_under_gunicorn(tmp_path):
+    trace, path = tmp_path / "run.frag", tmp_path / "socket"
+
+    def get(page):
+        connection = http.client.HTTPConnection("service")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        wait_until(lambda: connection.sock.connect_ex(str(path)) == 0, "gunicorn to listen")
+        connection.request("GET", page)
+        assert connection.getresponse().read() == b"done"
+        connection.close()
+
+    with subprocess.Popen([TOOL, "record", "--objects", "-o", trace, "--", PYTHON, "-B", need("gunicorn"), "--threads",
+                           "4", "--bind", f"unix:{path}", "--chdir", SCRIPTS, "service"]) as server:
+        try:
+            for page in (["/"] * 40 + ["/mark"]) * 6:
+                get(page)
+        finally:
+            server.terminate()
+    verdict = json.loads(fragtrace("report", trace, "--at", "round", "--json").stdout)["verdict"]
+    assert verdict["cause"] == "leak"
+    assert [(site["script_file"], site["script_line"]) for site in verdict["sites"][:2]] == [
+        (str(SCRIPTS / "service.py"), line_marked(SCRIPTS / "service.py", name)) for name in ("array", "small")]
