@@ -23,13 +23,15 @@ def test_frames_are_those_of_the_interpreters_own_traceback(interpreter, tmp_pat
     output = record(trace, need(interpreter), script_for(interpreter, "places"), env={"MALLOC_PERTURB_": "85"}).stdout
     expected = dict(map(json.loads, output.splitlines()))
     found = {}
-    for frame in sql(trace, f"""SELECT size_bytes, function, file, line FROM (SELECT size_bytes, min(stack_id) AS stack_id
+    for frame in sql(trace, f"""SELECT size_bytes, function, file, line
+            FROM (SELECT size_bytes, min(stack_id) AS stack_id
             FROM allocations WHERE size_bytes IN ({",".join(map(str, expected))}) GROUP BY 1)
             JOIN script_frames USING (stack_id) ORDER BY 1, depth"""):
         found.setdefault(frame["size_bytes"], []).append([frame["function"], frame["file"], frame["line"]])
     assert len(expected) > 30
     if interpreter == "ruby":
-        found, expected = [{size: without_repeats(frames) for size, frames in each.items()} for each in (found, expected)]
+        found, expected = [{size: without_repeats(frames) for size, frames in each.items()}
+                           for each in (found, expected)]
     assert found == expected
 
 
@@ -37,7 +39,8 @@ def test_frames_are_those_of_the_interpreters_own_traceback(interpreter, tmp_pat
 def test_a_callback_lies_between_the_native_frames_around_it(python, tmp_path):
     trace = tmp_path / "run.frag"
     record(trace, python, SCRIPTS / "places.py")
-    folded = fragtrace("export", trace, "--format", "folded", "--weight", "allocated", "-o", "-", "--process", "1").stdout
+    folded = fragtrace("export", trace, "--format", "folded", "--weight", "allocated", "-o", "-",
+                       "--process", "1").stdout
     (line,) = [line for line in folded.splitlines() if line.endswith(" 70005")]
     assert line.index("<module> (places.py:") < line.index("qsort") < line.index("compare (places.py:")
     assert line.index("allocate (places.py:") < line.rindex("ffi_call")
@@ -78,7 +81,8 @@ def test_diff_follows_a_line_that_moved(leak, tmp_path):
     (tmp_path / LEAK.name).write_text("\n" * 100 + LEAK.read_text().replace("[:4000]", "[:5000]"))
     record(tmp_path / "run.frag", PYTHON, tmp_path / LEAK.name)
     sites = json.loads(fragtrace("diff", leak, tmp_path / "run.frag", "--at", "idle", "--json").stdout)["sites"]
-    assert (sites[0]["script_line"], sites[0]["live_bytes"]["change"]) == (100 + line_marked(LEAK, "culprit"), 12_000_000)
+    assert sites[0]["script_line"] == 100 + line_marked(LEAK, "culprit")
+    assert sites[0]["live_bytes"]["change"] == 6 * 2000 * 1000
 
 
 def test_a_site_is_outside_packages_and_their_launchers(tmp_path):

@@ -1,7 +1,7 @@
 """What script frames and --objects cost."""
 import subprocess
 
-from measure import HERE, ROOT, TOOL, compile_c, medians, report, traced
+from measure import BUILD, HERE, ROOT, TOOL, compile_c, medians, report, traced
 
 WORKLOAD = HERE / "workloads/objects.py"
 
@@ -12,8 +12,8 @@ def recorded(option, *command):
 
 def objects():
     """Python's small objects, against memray"""
-    folder = subprocess.check_output([ROOT / "scripts/conda-env", "memray", "python=3.12", "memray"], text=True).strip()
-    python = f"{folder}/bin/python"
+    subprocess.check_output([ROOT / "scripts/conda-env", BUILD / "memray", "python=3.12", "memray"])
+    python = BUILD / "memray/bin/python"
     memray = [python, "-m", "memray", "run", "--trace-python-allocators", "--native", "-f", "-o", "peer", WORKLOAD]
     native, peer, ours = medians(3, [python, WORKLOAD], memray, recorded("--objects", python, WORKLOAD))
     report("time that --objects adds, against memray", (ours - native) / (peer - native), at_most=0.5,
