@@ -111,6 +111,6 @@ def test_queries(page, stand_in):
 
 def test_the_demo_finds_what_the_readme_shows():
     output = run(ROOT / "scripts/demo", env={"MAKEFLAGS": ""}, timeout=600).stdout
-    finding = re.compile(r"^Pinned fragmentation: ([\d.]+) MiB.*?blocks from (\w+) pin", re.S | re.M)
+    finding = re.compile(r"^Pinned fragmentation: ([\d.]+) MiB.*?blocks from (.*?demo\.pl:\d+\)) pin", re.S | re.M)
     (size, site), (shown_size, shown_site) = (finding.search(text).groups() for text in (output, PAGES[0].read_text()))
     assert site == shown_site and float(size) == pytest.approx(float(shown_size), rel=0.2)
