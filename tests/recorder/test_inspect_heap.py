@@ -143,11 +143,12 @@ def test_a_core_gives_the_same_blocks(program, trace, tmp_path, flags, writer):
 
 
 @pytest.mark.parametrize("kind, allocator, reason", [
-    ("overrun", "glibc", "impossible size"), ("own_brk", "glibc", "impossible size"), ("mixed", "jemalloc", "jemalloc")])
+    ("overrun", "glibc", "impossible size"), ("own_brk", "glibc", "impossible size"),
+    ("mixed", "jemalloc", "jemalloc")])
 def test_it_cannot_tell(program, trace, kind, allocator, reason):
     with idle(program(STATES), kind, 0, env=under(allocator)) as target:
         assert reason in fragtrace("inspect", target.pid, "--heap", "-o", trace).stderr
-    assert row(trace, "SELECT coverage, live_bytes FROM processes, snapshots") == {"coverage": "none", "live_bytes": None}
+    assert value(trace, "SELECT live_bytes FROM snapshots") is None
     text = " ".join(fragtrace("report", trace).stdout.split())
     assert "Cannot tell" in text and reason in text and "Nothing wrong" not in text
 

@@ -16,3 +16,8 @@ FROM arenas WHERE snapshot_id = :snapshot AND pinned_bytes + releasable_bytes - 
 
 -- name: failure
 SELECT 1 FROM notes WHERE process_id = :process AND kind = 'lost_events'
+
+-- name: holders
+-- What holds the most, by a pointer scan; at most :n.
+SELECT coalesce(holder, '(several at once)') AS name, kind, sum(bytes) AS bytes, sum(blocks) AS blocks
+FROM holders WHERE snapshot_id = :snapshot GROUP BY holder, kind ORDER BY 3 DESC LIMIT :n

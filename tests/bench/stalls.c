@@ -1,0 +1,54 @@
+/* stalls MIB: fills a heap of that size with small blocks. Prints the seconds that one copy of it
+ * takes, from process to process and into memory that is already resident. Then, for each line of
+ * input, it prints the longest time for which it has not run since the line before. */
+#define _GNU_SOURCE
+#include <poll.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#include "scenarios/scenario.h"
+
+static double seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static double copying_seconds(void *heap, size_t size)
+{
+    void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, ANONYMOUS | MAP_POPULATE, -1, 0);
+    double began = seconds();
+    require(process_vm_readv(getpid(), &(struct iovec){room, size}, 1, &(struct iovec){heap, size},
+                             1, 0) == (ssize_t)size,
+            "process_vm_readv");
+    double taken = seconds() - began;
+    munmap(room, size);
+    return taken;
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 2, "usage");
+    size_t size = (size_t)atoi(argv[1]) * MIB;
+    char *heap = malloc(100), *last = heap;
+    for (size_t i = 0; last < heap + size; i++) {
+        char *previous = last;
+        last = memset(malloc(200 + i % 7 * 100), 1, 200);
+        if (i % 3 == 1)
+            free(previous);
+    }
+    dprintf(STDOUT_FILENO, "%f\n", copying_seconds(heap, size));
+    for (double longest = 0, before = seconds();;) {
+        int asked = poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 1);
+        double now = seconds();
+        longest = now - before > longest ? now - before : longest;
+        before = now;
+        if (asked > 0 && read(STDIN_FILENO, &(char){0}, 1) <= 0)
+            return 0;
+        if (asked > 0) {
+            dprintf(STDOUT_FILENO, "%f\n", longest);
+            longest = 0;
+        }
+    }
+}
