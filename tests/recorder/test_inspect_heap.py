@@ -111,7 +111,7 @@ def test_types_and_holders(program, trace, tmp_path, flags, source):
     holder = row(trace, "SELECT holder, blocks FROM holders ORDER BY bytes DESC LIMIT 1")
     assert holder == {"holder": "unnamed data of objects" if flags else "orders", "blocks": 30001}
     text = fragtrace("report", trace).stdout
-    assert "shop::Refund" in text and "whatif" not in text
+    assert "shop::Refund" in text and holder["holder"] in text and "stack is unknown" not in text
 
 
 @pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64", "32"])
