@@ -1,5 +1,6 @@
 /* What a pointer scan adds to the verdict: lost blocks, and what holds the others. */
 #include "analyzer/report/finding.h"
+#include "analyzer/report/walked.h"
 #include "common/base/text.h"
 
 enum { WIDEST_HOLDER = 60 };
@@ -26,9 +27,10 @@ void find_lost(const struct moment *moment, json_t *findings)
     finding_say(finding, "%s in %s block%s leaked: the program has no pointer left to %s.",
                 field_size(totals, "bytes").text, human_count(blocks).text,
                 blocks == 1 ? " has" : "s have", blocks == 1 ? "it" : "them");
-    finding_say(finding, "%s allocated %s%s.", name,
-                blocks == 1 ? "it" : field_count(site, "live_blocks").text,
-                blocks == 1 ? "" : " of them");
+    if (!is_walked(moment->process))
+        finding_say(finding, "%s allocated %s%s.", name,
+                    blocks == 1 ? "it" : field_count(site, "live_blocks").text,
+                    blocks == 1 ? "" : " of them");
     if (indirect > 0)
         finding_say(finding, "%s hang%s off other lost blocks.", human_count(indirect).text,
                     indirect == 1 ? "s" : "");

@@ -157,6 +157,8 @@ json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_
     json_object_set_new(report, "totals", totals(&moment));
     json_object_set_new(report, "holes", moment_rows(&moment, SQL("report/holes"), 0));
     add_site_sections(&moment, report, most);
+    if (is_walked(moment.process))
+        json_object_set_new(report, "holders", moment_rows(&moment, SQL("walk/holders"), 2 * most));
     json_object_set_new(report, "block_classes", walked_classes(&moment, 2 * most));
     json_object_set_new(report, "pools", moment_rows(&moment, SQL("report/pools"), 2 * most));
     json_t *tree = moment_row(&moment, SQL("holdings/tree"), 0);

@@ -95,7 +95,7 @@ static void append_prediction_command(GString *out, const json_t *report, const 
 static void append_stack(GString *out, const json_t *finding, size_t frames)
 {
     const json_t *site = json_array_get(json_object_get(finding, "sites"), 0);
-    const char *key = field_known(site, "mixed_frames") ? "mixed_frames" : "frames";
+    const char *key = json_object_get(site, "mixed_frames") != NULL ? "mixed_frames" : "frames";
     stack_append(out, json_object_get(site, key), 4, frames);
 }
 

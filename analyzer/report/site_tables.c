@@ -45,6 +45,11 @@ static const struct section classes = {"block_classes", "name", {
     {"blocks", "blocks", COUNT, false},
     {"pinned", "pinned_bytes", SIZE, true},
 }};
+static const struct section holders = {"holders", "name", {
+    {"kind", "kind", WORD, false},
+    {"live", "bytes", SIZE, false},
+    {"blocks", "blocks", COUNT, false},
+}};
 static const struct section mappings = {"mappings", NULL, {
     {"count", "segments", COUNT, false},
     {"reserved", "bytes", SIZE, false},
@@ -218,6 +223,7 @@ void append_site_tables(GString *out, const json_t *report, size_t columns)
 
     if (is_walked(json_object_get(report, "process"))) {
         append_section(out, report, &classes, "Blocks by type and size", columns);
+        append_section(out, report, &holders, "Held by", columns);
         return;
     }
     append_section(out, report, &failures, failures_title, columns);
