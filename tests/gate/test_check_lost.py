@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from gate_support import baseline_of, check, failed
-from support import PYTHON, TOOL, fragtrace, run
+from support import PROGRAMS, PYTHON, TOOL, fragtrace, run
 
 SUITE = "gate/suite.c"
 
@@ -143,3 +143,16 @@ def test_markdown_adds_to_a_summary_and_replaces_its_own_report(tmp_path):
 
 def test_a_refusal_to_fix_addresses_is_mentioned(program):
     assert "randomisation" in run(program("gate/no_personality.c"), TOOL, "check", "--", "true").stdout
+
+
+def test_growth_of_a_group_of_stacks_counts_only_from_format_2(traced, tmp_path):
+    trace = traced("diagnoses/moving_leak.c", flags=(f"-I{PROGRAMS}/scenarios",)).trace
+    file = tmp_path / "memory.json"
+    check(trace, "--baseline", file, "--update")
+    written = json.loads(file.read_text())
+    assert written["growth"] != []
+    improvements = {}
+    for version in 1, 2:
+        file.write_text(json.dumps({**written, "format_version": version}))
+        improvements[version] = check(trace, "--baseline", file)["improvements"]
+    assert "grows by 0 B" in improvements[1][0] and improvements[2] == []

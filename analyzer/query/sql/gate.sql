@@ -22,7 +22,7 @@ WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(command, 1, 60)) AS 
 
 -- name: sites
 -- The stacks of one kind of site. Leaks have a row for each `state`, which is NULL without a scan. Growth without
--- marks is `incidental`; `leaked` growth is mostly never freed.
+-- marks is `incidental`, as is that of groups of stacks for format 1; `leaked` growth is mostly never freed.
 -- include gate/judged
 , lost AS MATERIALIZED (
   SELECT process_id, stack_id, state, bytes, blocks FROM judged_scans JOIN reachability USING (snapshot_id)
@@ -45,11 +45,12 @@ WHERE :kind = 'unreleased_mappings' AND origin = 'program' AND NOT inherited AND
   AND stack_id IS NOT NULL AND process_id IN judged_ids GROUP BY stack_id, process_id
 UNION ALL
 SELECT process_id, stack_id, max(1, max(bytes_per_mark)), 1,
-  max(label) IS NULL OR :version = 1 AND min(scope != 'stack'),
+  max(label) IS NULL OR is_unknown, NOT is_unknown AND
   (SELECT bytes FROM leaks l WHERE l.process_id = g.process_id AND l.stack_id = g.stack_id) * 2 >= max(last_bytes),
   NULL, (SELECT call FROM sites s WHERE s.process_id = g.process_id AND s.stack_id = g.stack_id)
-FROM growing_stacks g WHERE :kind = 'growth' AND (scope = 'stack' OR bytes_per_mark > 0) AND process_id IN judged_ids
-GROUP BY process_id, stack_id
+FROM (SELECT *, :version = 1 AND scope != 'stack' AS is_unknown FROM growing_stacks) g
+WHERE :kind = 'growth' AND (scope = 'stack' OR bytes_per_mark > 0) AND process_id IN judged_ids
+GROUP BY process_id, stack_id, is_unknown
 
 -- name: site_processes
 -- :shares is a JSON array of [process, stack, bytes].

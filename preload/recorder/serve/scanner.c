@@ -33,9 +33,10 @@ static unsigned running;
 
 static void count_running(int change)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    g_mutex_lock(&lock);
     running += (unsigned)change;
     g_cond_broadcast(&none_running);
+    g_mutex_unlock(&lock);
 }
 
 static uint64_t now_ns(void)
@@ -46,14 +47,15 @@ static uint64_t now_ns(void)
 /* Whoever comes next sees this one's room as taken. */
 static bool prepare_copy(struct scan_job *job, GError **error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    const struct map *map = job->reading->snapshot.map;
+    g_autoptr(GArray) ranges = scan_ranges(map);
+    g_mutex_lock(&lock);
     while (running > 0)
         g_cond_wait(&none_running, &lock);
-    if (!scan_check_room(job->reading->snapshot.map, job->blocks, error))
-        return false;
-    g_autoptr(GArray) ranges = scan_ranges(job->reading->snapshot.map);
-    job->input.memory = memory_prepare_copy(job->live, ranges);
-    return true;
+    if (scan_check_room(map, job->blocks, error))
+        job->input.memory = memory_prepare_copy(job->live, ranges);
+    g_mutex_unlock(&lock);
+    return job->input.memory != NULL;
 }
 
 /* A thread that waits inside the tracer got there by a call, which its vector registers do not
