@@ -136,6 +136,7 @@ static struct piece *count_heap(struct count *count, struct piece *first, const 
     struct piece *piece = first;
     do {
         piece->type = MEMORY_HEAP;
+        piece->of_pymalloc = pymalloc_is_arena(count->process, piece->segment);
         region_usage_add(&usage, &piece->usage);
         added_bytes += piece->inherited ? 0 : piece->usage.resident;
     } while (++piece < end && continues_heap(piece));
@@ -146,9 +147,8 @@ static struct piece *count_heap(struct count *count, struct piece *first, const 
         .size_bytes = piece[-1].end - first->start,
         .resident_bytes = usage.resident,
         .huge_page_bytes = usage.huge,
-        .contents =
-            (pymalloc_is_arena(count->process, first->segment) ? pymalloc_sweep : sweep_heap)(
-                &census->sweep, first->start, piece[-1].end, segment_id(first)),
+        .contents = (first->of_pymalloc ? pymalloc_sweep : sweep_heap)(
+            &census->sweep, first->start, piece[-1].end, segment_id(first)),
     };
     count_contents(count, &heap);
     census->largest_hole_bytes = MAX(census->largest_hole_bytes, heap.contents.holes.largest_bytes);

@@ -268,7 +268,7 @@ static void count_groups(struct tally *tally, const struct layout *layout)
                 piece++;
             if ((group->points[i].flags & (FREE | PADDING)) && piece < count &&
                 pieces[piece].start <= address && pieces[piece].type == MEMORY_HEAP &&
-                run_cursor_count(&runs, address, address + 1) > 0)
+                !pieces[piece].of_pymalloc && run_cursor_count(&runs, address, address + 1) > 0)
                 count_point(tally, &group->points[i], address);
         }
     }

@@ -11,6 +11,7 @@ struct piece {
     struct segment *segment; /* NULL for the tracer's, and for what no call explains yet */
     enum memory_type type;
     bool inherited;
+    bool of_pymalloc; /* set by the census */
     struct region_usage usage;
 };
 

@@ -1,6 +1,6 @@
 -- Whose blocks last used the resident heap bytes that hold no data: one row per snapshot and stack.
 -- One byte in 40,507 is followed, so the figures are estimates. Empty unless snapshots.pages_known
--- is 1.
+-- is 1. pymalloc's arenas are left out.
 CREATE VIEW waste (
   snapshot_id,    -- snapshots.snapshot_id
   stack_id,       -- stacks.stack_id
