@@ -71,7 +71,8 @@ def test_lines_agree_with_tracemalloc(python, tmp_path):
     total = sum(size for _, _, size in expected)
     agreed = sum(min(size, found.get((file, line), 0)) for file, line, size in expected)
     print(f"{agreed} bytes agree, of {total} and {sum(found.values())}")
-    assert total > 3 * MIB and agreed >= 0.95 * max(total, sum(found.values()))
+    assert total > 3 * MIB and agreed >= 0.95 * total
+    assert sum(found.values()) < total + MIB  # tracemalloc misses the first modules
 
 
 @pytest.mark.long
