@@ -22,6 +22,9 @@ void find_copied_pages(const struct moment *moment, json_t *findings)
         return;
     json_t *finding =
         finding_add(findings, "copied", "Pages copied after fork", field_int(family, "bytes"));
+    /* An interpreter's worker copies this much merely by running. */
+    if (field_int(family, "most_bytes") < 16 * MIB && moment_runtime(moment) != NULL)
+        finding_set_harmless(finding);
     if (count == 1)
         finding_say(finding,
                     "A forked process copied %s of the memory that it shared with its parent.",

@@ -181,7 +181,9 @@ static void find_creeping_mappings(const struct moment *moment, json_t *findings
     const json_t *row = first_unexplained(rows, findings);
     int64_t bytes = field_int(row, "resident_bytes");
 
-    if (bytes < MAX(4 * MIB, moment->resident_bytes / 20))
+    /* A server starts threads as its clients come. */
+    if (bytes <
+        MAX(field_is(row, "type", "stack") ? 16 * MIB : 4 * MIB, moment->resident_bytes / 20))
         return;
     /* A collected heap grows until it is warm, however steadily. */
     bool steady = field_int(row, "bytes") >= field_int(row, "size_bytes") / 3 &&

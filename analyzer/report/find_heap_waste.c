@@ -166,7 +166,7 @@ static void advise_small_pages(const struct moment *moment, json_t *finding)
     if (field_is(moment->process, "allocator", "jemalloc") && !tuning_matches(moment, "thp:never"))
         setting = tuning_for_jemalloc(moment, "thp:never");
     else if (uses_glibc(moment) && tuning_matches(moment, "hugetlb=1"))
-        setting = tuning_for_glibc(moment, "hugetlb", NULL, 0);
+        setting = tuning_for_tunables(moment, "glibc.malloc.hugetlb=0");
     if (setting != NULL)
         finding_remedy(finding, REMEDY(.environment = setting),
                        "Set %s to keep huge pages out of the heap.", setting);

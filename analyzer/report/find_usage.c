@@ -215,8 +215,8 @@ static void add_unseen(const struct moment *moment, json_t *findings)
     finding_say(finding, "it is heap in which the trace shows no block.");
     finding_advise(finding, "%s",
                    field_is(moment->process, "coverage", "full")
-                       ? "The program may allocate through an entry point that is not traced, such "
-                         "as __libc_malloc. Do not count on a trim to return it."
+                       ? "The program may allocate through an entry point that is not traced. "
+                         "Do not count on a trim to return it."
                        : "Record the program from its start, without --sample.");
 }
 

@@ -36,13 +36,18 @@ char *tuning_for_jemalloc(const struct moment *moment, const char *options)
     return with_options(moment, "MALLOC_CONF", options, ",", ":");
 }
 
+char *tuning_for_tunables(const struct moment *moment, const char *options)
+{
+    return with_options(moment, "GLIBC_TUNABLES", options, ":", "=");
+}
+
 char *tuning_for_glibc(const struct moment *moment, const char *tunable, const char *variable,
                        int64_t value)
 {
     g_autofree char *pattern = g_strdup_printf("glibc\\.malloc\\.%s=", tunable);
     g_autofree char *option = g_strdup_printf("glibc.malloc.%s=%" PRId64, tunable, value);
 
-    if (variable != NULL && !tuning_matches(moment, pattern))
+    if (!tuning_matches(moment, pattern))
         return g_strdup_printf("%s=%" PRId64, variable, value);
-    return with_options(moment, "GLIBC_TUNABLES", option, ":", "=");
+    return tuning_for_tunables(moment, option);
 }

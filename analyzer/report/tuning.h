@@ -11,8 +11,11 @@ bool tuning_matches(const struct moment *moment, const char *pattern);
 /* `options` is as MALLOC_CONF spells them: "a:1,b:2". */
 char *tuning_for_jemalloc(const struct moment *moment, const char *options);
 
-/* `tunable` follows "glibc.malloc.". `variable` is its alias, or NULL if it has none; it is used
- * unless GLIBC_TUNABLES already sets the tunable. */
+/* And these as GLIBC_TUNABLES does: "glibc.malloc.a=1:glibc.malloc.b=2". */
+char *tuning_for_tunables(const struct moment *moment, const char *options);
+
+/* `tunable` follows "glibc.malloc.". `variable` is its alias, which is used unless GLIBC_TUNABLES
+ * already sets the tunable. */
 char *tuning_for_glibc(const struct moment *moment, const char *tunable, const char *variable,
                        int64_t value);
 

@@ -63,6 +63,9 @@ static bool explain_alignment(const struct free_heap *heap, json_t *finding)
                 "It is the holes left by aligned blocks from %s: glibc cannot fit an aligned "
                 "request into a hole of its own size, so the heap grows instead.",
                 name);
+    /* So few holes are a fixed cost, and no growth. */
+    if (heap->bytes < 16 * MIN(block_bytes, MIB))
+        finding_set_harmless(finding);
     if (block_bytes >= 2 * LEAST_MAPPED_BYTES) {
         g_autofree char *setting =
             tuning_for_glibc(moment, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_",
@@ -142,14 +145,22 @@ static bool explain_arenas(const struct free_heap *heap, json_t *finding)
 
 static void blame_caches(const struct moment *moment, json_t *finding)
 {
-    g_autofree char *setting = tuning_for_glibc(moment, "tcache_count", NULL, 0);
+    g_autofree char *setting = tuning_for_tunables(moment, "glibc.malloc.tcache_count=0");
 
     name_mechanism(finding, "thread_caches", "Thread caches");
     finding_say(finding, "The threads that freed it keep it in their caches, where malloc_trim "
                          "does not reach.");
     blame_last_users(moment, finding);
-    finding_remedy(finding, REMEDY(.environment = setting),
-                   "Set %s to turn the caches off; small blocks then cost more time.", setting);
+    /* Without caches threads reuse each other's blocks, which saves nothing if all were needed. */
+    if (field_is(moment->process, "coverage", "full") &&
+        moment_unneeded_bytes(moment) < field_int(finding, "bytes") / 3)
+        finding_remedy(finding, NULL,
+                       "Turn the caches off with %s, and then call malloc_trim(0) when idle: "
+                       "neither is enough alone.",
+                       setting);
+    else
+        finding_remedy(finding, REMEDY(.environment = setting),
+                       "Set %s to turn the caches off; small blocks then cost more time.", setting);
     finding_remedy(finding, NULL, FEWER_THREADS_REMEDY);
 }
 
@@ -171,6 +182,30 @@ bool explain_glibc_heap(const struct free_heap *heap, json_t *finding)
            explain_caches(heap, finding) || explain_arenas(heap, finding);
 }
 
+/* The smallest blocks wait in fast bins, and join the top only when something merges them. */
+static bool tops_are_fast_bins(const struct moment *moment)
+{
+    g_autoptr(json_t) state = malloc_state(moment);
+    g_autoptr(json_t) freed = sites_freed(moment);
+    int64_t limit = field_int(state, "trim_threshold_bytes") + field_int(state, "top_pad_bytes");
+    int64_t block_bytes = site_block_bytes(moment, json_array_get(freed, 0));
+
+    return state != NULL && !tuning_matches(moment, "mxfast=0") &&
+           (top_bytes(moment) > 2 * limit * field_int(state, "arenas") ||
+            (block_bytes > 0 && block_bytes < 16 * field_int(moment->process, "pointer_bytes") &&
+             field_int(state, "top_pad_bytes") <= MIB));
+}
+
+static void advise_merging(const struct moment *moment, json_t *finding)
+{
+    g_autofree char *setting =
+        tuning_for_tunables(moment, "glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072");
+
+    finding_remedy(finding, REMEDY(.environment = setting),
+                   "Set %s, so that free() merges small blocks into the tops and returns those.",
+                   setting);
+}
+
 /* free() returns a top that passes the trim threshold, all but the pad. Left alone, glibc raises
  * that threshold to twice the largest mapped block that was freed. */
 static void advise_smaller_tops(const struct moment *moment, json_t *finding, int64_t saves_bytes)
@@ -181,7 +216,8 @@ static void advise_smaller_tops(const struct moment *moment, json_t *finding, in
                                 : tuning_matches(moment, "top_pad");
     const char *tunable = padded ? "top_pad" : "trim_threshold";
     const char *parameter = padded ? "TOP_PAD" : "TRIM_THRESHOLD";
-    bool automatic = !padded && threshold == 2 * field_int(state, "mmap_threshold_bytes");
+    bool automatic = !padded && (threshold <= DEFAULT_THRESHOLD_BYTES ||
+                                 threshold == 2 * field_int(state, "mmap_threshold_bytes"));
     g_autofree char *variable = g_strdup_printf("MALLOC_%s_", parameter);
     g_autofree char *setting = tuning_for_glibc(moment, tunable, variable, DEFAULT_THRESHOLD_BYTES);
 
@@ -215,7 +251,10 @@ static void explain_tops(const struct free_heap *heap, json_t *finding, int64_t 
     finding_say(finding, "%s of it is the free top of %s.", human_size(bytes).text,
                 skipped >= bytes / 2 ? "thread arenas, which malloc_trim skips" : "the heap");
     blame_last_users(moment, finding);
-    advise_smaller_tops(moment, finding, predictable ? bytes : 0);
+    if (tops_are_fast_bins(moment))
+        advise_merging(moment, finding);
+    else
+        advise_smaller_tops(moment, finding, predictable ? bytes : 0);
     if (arenas >= 2)
         advise_one_arena(moment, finding);
     advise_trim(heap, finding);
@@ -226,11 +265,13 @@ static void name_survivors(const struct moment *moment, json_t *finding)
 {
     g_autoptr(json_t) freeing = sites_freed(moment);
     g_autoptr(json_t) pinning = sites_blamed(moment, SQL("sites/pinned"));
+    g_autoptr(json_t) arenas = moment_row(moment, SQL("waste/arenas"), 0);
     const json_t *freed = json_array_get(freeing, 0);
     bool of_its_kind = freed != NULL && field_int(freed, "live_blocks") > 0;
     const json_t *survivor = of_its_kind ? freed : json_array_get(pinning, 0);
 
-    if (freed == NULL || survivor == NULL) {
+    if (freed == NULL || survivor == NULL ||
+        field_int(arenas, "unpinned_bytes") > field_int(finding, "bytes") / 2) {
         blame_last_users(moment, finding);
         return;
     }

@@ -17,6 +17,7 @@ DIAGNOSED = [
     "arena_turns.c",
     "connection_caches.c",
     "deleted_spool.c",
+    "fast_bin_tops.c",
     "huge_after_trim.c",
     "huge_refill.c",
     "idle_decay.c",
@@ -69,7 +70,7 @@ CURED = [
     ("unjoined_requests.cpp", "fix"),
     ("unjoined_threads.c", "fix"),
 ]
-SLOW = {"arena_addresses.c", "killed_growing.c", "shared_leak.c", "sysv_leak.c"}
+SLOW = {"arena_addresses.c", "killed_growing.c", "shared_leak.c", "shrunk_blocks.c", "sysv_leak.c"}
 
 
 def case(name, *rest):

@@ -141,4 +141,4 @@ FROM (SELECT stack_id, bytes FROM leaks WHERE process_id = :process) LEFT JOIN s
 
 -- name: script
 SELECT script_function, script_file, script_line, iif(script_file IS NULL, NULL, site_name) AS script_name
-FROM stacks WHERE stack_id = :n
+FROM (SELECT 1) LEFT JOIN stacks ON stack_id = :n

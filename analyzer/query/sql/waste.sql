@@ -14,6 +14,7 @@ SELECT * FROM malloc_state WHERE snapshot_id = :snapshot
 -- name: arenas
 -- `count` is those with more than :n bytes free. An arena may well need half again the room of its blocks.
 SELECT sum(pinned_bytes + releasable_bytes > :n) AS count, total(top_bytes) AS top_bytes,
+  total(releasable_bytes * (live_bytes = 0)) AS unpinned_bytes,
   total(resident_bytes - needed_bytes) AS beyond_bytes, total(needed_bytes) - max(needed_bytes) AS repeated_bytes
 FROM (SELECT a.*, min(a.resident_bytes, 1.5 * peak_heap_bytes) AS needed_bytes
       FROM arenas a JOIN snapshots USING (snapshot_id) WHERE snapshot_id = :snapshot)
