@@ -36,6 +36,7 @@ CREATE TABLE _threads (
   process_id INTEGER, thread_id INTEGER, stack_id INTEGER, started_ns INTEGER, ended_ns INTEGER,
   joined INTEGER, detached INTEGER, released_ns INTEGER, segment_id INTEGER, name TEXT
 );
+CREATE INDEX _threads_by_segment ON _threads (segment_id);
 
 -- Code -------------------------------------------------------------------------------------------
 

@@ -96,9 +96,18 @@ static char *read_settings(const struct proc *proc)
 {
     GString *settings = g_string_new(NULL);
     g_autoptr(GString) all = read_file_at(proc->folder, "environ");
-    for (size_t at = 0; all != NULL && at < all->len; at += strlen(all->str + at) + 1)
-        if (is_allocator_setting(all->str + at))
-            g_string_append_printf(settings, "%s%s", settings->len > 0 ? "\n" : "", all->str + at);
+    bool in_tunables = false;
+    for (size_t at = 0; all != NULL && at < all->len; at += strlen(all->str + at) + 1) {
+        const char *entry = all->str + at;
+        /* Some releases of glibc overwrite the colons of GLIBC_TUNABLES with NULs. */
+        if (in_tunables && g_str_has_prefix(entry, "glibc.")) {
+            g_string_append_printf(settings, ":%s", entry);
+            continue;
+        }
+        in_tunables = g_str_has_prefix(entry, "GLIBC_TUNABLES=");
+        if (is_allocator_setting(entry))
+            g_string_append_printf(settings, "%s%s", settings->len > 0 ? "\n" : "", entry);
+    }
     return g_string_free(settings, FALSE);
 }
 
