@@ -4,7 +4,7 @@ enum { ZONE_GAP_BYTES = 16 << 20 };
 
 struct zone {
     uint64_t start, end;
-    uint32_t first_block, first_slot;
+    uint32_t first_slot;
     unsigned shift; /* log2 of the bytes in a slot */
 };
 
@@ -15,7 +15,7 @@ static uint64_t end_of(const struct scan_block *block)
 
 static void add_zone(struct block_index *index, uint32_t first, uint32_t last)
 {
-    struct zone zone = {index->blocks[first].address, end_of(&index->blocks[last]), first,
+    struct zone zone = {index->blocks[first].address, end_of(&index->blocks[last]),
                         index->slots->len, 0};
     while ((zone.end - zone.start) >> zone.shift > last - first)
         zone.shift++;
@@ -55,7 +55,8 @@ void block_index_clear(struct block_index *index)
     g_array_unref(index->slots);
 }
 
-uint32_t block_index_from(const struct block_index *index, uint64_t address)
+/* The first zone that ends after `address`, or NULL. */
+static const struct zone *zone_from(const struct block_index *index, uint64_t address)
 {
     const struct zone *zones = (const void *)index->zones->data;
     uint32_t low = 0, high = index->zones->len;
@@ -66,15 +67,25 @@ uint32_t block_index_from(const struct block_index *index, uint64_t address)
         else
             high = middle;
     }
-    if (low == index->zones->len)
-        return index->count;
-    const struct zone *zone = &zones[low];
-    if (address < zone->start)
-        return zone->first_block;
+    return low < index->zones->len ? &zones[low] : NULL;
+}
 
-    const uint32_t *slot = &g_array_index(index->slots, uint32_t, zone->first_slot) +
-                           ((address - zone->start) >> zone->shift);
-    for (low = slot[0], high = slot[1]; low < high;) {
+/* An address before the zone gets its first slot. */
+static const uint32_t *slot_of(const struct block_index *index, const struct zone *zone,
+                               uint64_t address)
+{
+    return &g_array_index(index->slots, uint32_t, zone->first_slot) +
+           ((MAX(address, zone->start) - zone->start) >> zone->shift);
+}
+
+uint32_t block_index_from(const struct block_index *index, uint64_t address)
+{
+    const struct zone *zone = zone_from(index, address);
+    if (zone == NULL)
+        return index->count;
+    const uint32_t *slot = slot_of(index, zone, address);
+    uint32_t low = slot[0], high = slot[1];
+    while (low < high) {
         uint32_t middle = low + (high - low) / 2;
         if (end_of(&index->blocks[middle]) <= address)
             low = middle + 1;
@@ -82,4 +93,17 @@ uint32_t block_index_from(const struct block_index *index, uint64_t address)
             high = middle;
     }
     return low;
+}
+
+void block_index_prefetch(const struct block_index *index, const uint64_t *addresses, size_t count,
+                          const uint32_t *labels)
+{
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(slot_of(index, zone_from(index, addresses[i]), addresses[i]));
+    for (size_t i = 0; i < count; i++) {
+        uint32_t block = *slot_of(index, zone_from(index, addresses[i]), addresses[i]);
+        __builtin_prefetch(&index->blocks[block]);
+        __builtin_prefetch(&index->blocks[block + 1]);
+        __builtin_prefetch(&labels[block]);
+    }
 }

@@ -23,6 +23,11 @@ void block_index_clear(struct block_index *index);
 /* The first block that ends after `address`; `count` if there is none. */
 uint32_t block_index_from(const struct block_index *index, uint64_t address);
 
+/* Starts to load what looking up these addresses will need, which lie within `extent`, and their
+ * blocks' entries of `labels`. */
+void block_index_prefetch(const struct block_index *index, const uint64_t *addresses, size_t count,
+                          const uint32_t *labels);
+
 /* The block whose requested bytes include `address`, or NO_BLOCK. An empty block has one byte. */
 static inline uint32_t block_index_find(const struct block_index *index, uint64_t address)
 {

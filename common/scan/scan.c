@@ -7,6 +7,8 @@
 
 enum { UNREACHED, LOST, INDIRECT, SHARED, INHERITED, FIRST_HOLDER };
 
+enum { BATCH_BLOCKS = 32, PREFETCHED_WORDS = 8 };
+
 /* Programs keep tags in the bits of a pointer that no address uses. */
 #define ADDRESS_MASK ((UINT64_C(1) << 47) - 1)
 
@@ -104,9 +106,38 @@ static void take_block(struct scan *scan, uint32_t index, uint32_t label, bool w
                 (struct span){block->address, end});
 }
 
+/* Following a pointer takes five dependent loads, each a cache miss in a large heap. Each pass
+ * starts one of them for a batch of blocks, so that the misses overlap. */
+static void prefetch(const struct scan *scan, const uint32_t *batch, uint32_t count)
+{
+    struct memory_piece starts[BATCH_BLOCKS] = {0};
+    uint64_t words[BATCH_BLOCKS * PREFETCHED_WORDS];
+    size_t word_count = 0;
+    for (uint32_t i = 0; i < count; i++)
+        __builtin_prefetch(&scan->index.blocks[batch[i]]);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct scan_block *block = &scan->index.blocks[batch[i]];
+        uint64_t size = MIN(block->size_bytes, (uint64_t)PREFETCHED_WORDS * scan->word_bytes);
+        memory_next(scan->input->memory, &(struct span){block->address, block->address + size},
+                    &starts[i]);
+        __builtin_prefetch(starts[i].bytes);
+    }
+    for (const struct memory_piece *piece = starts; piece < starts + count; piece++) {
+        for (uint64_t at = 0; piece->start + at + scan->word_bytes <= piece->end;
+             at += scan->word_bytes) {
+            words[word_count] = word_from(piece->bytes + at, scan->word_bytes);
+            word_count += words[word_count] - scan->index.low < scan->index.extent;
+        }
+    }
+    block_index_prefetch(&scan->index, words, word_count, scan->label);
+}
+
 static void follow(struct scan *scan, bool with_slack)
 {
     while (scan->followed < scan->reached) {
+        if (scan->followed % BATCH_BLOCKS == 0)
+            prefetch(scan, scan->order + scan->followed,
+                     MIN(scan->reached - scan->followed, BATCH_BLOCKS));
         uint32_t block = scan->order[scan->followed++];
         take_block(scan, block, scan->label[block], with_slack);
     }
@@ -219,9 +250,10 @@ static void take_resizes(struct scan *scan)
 static void take_doubtful(struct scan *scan)
 {
     scan->round_label = UINT32_MAX;
-    for (uint32_t i = 0; i < scan->followed; i++) {
-        uint32_t index = scan->order[i];
+    for (uint32_t index = 0; index < scan->index.count; index++) {
         const struct scan_block *block = &scan->index.blocks[index];
+        if (scan->label[index] == UNREACHED)
+            continue;
         uint64_t start = (block->address + block->size_bytes) & -(uint64_t)scan->word_bytes;
         take_memory(scan, &(struct source){.label = scan->label[index], .block = index},
                     (struct span){start, usable_end(block)});
@@ -272,7 +304,10 @@ static void sum_up(struct scan *scan)
     g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
     _Static_assert(sizeof(void *) == sizeof(uint64_t), "a key holds a label and a stack");
     for (uint32_t i = 0; i < scan->reached; i++) {
-        uint32_t block = scan->order[i];
+        uint32_t block = scan->order[i],
+                 ahead = scan->order[MIN(i + BATCH_BLOCKS, scan->reached - 1)];
+        __builtin_prefetch(&scan->index.blocks[ahead]);
+        __builtin_prefetch(&scan->label[ahead]);
         void *key = GSIZE_TO_POINTER((uint64_t)scan->label[block] * 0x100000001 ^
                                      scan->index.blocks[block].stack);
         guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, key));

@@ -32,7 +32,7 @@ struct scan_resize {
 
 /* One instant of a process. The caller owns all of it. */
 struct scan_input {
-    struct memory *memory; /* holds at least the scan_ranges() */
+    struct memory *memory; /* a copy or a core, with at least the scan_ranges() */
     const struct map *map;
     GArray *threads;  /* struct thread_registers */
     GArray *blocks;   /* struct scan_block, lowest first */
