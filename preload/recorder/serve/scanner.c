@@ -72,7 +72,12 @@ static void drop_dead_registers(GArray *threads, const GArray *tracer_spans)
     }
 }
 
-/* The status is read last: it also shows that the process outlived the copying. */
+/* UNKNOWN once the process has lost its memory. */
+static uint64_t swapped_kib(const struct proc *proc)
+{
+    return read_number_at(proc->folder, "status", "\nVmSwap:");
+}
+
 static bool copy_stopped(GArray *threads, void *context, GError **error)
 {
     struct scan_job *job = context;
@@ -91,11 +96,7 @@ static bool copy_stopped(GArray *threads, void *context, GError **error)
     if (!memory_copy(job->input.memory, job->live, ranges,
                      g_array_index(threads, struct thread_registers, 0).id))
         return fail(error, "there is no memory for a copy of it; make room");
-    uint64_t swapped_kib = read_number_at(proc->folder, "status", "\nVmSwap:");
-    if (swapped_kib == UNKNOWN)
-        return fail(error, "it was killed meanwhile");
-    return swapped_kib == 0 || fail(error, "%s of it is in swap; run it without swap",
-                                    human_size((int64_t)swapped_kib * KIB).text);
+    return swapped_kib(proc) != UNKNOWN || fail(error, "it was killed meanwhile");
 }
 
 static bool capture(struct scan_job *job, GError **error)
