@@ -194,13 +194,13 @@ bool memory_next(struct memory *memory, struct span *rest, struct memory_piece *
 
 /* Copying */
 
-/* Appends the resident parts of `ranges` to `runs`, and returns their size. */
-static size_t list_resident(struct memory *live, const GArray *ranges, GArray *runs)
+/* Appends the parts of `ranges` that have contents to `runs`, and returns their size. */
+static size_t list_contents(struct memory *live, const GArray *ranges, GArray *runs)
 {
     size_t total = 0;
     live->listed = (struct span){0};
     for (size_t i = 0; i < ranges->len; i++) {
-        residency_read(live->pagemap, g_array_index(ranges, struct span, i), live->runs);
+        contents_read(live->pagemap, g_array_index(ranges, struct span, i), live->runs);
         g_array_append_vals(runs, live->runs->data, live->runs->len);
     }
     for (size_t i = 0; i < runs->len; i++)
@@ -231,7 +231,7 @@ struct memory *memory_prepare_copy(struct memory *live, const GArray *ranges)
     g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(struct memory_piece));
     g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
     struct memory *copy = memory_of_pieces(pieces, live->pointer_bytes);
-    make_room(copy, list_resident(live, ranges, runs));
+    make_room(copy, list_contents(live, ranges, runs));
     return copy;
 }
 
@@ -248,7 +248,7 @@ bool memory_copy(struct memory *copy, struct memory *live, const GArray *ranges,
 {
     g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
     g_array_set_size(copy->pieces, 0);
-    if (!make_room(copy, list_resident(live, ranges, runs)))
+    if (!make_room(copy, list_contents(live, ranges, runs)))
         return false;
     uint8_t *next = copy->room;
     for (size_t i = 0; i < runs->len; i++) {

@@ -1,7 +1,8 @@
 /* A process's memory: live, as a copy of its resident pages, or from a core.
  *
  * Only pages in RAM are *held*, so reading never faults a page in. A page that is not held was
- * never written, belongs to a file, or is in swap, which the map's figures tell apart.
+ * never written, belongs to a file, or is in swap, which the map's figures tell apart. Only a copy
+ * must miss nothing, and so brings pages back from swap.
  * Nothing here stops the process: what is read from a live one may be torn, and is cached.
  * One thread at a time may use a `struct memory`.
  */

@@ -17,9 +17,16 @@ struct scanned_run {
 };
 
 #define SCAN_REQUEST _IOWR('f', 16, struct scan_argument)
-enum { SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5, SCAN_GUARD = 1 << 8, BATCH = 4096 };
+enum {
+    SCAN_PRESENT = 1 << 3,
+    SCAN_SWAPPED = 1 << 4,
+    SCAN_ZERO_PAGE = 1 << 5,
+    SCAN_GUARD = 1 << 8,
+    BATCH = 4096
+};
 
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
+#define ENTRY_SWAPPED (UINT64_C(1) << 62)
 
 static void add_run(GArray *runs, uint64_t start, uint64_t end)
 {
@@ -30,7 +37,7 @@ static void add_run(GArray *runs, uint64_t start, uint64_t end)
         g_array_append_vals(runs, &(struct span){start, end}, 1);
 }
 
-static bool scan(int pagemap, struct span range, uint64_t category, GArray *runs)
+static bool scan(int pagemap, struct span range, uint64_t categories, GArray *runs)
 {
     struct scanned_run found[BATCH];
     while (range.start < range.end) {
@@ -41,8 +48,9 @@ static bool scan(int pagemap, struct span range, uint64_t category, GArray *runs
             .vector = (uintptr_t)found,
             .vector_length = BATCH,
             .inverted = SCAN_ZERO_PAGE,
-            .required = category | SCAN_ZERO_PAGE,
-            .returned = category,
+            .required = SCAN_ZERO_PAGE,
+            .any_of = categories,
+            .returned = categories,
         };
         int count = ioctl(pagemap, SCAN_REQUEST, &argument);
         if (count < 0)
@@ -58,7 +66,7 @@ static bool scan(int pagemap, struct span range, uint64_t category, GArray *runs
 }
 
 /* This way cannot tell the shared zero page from a page of the process's own. */
-static bool read_entries(int pagemap, struct span range, GArray *runs)
+static bool read_entries(int pagemap, struct span range, uint64_t bits, GArray *runs)
 {
     uint64_t entries[BATCH];
     uint64_t page = page_bytes();
@@ -69,25 +77,35 @@ static bool read_entries(int pagemap, struct span range, GArray *runs)
         if (size < (ssize_t)sizeof *entries)
             return false;
         for (size_t i = 0; i < (size_t)size / sizeof *entries; i++, range.start += page)
-            if (entries[i] & ENTRY_PRESENT)
+            if (entries[i] & bits)
                 add_run(runs, range.start, range.start + page);
     }
     return true;
 }
 
-bool residency_read(int pagemap, struct span range, GArray *runs)
+static bool read_runs(int pagemap, struct span range, bool with_swapped, GArray *runs)
 {
     static _Atomic bool cannot_scan;
     g_array_set_size(runs, 0);
     if (pagemap < 0)
         return false;
     if (!cannot_scan && g_getenv("FRAGTRACE_NO_PAGEMAP_SCAN") == NULL) {
-        if (scan(pagemap, range, SCAN_PRESENT, runs))
+        if (scan(pagemap, range, SCAN_PRESENT | (with_swapped ? SCAN_SWAPPED : 0), runs))
             return true;
         cannot_scan = errno == ENOTTY;
         g_array_set_size(runs, 0);
     }
-    return read_entries(pagemap, range, runs);
+    return read_entries(pagemap, range, ENTRY_PRESENT | (with_swapped ? ENTRY_SWAPPED : 0), runs);
+}
+
+bool residency_read(int pagemap, struct span range, GArray *runs)
+{
+    return read_runs(pagemap, range, false, runs);
+}
+
+bool contents_read(int pagemap, struct span range, GArray *runs)
+{
+    return read_runs(pagemap, range, true, runs);
 }
 
 void guards_read(int pagemap, struct span range, GArray *runs)

@@ -15,6 +15,10 @@ struct span {
  * is set, to test that) reads `pagemap`. Returns false if neither works. */
 bool residency_read(int pagemap, struct span range, GArray *runs);
 
+/* The same with the pages in swap. A page that the kernel is moving, as when it compacts memory,
+ * shows as one of those for that moment, even in a stopped process. */
+bool contents_read(int pagemap, struct span range, GArray *runs);
+
 /* Appends the parts that are marked with MADV_GUARD_INSTALL. Linux 6.15 is the first to tell. */
 void guards_read(int pagemap, struct span range, GArray *runs);
 
