@@ -51,6 +51,7 @@ static int (*line_of)(const void *code, int offset);
 static void (*code_dealloc)(void *);
 static _Atomic uint32_t code_versions[CODE_VERSIONS];
 static _Atomic uint32_t walkers;
+static const char *single_threaded; /* NULL before glibc 2.32 */
 
 static _Atomic uint32_t *version_of(const void *code)
 {
@@ -141,10 +142,17 @@ static void walk_frames(struct script_frames *found, const void *frame)
     }
 }
 
+/* A locked instruction also waits for the last event's stores into the ring. */
+static void count_walkers(int change)
+{
+    if (single_threaded == NULL || !*single_threaded)
+        atomic_fetch_add(&walkers, (uint32_t)change);
+}
+
 static void walk(struct script_frames *found, bool resized)
 {
     (void)resized;
-    atomic_fetch_add(&walkers, 1);
+    count_walkers(1);
     const void *state = is_finalizing() ? NULL : this_thread_state();
     const void *frame = state != NULL ? pointer_at(state, layout.current) : NULL;
     if (frame != NULL && (python_minor == 11 || python_minor == 12))
@@ -157,7 +165,7 @@ static void walk(struct script_frames *found, bool resized)
 
 static void end_walk(void)
 {
-    atomic_fetch_sub(&walkers, 1);
+    count_walkers(-1);
 }
 
 /* In UTF-8. Python keeps each undecodable byte of a path as a surrogate. */
@@ -239,6 +247,7 @@ const struct interpreter *python_find(struct join_request *description)
         return NULL;
     void (**dealloc)(void *) = (void (**)(void *))(code_type + TYPE_DEALLOC);
     python_module = get_version.module;
+    single_threaded = dynamic_find_first("__libc_single_threaded").address;
     code_dealloc = *dealloc;
     *dealloc = on_code_dealloc;
     interpreter_watch_free(get_version.module, on_free);
