@@ -137,9 +137,10 @@ def test_top_estimates_live_bytes(tmp_path):
     script = '$| = 1; our @held = map { "x" x 500 } 1 .. 100000; print "$$\\n"; <STDIN>'
     readings = []
     for rate in "1", "16":
-        with subprocess.Popen([TOOL, "record", "--sample", rate, "-o", tmp_path / rate, "--", need("perl"), "-e", script],
+        with subprocess.Popen([TOOL, "record", "--sample", rate, "-o", tmp_path / rate, "--", "perl", "-e", script],
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as perl:
-            readings.append(json.loads(fragtrace("top", "--once", "--json", perl.stdout.readline().strip()).stdout))
+            pid = perl.stdout.readline().strip()
+            readings.append(json.loads(fragtrace("top", "--count", "1", "--json", pid).stdout))
     truth, estimate = readings
     assert estimate["live_usable_bytes"] == pytest.approx(truth["live_usable_bytes"], rel=0.1)
     assert estimate["allocations"] == pytest.approx(truth["allocations"], rel=0.3) and estimate["live_blocks"] is None
@@ -156,7 +157,7 @@ def record_redis(trace, rate):
         return int(re.search(rf"^{name}:(\d+)", redis("info"), re.M)[1])
 
     with subprocess.Popen([TOOL, "record", "--sample", rate, "-o", trace, "--", need("redis-server"), "--port", "0",
-                           "--save", "", "--unixsocket", socket], stdout=subprocess.DEVNULL, cwd=trace.parent) as server:
+                           "--save", "", "--unixsocket", socket], stdout=subprocess.DEVNULL) as server:
         try:
             wait_until(lambda: "PONG" in redis("ping", status=None), "Redis to start")
             redis("eval", "for n = 1, 500000 do redis.call('set', 'key:' .. n, string.rep('v', 100)) end "
