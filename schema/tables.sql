@@ -110,7 +110,7 @@ CREATE TABLE _snapshots (
   huge_page_bytes INTEGER, lazy_free_bytes INTEGER, swap_bytes INTEGER, arena_top_bytes INTEGER,
   cgroup_bytes INTEGER, cgroup_limit_bytes INTEGER, address_limit_bytes INTEGER,
   data_limit_bytes INTEGER, mappings INTEGER, max_mappings INTEGER,
-  peak_heap_bytes INTEGER, kind TEXT, label TEXT
+  peak_heap_bytes INTEGER, live_error_bytes INTEGER, kind TEXT, label TEXT
 );
 CREATE INDEX _snapshots_by_process ON _snapshots (process_id);
 
@@ -167,13 +167,14 @@ CREATE TABLE _block_classes (
 );
 
 CREATE TABLE _ledger (
-  snapshot_id INTEGER, bytes INTEGER, category TEXT,
+  snapshot_id INTEGER, bytes INTEGER, error_bytes INTEGER, category TEXT,
   PRIMARY KEY (snapshot_id, category)
 ) WITHOUT ROWID;
 
 CREATE TABLE _usage (
   snapshot_id INTEGER, stack_id INTEGER, live_bytes INTEGER, live_blocks INTEGER,
   pinned_bytes INTEGER, sole_bytes INTEGER, resident_bytes INTEGER, pymalloc_bytes INTEGER,
+  live_error_bytes INTEGER, pinned_error_bytes INTEGER,
   PRIMARY KEY (snapshot_id, stack_id)
 ) WITHOUT ROWID;
 
@@ -191,7 +192,7 @@ CREATE TABLE _waste (
 
 CREATE TABLE _blocks (
   row_id INTEGER PRIMARY KEY, block_id INTEGER, address INTEGER, size_bytes INTEGER,
-  slack_bytes INTEGER, stack_id INTEGER, allocated_us INTEGER, thread_id INTEGER
+  slack_bytes INTEGER, stack_id INTEGER, allocated_us INTEGER, thread_id INTEGER, weight INTEGER
 );
 
 -- Where a snapshot's blocks are: in its own process, and in each ancestor at the time of the fork.

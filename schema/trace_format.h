@@ -125,7 +125,8 @@ enum trace_tag {
      * "jemalloc", "tcmalloc", "mimalloc", a library's file name, or "" if unknown),
      * text allocator's path, text the allocator's settings (NAME=VALUE, ended by NUL or newline),
      * then the four fields of struct mmap_windows (free_space.h), and from format 2:
-     * machine (as ELF's e_machine), trace_coverage, sample rate (one page in so many; else 1) */
+     * machine (as ELF's e_machine), trace_coverage, sample rate (one page in so many; else 1), and
+     * if that is above 1 the salt of sampling.h */
     TRACE_PROCESS = 36,
     /* Defines a fork: the current process's state here is what one later TRACE_PROCESS inherits.
      * The parent may end first, and a fork that failed has no child. */
@@ -210,6 +211,8 @@ enum trace_tag {
     /* A group of the blocks that a walk of the heap found: snapshot, least and greatest size,
      * blocks, bytes, free bytes next to them on their pages, text C++ type (mangled) or "" */
     TRACE_BLOCK_CLASS = 134,
+    /* An allocation that was drawn for the rates of a sampled process: stack, size, weight */
+    TRACE_DRAW = 140,
 
     /* text title as ps shows it, text name of the first thread */
     TRACE_TITLE = 144,

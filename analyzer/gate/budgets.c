@@ -9,18 +9,21 @@ static const struct budget {
     const char *before, *after; /* the words around a site's amount */
     bool sums_sites;            /* of `kind`; other totals are columns of gate/totals */
     enum site_kind kind;
-    bool is_count, is_minimum;
+    bool is_count, is_minimum, of_blocks;
 } budgets[] = {
-    [LOST_BUDGET] = {"max-lost", "lost_bytes", "lost", "loses", .sums_sites = true, SITE_LOST},
-    {"max-leaked", "leaked_bytes", "leaked", "leaks", .sums_sites = true, SITE_LEAK},
+    [LOST_BUDGET] = {"max-lost", "lost_bytes", "lost", "loses", .sums_sites = true, SITE_LOST,
+                     .of_blocks = true},
+    {"max-leaked", "leaked_bytes", "leaked", "leaks", .sums_sites = true, SITE_LEAK,
+     .of_blocks = true},
     {"max-unreleased", "unreleased_mapping_bytes", "mapped and never released", "leaves", " mapped",
      .sums_sites = true, SITE_MAPPING},
-    {"max-live", "peak_live_bytes", "peak live", .before = "holds up to"},
+    {"max-live", "peak_live_bytes", "peak live", .before = "holds up to", .of_blocks = true},
     {"max-private", "peak_private_bytes", "peak private", "commits", .after = " in one segment"},
     {"max-virtual", "peak_virtual_bytes", "peak virtual", "maps", .after = " in one segment"},
     {"max-resident", "peak_resident_bytes", "peak resident", "holds", .after = " near the peak"},
-    {"max-pinned", "pinned_bytes", "pinned", .before = "pins"},
-    {"max-allocations", "allocations", "allocations", "makes", " of them", .is_count = true},
+    {"max-pinned", "pinned_bytes", "pinned", .before = "pins", .of_blocks = true},
+    {"max-allocations", "allocations", "allocations", "makes", " of them", .is_count = true,
+     .of_blocks = true},
     {"max-failures", "failed_allocations", "failed allocations", "makes", " of them",
      .is_count = true},
     {"min-largest-free", "largest_free_bytes", "largest free region", .is_minimum = true},
@@ -33,6 +36,14 @@ static const struct budget no_growth = {
 const char *budget_option(int index)
 {
     return budgets[index].option;
+}
+
+bool budgets_need_blocks(const struct gate_request *request)
+{
+    bool needed = request->no_growth;
+    for (int i = 0; i < BUDGETS; i++)
+        needed |= budgets[i].of_blocks && request->limits[i] >= 0;
+    return needed;
 }
 
 static struct human amount(const struct budget *budget, int64_t value)

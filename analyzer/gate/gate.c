@@ -27,6 +27,8 @@ static void remark_on_query(const struct gate *gate, const char *list, const cha
 static bool has_evidence(const struct gate *gate, GError **error)
 {
     remark_on_query(gate, "cannot_tell", SQL("gate/missing_evidence"), NULL, error);
+    if (gate->request->baseline != NULL || budgets_need_blocks(gate->request))
+        remark_on_query(gate, "cannot_tell", SQL("gate/sampled"), NULL, error);
     if (result_count(gate->result, "cannot_tell") == 0)
         remark_on_query(gate, "cannot_tell", SQL("gate/nothing_judged"), NULL, error);
     remark_on_query(gate, "warnings", SQL("gate/other_notes"), NULL, error);

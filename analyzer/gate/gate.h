@@ -27,6 +27,8 @@ struct gate_request {
 
 /* A budget's name, such as "max-leaked". */
 const char *budget_option(int index);
+/* Whether any that it gives is about blocks, of which a sample is not enough. */
+bool budgets_need_blocks(const struct gate_request *request);
 
 /* Returns a new result (result.h), or NULL. */
 json_t *gate_run(const struct gate_request *request, GError **error);

@@ -48,7 +48,9 @@ static void set_figures(json_t *object, const struct figure *figures, const void
 {
     for (; figures->key != NULL; figures++) {
         uint64_t value = *(const uint64_t *)((const char *)source + figures->offset);
-        json_object_set_new(object, figures->key, json_integer(MIN(value, INT64_MAX)));
+        json_object_set_new(object, figures->key,
+                            value == UINT64_MAX ? json_null()
+                                                : json_integer(MIN(value, INT64_MAX)));
     }
 }
 
@@ -116,6 +118,8 @@ static void append_totals(const json_t *reading, const json_t *first, size_t col
     g_autoptr(Table) table = table_new("lrrr");
     table_heading(table, NULL, "now", "change", "per second");
     for (const struct figure *figure = totals; figure->key != NULL; figure++) {
+        if (!field_known(reading, figure->key))
+            continue;
         int64_t value = field_int(reading, figure->key);
         int64_t change = value - field_int(first, figure->key);
         g_autofree char *rate_key = g_strconcat(figure->key, "_per_second", NULL);
@@ -199,6 +203,8 @@ void reading_append_metrics(const json_t *reading, bool traced, GString *out)
     openmetrics_sample(out, "fragtrace_up", (const char *[]){"pid", pid, "command", command, NULL},
                        traced);
     for (const struct figure *figure = totals; traced && figure->key != NULL; figure++) {
+        if (!field_known(reading, figure->key))
+            continue;
         start_family(figure, out);
         openmetrics_sample(out, figure->metric, (const char *[]){"pid", pid, NULL},
                            field_int(reading, figure->key));

@@ -213,6 +213,8 @@ static void add_details(struct contents *contents, const json_t *choices, const 
 
     begin_kind(contents, allowance_bytes);
     json_array_foreach (choices, index, choice) {
+        if (field_int(choice, "sample_rate") > 1)
+            continue; /* the map would show the blocks that were left out as free */
         if (contents->ticks > TICKS_PER_KIND ||
             !add_part(contents, kind, field_int(choice, "snapshot_id"), fill, choice, error))
             break;

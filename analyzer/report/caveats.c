@@ -1,4 +1,5 @@
 #include "analyzer/report/caveats.h"
+#include "analyzer/report/sampled.h"
 #include "analyzer/report/walked.h"
 
 #include "common/base/units.h"
@@ -60,6 +61,10 @@ static void add_process_caveats(const struct moment *moment, json_t *caveats)
         add(caveats, "blocks_hidden",
             "The allocator is linked into the executable, so its blocks cannot be seen. Its "
             "segments are shown, and count as `mapped` or `unknown`.");
+    if (is_sampled(moment->process)) {
+        g_autofree char *note = sampled_note(moment);
+        add(caveats, "sampled", "%s", note);
+    }
     if (runtime != NULL && runtime->collected)
         add(caveats, "collected_heap",
             "Objects inside the collected heap of %s are not visible: only the runtime's "

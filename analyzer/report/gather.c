@@ -2,6 +2,7 @@
 
 #include "analyzer/query/selection.h"
 #include "analyzer/report/caveats.h"
+#include "analyzer/report/sampled.h"
 #include "analyzer/report/sites.h"
 #include "analyzer/report/verdict.h"
 #include "analyzer/report/walked.h"
@@ -154,6 +155,7 @@ json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_
     json_object_set(report, "process", moment.process != NULL ? moment.process : json_null());
     json_object_set(report, "snapshot", moment.snapshot != NULL ? moment.snapshot : json_null());
     json_object_set(report, "ledger", moment.ledger);
+    json_object_set_new(report, "ledger_errors", sampled_ledger_errors(&moment));
     json_object_set_new(report, "totals", totals(&moment));
     json_object_set_new(report, "holes", moment_rows(&moment, SQL("report/holes"), 0));
     add_site_sections(&moment, report, most);

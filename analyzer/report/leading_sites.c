@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "analyzer/report/sampled.h"
+
 enum figure { LIVE, BLOCKS, PINNED, SOLE, RESIDENT, LEAKED, ALLOCATED, CALLS, TEMPORARY, FIGURES };
 
 static const char *const figure_names[FIGURES] = {
@@ -121,6 +123,7 @@ static json_t *describe(const struct moment *moment, const struct total *total)
 
     for (enum figure figure = 0; figure < FIGURES; figure++) {
         bool known = figure < PINNED || figure > RESIDENT || moment_has_pages(moment);
+        known &= figure != TEMPORARY || !is_sampled(moment->process);
         json_object_set_new(site, figure_names[figure],
                             known ? json_integer(total->figures[figure]) : json_null());
     }

@@ -91,7 +91,13 @@ static void append_ledger(GString *out, const json_t *report, size_t columns)
     json_object_foreach (ledger, category, value) {
         int64_t bytes = json_integer_value(value);
         if (bytes >= whole / 50) {
-            add_ledger_row(table, category, bytes, whole, category_meaning(category));
+            const json_t *errors = json_object_get(report, "ledger_errors");
+            g_autofree char *meaning =
+                json_object_get(errors, category) == NULL
+                    ? g_strdup(category_meaning(category))
+                    : g_strdup_printf("+-%s; %s", field_size(errors, category).text,
+                                      category_meaning(category));
+            add_ledger_row(table, category, bytes, whole, meaning);
             if (g_str_equal(category, "releasable") && top_bytes >= MIB)
                 add_ledger_row(table, "  arena top", top_bytes, whole,
                                "the part that malloc_trim skips");

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analyzer/query/stack.h"
+#include "analyzer/report/sampled.h"
 #include "analyzer/report/tables.h"
 #include "common/base/terminal.h"
 #include "common/base/text.h"
@@ -84,6 +85,8 @@ static void append_prediction_command(GString *out, const json_t *report, const 
     g_autofree char *selection = selection_words(report, field_text(report, "when"));
     g_autofree char *function = text_for_shell(field_text(verdict, "isolate"));
 
+    if (is_sampled(json_object_get(report, "process")))
+        return;
     if (field_known(verdict, "isolate"))
         g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s --isolate %s\n",
                                selection, function);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/query/stack.h"
+#include "analyzer/report/sampled.h"
 #include "analyzer/report/sites.h"
 #include "analyzer/report/walked.h"
 #include "common/base/table.h"
@@ -219,7 +220,9 @@ void append_site_tables(GString *out, const json_t *report, size_t columns)
     g_autofree char *processes_title =
         counted_title("Other processes", report, processes.key, field_int(totals, "processes") - 1);
     g_autofree char *sites_title =
-        g_strdup_printf("Top sites (%s unfreed)", field_size(totals, "leaked_bytes").text);
+        g_strdup_printf("Top sites%s (%s unfreed)",
+                        is_sampled(json_object_get(report, "process")) ? ", estimated" : "",
+                        field_size(totals, "leaked_bytes").text);
 
     if (is_walked(json_object_get(report, "process"))) {
         append_section(out, report, &classes, "Blocks by type and size", columns);

@@ -1,6 +1,7 @@
 #include "analyzer/report/verdict.h"
 
 #include "analyzer/report/finding.h"
+#include "analyzer/report/sampled.h"
 
 static int rank(const json_t *finding)
 {
@@ -57,6 +58,7 @@ json_t *verdict_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
         find_pool_misuse(&moment, findings);
         find_usage(&moment, findings);
         mention_holders(&moment, findings);
+        sampled_qualify(&moment, findings);
         sort_by_weight(findings, urgent);
     }
     if (failure != NULL) {

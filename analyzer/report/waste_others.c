@@ -1,5 +1,6 @@
 /* The ways in which jemalloc, tcmalloc and mimalloc keep free memory, and their cures. Their state
  * is not read, so no remedy has a figure. */
+#include "analyzer/report/sampled.h"
 #include "analyzer/report/tuning.h"
 #include "analyzer/report/waste.h"
 
@@ -157,6 +158,13 @@ void explain_other_pages(const struct free_heap *heap, json_t *finding)
     if (!uses(moment, "jemalloc") && !uses(moment, "tcmalloc") && !uses(moment, "mimalloc")) {
         blame_last_users(moment, finding);
         finding_advise(finding, "Have the allocator purge its free pages, or try another.");
+    } else if (is_sampled(moment->process)) {
+        blame_last_users(moment, finding);
+        finding_say(finding, "A sample cannot show whether it awaits a purge, or lies in slabs or "
+                             "caches that no purge reaches.");
+        if (!purges_at_once(moment))
+            advise_purging(moment, finding);
+        finding_advise(finding, FULL_TRACE_ADVICE);
     } else if (lies_in_used_slabs(moment, field_int(finding, "bytes"))) {
         finding_say(finding, "%s returns only whole slabs, and these still have live blocks.",
                     allocator);

@@ -11,7 +11,8 @@ static void write_block(struct process_rows *writer, uint64_t address, const str
     uint64_t row = lifetime_row(writer->process->id, writer->block_count++);
     rows_add(writer->rows, "_blocks",
              NUMBERS(row, block->id, address, block->size_bytes, block->slack_bytes,
-                     stack_key(block->stack), block->time_us, unless_zero(block->thread_id)),
+                     stack_key(block->stack), block->time_us, unless_zero(block->thread_id),
+                     heap_weight(&writer->process->heap, address, block)),
              NO_TEXTS);
 }
 

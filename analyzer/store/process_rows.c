@@ -35,19 +35,24 @@ static struct site write_sites(struct rows *rows, const struct process *process)
                                         [TRACE_CALLOC] = "calloc",
                                         [TRACE_ALIGNED] = "aligned",
                                         [TRACE_RESIZED] = "realloc"};
+    bool whole = !process_is_sampled(process);
     struct site total = {0};
     const struct site *site;
     for (uint32_t stack = 0; (site = site_table_next(&process->heap.sites, &stack)); stack++) {
-        if (site->allocations == 0)
+        if (site->allocations == 0 && site->tag == 0)
             continue;
+        uint64_t own_bytes = site->live_bytes - site->inherited_bytes;
+        uint64_t own_blocks = site->live_blocks - site->inherited_blocks;
+        /* The draw may have missed a site that the picked pages show. */
+        uint64_t allocations = MAX(site->allocations, own_blocks);
+        uint64_t allocated_bytes = MAX(site->allocated_bytes, own_bytes);
         rows_add(rows, "_sites",
-                 NUMBERS(process->id, stack_key(stack), site->allocations, site->allocated_bytes,
-                         site->peak_bytes, site->temporary,
-                         site->live_bytes - site->inherited_bytes,
-                         site->live_blocks - site->inherited_blocks),
-                 TEXTS(calls[site->tag]));
-        total.allocations += site->allocations;
-        total.allocated_bytes += site->allocated_bytes;
+                 NUMBERS(process->id, stack_key(stack), unless_zero(allocations),
+                         known_if(allocations > 0, allocated_bytes), site->peak_bytes,
+                         known_if(whole, site->temporary), own_bytes, own_blocks),
+                 TEXTS(whole ? calls[site->tag] : NULL));
+        total.allocations += allocations;
+        total.allocated_bytes += allocated_bytes;
     }
     return total;
 }

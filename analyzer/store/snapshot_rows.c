@@ -1,4 +1,5 @@
 #include "analyzer/store/process_rows.h"
+#include "common/model/sample.h"
 
 void snapshot_rows_init(struct process_rows *writer)
 {
@@ -131,7 +132,7 @@ static void write_reservations(const struct process_rows *writer)
 
 static void write_heaps(const struct process_rows *writer)
 {
-    bool paged = writer->census.pages_known;
+    bool paged = writer->census.pages_known, whole = !process_is_sampled(writer->process);
     for (guint i = 0; i < writer->census.heaps->len; i++) {
         const struct heap_summary *heap =
             &g_array_index(writer->census.heaps, struct heap_summary, i);
@@ -144,9 +145,10 @@ static void write_heaps(const struct process_rows *writer)
                 known_if(writer->census.has_usage, heap->resident_bytes), contents->requested_bytes,
                 contents->live_blocks, known_if(paged, contents->pinned_bytes),
                 known_if(paged, contents->releasable_bytes), known_if(paged, heap->arena_top_bytes),
-                known_if(writer->census.has_usage, heap->huge_page_bytes), contents->holes.count,
-                contents->holes.bytes, contents->holes.largest_bytes,
-                known_if(paged, contents->holes.resident_bytes),
+                known_if(writer->census.has_usage, heap->huge_page_bytes),
+                known_if(whole, contents->holes.count), known_if(whole, contents->holes.bytes),
+                known_if(whole, contents->holes.largest_bytes),
+                known_if(paged && whole, contents->holes.resident_bytes),
                 stated != NULL ? stated->arena : UNKNOWN,
                 stated != NULL ? stated->threads : UNKNOWN,
                 known_if(stated != NULL, heap->top_bytes),
@@ -155,7 +157,8 @@ static void write_heaps(const struct process_rows *writer)
                 known_if(stated != NULL, heap->estimated_bytes)),
             NO_TEXTS);
     }
-    write_hole_sizes(writer, "heap", &writer->census.sweep.hole_sizes, paged);
+    if (whole)
+        write_hole_sizes(writer, "heap", &writer->census.sweep.hole_sizes, paged);
 }
 
 static void write_malloc_state(const struct process_rows *writer)
@@ -171,6 +174,13 @@ static void write_malloc_state(const struct process_rows *writer)
              NO_TEXTS);
 }
 
+static uint64_t error_of(const struct process *process, uint64_t bytes)
+{
+    const struct trace_process *image = &process->image;
+    return process_is_sampled(process) ? sample_error(image->sample_rate, image->page_bytes, bytes)
+                                       : 0;
+}
+
 static void write_usage(const struct process_rows *writer)
 {
     const struct site *site;
@@ -183,8 +193,11 @@ static void write_usage(const struct process_rows *writer)
                              site->live_blocks,
                              known_if(writer->census.pages_known, pins->pinned_bytes),
                              known_if(writer->census.pages_known, pins->sole_bytes),
-                             known_if(writer->census.pages_known, pins->resident_bytes),
-                             known_if(writer->census.pages_known, pins->pymalloc_bytes)),
+                             known_if(writer->census.pages_known,
+                                      MIN(pins->resident_bytes, site->live_bytes)),
+                             known_if(writer->census.pages_known, pins->pymalloc_bytes),
+                             error_of(writer->process, site->live_bytes),
+                             error_of(writer->process, pins->pinned_bytes)),
                      NO_TEXTS);
     }
 }
@@ -216,7 +229,8 @@ static void write_ledger(const struct process_rows *writer)
         [LEDGER_UNKNOWN] = "unknown", [LEDGER_CACHED] = "cached",
     };
     for (size_t i = 0; i < writer->census.category_count; i++)
-        rows_add(writer->rows, "_ledger", NUMBERS(writer->snapshot, writer->census.ledger[i]),
+        rows_add(writer->rows, "_ledger",
+                 NUMBERS(writer->snapshot, writer->census.ledger[i], writer->census.errors[i]),
                  TEXTS(names[i]));
 }
 
@@ -233,7 +247,7 @@ static void write_totals(const struct process_rows *writer)
     const struct region_usage *usage = &layout->program.usage;
     const struct heap *heap = &writer->process->heap;
     struct trace_sample totals = writer->census.totals;
-    bool derived = layout->derived != NULL;
+    bool derived = layout->derived != NULL, whole = !process_is_sampled(writer->process);
     bool mapped = writer->census.has_usage, visible = writer->process->blocks_visible;
     rows_add(
         writer->rows, "_snapshots",
@@ -245,7 +259,7 @@ static void write_totals(const struct process_rows *writer)
             known_if(visible, heap->live_bytes + heap->live_slack_bytes),
             known_if(visible, heap->live_blocks), known_if(mapped, layout->largest_free_bytes),
             known_if(mapped, layout->free_bytes),
-            known_if(visible, writer->census.largest_hole_bytes),
+            known_if(visible && whole, writer->census.largest_hole_bytes),
             known_if(mapped, layout->tracer.virtual_bytes),
             known_if(mapped, layout->tracer.private_bytes),
             known_if(mapped, layout->tracer.usage.resident), known_if(mapped, usage->anonymous),
@@ -256,7 +270,8 @@ static void write_totals(const struct process_rows *writer)
             known_if(writer->census.pages_known, writer->census.arena_top_bytes),
             limits->cgroup_bytes, limits->cgroup_limit, limits->address_limit, limits->data_limit,
             unless_zero(snapshot->mappings), limits->max_map_count,
-            known_if(writer->process->blocks_known, heap->last_use.peak_bytes)),
+            known_if(writer->process->blocks_known && whole, heap->last_use.peak_bytes),
+            known_if(visible, error_of(writer->process, heap->live_bytes))),
         TEXTS(kinds[snapshot->kind],
               snapshot->kind == TRACE_SNAPSHOT_MARK ? snapshot->label : NULL));
 }
@@ -294,7 +309,7 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
     write_heaps(writer);
     write_malloc_state(writer);
     write_usage(writer);
-    if (census->pages_known)
+    if (census->pages_known && !process_is_sampled(writer->process))
         write_waste(writer);
     write_ledger(writer);
     write_totals(writer);

@@ -5,6 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "schema/sampling.h"
 
 static bool parse_flag(const char *text, int64_t *value, GError **error)
 {
@@ -17,6 +18,14 @@ static bool parse_opposite(const char *text, int64_t *value, GError **error)
     bool parsed = parse_flag(text, value, error);
     *value = !*value;
     return parsed;
+}
+
+static bool parse_rate(const char *text, int64_t *value, GError **error)
+{
+    return (parse_count(text, value, NULL) && *value >= 1 && *value <= SAMPLING_MAX_RATE) ||
+           fail_usage(error,
+                      "cannot sample one page in '%s'; give a number from 1 to %d, such as 64",
+                      text, SAMPLING_MAX_RATE);
 }
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -34,6 +43,8 @@ static const struct setting {
     {"no-scripts", NULL, FIELD(no_scripts), parse_flag},
     {"scripts", "FRAGTRACE_SCRIPTS", FIELD(no_scripts), parse_opposite},
     {"holders", "FRAGTRACE_HOLDERS", FIELD(holders), parse_flag},
+    {"sample", "FRAGTRACE_SAMPLE", FIELD(sample), parse_rate},
+    {"salt", "FRAGTRACE_SALT", FIELD(salt), parse_count},
 };
 
 static const struct setting *find(const char *option)
@@ -81,6 +92,11 @@ char **settings_read(struct settings *settings, char **words, GError **error)
         }
         if (!setting->parse(parts[1], field(settings, setting), error))
             return NULL;
+    }
+    if (settings->sample > 1 && (settings->holders || settings->objects)) {
+        fail_usage(error, "%s needs every block; leave out --sample and FRAGTRACE_SAMPLE",
+                   settings->holders ? "the pointer scan of --holders" : "--objects");
+        return NULL;
     }
     return words;
 }

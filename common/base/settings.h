@@ -11,7 +11,8 @@ struct settings {
     int64_t max_bytes, duration_ns;
     int64_t no_wait; /* end when the root does */
     int64_t no_scripts, objects;
-    int64_t holders; /* scan for pointers at marks and ends */
+    int64_t holders;      /* scan for pointers at marks and ends */
+    int64_t sample, salt; /* one page in so many; a salt of 0 is drawn at random */
 };
 
 /* Whether an option of this name is a setting. */

@@ -16,6 +16,8 @@ void address_space_init(struct address_space *space, struct segment_registry *re
 
 static void close_segment(struct address_space *space, struct segment *segment)
 {
+    if (space->is_sampled)
+        segment->refilled_bytes = UNKNOWN;
     if (space->process != 0 && space->registry->closed != NULL)
         space->registry->closed(space->registry->data, space->process, segment);
     g_free(segment);

@@ -72,6 +72,7 @@ struct address_space {
     struct range_map unmapped;    /* once mapped by this image, and free now */
     struct segment *brk;          /* outlives its last byte */
     struct range known_heap;      /* a range whose segment is known to hold blocks */
+    bool is_sampled;              /* so `refilled_bytes` is closed as UNKNOWN */
 };
 
 static inline bool is_committed(unsigned flags)

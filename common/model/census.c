@@ -2,6 +2,7 @@
 
 #include "common/model/glibc.h"
 #include "common/model/pymalloc.h"
+#include "common/model/sample.h"
 
 struct count {
     struct census *census;
@@ -9,6 +10,7 @@ struct count {
     bool is_format_1;
     GHashTable *heap_indexes; /* segment to its place in `heaps`, plus one */
     uint64_t fresh_bytes;     /* private to a child, yet no copy of its parent's */
+    struct sample *sample;    /* or NULL */
 };
 
 static bool is_accessible(const struct piece *piece)
@@ -49,7 +51,8 @@ static void count_other(struct count *count, const struct piece *piece)
          * keeps none outside its arenas. */
         if (by_program || (count->is_format_1 && !count->process->blocks_visible))
             ledger[LEDGER_MAPPED] += resident;
-        else if (count->process->blocks_known && count->census->malloc_state == NULL)
+        else if (count->process->blocks_known && count->census->malloc_state == NULL &&
+                 count->sample == NULL)
             ledger[LEDGER_OTHER] += resident;
         else
             ledger[LEDGER_UNKNOWN] += resident;
@@ -117,6 +120,7 @@ static void summarise(struct count *count, const struct segment *segment,
     all->contents.requested_bytes += part->contents.requested_bytes;
     all->contents.pinned_bytes += part->contents.pinned_bytes;
     all->contents.releasable_bytes += part->contents.releasable_bytes;
+    sample_merge(&all->picked, &part->picked);
     hole_totals_add(&all->contents.holes, &part->contents.holes);
 }
 
@@ -125,6 +129,23 @@ static bool continues_heap(const struct piece *piece)
     return piece->segment != NULL && piece->segment == piece[-1].segment &&
            piece->start == piece[-1].end && is_accessible(piece) &&
            piece->segment->type == MEMORY_HEAP;
+}
+
+static void sweep_contents(struct count *count, const struct piece *first,
+                           struct heap_summary *heap)
+{
+    struct sweep *sweep = &count->census->sweep;
+    uint64_t start = heap->address, end = start + heap->size_bytes;
+    if (count->sample == NULL) {
+        heap->contents =
+            (first->of_pymalloc ? pymalloc_sweep : sweep_heap)(sweep, start, end, heap->segment_id);
+        return;
+    }
+    const struct trace_malloc_heap *stated =
+        glibc_stated_heap(count->census->malloc_state, start, end);
+    bool has_top = stated != NULL && stated->top < stated->end && stated->end >= end;
+    heap->contents =
+        sample_heap(count->sample, sweep, start, has_top ? stated->top : end, end, &heap->picked);
 }
 
 /* Counts the stretch of heap that starts with `first`, and returns the piece after it. */
@@ -147,12 +168,13 @@ static struct piece *count_heap(struct count *count, struct piece *first, const 
         .size_bytes = piece[-1].end - first->start,
         .resident_bytes = usage.resident,
         .huge_page_bytes = usage.huge,
-        .contents = (first->of_pymalloc ? pymalloc_sweep : sweep_heap)(
-            &census->sweep, first->start, piece[-1].end, segment_id(first)),
     };
+    sweep_contents(count, first, &heap);
     count_contents(count, &heap);
     census->largest_hole_bytes = MAX(census->largest_hole_bytes, heap.contents.holes.largest_bytes);
-    uint64_t fresh_bytes = MAX(added_bytes, heap.contents.own_page_bytes);
+    uint64_t fresh_bytes =
+        MAX(added_bytes, heap.contents.own_page_bytes +
+                             heap.picked.own_page_bytes * count->process->heap.sampling.rate);
     count->fresh_bytes += MIN(fresh_bytes, usage.private_dirty);
     if (first->segment != NULL) {
         heap.arena_top_bytes =
@@ -180,11 +202,36 @@ static void count_pieces(struct count *count)
     census->copied_bytes = private_bytes - MIN(count->fresh_bytes, private_bytes);
 }
 
+/* So far, the pages that a sample stands for have counted as unknown. */
+static void add_estimates(struct census *census, const struct sample *sample)
+{
+    const struct heap_contents *picked = &sample->picked_contents;
+    const uint64_t picked_bytes[] = {
+        [LEDGER_LIVE] = picked->live_bytes,
+        [LEDGER_PADDING] = picked->padding_bytes,
+        [LEDGER_PINNED] = picked->pinned_bytes,
+        [LEDGER_RELEASABLE] = picked->releasable_bytes,
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(picked_bytes); i++) {
+        uint64_t bytes =
+            MIN(sample_estimate(sample, picked_bytes[i]), census->ledger[LEDGER_UNKNOWN]);
+        census->ledger[i] += bytes;
+        census->ledger[LEDGER_UNKNOWN] -= bytes;
+        census->errors[i] = sample_total_error(sample, picked_bytes[i]);
+    }
+    for (guint i = 0; i < census->heaps->len; i++) {
+        struct heap_summary *heap = &g_array_index(census->heaps, struct heap_summary, i);
+        heap->contents.pinned_bytes += sample_estimate(sample, heap->picked.pinned_bytes);
+        heap->contents.releasable_bytes += sample_estimate(sample, heap->picked.releasable_bytes);
+    }
+    sample_add_pins(sample, &census->sweep);
+}
+
 /* Pages with no known block are releasable only as far as glibc's lists say that they are free. Of
  * the rest, threads' caches explain as many as their chunks could cover, and a heap's header two.
  * Where the lists were not read, the caches' bytes are spread evenly over the free bytes. */
 static void apply_stated(struct census *census, struct heap_summary *heap, uint64_t page_bytes,
-                         uint64_t *cache_reach_bytes, double cached_share)
+                         uint64_t *cache_reach_bytes, double cached_share, double sampled_share)
 {
     const struct trace_malloc_heap *stated = heap->stated;
     uint64_t *ledger = census->ledger, blockless_bytes = heap->contents.releasable_bytes;
@@ -193,9 +240,12 @@ static void apply_stated(struct census *census, struct heap_summary *heap, uint6
     uint64_t top_bytes = run_cursor_count(&runs, top, heap->address + heap->size_bytes);
     top_bytes = stated->top < stated->end ? MIN(top_bytes, blockless_bytes) : 0;
     uint64_t below_bytes = blockless_bytes - top_bytes;
-    uint64_t held_bytes = stated->lists_read
+    bool sampled = sampled_share >= 0;
+    double share = stated->lists_read ? sampled_share : cached_share;
+    uint64_t held_bytes = stated->lists_read && !sampled
                               ? below_bytes - MIN(stated->free_bytes, below_bytes)
-                              : (uint64_t)((double)below_bytes * cached_share) & -page_bytes;
+                              : (uint64_t)((double)below_bytes * share) & -page_bytes;
+    held_bytes = MIN(held_bytes, ledger[LEDGER_RELEASABLE]);
 
     heap->cached_bytes = MIN(held_bytes, *cache_reach_bytes & -page_bytes);
     *cache_reach_bytes -= heap->cached_bytes;
@@ -209,12 +259,32 @@ static void apply_stated(struct census *census, struct heap_summary *heap, uint6
     heap->top_bytes = top_bytes;
     heap->arena_top_bytes = stated->arena != 0 ? top_bytes : 0;
     heap->estimated_bytes = stated->lists_read ? 0 : below_bytes - held_bytes;
-    heap->trim_bytes = MIN(stated->trim_bytes, below_bytes) + heap->estimated_bytes +
-                       (stated->arena == 0 ? top_bytes : 0);
+    heap->trim_bytes = MIN(stated->trim_bytes, sampled ? heap->resident_bytes : below_bytes) +
+                       heap->estimated_bytes + (stated->arena == 0 ? top_bytes : 0);
 }
 
-static void finish_heaps(struct census *census, uint64_t page_bytes)
+/* The share of a sample's pages with no block that glibc's lists leave out, if that is beyond the
+ * error. One heap has too few picked pages to tell. */
+static double unlisted_share(const struct census *census, const struct sample *sample)
 {
+    uint64_t blockless_bytes = 0, listed_bytes = 0;
+    for (guint i = 0; i < census->heaps->len; i++) {
+        const struct heap_summary *heap = &g_array_index(census->heaps, struct heap_summary, i);
+        const struct trace_malloc_heap *stated = glibc_stated_heap(
+            census->malloc_state, heap->address, heap->address + heap->size_bytes);
+        if (stated != NULL && stated->lists_read) {
+            blockless_bytes += sample_estimate(sample, heap->picked.releasable_bytes);
+            listed_bytes += stated->free_bytes;
+        }
+    }
+    return blockless_bytes > listed_bytes + census->errors[LEDGER_RELEASABLE]
+               ? 1 - (double)listed_bytes / (double)blockless_bytes
+               : 0;
+}
+
+static void finish_heaps(struct census *census, uint64_t page_bytes, const struct sample *sample)
+{
+    double sampled_share = sample != NULL ? unlisted_share(census, sample) : -1;
     const struct trace_malloc_state *state = census->malloc_state;
     uint64_t cache_bytes = state != NULL ? state->cache_bytes : 0;
     uint64_t free_bytes = census->ledger[LEDGER_PINNED] + census->ledger[LEDGER_RELEASABLE];
@@ -224,7 +294,7 @@ static void finish_heaps(struct census *census, uint64_t page_bytes)
         struct heap_summary *heap = &g_array_index(census->heaps, struct heap_summary, i);
         heap->stated = glibc_stated_heap(state, heap->address, heap->address + heap->size_bytes);
         if (heap->stated != NULL)
-            apply_stated(census, heap, page_bytes, &reach_bytes, cached_share);
+            apply_stated(census, heap, page_bytes, &reach_bytes, cached_share, sampled_share);
         census->arena_top_bytes += heap->arena_top_bytes;
     }
 }
@@ -280,6 +350,8 @@ void census_take(struct census *census, const struct process *process,
         listener.pages = NULL;
         listener.pin = NULL;
     }
+    if (process_is_sampled(process))
+        listener = (struct sweep_listener){0};
     sweep_init(&census->sweep, map, &process->heap.blocks,
                &(struct sweep_options){
                    .page_bytes = process->space.page_bytes,
@@ -289,9 +361,19 @@ void census_take(struct census *census, const struct process *process,
                    .listener = listener,
                });
     g_autoptr(GHashTable) heap_indexes = g_hash_table_new(NULL, NULL);
-    struct count count = {census, process, process->context->trace_version == 1, heap_indexes, 0};
+    struct count count = {
+        census,
+        process,
+        process->context->trace_version == 1,
+        heap_indexes,
+        0,
+        sample_new(&process->heap.sampling, &census->sweep, map, &process->heap.blocks)};
     count_pieces(&count);
-    finish_heaps(census, process->space.page_bytes);
+    if (count.sample != NULL && census->pages_known)
+        add_estimates(census, count.sample);
+    finish_heaps(census, process->space.page_bytes, count.sample);
+    census->errors[LEDGER_CACHED] = census->errors[LEDGER_RELEASABLE];
+    sample_free(count.sample);
     close_ledger(census, count.is_format_1);
 }
 

@@ -25,6 +25,7 @@ struct heap_summary {
     uint64_t segment_id, address, size_bytes;
     uint64_t resident_bytes, huge_page_bytes, arena_top_bytes;
     struct heap_contents contents;
+    struct heap_contents picked;            /* what a sample's pages hold */
     const struct trace_malloc_heap *stated; /* what glibc said of it, or NULL; then also: */
     uint64_t top_bytes, cached_bytes, trim_bytes, estimated_bytes;
 };
@@ -39,7 +40,8 @@ struct census {
     GArray *heaps;              /* struct heap_summary, one for each segment */
     const struct trace_malloc_state *malloc_state; /* NULL unless it and `pages_known` are there */
     uint64_t ledger[LEDGER_CATEGORIES];
-    size_t category_count; /* 0 if the resident size is unknown */
+    uint64_t errors[LEDGER_CATEGORIES]; /* 0 unless sampled */
+    size_t category_count;              /* 0 if the resident size is unknown */
     uint64_t arena_top_bytes, largest_hole_bytes;
     uint64_t copied_bytes; /* meaningful only in a forked child */
 };

@@ -26,6 +26,7 @@ void heap_inherit(struct heap *heap, const struct heap *parent)
     block_table_copy(&heap->blocks, &parent->blocks);
     site_table_inherit(&heap->sites, &parent->sites);
     last_use_inherit(&heap->last_use, &parent->last_use);
+    heap->sampling = parent->sampling;
     heap->last_inherited_id = *parent->last_block_id;
     heap->live_bytes = heap->peak_live_bytes = parent->live_bytes;
     heap->live_slack_bytes = parent->live_slack_bytes;
@@ -56,21 +57,28 @@ count_release(struct heap *heap, const struct thread *thread, uint64_t address,
               const struct block *block, uint64_t time_ns)
 {
     struct site *site = site_table_get(&heap->sites, block->stack);
-    INVARIANT(site->live_blocks > 0 && site->live_blocks <= heap->live_blocks);
-    site->live_bytes -= block->size_bytes;
-    site->live_blocks--;
+    uint64_t weight = heap_weight(heap, address, block), bytes = weight * block->size_bytes;
+    INVARIANT(site->live_blocks >= weight && site->live_blocks <= heap->live_blocks);
+    site->live_bytes -= bytes;
+    site->live_blocks -= weight;
     site->temporary += block->id == thread->newest_id;
     if (G_UNLIKELY(block->id <= heap->last_inherited_id)) {
-        site->inherited_bytes -= block->size_bytes;
-        site->inherited_blocks--;
+        site->inherited_bytes -= bytes;
+        site->inherited_blocks -= weight;
     }
-    heap->live_bytes -= block->size_bytes;
-    heap->live_slack_bytes -= block->slack_bytes;
-    heap->live_blocks--;
+    heap->live_bytes -= bytes;
+    heap->live_slack_bytes -= weight * block->slack_bytes;
+    heap->live_blocks -= weight;
     if (G_UNLIKELY(last_use_follows(&heap->last_use, address, block)))
         last_use_free(&heap->last_use, address, block);
     if (G_UNLIKELY(block->id <= heap->listener.last_watched_id))
         heap->listener.freed(heap->listener.data, address, block, time_ns);
+}
+
+/* A sample also has the releases of blocks whose size the allocator would not tell. */
+static void count_unmatched(struct heap *heap, uint64_t address)
+{
+    heap->unmatched_frees += sampling_weight(&heap->sampling, address, 1) != 0;
 }
 
 static inline __attribute__((always_inline)) void release(struct heap *heap,
@@ -81,7 +89,7 @@ static inline __attribute__((always_inline)) void release(struct heap *heap,
     if (block_table_take(&heap->blocks, address, old))
         count_release(heap, thread, address, old, time_ns);
     else
-        heap->unmatched_frees++;
+        count_unmatched(heap, address);
 }
 
 static void begin_resize(const struct heap *heap, struct thread *thread, uint64_t address)
@@ -98,7 +106,7 @@ static void end_resize(struct heap *heap, struct thread *thread, uint64_t time_n
     *old = thread->resizing;
     thread->resizing.id = 0;
     if (old->id == 0)
-        heap->unmatched_frees++;
+        count_unmatched(heap, thread->resizing_address);
     else if (block != NULL && block->id == old->id)
         release(heap, thread, thread->resizing_address, time_ns, old);
 }
@@ -117,6 +125,9 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
                           .stack = event->stack,
                       };
     uint64_t usable_bytes = event->size + event->slack;
+    uint64_t weight = heap_weight(heap, event->address, &block), bytes = weight * block.size_bytes;
+    if (G_UNLIKELY(weight == 0))
+        return; /* its release will not be recorded */
     bool alone = block_table_put(&heap->blocks, event->address, block, &old);
     if (G_UNLIKELY(old.id != 0))
         count_release(heap, thread, event->address, &old, event->time_ns);
@@ -127,14 +138,16 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
 
     struct site *site = site_table_get(&heap->sites, block.stack);
     site->tag = event->tag;
-    site->allocations++;
-    site->allocated_bytes += block.size_bytes;
-    site->live_bytes += block.size_bytes;
-    site->live_blocks++;
+    if (G_LIKELY(usable_bytes >= heap->sampling.large_bytes)) {
+        site->allocations++;
+        site->allocated_bytes += bytes;
+    }
+    site->live_bytes += bytes;
+    site->live_blocks += weight;
     site->peak_bytes = MAX(site->peak_bytes, site->live_bytes);
-    heap->live_bytes += block.size_bytes;
-    heap->live_slack_bytes += block.slack_bytes;
-    heap->live_blocks++;
+    heap->live_bytes += bytes;
+    heap->live_slack_bytes += weight * block.slack_bytes;
+    heap->live_blocks += weight;
     heap->peak_live_bytes = MAX(heap->peak_live_bytes, heap->live_bytes);
     thread->newest_id = block.id;
 }
@@ -209,6 +222,13 @@ void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread_
         heap->listener.applied(heap->listener.data, thread_id, event, old.id != 0 ? &old : NULL,
                                new_id);
     }
+}
+
+void heap_apply_draw(struct heap *heap, const struct trace_draw *draw)
+{
+    struct site *site = site_table_get(&heap->sites, draw->stack);
+    site->allocations += draw->weight;
+    site->allocated_bytes += draw->weight * draw->size;
 }
 
 void heap_end_thread(struct heap *heap, uint32_t thread)

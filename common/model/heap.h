@@ -29,11 +29,18 @@ struct heap {
     struct site_table sites;
     struct last_use last_use;
     struct block_listener listener;
+    struct sampling sampling;   /* with a rate, the totals are estimates; set by the owner */
     uint64_t last_inherited_id; /* blocks up to this one came from the parent */
     uint64_t live_bytes, live_slack_bytes, live_blocks, peak_live_bytes;
     uint64_t unmatched_frees;
     GHashTable *threads; /* by id, until they end */
 };
+
+static inline uint64_t heap_weight(const struct heap *heap, uint64_t address,
+                                   const struct block *block)
+{
+    return sampling_weight(&heap->sampling, address, block->size_bytes + block->slack_bytes);
+}
 
 void heap_init(struct heap *heap, uint64_t *last_block_id);
 /* Makes an empty heap a forked child's copy of `parent`. */
@@ -42,6 +49,7 @@ void heap_clear(struct heap *heap);
 
 void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread,
                 const struct trace_heap_batch *batch);
+void heap_apply_draw(struct heap *heap, const struct trace_draw *draw);
 void heap_end_thread(struct heap *heap, uint32_t thread);
 
 #endif

@@ -63,9 +63,12 @@ void process_start(struct process *process, const struct trace_record *record)
     process->started_ns = process->last_seen_ns = record->time_ns;
     process->space.page_bytes = image->page_bytes;
     process->heap.last_use.header_bytes = glibc_header_bytes(process);
+    if (process->forked_from == 0)
+        process->heap.sampling = trace_sampling(image);
+    process->space.is_sampled = process_is_sampled(process);
     process->lacks_inheritance = image->fork != 0 && process->forked_from == 0;
     process->blocks_visible = image->coverage != TRACE_COVERAGE_NONE;
-    process->blocks_known = process->blocks_visible && image->coverage != TRACE_COVERAGE_SAMPLED &&
+    process->blocks_known = process->blocks_visible &&
                             (!process->lacks_inheritance || process->context->trace_version == 1);
     TREE_FOREACH (node, process->pools)
         ((struct pool *)g_tree_node_value(node))->id = ++process->context->last_pool_id;
@@ -245,6 +248,8 @@ void process_apply(struct process *process, const struct trace_record *record)
         apply_failure(process, record);
     else if (record->tag == TRACE_POOL)
         apply_pool(process, record);
+    else if (record->tag == TRACE_DRAW)
+        heap_apply_draw(&process->heap, &record->draw);
     else if (record->tag == TRACE_TITLE)
         apply_title(process, record);
     else if (record->tag == TRACE_THREAD_END)

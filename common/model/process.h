@@ -36,7 +36,7 @@ struct process {
     struct trace_process image;
     uint64_t started_ns, last_seen_ns;
     bool blocks_visible;    /* some of its blocks are known */
-    bool blocks_known;      /* all of them are, so where a heap has none it is free */
+    bool blocks_known;      /* all are, if only on picked pages, so where none lies is free */
     bool lacks_inheritance; /* it was forked, but its parent's state is not known */
     bool has_living_parent, has_end_snapshot, sampled_since_map;
     struct address_space space;
@@ -54,6 +54,11 @@ struct process {
     GStringChunk *texts; /* those of `image` */
     void *listener_data;
 };
+
+static inline bool process_is_sampled(const struct process *process)
+{
+    return process->heap.sampling.rate != 0;
+}
 
 /* A process that has not started: as `parent` is now, or empty if that is NULL. */
 struct process *process_new(struct model_context *context, const struct process *parent);

@@ -39,7 +39,7 @@ const struct site *site_table_next(const struct site_table *table, uint32_t *sta
             continue;
         }
         const struct site *site = &sites[*stack % SITE_GROUP];
-        if (site->allocations > 0 || site->live_blocks > 0)
+        if (site->allocations > 0 || site->live_blocks > 0 || site->tag != 0)
             return site;
         ++*stack;
     }

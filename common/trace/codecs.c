@@ -41,6 +41,8 @@ static void put_process(GByteArray *out, const struct trace_record *record)
     put_text(out, image->allocator_settings);
     PUT_NUMBERS(out, image->windows.floor, image->windows.mmap_base, image->windows.fallback_base,
                 image->windows.top, image->machine, image->coverage, image->sample_rate);
+    if (image->sample_rate > 1)
+        PUT_NUMBERS(out, image->sample_salt);
 }
 
 static void take_process(struct fields *fields, struct trace_record *record,
@@ -69,7 +71,8 @@ static void take_process(struct fields *fields, struct trace_record *record,
     } else {
         image->machine = take_u32(fields);
         image->coverage = take_at_most(fields, TRACE_COVERAGE_NONE);
-        image->sample_rate = take_u32(fields);
+        image->sample_rate = take_at_most(fields, SAMPLING_MAX_RATE);
+        image->sample_salt = image->sample_rate > 1 ? take_number(fields) : 0;
         fields_require(fields, image->sample_rate > 0, "a sample rate is impossible");
     }
 
@@ -225,6 +228,18 @@ static void take_thread(struct fields *fields, struct trace_record *record,
     life->name = take_text(fields, state->texts[0], '?');
 }
 
+static void put_draw(GByteArray *out, const struct trace_record *record)
+{
+    PUT_NUMBERS(out, record->draw.stack, record->draw.size, record->draw.weight);
+}
+
+static void take_draw(struct fields *fields, struct trace_record *record, struct codec_state *state)
+{
+    record->draw.stack = take_id(fields, state->last_stack);
+    record->draw.size = take_u32(fields);
+    record->draw.weight = take_at_most(fields, SAMPLING_MAX_DRAW_WEIGHT);
+}
+
 static void put_title(GByteArray *out, const struct trace_record *record)
 {
     put_text(out, record->title.title);
@@ -329,6 +344,7 @@ static const struct codec {
     [TRACE_POINTER_SCAN] = {OF_TRACE, put_scan, take_scan},
     [TRACE_BLOCK_CLASS] = {OF_PROCESS, put_block_class, take_block_class},
     [TRACE_THREAD_INFO] = {OF_PROCESS, put_thread, take_thread},
+    [TRACE_DRAW] = {OF_PROCESS, put_draw, take_draw},
     [TRACE_TITLE] = {OF_PROCESS, put_title, take_title},
     [TRACE_LOCKED] = {OF_PROCESS, put_locked, take_locked},
     [TRACE_MEMORY_FILES] = {OF_PROCESS, put_memory_files, take_memory_files},

@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "schema/free_space.h"
+#include "schema/sampling.h"
 #include "schema/trace_format.h"
 
 /* The value of a "+1" field that is unknown or unlimited. The database stores it as NULL. */
@@ -48,7 +49,13 @@ struct trace_process {
     uint32_t machine; /* as ELF's e_machine */
     enum trace_coverage coverage;
     uint32_t sample_rate; /* blocks are recorded on one page in so many; 1 unless sampled */
+    uint64_t sample_salt;
 };
+
+static inline struct sampling trace_sampling(const struct trace_process *image)
+{
+    return sampling_make(image->sample_rate, image->sample_salt, image->page_bytes);
+}
 
 /* The coverage of a process that is traced in full from its start, or inspected. */
 static inline enum trace_coverage trace_coverage_from_flags(uint32_t process_flags)
@@ -186,6 +193,11 @@ struct trace_thread {
     const char *name;
 };
 
+struct trace_draw {
+    uint32_t stack;
+    uint64_t size, weight;
+};
+
 struct trace_title {
     const char *title, *name;
 };
@@ -239,6 +251,7 @@ struct trace_record {
         struct trace_scan scan;
         struct trace_block_class block_class;
         struct trace_thread life;
+        struct trace_draw draw;
         struct trace_title title;
         struct trace_tree_sample tree;
         struct trace_locked locked;

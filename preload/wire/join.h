@@ -5,6 +5,7 @@
 
 #include "preload/wire/layout.h"
 #include "schema/control.h"
+#include "schema/sampling.h"
 
 #define SESSION_VARIABLE "FRAGTRACE_SESSION"
 #define OUTPUT_VARIABLE "FRAGTRACE_OUTPUT"
@@ -36,6 +37,7 @@ struct join_reply {
     struct ring_plan plan;
     uint16_t scripts, objects; /* whether to record script frames, and pymalloc's objects */
     uint32_t ptracer; /* the recorder's pid, if it must be allowed to stop the process; else 0 */
+    struct sampling sampling;
 };
 
 /* A recorder started by the shim finds its listening socket here. */

@@ -36,6 +36,7 @@ enum ring_tag {
     RING_POOL,        /* struct ring_pool, cut short after its name */
     RING_THREAD_INFO, /* struct ring_thread */
     RING_RESOURCE,    /* struct ring_resource */
+    RING_DRAW,        /* two words: the size and weight of TRACE_DRAW */
 
     /* Requests, laid out likewise: the thread waits until the recorder has acted. */
     RING_STARTED,      /* a fresh image has declared the tracer's memory */

@@ -10,7 +10,8 @@ CREATE VIEW blocks (
   stack_id,     -- stacks.stack_id
   allocated_ns, -- since the recording began
   state,        -- as in reachability; NULL without a scan
-  thread_id     -- the thread that allocated it
+  thread_id,    -- the thread that allocated it
+  weight        -- how many blocks it stands for; 1 unless sampled
 ) AS
 SELECT r.snapshot_id, b.block_id,
        (SELECT iif(b.address < g.address + g.size_bytes, g.segment_id, NULL) FROM _regions g
@@ -20,7 +21,7 @@ SELECT r.snapshot_id, b.block_id,
        (SELECT coalesce((SELECT iif(l.indirect, 'indirect', 'lost') FROM _lost_blocks l
                          WHERE l.snapshot_id = r.snapshot_id AND l.address = b.address), 'reachable')
         FROM _scans WHERE snapshot_id = r.snapshot_id),
-       b.thread_id
+       b.thread_id, coalesce(b.weight, 1)
 FROM _block_ranges r
 CROSS JOIN _blocks b ON b.row_id BETWEEN r.first_row AND r.last_row
 WHERE b.block_id <= r.last_block_id

@@ -10,6 +10,7 @@
 --   the later half of the series has a quarter or more of its growth since the second snapshot
 --   its falls add up to at most a quarter of its growth
 --   over periodic snapshots, which catch a program at any point of its work, it grew by 4 KiB
+--   in a sample, it grew by more than the error; a smaller rise has a NULL verdict
 CREATE VIEW growth (
   process_id,     -- processes.process_id
   stack_id,       -- stacks.stack_id
@@ -35,6 +36,8 @@ SELECT process_id, stack_id, label, (SELECT function FROM stacks WHERE stacks.st
        (last_bytes - middle_bytes) / late_marks,
        CASE WHEN growing.stack_id IS NOT NULL THEN 'growing'
             WHEN last_bytes * 2 < peak_bytes THEN 'released'
+            WHEN last_bytes > first_bytes AND (SELECT sample_rate > 1 FROM _processes p WHERE p.process_id = o.process_id)
+              THEN NULL
             ELSE 'plateau' END,
        marks, first_bytes, last_bytes, peak_bytes
 FROM outlines o LEFT JOIN growing USING (series_id, stack_id);
@@ -101,6 +104,9 @@ outlines AS MATERIALIZED (
   HAVING sum(last_bytes - middle_bytes) > 0
      AND sum(last_bytes - middle_bytes) * 4 >= sum(last_bytes - second_bytes)
      AND growth_bytes >= iif(scope > 0 OR series_id IN (SELECT series_id FROM points WHERE label IS NULL), 4096, 1)
+     AND 1.0 * growth_bytes * growth_bytes >= 9.0 * sum(last_bytes + first_bytes) * coalesce((
+           SELECT (sample_rate - 1) * page_bytes FROM _snapshots JOIN _processes USING (process_id)
+           WHERE snapshot_id = series_id), 0)
      AND (scope = 0 OR (count(*) > 1 AND id IS NOT NULL))
 ), followed AS MATERIALIZED (
   SELECT * FROM _groups WHERE id IN (SELECT id FROM candidates WHERE scope > 0)

@@ -8,7 +8,8 @@
 CREATE VIEW ledger (
   snapshot_id, -- snapshots.snapshot_id
   category,    -- one of the above
-  bytes        -- resident bytes
+  bytes,       -- resident bytes
+  error_bytes  -- how far off a sample may be; else 0
 ) AS
-SELECT snapshot_id, category, bytes
+SELECT snapshot_id, category, bytes, coalesce(error_bytes, 0)
 FROM _ledger;

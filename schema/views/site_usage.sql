@@ -6,8 +6,9 @@ CREATE VIEW site_usage (
   function,      -- stacks.function
   live_bytes,    -- as requested
   live_blocks,   -- how many
-  resident_bytes -- the part of live_bytes that is in RAM; NULL if unknown
+  resident_bytes, -- the part of live_bytes that is in RAM; NULL if unknown
+  error_bytes    -- of live_bytes, as in ledger
 ) AS
 SELECT snapshot_id, stack_id, (SELECT function FROM stacks WHERE stacks.stack_id = u.stack_id),
-       live_bytes, live_blocks, resident_bytes
+       live_bytes, live_blocks, resident_bytes, coalesce(live_error_bytes, 0)
 FROM _usage u;

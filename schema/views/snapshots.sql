@@ -37,7 +37,8 @@ CREATE VIEW snapshots (
   mappings,                -- how many the kernel counts, the tracer's included
   max_mappings,            -- vm.max_map_count
   pages_known,             -- 1 if pinned and releasable bytes are known
-  peak_heap_bytes          -- about the most that blocks in heaps had needed at once so far
+  peak_heap_bytes,         -- about the most that blocks in heaps had needed at once so far
+  live_error_bytes         -- of live_bytes, as in ledger
 ) AS
 SELECT snapshot_id, process_id, time_ns, kind, label, exact, virtual_bytes, reserved_bytes,
        private_bytes, resident_bytes, live_bytes, live_blocks, largest_free_bytes,
@@ -45,5 +46,6 @@ SELECT snapshot_id, process_id, time_ns, kind, label, exact, virtual_bytes, rese
        derived, live_usable_bytes, free_bytes, anonymous_bytes, pss_bytes, private_dirty_bytes,
        copied_bytes, huge_page_bytes, lazy_free_bytes, swap_bytes, arena_top_bytes, cgroup_bytes,
        cgroup_limit_bytes, address_limit_bytes, data_limit_bytes, mappings, max_mappings,
-       arena_top_bytes IS NOT NULL, peak_heap_bytes
+       arena_top_bytes IS NOT NULL, peak_heap_bytes,
+       iif(live_bytes IS NULL, NULL, coalesce(live_error_bytes, 0))
 FROM _snapshots;

@@ -150,6 +150,12 @@ FROM titled WHERE NOT complete OR inspected OR ended_by IN ('running', 'limit')
 UNION ALL SELECT 'hidden', title || ' has an allocator of its own in its executable, which hides its blocks;'
   || ' link the allocator as a shared library' FROM judged WHERE NOT blocks_visible AND NOT inspected
 
+-- name: sampled
+-- include gate/judged
+SELECT 'sampled' AS topic, title || ' was sampled, and a baseline or a budget for blocks needs every one;'
+  || ' record it without --sample' AS text
+FROM judged WHERE process_id IN (SELECT process_id FROM processes WHERE sample_rate > 1)
+
 -- name: nothing_judged
 -- include gate/judged
 SELECT 'processes' AS topic, iif(EXISTS (SELECT 1 FROM processes WHERE ended_by IS NOT 'exec'),

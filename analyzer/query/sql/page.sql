@@ -20,7 +20,7 @@ WITH numbered AS (
   ) AS place
   FROM numbered
 )
-SELECT snapshot_id, process_id, live_blocks, page_bytes
+SELECT snapshot_id, process_id, live_blocks, page_bytes, sample_rate
 FROM ranked JOIN process_ranks USING (process_id) JOIN processes USING (process_id)
 ORDER BY ranked.place * process_ranks.place, process_ranks.place
 LIMIT :n

@@ -93,7 +93,7 @@ void counters_read(struct image *image, struct control_counters *counters)
     counters->private_bytes = totals.private_bytes;
     counters->resident_bytes = totals.resident_bytes;
     counters->live_usable_bytes = live_usable_bytes(image);
-    counters->live_blocks = live_blocks(image);
+    counters->live_blocks = image->counters.sampling.rate == 0 ? live_blocks(image) : UNKNOWN;
     counters->allocations = image->counters.allocations;
     counters->allocated_bytes = image->counters.allocated_bytes;
     counters->segments_mapped = image->counters.mappings;

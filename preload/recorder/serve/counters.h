@@ -4,6 +4,7 @@
 
 #include "common/model/pools.h"
 #include "schema/control.h"
+#include "schema/sampling.h"
 
 struct image;
 
@@ -12,6 +13,7 @@ struct counters {
     uint64_t usable_bytes; /* inherited and allocated; each ring counts what its thread freed */
     uint64_t inherited_blocks;
     GTree *pools;
+    struct sampling sampling; /* with a rate, the figures about blocks are estimates */
 };
 
 /* What a child of the image starts with. */

@@ -42,6 +42,17 @@ static bool write_mapping(struct image *image, uint32_t stack, struct body body)
     return image_put(image, &(struct trace_record){.tag = call->call, .mapping = mapping});
 }
 
+static bool write_draw(struct image *image, uint32_t stack, struct body body)
+{
+    const uint64_t *words = body.bytes;
+    if (body.size != 2 * sizeof *words)
+        return false;
+    struct trace_draw draw = {stack, words[0], words[1]};
+    image->counters.allocations += draw.weight;
+    image->counters.allocated_bytes += draw.weight * draw.size;
+    return image_put(image, &(struct trace_record){.tag = TRACE_DRAW, .draw = draw});
+}
+
 static bool write_failure(struct image *image, uint32_t stack, struct body body)
 {
     const struct ring_failure *call = body.bytes;
@@ -159,6 +170,8 @@ static bool translate_sized(struct image *image, uint32_t stack, enum ring_tag t
         return write_mapping(image, stack, body);
     case RING_FAILURE:
         return write_failure(image, stack, body);
+    case RING_DRAW:
+        return write_draw(image, stack, body);
     case RING_POOL:
         return write_pool(image, stack, body);
     case RING_THREAD_INFO:
@@ -228,6 +241,12 @@ static inline uint64_t usable_bytes(const uint64_t *block)
     return block[2] & ((UINT64_C(1) << RING_ALIGNMENT_SHIFT) - 1);
 }
 
+static inline uint64_t weighted_bytes(const struct image *image, const uint64_t *block)
+{
+    uint64_t usable = usable_bytes(block);
+    return usable * sampling_weight(&image->counters.sampling, block[0] >> RING_TAG_BITS, usable);
+}
+
 static inline void write_block(struct image *image, struct writer *writer, uint32_t stack,
                                const uint64_t *words)
 {
@@ -242,9 +261,11 @@ static inline void write_block(struct image *image, struct writer *writer, uint3
         .alignment_log2 = (words[2] >> RING_ALIGNMENT_SHIFT) % 64,
     };
     write_heap(image, writer, event, true);
-    image->counters.allocations++;
-    image->counters.allocated_bytes += size;
-    image->counters.usable_bytes += usable;
+    if (usable >= image->counters.sampling.large_bytes) {
+        image->counters.allocations++;
+        image->counters.allocated_bytes += size;
+    }
+    image->counters.usable_bytes += weighted_bytes(image, words);
 }
 
 /* Acts on the reader's records up to its next stamp. One that makes no sense marks the image
@@ -436,7 +457,7 @@ bool drain_has_request(const struct image *image)
     return shared != NULL && shared->next < shared->end && !monitor_holds_events(&image->monitor);
 }
 
-static uint64_t unwritten_usable_bytes(const struct ring_reader *reader)
+static uint64_t unwritten_usable_bytes(const struct image *image, const struct ring_reader *reader)
 {
     uint64_t bytes = 0;
     for (size_t i = reader->next; i < reader->end; i++) {
@@ -444,7 +465,7 @@ static uint64_t unwritten_usable_bytes(const struct ring_reader *reader)
         if (tag >= RING_STACK) {
             i += (uint16_t)(reader->words[i] >> RING_TAG_BITS);
         } else if (tag >= RING_MALLOC && reader->end - i >= RING_BLOCK_WORDS) {
-            bytes += usable_bytes(reader->words + i);
+            bytes += weighted_bytes(image, reader->words + i);
             i += RING_BLOCK_WORDS - 1;
         }
     }
@@ -456,7 +477,7 @@ uint64_t drain_live_bytes(const struct image *image)
     uint64_t bytes = image->counters.usable_bytes;
     for (size_t i = 0; i < image->rings.readers->len; i++) {
         const struct ring_reader *reader = image->rings.readers->pdata[i];
-        bytes += unwritten_usable_bytes(reader) - reader->ring.freed_bytes;
+        bytes += unwritten_usable_bytes(image, reader) - reader->ring.freed_bytes;
     }
     return bytes > INT64_MAX ? 0 : bytes;
 }

@@ -42,6 +42,15 @@ static void note_interpreter(const struct image *image, const struct join_reques
                        image->pid, (int)sizeof request->interpreter, request->interpreter);
 }
 
+static void choose_sample(struct trace_process *description, const struct settings *settings)
+{
+    if (settings->sample <= 1 || description->coverage == TRACE_COVERAGE_NONE)
+        return;
+    description->coverage = TRACE_COVERAGE_SAMPLED;
+    description->sample_rate = (uint32_t)settings->sample;
+    description->sample_salt = settings->salt != 0 ? (uint64_t)settings->salt : g_random_int();
+}
+
 static bool write_process(struct image *image, uint32_t parent,
                           const struct inheritance *inheritance, bool approximate_fork)
 {
@@ -75,10 +84,12 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
         image->heap = live_heap_copy(inheritance->heap);
     } else {
         image->description = description_new(&image->proc, request);
+        choose_sample(image->description, &recording->options.settings);
         if (recording->options.settings.objects && request->language == TRACE_LANGUAGE_PYTHON)
             image->description->flags |= TRACE_PROCESS_OBJECTS;
         image->heap = recording->options.settings.holders ? live_heap_new() : NULL;
     }
+    image->counters.sampling = trace_sampling(image->description);
     image->counters.pools = pool_table_new(image->counters.pools);
     code_map_refresh(&image->code.map, &image->proc);
     bool approximate_fork =

@@ -47,6 +47,7 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
         reply.ptracer = (uint32_t)scanner_pid_in(image);
         reply.plan = image->rings.plan;
         reply.scripts = !recording->options.settings.no_scripts;
+        reply.sampling = image->counters.sampling;
         reply.objects = recording->options.settings.objects;
         message.msg_control = control;
         message.msg_controllen = sizeof control;

@@ -14,6 +14,8 @@
 #include "preload/wire/connection.h"
 #include "preload/wire/sys.h"
 
+struct sampling session_sampling;
+
 static char assignment[sizeof SESSION_VARIABLE "=" + TRACE_SESSION_BYTES] = SESSION_VARIABLE "=";
 static char *const name = assignment + sizeof SESSION_VARIABLE;
 static const char *origin;
@@ -66,6 +68,7 @@ static bool enter(const int fds[2])
     if (membership.ptracer != 0) /* Yama lets only ancestors trace unasked */
         SYS(prctl, PR_SET_PTRACER, membership.ptracer);
     recording = true;
+    session_sampling = membership.sampling;
     peak_prepare();
     walk_cut_count = &image->stacks_cut;
     process.detours = verifying_stacks ? DETOUR_VERIFY : 0;

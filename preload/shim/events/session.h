@@ -7,6 +7,9 @@
 #include "preload/wire/join.h"
 #include "preload/wire/producer.h"
 
+/* Set before the first event. */
+extern struct sampling session_sampling;
+
 /* Joins the recording of this name. `description` holds what the recorder needs to know about this
  * image, and `origin` is kept for session_origin. Called once. */
 void session_join(const char *name, const char *origin, const struct join_request *description);

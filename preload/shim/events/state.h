@@ -28,6 +28,7 @@ struct thread_local_state {
     uintptr_t last_block;    /* the last block recorded, disguised; see hooks/blocks.h */
     void *releasing;         /* the block whose release is being forwarded */
     uint64_t saved_signals;
+    uint32_t random;      /* see hooks/sampled.h */
     uint8_t in_allocator; /* depth of calls forwarded to the allocator */
     uint8_t lock_depth;
     bool writing;  /* its own ring is in use: a signal handler must take the shared one */
