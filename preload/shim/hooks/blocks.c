@@ -24,19 +24,27 @@ void record_block_failure(const struct call *call, int error)
 /* A thread has one resize open at a time, so one inside another call is recorded afterwards. */
 struct resize resize_begin(const struct call *call, void *block)
 {
-    struct resize resize = {block, self.releasing, 0, false};
+    struct resize resize = {.block = block, .outer = self.releasing};
     if (block != NULL && block != resize.outer) {
-        resize.old_usable = allocator_usable(call->allocator, block, 0);
-        resize.announced = self.in_allocator == 0;
+        resize.old_usable = resize.freed_bytes = allocator_usable(call->allocator, block, 0);
+        resize.recorded = sampled_release(block, &resize.freed_bytes);
+        resize.announced = resize.recorded && self.in_allocator == 0;
     }
     if (resize.announced && resize.old_usable >= PEAK_RELEASE_BYTES &&
         call->size <= resize.old_usable - PEAK_RELEASE_BYTES)
         peak_before_release();
     if (resize.announced)
-        emit_release(RING_RESIZE_BEGIN, (uintptr_t)block, (int64_t)resize.old_usable);
+        emit_release(RING_RESIZE_BEGIN, (uintptr_t)block, (int64_t)resize.freed_bytes);
     self.releasing = block;
     allocation_begin();
     return resize;
+}
+
+static bool is_in_sample(const struct call *call, void *block)
+{
+    return session_sampling.rate == 0 ||
+           sampling_weight(&session_sampling, (uintptr_t)block,
+                           allocator_usable(call->allocator, block, (size_t)call->size)) != 0;
 }
 
 void *resize_end(struct call *call, const struct resize *resize, void *result, bool freed)
@@ -47,11 +55,11 @@ void *resize_end(struct call *call, const struct resize *resize, void *result, b
     release_end(resize->outer);
     if (!resize->announced) {
         call->tag = RING_MALLOC;
-        if (!failed && old != 0 && resize->block != resize->outer)
-            emit_release(RING_FREE, old, (int64_t)resize->old_usable);
+        if (!failed && resize->recorded)
+            emit_release(RING_FREE, old, (int64_t)resize->freed_bytes);
     } else if (failed) {
-        emit_release(RING_RESIZE_FAILED, old, -(int64_t)resize->old_usable);
-    } else if (result == NULL || passed_on) {
+        emit_release(RING_RESIZE_FAILED, old, -(int64_t)resize->freed_bytes);
+    } else if (result == NULL || passed_on || !is_in_sample(call, result)) {
         emit_release(RING_RESIZE_FREED, old, 0);
     }
     if (failed)

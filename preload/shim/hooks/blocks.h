@@ -13,6 +13,7 @@
 #include "preload/shim/events/emit.h"
 #include "preload/shim/events/modules.h"
 #include "preload/shim/hooks/allocator.h"
+#include "preload/shim/hooks/sampled.h"
 
 /* One call to an allocator, from the hook's entry to its return. */
 struct call {
@@ -49,9 +50,11 @@ ALWAYS_INLINE void record_block(const struct call *call, void *block)
     if (UNLIKELY(self.in_allocator > 0) && is_internal_call(call))
         return;
     uint64_t usable = allocator_usable(call->allocator, block, (size_t)call->size);
+    bool wanted = sampled_allocation(&call->caller, block, (size_t)call->size, (size_t)usable);
     if (call->tag == RING_ALIGNED && call->alignment > 1)
         usable |= (uint64_t)(64 - __builtin_clzll(call->alignment - 1)) << RING_ALIGNMENT_SHIFT;
-    emit_block(&call->caller, call->tag, (uintptr_t)block, (size_t)call->size, usable);
+    if (wanted)
+        emit_block(&call->caller, call->tag, (uintptr_t)block, (size_t)call->size, usable);
     self.last_block = disguised(block);
     if (UNLIKELY(self.releasing == block))
         self.releasing = NULL;
@@ -76,8 +79,11 @@ ALWAYS_INLINE void *allocation_end(const struct call *call, void *block)
 ALWAYS_INLINE void *release_begin(const struct allocator *allocator, void *block)
 {
     void *outer = self.releasing;
-    if (LIKELY(block != NULL && block != outer))
-        emit_free((uintptr_t)block, allocator_usable(allocator, block, 0));
+    if (LIKELY(block != NULL && block != outer)) {
+        size_t usable = allocator_usable(allocator, block, 0);
+        if (sampled_release(block, &usable))
+            emit_free((uintptr_t)block, usable);
+    }
     if (self.last_block == disguised(block))
         self.last_block = 0;
     self.releasing = block;
@@ -94,8 +100,8 @@ ALWAYS_INLINE void release_end(void *outer)
 struct resize {
     void *block;
     void *outer;
-    size_t old_usable;
-    bool announced;
+    size_t old_usable, freed_bytes; /* the latter as the live counters weigh it */
+    bool recorded, announced;
 };
 
 /* Around any call that may move `block`. `call->tag` is RING_RESIZED. `freed` says that a NULL
