@@ -4,7 +4,9 @@
 
 #include "analyzer/page/merged_stacks.h"
 #include "analyzer/page/stacks.h"
+#include "analyzer/query/selection.h"
 #include "analyzer/report/caveats.h"
+#include "analyzer/report/report.h"
 #include "analyzer/report/verdict.h"
 #include "analyzer/store/store.h"
 #include "common/base/terminal.h"
@@ -65,8 +67,8 @@ static void add_queries(struct part *part, sqlite3 *db, const char *const *names
 static bool fill_process(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
                          GError **error)
 {
-    static const char *const queries[] = {"failures",      "pool_faults", "segments",
-                                          "segment_sites", "timeline",    NULL};
+    static const char *const queries[] = {"failures", "pool_faults", "segments", "segment_sites",
+                                          "timeline", "threads",     NULL};
     int64_t id = field_int(choice, "process_id"), rows = row_limit(choice, coarseness);
 
     part_add_merged_stacks(part, db, "sites", BIND(bind_int(":process", id)), rows, error);
@@ -75,19 +77,35 @@ static bool fill_process(struct part *part, sqlite3 *db, const json_t *choice, i
 }
 
 /* The sites' functions are spelt as in every other table, so that choosing one finds its rows. */
-static json_t *shown_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
+static void show_sites(struct part *part, const struct moment *moment, const json_t *finding)
 {
-    json_t *findings = verdict_findings(db, snapshot_id, error), *finding, *site;
-    size_t i, j;
+    size_t index;
+    json_t *site;
 
-    json_array_foreach (findings, i, finding) {
-        json_array_foreach (json_object_get(finding, "sites"), j, site) {
-            g_autoptr(json_t) script = query_row(
-                db, SQL("sites/script"), BIND(bind_int(":n", field_int(site, "stack_id"))), error);
-            const char *name = field_text(script, "script_name");
-            json_object_set_new(site, "function",
-                                page_text(name != NULL ? name : field_text(site, "function")));
-        }
+    json_array_foreach (json_object_get(finding, "sites"), index, site) {
+        g_autoptr(json_t) script =
+            query_row(moment->db, SQL("sites/script"),
+                      BIND(bind_int(":n", field_int(site, "stack_id"))), moment->error);
+        const char *name = field_text(script, "script_name");
+        json_object_set_new(site, "function",
+                            page_text(name != NULL ? name : field_text(site, "function")));
+        g_array_append_vals(part->stack_ids, &(int64_t){field_int(site, "stack_id")}, 1);
+    }
+}
+
+static json_t *shown_findings(struct part *part, const struct moment *moment, const json_t *choice)
+{
+    g_autofree char *when = snapshot_when(moment->db, moment->snapshot_id, moment->error);
+    g_autoptr(json_t) report =
+        json_pack("{sO so sO sO}", "file", json_object_get(choice, "file"), "when", json_text(when),
+                  "process", moment->process, "totals", choice);
+    json_t *findings = verdict_findings(moment->db, moment->snapshot_id, moment->error), *finding;
+    size_t index;
+
+    json_array_foreach (findings, index, finding) {
+        g_autofree char *command = report_prediction_command(report, finding);
+        json_object_set_new(finding, "command", json_text(command));
+        show_sites(part, moment, finding);
     }
     return findings;
 }
@@ -95,16 +113,17 @@ static json_t *shown_findings(sqlite3 *db, int64_t snapshot_id, GError **error)
 static bool fill_snapshot(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
                           GError **error)
 {
-    static const char *const queries[] = {"totals", "ledger",     "regions", "heaps",
-                                          "pools",  "hole_sizes", NULL};
+    static const char *const queries[] = {"totals",     "ledger", "regions", "heaps",   "pools",
+                                          "hole_sizes", "arenas", "lost",    "holders", NULL};
     int64_t id = field_int(choice, "snapshot_id"), rows = row_limit(choice, coarseness);
     g_auto(Moment) moment = {0};
 
+    if (moment_load(&moment, db, id, error)) {
+        part_add_value(part, "findings", shown_findings(part, &moment, choice));
+        part_add_value(part, "caveats", caveats_of(&moment, NULL));
+    }
     part_add_merged_stacks(part, db, "usage", BIND(bind_int(":snapshot", id)), rows, error);
     add_queries(part, db, queries, id, rows, error);
-    part_add_value(part, "findings", shown_findings(db, id, error));
-    if (moment_load(&moment, db, id, error))
-        part_add_value(part, "caveats", caveats_of(&moment, NULL));
     return true;
 }
 
@@ -238,6 +257,8 @@ static void add_index(struct contents *contents, const json_t *choices, GError *
             error);
         part_add_query(part, contents->db, "snapshots",
                        BIND(bind_text(":chosen", chosen), bind_int(":n", limit)), error);
+        part_add_query(part, contents->db, "tree",
+                       BIND(bind_int(":n", MIN(limit, FULL_DETAIL_ROWS))), error);
         if (part_pack(part) <= INDEX_BYTES) {
             keep(contents, "index", part);
             return;
@@ -245,14 +266,16 @@ static void add_index(struct contents *contents, const json_t *choices, GError *
     }
 }
 
-json_t *page_contents(sqlite3 *db, int64_t snapshot_id, GError **error)
+json_t *page_contents(sqlite3 *db, const char *path, int64_t snapshot_id, GError **error)
 {
     g_autoptr(json_t) parts = json_object();
     g_autoptr(GArray) stack_ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
     struct contents contents = {.db = db, .parts = parts, .stack_ids = stack_ids};
     g_autoptr(json_t) choices =
         query_rows(db, SQL("page/priorities"),
-                   BIND(bind_int(":snapshot", snapshot_id), bind_int(":n", MOST_SNAPSHOTS)), error);
+                   BIND(bind_int(":snapshot", snapshot_id), bind_int(":n", MOST_SNAPSHOTS),
+                        bind_text(":file", path)),
+                   error);
 
     /* The findings of every snapshot read it. */
     if (choices == NULL || !store_keep_rows(db, "growing_stacks", error))

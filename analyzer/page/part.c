@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyzer/export/gzip.h"
+#include "analyzer/report/sites.h"
 #include "common/base/text.h"
 
 enum { LONGEST_TEXT = 400 };
@@ -33,9 +34,15 @@ void part_free(struct part *part)
     g_free(part);
 }
 
+/* A name keeps its method before its template arguments, and a checksum keeps two names apart. */
 json_t *page_text(const char *text)
 {
-    g_autofree char *shown = text != NULL ? text_shortened(text, LONGEST_TEXT) : NULL;
+    if (text == NULL || strlen(text) <= LONGEST_TEXT) {
+        g_autofree char *safe = text != NULL ? text_for_terminal(text) : NULL;
+        return json_text(safe);
+    }
+    g_autofree char *brief = brief_function(text), *shortened = text_shortened(brief, LONGEST_TEXT);
+    g_autofree char *shown = g_strdup_printf("%s [%08x]", shortened, g_str_hash(text));
     return json_text(shown);
 }
 

@@ -80,19 +80,17 @@ static char *selection_words(const json_t *report, const char *when)
     return g_string_free(words, FALSE);
 }
 
-static void append_prediction_command(GString *out, const json_t *report, const json_t *verdict)
+char *report_prediction_command(const json_t *report, const json_t *finding)
 {
     g_autofree char *selection = selection_words(report, field_text(report, "when"));
-    g_autofree char *function = text_for_shell(field_text(verdict, "isolate"));
+    g_autofree char *function = text_for_shell(field_text(finding, "isolate"));
 
-    if (is_sampled(json_object_get(report, "process")))
-        return;
-    if (field_known(verdict, "isolate"))
-        g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s --isolate %s\n",
-                               selection, function);
-    else if (field_is(verdict, "kind", "releasable") &&
-             !field_int(json_object_get(report, "process"), "inspected"))
-        g_string_append_printf(out, "  To predict the gain: fragtrace whatif %s\n", selection);
+    const json_t *process = json_object_get(report, "process");
+    if (is_sampled(process) || field_int(process, "inspected"))
+        return NULL;
+    if (field_known(finding, "isolate"))
+        return g_strdup_printf("fragtrace whatif %s --isolate %s", selection, function);
+    return field_is(finding, "kind", "releasable") ? g_strconcat("fragtrace whatif ", selection, NULL) : NULL;
 }
 
 static void append_stack(GString *out, const json_t *finding, size_t frames)
@@ -121,7 +119,9 @@ static void append_verdict(GString *out, const json_t *report, size_t frames, si
     json_array_foreach (json_object_get(verdict, "remedies"), index, remedy)
         append_paragraph(out, index == 0 ? "Remedy:" : "Or:", STYLE_BOLD,
                          field_text(remedy, "text"), columns);
-    append_prediction_command(out, report, verdict);
+    g_autofree char *command = report_prediction_command(report, verdict);
+    if (command != NULL)
+        g_string_append_printf(out, "  To predict the gain: %s\n", command);
 }
 
 static void append_further_findings(GString *out, const json_t *report, size_t frames,

@@ -13,6 +13,10 @@ enum { REPORT_FORMAT_VERSION = 1, REPORT_FRAMES = 4 };
 json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_t most,
                       GError **error);
 
+/* A new command line that predicts what a finding's remedy gains, or NULL if there is none. Of the
+ * report it needs `file`, `when`, `process` and `totals.processes`. */
+char *report_prediction_command(const json_t *report, const json_t *finding);
+
 /* Writes it on standard output, with so many frames of the verdict's stack; 0 shows all. Any number
  * but REPORT_FRAMES also shows the stacks of further findings. */
 void report_print(const json_t *report, size_t frames);

@@ -4,37 +4,12 @@ import re
 
 import pytest
 
-from browser import Keys, Page, start_chromium
+from browser import Keys, choose_site, snapshot_of
 from support import MIB, fragtrace, record, row, sql, value
 
 pytestmark = pytest.mark.long
 SURVIVORS = "scenarios/survivors.c"
 MARKUP = "</script><img src=x>"
-
-
-@pytest.fixture(scope="module")
-def driver():
-    with start_chromium() as chromium:
-        yield chromium
-
-
-@pytest.fixture
-def opened(driver, tmp_path):
-    """opened(trace) writes a page and shows it. The console and requests are checked when the test ends."""
-    pages = []
-
-    def open_page(trace, *flags):
-        fragtrace("html", trace, "-o", tmp_path / "run.html", *flags)
-        assert (tmp_path / "run.html").stat().st_size < 10 * MIB
-        pages.append(Page(driver, tmp_path / "run.html"))
-        return pages[-1]
-    yield open_page
-    for page in pages:
-        page.assert_quiet()
-
-
-def snapshot_of(trace, name):
-    return value(trace, f"SELECT max(snapshot_id) FROM snapshots WHERE coalesce(label, kind) = '{name}'")
 
 
 def by_function(trace, column, view_and_filter):
@@ -88,10 +63,6 @@ def assert_describes_a_block(page, trace, snapshot):
     return block["function"]
 
 
-def choose_site(page, parent, function):
-    page.click(f"{parent} button.site[data-function='{function}']")
-
-
 def test_survivors(traced, opened):
     trace = traced(SURVIVORS).trace
     busy, idle = snapshot_of(trace, "busy"), snapshot_of(trace, "idle")
@@ -127,7 +98,7 @@ def test_survivors(traced, opened):
     assert page.text("#map-range").startswith("The whole address space")
 
     assert_compares(page, trace, busy, idle)
-    assert page.table("#compare-sites")[0]["live"] == -200000 * 1000
+    assert page.table("#compare-sites")[-1]["live"] == -200000 * 1000
 
 
 def test_flame_graphs_and_segments(traced, opened):
@@ -226,7 +197,7 @@ def test_the_keyboard_does_everything(traced, opened):
     assert page.text("#flame-details").endswith("in login_token")
 
 
-def test_timeline_themes_and_a_narrow_window(traced, opened, driver):
+def test_timeline_themes_and_a_narrow_window(traced, opened):
     page = opened(traced(SURVIVORS).trace, "--at", "busy")
     assert page.text(".flag.current") == "busy"
     page.click(".flag.mark:not(.current) button")
@@ -241,13 +212,10 @@ def test_timeline_themes_and_a_narrow_window(traced, opened, driver):
     assert "login_token" in page.script("getSelection().selectAllChildren(document.getElementById('site-table'));"
                                         "return getSelection().toString()")
 
-    driver.set_window_size(420, 900)
-    try:
-        driver.refresh()
+    with page.window(420, 900):
+        page.driver.refresh()
         page.settle()
         assert page.script("return document.documentElement.scrollWidth <= document.documentElement.clientWidth")
-    finally:
-        driver.set_window_size(1400, 1000)
 
 
 def test_users_text_stays_text(traced, opened):

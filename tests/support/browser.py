@@ -1,10 +1,12 @@
-"""Drives a page of `fragtrace html` in headless Chromium."""
+"""Drives a page of `fragtrace html` in headless Chromium or Firefox."""
+import contextlib
 import json
 import os
 
 import pytest
 
-from support import need, wait_until
+from conda import conda_env
+from support import need, value, wait_until
 
 try:
     from selenium import webdriver
@@ -16,9 +18,25 @@ QUIET = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
          "--disable-component-update", "--disable-sync"]
 
 
-def start_chromium():
+def need_selenium():
     if webdriver is None:
         pytest.skip("selenium is not installed; run scripts/deps ci")
+
+
+def start_firefox():
+    need_selenium()
+    options = webdriver.FirefoxOptions()
+    options.binary_location = need("firefox-esr")
+    options.add_argument("-headless")
+    geckodriver = conda_env("geckodriver", "geckodriver") / "bin/geckodriver"
+    firefox = webdriver.Firefox(service=webdriver.firefox.service.Service(str(geckodriver), log_path=os.devnull),
+                                options=options)
+    firefox.set_window_size(1400, 1000)
+    return firefox
+
+
+def start_chromium():
+    need_selenium()
     options = webdriver.ChromeOptions()
     options.binary_location = need("chromium")
     for flag in [*QUIET, "--window-size=1400,1000", *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
@@ -27,14 +45,23 @@ def start_chromium():
     return webdriver.Chrome(service=webdriver.chrome.service.Service(need("chromedriver")), options=options)
 
 
+def snapshot_of(trace, name):
+    return value(trace, f"SELECT max(snapshot_id) FROM snapshots WHERE coalesce(label, kind) = '{name}'")
+
+
+def choose_site(page, parent, function):
+    page.click(f"{parent} button.site[data-function='{function}']")
+
+
 class Page:
     """Every action waits until the page has finished with it."""
 
     def __init__(self, driver, path):
         self.driver, self.url = driver, path.as_uri()
         driver.get("about:blank")
-        driver.get_log("browser")
-        driver.get_log("performance")
+        self.keeps_logs = driver.name != "firefox"
+        for log in ("browser", "performance") if self.keeps_logs else ():
+            driver.get_log(log)
         driver.get(self.url)
         self.settle()
 
@@ -42,6 +69,7 @@ class Page:
         return self.driver.execute_script(code, *arguments)
 
     def settle(self):
+        self.driver.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
         wait_until(lambda: not self.all("[aria-busy=true]") or self.text("#trouble"), "the page")
         assert not self.text("#trouble")
 
@@ -66,8 +94,27 @@ class Page:
     def choose(self, selector, value):
         self.click(f"{selector} option[value='{value}']")
 
+    def type(self, selector, text):
+        self.click(selector)
+        self.press(text)
+
+    def actions(self):
+        return webdriver.ActionChains(self.driver, duration=0)
+
+    def box(self, selector):
+        return self.script("return arguments[0].getBoundingClientRect().toJSON()", self.find(selector))
+
+    @contextlib.contextmanager
+    def window(self, width, height):
+        self.driver.set_window_size(width, height)
+        try:
+            self.settle()
+            yield
+        finally:
+            self.driver.set_window_size(1400, 1000)
+
     def press(self, *keys):
-        webdriver.ActionChains(self.driver).send_keys(*keys).perform()
+        self.actions().send_keys(*keys).perform()
         self.settle()
 
     def tab_to(self, selector):
@@ -80,7 +127,7 @@ class Page:
     def point(self, x, y, click=False):
         """Moves the pointer to a pixel of the map, or just below it, clear of the label above."""
         canvas = self.centre("#map-canvas")
-        actions = webdriver.ActionChains(self.driver, duration=0).move_to_element_with_offset(
+        actions = self.actions().move_to_element_with_offset(
             canvas, x - canvas.size["width"] // 2, y + 2 - canvas.size["height"] // 2)
         (actions.click() if click else actions).perform()
 
@@ -113,6 +160,8 @@ class Page:
 
     def assert_quiet(self):
         """Nothing is wrong in the console, and nothing but the page itself was asked for."""
+        if not self.keeps_logs:
+            return
         assert [entry for entry in self.driver.get_log("browser") if "willReadFrequently" not in entry["message"]] == []
         events = [json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")]
         urls = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}

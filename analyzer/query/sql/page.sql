@@ -3,6 +3,7 @@
 -- Multiplying the two ranks gives the largest processes many snapshots and the rest a few.
 WITH numbered AS (
   SELECT snapshot_id, process_id, kind, live_blocks,
+         -- include page/is_peak
          row_number() OVER (PARTITION BY process_id ORDER BY snapshot_id) - 1 AS ordinal,
          row_number() OVER (PARTITION BY process_id, kind, label ORDER BY snapshot_id DESC) AS age
   FROM snapshots
@@ -15,12 +16,13 @@ WITH numbered AS (
   -- The lowest set bit of the ordinal spreads the remaining choices evenly over the run.
   SELECT *, row_number() OVER (
     PARTITION BY process_id
-    ORDER BY snapshot_id = :snapshot DESC, kind IN ('end', 'peak') DESC, kind = 'failure' AND age <= 4 DESC,
+    ORDER BY snapshot_id = :snapshot DESC, is_peak OR kind = 'end' DESC, kind = 'peak' DESC, kind = 'failure' AND age <= 4 DESC,
              kind = 'periodic', age = 1 DESC, ordinal = 0 DESC, ordinal & -ordinal DESC, ordinal
   ) AS place
   FROM numbered
 )
-SELECT snapshot_id, process_id, live_blocks, page_bytes, sample_rate
+SELECT snapshot_id, process_id, live_blocks, page_bytes, sample_rate, :file AS file,
+       (SELECT count(*) FROM processes) AS processes
 FROM ranked JOIN process_ranks USING (process_id) JOIN processes USING (process_id)
 ORDER BY ranked.place * process_ranks.place, process_ranks.place
 LIMIT :n
@@ -32,7 +34,7 @@ FROM recording
 
 -- name: processes
 -- The processes that the chooser lists: the opening one (:process) and the :n largest.
-SELECT process_id, pid, substr(command, 1, 200) AS command, arch, page_bytes, allocator,
+SELECT process_id, pid, substr(coalesce(title, command), 1, 200) AS command, forked, parent_id, coverage, sample_rate, arch, page_bytes, allocator,
        exit_status, ended_by, blocks_visible, inspected, started_ns, ended_ns,
        peak_resident_bytes
 FROM processes
@@ -44,6 +46,7 @@ LIMIT :n
 -- marks that share a label.
 SELECT * FROM (
   SELECT snapshot_id, process_id, time_ns, kind, label, resident_bytes, live_bytes,
+         -- include page/is_peak
          row_number() OVER (PARTITION BY process_id, kind, label ORDER BY snapshot_id) AS use,
          count(*) OVER (PARTITION BY process_id, kind, label) AS uses,
          count(*) OVER (PARTITION BY process_id) AS siblings
@@ -75,7 +78,7 @@ LIMIT :n
 -- name: segments
 -- The :n largest segments of process :process.
 SELECT address, size_bytes, stack_id, type, path, created_ns, released_ns,
-       (SELECT site_name FROM stacks WHERE stacks.stack_id = segments.stack_id) AS function,
+       (SELECT site_name FROM stacks WHERE stacks.stack_id = segments.stack_id AND path IS NOT '[heap]') AS function,
        peak_committed_bytes, reused_bytes, count(*) OVER () AS rows_in_all
 FROM segments
 WHERE process_id = :process
@@ -84,9 +87,9 @@ LIMIT :n
 
 -- name: segment_sites
 -- All segments of process :process, by the function that mapped them; the :n largest.
-SELECT coalesce(site_name, '(no call stack)') AS function, count(*) AS segments,
+SELECT iif(path IS '[heap]', '(the brk heap)', coalesce(site_name, '(no call stack)')) AS function, count(*) AS segments,
        count(released_ns) AS released, total(size_bytes) AS size_bytes,
-       total(peak_committed_bytes) AS peak_committed_bytes, total(reused_bytes) AS reused_bytes,
+       max(peak_committed_bytes) AS peak_committed_bytes, total(reused_bytes) AS reused_bytes,
        total(recommitted_bytes) AS recommitted_bytes, total(purged_bytes) AS purged_bytes,
        total(refilled_bytes) AS refilled_bytes, count(*) OVER () AS rows_in_all
 FROM segments LEFT JOIN stacks USING (stack_id)
@@ -127,7 +130,7 @@ WITH gaps AS MATERIALIZED (
 )
 SELECT exact, derived, virtual_bytes, private_bytes, resident_bytes, live_bytes,
        live_blocks, largest_free_bytes, free_bytes, largest_heap_hole_bytes,
-       EXISTS (SELECT 1 FROM pinned WHERE snapshot_id = :snapshot) AS knows_pinned,
+       pages_known AS knows_pinned, snapshot_id IN (SELECT snapshot_id FROM scans) AS scanned,
        (SELECT address FROM gaps ORDER BY usable_bytes DESC LIMIT 1) AS largest_free_address,
        (SELECT min(address) FROM gaps) AS space_start,
        (SELECT max(address + size_bytes) FROM gaps) AS space_end
@@ -139,13 +142,15 @@ WHERE snapshot_id = :snapshot
 SELECT category, bytes FROM ledger WHERE snapshot_id = :snapshot
 
 -- name: usage
--- What each stack holds at snapshot :snapshot. Stack 0 stands for mappings that no traced call made.
+-- What each stack holds at snapshot :snapshot. Stack 0 stands for mappings that no traced call made, and
+-- stack -2 for the brk heap, which serves every caller and not only the one that first grew it.
 SELECT u.stack_id, (SELECT site_name FROM stacks WHERE stacks.stack_id = u.stack_id) AS function,
        u.live_bytes, u.live_blocks, p.pinned_bytes, 0 AS mapped_bytes
 FROM site_usage u LEFT JOIN pinned p USING (snapshot_id, stack_id)
 WHERE u.snapshot_id = :snapshot
 UNION ALL
-SELECT coalesce(stack_id, 0), (SELECT site_name FROM stacks WHERE stack_id = r.stack_id), 0, 0, 0, size_bytes
+SELECT iif(path IS '[heap]', -2, coalesce(stack_id, 0)),
+       iif(path IS '[heap]', '(the brk heap)', (SELECT site_name FROM stacks WHERE stack_id = r.stack_id)), 0, 0, 0, size_bytes
 FROM regions r
 WHERE snapshot_id = :snapshot AND type <> 'tracer'
 ORDER BY 1
@@ -174,7 +179,7 @@ WITH measured AS (
   FROM grouped GROUP BY run
 )
 SELECT first AS address, length AS size_bytes, resident AS resident_bytes, merged, permissions,
-       state, type, stack_id, path,
+       state, type, iif(path IS '[heap]', NULL, stack_id) AS stack_id, path,
        1.0 * resident * h.pinned_bytes / h.resident_bytes AS pinned_bytes,
        1.0 * resident * h.releasable_bytes / h.resident_bytes AS releasable_bytes
 FROM runs JOIN largest USING (run)
@@ -229,3 +234,44 @@ SELECT address, size_bytes, usable_bytes - size_bytes AS slack_bytes, stack_id
 FROM blocks
 WHERE snapshot_id = :snapshot AND (address / :window + :stride - 1) / :stride <= (address + usable_bytes) / :window / :stride
 ORDER BY address
+
+-- name: is_peak
+-- Whether it is the snapshot that `--at peak` opens.
+snapshot_id = first_value(snapshot_id) OVER (PARTITION BY process_id ORDER BY resident_bytes DESC, snapshot_id) AS is_peak,
+
+-- name: tree
+-- The whole tree over time, in at most :n points; each is the largest of its neighbours.
+SELECT time_ns, max(pss_bytes) AS pss_bytes, live_bytes, processes
+FROM (SELECT *, ntile(max(:n, 1)) OVER (ORDER BY time_ns) AS tile FROM tree_timeline WHERE pss_bytes IS NOT NULL)
+GROUP BY tile
+ORDER BY tile
+
+-- name: threads
+-- The threads of :process, by name and by the call that started them; the :n most numerous.
+SELECT name, stack_id, site_name AS function, min(started_ns) AS started_ns,
+       count(*) AS threads, count(ended_ns) AS ended, total(ended_ns IS NOT NULL AND NOT joined AND NOT detached) AS unjoined,
+       count(*) OVER () AS rows_in_all
+FROM threads LEFT JOIN stacks USING (stack_id)
+WHERE process_id = :process
+GROUP BY name, stack_id
+ORDER BY 5 DESC, 4
+LIMIT :n
+
+-- name: arenas
+-- The :n most resident arenas at snapshot :snapshot.
+SELECT arena_id, threads, resident_bytes, live_bytes, pinned_bytes, releasable_bytes, top_bytes,
+       count(*) OVER () AS rows_in_all
+FROM arenas WHERE snapshot_id = :snapshot ORDER BY resident_bytes DESC LIMIT :n
+
+-- name: lost
+-- The :n sites with the most lost bytes at snapshot :snapshot.
+SELECT stack_id, site_name AS function, state, bytes, blocks, count(*) OVER () AS rows_in_all
+FROM reachability r JOIN stacks USING (stack_id)
+WHERE snapshot_id = :snapshot AND state <> 'reachable' ORDER BY bytes DESC LIMIT :n
+
+-- name: holders
+-- What holds the most at snapshot :snapshot; at most :n.
+SELECT holder, stack_id, site_name AS function, bytes, blocks, path,
+       (SELECT count(*) FROM holders WHERE snapshot_id = :snapshot) AS rows_in_all
+FROM holders h JOIN stacks USING (stack_id)
+WHERE snapshot_id = :snapshot ORDER BY bytes DESC LIMIT min(:n, 256)

@@ -1,7 +1,7 @@
 // The top of the page: what was recorded, and the process, snapshot and site being shown.
-import { momentAndTime } from './data.js';
+import { momentAndTime, momentName } from './data.js';
 import { byId, el, fill, selectById, setUsable } from './dom.js';
-import { formatCount, formatSize, formatTime } from './format.js';
+import { formatCount, formatSize, formatTime, shortName } from './format.js';
 import { markChosenSiteButtons } from './stacks.js';
 import { chooseSite, chooseSnapshot, onChange, state } from './state.js';
 
@@ -10,7 +10,8 @@ import { chooseSite, chooseSnapshot, onChange, state } from './state.js';
 /** @param {Moment} moment */
 export function momentOption(moment) {
   const resident = moment.resident_bytes === null ? '' : `, ${formatSize(moment.resident_bytes)} in RAM`;
-  return new Option(momentAndTime(moment) + resident, String(moment.snapshot_id));
+  const peak = moment.is_peak && momentName(moment) !== 'peak' ? ', the peak' : '';
+  return new Option(momentAndTime(moment) + resident + peak, String(moment.snapshot_id));
 }
 
 function listProcesses() {
@@ -21,7 +22,8 @@ function listProcesses() {
   absent.disabled = true;
   for (const process of processes) {
     const peak = process.peak_resident_bytes === null ? '' : `, peak ${formatSize(process.peak_resident_bytes)}`;
-    const text = `${process.process_id}: ${process.command.slice(0, 60)} (pid ${process.pid}${peak})`;
+    const child = process.forked ? `, forked from ${process.parent_id}` : '';
+    const text = `${process.process_id}: pid ${process.pid}${child}: ${process.command.slice(0, 60)}${peak}`;
     (present.has(process.process_id) ? byId('process') : absent).append(new Option(text, String(process.process_id)));
   }
   if (absent.children.length > 0) byId('process').append(absent);
@@ -94,14 +96,19 @@ function showMoment() {
 
 function showChosenSite() {
   byId('chosen-site').hidden = state.site === null;
-  fill(byId('chosen-site'), '✕ ', el('code', '', state.site?.function));
+  fill(byId('chosen-site'), '✕ ', el('code', '', state.site && shortName(state.site.function)));
   markChosenSiteButtons();
 }
 
+/** Stays at the same mark, or at the peak, if the other process has that too. */
 function chooseProcess() {
-  const id = Number(selectById('process').value);
-  const last = state.index.snapshots.findLast((moment) => moment.process_id === id);
-  if (last) chooseSnapshot(last.snapshot_id);
+  const { moment } = state.view;
+  const moments = state.index.snapshots.filter((each) => each.process_id === Number(selectById('process').value));
+  const alike = moments.filter((each) =>
+    moment.kind === 'mark' ? each.label === moment.label : momentName(moment) === 'peak' && each.is_peak,
+  );
+  const chosen = alike.find((each) => each.use === moment.use) ?? alike.at(-1) ?? moments.at(-1);
+  if (chosen) chooseSnapshot(chosen.snapshot_id);
 }
 
 export function setUpChooser() {
@@ -112,6 +119,8 @@ export function setUpChooser() {
     `Recorded ${recording[0].started_at}. Written by fragtrace ${version}. ` +
       'Figures describe the program alone, without the tracer; point at one for its exact value.',
   );
+  const bar = byId('bar');
+  new ResizeObserver(() => document.body.style.setProperty('--bar-height', `${bar.offsetHeight}px`)).observe(bar);
   byId('process').addEventListener('change', chooseProcess);
   byId('snapshot').addEventListener('change', () => chooseSnapshot(Number(selectById('snapshot').value)));
   for (const [id, step] of Object.entries({ earlier: -1, later: 1 })) {

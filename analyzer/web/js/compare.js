@@ -1,6 +1,7 @@
-// What changed between another snapshot and the chosen one.
+// What changed between two snapshots: by default, an earlier one and the chosen one.
+import { keepInAddress } from './address.js';
 import { momentOption } from './chooser.js';
-import { loadSnapshot, momentAndTime } from './data.js';
+import { loadSnapshot } from './data.js';
 import { byId, figure, fill, selectById } from './dom.js';
 import { counterpartIn, OTHER_FUNCTIONS, SNAPSHOT_WEIGHTS, sumOf, weightsByFunction } from './site_rows.js';
 import { siteButton } from './stacks.js';
@@ -20,7 +21,9 @@ const COMPARED_TOTALS = [
   ['largest_heap_hole_bytes', 'Largest heap hole'],
 ];
 
-let readerChoseBase = false;
+/** The lists that the reader has set; the others follow the chosen snapshot. */
+const chosenEnds = new Set();
+const COMPARED_ENDS = ['compare-from', 'compare-to'];
 
 /**
  * One row for each function that changed. A function that either side merged with others is
@@ -72,16 +75,16 @@ function totalsTable(before, after) {
 
 /** @param {SortableTable} table */
 async function showComparison(table) {
-  const { view } = state;
-  const chosen = selectById('compare-from').value;
+  const ends = () => COMPARED_ENDS.map((id) => Number(selectById(id).value));
+  const [from, to] = ends();
   byId('compare').ariaBusy = 'true';
-  const before = await loadSnapshot(Number(chosen));
-  if (view !== state.view || chosen !== selectById('compare-from').value) return;
+  const [before, after] = await Promise.all([loadSnapshot(from), loadSnapshot(to)]);
+  if (String(ends()) !== String([from, to])) return;
 
-  const rows = changesByFunction(before, view.snapshot);
+  const rows = changesByFunction(before, after);
   table.show(rows);
-  fill(byId('compare-to'), momentAndTime(view.moment));
-  fill(byId('compare-totals'), totalsTable(before.totals[0], view.totals));
+  fill(byId('compare-order'), from > to && 'This runs backwards in time: growth shows as a fall.');
+  fill(byId('compare-totals'), totalsTable(before.totals[0], after.totals[0]));
   fill(
     byId('compare-merged'),
     rows.some((row) => row.function === null) &&
@@ -90,15 +93,34 @@ async function showComparison(table) {
   byId('compare').ariaBusy = 'false';
 }
 
-/** Until the reader chooses, compares with the last earlier mark or snapshot that differs. */
-function chooseBase() {
+/** Starts from the last earlier mark or snapshot that differs. From the first, it looks forwards. */
+function setUnchosenEnds() {
   const { moments, moment } = state.view;
   const earlier = moments.slice(0, moments.indexOf(moment));
   const live = moment.live_bytes ?? 0;
   const different = earlier.filter((each) => Math.abs((each.live_bytes ?? 0) - live) > live / 10);
   const isMark = (/** @type {{kind: string}} */ each) => each.kind === 'mark';
-  const base = different.findLast(isMark) ?? different.at(-1) ?? earlier.find(isMark) ?? earlier[0] ?? moments.at(-1);
-  if (!readerChoseBase) selectById('compare-from').value = String(base?.snapshot_id);
+  const base = different.findLast(isMark) ?? different.at(-1) ?? earlier.find(isMark) ?? earlier[0];
+  const usual = base ? [base, moment] : [moment, moments[moments.length - 1]];
+  COMPARED_ENDS.forEach((id, i) => {
+    if (!chosenEnds.has(id)) selectById(id).value = String(usual[i].snapshot_id);
+  });
+}
+
+/**
+ * @param {string} id
+ * @param {SortableTable} table
+ */
+function followEnd(id, table) {
+  const list = selectById(id);
+  const choose = (/** @type {string} */ value) => {
+    list.value = value;
+    chosenEnds[list.value ? 'add' : 'delete'](id);
+    setUnchosenEnds();
+    showComparison(table);
+  };
+  list.addEventListener('change', () => choose(list.value));
+  keepInAddress(id, () => (chosenEnds.has(id) ? list.value : ''), choose);
 }
 
 export function setUpCompare() {
@@ -121,17 +143,14 @@ export function setUpCompare() {
     'live',
     'No call site changed between these snapshots.',
   );
-  byId('compare-from').addEventListener('change', () => {
-    readerChoseBase = true;
-    showComparison(table);
-  });
+  COMPARED_ENDS.forEach((id) => followEnd(id, table));
   onChange(['process'], () => {
-    readerChoseBase = false;
+    chosenEnds.clear();
     byId('compare').hidden = state.view.moments.length < 2;
-    fill(byId('compare-from'), ...state.view.moments.map(momentOption));
+    COMPARED_ENDS.forEach((id) => fill(byId(id), ...state.view.moments.map(momentOption)));
   });
   onChange(['snapshot'], () => {
-    chooseBase();
+    setUnchosenEnds();
     showComparison(table);
   });
 }

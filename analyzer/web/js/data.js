@@ -1,5 +1,5 @@
 // The shapes of the page's data. A row has the columns of the query of the same name in
-// ../queries; null means unknown.
+// analyzer/query/sql/page.sql; null means unknown.
 import { formatTime } from './format.js';
 import { readColumns, readRows } from './parts.js';
 
@@ -7,19 +7,21 @@ import { readColumns, readRows } from './parts.js';
  * @typedef {{process_id: number, pid: number, command: string, arch: string, page_bytes: number,
  *   allocator: string?, exit_status: number?, ended_by: string?,
  *   blocks_visible: number, inspected: number, started_ns: number, ended_ns: number,
- *   peak_resident_bytes: number?}} Process
+ *   peak_resident_bytes: number?, forked: number, parent_id: number?, coverage: string,
+ *   sample_rate: number}} Process
  * @typedef {{snapshot_id: number, process_id: number, time_ns: number, kind: string,
  *   label: string?, resident_bytes: number?, live_bytes: number?, use: number,
- *   uses: number, siblings: number}} Moment
+ *   uses: number, siblings: number, is_peak: number}} Moment
  * @typedef {{started_at: string, damage: string?, processes: number,
  *   opening_snapshot_id: number}} Recording
  * @typedef {{version: string, recording: Recording[], processes: Process[],
- *   snapshots: Moment[]}} Index
+ *   snapshots: Moment[], tree: {time_ns: number, pss_bytes: number, live_bytes: number?,
+ *   processes: number}[]}} Index
  *
  * @typedef {'live_bytes' | 'live_blocks' | 'pinned_bytes' | 'mapped_bytes' | 'allocated_bytes' |
  *   'allocations' | 'leaked_bytes'} Weight
  * @typedef {{stack_id: number?, function: string?, stacks: number} &
- *   Partial<Record<Weight, number>>} StackRow see merge_stacks.sql for what null means here
+ *   Partial<Record<Weight, number>>} StackRow see merged_stacks.h for what null means here
  *
  * @typedef {{time_ns: number, virtual_bytes: number?, private_bytes: number?,
  *   resident_bytes: number?, live_bytes: number?, merged: number}} Sample
@@ -31,12 +33,13 @@ import { readColumns, readRows } from './parts.js';
  * @typedef {{name: string, kind: string, misuse: number, stack_id: number,
  *   function: string?}} PoolFault
  * @typedef {{timeline: Sample[], sites: StackRow[], failures: Failure[], segments: Segment[],
- *   segment_sites: {function: string}[], pool_faults: PoolFault[]}} Run
+ *   segment_sites: {function: string}[], pool_faults: PoolFault[],
+ *   threads: {threads: number}[]}} Run
  *
  * @typedef {{exact: number, derived: number, virtual_bytes: number?,
  *   private_bytes: number?, resident_bytes: number?, live_bytes: number?, live_blocks: number?,
  *   largest_free_bytes: number?, free_bytes: number?, largest_heap_hole_bytes: number?,
- *   knows_pinned: number, largest_free_address: number?, space_start: number?,
+ *   knows_pinned: number, scanned: number, largest_free_address: number?, space_start: number?,
  *   space_end: number?}} Totals
  * @typedef {{address: number, size_bytes: number, resident_bytes: number?, merged: number,
  *   permissions: string, state: string, type: string, stack_id: number?, path: string?,
@@ -45,11 +48,13 @@ import { readColumns, readRows } from './parts.js';
  *   pinned_bytes: number?}} Heap
  * @typedef {{scope: string, min_bytes: number, holes: number, bytes: number,
  *   largest_bytes: number, resident_bytes: number?}} HoleSize
- * @typedef {{kind: string, problem: boolean, title: string, summary: string, remedy: string?,
+ * @typedef {{kind: string, problem: boolean, title: string, summary: string, cause: string?,
+ *   command: string?, remedies: {text: string, saves_bytes: number?}[],
  *   sites: {stack_id: number?, function: string?, bytes: number}[]}} Finding
  * @typedef {{totals: Totals[], findings: Finding[], ledger: {category: string, bytes: number}[],
  *   usage: StackRow[], regions: Region[], heaps: Heap[], hole_sizes: HoleSize[],
- *   pools: {name: string}[], caveats: {kind: string, text: string}[]}} Snapshot
+ *   pools: {name: string}[], caveats: {kind: string, text: string}[], arenas: object[],
+ *   lost: object[], holders: object[]}} Snapshot
  *
  * @typedef {{cell_bytes: number,
  *   cells: Record<'address' | 'size_bytes' | 'resident_bytes' | 'pinned_bytes' |
@@ -102,11 +107,13 @@ export async function loadView(index, snapshotId, previous) {
 }
 
 /**
- * "idle", "refresh #3" or "peak".
+ * "idle", "refresh #3" or "peak". That name goes to the snapshot that `--at peak` opens; one that
+ * was taken as the resident size rose, but is not the highest, is a "high".
  * @param {Moment} moment
  */
 export function momentName(moment) {
-  const name = moment.kind === 'mark' ? moment.label || 'mark' : moment.kind;
+  if (moment.is_peak && ['peak', 'periodic'].includes(moment.kind)) return 'peak';
+  const name = moment.kind === 'mark' ? moment.label || 'mark' : moment.kind.replace('peak', 'high');
   return moment.uses > 1 ? `${name} #${moment.use}` : name;
 }
 

@@ -19,27 +19,31 @@ const FAILURE_CAUSES = {
 };
 
 /** @param {Failure} failure */
+function failureCause({ cause, limit_name: limit }) {
+  return (FAILURE_CAUSES[cause] ?? cause) + (limit ? ` (${limit})` : '');
+}
+
+/** @param {Failure} failure */
 function failureMoment(failure) {
   const moment = state.view.moments.find((each) => each.snapshot_id === failure.snapshot_id);
   const time = formatTime(failure.time_ns);
   return moment ? actionButton('', `${momentName(moment)}, ${time}`, () => chooseSnapshot(moment.snapshot_id)) : time;
 }
 
-/** Draws the failure of this snapshot to scale, or else the largest. */
+/** Draws the failure of this snapshot to scale, or else the largest for which there was room in all. */
 function showFailureBars() {
   const { run, moment } = state.view;
-  const failures = run.failures.filter((failure) => failure.cause === 'fragmentation');
   const failure =
-    failures.find((each) => each.snapshot_id === moment.snapshot_id) ??
-    failures.sort((a, b) => b.size_bytes - a.size_bytes)[0];
+    run.failures.find((each) => each.snapshot_id === moment.snapshot_id) ??
+    run.failures.filter((each) => each.cause === 'fragmentation').sort((a, b) => b.size_bytes - a.size_bytes)[0];
   if (!failure) {
     fill(byId('failure-bars'));
     return;
   }
   const bars = [
-    { name: 'Free in all', bytes: failure.free_bytes ?? 0, colour: 'reserved' },
+    { name: 'Free in all', bytes: failure.free_bytes, colour: 'reserved' },
     { name: 'Asked for', bytes: failure.size_bytes, colour: 'bad' },
-    { name: 'Largest free region', bytes: failure.largest_free_bytes ?? 0, colour: 'reserved' },
+    { name: 'Largest free region', bytes: failure.largest_free_bytes, colour: 'reserved' },
   ];
   fill(
     byId('failure-bars'),
@@ -47,7 +51,7 @@ function showFailureBars() {
       'p',
       '',
       ...siteWithCallers(failure.function, failure.stack_id),
-      ` asked for ${formatSize(failure.size_bytes)} in one piece:`,
+      ` asked for ${formatSize(failure.size_bytes)} in one piece at ${formatTime(failure.time_ns)}; ${failureCause(failure)}:`,
     ),
     plainTable(
       [
@@ -56,7 +60,8 @@ function showFailureBars() {
         {
           title: '',
           className: 'scale',
-          cell: (bar) => trackBar(0, Math.min(bar.bytes / bars[0].bytes, 1), bar.colour),
+          cell: (bar) =>
+            trackBar(0, (bar.bytes ?? 0) / Math.max(...bars.map((each) => each.bytes ?? 0), 1), bar.colour),
         },
       ],
       bars,
@@ -78,12 +83,7 @@ export function setUpFailures() {
       { title: 'Asked for', key: 'size_bytes' },
       { title: 'Largest free', key: 'largest_free_bytes' },
       { title: 'Times', key: 'count', count: true },
-      {
-        title: 'Cause',
-        key: 'cause',
-        className: '',
-        cell: (row) => [FAILURE_CAUSES[row.cause] ?? row.cause, row.limit_name && ` (${row.limit_name})`],
-      },
+      { title: 'Cause', key: 'cause', className: 'prose', cell: failureCause },
     ],
     'time_ns',
   );

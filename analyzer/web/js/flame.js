@@ -1,8 +1,9 @@
 // The flame graph. Its boxes are buttons, so that their text can be found, copied and reached by
 // keyboard.
-import { actionButton, byId, el, figure, fill, selectById } from './dom.js';
-import { formatShare, formatSize } from './format.js';
-import { mergedStacksNote, OTHER_FUNCTIONS, RUN_WEIGHTS } from './site_rows.js';
+import { keepControlInAddress, keepInAddress } from './address.js';
+import { actionButton, byId, el, figure, fill, inputById, selectById, setUsable } from './dom.js';
+import { formatShare, formatSize, shortName } from './format.js';
+import { lacksCallers, mergedStacksNote, OTHER_FUNCTIONS, RUN_WEIGHTS } from './site_rows.js';
 import { leadingWeight } from './sites.js';
 import { framesFromSite } from './stacks.js';
 import { onChange, state } from './state.js';
@@ -13,6 +14,7 @@ import { onChange, state } from './state.js';
  * @property {string} name
  * @property {boolean} library not the program's own code
  * @property {number} bytes its own and its callees'
+ * @property {boolean} atLeast stacks whose callers were left out may belong here too
  * @property {Box?} parent
  * @property {Map<string, Box>} children
  * @property {HTMLButtonElement?} button while it is drawn
@@ -28,6 +30,10 @@ const FLAME_WEIGHTS = {
 const FLAME_ROW_PIXELS = 22;
 const NARROWEST_SHARE = 0.002;
 const MOST_BOXES = 4000;
+const UNKNOWN_CALLERS = '(callers not in this page)';
+
+/** @type {string[]} the names from the root, left out, down to the box that takes the whole width */
+let flameZoom = [];
 
 /**
  * @param {string} name
@@ -36,7 +42,7 @@ const MOST_BOXES = 4000;
  * @returns {Box}
  */
 function newBox(name, library, parent) {
-  return { name, library, bytes: 0, parent, children: new Map(), button: null };
+  return { name, library, bytes: 0, atLeast: false, parent, children: new Map(), button: null };
 }
 
 /**
@@ -45,9 +51,9 @@ function newBox(name, library, parent) {
  */
 function flamePath(row) {
   const frames = framesFromSite(row.stack_id).reverse();
-  const site = { function: row.function ?? OTHER_FUNCTIONS, role: row.stack_id === 0 ? '' : 'program' };
+  const site = { function: row.function ?? OTHER_FUNCTIONS, role: lacksCallers(row) ? 'program' : '' };
   if (frames.length > 0) return frames;
-  return row.stack_id === 0 ? [site] : [{ function: '(callers not in this page)', role: '' }, site];
+  return lacksCallers(row) ? [{ function: UNKNOWN_CALLERS, role: '' }, site] : [site];
 }
 
 /**
@@ -56,13 +62,16 @@ function flamePath(row) {
  */
 function flameTree(rows, weight) {
   const root = newBox('all', true, null);
-  for (const row of rows.filter((each) => each[weight])) {
+  const weighed = rows.filter((each) => each[weight]);
+  const partial = weighed.some(lacksCallers);
+  for (const row of weighed) {
     let box = root;
     root.bytes += row[weight] ?? 0;
     for (const frame of flamePath(row)) {
       const child = box.children.get(frame.function) ?? newBox(frame.function, frame.role !== 'program', box);
       box.children.set(frame.function, child);
       child.bytes += row[weight] ?? 0;
+      child.atLeast = partial && framesFromSite(row.stack_id).length > 0;
       box = child;
     }
   }
@@ -82,10 +91,47 @@ function ancestry(box) {
   return box.parent ? [...ancestry(box.parent), box] : [box];
 }
 
+function flameSearch() {
+  return inputById('flame-search').value.trim().toLowerCase();
+}
+
+/** @param {Box} box */
+function isFound(box) {
+  return box.parent !== null && flameSearch() !== '' && box.name.toLowerCase().includes(flameSearch());
+}
+
+/**
+ * The boxes that match, but for those inside another that does.
+ * @param {Box} box
+ * @returns {Box[]}
+ */
+function outermostFound(box) {
+  return isFound(box) ? [box] : [...box.children.values()].flatMap(outermostFound);
+}
+
+/** @param {Box} root */
+function totalFound(root) {
+  const found = outermostFound(root);
+  const bytes = found.reduce((sum, box) => sum + box.bytes, 0);
+  const lead = root.children.has(UNKNOWN_CALLERS) ? 'Matches have at least ' : 'Matches have ';
+  fill(byId('flame-found'), ...(flameSearch() ? [lead, figure(bytes), ` (${formatShare(bytes, root.bytes)}).`] : []));
+}
+
+/**
+ * As far down the zoom's path as this graph goes.
+ * @param {Box} box
+ * @returns {Box}
+ */
+function zoomedBox(box, depth = 0) {
+  const child = box.children.get(flameZoom[depth]);
+  return child ? zoomedBox(child, depth + 1) : box;
+}
+
 /** @param {Box} box */
 function describeBox(box) {
   fill(
     byId('flame-details'),
+    box.atLeast && 'At least ',
     figure(box.bytes),
     ` (${formatShare(box.bytes, ancestry(box)[0].bytes)}) in `,
     el('code', '', box.name),
@@ -115,14 +161,18 @@ function boxInDirection(box, key) {
  * @param {number} width
  */
 function boxButton(box, depth, left, width) {
-  const text = `${box.name} (${formatSize(box.bytes)})`;
-  const button = actionButton(box.library ? 'library' : '', width > 0.02 ? text : '', () => {
+  const size = ` (${box.atLeast ? '≥ ' : ''}${formatSize(box.bytes)})`;
+  const button = actionButton(box.library ? 'library' : '', width > 0.02 ? shortName(box.name) + size : '', () => {
+    flameZoom = ancestry(box)
+      .slice(1)
+      .map((each) => each.name);
     drawFlame(box);
     box.button?.focus({ preventScroll: true });
   });
   box.button = button;
   button.classList.toggle('chosen', box.name === state.site?.function);
-  button.title = text;
+  button.classList.toggle('found', isFound(box));
+  button.title = box.name + size;
   button.tabIndex = -1;
   Object.assign(button.style, {
     top: `${depth * FLAME_ROW_PIXELS}px`,
@@ -159,15 +209,22 @@ function drawFlame(widest) {
   buttons[above.length].tabIndex = 0;
   fill(byId('flame-graph'), graph);
   describeBox(widest);
+  setUsable('flame-reset', above.length > 0 || flameSearch() !== '');
 }
 
 function showFlame() {
   const weight = /** @type {Weight} */ (selectById('flame-weight').value);
   const rows = RUN_WEIGHTS.includes(weight) ? state.view.run.sites : state.view.snapshot.usage;
   const root = flameTree(rows, weight);
-  fill(byId('flame-merged'), mergedStacksNote(rows));
+  fill(
+    byId('flame-merged'),
+    mergedStacksNote(rows),
+    root.children.has(UNKNOWN_CALLERS) &&
+      ' The callers of some stacks are not in this page, so boxes marked ≥ are lower bounds.',
+  );
+  totalFound(root);
   if (root.bytes > 0) {
-    drawFlame(root);
+    drawFlame(zoomedBox(root));
   } else {
     fill(byId('flame-graph'), el('p', 'hint', 'No stack is known to have any of these bytes.'));
     fill(byId('flame-details'));
@@ -177,6 +234,22 @@ function showFlame() {
 export function setUpFlame() {
   fill(byId('flame-weight'), ...Object.entries(FLAME_WEIGHTS).map(([weight, text]) => new Option(text, weight)));
   byId('flame-weight').addEventListener('change', showFlame);
+  byId('flame-search').addEventListener('input', showFlame);
+  byId('flame-reset').addEventListener('click', () => {
+    flameZoom = [];
+    inputById('flame-search').value = '';
+    showFlame();
+  });
+  keepControlInAddress('flame-weight', leadingWeight);
+  keepControlInAddress('flame-search');
+  keepInAddress(
+    'flame',
+    () => flameZoom.join('\n'),
+    (names) => {
+      flameZoom = names ? names.split('\n') : [];
+      showFlame();
+    },
+  );
   onChange(['process'], () => {
     selectById('flame-weight').value = leadingWeight();
   });

@@ -65,6 +65,19 @@ export function formatShare(part, whole) {
   return percent > 99 && percent < 100 ? '>99%' : `${Math.round(percent)}%`;
 }
 
+/**
+ * A long C++ name with its template arguments left out, so that an ellipsis spares the method.
+ * @param {string} name
+ */
+export function shortName(name) {
+  let short = name;
+  for (let before = ''; short.length > 60 && short !== before && !name.includes('operator');) {
+    before = short;
+    short = short.replace(/<[^<>]*>/g, '‹…›');
+  }
+  return short;
+}
+
 /** @param {string} path */
 export function baseName(path) {
   return path.slice(path.lastIndexOf('/') + 1);

@@ -17,7 +17,9 @@ function holeChart([scope, title, colour]) {
   const chart = el('div', '', el('h3', '', title));
   chart.dataset.scope = scope;
   if (rows.length === 0) {
-    chart.append(el('p', 'hint', 'None.'));
+    const { process, snapshot } = state.view;
+    const unseen = snapshot.regions.length === 0 ? 'the map' : scope === 'heap' && !process.blocks_visible && 'blocks';
+    chart.append(el('p', 'hint', unseen ? `Unknown: ${unseen} could not be seen.` : 'None.'));
     return chart;
   }
   const sum = (/** @type {'bytes' | 'holes' | 'resident_bytes'} */ key) =>

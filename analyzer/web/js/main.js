@@ -1,19 +1,23 @@
 // Starts the page. analyzer/page/document.h says how the modules become one script.
+import { followAddress } from './address.js';
 import { hideDeadLinks, setUpChooser } from './chooser.js';
 import { setUpCompare } from './compare.js';
 import { loadIndex } from './data.js';
 import { byId } from './dom.js';
 import { setUpFailures } from './failures.js';
 import { setUpFlame } from './flame.js';
+import { setUpHolders } from './holders.js';
 import { setUpHoles } from './holes.js';
 import { setUpMap } from './map.js';
 import { setUpPools } from './pools.js';
 import { setUpSegments } from './segments.js';
 import { setUpSites } from './sites.js';
 import { loadStacks } from './stacks.js';
-import { chooseSnapshot, onChange, state } from './state.js';
+import { onChange, state } from './state.js';
 import { setUpTheme } from './theme.js';
+import { setUpThreads } from './threads.js';
 import { setUpTimeline } from './timeline.js';
+import { setUpTree } from './tree.js';
 import { setUpVerdict } from './verdict.js';
 
 /** @param {string} why */
@@ -35,15 +39,18 @@ async function start() {
   setUpVerdict();
   setUpFailures();
   setUpTimeline();
+  setUpTree();
   setUpMap();
   setUpSites();
   setUpFlame();
   setUpCompare();
+  setUpHolders();
+  setUpThreads();
   setUpHoles();
   setUpPools();
   setUpSegments();
   onChange(['snapshot'], hideDeadLinks);
-  await chooseSnapshot(opening);
+  await followAddress();
 }
 
 addEventListener('unhandledrejection', ({ reason }) =>

@@ -1,4 +1,5 @@
 // Connects the map to the reader's choices, pointer and keyboard.
+import { keepInAddress, rangesIn } from './address.js';
 import { byId, el, figure, fill, inputById, onWidthChange, selectById } from './dom.js';
 import { counted, formatAddress, formatSize } from './format.js';
 import { addressMeant } from './map_details.js';
@@ -7,6 +8,8 @@ import { chosenRows, notableFunctions, sumOf, weightsByFunction } from './site_r
 import { Space } from './space.js';
 import { chosenStackTest, siteButton } from './stacks.js';
 import { onChange, state } from './state.js';
+
+/** @import {Footprint} from './space.js' */
 
 const KEY_STEP_COLUMNS = 8;
 
@@ -48,6 +51,16 @@ function blamedAddress() {
   return regions.find((region) => region.stack_id === blamed)?.address ?? null;
 }
 
+/** @param {Footprint} lit */
+function whereLit(lit) {
+  const layers = [lit.pages, lit.regions, lit.around];
+  const { start, end } = mapView.trail.at(-1) ?? mapView.space.whole;
+  if (layers.every((layer) => layer.starts.length === 0)) return ', but this page has no room to say where.';
+  if (layers.every((layer) => layer.between(start, end) === 0)) return ', all outside this view: see the whole space.';
+  const sampled = lit.around.starts.length > 0 && state.view.blocks?.stride !== 1;
+  return `: lit and underlined below${sampled ? ', going by a sample of its blocks' : ''}.`;
+}
+
 function describeLight() {
   const { lit } = mapView;
   if (lit === null) return [];
@@ -60,25 +73,29 @@ function describeLight() {
   ].flatMap((part) => part || []);
   return [
     el('code', '', state.site?.function),
-    ...(parts.length > 0 ? [...parts, ': lit and underlined below.'] : [' has nothing in memory at this snapshot.']),
+    ...(parts.length > 0 ? [...parts, whereLit(lit)] : [' has nothing in memory at this snapshot.']),
   ];
 }
 
 function lightChosenSite() {
   mapView.lit = state.site && mapView.space.footprint(chosenStackTest());
-  fill(byId('map-light'), ...describeLight());
   mapView.render();
+}
+
+/** Where the free space is in small pieces, its true proportions are the finding. */
+function foldsByDefault() {
+  const { totals } = state.view;
+  return 8 * (totals.largest_free_bytes ?? 0) >= (totals.free_bytes ?? 0);
 }
 
 /** Keeps the zoom from one snapshot of a process to the next, so that they can be compared. */
 function showSpace() {
-  const { totals, process, snapshot } = state.view;
+  const { process, snapshot } = state.view;
   const previous = mapView?.space.view.process === process ? mapView : null;
   const offered = sitesToOffer();
   byId('map').hidden = snapshot.regions.length === 0;
-  // Where the free space is in small pieces, its true proportions are the finding.
-  if (!readerChoseFolding) inputById('fold').checked = 8 * (totals.largest_free_bytes ?? 0) >= (totals.free_bytes ?? 0);
-  mapView = new MapView(new Space(state.view));
+  if (!readerChoseFolding) inputById('fold').checked = foldsByDefault();
+  mapView = new MapView(new Space(state.view), () => fill(byId('map-light'), ...describeLight()));
   mapView.trail = previous?.trail ?? [];
   mapView.cursor = previous?.trail.length ? previous.cursor : blamedAddress();
   fill(byId('map-places'), new Option('Go to…'), ...mapPlaces().map((place) => new Option(place.text)));
@@ -164,6 +181,25 @@ function followControls() {
   });
 }
 
+function keepMapInAddress() {
+  keepInAddress(
+    'fold',
+    () => (readerChoseFolding ? String(Number(inputById('fold').checked)) : ''),
+    (value) => {
+      readerChoseFolding = value !== '';
+      inputById('fold').checked = readerChoseFolding ? value === '1' : foldsByDefault();
+    },
+  );
+  keepInAddress(
+    'map',
+    () => mapView.trail.map(({ start, end }) => `${start}-${end}`).join(),
+    (ranges) => {
+      mapView.trail = rangesIn(ranges).map((range) => mapView.fitted(range));
+      if (!byId('map').hidden) mapView.render();
+    },
+  );
+}
+
 export function setUpMap() {
   onChange(['snapshot'], showSpace);
   onChange(['site'], () => {
@@ -171,6 +207,7 @@ export function setUpMap() {
   });
   onChange(['snapshot', 'site', 'theme'], () => byId('map').hidden || lightChosenSite());
   onWidthChange(byId('map-view'), () => mapView && !byId('map').hidden && mapView.render());
+  keepMapInAddress();
   followPointer();
   followKeys();
   followControls();

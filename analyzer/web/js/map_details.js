@@ -47,7 +47,9 @@ function byWhom(introduction, stackId) {
 function describeBlock({ space, layout }, address) {
   const blocks = space.view.blocks?.blocks;
   if (!blocks || !space.knowsBlocksAt(address)) return [];
-  const i = lastAtMost(blocks.address, address + layout.bytesPerColumn);
+  const below = lastAtMost(blocks.address, address);
+  const inside = below >= 0 && address < space.blockEnd(below);
+  const i = inside ? below : lastAtMost(blocks.address, address + layout.bytesPerColumn);
   if (i >= 0 && address - layout.bytesPerColumn < space.blockEnd(i)) {
     return [
       el('h3', 'block', 'Block of ', figure(blocks.size_bytes[i])),

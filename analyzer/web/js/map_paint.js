@@ -53,7 +53,12 @@ function paintColumns(pen, scene) {
     const [{ left, top }] = layout.boxes(position, position);
     const mapped = lit !== null && lit.regions.between(start, end) > 0;
     const pinned = lit !== null && lit.pages.between(start, end) > 0;
-    const holds = lit !== null && lit.blocks.between(start, end) > 0;
+    const exact = space.view.blocks?.stride === 1 || (byBlock && space.knowsBlocksAt(start));
+    const holds =
+      lit !== null &&
+      (exact
+        ? lit.blocks.between(start, end)
+        : Math.min(lit.around.between(start, end), space.layers.live.between(start, end))) > 0;
     let bottom = top + ROW_HEIGHT;
     pen.globalAlpha = lit === null || mapped || pinned || holds ? 1 : 0.22;
     columnHeights(byBlock ? space.mixFromBlocks(start, end) : space.mix(start, end)).forEach((height, i) => {

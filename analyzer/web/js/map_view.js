@@ -4,7 +4,7 @@ import { byId, el, fill, inputById, placed, setUsable } from './dom.js';
 import { addressMeant, describeAddress } from './map_details.js';
 import { labelMap, placesIn } from './map_labels.js';
 import { clamp, MapLayout } from './map_layout.js';
-import { paintMap } from './map_paint.js';
+import { paintMap, showsBlocks } from './map_paint.js';
 
 /**
  * @import {Coverage} from './coverage.js'
@@ -16,8 +16,12 @@ const CLOSEST_PAGES = 3;
 const BLOCK_VIEW_BYTES = 48 << 10;
 
 export class MapView {
-  /** @param {Space} space */
-  constructor(space) {
+  /**
+   * @param {Space} space
+   * @param {() => void} afterRender
+   */
+  constructor(space, afterRender) {
+    this.afterRender = afterRender;
     this.space = space;
     /** @type {Footprint?} */
     this.lit = null;
@@ -45,6 +49,7 @@ export class MapView {
     setUsable('zoom-out', this.trail.length > 0);
     setUsable('zoom-all', this.trail.length > 0);
     setUsable('zoom-blocks', this.space.blockBytes.starts.length > 0);
+    this.afterRender();
   }
 
   /** @param {number?} address null goes back to the cursor */
@@ -158,8 +163,8 @@ export class MapView {
   }
 
   /**
-   * Moves the cursor by some columns, stopping at each boundary between mappings so that the
-   * keyboard reaches the smallest.
+   * Moves the cursor by some columns, stopping at each boundary between mappings, and at each
+   * block where those are drawn, so that the keyboard reaches the smallest.
    * @param {number} columns
    * @param {boolean} stops
    */
@@ -168,8 +173,12 @@ export class MapView {
     const from = this.focusAddress();
     const span = space.spanAt(from);
     const position = clamp(layout.positionOf(from) + columns, 0, layout.length - 1);
-    const to = stops ? clamp(layout.addressAt(position), span.start - 1, span.end) : addressMeant(this, position - 0.5);
+    const starts = showsBlocks(this) ? space.blockBytes.starts : [];
+    const lowest = Math.max(span.start - 1, starts[lastAtMost(starts, from - 1)] ?? 0);
+    const highest = Math.min(span.end, starts[lastAtMost(starts, from) + 1] ?? Infinity);
+    const to = stops ? clamp(layout.addressAt(position), lowest, highest) : addressMeant(this, position - 0.5);
     this.cursor = clamp(to, layout.range.start, layout.range.end - 1);
     this.showCursor();
+    byId('map-marks').firstElementChild?.scrollIntoView({ block: 'nearest' });
   }
 }

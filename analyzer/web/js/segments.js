@@ -38,7 +38,7 @@ const SEGMENT_SITE_COLUMNS = [
   { title: 'Segments', key: 'segments', count: true },
   { title: 'Released', key: 'released', count: true },
   { title: 'Size', key: 'size_bytes', help: 'Their largest extents, added up' },
-  COMMITTED_COLUMN,
+  { ...COMMITTED_COLUMN, help: 'The most that any one of them had private and writable at once' },
   REUSED_COLUMN,
   { title: 'Recommitted', key: 'recommitted_bytes', help: 'Made writable again after a decommit' },
   { title: 'Purged', key: 'purged_bytes', help: 'Given back with madvise' },

@@ -1,5 +1,6 @@
-// Arithmetic on rows of weights by stack, which may be merged as ../queries/merge_stacks.sql says.
+// Arithmetic on rows of weights by stack, which may be merged as page/merged_stacks.h says.
 import { formatCount } from './format.js';
+import { framesFromSite } from './stacks.js';
 import { state } from './state.js';
 
 /** @import {StackRow, Weight} from './data.js' */
@@ -70,6 +71,14 @@ export function notableFunctions(sites) {
 }
 
 /**
+ * Whether it has callers that the page does not hold.
+ * @param {StackRow} row
+ */
+export function lacksCallers(row) {
+  return (row.stack_id ?? 1) > 0 && framesFromSite(row.stack_id).length === 0;
+}
+
+/**
  * A sentence on what was merged, or "".
  * @param {StackRow[]} rows
  */
@@ -79,5 +88,5 @@ export function mergedStacksNote(rows) {
     'stacks',
   );
   const total = formatCount(sumOf(rows, 'stacks'));
-  return merged === 0 ? '' : `Of ${total} stacks, the smallest ${formatCount(merged)} are merged. Totals are exact.`;
+  return merged === 0 ? '' : `Of ${total} stacks, the smallest ${formatCount(merged)} are merged by function.`;
 }

@@ -1,16 +1,19 @@
 // The table of call sites, and the stacks of the chosen one.
+import { keepControlInAddress } from './address.js';
 import { byId, el, figure, fill, inputById, selectById } from './dom.js';
 import { counted } from './format.js';
 import {
   chosenRows,
   counterpartIn,
+  lacksCallers,
   mergedStacksNote,
   OTHER_FUNCTIONS,
   RUN_WEIGHTS,
   SNAPSHOT_WEIGHTS,
+  sumOf,
   weightsByFunction,
 } from './site_rows.js';
-import { framesFromSite, siteWithCallers, stackList } from './stacks.js';
+import { allFrames, siteWithCallers, stackList } from './stacks.js';
 import { onChange, state } from './state.js';
 import { SortableTable } from './table.js';
 
@@ -54,21 +57,36 @@ function joinedRows(usage, sites) {
 }
 
 /**
- * A test for the rows of a table: a function passes if any of its stacks does.
- * @returns {(row: StackRow) => boolean}
+ * The stacks that have every word of the search in some frame.
+ * @param {StackRow[]} rows
  */
-function searchTest() {
+function matchingStacks(rows) {
   const words = inputById('site-search').value.toLowerCase().split(/\s+/).filter(Boolean);
-  if (words.length === 0) return () => true;
-  const matches = (/** @type {StackRow} */ row) => {
-    const text = [row.function, ...framesFromSite(row.stack_id).map((frame) => `${frame.function} ${frame.location}`)]
+  if (words.length === 0) return rows;
+  return rows.filter((row) => {
+    const text = [row.function, ...allFrames(row.stack_id).map((frame) => `${frame.function} ${frame.location}`)]
       .join(' ')
       .toLowerCase();
     return words.every((word) => text.includes(word));
-  };
-  const found = [...state.view.snapshot.usage, ...state.view.run.sites].filter(matches);
-  const keys = new Set(found.flatMap((row) => [row.stack_id ?? row.function, row.function]));
-  return (row) => keys.has(row.stack_id ?? row.function);
+  });
+}
+
+/** @param {StackRow[]} rows */
+function matchingFunctions(rows) {
+  return weightsByFunction(matchingStacks(rows));
+}
+
+/** @param {StackRow[][]} tables */
+function searchNote(...tables) {
+  if (!inputById('site-search').value.trim()) return '';
+  const unsearched = Math.max(...tables.map((rows) => sumOf(rows.filter(lacksCallers), 'stacks')));
+  return (
+    ' Figures count only the stacks that match.' +
+    (unsearched > 0
+      ? ` The callers of ${counted(unsearched, 'stack')} are not in this page, so these are lower bounds;` +
+        ' the frames view of fragtrace sql has them all.'
+      : '')
+  );
 }
 
 /** @param {StackRow} row */
@@ -84,18 +102,17 @@ function showSiteTable(table) {
     snapshot: { usage },
     run: { sites },
   } = state.view;
-  const rows =
-    selectById('site-grouping').value === 'stack'
-      ? joinedRows(usage, sites)
-      : joinedRows(weightsByFunction(usage), weightsByFunction(sites));
+  const grouped = selectById('site-grouping').value === 'stack' ? matchingStacks : matchingFunctions;
+  const rows = joinedRows(grouped(usage), grouped(sites));
   const note = mergedStacksNote(usage) || mergedStacksNote(sites);
-  table.show(rows.filter(searchTest()));
+  table.show(rows);
   fill(
     byId('sites-merged'),
     note,
     note &&
       rows.some((row) => SITE_COLUMNS.some(({ key }) => row[key] === undefined)) &&
       ' A "?" may be counted in a merged row.',
+    searchNote(usage, sites),
   );
 }
 
@@ -119,23 +136,24 @@ function showSiteDetails(weight) {
     );
     return;
   }
-  const rows = chosenRows(joinedRows(view.snapshot.usage, view.run.sites))
-    .filter((row) => row.stack_id)
-    .sort((a, b) => (b[weight] ?? 0) - (a[weight] ?? 0));
+  const rows = chosenRows(joinedRows(view.snapshot.usage, view.run.sites));
+  const detailed = rows
+    .filter((row) => (row.stack_id ?? 0) > 0)
+    .sort((a, b) => (b[weight] ?? 0) - (a[weight] ?? 0))
+    .slice(0, STACKS_DETAILED);
+  const rest = weightsByFunction(rows.filter((row) => !detailed.includes(row)));
   const link = el('a', '', 'See it on the map');
   link.href = '#map';
   fill(
     byId('site-details'),
     el('h3', 'code', site.function),
     el('p', '', link),
-    ...rows.slice(0, STACKS_DETAILED).flatMap((row) => [stackSummary(row), stackList(row.stack_id ?? 0)]),
+    ...detailed.flatMap((row) => [stackSummary(row), stackList(row.stack_id ?? 0)]),
     rows.length === 0 && site.stackId !== null && stackList(site.stackId),
-    rows.length > STACKS_DETAILED &&
-      el(
-        'p',
-        'hint',
-        `And ${counted(rows.length - STACKS_DETAILED, 'smaller stack')}: choose one row per call stack to list them.`,
-      ),
+    ...rest.flatMap((row) => [
+      detailed.length > 0 && el('p', 'hint', `And ${counted(row.stacks, 'smaller stack')}, together:`),
+      stackSummary(row),
+    ]),
   );
 }
 
@@ -159,6 +177,8 @@ export function setUpSites() {
   );
   byId('site-search').addEventListener('input', () => showSiteTable(table));
   byId('site-grouping').addEventListener('change', () => showSiteTable(table));
+  keepControlInAddress('site-search');
+  keepControlInAddress('site-grouping', () => 'function');
   onChange(['process'], () => table.sortBy(leadingWeight(), true));
   onChange(['snapshot'], () => showSiteTable(table));
   onChange(['snapshot', 'site'], () =>

@@ -201,12 +201,13 @@ export class Space {
   }
 
   /**
-   * The pages that some stacks pin, the regions that they mapped, and their blocks.
+   * The pages that some stacks pin, the regions that they mapped, and their blocks. Where the page
+   * has only a sample of blocks, `around` has the stretches that the sampled ones stand for.
    * @param {(stackId: number?) => boolean} isChosen
    */
   footprint(isChosen) {
     const { pages, blocks } = this.view;
-    const found = { pages: new Coverage(), regions: new Coverage(), blocks: new Coverage() };
+    const found = { pages: new Coverage(), regions: new Coverage(), blocks: new Coverage(), around: new Coverage() };
     pages?.pins.address.forEach((start, i) => {
       if (isChosen(pages.pins.stack_id[i]) && found.pages.starts.at(-1) !== start) {
         found.pages.add(start, start + pages.cell_bytes);
@@ -218,7 +219,14 @@ export class Space {
         found.regions.add(start, end);
     }
     blocks?.blocks.address.forEach((start, i) => {
-      if (isChosen(blocks.blocks.stack_id[i])) found.blocks.add(start, this.blockEnd(i));
+      if (!isChosen(blocks.blocks.stack_id[i])) return;
+      found.blocks.add(start, this.blockEnd(i));
+      const stretch = blocks.stride > 1 ? this.pageAt(start, blocks.stride * blocks.window_bytes) : { start, end: 0 };
+      const [from, to] = [
+        Math.max(stretch.start, found.around.ends.at(-1) ?? 0),
+        Math.max(stretch.end, this.blockEnd(i)),
+      ];
+      if (to > from) found.around.add(from, to);
     });
     return found;
   }

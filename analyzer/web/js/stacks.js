@@ -1,5 +1,6 @@
 // Call stacks: looking them up, listing them, and choosing a site.
 import { actionButton, el } from './dom.js';
+import { shortName } from './format.js';
 import { readColumns } from './parts.js';
 import { chooseSite, state } from './state.js';
 
@@ -46,6 +47,14 @@ export async function loadStacks() {
       site,
     });
   }
+}
+
+/**
+ * With the wrappers inside its site; empty if the page had no room for this stack.
+ * @param {number?} stackId
+ */
+export function allFrames(stackId) {
+  return stacksById.get(stackId ?? 0)?.frames ?? [];
 }
 
 /**
@@ -146,7 +155,7 @@ export function markChosenSiteButtons() {
 export function siteButton(name, stackId = null) {
   /** @type {Site} */
   const site = { function: name ?? NO_STACK, stackId };
-  const button = actionButton('site code', site.function, () =>
+  const button = actionButton('site code', shortName(site.function), () =>
     chooseSite(button.ariaPressed === 'true' ? null : site),
   );
   button.title = site.function;
@@ -164,7 +173,7 @@ export function siteButton(name, stackId = null) {
 export function siteWithCallers(name, stackId) {
   const [site, ...callers] = framesFromSite(stackId).slice(0, 4);
   const line = site?.location.includes(':') ? ` ${site.location}` : '';
-  const hint = el('span', 'hint', line, ...callers.map((frame) => ` ← ${frame.function}`));
+  const hint = el('span', 'hint', line, ...callers.map((frame) => ` ← ${shortName(frame.function)}`));
   hint.title = hint.textContent ?? '';
   return [siteButton(name, stackId), hint];
 }

@@ -10,7 +10,7 @@ import { counted, formatCount } from './format.js';
  * @property {string} [help]
  * @property {string} [className] "number" by default
  * @property {boolean} [count] the figure is a count, not a size
- * @property {boolean} [change] the figure is a difference, and sorts by magnitude
+ * @property {boolean} [change] the figure is a difference
  * @property {(row: any) => Child | Child[]} [cell]
  */
 
@@ -28,6 +28,7 @@ function tableRow(columns, row) {
       const content = column.cell ? column.cell(row) : figure(row[column.key ?? ''] ?? null, column);
       const cell = el('td', column.className ?? 'number', ...[content].flat());
       if (column.key) cell.dataset.column = column.key;
+      cell.dataset.title = column.title;
       return cell;
     }),
   );
@@ -124,11 +125,7 @@ export class SortableTable {
   }
 
   sorted() {
-    const byMagnitude = this.columns.find((column) => column.key === this.sortKey)?.change;
-    const valueOf = (/** @type {any} */ row) => {
-      const value = row[this.sortKey] ?? -1;
-      return byMagnitude ? Math.abs(value) : value;
-    };
+    const valueOf = (/** @type {any} */ row) => row[this.sortKey] ?? -Number.MAX_VALUE;
     return [...this.rows].sort((first, second) => {
       const [a, b] = this.descending ? [valueOf(second), valueOf(first)] : [valueOf(first), valueOf(second)];
       return typeof a === 'number' && typeof b === 'number' ? a - b : String(a).localeCompare(String(b));

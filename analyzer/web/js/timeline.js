@@ -1,5 +1,6 @@
 // Totals over time, with a flag for each snapshot. Address space can be a million times larger
 // than RAM, so it has a chart of its own.
+import { keepInAddress, rangesIn } from './address.js';
 import { momentAndTime, momentName } from './data.js';
 import { actionButton, byId, el, fill, labelWidth, onWidthChange, themeColour } from './dom.js';
 import { formatCount, formatRoundSize, formatSize, formatTime } from './format.js';
@@ -29,6 +30,7 @@ const TIMELINE_CHARTS = [
   },
 ];
 const WIDEST_FLAG = 126;
+const DOUBLE_CLICK_MS = 300;
 
 /** @type {uPlot[]} */
 let timelinePlots = [];
@@ -94,9 +96,17 @@ function drawFlags(plot, layer) {
   fill(layer, ...flags.map(({ moment, x }) => flagElement(moment, x, sides.get(moment))), ...crosses);
 }
 
-/** @param {uPlot} plot */
+/**
+ * A click waits to see that it is not half of a double one, which only zooms out.
+ * @param {uPlot} plot
+ */
 function chooseNearestOnClick(plot) {
-  let pressedAt = 0;
+  let [pressedAt, timer] = [0, 0];
+  const cancel = () => {
+    clearTimeout(timer);
+    byId('timeline').ariaBusy = 'false';
+  };
+  plot.over.addEventListener('dblclick', cancel);
   plot.over.addEventListener('mousedown', (event) => {
     pressedAt = event.clientX;
   });
@@ -104,7 +114,10 @@ function chooseNearestOnClick(plot) {
     if (event.target instanceof HTMLButtonElement || Math.abs(event.clientX - pressedAt) > 3) return;
     const time = plot.posToVal(event.clientX - plot.over.getBoundingClientRect().left, 'x');
     const distance = (/** @type {Moment} */ moment) => Math.abs(moment.time_ns - time);
-    chooseSnapshot(state.view.moments.reduce((a, b) => (distance(b) < distance(a) ? b : a)).snapshot_id);
+    const nearest = state.view.moments.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+    cancel();
+    byId('timeline').ariaBusy = 'true';
+    timer = setTimeout(() => chooseSnapshot(nearest.snapshot_id).then(cancel), DOUBLE_CLICK_MS);
   });
 }
 
@@ -130,7 +143,7 @@ function lineSeries({ key, label, colour, dash }) {
 }
 
 /** @returns {uPlot.Axis[]} */
-function timelineAxes() {
+export function timelineAxes() {
   const rule = { stroke: `${themeColour('rule')}80`, width: 1 };
   const common = { stroke: themeColour('faint'), grid: rule, ticks: rule, font: '12px system-ui, sans-serif' };
   return [
@@ -205,7 +218,28 @@ function showTimeline() {
   );
 }
 
+function keepTimeInAddress() {
+  const whole = () => ({
+    start: state.view.run.timeline[0].time_ns,
+    end: state.view.run.timeline.at(-1)?.time_ns ?? 0,
+  });
+  keepInAddress(
+    'time',
+    () => {
+      const { min = 0, max = Infinity } = timelinePlots[0]?.scales.x ?? {};
+      const zoomed = timelinePlots.length > 0 && (min > whole().start || max < whole().end);
+      return zoomed ? `${Math.round(min)}-${Math.round(max)}` : '';
+    },
+    (text) =>
+      timelinePlots.forEach((plot) => {
+        const { start, end } = rangesIn(text)[0] ?? whole();
+        plot.setScale('x', { min: start, max: end });
+      }),
+  );
+}
+
 export function setUpTimeline() {
+  keepTimeInAddress();
   onChange(['process', 'theme'], () => {
     byId('timeline').hidden = false;
     showTimeline();

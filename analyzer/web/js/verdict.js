@@ -1,9 +1,10 @@
 // What the page opens on: the verdict, the totals and the ledger.
+import { goToSection } from './address.js';
 import { momentAndTime } from './data.js';
 import { actionButton, byId, el, figure, fill, swatch } from './dom.js';
 import { formatShare, formatSize } from './format.js';
 import { notableFunctions } from './site_rows.js';
-import { siteButton } from './stacks.js';
+import { siteButton, stackList } from './stacks.js';
 import { chooseSnapshot, onChange, state } from './state.js';
 import { plainTable } from './table.js';
 
@@ -41,9 +42,12 @@ const LEDGER_CATEGORIES = [
 /** @param {Finding} finding */
 function findingBody(finding) {
   const names = notableFunctions(finding.sites);
+  const stackId = finding.sites[0]?.function ? finding.sites[0].stack_id : null;
   return [
     el('p', 'summary', finding.summary),
-    finding.remedy && el('p', '', el('strong', '', 'What to do: '), finding.remedy),
+    stackId !== null && stackList(stackId, 2),
+    ...finding.remedies.map((remedy, i) => el('p', 'remedy', i === 0 && el('strong', '', 'What to do: '), remedy.text)),
+    finding.command && el('p', 'command', 'To predict the gain: ', el('code', '', finding.command)),
     names.length > 0 &&
       el(
         'div',
@@ -51,11 +55,16 @@ function findingBody(finding) {
         el('strong', '', 'Show on the map:'),
         ...names.map((name) => {
           const button = siteButton(name);
-          button.addEventListener('click', () => state.site && byId('map').scrollIntoView());
+          button.addEventListener('click', () => state.site && goToSection('map'));
           return button;
         }),
       ),
   ];
+}
+
+/** @param {Finding} finding */
+function causeLabel({ cause }) {
+  return cause && el('span', 'moment', ` (cause: ${cause.replaceAll('_', ' ')})`);
 }
 
 function showFindings() {
@@ -63,9 +72,14 @@ function showFindings() {
   const classOf = (/** @type {Finding} */ finding) => (finding.problem ? 'finding problem' : 'finding');
   fill(
     byId('findings'),
-    el('div', classOf(verdict), el('h2', '', verdict.title), ...findingBody(verdict)),
+    el('div', classOf(verdict), el('h2', '', verdict.title, causeLabel(verdict)), ...findingBody(verdict)),
     ...others.map((finding) =>
-      el('details', classOf(finding), el('summary', '', `Also: ${finding.title}`), ...findingBody(finding)),
+      el(
+        'details',
+        classOf(finding),
+        el('summary', '', `Also: ${finding.title}`, causeLabel(finding)),
+        ...findingBody(finding),
+      ),
     ),
   );
 }
