@@ -29,12 +29,14 @@ bool page_is_readable(uintptr_t address)
 static struct stack_bounds find_bounds(void)
 {
     const uintptr_t *words = (const uintptr_t *)pthread_self();
-    uintptr_t top = (uintptr_t)words;
+    uintptr_t top = (uintptr_t)words, thread_id = (uintptr_t)SYS(gettid, 0);
     for (size_t i = 0; i + 1 < DESCRIPTOR_WORDS; i++) {
         uintptr_t start = words[i], size = words[i + 1];
-        /* A thread id and a pointer into the descriptor would add up too, hence size < top. */
+        /* The thread's id lies between a link to a neighbour's descriptor and a pointer into its
+         * own, and can add up with either. */
         if (start >= LOWEST_ADDRESS && start < top && size >= MIN_STACK_BYTES && size < top &&
-            size > top - start && size - (top - start) <= MAX_BYTES_ABOVE_DESCRIPTOR)
+            size != thread_id && size > top - start &&
+            size - (top - start) <= MAX_BYTES_ABOVE_DESCRIPTOR)
             return (struct stack_bounds){top, top, start};
     }
     top = (uintptr_t)__libc_stack_end;
