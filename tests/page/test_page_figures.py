@@ -19,7 +19,7 @@ def test_the_cause_remedies_line_and_command_are_the_reports(traced, opened):
     trace = traced("scenarios/survivors.c").trace
     verdict = json.loads(fragtrace("report", trace, "--at", "idle", "--json").stdout)["verdict"]
     shown = opened(trace, "--at", "idle").text("#findings")
-    line = value(trace, "SELECT line FROM stacks WHERE function = 'login_token'")
+    line = value(trace, "SELECT DISTINCT line FROM stacks WHERE function = 'login_token'")
     for text in [verdict["cause"].replace("_", " "), f"survivors.c:{line}",
                  *(remedy["text"] for remedy in verdict["remedies"])]:
         assert text in shown
