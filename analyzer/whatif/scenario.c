@@ -6,6 +6,7 @@
 
 #include "analyzer/whatif/script.h"
 #include "common/base/error.h"
+#include "common/base/settings.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 
@@ -144,16 +145,6 @@ struct scenario *scenario_parse(const char *name, GError **error)
         }
     }
     return scenario;
-}
-
-static bool is_allocator_setting(const char *assignment)
-{
-    static const char *const starts[] = {"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_"};
-    for (size_t i = 0; i < G_N_ELEMENTS(starts); i++) {
-        if (g_str_has_prefix(assignment, starts[i]))
-            return true;
-    }
-    return g_ascii_strncasecmp(assignment, "MIMALLOC_", strlen("MIMALLOC_")) == 0;
 }
 
 bool scenario_fall_back(struct scenario *scenario)

@@ -100,3 +100,12 @@ char **settings_read(struct settings *settings, char **words, GError **error)
     }
     return words;
 }
+
+bool is_allocator_setting(const char *entry)
+{
+    static const char *const prefixes[] = {"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_"};
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (g_str_has_prefix(entry, prefixes[i]))
+            return true;
+    return g_ascii_strncasecmp(entry, "MIMALLOC_", strlen("MIMALLOC_")) == 0; /* in any case */
+}

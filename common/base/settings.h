@@ -22,4 +22,7 @@ bool settings_has(const char *option);
  * flag's value is 1. Returns the place where it stopped, or NULL. */
 char **settings_read(struct settings *settings, char **words, GError **error);
 
+/* Whether NAME=VALUE from an environment tunes an allocator. */
+bool is_allocator_setting(const char *entry);
+
 #endif

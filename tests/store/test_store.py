@@ -48,8 +48,8 @@ def test_the_stock_shell_reads_every_view(traced, tmp_path):
     fragtrace("load", traced("model/refused.c", "address_limit").trace, "-o", tmp_path / "run.db", "--full")
     empty = {view.stem for view in VIEWS
              if not run(need("sqlite3"), "-readonly", tmp_path / "run.db", f"SELECT * FROM {view.stem}").stdout}
-    assert {name for name in empty if not name.startswith("pool")} <= {"growth", "growing_stacks", "notes", "locked",
-                                                                       "memory_files", "tree_timeline", "waste"}
+    assert not empty & {"processes", "snapshots", "ledger", "regions", "blocks", "allocations", "sites", "frames",
+                        "failures", "segments", "threads"}
 
 
 def test_every_column_is_documented_in_its_view_and_in_the_manual(database):

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "common/base/settings.h"
 #include "common/system/regions.h"
 #include "preload/wire/arch/machine.h"
 
@@ -83,15 +84,6 @@ static struct mmap_windows find_windows(const struct proc *proc, unsigned pointe
 }
 
 /* Only these: the rest of the environment may hold secrets. */
-static bool is_allocator_setting(const char *entry)
-{
-    static const char *const prefixes[] = {"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_"};
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (g_str_has_prefix(entry, prefixes[i]))
-            return true;
-    return g_ascii_strncasecmp(entry, "MIMALLOC_", strlen("MIMALLOC_")) == 0; /* in any case */
-}
-
 static char *read_settings(const struct proc *proc)
 {
     GString *settings = g_string_new(NULL);

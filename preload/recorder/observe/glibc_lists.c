@@ -1,7 +1,6 @@
 /* Follows the free lists, and sums up which resident pages they cover. */
-#include <time.h>
-
 #include "common/model/page_runs.h"
+#include "common/system/clock.h"
 #include "preload/recorder/observe/glibc_heap.h"
 
 enum {
@@ -12,17 +11,10 @@ enum {
     MAX_ARENA_BYTES = 4096,
 };
 
-static int64_t cpu_time_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static bool is_late(const struct glibc_heap *heap, uint64_t step)
 {
     return step % STEPS_PER_CLOCK == 0 && heap->deadline_ns != 0 &&
-           cpu_time_ns() > heap->deadline_ns;
+           cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) > heap->deadline_ns;
 }
 
 static int compare_spans(const void *left, const void *right)
@@ -226,7 +218,7 @@ struct trace_malloc_state *glibc_heap_state(struct glibc_heap *heap, const GArra
     state->cache_chunks = heap->cache_chunks;
     state->in_use_bytes = UNKNOWN;
     state->heap_count = heap->extents->len;
-    heap->deadline_ns = budget_ns != 0 ? cpu_time_ns() + budget_ns : 0;
+    heap->deadline_ns = budget_ns != 0 ? cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) + budget_ns : 0;
     for (uint32_t i = 0; i < heap->arenas->len; i++)
         describe_arena(heap, i, runs, state);
     return state;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
+#include "common/system/clock.h"
 
 enum {
     LEAST_WORK_NS = 100000, /* well above what reading the two clocks adds */
@@ -34,13 +35,6 @@ static void beat(void)
     for (const GList *next = pages.head; next != NULL; next = next->next)
         atomic_fetch_add(&((struct image_page *)next->data)->heartbeat, 1);
     g_mutex_unlock(&lock);
-}
-
-int64_t cpu_time_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 /* The signals that stop a recorder are blocked and never taken, so they stay pending. */

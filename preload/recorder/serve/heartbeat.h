@@ -8,8 +8,6 @@
 #ifndef PRELOAD_RECORDER_SERVE_HEARTBEAT_H
 #define PRELOAD_RECORDER_SERVE_HEARTBEAT_H
 
-#include <time.h>
-
 #include "preload/wire/layout.h"
 
 /* `path` is the trace's, for a message. Returns false, with errno set, on failure. */
@@ -17,7 +15,5 @@ bool heartbeat_start(const char *path);
 
 void heartbeat_add(struct image_page *page);
 void heartbeat_remove(struct image_page *page);
-
-int64_t cpu_time_ns(clockid_t clock);
 
 #endif

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <time.h>
 
+#include "common/system/clock.h"
 #include "preload/recorder/serve/tree.h"
 
 enum {
@@ -70,18 +71,11 @@ struct tree_sample *tree_sample_for_mark(struct recording *recording)
     return tree_sample_new(recording);
 }
 
-static uint64_t cpu_time_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return MILLISECONDS(time.tv_sec) * 1000 + (uint64_t)time.tv_nsec;
-}
-
 /* A process that has just ended is left out. One that may not be read leaves the sum unknown. */
 void tree_sample_read(struct tree_sample *sample)
 {
     struct trace_tree_sample *totals = &sample->totals;
-    uint64_t began_ns = cpu_time_ns();
+    uint64_t began_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
     bool refused = false;
     for (guint i = 0; i < sample->members->len; i++) {
         const struct member *member = &g_array_index(sample->members, struct member, i);
@@ -100,7 +94,7 @@ void tree_sample_read(struct tree_sample *sample)
     }
     if (refused)
         totals->pss_bytes = totals->tracer_pss_bytes = UNKNOWN;
-    sample->cost_ns = cpu_time_ns() - began_ns;
+    sample->cost_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     atomic_store(&sample->done, true);
 }
 
