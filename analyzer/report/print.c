@@ -90,7 +90,9 @@ char *report_prediction_command(const json_t *report, const json_t *finding)
         return NULL;
     if (field_known(finding, "isolate"))
         return g_strdup_printf("fragtrace whatif %s --isolate %s", selection, function);
-    return field_is(finding, "kind", "releasable") ? g_strconcat("fragtrace whatif ", selection, NULL) : NULL;
+    return field_is(finding, "kind", "releasable")
+               ? g_strconcat("fragtrace whatif ", selection, NULL)
+               : NULL;
 }
 
 static void append_stack(GString *out, const json_t *finding, size_t frames)

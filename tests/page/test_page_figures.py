@@ -44,6 +44,13 @@ def test_lost_blocks_and_holders(program, opened, tmp_path):
     assert any("audit_log" in each["holder"] and each["bytes"] == 10000 * 1000 for each in page.table("#holder-table"))
 
 
+def test_estimates_are_marked(program, opened, tmp_path):
+    record(tmp_path / "run.frag", program("scenarios/survivors.c"), flags=["--sample", "64"])
+    page = opened(tmp_path / "run.frag", "--at", "idle")
+    assert "Live, estimated" in page.text("#figures") and "±" in page.text("#ledger")
+    assert "estimated" in page.script("return getComputedStyle(document.querySelector('#sites h2'), '::after').content")
+
+
 def test_threads_and_arenas(traced, opened):
     trace = traced("diagnoses/arena_turns.c", flags=(f"-I{PROGRAMS}/scenarios",)).trace
     page = opened(trace, "--at", "idle")

@@ -133,6 +133,7 @@ def test_a_small_window_shows_the_readout_and_whole_failures(traced, opened, siz
 def test_arrows_stop_at_every_block(traced, opened):
     trace = traced("page/plenty.c", "blocks", "20000").trace
     page = opened(trace)
+    choose_site(page, "#site-table", "large_record")
     page.click("#zoom-blocks")
     page.script("document.getElementById('map-view').focus()")
     seen = []

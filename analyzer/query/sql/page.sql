@@ -139,7 +139,7 @@ WHERE snapshot_id = :snapshot
 
 -- name: ledger
 -- Where the resident bytes of snapshot :snapshot are.
-SELECT category, bytes FROM ledger WHERE snapshot_id = :snapshot
+SELECT category, bytes, error_bytes FROM ledger WHERE snapshot_id = :snapshot
 
 -- name: usage
 -- What each stack holds at snapshot :snapshot. Stack 0 stands for mappings that no traced call made, and

@@ -66,6 +66,7 @@ function showProcess() {
   const { process, moments } = state.view;
   document.title = `${process.command.slice(0, 60)} · fragtrace`;
   fill(byId('command'), process.command);
+  document.body.classList.toggle('sampled', process.sample_rate > 1);
   fill(
     byId('about'),
     [`pid ${process.pid}`, process.arch, process.allocator, howItEnded(process)].filter(Boolean).join(' · '),

@@ -51,7 +51,8 @@ import { readColumns, readRows } from './parts.js';
  * @typedef {{kind: string, problem: boolean, title: string, summary: string, cause: string?,
  *   command: string?, remedies: {text: string, saves_bytes: number?}[],
  *   sites: {stack_id: number?, function: string?, bytes: number}[]}} Finding
- * @typedef {{totals: Totals[], findings: Finding[], ledger: {category: string, bytes: number}[],
+ * @typedef {{totals: Totals[], findings: Finding[], ledger: {category: string, bytes: number,
+ *   error_bytes: number}[],
  *   usage: StackRow[], regions: Region[], heaps: Heap[], hole_sizes: HoleSize[],
  *   pools: {name: string}[], caveats: {kind: string, text: string}[], arenas: object[],
  *   lost: object[], holders: object[]}} Snapshot

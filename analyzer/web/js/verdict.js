@@ -103,7 +103,8 @@ function showFigures() {
     ...HEADLINE_FIGURES.map(([key, name, meaning]) => {
       const value = el('dd', '', figure(state.view.totals[key]));
       value.dataset.column = key;
-      return el('div', '', el('dt', '', name), value, el('dd', 'hint', meaning));
+      const estimated = key === 'live_bytes' && state.view.process.sample_rate > 1;
+      return el('div', '', el('dt', '', name, estimated && ', estimated'), value, el('dd', 'hint', meaning));
     }),
   );
 }
@@ -128,6 +129,7 @@ function showLedger() {
     colour,
     meaning,
     bytes: ledger.find((row) => row.category === category)?.bytes ?? 0,
+    error: ledger.find((row) => row.category === category)?.error_bytes,
   })).filter((row) => row.bytes > 0);
   if (total === null || rows.length === 0) {
     fill(byId('ledger'), el('p', 'hint', 'What was in RAM could not be read at this snapshot.'));
@@ -142,7 +144,7 @@ function showLedger() {
         { title: '', key: 'category', className: '', cell: (row) => [swatch(row.colour), row.category] },
         { title: '', key: 'bytes' },
         { title: '', cell: (row) => formatShare(row.bytes, total) },
-        { title: '', className: 'prose', cell: (row) => row.meaning },
+        { title: '', className: 'prose', cell: (row) => (row.error ? `±${formatSize(row.error)}; ` : '') + row.meaning },
       ],
       rows,
     ),
