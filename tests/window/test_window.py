@@ -49,7 +49,8 @@ def verdict(file):
             for each in findings(file)]
 
 
-RUNS = [pytest.param(dict(), id="glibc"), pytest.param(dict(allocator="jemalloc"), id="jemalloc")]
+RUNS = [pytest.param(dict(), id="glibc"), pytest.param(dict(allocator="jemalloc"), id="jemalloc"),
+        pytest.param(dict(flags=("--sample", 2)), id="sampled")]
 
 
 def test_the_file_stays_within_twice_the_window_and_a_checkpoint(both):
