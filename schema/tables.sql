@@ -5,8 +5,9 @@
 
 CREATE TABLE _recording (
   format_version INTEGER, intact INTEGER, detail INTEGER, root_pid INTEGER, duration_ns INTEGER,
-  schema_checksum INTEGER, started_at TEXT, end_reason TEXT, damage TEXT, tool_version TEXT,
-  trace_path TEXT, session TEXT, symbols_fingerprint TEXT
+  schema_checksum INTEGER, window_start_ns INTEGER, dropped_processes INTEGER, started_at TEXT,
+  end_reason TEXT, damage TEXT, tool_version TEXT, trace_path TEXT, session TEXT,
+  symbols_fingerprint TEXT
 );
 
 CREATE TABLE _notes (process_id INTEGER, kind TEXT, text TEXT);
@@ -110,7 +111,7 @@ CREATE TABLE _snapshots (
   huge_page_bytes INTEGER, lazy_free_bytes INTEGER, swap_bytes INTEGER, arena_top_bytes INTEGER,
   cgroup_bytes INTEGER, cgroup_limit_bytes INTEGER, address_limit_bytes INTEGER,
   data_limit_bytes INTEGER, mappings INTEGER, max_mappings INTEGER,
-  peak_heap_bytes INTEGER, live_error_bytes INTEGER, kind TEXT, label TEXT
+  skipped_marks INTEGER, peak_heap_bytes INTEGER, live_error_bytes INTEGER, kind TEXT, label TEXT
 );
 CREATE INDEX _snapshots_by_process ON _snapshots (process_id);
 

@@ -19,8 +19,8 @@
  *
  * Modules, symbols, frames, script frames, stack nodes, stacks, processes, forks and snapshots are
  * each numbered from 1 in order of definition, across the whole file, and are defined before use.
- * 0 means none. A field marked "+1" holds its value plus one, and 0 where the value is unknown or
- * unlimited.
+ * A checkpoint may skip processes and forks, and the index snapshots. 0 means none. A field marked
+ * "+1" holds its value plus one, and 0 where the value is unknown or unlimited.
  *
  * The recorder holds an exclusive flock() on the file until it has written TRACE_END.
  */
@@ -163,7 +163,8 @@ enum trace_tag {
      * the kernel's virtual, private and resident bytes (each +1; the tracer's included),
      * cgroup charge +1, cgroup limit +1, RLIMIT_AS +1, RLIMIT_DATA +1, vm.max_map_count +1,
      * vm.overcommit_memory +1, RAM and swap +1, CommitLimit +1, Committed_AS +1,
-     * number of mappings as the kernel counts them */
+     * number of mappings as the kernel counts them, how many marks of its label a window has
+     * dropped since the one before */
     TRACE_SNAPSHOT = 48,
     /* One line of smaps, split where the tracer's memory shares it; [vsyscall] is left out.
      * address, size, trace_region_flags, file offset, text path (or "[heap]" and the like), then
@@ -178,7 +179,7 @@ enum trace_tag {
     /* text reason: "exit", "max_size", "duration", "interrupted" or "inspect". The last record. */
     TRACE_END = 52,
 
-    /* Reserved: the blocks, mappings and totals that stand for events dropped from the trace. */
+    /* One part of what stands for events that a window has dropped: see checkpoint.h. */
     TRACE_CHECKPOINT = 53,
     /* Defines a script frame: its caller's script frame, trace_language, function and file (both
      * symbols), line, and 1 if native code entered the evaluator for it. With no language it is
@@ -216,7 +217,8 @@ enum trace_tag {
 
     /* text title as ps shows it, text name of the first thread */
     TRACE_TITLE = 144,
-    /* Of all processes together: how many, their PSS less the tracer's +1, the tracer's +1 */
+    /* Of all processes together: how many, their PSS less the tracer's +1, the tracer's +1; and
+     * where a window has dropped their events, 1 and their live bytes +1 */
     TRACE_TREE_SAMPLE = 145,
     /* These two describe the process's next snapshot. Locked ranges come lowest first:
      * address, size, trace_contents, stack of the call that locked it, whether that was mlockall */

@@ -69,21 +69,30 @@ static json_t *marks_of(sqlite3 *db, int64_t process_id, GError **error)
     return query_rows(db, SQL("selection/marks"), BIND(bind_int(":process", process_id)), error);
 }
 
-/* The snapshot ids of one label's uses, in order. */
-static GArray *uses_of(const json_t *marks, const char *label)
+/* One mark of a label. Numbers count those that a window has dropped. */
+struct use {
+    int64_t snapshot_id, number;
+};
+
+/* The label's use that matches either field of `wanted`, or else all zero; and its last. */
+static struct use find_use(const json_t *marks, const char *label, struct use wanted,
+                           struct use *last)
 {
-    GArray *uses = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    g_autofree char *wanted = text_for_terminal(label);
+    struct use found = *last = (struct use){0};
+    g_autofree char *typed = text_for_terminal(label);
     size_t index;
     json_t *mark;
 
     json_array_foreach (marks, index, mark) {
         g_autofree char *spelt = text_for_terminal(field_text(mark, "label"));
-        int64_t id = field_int(mark, "snapshot_id");
-        if (strcmp(spelt, wanted) == 0)
-            g_array_append_val(uses, id);
+        if (strcmp(spelt, typed) != 0)
+            continue;
+        last->snapshot_id = field_int(mark, "snapshot_id");
+        last->number += 1 + field_int(mark, "skipped_marks");
+        if (last->snapshot_id == wanted.snapshot_id || last->number == wanted.number)
+            found = *last;
     }
-    return uses;
+    return found;
 }
 
 static int64_t process_with_mark(sqlite3 *db, const char *label, int64_t uses, GError **error)
@@ -116,27 +125,30 @@ static void fail_no_mark(sqlite3 *db, int64_t process_id, const char *label, GEr
 static int64_t marked_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error)
 {
     g_autoptr(json_t) marks = marks_of(db, process_id, error);
-    g_autoptr(GArray) whole = uses_of(marks, when);
+    struct use last;
     const char *hash = strrchr(when, '#');
     int64_t number;
 
-    if (whole->len > 0)
-        return g_array_index(whole, int64_t, whole->len - 1);
+    find_use(marks, when, (struct use){0}, &last);
+    if (last.number > 0)
+        return last.snapshot_id;
     if (hash == NULL || !parse_count(hash + 1, &number, NULL)) {
         fail_no_mark(db, process_id, when, error);
         return 0;
     }
 
     g_autofree char *label = g_strndup(when, hash - when);
-    g_autoptr(GArray) uses = uses_of(marks, label);
-    if (number >= 1 && number <= uses->len)
-        return g_array_index(uses, int64_t, number - 1);
-    if (uses->len == 0)
+    struct use use = find_use(marks, label, (struct use){.number = number}, &last);
+    if (last.number == 0)
         fail_no_mark(db, process_id, label, error);
-    else
-        fail(error, "there is no '%s': that mark has %u snapshot%s; use a number from 1 to %u",
-             when, uses->len, plural(uses->len), uses->len);
-    return 0;
+    else if (number < 1 || number > last.number)
+        fail(error,
+             "there is no '%s': that mark has %" PRId64
+             " snapshot%s; use a number from 1 to %" PRId64,
+             when, last.number, plural(last.number), last.number);
+    else if (use.snapshot_id == 0)
+        fail(error, "the window has dropped '%s'; use its first or last number, or a time", when);
+    return use.snapshot_id;
 }
 
 /* The label that WHEN names, or NULL. */
@@ -189,19 +201,17 @@ int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GErro
 
 static char *mark_when(const json_t *marks, const char *label, int64_t snapshot_id)
 {
-    g_autoptr(GArray) uses = uses_of(marks, label);
-    size_t number = 1;
+    struct use final,
+        use = find_use(marks, label, (struct use){.snapshot_id = snapshot_id}, &final);
     int64_t time_ns;
 
-    while (number < uses->len && g_array_index(uses, int64_t, number - 1) != snapshot_id)
-        number++;
-    bool last = number >= uses->len;
+    bool last = use.number == final.number;
     bool clashes =
         strcmp(label, "end") == 0 || strcmp(label, "peak") == 0 || read_moment(label, &time_ns);
     const char *prefix =
         (clashes && last) || g_str_has_prefix(label, LABEL_PREFIX) ? LABEL_PREFIX : "";
     return last ? g_strconcat(prefix, label, NULL)
-                : g_strdup_printf("%s%s#%zu", prefix, label, number);
+                : g_strdup_printf("%s%s#%" PRId64, prefix, label, use.number);
 }
 
 char *snapshot_when(sqlite3 *db, int64_t snapshot_id, GError **error)

@@ -25,6 +25,17 @@ static void add_recording_caveats(const struct moment *moment, json_t *caveats)
     if (!field_int(recording, "intact"))
         add(caveats, "damaged", "The trace is damaged or cut short: %s.",
             field_text(recording, "damage"));
+    if (field_known(recording, "window_start_ns"))
+        add(caveats, "window",
+            "The window has dropped the first %s of events. Live blocks and each site's totals are "
+            "whole; of the snapshots, released segments and ended threads of that time, only some "
+            "remain.",
+            human_time(field_int(recording, "window_start_ns")).text);
+    if (field_int(recording, "dropped_processes") > 0)
+        add(caveats, "dropped_processes",
+            "The window has dropped %s process image%s that had ended.",
+            field_count(recording, "dropped_processes").text,
+            plural(field_int(recording, "dropped_processes")));
     if (moment->process == NULL || field_int(moment->process, "inspected"))
         return;
     if (field_is(recording, "end_reason", "running") && stopped_early)

@@ -19,9 +19,9 @@ struct loader {
     struct trace_reader *reader;
     struct rows *rows;
     bool *keep_snapshot;
-    GHashTable *running;       /* a set of struct process */
     uint32_t last_snapshot_id; /* derived snapshots are numbered after the trace's own */
     uint64_t time_ns;
+    uint64_t window_start_ns, dropped_processes; /* the first is UNKNOWN without a checkpoint */
     char *end_reason;
 };
 
@@ -34,9 +34,8 @@ static void on_created(void *data, struct process *process, struct process *pare
     block_rows_init(writer, parent != NULL ? parent->listener_data : NULL);
 }
 
-static void on_started(void *data, struct process *process)
+static void on_started(void *data G_GNUC_UNUSED, struct process *process)
 {
-    g_hash_table_add(((struct loader *)data)->running, process);
     snapshot_rows_init(process->listener_data);
 }
 
@@ -60,7 +59,6 @@ static void on_pool_closed(void *data, struct process *process, const struct poo
 static void on_ended(void *data, struct process *process, const struct trace_process_end *end)
 {
     write_process(((struct loader *)data)->rows, process, end);
-    g_hash_table_remove(((struct loader *)data)->running, process);
     snapshot_rows_close(process->listener_data);
 }
 
@@ -87,21 +85,19 @@ static void write_note(struct rows *rows, const struct trace_note *note)
              TEXTS(note->kind < G_N_ELEMENTS(kinds) ? kinds[note->kind] : "other", note->text));
 }
 
-static void write_tree_sample(const struct loader *loader, const struct trace_tree_sample *tree)
+static void write_tree_sample(const struct loader *loader, const struct model *model,
+                              const struct trace_tree_sample *tree)
 {
-    uint64_t live_bytes = 0;
-    bool visible = false;
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, loader->running);
-    for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
-        const struct process *process = key;
-        live_bytes += process->heap.live_bytes;
-        visible |= process->blocks_visible;
-    }
     rows_add(loader->rows, "_tree_timeline",
              NUMBERS(loader->time_ns, tree->processes, tree->pss_bytes,
-                     known_if(visible, live_bytes), tree->tracer_pss_bytes),
+                     model_tree_live_bytes(model, tree), tree->tracer_pss_bytes),
              NO_TEXTS);
+}
+
+static void open_window(struct loader *loader, const struct trace_checkpoint *end)
+{
+    loader->window_start_ns = loader->time_ns;
+    loader->dropped_processes = end->values[0];
 }
 
 static void report_progress(const struct loader *loader, double fraction)
@@ -126,7 +122,9 @@ static void run_model(struct loader *loader)
         else if (record->tag == TRACE_BLOCK_CLASS)
             write_block_class(loader->rows, &record->block_class);
         else if (record->tag == TRACE_TREE_SAMPLE)
-            write_tree_sample(loader, &record->tree);
+            write_tree_sample(loader, model, &record->tree);
+        else if (record->tag == TRACE_CHECKPOINT && record->checkpoint.part == CHECKPOINT_END)
+            open_window(loader, &record->checkpoint);
         else if (record->tag == TRACE_END)
             loader->end_reason = g_strdup(record->end_reason);
         if (count % RECORDS_PER_PROGRESS != 0)
@@ -162,7 +160,8 @@ static void write_recording(struct loader *loader, struct symbolizer *symbolizer
     rows_add(
         loader->rows, "_recording",
         NUMBERS(DATABASE_VERSION, damage == NULL, loader->options->detail, file->header.root_pid,
-                loader->time_ns, schema_checksum()),
+                loader->time_ns, schema_checksum(), loader->window_start_ns,
+                loader->dropped_processes),
         TEXTS(started_at, end_reason, damage, FRAGTRACE_VERSION, path, file->session, fingerprint));
 }
 
@@ -175,8 +174,8 @@ static void write_rows(struct rows *rows, struct trace_file *file,
         .reader = trace_reader_new(file),
         .rows = rows,
         .keep_snapshot = plan_snapshots(file->index),
-        .running = g_hash_table_new(NULL, NULL),
-        .last_snapshot_id = file->index->len,
+        .last_snapshot_id = trace_last_snapshot(file->index),
+        .window_start_ns = UNKNOWN,
     };
     run_model(&loader);
 
@@ -190,7 +189,6 @@ static void write_rows(struct rows *rows, struct trace_file *file,
     symbolizer_free(symbolizer);
     g_free(loader.end_reason);
     g_free(loader.keep_snapshot);
-    g_hash_table_unref(loader.running);
     trace_reader_free(loader.reader);
 }
 

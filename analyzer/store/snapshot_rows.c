@@ -270,6 +270,7 @@ static void write_totals(const struct process_rows *writer)
             known_if(writer->census.pages_known, writer->census.arena_top_bytes),
             limits->cgroup_bytes, limits->cgroup_limit, limits->address_limit, limits->data_limit,
             unless_zero(snapshot->mappings), limits->max_map_count,
+            derived ? 0 : snapshot->skipped_marks,
             known_if(writer->process->blocks_known && whole, heap->last_use.peak_bytes),
             known_if(visible, error_of(writer->process, heap->live_bytes))),
         TEXTS(kinds[snapshot->kind],

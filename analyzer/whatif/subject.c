@@ -11,6 +11,8 @@ static const char *obstacle(const json_t *subject)
     if (field_is(subject, "coverage", "attached"))
         return "tracing began while it was running, so the calls that shaped its heap are missing; "
                "record it from its start";
+    if (field_known(subject, "window_start_ns"))
+        return "its window has dropped the calls that shaped its heap; record it without --window";
     if (field_int(subject, "inspected"))
         return "it was inspected and not traced, so it has no allocations; record it with "
                "'fragtrace record'";

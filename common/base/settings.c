@@ -37,6 +37,7 @@ static const struct setting {
     bool (*parse)(const char *text, int64_t *value, GError **error);
 } table[] = {
     {"max-size", NULL, FIELD(max_bytes), parse_size},
+    {"window", "FRAGTRACE_WINDOW", FIELD(window_bytes), parse_size},
     {"duration", NULL, FIELD(duration_ns), parse_time},
     {"no-wait", NULL, FIELD(no_wait), parse_flag},
     {"objects", "FRAGTRACE_OBJECTS", FIELD(objects), parse_flag},

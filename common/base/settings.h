@@ -8,7 +8,7 @@
 
 /* 0 is the default of each: off, or no limit. */
 struct settings {
-    int64_t max_bytes, duration_ns;
+    int64_t max_bytes, window_bytes, duration_ns;
     int64_t no_wait; /* end when the root does */
     int64_t no_scripts, objects;
     int64_t holders;      /* scan for pointers at marks and ends */

@@ -236,3 +236,48 @@ void heap_end_thread(struct heap *heap, uint32_t thread)
     g_hash_table_remove(heap->threads, GUINT_TO_POINTER(thread));
     last_use_end_thread(&heap->last_use, thread);
 }
+
+/* The address of each thread's newest block, where that is live. */
+static GHashTable *find_newest(const struct heap *heap)
+{
+    GHashTable *found = g_hash_table_new(NULL, NULL);
+    struct block_cursor cursor;
+    block_cursor_init(&cursor, &heap->blocks);
+    for (const struct placed_block *at; (at = block_cursor_peek(&cursor)) != NULL; cursor.at++) {
+        struct thread *thread =
+            g_hash_table_lookup(heap->threads, GUINT_TO_POINTER(at->block->thread_id));
+        if (thread != NULL && thread->newest_id == at->block->id)
+            g_hash_table_insert(found, thread, GSIZE_TO_POINTER(at->address));
+    }
+    block_cursor_clear(&cursor);
+    return found;
+}
+
+void heap_save_threads(const struct heap *heap, const struct checkpoint_sink *sink)
+{
+    g_autoptr(GHashTable) newest = find_newest(heap);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, heap->threads);
+    for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
+        const struct thread *thread = value;
+        const struct block *block = block_table_find(&heap->blocks, thread->resizing_address);
+        enum checkpoint_resize resize = thread->resizing.id == 0 ? CHECKPOINT_NOT_RESIZING
+                                        : block != NULL && block->id == thread->resizing.id
+                                            ? CHECKPOINT_RESIZING
+                                            : CHECKPOINT_RESIZING_REPLACED;
+        SAVE_ROW(sink, CHECKPOINT_HEAP_THREAD, NULL, thread->id,
+                 GPOINTER_TO_SIZE(g_hash_table_lookup(newest, thread)), resize,
+                 thread->resizing_address, thread->resizing.size_bytes);
+    }
+}
+
+void heap_restore_thread(struct heap *heap, const uint64_t *row)
+{
+    struct thread *thread = get_thread(heap, (uint32_t)row[0]);
+    const struct block *newest = block_table_find(&heap->blocks, row[1]);
+    thread->newest_id = newest != NULL ? newest->id : 0;
+    if (row[2] != CHECKPOINT_NOT_RESIZING)
+        begin_resize(heap, thread, row[3]);
+    if (row[2] == CHECKPOINT_RESIZING_REPLACED)
+        thread->resizing = (struct block){.id = ++*heap->last_block_id, .size_bytes = row[4]};
+}

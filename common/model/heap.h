@@ -52,4 +52,8 @@ void heap_apply(struct heap *heap, struct address_space *space, uint32_t thread,
 void heap_apply_draw(struct heap *heap, const struct trace_draw *draw);
 void heap_end_thread(struct heap *heap, uint32_t thread);
 
+/* As rows of CHECKPOINT_HEAP_THREAD. Restoring one needs its blocks to be there. */
+void heap_save_threads(const struct heap *heap, const struct checkpoint_sink *sink);
+void heap_restore_thread(struct heap *heap, const uint64_t *row);
+
 #endif

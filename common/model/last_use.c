@@ -290,3 +290,35 @@ GPtrArray *last_use_waste(const struct last_use *uses, const struct layout *layo
     count_groups(&tally, layout);
     return tally.rows;
 }
+
+/* A thread that has ended matters only while it owns a point. */
+void last_use_save(const struct last_use *uses, const struct checkpoint_sink *sink)
+{
+    g_autoptr(GHashTable) owners = g_hash_table_new(NULL, NULL);
+    g_autoptr(GList) groups = g_hash_table_get_keys(uses->groups);
+    for (const GList *each = groups; each != NULL; each = each->next) {
+        const struct group *group = each->data;
+        for (size_t i = 0; i < GROUP_POINTS; i++) {
+            const struct point *point = &group->points[i];
+            if (point->flags == 0)
+                continue;
+            g_hash_table_add(owners, GUINT_TO_POINTER(point->owner));
+            SAVE_ROW(sink, CHECKPOINT_USE, NULL, group->number * GROUP_POINTS + i, point->stack,
+                     point->size_bytes, point->owner, point->freer, point->owner_events,
+                     point->flags);
+        }
+    }
+    g_autoptr(GList) threads = g_hash_table_get_keys(uses->threads);
+    for (const GList *each = threads; each != NULL; each = each->next) {
+        const struct last_use_thread *thread = each->data;
+        if (!thread->ended || g_hash_table_contains(owners, GUINT_TO_POINTER(thread->id)))
+            SAVE_ROW(sink, CHECKPOINT_USE_THREAD, NULL, thread->id, thread->events, thread->ended);
+    }
+}
+
+void last_use_restore_point(struct last_use *uses, const uint64_t *row)
+{
+    struct walk walk = {uses, NULL, row[0], row[0] + 1};
+    *walk_next(&walk) = (struct point){(uint32_t)row[1], (uint32_t)row[2], (uint32_t)row[3],
+                                       (uint32_t)row[4], (uint32_t)row[5], (uint8_t)row[6]};
+}

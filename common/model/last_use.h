@@ -7,6 +7,7 @@
 #define COMMON_MODEL_LAST_USE_H
 
 #include "common/model/block_table.h"
+#include "common/model/checkpoint_sink.h"
 #include "common/model/layout.h"
 
 enum { LAST_USE_STRIDE = 40507 };
@@ -51,6 +52,10 @@ void last_use_free(struct last_use *uses, uint64_t address, const struct block *
 /* After both, for a resize that left the block at its address. */
 void last_use_resize(struct last_use *uses, uint64_t address, const struct block *old,
                      uint64_t new_bytes);
+
+/* As rows of CHECKPOINT_USE and CHECKPOINT_USE_THREAD; and back from one of the former. */
+void last_use_save(const struct last_use *uses, const struct checkpoint_sink *sink);
+void last_use_restore_point(struct last_use *uses, const uint64_t *row);
 
 /* A new array of struct waste, for a layout whose heaps and resident pages are known. */
 GPtrArray *last_use_waste(const struct last_use *uses, const struct layout *layout,

@@ -1,5 +1,7 @@
 #include "common/model/model.h"
 
+#include "common/model/checkpoint.h"
+
 /* A fork that no child has claimed after this many later ones is taken to have failed. */
 enum { MAX_WAITING_FORKS = 4096 };
 
@@ -12,6 +14,7 @@ struct model {
     struct model_context context;
     GPtrArray *processes;                     /* by id; NULL once it has ended */
     struct process *forks[MAX_WAITING_FORKS]; /* by the low bits of their ids; NULL once claimed */
+    GHashTable *running;                      /* a set of those in `processes` */
     uint32_t last_fork;
 };
 
@@ -22,6 +25,8 @@ struct model *model_new(uint32_t trace_version, const struct model_listener *lis
     model->context.trace_version = trace_version;
     model->context.segments =
         (struct segment_registry){0, listener->segment_closed, listener->data};
+    model->context.texts = g_string_chunk_new(256);
+    model->running = g_hash_table_new(NULL, NULL);
     model->processes = g_ptr_array_new();
     g_ptr_array_add(model->processes, NULL);
     return model;
@@ -61,6 +66,7 @@ static void start(struct model *model, const struct trace_record *record)
         process = create(model, NULL);
     process_start(process, record);
     g_ptr_array_add(model->processes, process);
+    g_hash_table_add(model->running, process);
     NOTIFY(model, started, process);
 }
 
@@ -83,6 +89,7 @@ static void end(struct model *model, struct process *process, const struct trace
     failure_log_finish(&process->failures);
     NOTIFY(model, ended, process, how);
     model->processes->pdata[process->id] = NULL;
+    g_hash_table_remove(model->running, process);
     drop(model, process);
 }
 
@@ -104,10 +111,30 @@ static void apply_to_process(struct model *model, const struct trace_record *rec
         end(model, process, &record->process_end);
 }
 
+static void skip_numbers(struct model *model, const uint64_t *last)
+{
+    g_ptr_array_set_size(model->processes, (gint)last[0] + 1);
+    for (uint64_t i = 1; i <= MIN(last[1] - model->last_fork, MAX_WAITING_FORKS); i++)
+        drop(model, g_steal_pointer(&model->forks[(model->last_fork + i) % MAX_WAITING_FORKS]));
+    model->last_fork = (uint32_t)last[1];
+    model->context.segments.last_id = last[2];
+    model->context.last_pool_id = last[3];
+}
+
+static void restore(struct model *model, const struct trace_record *record)
+{
+    if (record->checkpoint.part == CHECKPOINT_NUMBERS)
+        skip_numbers(model, record->checkpoint.values);
+    else if (record->checkpoint.part != CHECKPOINT_END)
+        checkpoint_restore(model->processes->pdata[record->process], &record->checkpoint);
+}
+
 void model_apply(struct model *model, const struct trace_record *record)
 {
     if (record->tag == TRACE_PROCESS)
         start(model, record);
+    else if (record->tag == TRACE_CHECKPOINT)
+        restore(model, record);
     else if (record->tag != TRACE_NOTE && record->tag != TRACE_POINTER_SCAN &&
              record->tag != TRACE_TREE_SAMPLE && record->tag != TRACE_END)
         apply_to_process(model, record);
@@ -123,5 +150,28 @@ void model_close(struct model *model, bool cut)
     for (size_t i = 0; i < MAX_WAITING_FORKS; i++)
         drop(model, model->forks[i]);
     g_ptr_array_unref(model->processes);
+    g_hash_table_unref(model->running);
+    g_string_chunk_free(model->context.texts);
     g_free(model);
+}
+
+const struct model_context *model_context(const struct model *model)
+{
+    return &model->context;
+}
+
+uint64_t model_tree_live_bytes(const struct model *model, const struct trace_tree_sample *sample)
+{
+    if (sample->is_folded)
+        return sample->live_bytes;
+    uint64_t live_bytes = 0;
+    bool visible = false;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, model->running);
+    for (void *key; g_hash_table_iter_next(&each, &key, NULL);) {
+        const struct process *process = key;
+        live_bytes += process->heap.live_bytes;
+        visible |= process->blocks_visible;
+    }
+    return visible ? live_bytes : UNKNOWN;
 }

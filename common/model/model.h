@@ -28,4 +28,8 @@ void model_close(struct model *model, bool cut);
 /* It needs every TRACE_PROCESS and TRACE_FORK; a process of no interest needs no other record. */
 void model_apply(struct model *model, const struct trace_record *record);
 
+const struct model_context *model_context(const struct model *model);
+/* What all running processes have live at a sample that has just come; or UNKNOWN. */
+uint64_t model_tree_live_bytes(const struct model *model, const struct trace_tree_sample *sample);
+
 #endif

@@ -14,6 +14,7 @@ struct model_context {
     uint32_t trace_version;
     struct segment_registry segments;
     uint64_t last_block_id, last_pool_id;
+    GStringChunk *texts; /* that a checkpoint restored */
 };
 
 /* What the mapping calls of one stack did to one type of memory, in bytes. */

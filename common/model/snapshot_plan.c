@@ -69,7 +69,7 @@ static void plan_group(const struct trace_index_entry *entries, size_t count, bo
 
 bool *plan_snapshots(const GArray *index)
 {
-    bool *keep = g_new0(bool, index->len + 1);
+    bool *keep = g_new0(bool, trace_last_snapshot(index) + 1);
     g_autoptr(GArray) sorted = g_array_copy((GArray *)index);
     g_array_sort(sorted, compare_entries);
     const struct trace_index_entry *entries = (const struct trace_index_entry *)sorted->data;

@@ -1,11 +1,5 @@
 #include "common/model/threads.h"
 
-struct creation {
-    uint64_t token;
-    uint32_t stack;
-    char name[TRACE_THREAD_NAME_BYTES]; /* a thread starts with its creator's */
-};
-
 void threads_init(struct threads *threads)
 {
     *threads = (struct threads){
@@ -72,7 +66,7 @@ static void release(struct threads *threads, struct thread_life *thread, uint64_
 
 static void create(struct threads *threads, const struct trace_record *record)
 {
-    struct creation creation = {record->life.token, record->life.stack, ""};
+    struct thread_creation creation = {record->life.token, record->life.stack, ""};
     g_strlcpy(creation.name, threads_get(threads, record->thread, record->time_ns)->name,
               sizeof creation.name);
     g_hash_table_add(threads->creations, g_memdup2(&creation, sizeof creation));
@@ -92,11 +86,12 @@ static void start(struct threads *threads, const struct address_space *space,
     begin(threads, thread, record->thread, record->time_ns);
     thread->detached |= (life->flags & TRACE_THREAD_DETACHED) != 0;
 
-    const struct creation *creation = g_hash_table_lookup(threads->creations, &life->token);
+    const struct thread_creation *creation = g_hash_table_lookup(threads->creations, &life->token);
     if (creation != NULL) {
         thread->creator_stack = creation->stack;
         if (thread->name[0] == '\0')
             g_strlcpy(thread->name, creation->name, sizeof thread->name);
+        g_hash_table_remove(threads->creations, &life->token);
     }
     struct range range;
     if (!(life->flags & TRACE_THREAD_GIVEN_STACK) &&

@@ -15,11 +15,17 @@ struct thread_life {
     char name[TRACE_THREAD_NAME_BYTES];
 };
 
+struct thread_creation {
+    uint64_t token;
+    uint32_t stack;
+    char name[TRACE_THREAD_NAME_BYTES]; /* a thread starts with its creator's */
+};
+
 struct threads {
     GPtrArray *all;        /* struct thread_life; those with an id of 0 never ran */
     GHashTable *by_id;     /* the latest with each id */
     GHashTable *by_handle; /* until its stack is released */
-    GHashTable *creations; /* by token */
+    GHashTable *creations; /* by token, until the thread starts */
     uint32_t last_id;      /* known to be in `by_id` */
 };
 

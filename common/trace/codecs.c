@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "common/trace/checkpoint_codec.h"
 #include "common/trace/malloc_state.h"
 #include "common/trace/scan_codec.h"
 
@@ -11,6 +12,7 @@ void codec_state_init(struct codec_state *state, uint32_t version)
 {
     *state = (struct codec_state){.version = version};
     state->page_bytes = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), 1);
+    state->rows = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (size_t i = 0; i < G_N_ELEMENTS(state->texts); i++)
         state->texts[i] = g_string_new(NULL);
 }
@@ -18,6 +20,7 @@ void codec_state_init(struct codec_state *state, uint32_t version)
 void codec_state_clear(struct codec_state *state)
 {
     g_array_unref(state->page_bytes);
+    g_array_unref(state->rows);
     for (size_t i = 0; i < G_N_ELEMENTS(state->texts); i++)
         g_string_free(state->texts[i], TRUE);
 }
@@ -257,6 +260,8 @@ static void put_tree_sample(GByteArray *out, const struct trace_record *record)
 {
     const struct trace_tree_sample *tree = &record->tree;
     PUT_NUMBERS(out, tree->processes, tree->pss_bytes + 1, tree->tracer_pss_bytes + 1);
+    if (tree->is_folded)
+        PUT_NUMBERS(out, 1, tree->live_bytes + 1);
 }
 
 static void take_tree_sample(struct fields *fields, struct trace_record *record,
@@ -265,6 +270,8 @@ static void take_tree_sample(struct fields *fields, struct trace_record *record,
     record->tree.processes = take_u32(fields);
     record->tree.pss_bytes = take_optional(fields);
     record->tree.tracer_pss_bytes = take_optional(fields);
+    record->tree.is_folded = take_at_most(fields, 1);
+    record->tree.live_bytes = take_optional(fields);
 }
 
 static void put_locked(GByteArray *out, const struct trace_record *record)
@@ -350,6 +357,7 @@ static const struct codec {
     [TRACE_MEMORY_FILES] = {OF_PROCESS, put_memory_files, take_memory_files},
     [TRACE_TREE_SAMPLE] = {OF_TRACE, put_tree_sample, take_tree_sample},
     [TRACE_NOTE] = {OF_TRACE, put_note, take_note},
+    [TRACE_CHECKPOINT] = {OF_TRACE, put_checkpoint, take_checkpoint},
     [TRACE_END] = {OF_TRACE, put_end, take_end},
 };
 

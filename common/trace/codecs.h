@@ -12,6 +12,7 @@ struct codec_state {
     GArray *page_bytes;                           /* uint32_t, by process; 0 once it has ended */
     GString *texts[5];                            /* of the last record taken */
     uint64_t addresses[TRACE_MAX_SCAN_ADDRESSES]; /* likewise */
+    GArray *rows;                                 /* uint64_t; likewise */
 };
 
 void codec_state_init(struct codec_state *state, uint32_t version);

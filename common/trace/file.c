@@ -54,9 +54,33 @@ static void wait_for_recorder(int fd, uint64_t enough_bytes)
     }
 }
 
+/* A recorder with a window gives the name to a new file, and only then lets go of the old one. */
+static bool follow_replacement(struct trace_file *file)
+{
+    struct stat old, named;
+    struct trace_header header;
+    int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool replaced = fd >= 0 && fstat(file->fd, &old) == 0 && fstat(fd, &named) == 0 &&
+                    old.st_ino != named.st_ino && read_at(fd, &header, sizeof header, 0) &&
+                    memcmp(&header, &file->header, sizeof header) == 0;
+    if (replaced)
+        dup3(fd, file->fd, O_CLOEXEC);
+    if (fd >= 0)
+        close(fd);
+    return replaced;
+}
+
+static bool is_growing(struct trace_file *file)
+{
+    bool locked = is_locked(file->fd);
+    while (follow_replacement(file))
+        locked = is_locked(file->fd);
+    return locked;
+}
+
 static void catch_up(struct trace_file *file)
 {
-    if (!is_locked(file->fd))
+    if (!is_growing(file))
         return;
     struct control_request request = {.kind = CONTROL_FLUSH};
     struct control_reply reply;
@@ -64,7 +88,7 @@ static void catch_up(struct trace_file *file)
     /* A recorder that no longer listens is writing its last chunk. */
     if (result == ECONNREFUSED || result == ECONNRESET)
         wait_for_recorder(file->fd, UINT64_MAX);
-    file->growing = is_locked(file->fd);
+    file->growing = is_growing(file);
 }
 
 static bool read_header(struct trace_file *file, GError **error)
@@ -98,9 +122,8 @@ static bool read_header(struct trace_file *file, GError **error)
     return true;
 }
 
-/* Reads a chunk's header, and its sections into `stored`. Returns NULL, or what is wrong. */
-static const char *read_stored(int fd, uint64_t offset, struct trace_chunk_header *header,
-                               GByteArray *stored)
+const char *trace_chunk_load(int fd, uint64_t offset, struct trace_chunk_header *header,
+                             GByteArray *stored)
 {
     if (!read_at(fd, header, sizeof *header, offset))
         return CUT_SHORT;
@@ -120,6 +143,12 @@ static const char *read_stored(int fd, uint64_t offset, struct trace_chunk_heade
                                                                        : "the checksum is wrong";
 }
 
+uint32_t trace_last_snapshot(const GArray *index)
+{
+    return index->len > 0 ? g_array_index(index, struct trace_index_entry, index->len - 1).snapshot
+                          : 0;
+}
+
 static const char *read_index(GArray *index, const uint8_t *data, size_t size)
 {
     if (size == 0)
@@ -132,8 +161,10 @@ static const char *read_index(GArray *index, const uint8_t *data, size_t size)
         entry.kind = take_u32(&fields);
         entry.time_ns = take_at_most(&fields, INT64_MAX);
         entry.resident_bytes = take_number(&fields);
-        fields_require(&fields, entry.snapshot == index->len + 1, "the index is out of order");
-        if (fields_require(&fields, index->len < TRACE_MAX_SNAPSHOTS, "it has too many snapshots"))
+        fields_require(&fields, entry.snapshot > trace_last_snapshot(index),
+                       "the index is out of order");
+        if (fields_require(&fields, entry.snapshot <= TRACE_MAX_SNAPSHOTS,
+                           "it has too many snapshots"))
             g_array_append_val(index, entry);
     }
     return fields.fault;
@@ -147,7 +178,7 @@ static void scan_chunks(struct trace_file *file, uint64_t file_bytes)
     file->sound_end = sizeof file->header;
     for (uint32_t sequence = 0; file->sound_end < file_bytes; sequence++) {
         struct trace_chunk_header header;
-        fault = read_stored(file->fd, file->sound_end, &header, stored);
+        fault = trace_chunk_load(file->fd, file->sound_end, &header, stored);
         if (fault == NULL && header.sequence != sequence)
             fault = "the sequence of chunks is broken";
         if (fault == NULL)
@@ -188,11 +219,30 @@ static bool open_file(struct trace_file *file, GError **error)
     return true;
 }
 
-struct trace_file *trace_file_open(const char *path, GError **error)
+static struct trace_file *new_file(const char *path)
 {
     struct trace_file *file = g_new0(struct trace_file, 1);
     file->path = g_strdup(path);
     file->index = g_array_new(FALSE, FALSE, sizeof(struct trace_index_entry));
+    return file;
+}
+
+struct trace_file *trace_file_open_beginning(int fd, uint64_t size_bytes)
+{
+    struct trace_file *file = new_file("");
+    file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    file->growing = true;
+    if (read_at(file->fd, &file->header, sizeof file->header, 0))
+        scan_chunks(file, size_bytes);
+    if (file->sound_end == size_bytes)
+        return file;
+    trace_file_close(file);
+    return NULL;
+}
+
+struct trace_file *trace_file_open(const char *path, GError **error)
+{
+    struct trace_file *file = new_file(path);
     if (open_file(file, error))
         return file;
     trace_file_close(file);
@@ -243,7 +293,7 @@ static bool unpack(struct trace_chunk *chunk, GByteArray *out, size_t raw_bytes,
 const char *trace_chunk_read(struct trace_chunk *chunk, const struct trace_file *file)
 {
     struct trace_chunk_header header;
-    const char *fault = read_stored(file->fd, chunk->next_offset, &header, chunk->stored);
+    const char *fault = trace_chunk_load(file->fd, chunk->next_offset, &header, chunk->stored);
     if (fault != NULL)
         return fault;
     chunk->next_offset += sizeof header + chunk->stored->len;

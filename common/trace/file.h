@@ -27,7 +27,7 @@ struct trace_file {
     bool growing;       /* its recorder is still writing it */
     uint64_t sound_end; /* the offset at which the sound chunks end */
     char *damage;       /* what is wrong at that offset; NULL if nothing follows */
-    GArray *index;      /* struct trace_index_entry: snapshot N is element N - 1 */
+    GArray *index;      /* struct trace_index_entry: in order, perhaps with gaps */
     char digest[33];    /* of all the above but the path, in hexadecimal */
 };
 
@@ -40,7 +40,16 @@ struct trace_chunk {
 
 /* Opens a trace. If it is still being written, first asks its recorder for every event so far. */
 struct trace_file *trace_file_open(const char *path, GError **error);
+/* For a recorder: the first `size_bytes` of its own trace, as if still growing. NULL on failure. */
+struct trace_file *trace_file_open_beginning(int fd, uint64_t size_bytes);
 void trace_file_close(struct trace_file *file);
+
+/* The number of the last snapshot in a trace_file's `index`, or 0. */
+uint32_t trace_last_snapshot(const GArray *index);
+
+/* Reads a chunk's header, and its sections into `stored`. Returns NULL, or what is wrong. */
+const char *trace_chunk_load(int fd, uint64_t offset, struct trace_chunk_header *header,
+                             GByteArray *stored);
 
 /* Prepares `chunk` to receive a file's first chunk. */
 void trace_chunk_init(struct trace_chunk *chunk);

@@ -103,6 +103,7 @@ struct trace_reader {
     struct snapshot_parts parts;
     struct trace_record record; /* its process and thread are the current ones */
     struct codec_state state;
+    struct writer *definitions_copy; /* or NULL */
     uint32_t snapshots;
     bool ended, finished;
     char *damage;
@@ -135,9 +136,28 @@ static void finish_snapshot(struct fields *fields, struct trace_reader *reader)
 {
     struct trace_record *record = &reader->record;
     record->tag = TRACE_SNAPSHOT;
-    record->id = ++reader->snapshots;
     record->snapshot = snapshot_parts_finish(&reader->parts);
-    fields_require(fields, record->id <= reader->file->index->len, "a snapshot is not indexed");
+    const GArray *index = reader->file->index;
+    if (fields_require(fields, reader->snapshots < index->len, "a snapshot is not indexed"))
+        record->id = g_array_index(index, struct trace_index_entry, reader->snapshots++).snapshot;
+}
+
+void trace_reader_copy_definitions(struct trace_reader *reader, struct writer *out)
+{
+    reader->definitions_copy = out;
+}
+
+static void define(struct fields *fields, struct trace_reader *reader, enum trace_tag tag)
+{
+    const uint8_t *body = fields->at;
+    take_definition(fields, tag, &reader->definitions);
+    reader->state.last_stack = reader->definitions.code.stacks->len - 1;
+    struct writer *out = reader->definitions_copy;
+    if (out == NULL || fields->fault != NULL)
+        return;
+    g_byte_array_append(out->body, body, (guint)(fields->end - body));
+    writer_end(out, tag);
+    out->state.last_stack = reader->state.last_stack;
 }
 
 /* Takes the body of a sized record. Returns whether it gives the caller one. */
@@ -153,8 +173,7 @@ static bool take_body(struct fields *fields, struct trace_reader *reader, enum t
     case TRACE_STACK:
     case TRACE_SCRIPT_FRAME:
     case TRACE_SCRIPT_STACK:
-        take_definition(fields, tag, &reader->definitions);
-        reader->state.last_stack = reader->definitions.code.stacks->len - 1;
+        define(fields, reader, tag);
         return false;
     case TRACE_SNAPSHOT:
         take_snapshot(fields, &reader->parts,

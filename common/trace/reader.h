@@ -21,6 +21,10 @@ struct trace_reader;
 struct trace_reader *trace_reader_new(struct trace_file *file);
 void trace_reader_free(struct trace_reader *reader);
 
+/* Has every definition of code written to `out` as well, which must define none of its own. */
+struct writer;
+void trace_reader_copy_definitions(struct trace_reader *reader, struct writer *out);
+
 /* The next record, valid with all it points to until the next call. NULL at the end. */
 const struct trace_record *trace_reader_next(struct trace_reader *reader);
 

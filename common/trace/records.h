@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "schema/checkpoint.h"
 #include "schema/free_space.h"
 #include "schema/sampling.h"
 #include "schema/trace_format.h"
@@ -142,6 +143,7 @@ struct trace_snapshot {
     struct trace_sample kernel; /* the tracer's included; each may be UNKNOWN */
     struct trace_limits limits;
     uint64_t mappings;
+    uint32_t skipped_marks;
     const struct trace_region *regions;
     size_t region_count;
     const struct page_run *runs; /* the resident pages of all regions; none spans two */
@@ -204,6 +206,8 @@ struct trace_title {
 
 struct trace_tree_sample {
     uint64_t processes, pss_bytes, tracer_pss_bytes; /* the last two may be UNKNOWN */
+    bool is_folded;
+    uint64_t live_bytes; /* only then; may be UNKNOWN */
 };
 
 struct trace_locked {
@@ -225,6 +229,14 @@ struct trace_block_class {
     uint32_t snapshot;
     uint64_t min_bytes, max_bytes, blocks, bytes, pinned_bytes;
     const char *type;
+};
+
+/* Only the range of each value is checked. */
+struct trace_checkpoint {
+    enum checkpoint_part part;
+    const char *text;
+    const uint64_t *values; /* row by row */
+    size_t count, width;    /* rows, at least one, and the values in each */
 };
 
 struct trace_record {
@@ -256,6 +268,7 @@ struct trace_record {
         struct trace_tree_sample tree;
         struct trace_locked locked;
         struct trace_memory_files files;
+        struct trace_checkpoint checkpoint;
         const char *end_reason;
     };
 };

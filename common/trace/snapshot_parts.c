@@ -31,7 +31,7 @@ static void put_heading(GByteArray *out, const struct trace_snapshot *snapshot)
                 kernel->resident_bytes + 1, limits->cgroup_bytes + 1, limits->cgroup_limit + 1,
                 limits->address_limit + 1, limits->data_limit + 1, limits->max_map_count + 1,
                 limits->overcommit_mode + 1, limits->ram_and_swap + 1, limits->commit_limit + 1,
-                limits->committed + 1, snapshot->mappings);
+                limits->committed + 1, snapshot->mappings, snapshot->skipped_marks);
 }
 
 void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t page_bytes)
@@ -55,6 +55,7 @@ void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t
     limits->commit_limit = take_optional(fields);
     limits->committed = take_optional(fields);
     snapshot->mappings = take_u32(fields);
+    snapshot->skipped_marks = take_u32(fields);
 
     parts->open = true;
     parts->page_bytes = page_bytes;

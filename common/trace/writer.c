@@ -6,6 +6,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "common/trace/file.h"
 #include "common/trace/snapshot_parts.h"
 
 enum {
@@ -45,7 +46,7 @@ static void open_chunk(struct writer *writer)
     writer->first_record = writer->next_record = trace_put_varint(out, writer->time_us);
 }
 
-struct writer *writer_new(int fd, uint32_t root_pid, const char *session)
+struct writer *writer_new_like(int fd, const struct trace_header *header)
 {
     struct writer *writer = g_new0(struct writer, 1);
     writer->fd = fd;
@@ -60,7 +61,12 @@ struct writer *writer_new(int fd, uint32_t root_pid, const char *session)
     writer->chunk = g_byte_array_new();
     writer->compressor = ZSTD_createCCtx();
     open_chunk(writer);
+    append(writer, (const uint8_t *)header, sizeof *header);
+    return writer;
+}
 
+struct writer *writer_new(int fd, uint32_t root_pid, const char *session)
+{
     struct trace_header header = {
         .version = TRACE_VERSION,
         .root_pid = root_pid,
@@ -69,8 +75,29 @@ struct writer *writer_new(int fd, uint32_t root_pid, const char *session)
     memcpy(header.magic, TRACE_MAGIC, sizeof header.magic);
     memcpy(header.session, session, strnlen(session, sizeof header.session));
     header.crc = checksum(&header, offsetof(struct trace_header, crc));
-    append(writer, (const uint8_t *)&header, sizeof header);
-    return writer;
+    return writer_new_like(fd, &header);
+}
+
+void writer_copy_chunks(struct writer *writer, int fd, uint64_t start, uint64_t end)
+{
+    struct trace_chunk_header header;
+    for (; start < end && writer->error == 0; start += sizeof header + writer->chunk->len) {
+        if (trace_chunk_load(fd, start, &header, writer->chunk) != NULL) {
+            writer->error = EBADMSG;
+            return;
+        }
+        header.sequence = writer->chunks++;
+        header.crc = checksum(&header, offsetof(struct trace_chunk_header, crc));
+        append(writer, (const uint8_t *)&header, sizeof header);
+        append(writer, writer->chunk->data, writer->chunk->len);
+    }
+}
+
+void writer_move(struct writer *writer, const struct writer *other)
+{
+    writer->fd = other->fd;
+    writer->file_bytes = other->file_bytes;
+    writer->chunks = other->chunks;
 }
 
 /* Returns the size that the section has in the chunk. */
@@ -129,6 +156,12 @@ int writer_finish(struct writer *writer, const char *reason)
     int error = writer->error;
     if (close(writer->fd) != 0 && error == 0)
         error = errno;
+    writer_free(writer);
+    return error;
+}
+
+void writer_free(struct writer *writer)
+{
     codec_state_clear(&writer->state);
     g_hash_table_unref(writer->paths);
     g_hash_table_unref(writer->limits_noted);
@@ -139,7 +172,6 @@ int writer_finish(struct writer *writer, const char *reason)
     g_free(writer->records);
     g_free(writer->addresses);
     g_free(writer);
-    return error;
 }
 
 /* The state that the record sets must be stored first, since the next chunk may open with it. */

@@ -11,7 +11,7 @@
 #include "common/trace/codecs.h"
 #include "schema/invariant.h"
 
-/* Callers read only `fd`, `error` and `file_bytes`. */
+/* Callers read only `fd`, `error`, `file_bytes` and `snapshots`, which they may raise. */
 struct writer {
     uint8_t *next_record, *next_address;
     uint8_t *chunk_end; /* the chunk is written once its records reach this */
@@ -30,6 +30,15 @@ struct writer {
 
 /* Takes over `fd` and writes the file's header. */
 struct writer *writer_new(int fd, uint32_t root_pid, const char *session);
+/* Likewise, with another trace's header. */
+struct writer *writer_new_like(int fd, const struct trace_header *header);
+/* Leaves the file open, and the chunk in hand unwritten. */
+void writer_free(struct writer *writer);
+
+/* Appends the whole chunks between two offsets of another trace. */
+void writer_copy_chunks(struct writer *writer, int fd, uint64_t start, uint64_t end);
+/* Goes on in `other`'s file, which must end with the same chunks. Its own is left open. */
+void writer_move(struct writer *writer, const struct writer *other);
 
 /* Writes the chunk in hand, if it holds anything. */
 void writer_flush(struct writer *writer);

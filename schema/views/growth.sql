@@ -48,9 +48,9 @@ CREATE VIEW _series AS
 WITH numbered AS (
   SELECT snapshot_id, process_id, label, kind,
          first_value(snapshot_id) OVER series AS series_id,
-         row_number() OVER series - 1 AS position,
-         count(*) OVER (PARTITION BY process_id, kind, label) AS marks
-  FROM _snapshots
+         sum(1 + skipped_marks) OVER series - 1 AS position, skipped_marks,
+         sum(1 + skipped_marks) OVER (PARTITION BY process_id, kind, label) AS marks
+  FROM snapshots
   WHERE kind IN ('mark', 'periodic')
   WINDOW series AS (PARTITION BY process_id, kind, label ORDER BY snapshot_id)
 ), points AS (
@@ -60,7 +60,7 @@ WITH numbered AS (
   FROM numbered
   WHERE iif(kind = 'mark', marks >= 3, marks >= 4 AND process_id NOT IN (
           SELECT process_id FROM numbered WHERE kind = 'mark' AND marks >= 3))
-    AND (position = 0 OR position * 15 / (marks - 1) > (position - 1) * 15 / (marks - 1))
+    AND (position = 0 OR position * 15 / (marks - 1) > (position - 1 - skipped_marks) * 15 / (marks - 1))
 )
 SELECT *, marks - 1 - max(position * (step = middle)) OVER (PARTITION BY series_id) AS late_marks
 FROM points;

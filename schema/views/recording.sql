@@ -10,8 +10,10 @@ CREATE VIEW recording (
   root_pid,        -- the pid of the recorded command
   tool_version,    -- the release of fragtrace that wrote this database
   trace_path,      -- the absolute path that the trace had when it was loaded
-  session          -- the name that the recorder gave this recording
+  session,         -- the name that the recorder gave this recording
+  window_start_ns, -- --window has folded the events before this into a checkpoint; else NULL
+  dropped_processes -- how many process images that had ended are in no view for that reason
 ) AS
 SELECT format_version, started_at, intact, detail >= 3, end_reason, damage, duration_ns, root_pid,
-       tool_version, trace_path, session
+       tool_version, trace_path, session, window_start_ns, coalesce(dropped_processes, 0)
 FROM _recording;

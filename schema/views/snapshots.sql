@@ -38,7 +38,8 @@ CREATE VIEW snapshots (
   max_mappings,            -- vm.max_map_count
   pages_known,             -- 1 if pinned and releasable bytes are known
   peak_heap_bytes,         -- about the most that blocks in heaps had needed at once so far
-  live_error_bytes         -- of live_bytes, as in ledger
+  live_error_bytes,        -- of live_bytes, as in ledger
+  skipped_marks            -- marks of its label that --window has dropped since the one before
 ) AS
 SELECT snapshot_id, process_id, time_ns, kind, label, exact, virtual_bytes, reserved_bytes,
        private_bytes, resident_bytes, live_bytes, live_blocks, largest_free_bytes,
@@ -47,5 +48,5 @@ SELECT snapshot_id, process_id, time_ns, kind, label, exact, virtual_bytes, rese
        copied_bytes, huge_page_bytes, lazy_free_bytes, swap_bytes, arena_top_bytes, cgroup_bytes,
        cgroup_limit_bytes, address_limit_bytes, data_limit_bytes, mappings, max_mappings,
        arena_top_bytes IS NOT NULL, peak_heap_bytes,
-       iif(live_bytes IS NULL, NULL, coalesce(live_error_bytes, 0))
+       iif(live_bytes IS NULL, NULL, coalesce(live_error_bytes, 0)), coalesce(skipped_marks, 0)
 FROM _snapshots;

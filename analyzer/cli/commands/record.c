@@ -11,7 +11,7 @@ static bool check_limits(const struct arguments *arguments, GError **error)
     if (output != NULL && (output[0] == '\0' || g_str_equal(output, "-")))
         return fail_usage(error, "--output needs a file's name: standard output is the command's");
     if (option_number(arguments, "max-size", 1) == 0 ||
-        option_number(arguments, "duration", 1) == 0)
+        option_number(arguments, "window", 1) == 0 || option_number(arguments, "duration", 1) == 0)
         return fail_usage(error, "a limit of 0 would record nothing; leave it out for no limit");
     return true;
 }
@@ -72,6 +72,10 @@ const struct command record_command = {
              .kind = OPTION_SIZE,
              .value_name = "SIZE",
              .help = "Finish the trace at about this size; CMD runs on"},
+            {.name = "window",
+             .kind = OPTION_SIZE,
+             .value_name = "SIZE",
+             .help = "Keep about this much of the latest events, and a checkpoint"},
             {.name = "duration",
              .kind = OPTION_TIME,
              .value_name = "TIME",

@@ -63,7 +63,7 @@ JOIN processes USING (process_id) GROUP BY process_id ORDER BY 4 DESC, 1 LIMIT 1
 WITH points AS (
   SELECT snapshot_id, time_ns, kind = 'end' AS is_end,
     label || iif(count(*) OVER (PARTITION BY label) > 1,
-                 '#' || row_number() OVER (PARTITION BY label ORDER BY snapshot_id), '') AS mark
+                 '#' || sum(1 + skipped_marks) OVER (PARTITION BY label ORDER BY snapshot_id), '') AS mark
   FROM snapshots WHERE process_id = :process AND kind IN ('mark', 'end') AND :kind IN ('lost', 'leaks')
 ), series AS (
   SELECT *, coalesce(iif(:kind = 'lost',
@@ -140,6 +140,9 @@ SELECT 1 FROM segments WHERE type = 'stack' AND stack_id IS NOT NULL AND process
 -- include gate/judged
 SELECT 'damage' AS topic, 'the trace is incomplete: ' || coalesce(damage, 'it is damaged') AS text
 FROM recording WHERE NOT intact
+UNION ALL SELECT 'incomplete', 'the trace is incomplete: its window has dropped ' || dropped_processes
+  || ' of its process images; record it without --window'
+FROM recording WHERE dropped_processes > 0
 UNION ALL SELECT DISTINCT 'notes', text FROM notes WHERE kind IN ('untraced_root', 'lost_events')
   AND (process_id IS NULL OR process_id IN (SELECT process_id FROM titled))
 UNION ALL SELECT 'incomplete', title || CASE WHEN inspected THEN ' was inspected, not traced; use record'

@@ -40,7 +40,7 @@ WINDOW series AS (PARTITION BY label) ORDER BY all_bytes DESC, label, resident_b
 -- Each type of the program's own mappings that rises at most of :n or more marks with one label, and still
 -- rises in the later half.
 WITH sizes AS MATERIALIZED (
-  SELECT label, types.column1 AS type, s.snapshot_id, total(size_bytes) AS bytes,
+  SELECT label, types.column1 AS type, s.snapshot_id, 1 + skipped_marks AS marks, total(size_bytes) AS bytes,
     total(r.resident_bytes) AS resident_bytes
   FROM snapshots s CROSS JOIN (VALUES ('anonymous'), ('shared'), ('stack'), ('file')) types
   LEFT JOIN regions r ON r.snapshot_id = s.snapshot_id AND type = types.column1 AND
@@ -48,12 +48,12 @@ WITH sizes AS MATERIALIZED (
   WHERE process_id = :process AND kind = 'mark' AND s.snapshot_id <= :snapshot GROUP BY 1, 2, 3
 ), steps AS (
   SELECT *, bytes - lag(bytes) OVER series AS rise, resident_bytes - lag(resident_bytes) OVER series AS resident_rise,
-    cume_dist() OVER series AS place
+    total(marks) OVER series / sum(marks) OVER (PARTITION BY label, type) AS place
   FROM sizes WINDOW series AS (PARTITION BY label, type ORDER BY snapshot_id))
-SELECT label, type, count(*) AS marks, min(snapshot_id) AS first_id, max(snapshot_id) AS last_id, total(rise) AS bytes,
+SELECT label, type, sum(marks) AS marks, min(snapshot_id) AS first_id, max(snapshot_id) AS last_id, total(rise) AS bytes,
   total(resident_rise) AS resident_bytes, total(iif(place > 0.5, rise, 0)) AS late_bytes
 FROM steps GROUP BY label, type
-HAVING marks >= :n AND total(rise > 0) >= 0.6 * (marks - 1) AND late_bytes >= 1048576
+HAVING count(*) >= :n AND total(rise > 0) >= 0.6 * (count(*) - 1) AND late_bytes >= 1048576
   AND late_bytes >= total(rise) / 5 AND total(rise) >= 4194304
 ORDER BY 7 DESC, 6 DESC
 

@@ -17,7 +17,7 @@ FROM snapshots WHERE process_id = :process ORDER BY kind = 'end' DESC, time_ns D
 SELECT snapshot_id FROM snapshots WHERE process_id = :process ORDER BY resident_bytes DESC, snapshot_id LIMIT 1
 
 -- name: marks
-SELECT snapshot_id, coalesce(label, '') AS label
+SELECT snapshot_id, coalesce(label, '') AS label, skipped_marks
 FROM snapshots WHERE process_id = :process AND kind = 'mark' ORDER BY time_ns, snapshot_id
 
 -- name: labels
@@ -26,7 +26,8 @@ SELECT label FROM snapshots WHERE process_id = :process AND kind = 'mark' GROUP 
 -- name: process_with_mark
 SELECT process_id
 FROM processes
-WHERE process_id IN (SELECT process_id FROM snapshots WHERE label = :label GROUP BY 1 HAVING count(*) >= :uses)
+WHERE process_id IN (SELECT process_id FROM snapshots WHERE label = :label GROUP BY 1
+  HAVING sum(1 + skipped_marks) >= :uses)
 ORDER BY peak_resident_bytes DESC, process_id DESC LIMIT 1
 
 -- name: nearest

@@ -8,7 +8,7 @@ WITH largest AS (
   FROM ledger WHERE snapshot_id = :snapshot GROUP BY 1 ORDER BY 2 DESC LIMIT 1)
 SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, s.resident_bytes, p.pid, p.command,
   (SELECT part FROM largest) AS largest_part, (SELECT bytes FROM largest) AS largest_bytes,
-  p.coverage, p.allocator_path,
+  p.coverage, p.allocator_path, (SELECT window_start_ns FROM recording) AS window_start_ns,
   p.pointer_bytes, p.allocator, p.allocator_settings, p.peak_resident_bytes, p.blocks_visible, p.inspected,
   p.objects, p.complete OR p.ended_by IN ('running', 'limit') AS whole, other_resident_bytes, other_virtual_bytes,
   (SELECT max((SELECT sum(resident_bytes) FROM heaps WHERE snapshot_id = e.snapshot_id))

@@ -15,6 +15,7 @@
 #include "preload/recorder/serve/scanner.h"
 #include "preload/recorder/serve/server.h"
 #include "preload/recorder/serve/tree.h"
+#include "preload/recorder/window/window.h"
 
 enum {
     NAP_MS = 5,
@@ -29,6 +30,7 @@ enum {
 struct recorder {
     struct recording recording;
     struct server server;
+    struct window *window; /* or NULL */
     uint64_t flushed_ns, root_ended_ns;
     unsigned quiet_rounds;
     bool named_descendants;
@@ -155,6 +157,26 @@ static void publish(struct recorder *recorder)
         name_descendants(recorder);
 }
 
+static bool open_window(struct recorder *recorder, const struct recording_options *options)
+{
+    g_autoptr(GError) error = NULL;
+    if (options->settings.window_bytes != 0)
+        recorder->window = window_new(recorder->recording.writer, options->settings.window_bytes,
+                                      options->path, &error);
+    if (error != NULL)
+        print_message("%s", error->message);
+    return error == NULL;
+}
+
+static void keep_window(struct recorder *recorder)
+{
+    char *warning = recorder->window != NULL ? window_step(recorder->window) : NULL;
+    if (warning == NULL)
+        return;
+    recording_note(&recorder->recording, 0, TRACE_NOTE_DEGRADED, "%s", warning);
+    g_ptr_array_add(recorder->recording.warnings, warning);
+}
+
 static const char *record(struct recorder *recorder)
 {
     struct recording *recording = &recorder->recording;
@@ -177,6 +199,7 @@ static const char *record(struct recorder *recorder)
         if (flushes == recorder->server.flushes->len)
             server_answer_flushes(&recorder->server);
         dismiss_departing(recorder);
+        keep_window(recorder);
 
         atomic_store(&recording->session->idle, recorder->quiet_rounds >= NAPS_BEFORE_SLEEP);
         if (!more && recorder->server.flushes->len == 0)
@@ -208,6 +231,7 @@ static void finish(struct recorder *recorder, const char *reason)
 {
     struct recording *recording = &recorder->recording;
     const char *path = recording->options.path;
+    window_free(recorder->window);
     end_images(recording, reason);
     scanner_collect(recording, true);
     struct stat status;
@@ -283,6 +307,8 @@ int recorder_run(const struct recording_options *options, int ready_fd)
             g_strerror(errno));
         return 1;
     }
+    if (!open_window(&recorder, options))
+        return 1;
     server_init(&recorder.server, recording);
     tree_adopt(recording, options->root_pid, 0)->awaited_path = g_strdup("the command");
     if (!options->launched)

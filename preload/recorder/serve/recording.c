@@ -31,8 +31,9 @@ void recording_tick(struct recording *recording)
 
 bool recording_is_small(const struct recording *recording)
 {
-    return recording->options.settings.max_bytes != 0 &&
-           recording->options.settings.max_bytes < SMALL_TRACE_BYTES;
+    const struct settings *settings = &recording->options.settings;
+    return (settings->max_bytes != 0 && settings->max_bytes < SMALL_TRACE_BYTES) ||
+           (settings->window_bytes != 0 && settings->window_bytes < SMALL_TRACE_BYTES);
 }
 
 bool recording_is_full(struct recording *recording)

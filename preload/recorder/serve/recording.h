@@ -44,7 +44,7 @@ void recording_init(struct recording *recording, const struct recording_options 
 /* Reads the clock into `now_ns`. */
 void recording_tick(struct recording *recording);
 
-/* Whether the size limit is so low that full-sized rings could overshoot it. */
+/* Whether the size limit or window is so low that full-sized rings could overshoot it. */
 bool recording_is_small(const struct recording *recording);
 
 /* Whether only enough of the size limit is left for the rings' contents and a last snapshot. */
