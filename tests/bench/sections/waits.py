@@ -15,7 +15,7 @@ def build(name, output, *flags):
     return f"./{output}"
 
 
-def marks():
+def bystanders():
     """Another thread's longest wait during a mark, against the caller's"""
     bystander = build("bystander.c", "bystander")
     # The kernel keeps mapping calls waiting while it walks one region, so the last has no target.
@@ -41,4 +41,4 @@ def plugins():
     report("a failed fork, against one that works", failed / worked, at_most=3, detail=f"{failed:.3f} s")
 
 
-SECTIONS = [marks, plugins]
+SECTIONS = [bystanders, plugins]
