@@ -81,7 +81,8 @@ def test_a_double_click_on_the_timeline_only_zooms_out(traced, opened):
     page = opened(traced(SURVIVORS).trace)
     shown = page.text("#map h2")
     chart = page.centre("#timeline .u-over")
-    page.actions().move_to_element_with_offset(chart, -300, 20).click_and_hold().move_by_offset(200, 0).release().perform()
+    page.actions().move_to_element_with_offset(chart, -300, 20).click_and_hold().perform()
+    page.actions().move_by_offset(200, 0).release().perform()
     page.settle()
     assert "time=" in page.driver.current_url
     page.actions().double_click().perform()
@@ -127,7 +128,8 @@ def test_a_small_window_shows_the_readout_and_whole_failures(traced, opened, siz
         for _ in range(12):
             page.press(Keys.DOWN)
             cursor, readout = page.box("#map-marks .cursor"), page.box("#map aside")
-            assert 0 <= cursor["top"] and cursor["bottom"] <= readout["top"] + 1 < page.script("return innerHeight") - 50
+            assert 0 <= cursor["top"] and cursor["bottom"] <= readout["top"] + 1
+            assert readout["top"] < page.script("return innerHeight") - 50
 
 
 def test_arrows_stop_at_every_block(traced, opened):

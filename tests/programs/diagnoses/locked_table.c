@@ -18,7 +18,8 @@ static NOINLINE void create_cache(void)
 static NOINLINE void *create_table(void *fix)
 {
     char *table = mmap(NULL, 100 * MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0);
-    require((fix ? mlock2(table, 100 * MIB, MLOCK_ONFAULT) : mlock(table, 100 * MIB)) == 0, "mlock");
+    require((fix ? mlock2(table, 100 * MIB, MLOCK_ONFAULT) : mlock(table, 100 * MIB)) == 0,
+            "mlock");
     for (size_t at = 0; at < 100 * MIB; at += 20 * MIB) {
         memset(table + at, 1, 2 * MIB);
         usleep(30000);

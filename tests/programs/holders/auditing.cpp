@@ -7,9 +7,15 @@
 
 auto *audit_log = new std::vector<char *>;
 
-__attribute__((noinline)) char *make_payload() { return static_cast<char *>(memset(new char[1000], 1, 1000)); }
+__attribute__((noinline)) char *make_payload()
+{
+    return static_cast<char *>(memset(new char[1000], 1, 1000));
+}
 
-__attribute__((noinline)) void drop_reply() { asm volatile("" : : "r"(calloc(1, 500)) : "memory"); }
+__attribute__((noinline)) void drop_reply()
+{
+    asm volatile("" : : "r"(calloc(1, 500)) : "memory");
+}
 
 int main(int argc, char **argv)
 {

@@ -119,8 +119,8 @@ CASE void keep_oddly(void)
 {
     getcontext(&in_coroutine);
     in_coroutine.uc_stack.ss_size = 1 << 16;
-    in_coroutine.uc_stack.ss_sp = mmap(NULL, 1 << 16, PROT_READ | PROT_WRITE,
-                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    in_coroutine.uc_stack.ss_sp =
+        mmap(NULL, 1 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     makecontext(&in_coroutine, keep_in_coroutine, 0);
     swapcontext(&in_main, &in_coroutine);
 

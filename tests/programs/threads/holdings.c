@@ -97,7 +97,9 @@ static NOINLINE void deleted_log(void)
 
 int main(int argc, char **argv)
 {
-#define WAY(name) if (argc > 1 && !strcmp(argv[1], #name)) name()
+#define WAY(name) \
+    if (argc > 1 && !strcmp(argv[1], #name)) \
+    name()
     WAY(mapped_memfd);
     WAY(memfd_pool);
     WAY(full_lock);

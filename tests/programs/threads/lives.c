@@ -50,7 +50,10 @@ static int report_in_c11(void *label)
     require(pthread_create(&thread, attributes, routine, (void *)__func__) == 0, "create"); \
     sem_wait(&done)
 
-static NOINLINE void forgotten(void) { START(NULL, report); }
+static NOINLINE void forgotten(void)
+{
+    START(NULL, report);
+}
 
 static NOINLINE void allocating(void)
 {
