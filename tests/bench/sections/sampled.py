@@ -1,0 +1,76 @@
+"""What a sampled recording costs."""
+import csv
+import itertools
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from measure import HERE, TOOL, compile_c, medians, report, spawn, traced, value
+
+JEMALLOC = ["env", "LD_PRELOAD=libjemalloc.so.2"]
+FIXED_LAYOUT = ["setarch", "-R"]
+
+
+def sampled(*command):
+    return [TOOL, "record", "--sample", "64", "-o", "run.frag", "--", *command]
+
+
+def workloads():
+    churn = compile_c(HERE / "workloads/churn.c")
+    return {
+        "churn-1": [churn, "1", "5000000"],
+        "churn-2": [churn, "2", "2500000"],
+        "python": ["env", "PYTHONMALLOC=malloc", "/usr/bin/python3", HERE / "workloads/objects.py"],
+        "sqlite": ["sqlite3", ":memory:", f".read '{HERE / 'workloads/orders.sql'}'"],
+        "clang": ["clang++", "-O1", "-c", HERE / "workloads/templates.cpp", "-o", "/dev/null"],
+    }
+
+
+def sampling():
+    """One page in 64, beside jemalloc's profiler"""
+    ratios = []
+    for name, command in workloads().items():
+        native, ours, plain, profiled = medians(3, command, sampled(*command), [*JEMALLOC, *command],
+                                                [*JEMALLOC, "MALLOC_CONF=prof:true", *command])
+        ratios.append(ours / native)
+        report(f"{name}, sampled", ratios[-1], detail=f"prof:true is {profiled / plain:.2f}x jemalloc")
+    report("sampled, mean over untraced", statistics.mean(ratios), at_most=1.1)
+
+
+def salt_of_hottest_page(command):
+    subprocess.run([*FIXED_LAYOUT, *traced(*command)], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    page = value("run.frag", "SELECT address / 4096 FROM (SELECT address FROM allocations WHERE block_id % 61 = 0) "
+                             "GROUP BY 1 ORDER BY count(*) DESC LIMIT 1")
+    return next(salt for salt in itertools.count(1) if (page + salt) * 0x9e3779b97f4a7c15 % 2**64 < 2**64 // 64)
+
+
+def worst_salt():
+    """A sample that has the hottest page, against a full trace"""
+    for name, command in workloads().items():
+        salt = salt_of_hottest_page(command)
+        full, ours = medians(3, [*FIXED_LAYOUT, *traced(*command)],
+                             [*FIXED_LAYOUT, "env", f"FRAGTRACE_SALT={salt}", *sampled(*command)])
+        report(f"{name}, worst salt over full", ours / full, at_most=1)
+
+
+def throughput(wrap):
+    """Requests a second, with enough of them in flight to keep the server busy."""
+    socket = Path("redis.socket")
+    with spawn(*wrap("redis-server", "--port", "0", "--save", "", "--unixsocket", socket)) as server:
+        while not socket.exists():
+            time.sleep(0.01)
+        table = subprocess.check_output(["redis-benchmark", "-s", socket, "-t", "set,get", "-n", "300000", "-P", "16",
+                                         "-r", "100000", "-d", "100", "--csv"], text=True)
+        server.terminate()
+    return statistics.harmonic_mean(float(row["rps"]) for row in csv.DictReader(table.splitlines()))
+
+
+def redis():
+    """Redis at full load, sampled"""
+    rounds = [(throughput(lambda *command: command), throughput(sampled)) for _ in range(7)]
+    native, ours = map(statistics.median, zip(*rounds))
+    report("percent of throughput lost", 100 * (1 - ours / native), at_most=3, detail=f"of {native:,.0f} a second")
+
+
+SECTIONS = [sampling, worst_salt, redis]
