@@ -14,12 +14,13 @@
 /* Sizes of events, in eighths of the window. The last eighth is for the round that passes MOST. */
 enum { KEPT_EIGHTHS = 7, START_EIGHTHS = 11, MOST_EIGHTHS = 15 };
 
-/* The thread owns all but the atomic fields until it is `done`. */
+/* Until it is `done`, only the thread changes a field that is not atomic. */
 struct compaction {
     GThread *thread;
     int source, target;
     char *target_name;             /* NULL while it has none */
     uint64_t cut, copied;          /* offsets in the source */
+    uint64_t full_offset;          /* at which the recorder waits for it */
     _Atomic uint64_t source_bytes; /* so far */
     atomic_bool cancelled, done;
     struct writer *out; /* to the target */
@@ -186,9 +187,15 @@ static void start(struct window *window)
     struct compaction *compaction = window->compaction = new_compaction(writer);
     compaction->cut = compaction->copied = choose_cut(window);
     compaction->source_bytes = writer->file_bytes;
+    compaction->full_offset =
+        window->retry_offset == 0
+            ? offset_of(window, MOST_EIGHTHS)
+            : writer->file_bytes + (MOST_EIGHTHS - START_EIGHTHS) * window->eighth_bytes;
     /* The new file must not take the room that the trace needs meanwhile. */
-    (void)!fallocate(writer->fd, FALLOC_FL_KEEP_SIZE, (off_t)writer->file_bytes,
-                     (off_t)((MOST_EIGHTHS + 1 - START_EIGHTHS) * window->eighth_bytes));
+    if (fallocate(writer->fd, FALLOC_FL_KEEP_SIZE, (off_t)writer->file_bytes,
+                  (off_t)((MOST_EIGHTHS + 1 - START_EIGHTHS) * window->eighth_bytes)) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT))
+        compaction->error = errno;
     if (compaction->error == 0 &&
         (compaction->thread = g_thread_try_new("compact", compact, compaction, NULL)) == NULL)
         compaction->error = EAGAIN;
@@ -250,27 +257,39 @@ static int replace_trace(struct window *window, struct compaction *compaction)
     return 0;
 }
 
+static char *warn(bool *warned, char *text)
+{
+    if (*warned)
+        g_clear_pointer(&text, g_free);
+    *warned = true;
+    return text;
+}
+
+/* Each attempt reads more, so they come ever more rarely. */
+static char *give_up(struct window *window, const struct compaction *compaction, int error)
+{
+    (void)!ftruncate(compaction->target, 0); /* the trace may need the room at once */
+    window->retry_offset = window->writer->file_bytes + window->writer->file_bytes / 4;
+    return warn(&window->warned_of_failure,
+                g_strdup_printf("%s could not be compacted (%s), so it grew past its window. Leave "
+                                "room for a second copy beside it.",
+                                window->path, g_strerror(error)));
+}
+
 static char *finish(struct window *window, bool waited)
 {
     struct compaction *compaction = g_steal_pointer(&window->compaction);
     g_clear_pointer(&compaction->thread, g_thread_join);
     int error = compaction->error != 0 ? compaction->error : replace_trace(window, compaction);
+    char *warning = NULL;
+    if (error != 0)
+        warning = give_up(window, compaction, error);
+    else if (waited)
+        warning = warn(&window->warned_of_wait,
+                       g_strdup("Events came faster than they could be compacted, which may have "
+                                "slowed the program. Choose a larger --window, or add --sample."));
     free_compaction(compaction);
-    if (error != 0) {
-        /* Each attempt reads more, so they come ever more rarely. */
-        window->retry_offset = window->writer->file_bytes + window->writer->file_bytes / 4;
-        if (window->warned_of_failure)
-            return NULL;
-        window->warned_of_failure = true;
-        return g_strdup_printf("%s could not be compacted (%s), so it grew past its window. Leave "
-                               "room for a second copy beside it.",
-                               window->path, g_strerror(error));
-    }
-    if (!waited || window->warned_of_wait)
-        return NULL;
-    window->warned_of_wait = true;
-    return g_strdup("Events came faster than they could be compacted, which may have slowed the "
-                    "program. Choose a larger --window.");
+    return warning;
 }
 
 static void note_cut(struct window *window)
@@ -295,8 +314,7 @@ char *window_step(struct window *window)
         start(window);
     if (window->compaction == NULL)
         return NULL;
-    bool is_full =
-        window->retry_offset == 0 && writer_has_reached(writer, offset_of(window, MOST_EIGHTHS));
+    bool is_full = writer_has_reached(writer, window->compaction->full_offset);
     if (writer->error != 0)
         return NULL;
     atomic_store(&window->compaction->source_bytes, writer->file_bytes);

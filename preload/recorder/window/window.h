@@ -1,6 +1,6 @@
 /* Keeps a trace to a checkpoint and the latest events.
  *
- * When the events pass one and a half windows, a thread writes a new file beside the trace: a
+ * When the events reach 11/8 of the window, a thread writes a new file beside the trace: a
  * checkpoint of the oldest (fold.h), and then the rest. That file takes the trace's name in one
  * rename, and the writer goes on in it. Until then the trace is left as it is, so a failure or a
  * kill loses nothing. The caller waits only if the events reach two windows first.
