@@ -1,0 +1,11 @@
+/* Loads the shim into a running process, by having one of its threads call dlopen. */
+#ifndef PRELOAD_RECORDER_INJECT_LOAD_H
+#define PRELOAD_RECORDER_INJECT_LOAD_H
+
+#include "preload/recorder/inject/tracee.h"
+
+/* `path` is the shim's. Where the process cannot open that, or lacks a library that the shim needs,
+ * it gets a copy in memory. The other threads run meanwhile. Refreshes the tracee. */
+bool load_shim(struct tracee *tracee, const char *path, GError **error);
+
+#endif

@@ -1,0 +1,189 @@
+#include "preload/recorder/inject/tracee.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "common/base/error.h"
+#include "preload/recorder/observe/stop.h"
+#include "preload/wire/arch/remote_call.h"
+
+enum { MAX_SEGMENTS = 64, MAX_DYNAMIC_ENTRIES = 1024, MAX_CHAIN = 1024, MAX_NAME_BYTES = 64 };
+
+bool tracee_read(const struct tracee *tracee, uint64_t address, void *out, size_t size)
+{
+    return pread(tracee->memory, out, size, (off_t)address) == (ssize_t)size;
+}
+
+bool tracee_write(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size)
+{
+    return pwrite(tracee->memory, bytes, size, (off_t)address) == (ssize_t)size;
+}
+
+static uint64_t value_if_named(const struct tracee *tracee, const struct tracee_module *module,
+                               uint32_t index, const char *name)
+{
+    Elf64_Sym symbol;
+    char found[MAX_NAME_BYTES];
+    size_t size = MIN(strlen(name) + 1, sizeof found);
+    bool same =
+        tracee_read(tracee, module->symbols + index * sizeof symbol, &symbol, sizeof symbol) &&
+        tracee_read(tracee, module->names + symbol.st_name, found, size) &&
+        memcmp(found, name, size) == 0;
+    return same && symbol.st_shndx != SHN_UNDEF ? module->bias + symbol.st_value : 0;
+}
+
+uint64_t tracee_symbol(const struct tracee *tracee, const struct tracee_module *module,
+                       const char *name)
+{
+    struct {
+        uint32_t buckets, first_symbol, filter_words, shift;
+    } table;
+    if (!tracee_read(tracee, module->hash_table, &table, sizeof table) || table.buckets == 0)
+        return 0;
+    uint32_t index = 0, entry = 0;
+    uint64_t buckets = module->hash_table + sizeof table + table.filter_words * sizeof(uint64_t);
+    uint64_t chains = buckets + table.buckets * sizeof index, value = 0;
+    /* GLib's hash is the one that the table uses. */
+    tracee_read(tracee, buckets + g_str_hash(name) % table.buckets * sizeof index, &index,
+                sizeof index);
+    for (int i = 0; i < MAX_CHAIN && index != 0 && value == 0 && !(entry & 1); i++, index++) {
+        if (!tracee_read(tracee, chains + (index - table.first_symbol) * sizeof entry, &entry,
+                         sizeof entry))
+            break;
+        value = value_if_named(tracee, module, index, name);
+    }
+    return value;
+}
+
+/* The loader relocates these entries only where the section is writable. */
+static void read_dynamic(const struct tracee *tracee, struct tracee_module *module, uint64_t at)
+{
+    Elf64_Dyn entry;
+    for (int i = 0; i < MAX_DYNAMIC_ENTRIES; i++, at += sizeof entry) {
+        if (!tracee_read(tracee, at, &entry, sizeof entry) || entry.d_tag == DT_NULL)
+            return;
+        uint64_t address = entry.d_un.d_ptr + (entry.d_un.d_ptr < module->bias ? module->bias : 0);
+        if (entry.d_tag == DT_GNU_HASH)
+            module->hash_table = address;
+        else if (entry.d_tag == DT_SYMTAB)
+            module->symbols = address;
+        else if (entry.d_tag == DT_STRTAB)
+            module->names = address;
+    }
+}
+
+/* A file that is mapped only to be read has no code where its headers say. */
+static bool read_module(const struct tracee *tracee, uint64_t start, struct tracee_module *module)
+{
+    Elf64_Ehdr header;
+    Elf64_Phdr segments[MAX_SEGMENTS];
+    if (!tracee_read(tracee, start, &header, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > MAX_SEGMENTS ||
+        !tracee_read(tracee, start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+        return false;
+    *module = (struct tracee_module){0};
+    for (const Elf64_Phdr *at = segments; at < segments + header.e_phnum; at++) {
+        if (at->p_type == PT_LOAD && at->p_offset == 0)
+            module->bias = start - at->p_vaddr;
+        if (at->p_type == PT_LOAD && (at->p_flags & PF_X))
+            module->code = (struct span){module->code.end != 0 ? module->code.start
+                                                               : module->bias + at->p_vaddr,
+                                         module->bias + at->p_vaddr + at->p_memsz};
+        if (at->p_type == PT_DYNAMIC)
+            read_dynamic(tracee, module, module->bias + at->p_vaddr);
+    }
+    const struct region *code = map_find(tracee->map, module->code.start);
+    return code != NULL && (code->flags & TRACE_REGION_EXECUTE) &&
+           code->inode == map_find(tracee->map, start)->inode;
+}
+
+/* Reading a device's memory may have effects, so only files with code in them are looked at. */
+static bool may_start_module(const struct map *map, const struct region *first)
+{
+    if (first->offset != 0 || (first->inode == 0 && strcmp(first->path, "[vdso]") != 0))
+        return false;
+    for (const struct region *at = first; at < map->regions + map->count; at++) {
+        if (at->inode != first->inode && at->inode != 0)
+            break;
+        if (at->flags & TRACE_REGION_EXECUTE)
+            return true;
+    }
+    return false;
+}
+
+/* Of several libcs, as after dlmopen, the one that was loaded first lies highest. */
+static void add_module(struct tracee *tracee, struct tracee_module module, bool is_vdso)
+{
+    bool is_loader = tracee_symbol(tracee, &module, "_rtld_global") != 0;
+    module.allocates = is_loader || is_vdso || tracee_symbol(tracee, &module, "malloc") != 0;
+    g_array_append_val(tracee->modules, module);
+    if (is_loader)
+        tracee->loader = module;
+    else if (module.allocates && tracee_symbol(tracee, &module, "gnu_get_libc_version") != 0)
+        tracee->libc = module;
+    else if (module.allocates && tracee_symbol(tracee, &module, "fragtrace_pool_create") != 0)
+        tracee->shim = module;
+}
+
+static uint64_t find_signal_return(const struct tracee *tracee)
+{
+    size_t size = tracee->libc.code.end - tracee->libc.code.start;
+    g_autofree char *code = g_try_malloc(size);
+    if (code == NULL || !tracee_read(tracee, tracee->libc.code.start, code, size))
+        return 0;
+    const char *found = memmem(code, size, cpu_return_stub + CPU_STUB_SIGRETURN,
+                               sizeof cpu_return_stub - CPU_STUB_SIGRETURN);
+    return found != NULL ? tracee->libc.code.start + (uint64_t)(found - code) : 0;
+}
+
+bool tracee_refresh(struct tracee *tracee, GError **error)
+{
+    g_clear_pointer(&tracee->map, map_free);
+    const struct map *map = tracee->map = map_read(tracee->proc.maps);
+    if (map == NULL)
+        return fail(error, "process %d has exited or run another program; try again", tracee->pid);
+    g_array_set_size(tracee->modules, 0);
+    tracee->libc = tracee->loader = tracee->shim = (struct tracee_module){0};
+    struct tracee_module module;
+    for (const struct region *at = map->regions; at < map->regions + map->count; at++)
+        if (may_start_module(map, at) && read_module(tracee, at->start, &module))
+            add_module(tracee, module, at->inode == 0);
+    if (tracee->signal_return == 0)
+        tracee->signal_return = find_signal_return(tracee);
+    tracee->state_address = tracee_symbol(tracee, &tracee->shim, ATTACH_SYMBOL);
+    if (!tracee_read(tracee, tracee->state_address, &tracee->state, sizeof tracee->state))
+        tracee->state = (struct attach_state){0};
+    tracee->state.code_count = MIN(tracee->state.code_count, MAX_CODE_PATCHES);
+    tracee->state.word_count = MIN(tracee->state.word_count, MAX_WORD_PATCHES);
+    tracee->state.session[TRACE_SESSION_BYTES] = '\0';
+    return true;
+}
+
+const struct tracee_module *tracee_module_at(const struct tracee *tracee, uint64_t address)
+{
+    const struct tracee_module *modules = (const void *)tracee->modules->data;
+    for (size_t i = 0; i < tracee->modules->len; i++)
+        if (module_holds(&modules[i], address))
+            return &modules[i];
+    return NULL;
+}
+
+bool tracee_open(struct tracee *tracee, pid_t pid, GError **error)
+{
+    *tracee = (struct tracee){.pid = pid,
+                              .modules = g_array_new(FALSE, FALSE, sizeof(struct tracee_module))};
+    proc_open(&tracee->proc, pid);
+    tracee->memory = openat(tracee->proc.folder, "mem", O_RDWR | O_CLOEXEC);
+    if (tracee->proc.folder < 0)
+        return fail(error, "there is no process %d; find the right pid with ps or pgrep", pid);
+    return check_memory_open(&tracee->proc, error) && tracee_refresh(tracee, error);
+}
+
+void tracee_close(struct tracee *tracee)
+{
+    if (tracee->memory >= 0)
+        close(tracee->memory);
+    proc_close(&tracee->proc);
+    g_clear_pointer(&tracee->map, map_free);
+    g_clear_pointer(&tracee->modules, g_array_unref);
+}
