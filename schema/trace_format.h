@@ -265,6 +265,8 @@ enum trace_process_flags {
     TRACE_PROCESS_APPROXIMATE_FORK = 8, /* its TRACE_FORK is a little early or late */
     TRACE_PROCESS_TWO_ALLOCATORS = 16,  /* its blocks are glibc's and mimalloc's */
     TRACE_PROCESS_OBJECTS = 32,         /* the objects in pymalloc's arenas are blocks */
+    TRACE_PROCESS_ATTACHED = 64,        /* tracing began while it was running */
+    TRACE_PROCESS_NOT_WALKED = 128,     /* the blocks that it had then are unknown */
 };
 
 enum trace_language {

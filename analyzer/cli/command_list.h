@@ -17,6 +17,7 @@ COMMAND(whatif)
 
 /* Running processes */
 COMMAND(inspect)
+COMMAND(attach)
 COMMAND(top)
 COMMAND(mark)
 

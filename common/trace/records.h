@@ -58,12 +58,12 @@ static inline struct sampling trace_sampling(const struct trace_process *image)
     return sampling_make(image->sample_rate, image->sample_salt, image->page_bytes);
 }
 
-/* The coverage of a process that is traced in full from its start, or inspected. */
+/* The coverage of a process that is traced without sampling, or inspected. */
 static inline enum trace_coverage trace_coverage_from_flags(uint32_t process_flags)
 {
-    return process_flags & (TRACE_PROCESS_INSPECTED | TRACE_PROCESS_BLOCKS_HIDDEN)
-               ? TRACE_COVERAGE_NONE
-               : TRACE_COVERAGE_FULL;
+    if (process_flags & (TRACE_PROCESS_INSPECTED | TRACE_PROCESS_BLOCKS_HIDDEN))
+        return TRACE_COVERAGE_NONE;
+    return process_flags & TRACE_PROCESS_ATTACHED ? TRACE_COVERAGE_ATTACHED : TRACE_COVERAGE_FULL;
 }
 
 struct trace_process_end {

@@ -53,10 +53,10 @@ def stand_in(program, tmp_path_factory):
     labels = labels_in([words for source in ["--help", *map(name_of, PAGES)] for words in examples_of(source)])
     record(folder / "run.frag", executable, env={"LABELS": " ".join(sorted(labels | {"idle"}))})
     fragtrace("load", "--full", folder / "run.frag", "-o", folder / "run.db")
-    with start(*launcher("record", folder / "live.frag"), executable) as running:
-        assert running.stdout.readline() == "ready\n"
+    with start(*launcher("record", folder / "live.frag"), executable) as running, start(executable) as untraced:
+        assert running.stdout.readline() == untraced.stdout.readline() == "ready\n"
         yield SimpleNamespace(executable=executable, trace=folder / "run.frag", database=folder / "run.db",
-                              pid=value(folder / "live.frag", "SELECT pid FROM processes"))
+                              pid=value(folder / "live.frag", "SELECT pid FROM processes"), untraced_pid=untraced.pid)
 
 
 def prepare(words, stand_in, folder):
@@ -86,6 +86,8 @@ def prepare(words, stand_in, folder):
             words[index] = Path(word).name
     if name in LIVE:
         words[0] = stand_in.pid
+    if name == "attach":
+        words[0], words[words.index("--duration") + 1] = stand_in.untraced_pid, "10ms"
     if name == "top" and "--count" not in words:
         words += ["--count", "1"]
     return [name, *words, *program]

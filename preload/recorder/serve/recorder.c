@@ -315,6 +315,8 @@ int recorder_run(const struct recording_options *options, int ready_fd)
         dup2(STDIN_FILENO, STDERR_FILENO);
     if (ready_fd >= 0 && write(ready_fd, "", 1) == 1)
         close(ready_fd);
+    if (options->begin != NULL && !options->begin(&recorder.server))
+        return 1;
 
     finish(&recorder, record(&recorder));
     stacks_free(recording->stacks);

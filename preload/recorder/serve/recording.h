@@ -10,6 +10,8 @@
 
 #define MILLISECONDS(count) ((uint64_t)(count)*1000000)
 
+struct server;
+
 struct recording_options {
     const char *session;
     const char *path; /* of the trace, for messages */
@@ -17,6 +19,8 @@ struct recording_options {
     pid_t root_pid;
     bool launched; /* by `fragtrace record`: standard error is the user's */
     struct settings settings;
+    /* For a root that is running already: makes it join, or says why not. May be NULL. */
+    bool (*begin)(struct server *server);
 };
 
 struct recording {

@@ -103,21 +103,36 @@ static packed_rule on_rule_miss(uintptr_t ip, const struct loaded_module *module
     return rule;
 }
 
-void modules_prepare(bool sees_loader)
-{
-    rule_miss_handler = on_rule_miss;
-    sees_unloading = sees_loader;
-    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
-        if (module_count < MAX_MODULES)
-            modules[module_count++] = (struct module){.map = map, .permanent = true};
-        newest = map;
-    }
-}
-
 /* The shim, and libunwind's library for other processes, which only a debugger links. */
 static bool is_always_tracer(const struct link_map *map)
 {
     return map == shim_module || strstr(map->l_name, "/" CPU_UNWIND_LIBRARY) != NULL;
+}
+
+static void list_permanent(void)
+{
+    bool from_start = true;
+    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
+        if (module_count < MAX_MODULES && (from_start || is_always_tracer(map)))
+            modules[module_count++] = (struct module){.map = map, .permanent = true};
+        from_start &= map != last_permanent_module;
+        newest = map;
+    }
+}
+
+void modules_prepare(bool sees_loader)
+{
+    rule_miss_handler = on_rule_miss;
+    sees_unloading = sees_loader;
+    list_permanent();
+}
+
+void modules_start_over(void)
+{
+    for (; module_count > 0; module_count--)
+        if (!modules[module_count - 1].permanent)
+            rules_forget(modules[module_count - 1].start, modules[module_count - 1].end);
+    list_permanent();
 }
 
 static bool is_needed_by_program(const char *name)

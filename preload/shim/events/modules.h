@@ -12,6 +12,9 @@
 /* `sees_loader` says whether the loader's malloc and free are the shim's. */
 void modules_prepare(bool sees_loader);
 
+/* In an injected shim, before each attach: modules may have come and gone unseen. */
+void modules_start_over(void);
+
 void modules_loader_allocates(void);
 void modules_loader_frees(const void *block);
 

@@ -23,7 +23,7 @@ static struct join_request description;
 static struct join_reply membership;
 static struct session_page *session;
 static long own_pid;
-static bool recording; /* unlike `process`, a forked child inherits this */
+bool session_recording;
 
 bool session_is_own(void)
 {
@@ -67,7 +67,7 @@ static bool enter(const int fds[2])
         return false;
     if (membership.ptracer != 0) /* Yama lets only ancestors trace unasked */
         SYS(prctl, PR_SET_PTRACER, membership.ptracer);
-    recording = true;
+    session_recording = true;
     session_sampling = membership.sampling;
     peak_prepare();
     walk_cut_count = &image->stacks_cut;
@@ -97,9 +97,9 @@ static void adopt_child(struct fork_point point)
 {
     process_lock();
     own_pid = SYS(getpid, 0);
-    if (recording && !atomic_load(&process.settled)) {
+    if (session_recording && !atomic_load(&process.settled)) {
         int fds[2];
-        recording = false;
+        session_recording = false;
         description.parent_key = membership.key;
         description.fork_serial = point.serial;
         description.flags &= ~TRACE_PROCESS_APPROXIMATE_FORK;
@@ -126,6 +126,10 @@ struct image_page *session_settle(void)
 
 static void in_forked_child(void)
 {
+    if (process.settled && session_is_own()) { /* an earlier handler has allocated */
+        fork_end_in_child();
+        return;
+    }
     /* Already so, where the kernel honours MADV_WIPEONFORK. */
     process.image = NULL;
     process.settled = false;
@@ -133,24 +137,50 @@ static void in_forked_child(void)
     adopt_child(fork_end_in_child());
 }
 
+void session_prepare(void)
+{
+    SYS(madvise, &process, sizeof process, MADV_WIPEONFORK);
+    channels_prepare();
+    /* Registered first, where the shim is preloaded, so fork_begin runs after every other handler
+     * has taken its locks. */
+    pthread_atfork(fork_begin, fork_end_in_parent, in_forked_child);
+}
+
+static enum join_result ask_to_join(const char *given_name, const struct join_request *given,
+                                    int fds[2])
+{
+    strncpy(name, given_name, TRACE_SESSION_BYTES);
+    own_pid = SYS(getpid, 0);
+    description = *given;
+    return connection_join(name, &description, &membership, fds);
+}
+
+bool session_attach(const char *given_name, const struct join_request *given)
+{
+    int fds[2];
+    atomic_store(&process.settled, true);
+    channels_discard();
+    if (session != NULL)
+        SYS(munmap, session, RING_HEADER_BYTES);
+    session = NULL;
+    if (ask_to_join(given_name, given, fds) != JOINED || !enter(fds))
+        return false;
+    emit_record(NULL, RING_STARTED, NULL, 0);
+    return true;
+}
+
 void session_join(const char *given_name, const char *given_origin,
                   const struct join_request *given)
 {
-    strncpy(name, given_name, TRACE_SESSION_BYTES);
-    origin = given_origin;
-    own_pid = SYS(getpid, 0);
-    description = *given;
     int fds[2];
-    enum join_result result = connection_join(name, &description, &membership, fds);
+    origin = given_origin;
+    enum join_result result = ask_to_join(given_name, given, fds);
     if (result == JOIN_DENIED)
         warn_user("this process does not descend from the recorded command, so it runs untraced; "
                   "unset " SESSION_VARIABLE " and set " OUTPUT_VARIABLE
                   " to give it a trace of its own");
     if (result == JOINED) {
-        SYS(madvise, &process, sizeof process, MADV_WIPEONFORK);
-        channels_prepare();
-        /* Registered first, so fork_begin runs after every other handler has taken its locks. */
-        pthread_atfork(fork_begin, fork_end_in_parent, in_forked_child);
+        session_prepare();
         if (enter(fds))
             emit_request(RING_STARTED, NULL, 0);
     }
@@ -180,7 +210,7 @@ void session_stop(enum ring_status reason)
     struct image_page *image = atomic_exchange(&process.image, NULL);
     if (image == NULL)
         return;
-    recording = false;
+    session_recording = false;
     atomic_store(&image->abandoned, 1);
     if (!membership.launched)
         explain(image, reason);

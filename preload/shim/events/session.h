@@ -14,6 +14,14 @@ extern struct sampling session_sampling;
  * image, and `origin` is kept for session_origin. Called once. */
 void session_join(const char *name, const char *origin, const struct join_request *description);
 
+/* In its place, for an injected shim: the first once, and the second at each attach, while no other
+ * thread runs or has a channel. That returns whether it joined, and waits for no snapshot. */
+void session_prepare(void);
+bool session_attach(const char *name, const struct join_request *description);
+
+/* Whether a forked child is to join. Unlike `process`, it inherits this. */
+extern bool session_recording;
+
 /* Joins a child that was forked behind libc's back. Returns what session_image should. */
 struct image_page *session_settle(void);
 

@@ -4,6 +4,9 @@
 
 void (*interpreter_free)(void *);
 
+static const struct link_map *watched_module;
+static void (*free_hook)(void *);
+
 const struct interpreter *interpreter_find(struct join_request *description)
 {
     const struct interpreter *found = python_find(description);
@@ -29,8 +32,16 @@ bool interpreter_import(const struct link_map *module, const struct import *impo
 
 void interpreter_watch_free(const struct link_map *module, void (*hook)(void *))
 {
+    watched_module = module;
+    free_hook = hook;
+}
+
+void interpreter_redirect(void)
+{
+    if (watched_module == NULL)
+        return;
     interpreter_free = (void (*)(void *))dynamic_find_first("free").address;
-    patch_imports(module, &(struct binding){"free", (void *)hook, NULL}, 1);
+    patch_imports(watched_module, &(struct binding){"free", (void *)free_hook, NULL}, 1);
 }
 
 void place_append(struct ring_script_place *place, const char *text, size_t size)

@@ -55,8 +55,10 @@ struct import {
 /* Returns whether the module defines them all. */
 bool interpreter_import(const struct link_map *module, const struct import *imports, size_t count);
 
-/* Sends the module's own calls of free to `hook`, which passes them on to interpreter_free. */
+/* The first has the second send the module's own calls of free to `hook`, which passes them on to
+ * interpreter_free. */
 void interpreter_watch_free(const struct link_map *module, void (*hook)(void *));
+void interpreter_redirect(void);
 extern void (*interpreter_free)(void *);
 
 #define FIELD_AT(type, base, offset) (*(type const *)((const char *)(base) + (offset)))
