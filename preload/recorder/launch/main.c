@@ -1,6 +1,7 @@
 /* fragtrace-recorder is run by `fragtrace` and by the shim, never by hand:
  *
  *   launch OUTPUT OPTION=VALUE... -- COMMAND...
+ *   attach OUTPUT OPTION=VALUE... -- PID [despite-seccomp]
  *   serve SESSION OUTPUT       with the listening socket as descriptor 3
  *   inspect map|heap|core PID|FILE OUTPUT [holders]
  */
@@ -9,6 +10,7 @@
 #include <sys/socket.h>
 
 #include "common/base/error.h"
+#include "preload/recorder/launch/attach.h"
 #include "preload/recorder/launch/inspect.h"
 #include "preload/recorder/launch/launcher.h"
 #include "preload/recorder/launch/trace_output.h"
@@ -36,13 +38,14 @@ static int serve(const char *session, const char *output)
     return STATUS_ERROR;
 }
 
-static int record(const char *output, char **words)
+static int record(int (*start)(struct recording_options *, const char *, char **),
+                  const char *output, char **words)
 {
     g_autoptr(GError) error = NULL;
     struct recording_options options = {0};
     char **dashes = settings_read(&options.settings, words, &error);
     if (dashes != NULL && dashes[0] != NULL && dashes[1] != NULL)
-        return launch(&options, output, dashes + 1);
+        return start(&options, output, dashes + 1);
     print_message("%s", error != NULL ? error->message : "no command is given");
     return STATUS_CANNOT_TRACE;
 }
@@ -53,7 +56,9 @@ int main(int argc, char **argv)
     if (strcmp(mode, "serve") == 0 && argc == 4)
         return serve(argv[2], argv[3]);
     if (strcmp(mode, "launch") == 0 && argc > 4)
-        return record(argv[2], argv + 3);
+        return record(launch, argv[2], argv + 3);
+    if (strcmp(mode, "attach") == 0 && argc > 4)
+        return record(attach, argv[2], argv + 3);
     if (strcmp(mode, "inspect") == 0 && argc >= 5) {
         g_autoptr(GError) error = NULL;
         if (inspect(argv[2], argv[3], argv[4], argc > 5, &error))

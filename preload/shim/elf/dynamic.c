@@ -1,19 +1,33 @@
 #include "preload/shim/elf/dynamic.h"
 
 #include "preload/wire/arch/cpu.h"
+#include "preload/wire/attach.h"
 #include "preload/wire/compiler.h"
 
 enum { HIDDEN_VERSION = 0x8000 };
 
 static const char *const companions[] = {"libpthread.so.0", "libdl.so.2", "librt.so.1"};
 
-const struct link_map *shim_module, *libc_module;
+const struct link_map *shim_module, *libc_module, *last_permanent_module;
+bool shim_is_injected;
 const struct link_map *glibc_modules[COUNT_OF(companions) + 2];
+
+static const struct link_map *next_permanent(const struct link_map *map)
+{
+    return map != last_permanent_module ? map->l_next : NULL;
+}
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    while (*prefix != '\0' && *text == *prefix)
+        text++, prefix++;
+    return *prefix == '\0';
+}
 
 static const struct link_map *module_named(const char *name)
 {
     const struct link_map *map = _r_debug.r_map;
-    for (; map != NULL; map = map->l_next) {
+    for (; map != NULL; map = next_permanent(map)) {
         const char *names = dynamic_pointer(map, DT_STRTAB);
         if (names != NULL && dynamic_same_name(names + dynamic_value(map, DT_SONAME), name))
             break;
@@ -23,9 +37,15 @@ static const struct link_map *module_named(const char *name)
 
 void dynamic_prepare(void)
 {
-    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next)
-        if (map->l_ld == _DYNAMIC)
+    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
+        if (map->l_ld == _DYNAMIC) {
             shim_module = map;
+            shim_is_injected = starts_with(map->l_name, ATTACH_PATH_PREFIX);
+        }
+        last_permanent_module = map;
+    }
+    if (shim_is_injected) /* the loader follows libc and all that the executable needs itself */
+        last_permanent_module = dynamic_find_first("_rtld_global").module;
     libc_module = dynamic_find_first("gnu_get_libc_version").module;
     glibc_modules[0] = libc_module;
     for (size_t i = 0, count = 1; i < COUNT_OF(companions); i++) {
@@ -126,11 +146,7 @@ static bool is_glibc_version(const struct link_map *module, unsigned number)
     if (version == NULL || names == NULL)
         return false;
     const ElfW(Verdaux) *label = (const void *)((const char *)version + version->vd_aux);
-    const char *name = names + label->vda_name;
-    for (const char *prefix = "GLIBC_"; *prefix != '\0'; prefix++)
-        if (*name++ != *prefix)
-            return false;
-    return true;
+    return starts_with(names + label->vda_name, "GLIBC_");
 }
 
 /* glibc's checking allocator has only hidden versions: the very ones that programs ask for. */
@@ -162,7 +178,7 @@ struct definition dynamic_find_in(const struct link_map *module, const char *nam
 static struct definition find_from(const struct link_map *module, const char *name)
 {
     struct definition found = {0};
-    for (; module != NULL && found.module == NULL; module = module->l_next)
+    for (; module != NULL && found.module == NULL; module = next_permanent(module))
         found = dynamic_find_in(module, name);
     return found;
 }
@@ -174,5 +190,5 @@ struct definition dynamic_find_first(const char *name)
 
 struct definition dynamic_find_next(const char *name)
 {
-    return find_from(shim_module->l_next, name);
+    return find_from((shim_is_injected ? _r_debug.r_map : shim_module)->l_next, name);
 }

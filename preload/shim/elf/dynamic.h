@@ -21,6 +21,10 @@ struct extent {
 
 /* Set by dynamic_prepare; they may be read at any time. */
 extern const struct link_map *shim_module, *libc_module;
+/* Whether `fragtrace attach` loaded the shim, and the last module that is known to have been loaded
+ * at start-up. Later ones may go at any time, and are not searched. */
+extern bool shim_is_injected;
+extern const struct link_map *last_permanent_module;
 /* libc, then whichever of libpthread, libdl and librt are loaded, then NULL. */
 extern const struct link_map *glibc_modules[];
 
@@ -50,7 +54,7 @@ const ElfW(Sym) *
 /* The definition that the program uses, which may be the shim's. */
 struct definition dynamic_find_first(const char *name);
 
-/* The first definition after the shim's. */
+/* The first definition after the shim's, or after where it would be if it were preloaded. */
 struct definition dynamic_find_next(const char *name);
 
 #endif

@@ -31,7 +31,6 @@ struct extent shim_extent, loader_extent;
 
 static int (*find_object)(uintptr_t address, struct found_object *found);
 static size_t header_word, extent_word; /* 0: not found */
-static const struct link_map *last_permanent;
 static void (*lock_list)(void), (*unlock_list)(void);
 
 static const void *private_fields(const struct link_map *map, size_t word)
@@ -96,10 +95,10 @@ static struct loaded_module find_in_list(uintptr_t address)
 {
     if (extent_word == 0)
         return (struct loaded_module){0};
-    const struct link_map *map = search_list(_r_debug.r_map, last_permanent, address);
-    if (map == NULL && lock_list != NULL && last_permanent->l_next != NULL) {
+    const struct link_map *map = search_list(_r_debug.r_map, last_permanent_module, address);
+    if (map == NULL && lock_list != NULL && last_permanent_module->l_next != NULL) {
         lock_list();
-        map = search_list(last_permanent->l_next, NULL, address);
+        map = search_list(last_permanent_module->l_next, NULL, address);
         unlock_list();
     }
     return map != NULL ? describe(map) : (struct loaded_module){0};
@@ -134,8 +133,6 @@ void loaded_prepare(void)
 {
     find_object = dynamic_find_in(libc_module, "_dl_find_object").address;
     find_private_fields();
-    for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next)
-        last_permanent = map;
     shim_extent = loaded_extent(shim_module);
     loader_extent = loaded_module_at(_r_debug.r_brk).extent;
 }

@@ -1,5 +1,6 @@
 #include "preload/shim/elf/patch.h"
 
+#include "preload/shim/elf/journal.h"
 #include "preload/shim/elf/loaded.h"
 #include "preload/wire/sys.h"
 
@@ -52,6 +53,12 @@ static bool poke(const struct link_map *module, uintptr_t address, const void *b
     return true;
 }
 
+static void poke_word(const struct link_map *module, uintptr_t address, uintptr_t value)
+{
+    if (journal_word(address, value))
+        poke(module, address, &value, sizeof value);
+}
+
 static bool read_from_file(const struct link_map *module, uintptr_t address, void *out, size_t size)
 {
     size_t count;
@@ -89,7 +96,8 @@ static bool divert(struct definition stub, void *hook)
         if (!cpu_is_landing_pad(original + at) &&
             !covers_breakpoint(code + at, original + at, size))
             return at + size <= stub.symbol->st_size &&
-                   poke(stub.module, (uintptr_t)code + at, jump, size);
+                   (shim_is_injected ? journal_code(code + at, jump, size)
+                                     : poke(stub.module, (uintptr_t)code + at, jump, size));
     }
     return false;
 }
@@ -152,7 +160,7 @@ static void rebind_table(const struct link_map *module, const cpu_relocation *ta
         __builtin_memcpy(&value, (const void *)slot, sizeof value);
         void *hook = new_value(wanted, names + symbols[symbol].st_name, value);
         if (hook != NULL && (uintptr_t)hook != value)
-            poke(module, slot, &hook, sizeof hook);
+            poke_word(module, slot, (uintptr_t)hook);
     }
 }
 
@@ -192,7 +200,7 @@ static void *redefine(const struct link_map *module, const struct binding *bindi
     for (const ElfW(Sym) *symbol = NULL;
          (symbol = dynamic_next_version(module, binding->name, symbol)) != NULL;)
         if (module->l_addr + symbol->st_value == (uintptr_t)old.address)
-            poke(module, (uintptr_t)&symbol->st_value, &value, sizeof value);
+            poke_word(module, (uintptr_t)&symbol->st_value, value);
     return old.address;
 }
 
@@ -200,6 +208,21 @@ void patch_definitions(const struct link_map *module, const struct binding *bind
 {
     for (size_t i = 0; i < count; i++)
         redefine(module, &bindings[i]);
+}
+
+/* The loader looks up malloc and its like at start-up, and keeps them in its read-only data. */
+static void rebind_loader(const struct rebinding *wanted)
+{
+    size_t count;
+    const struct link_map *loader = loaded_module_at(loader_extent.start).map;
+    const ElfW(Phdr) *segments = loaded_segments(loader, &count);
+    for (const ElfW(Phdr) *at = segments; at < segments + count; at++) {
+        const uintptr_t *words = (const uintptr_t *)(loader->l_addr + at->p_vaddr);
+        for (size_t n = 0; at->p_type == PT_GNU_RELRO && n < at->p_memsz / sizeof *words; n++)
+            for (size_t i = 0; i < wanted->count && words[n] != 0; i++)
+                if (words[n] == (uintptr_t)wanted->old[i])
+                    poke_word(loader, (uintptr_t)&words[n], (uintptr_t)wanted->bindings[i].hook);
+    }
 }
 
 void patch_everywhere(const struct link_map *module, const struct binding *bindings, size_t count)
@@ -216,6 +239,8 @@ void patch_everywhere(const struct link_map *module, const struct binding *bindi
     for (const struct link_map *user = _r_debug.r_map; user != NULL && wanted.highest != 0;
          user = user->l_next)
         rebind(user, &wanted);
+    if (shim_is_injected && wanted.highest != 0)
+        rebind_loader(&wanted);
 }
 
 void patch_glibc(const struct binding *bindings, size_t count)

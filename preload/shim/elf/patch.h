@@ -1,5 +1,6 @@
 /* Redirects calls that exporting a symbol cannot catch. For use during start-up only, between
- * patch_begin and patch_end, while the process has one thread. */
+ * patch_begin and patch_end, while no other thread runs. An injected shim's changes go through
+ * journal.h. */
 #ifndef PRELOAD_SHIM_ELF_PATCH_H
 #define PRELOAD_SHIM_ELF_PATCH_H
 

@@ -15,6 +15,7 @@
 #include "preload/shim/hooks/segments.h"
 #include "preload/shim/unwind/learn.h"
 #include "preload/shim/unwind/verify.h"
+#include "preload/wire/attach.h"
 #include "preload/wire/environment.h"
 
 extern void *__libc_stack_end;
@@ -38,51 +39,69 @@ static bool redirect_stubs(void)
     return all;
 }
 
+void shim_rebind(const struct join_request *description)
+{
+    if (!(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN)) {
+        exports_redirect();
+        libc_blocks_redirect();
+        operators_redirect();
+        extensions_redirect();
+    }
+    interpreter_redirect();
+    threads_redirect();
+    resources_redirect();
+}
+
+/* Begins patching. Returns the interpreter whose frames can be read, if there is one. */
+static const struct interpreter *prepare(struct join_request *description)
+{
+    dynamic_prepare();
+    loaded_prepare();
+    moved_prepare();
+    patch_begin();
+    patch_imports_to_libc(shim_module);
+    install_locate(&install,
+                   shim_module->l_name + (shim_is_injected ? strlen(ATTACH_PATH_PREFIX) : 0));
+    allocator_find(description);
+    segments_find();
+    bool sees_blocks = !(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN);
+    modules_prepare(sees_blocks);
+    if (sees_blocks)
+        loaded_guard_list(process_lock, process_unlock);
+    rule_memory_source = tracer_map;
+    learn_prepare();
+    if (!redirect_stubs())
+        description->flags |= TRACE_PROCESS_WRAPPERS_ONLY;
+    return interpreter_find(description);
+}
+
+/* The program has one thread and has run none of its code, so patching cannot race. */
+static void start_preloaded(const struct join_request *description, const struct interpreter *found)
+{
+    char **environment = initial_environment();
+    verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
+    shim_rebind(description);
+    patch_end();
+    join_recording(environment, install.recorder, description);
+    interpreter = session_membership()->scripts ? found : NULL;
+    if (session_membership()->objects && !(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN) &&
+        description->language == TRACE_LANGUAGE_PYTHON)
+        objects_watch();
+}
+
 __attribute__((constructor)) void shim_start(void)
 {
     if (shim_started)
         return;
     shim_started = true;
     int saved_errno = errno;
-    char **environment = initial_environment();
     struct join_request description = {
         .version = CONTROL_VERSION, .kind = JOIN_IMAGE, .pointer_bytes = sizeof(void *)};
-
-    /* The program has one thread and has run none of its code, so patching cannot race. */
-    dynamic_prepare();
-    loaded_prepare();
-    moved_prepare();
-    patch_begin();
-    patch_imports_to_libc(shim_module);
-    install_locate(&install, shim_module->l_name);
-    allocator_find(&description);
-    segments_find();
-    bool sees_blocks = !(description.flags & TRACE_PROCESS_BLOCKS_HIDDEN);
-    modules_prepare(sees_blocks);
-    if (sees_blocks)
-        loaded_guard_list(process_lock, process_unlock);
-    rule_memory_source = tracer_map;
-    verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
-
-    learn_prepare();
-    if (!redirect_stubs())
-        description.flags |= TRACE_PROCESS_WRAPPERS_ONLY;
-    if (sees_blocks) {
-        exports_redirect();
-        libc_blocks_redirect();
-        operators_redirect();
-        extensions_redirect();
-    }
-    const struct interpreter *found = interpreter_find(&description);
-    threads_redirect();
-    resources_redirect();
-    patch_end();
-
-    join_recording(environment, install.recorder, &description);
-    interpreter = session_membership()->scripts ? found : NULL;
-    if (session_membership()->objects && sees_blocks &&
-        description.language == TRACE_LANGUAGE_PYTHON)
-        objects_watch();
+    const struct interpreter *found = prepare(&description);
+    if (shim_is_injected)
+        injected_prepare(&description, found);
+    else
+        start_preloaded(&description, found);
     errno = saved_errno;
 }
 

@@ -23,6 +23,13 @@ void exports_redirect(void);
 void join_recording(char **environment, const char *recorder,
                     const struct join_request *description);
 
+/* Rebinds every symbol that has a hook; see patch_begin. */
+void shim_rebind(const struct join_request *description);
+
+/* For an injected shim: ends patching, and makes ready for `fragtrace attach`. */
+struct interpreter;
+void injected_prepare(const struct join_request *description, const struct interpreter *found);
+
 extern bool shim_started;
 
 void shim_start(void);

@@ -8,7 +8,7 @@
  *   cpu_harmless_bytes(code)               the length of a first instruction that may run before
  *                                          that jump, else 0; cpu_is_landing_pad, CPU_BREAKPOINT
  *   CPU_UNWIND_*, cpu_unwind_base, cpu_signal_frame       for shim/unwind/learn.c
- *   caller_of_frame, cpu_prefetch_for_write, CACHE_LINE_BYTES
+ *   caller_of_frame, cpu_thread_pointer, cpu_prefetch_for_write, CACHE_LINE_BYTES
  */
 #ifndef PRELOAD_WIRE_ARCH_CPU_H
 #define PRELOAD_WIRE_ARCH_CPU_H
