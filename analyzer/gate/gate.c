@@ -187,9 +187,9 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     select_processes(&gate, error);
     judge_command(&gate, &traced, error);
     if (has_evidence(&gate, error)) {
-        gate.run = run =
-            footprint_measure(db, stacks, baseline != NULL ? baseline->version : BASELINE_VERSION,
-                              suppressions, error);
+        run = footprint_measure(db, stacks, baseline != NULL ? baseline->version : BASELINE_VERSION,
+                                suppressions, error);
+        gate.run = run;
         json_object_set_new(result, "suppressions", suppressions_describe(suppressions));
         run_checks(&gate, baseline, error);
     }

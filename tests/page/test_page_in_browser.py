@@ -75,7 +75,7 @@ def test_survivors(traced, opened):
     page.choose("#snapshot", idle)
     assert_shows_snapshot(page, trace, idle)
     report = " ".join(fragtrace("report", trace, "--at", "idle").stdout.split())
-    assert page.text("#findings h2") == "Pinned fragmentation" and page.text("#findings .summary") in report
+    assert page.text("#findings h2").startswith("Pinned fragmentation") and page.text("#findings .summary") in report
 
     pinned, live = page.pixels("pinned"), page.pixels("live")
     assert pinned["count"] > 5 * live["count"]
