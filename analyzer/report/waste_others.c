@@ -184,7 +184,8 @@ void explain_other_pages(const struct free_heap *heap, json_t *finding)
         blame_last_users(moment, finding);
         advise_purging(moment, finding);
         /* The delay is there so that a working program finds some pages ready. */
-        if (field_int(finding, "bytes") < MAX(16 * MIB, moment->resident_bytes / 4))
+        int64_t usual_bytes = MIN(16 * MIB, moment->resident_bytes / 2);
+        if (field_int(finding, "bytes") < MAX(usual_bytes, moment->resident_bytes / 4))
             finding_set_harmless(finding);
     }
 }

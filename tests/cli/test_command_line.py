@@ -105,4 +105,4 @@ def test_which_process(program, tmp_path):
     assert chosen(trace, "--pid", images[0]["pid"])["process"]["command"].endswith("patterns steady")
     assert chosen(trace, "--process", images[0]["process_id"])["process"] == images[0]
     assert f"(pid {images[0]['pid']})" in fragtrace("report", trace, "--process", 99, status=2).stderr
-    assert "add --process" in fragtrace("report", trace, "--at", "round", status=2).stderr
+    assert chosen(trace, "--at", "round")["process"]["command"].endswith("patterns steady")

@@ -84,7 +84,9 @@ def prepare(words, stand_in, folder):
             shutil.copy(stand_in.trace if word.endswith(".frag") else stand_in.database, folder / word)
         elif before == "-o":
             words[index] = Path(word).name
-    if name in LIVE:
+    if "--core" in words:
+        run(need("gdb"), "-batch", "-p", stand_in.pid, "-ex", f"gcore {words[words.index('--core') + 1]}", cwd=folder)
+    elif name in LIVE:
         words[0] = stand_in.pid
     if name == "attach":
         words[0], words[words.index("--duration") + 1] = stand_in.untraced_pid, "10ms"
