@@ -87,7 +87,7 @@ def prepare(words, stand_in, folder):
     if "--core" in words:
         run(need("gdb"), "-batch", "-p", stand_in.pid, "-ex", f"gcore {words[words.index('--core') + 1]}", cwd=folder)
     elif name in LIVE:
-        words[0] = stand_in.pid
+        words[words[0] == "--tree"] = stand_in.pid
     if name == "attach":
         words[0], words[words.index("--duration") + 1] = stand_in.untraced_pid, "10ms"
     if name == "top" and "--count" not in words:

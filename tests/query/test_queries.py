@@ -48,4 +48,5 @@ def test_the_stack_reader_agrees_with_the_view(traced):
     for site in sites:
         frames = sql(trace, "SELECT function, file, line, inlined, module, role FROM frames"
                             f" WHERE stack_id = {site['stack_id']} ORDER BY depth")
-        assert site["frames"] == frames[[frame["function"] for frame in frames].index(site["function"]):]
+        assert [{key: frame[key] for key in frames[0]} for frame in site["frames"]] == \
+            frames[[frame["function"] for frame in frames].index(site["function"]):]

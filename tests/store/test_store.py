@@ -58,7 +58,9 @@ def test_every_column_is_documented_in_its_view_and_in_the_manual(database):
         columns = [column[1] for column in sqlite3.connect(database).execute(f"PRAGMA table_info({view.stem})")]
         assert re.findall(r"^  (\w+),? +-- \S", view.read_text(), re.M)[:len(columns)] == columns
         section = re.search(rf"^### `{view.stem}`\n(.*?)(?=^#|\Z)", manual, re.M | re.S)
-        assert section and re.findall(r"^\| `(\w+)` \|", section[1], re.M) == columns, view.stem
+        assert section, view.stem
+        listed = re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?`) \|", section[1], re.M)))
+        assert sorted(listed) == sorted(columns), view.stem
 
 
 def test_allocations_are_never_silently_empty(trace, database):

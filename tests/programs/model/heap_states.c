@@ -1,11 +1,12 @@
 /* heap_states KIND THREADS: each thread in turn leaves glibc's heap in some state, and sleeps. The
  * program prints the allocator's own figures, waits for its input to end, and trims. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stddef.h>
 
 #include "scenarios/scenario.h"
-
-void *__libc_malloc(size_t size);
 
 enum { SLOTS = 200000 };
 static void *volatile slots[SLOTS], *volatile kept;
@@ -57,10 +58,14 @@ static void fast_bins(void)
         free(slots[i]);
 }
 
+/* Every name for libc's malloc leads to the tracer, but a second copy shows where it lies. */
 static void unseen(void)
 {
+    void *copy = dlmopen(LM_ID_NEWLM, "libc.so.6", RTLD_LAZY);
+    ptrdiff_t distance = (char *)dlsym(copy, "malloc") - (char *)dlsym(copy, "puts");
+    void *(*own_malloc)(size_t) = (void *)((char *)dlsym(RTLD_NEXT, "puts") + distance);
     for (int i = 0; i < 8000; i++)
-        kept = memset(__libc_malloc(1000), 1, 1000);
+        kept = memset(own_malloc(1000), 1, 1000);
 }
 
 /* Threads free each other's blocks, of every kind. */
