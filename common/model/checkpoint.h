@@ -21,6 +21,8 @@ void checkpoint_save_pool(const struct pool *pool, const struct checkpoint_sink 
 void checkpoint_save_totals(const struct process *process, const GArray *moments,
                             const struct checkpoint_sink *sink);
 
+/* Sets ids aside, up to these, for the rows that follow. */
+void checkpoint_skip_ids(struct model_context *context, uint64_t last_segment, uint64_t last_pool);
 void checkpoint_restore(struct process *process, const struct trace_checkpoint *rows);
 
 #endif

@@ -1,6 +1,29 @@
 /* Each function takes one row, whose columns schema/checkpoint.h lists. */
 #include "common/model/checkpoint.h"
 
+static void spare(struct range_map *ids, uint64_t first, uint64_t last)
+{
+    if (first <= last)
+        range_map_set(ids, (struct range){first, last + 1, NULL, 0});
+}
+
+void checkpoint_skip_ids(struct model_context *context, uint64_t last_segment, uint64_t last_pool)
+{
+    spare(&context->spare_segment_ids, context->segments.last_id + 1, last_segment);
+    spare(&context->spare_pool_ids, context->last_pool_id + 1, last_pool);
+    context->segments.last_id = MAX(context->segments.last_id, last_segment);
+    context->last_pool_id = MAX(context->last_pool_id, last_pool);
+}
+
+/* Ids stay unique: a row that names one which is not spare gets a new one. */
+static uint64_t claim(struct range_map *ids, uint64_t id, uint64_t *last_id)
+{
+    if (range_map_overlap(ids, id, id + 1) == 0)
+        return ++*last_id;
+    range_map_remove(ids, id, id + 1);
+    return id;
+}
+
 /* As an event, so that listeners and the sites' live bytes follow. */
 static void replay(struct process *process, uint32_t thread, struct trace_heap_event event)
 {
@@ -25,16 +48,22 @@ static void restore_block(struct process *process, const uint64_t *row)
                                      .time_ns = row[4] * 1000});
 }
 
-/* The old segments are not reported as closed: each is about to be stated again. */
+static void spare_segment(void *ids, uint32_t process G_GNUC_UNUSED, const struct segment *segment)
+{
+    spare(ids, segment->id, segment->id);
+}
+
+/* The listener does not hear of the old segments: each is about to be stated again. */
 static void restore_state(struct process *process, const uint64_t *row)
 {
     struct address_space *space = &process->space;
-    space->process = 0;
+    struct segment_registry sparing = {0, spare_segment, &process->context->spare_segment_ids};
+    space->registry = &sparing;
     address_space_clear(space);
     range_map_init(&space->mapped);
     range_map_init(&space->purged);
     range_map_init(&space->unmapped);
-    space->process = process->id;
+    space->registry = &process->context->segments;
     space->brk = NULL;
     space->mapped_bytes = space->committed_bytes = space->known_heap.end = 0;
     space->generation++;
@@ -70,7 +99,7 @@ static void restore_segment(struct process *process, const uint64_t *row, const 
     struct address_space *space = &process->space;
     struct range lowest = whole_pages(space, row);
     struct segment segment = {
-        .id = row[4],
+        .id = claim(&process->context->spare_segment_ids, row[4], &space->registry->last_id),
         .address = row[5],
         .size_bytes = row[6],
         .peak_committed_bytes = row[7],
@@ -122,11 +151,15 @@ static void restore_range(struct process *process, const uint64_t *row)
 
 static void restore_pool(struct process *process, const uint64_t *row, const char *name)
 {
+    struct model_context *context = process->context;
+    const struct pool *old = g_tree_lookup(process->pools, &row[0]);
+    if (old != NULL)
+        spare(&context->spare_pool_ids, old->id, old->id);
     g_tree_remove(process->pools, &row[0]);
     pool_table_apply(process->pools, &(struct trace_pool){(uint32_t)row[2], TRACE_POOL_CREATE,
                                                           row[0], 0, row[4], name});
     struct pool *pool = g_tree_lookup(process->pools, &row[0]);
-    pool->id = row[1];
+    pool->id = claim(&context->spare_pool_ids, row[1], &context->last_pool_id);
     pool->inherited = row[3];
     pool->fresh = row[5];
     pool->reused = row[6];

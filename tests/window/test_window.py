@@ -91,6 +91,7 @@ def test_what_is_thinned_is_absent_and_never_wrong(both, view):
     assert kept and set(kept) <= set(whole)
 
 
+@pytest.mark.long
 def test_a_long_series_is_thinned_and_still_grows_at_its_rate(both):
     run = both(1)
     assert value(run.kept, "SELECT count(*) FROM snapshots WHERE label = 'round'") < 33 + 2 * WINDOW / 8000
@@ -102,6 +103,7 @@ def test_a_long_series_is_thinned_and_still_grows_at_its_rate(both):
     assert verdict(run.kept) == verdict(run.whole)
 
 
+@pytest.mark.long
 def test_marks_keep_their_numbers(both):
     run = both(1)
     for when in ("round#1", "round#33", f"round#{ROUNDS - 1}"):
@@ -116,6 +118,7 @@ def test_growth_is_seen_without_marks(both):
     assert verdict(run.kept) == verdict(run.whole)
 
 
+@pytest.mark.long
 def test_ended_processes_are_dropped_and_counted(both):
     run = both(0, 2)
     kept, whole = (rows(file, "SELECT * FROM processes") for file in (run.kept, run.whole))

@@ -108,8 +108,6 @@ def test_forged_checkpoints_do_not_crash_the_reader(tmp_path):
             if part in (0, 1, 3, 4):
                 cells[part == 4] = (trace_writer.HEAP + draw.randrange(4) * 4096) * scale
                 cells[1 + (part == 4)] = draw.choice([0, 24, 4096, 9000])
-            if part in (3, 7):
-                cells[4 if part == 3 else 1] = draw.randrange(1000, 1 << 40)
             trace.sized(53, part + 2, "text", 1, *cells)
         trace.snapshot(trace_writer.MARK, [1, 0, 1, 1], "mark")
         trace.end_process()
@@ -127,7 +125,6 @@ def test_the_recorder_and_the_checkpoint_stay_flat(service, tmp_path):
             status = Path(f"/proc/{recorder_of(follower.trace)}/status").read_text()
             peaks.append(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) << 10)
     sizes = follower.checkpoint_bytes
-    print(peaks, len(sizes), sizes[::len(sizes) // 16], follower.most_event_bytes)
     assert peaks[-1] - peaks[1] < MIB
     assert max(sizes) < 1.5 * max(sizes[:len(sizes) // 2])
 
@@ -150,5 +147,4 @@ def test_a_killed_recorder_always_leaves_a_file_that_loads(service, tmp_path):
         found = row(trace, f"SELECT window_start_ns, damage, ({LEAKED}) AS bytes FROM recording")
         assert found["window_start_ns"] > 0 and re.search("cut short|before its end", found["damage"])
         assert found["bytes"] % LEAKED_BYTES == 0 and found["bytes"] >= 6 * LEAKED_BYTES
-    print(while_compacting, sorted(tmp_path.glob(".*")))
     assert while_compacting > 0

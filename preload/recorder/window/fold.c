@@ -210,6 +210,7 @@ static void keep_destruction(struct fold *fold, const struct process *process,
     if (pool == NULL || (pool->id > ((struct saved *)process->listener_data)->last_pool_id &&
                          (pool_used_bytes(pool) == 0 || fold->leaky_pools++ >= MAX_LEAKY_POOLS)))
         return;
+    save_numbers(fold);
     select_process(fold, process->id);
     checkpoint_save_pool(pool, &fold->sink);
     put(fold, record);
