@@ -28,8 +28,9 @@ static void add_recording_caveats(const struct moment *moment, json_t *caveats)
     if (field_known(recording, "window_start_ns"))
         add(caveats, "window",
             "The window has dropped the first %s of events. Live blocks and each site's totals are "
-            "whole; of the snapshots, released segments and ended threads of that time, only some "
-            "remain.",
+            "whole. Of that time's snapshots, released segments and ended threads only some "
+            "remain, "
+            "so sums over those fall short.",
             human_time(field_int(recording, "window_start_ns")).text);
     if (field_int(recording, "dropped_processes") > 0)
         add(caveats, "dropped_processes",

@@ -94,10 +94,12 @@ static void write_tree_sample(const struct loader *loader, const struct model *m
              NO_TEXTS);
 }
 
-static void open_window(struct loader *loader, const struct trace_checkpoint *end)
+/* At every part, as damage may come before the last. */
+static void note_window(struct loader *loader, const struct trace_checkpoint *rows)
 {
     loader->window_start_ns = loader->time_ns;
-    loader->dropped_processes = end->values[0];
+    if (rows->part == CHECKPOINT_END)
+        loader->dropped_processes = rows->values[0];
 }
 
 static void report_progress(const struct loader *loader, double fraction)
@@ -123,8 +125,8 @@ static void run_model(struct loader *loader)
             write_block_class(loader->rows, &record->block_class);
         else if (record->tag == TRACE_TREE_SAMPLE)
             write_tree_sample(loader, model, &record->tree);
-        else if (record->tag == TRACE_CHECKPOINT && record->checkpoint.part == CHECKPOINT_END)
-            open_window(loader, &record->checkpoint);
+        else if (record->tag == TRACE_CHECKPOINT)
+            note_window(loader, &record->checkpoint);
         else if (record->tag == TRACE_END)
             loader->end_reason = g_strdup(record->end_reason);
         if (count % RECORDS_PER_PROGRESS != 0)

@@ -26,6 +26,8 @@ struct model *model_new(uint32_t trace_version, const struct model_listener *lis
     model->context.segments =
         (struct segment_registry){0, listener->segment_closed, listener->data};
     model->context.texts = g_string_chunk_new(256);
+    range_map_init(&model->context.spare_segment_ids);
+    range_map_init(&model->context.spare_pool_ids);
     model->running = g_hash_table_new(NULL, NULL);
     model->processes = g_ptr_array_new();
     g_ptr_array_add(model->processes, NULL);
@@ -117,8 +119,7 @@ static void skip_numbers(struct model *model, const uint64_t *last)
     for (uint64_t i = 1; i <= MIN(last[1] - model->last_fork, MAX_WAITING_FORKS); i++)
         drop(model, g_steal_pointer(&model->forks[(model->last_fork + i) % MAX_WAITING_FORKS]));
     model->last_fork = (uint32_t)last[1];
-    model->context.segments.last_id = last[2];
-    model->context.last_pool_id = last[3];
+    checkpoint_skip_ids(&model->context, last[2], last[3]);
 }
 
 static void restore(struct model *model, const struct trace_record *record)
@@ -152,6 +153,8 @@ void model_close(struct model *model, bool cut)
     g_ptr_array_unref(model->processes);
     g_hash_table_unref(model->running);
     g_string_chunk_free(model->context.texts);
+    range_map_clear(&model->context.spare_segment_ids);
+    range_map_clear(&model->context.spare_pool_ids);
     g_free(model);
 }
 

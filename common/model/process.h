@@ -14,7 +14,8 @@ struct model_context {
     uint32_t trace_version;
     struct segment_registry segments;
     uint64_t last_block_id, last_pool_id;
-    GStringChunk *texts; /* that a checkpoint restored */
+    GStringChunk *texts;                                /* that a checkpoint restored */
+    struct range_map spare_segment_ids, spare_pool_ids; /* that a checkpoint may give out */
 };
 
 /* What the mapping calls of one stack did to one type of memory, in bytes. */
