@@ -2,6 +2,8 @@
 
 #include "common/model/sample.h"
 
+#define ESTIMATE_SENTENCE "This is estimated from a sample, to within %s."
+
 static int64_t error_of(const struct moment *moment, int64_t bytes)
 {
     return (int64_t)sample_error(field_int(moment->process, "sample_rate"),
@@ -57,6 +59,15 @@ static void qualify_sites(const struct moment *moment, json_t *finding)
     finding_say(finding, "The sample cannot rule out that %s has as much.", name);
 }
 
+static void withdraw_cause(json_t *finding, const char *reason)
+{
+    finding_set_cause(finding, NULL);
+    json_array_clear(json_object_get(finding, "remedies"));
+    json_object_set_new(finding, "remedy", json_null());
+    finding_say(finding, "%s", reason);
+    finding_advise(finding, FULL_TRACE_ADVICE);
+}
+
 /* Survivors are what is left of a heap that was full. Arenas, alignment, shrunk blocks and threads'
  * caches leave free memory that was never all in use, and only a full trace tells those apart. */
 static void qualify_cause(const struct moment *moment, json_t *finding)
@@ -64,13 +75,11 @@ static void qualify_cause(const struct moment *moment, json_t *finding)
     int64_t freed_bytes =
         field_int(moment->process, "peak_live_bytes") - field_int(moment->snapshot, "live_bytes");
 
-    if (!field_is(finding, "cause", "survivors") || freed_bytes >= field_int(finding, "bytes") / 2)
-        return;
-    finding_set_cause(finding, NULL);
-    json_array_clear(json_object_get(finding, "remedies"));
-    json_object_set_new(finding, "remedy", json_null());
-    finding_say(finding, "Most of it was never in use at once, and a sample cannot show why.");
-    finding_advise(finding, FULL_TRACE_ADVICE);
+    if (field_is(finding, "cause", "survivors") && freed_bytes < field_int(finding, "bytes") / 2)
+        withdraw_cause(finding,
+                       "Most of it was never in use at once, and a sample cannot show why.");
+    else if (field_is(finding, "kind", "padding"))
+        withdraw_cause(finding, "A sample cannot tell rounding from what realloc cut off.");
 }
 
 static void add_too_thin(const struct moment *moment, json_t *findings, int64_t error_bytes)
@@ -105,10 +114,12 @@ void sampled_qualify(const struct moment *moment, json_t *findings)
             json_array_remove(findings, i);
         } else if (error > 0) {
             json_object_set_new(finding, "error_bytes", json_integer(error));
-            finding_say(finding, "The %s is an estimate, to within %s.",
-                        field_size(finding, "bytes").text, human_size(error).text);
+            finding_say(finding, ESTIMATE_SENTENCE, human_size(error).text);
             qualify_sites(moment, finding);
             qualify_cause(moment, finding);
+        } else if (field_is(finding, "kind", "healthy")) {
+            error = MAX(free_error, field_int(moment->snapshot, "live_error_bytes"));
+            finding_say(finding, ESTIMATE_SENTENCE, human_size(error).text);
         }
     }
     if (doubt_bytes > 0 && !findings_with(findings, NULL))

@@ -6,8 +6,14 @@ enum { ROUNDS = 10, ENTRIES = 50000, RECORD_BYTES = 64 };
 
 static void *volatile cache[ENTRIES], *volatile last;
 
-static NOINLINE void *cache_entry(size_t size) { return memset(malloc(size), 1, size); }
-static NOINLINE void *audit_record(void) { return memset(malloc(RECORD_BYTES), 1, RECORD_BYTES); }
+static NOINLINE void *cache_entry(size_t size)
+{
+    return memset(malloc(size), 1, size);
+}
+static NOINLINE void *audit_record(void)
+{
+    return memset(malloc(RECORD_BYTES), 1, RECORD_BYTES);
+}
 
 int main(int argc, char **argv)
 {

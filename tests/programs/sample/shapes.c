@@ -7,10 +7,22 @@ enum { KINDS = 6, MOST = 100000 };
 
 static void *volatile blocks[KINDS][MOST];
 
-static NOINLINE void *small(void) { return memset(malloc(120), 1, 120); }
-static NOINLINE void *straddling(void) { return memset(malloc(6000), 1, 6000); }
-static NOINLINE void *large(void) { return memset(malloc(100000), 1, 100000); }
-static NOINLINE void *aligned(void) { return memset(aligned_alloc(4096, 4096), 1, 4096); }
+static NOINLINE void *small(void)
+{
+    return memset(malloc(120), 1, 120);
+}
+static NOINLINE void *straddling(void)
+{
+    return memset(malloc(6000), 1, 6000);
+}
+static NOINLINE void *large(void)
+{
+    return memset(malloc(100000), 1, 100000);
+}
+static NOINLINE void *aligned(void)
+{
+    return memset(aligned_alloc(4096, 4096), 1, 4096);
+}
 
 static NOINLINE void *grown(void)
 {
@@ -20,8 +32,14 @@ static NOINLINE void *grown(void)
     return block;
 }
 
-static NOINLINE void *shrunk(void) { return memset(realloc(malloc(70000), 9000), 1, 9000); }
-static NOINLINE void temporary(void) { free(blocks[0][MOST - 1] = malloc(40)); }
+static NOINLINE void *shrunk(void)
+{
+    return memset(realloc(malloc(70000), 9000), 1, 9000);
+}
+static NOINLINE void temporary(void)
+{
+    free(blocks[0][MOST - 1] = malloc(40));
+}
 
 static void free_from(int first, int step)
 {
