@@ -122,12 +122,19 @@ def kill_after_request(pid, trace, number):
 
 
 @pytest.mark.parametrize("mode", ["epoll_wait", "vectors"])
-@pytest.mark.parametrize("step", [23, pytest.param(1, marks=pytest.mark.long)])
-def test_being_killed_at_any_request_harms_nothing(program, trace, mode, step):
-    for number in range(step, 100, step):
+@pytest.mark.parametrize("step", [41, pytest.param(2, marks=pytest.mark.long)])
+@pytest.mark.parametrize("earlier", [0, 1], ids=["loading", "joining"])
+def test_being_killed_at_any_request_harms_nothing(program, trace, mode, step, earlier):
+    kills = 0
+    for number in range(step, 300, step):
         with running(program(SERVICE), mode) as service:
-            assert kill_after_request(service.pid, trace, number)
+            cycle(service.pid, trace, earlier)
+            killed = kill_after_request(service.pid, trace, number)
             service.ask("leak")
+        kills += killed
+        if not killed:
+            break
+    assert kills > 0
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
