@@ -1,7 +1,9 @@
 /* stalls MIB: fills a heap of that size with small blocks. Prints the seconds that one copy of it
  * takes, from process to process and into memory that is already resident. Then, for each line of
  * input, it prints the longest time for which it has not run since the line before. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <poll.h>
 #include <sys/uio.h>
 #include <time.h>

@@ -55,9 +55,9 @@ static void test_reading(void)
     proc_close(&self);
 }
 
-static void count_signal(int number)
+static void count_signal(int number G_GNUC_UNUSED)
 {
-    shared->signals += number == SIGRTMIN;
+    shared->signals++;
 }
 
 static void *turn(void *signals)

@@ -19,7 +19,7 @@ static atomic_bool done;
 
 static __attribute__((noinline)) void lose_one(void)
 {
-    void *volatile block = calloc(1, 77);
+    void *volatile block = calloc(1, 77); // NOLINT(clang-analyzer-deadcode.DeadStores)
     block = NULL;
     (void)block;
 }
@@ -35,6 +35,8 @@ static void discard(struct box *box)
 static struct box *change(struct box *box, unsigned *seed)
 {
     size_t count = box != NULL ? box->count : 0, wanted = rand_r(seed) % MOST_ITEMS + 1;
+    if (wanted == 0 || wanted > MOST_ITEMS)
+        abort(); /* the static analyzer cannot bound a remainder */
     for (; count > wanted; count--)
         free(box->items[count - 1]);
     size_t spare = rand_r(seed) % 16 == 0 ? rand_r(seed) % (1 << 20) : rand_r(seed) % 2000;
@@ -72,7 +74,9 @@ static void *work(void *number)
 int main(int argc, char **argv)
 {
     pthread_t threads[THREADS];
-    for (size_t i = 0; argc == 3 && i < THREADS; i++)
+    if (argc != 3)
+        return 2;
+    for (size_t i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, work, (void *)(atoi(argv[1]) * THREADS + i));
     for (int marks = atoi(argv[2]); marks > 0; marks--) {
         lose_one();
