@@ -38,7 +38,7 @@ static void write_locked_piece(const struct process_rows *writer, const struct p
 
 static void write_locked(const struct process_rows *writer, const GArray *locked)
 {
-    const GArray *pieces = writer->census.layout.pieces;
+    const GArray *pieces = writer->census->layout.pieces;
     const struct trace_locked *range = (void *)locked->data, *end = range + locked->len;
     for (guint i = 0; i < pieces->len; i++) {
         const struct piece *piece = &g_array_index(pieces, struct piece, i);

@@ -16,8 +16,8 @@ struct process_rows {
     uint64_t block_count, disowned_count;
     GArray *ancestry; /* where the blocks that it inherited are */
 
-    uint32_t snapshot; /* the one being written */
-    struct census census;
+    uint32_t snapshot;     /* the one being written */
+    struct census *census; /* of that one */
     struct history holes, pages, pins;
     struct sweep_memo *memo;
 };

@@ -30,7 +30,7 @@ static void on_hole(void *data, const struct heap_hole *hole)
     struct process_rows *writer = data;
     history_add(&writer->holes, writer->snapshot,
                 (const uint64_t[]){hole->address, hole->size_bytes, unless_zero(hole->segment_id),
-                                   known_if(writer->census.has_pages, hole->resident_bytes)});
+                                   known_if(writer->census->has_pages, hole->resident_bytes)});
 }
 
 static void on_pages(void *data, const struct page_span *span)
@@ -59,7 +59,7 @@ static void write_region(const struct process_rows *writer, const struct piece *
                         : flags & RANGE_ACCESS ? "mapped"
                                                : "reserved";
     const struct segment *segment = piece->segment;
-    bool known = writer->census.has_usage;
+    bool known = writer->census->has_usage;
     rows_add(writer->rows, "_regions",
              NUMBERS(writer->snapshot, piece->start, piece->end - piece->start,
                      segment != NULL ? segment->id : UNKNOWN,
@@ -87,8 +87,8 @@ static void write_hole_sizes(const struct process_rows *writer, const char *scop
 static void write_free_space(const struct process_rows *writer)
 {
     struct hole_sizes sizes = {0};
-    for (guint i = 0; i < writer->census.layout.gaps->len; i++) {
-        const struct gap *gap = &g_array_index(writer->census.layout.gaps, struct gap, i);
+    for (guint i = 0; i < writer->census->layout.gaps->len; i++) {
+        const struct gap *gap = &g_array_index(writer->census->layout.gaps, struct gap, i);
         rows_add(writer->rows, "_gaps",
                  NUMBERS(writer->snapshot, gap->start, gap->end - gap->start, UNKNOWN, 0,
                          gap->usable_bytes),
@@ -108,8 +108,8 @@ static bool is_reservation(const struct piece *piece)
 
 static void write_reservations(const struct process_rows *writer)
 {
-    const struct piece *pieces = (const struct piece *)writer->census.layout.pieces->data;
-    size_t count = writer->census.layout.pieces->len;
+    const struct piece *pieces = (const struct piece *)writer->census->layout.pieces->data;
+    size_t count = writer->census->layout.pieces->len;
     struct hole_sizes sizes = {0};
     for (size_t i = 0; i < count; i++) {
         if (!is_reservation(&pieces[i]))
@@ -123,47 +123,48 @@ static void write_reservations(const struct process_rows *writer)
         rows_add(writer->rows, "_gaps",
                  NUMBERS(writer->snapshot, hole.start, hole.end - hole.start,
                          hole.segment != NULL ? hole.segment->id : UNKNOWN,
-                         known_if(writer->census.has_usage, hole.usage.resident), UNKNOWN),
+                         known_if(writer->census->has_usage, hole.usage.resident), UNKNOWN),
                  TEXTS("reservation"));
         hole_sizes_add(&sizes, hole.end - hole.start, hole.usage.resident);
     }
-    write_hole_sizes(writer, "reservation", &sizes, writer->census.has_usage);
+    write_hole_sizes(writer, "reservation", &sizes, writer->census->has_usage);
 }
 
 static void write_heaps(const struct process_rows *writer)
 {
-    bool paged = writer->census.pages_known, whole = !process_is_sampled(writer->process);
-    for (guint i = 0; i < writer->census.heaps->len; i++) {
+    bool paged = writer->census->pages_known, whole = !process_is_sampled(writer->process);
+    for (guint i = 0; i < writer->census->heaps->len; i++) {
         const struct heap_summary *heap =
-            &g_array_index(writer->census.heaps, struct heap_summary, i);
+            &g_array_index(writer->census->heaps, struct heap_summary, i);
         const struct heap_contents *contents = &heap->contents;
         const struct trace_malloc_heap *stated = heap->stated;
-        rows_add(
-            writer->rows, "_heaps",
-            NUMBERS(
-                writer->snapshot, heap->segment_id, heap->address, heap->size_bytes,
-                known_if(writer->census.has_usage, heap->resident_bytes), contents->requested_bytes,
-                contents->live_blocks, known_if(paged, contents->pinned_bytes),
-                known_if(paged, contents->releasable_bytes), known_if(paged, heap->arena_top_bytes),
-                known_if(writer->census.has_usage, heap->huge_page_bytes),
-                known_if(whole, contents->holes.count), known_if(whole, contents->holes.bytes),
-                known_if(whole, contents->holes.largest_bytes),
-                known_if(paged && whole, contents->holes.resident_bytes),
-                stated != NULL ? stated->arena : UNKNOWN,
-                stated != NULL ? stated->threads : UNKNOWN,
-                known_if(stated != NULL, heap->top_bytes),
-                known_if(stated != NULL, heap->cached_bytes),
-                known_if(stated != NULL, heap->trim_bytes),
-                known_if(stated != NULL, heap->estimated_bytes)),
-            NO_TEXTS);
+        rows_add(writer->rows, "_heaps",
+                 NUMBERS(writer->snapshot, heap->segment_id, heap->address, heap->size_bytes,
+                         known_if(writer->census->has_usage, heap->resident_bytes),
+                         contents->requested_bytes, contents->live_blocks,
+                         known_if(paged, contents->pinned_bytes),
+                         known_if(paged, contents->releasable_bytes),
+                         known_if(paged, heap->arena_top_bytes),
+                         known_if(writer->census->has_usage, heap->huge_page_bytes),
+                         known_if(whole, contents->holes.count),
+                         known_if(whole, contents->holes.bytes),
+                         known_if(whole, contents->holes.largest_bytes),
+                         known_if(paged && whole, contents->holes.resident_bytes),
+                         stated != NULL ? stated->arena : UNKNOWN,
+                         stated != NULL ? stated->threads : UNKNOWN,
+                         known_if(stated != NULL, heap->top_bytes),
+                         known_if(stated != NULL, heap->cached_bytes),
+                         known_if(stated != NULL, heap->trim_bytes),
+                         known_if(stated != NULL, heap->estimated_bytes)),
+                 NO_TEXTS);
     }
     if (whole)
-        write_hole_sizes(writer, "heap", &writer->census.sweep.hole_sizes, paged);
+        write_hole_sizes(writer, "heap", &writer->census->sweep.hole_sizes, paged);
 }
 
 static void write_malloc_state(const struct process_rows *writer)
 {
-    const struct trace_malloc_state *state = writer->census.malloc_state;
+    const struct trace_malloc_state *state = writer->census->malloc_state;
     if (state == NULL)
         return;
     const struct malloc_settings *settings = &state->settings;
@@ -186,16 +187,16 @@ static void write_usage(const struct process_rows *writer)
     const struct site *site;
     for (uint32_t stack = 0; (site = site_table_next(&writer->process->heap.sites, &stack));
          stack++) {
-        const struct stack_pins *pins = &writer->census.sweep.pins[stack];
+        const struct stack_pins *pins = &writer->census->sweep.pins[stack];
         if (site->live_blocks > 0)
             rows_add(writer->rows, "_usage",
                      NUMBERS(writer->snapshot, stack_key(stack), site->live_bytes,
                              site->live_blocks,
-                             known_if(writer->census.pages_known, pins->pinned_bytes),
-                             known_if(writer->census.pages_known, pins->sole_bytes),
-                             known_if(writer->census.pages_known,
+                             known_if(writer->census->pages_known, pins->pinned_bytes),
+                             known_if(writer->census->pages_known, pins->sole_bytes),
+                             known_if(writer->census->pages_known,
                                       MIN(pins->resident_bytes, site->live_bytes)),
-                             known_if(writer->census.pages_known, pins->pymalloc_bytes),
+                             known_if(writer->census->pages_known, pins->pymalloc_bytes),
                              error_of(writer->process, site->live_bytes),
                              error_of(writer->process, pins->pinned_bytes)),
                      NO_TEXTS);
@@ -205,7 +206,7 @@ static void write_usage(const struct process_rows *writer)
 static void write_waste(const struct process_rows *writer)
 {
     const struct process *process = writer->process;
-    g_autoptr(GPtrArray) rows = last_use_waste(&process->heap.last_use, &writer->census.layout,
+    g_autoptr(GPtrArray) rows = last_use_waste(&process->heap.last_use, &writer->census->layout,
                                                &process->space, process->image.allocator);
     for (guint i = 0; i < rows->len; i++) {
         const struct waste *waste = rows->pdata[i];
@@ -228,9 +229,9 @@ static void write_ledger(const struct process_rows *writer)
         [LEDGER_SHARED] = "shared",   [LEDGER_OTHER] = "other",
         [LEDGER_UNKNOWN] = "unknown", [LEDGER_CACHED] = "cached",
     };
-    for (size_t i = 0; i < writer->census.category_count; i++)
+    for (size_t i = 0; i < writer->census->category_count; i++)
         rows_add(writer->rows, "_ledger",
-                 NUMBERS(writer->snapshot, writer->census.ledger[i], writer->census.errors[i]),
+                 NUMBERS(writer->snapshot, writer->census->ledger[i], writer->census->errors[i]),
                  TEXTS(names[i]));
 }
 
@@ -241,14 +242,14 @@ static void write_totals(const struct process_rows *writer)
         [TRACE_SNAPSHOT_PEAK] = "peak", [TRACE_SNAPSHOT_PERIODIC] = "periodic",
         [TRACE_SNAPSHOT_END] = "end",
     };
-    const struct layout *layout = &writer->census.layout;
-    const struct trace_snapshot *snapshot = writer->census.snapshot;
+    const struct layout *layout = &writer->census->layout;
+    const struct trace_snapshot *snapshot = writer->census->snapshot;
     const struct trace_limits *limits = &snapshot->limits;
     const struct region_usage *usage = &layout->program.usage;
     const struct heap *heap = &writer->process->heap;
-    struct trace_sample totals = writer->census.totals;
+    struct trace_sample totals = writer->census->totals;
     bool derived = layout->derived != NULL, whole = !process_is_sampled(writer->process);
-    bool mapped = writer->census.has_usage, visible = writer->process->blocks_visible;
+    bool mapped = writer->census->has_usage, visible = writer->process->blocks_visible;
     rows_add(
         writer->rows, "_snapshots",
         NUMBERS(
@@ -259,15 +260,15 @@ static void write_totals(const struct process_rows *writer)
             known_if(visible, heap->live_bytes + heap->live_slack_bytes),
             known_if(visible, heap->live_blocks), known_if(mapped, layout->largest_free_bytes),
             known_if(mapped, layout->free_bytes),
-            known_if(visible && whole, writer->census.largest_hole_bytes),
+            known_if(visible && whole, writer->census->largest_hole_bytes),
             known_if(mapped, layout->tracer.virtual_bytes),
             known_if(mapped, layout->tracer.private_bytes),
             known_if(mapped, layout->tracer.usage.resident), known_if(mapped, usage->anonymous),
             known_if(mapped, usage->pss), known_if(mapped, usage->private_dirty),
-            known_if(!derived && writer->process->has_living_parent, writer->census.copied_bytes),
+            known_if(!derived && writer->process->has_living_parent, writer->census->copied_bytes),
             known_if(mapped, usage->huge), known_if(mapped, usage->lazy_free),
             known_if(mapped, usage->swap),
-            known_if(writer->census.pages_known, writer->census.arena_top_bytes),
+            known_if(writer->census->pages_known, writer->census->arena_top_bytes),
             limits->cgroup_bytes, limits->cgroup_limit, limits->address_limit, limits->data_limit,
             unless_zero(snapshot->mappings), limits->max_map_count,
             derived ? 0 : snapshot->skipped_marks,
@@ -290,7 +291,7 @@ static void write_row_ranges(struct process_rows *writer)
 
 void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace_snapshot *taken)
 {
-    struct census *census = &writer->census;
+    struct census *census = writer->census = g_new(struct census, 1);
     writer->snapshot = id;
     census_take(census, writer->process, taken,
                 (struct sweep_listener){
@@ -318,4 +319,5 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
     write_held(writer);
     write_pool_figures(writer->rows, writer->process, id);
     census_clear(census);
+    g_clear_pointer(&writer->census, g_free);
 }

@@ -154,7 +154,7 @@ def test_cookbook(traced):
         "What changed between two moments?": (registry, "function", "warm_cache"),
         "Who reserves, commits and reuses?": (reserve, "function", "reserve_segment"),
         "Who allocates most often?": (survivors, "function", "request_buffer"),
-        "What does each process cost?": (survivors, "allocator", "glibc"),
+        "What does the whole service cost?": (survivors, "processes", 1),
         "Do the figures match the kernel's?": (survivors, "label", "busy"),
     }
     assert expected.keys() == cookbook().keys()

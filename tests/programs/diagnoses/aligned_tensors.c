@@ -33,7 +33,7 @@ static void *train(void *unused)
     return unused;
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
     pthread_t threads[THREADS];
     fix = argc > 1;

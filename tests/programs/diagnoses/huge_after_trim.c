@@ -15,7 +15,7 @@ static NOINLINE char *cache_row(void)
     return memset(malloc(BYTES), 1, BYTES);
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
     if (argc > 1)
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);

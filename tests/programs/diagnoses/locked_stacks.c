@@ -21,7 +21,7 @@ static NOINLINE void start_worker(void)
     require(pthread_create(&thread, NULL, wait_for_work, NULL) == 0, "pthread_create");
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
     require(mlockall(MCL_CURRENT | MCL_FUTURE | (argc > 1 ? MCL_ONFAULT : 0)) == 0, "mlockall");
     for (int i = 0; i < 24; i++)

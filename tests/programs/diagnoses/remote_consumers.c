@@ -35,7 +35,7 @@ static void *take_part(void *number)
     return NULL;
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
     pthread_t thread;
     if (argc > 1)

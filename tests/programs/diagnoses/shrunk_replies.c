@@ -35,7 +35,7 @@ static void *fetch(void *unused)
     return unused;
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
     pthread_t thread;
     fix = argc > 1;

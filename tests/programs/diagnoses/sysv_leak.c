@@ -20,7 +20,7 @@ static NOINLINE void *attach_frame(void)
     return memset(frame, 1, BYTES);
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
     sink = memset(malloc(90 * MIB), 1, 90 * MIB);
     for (int i = 0; i < FRAMES; i++) {

@@ -19,9 +19,9 @@ static NOINLINE void *load_record(void)
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
-    for (int i = 0; i < 16 && strcmp(mode, "no-tables"); i++)
+    for (int i = 0; i < 16 && strcmp(mode, "no-tables") != 0; i++)
         keep[i] = reserve_table();
-    for (int i = 16; i < 2016 && strcmp(mode, "no-records"); i++)
+    for (int i = 16; i < 2016 && strcmp(mode, "no-records") != 0; i++)
         keep[i] = load_record();
     checkpoint("idle");
     return 0;
