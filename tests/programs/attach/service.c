@@ -3,7 +3,6 @@
  *
  *   service idle|busy|read|epoll_wait|nanosleep|vectors|seccomp|coroutine
  */
-#define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
