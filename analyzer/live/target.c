@@ -93,7 +93,7 @@ static bool refuse(const struct target *target, int cause, GError **error)
     if (target_ended(target))
         return fail(error, "process %d (%s) has ended", target->pid, target->name);
     return fail(error,
-                "process %d (%s) is not traced; " HOW_TO_TRACE
+                "process %d (%s) is not traced; use 'fragtrace attach', " HOW_TO_TRACE
                 ", or take one snapshot with 'fragtrace inspect %d'",
                 target->pid, target->name, target->pid);
 }
