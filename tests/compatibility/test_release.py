@@ -7,7 +7,7 @@ import pytest
 
 import release
 from release import SAMPLES
-from support import BUILD
+from support import BUILD, fragtrace
 
 FILES = sorted(path.name.removesuffix(".answers.xz") for path in SAMPLES.glob("*.answers.xz"))
 DATABASE_VERSION = 2
@@ -23,8 +23,9 @@ def answers(name):
     for old, new in (REWORDED | CORRECTED).items() if name.endswith(".frag") else ():
         text = text.replace(old, new)
     found = json.loads(text)
-    if name.endswith(".frag"):  # recording.format_version is that of the database into which it is loaded
-        found["rows"]["recording"][0][0] = DATABASE_VERSION
+    if name.endswith(".frag"):  # these are the versions of the database into which it is loaded, and of the loader
+        recording = found["rows"]["recording"][0]
+        recording[0], recording[recording.index("0.1.0")] = DATABASE_VERSION, fragtrace("--version").stdout.split()[1]
     return found
 
 
