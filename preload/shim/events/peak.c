@@ -25,6 +25,10 @@ void peak_prepare(void)
 
 void peak_before_release(void)
 {
+    /* It would wait for the whole mark, which stands in for it. A thread's first block does this,
+     * as glibc trims the mapping of a new arena. */
+    if (atomic_load(&process.marking) > 0)
+        return;
     struct rusage usage = own_usage();
     long faults = usage.ru_minflt + usage.ru_majflt;
     if (usage.ru_maxrss <= inherited_kib ? faults == seen_faults : usage.ru_maxrss < next_kib)

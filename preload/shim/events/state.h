@@ -19,6 +19,7 @@ struct process_state {
     alignas(CPU_MAX_PAGE_BYTES) struct image_page *_Atomic image; /* NULL: not recording now */
     atomic_bool settled; /* this process has joined the recording, or never will */
     _Atomic uint32_t detours;
+    atomic_int marking; /* how many threads wait for a mark */
     alignas(CACHE_LINE_BYTES) _Atomic uint32_t lock;
 };
 

@@ -10,7 +10,9 @@ void fragtrace_mark(const char *label)
 {
     size_t size = label != NULL ? strnlen(label, RING_MAX_TEXT_BYTES) : 0;
     emit_clear_stack();
+    atomic_fetch_add(&process.marking, 1);
     emit_request(RING_MARK, label, size);
+    atomic_fetch_sub(&process.marking, 1);
 }
 
 void fragtrace_pool_create(const void *pool, const char *name, size_t capacity_bytes)
