@@ -30,3 +30,6 @@ $(BUILD)/obj/resources.o: $(BUILD)/obj/resources.c analyzer/store/resources.h
 	$(CC) $(ANALYZER_CFLAGS) $(CPPFLAGS) $(CFLAGS) -fno-lto -c -o $@ $<
 
 include analyzer/whatif/build.mk
+
+# These have the version in them.
+$(patsubst %,$(BUILD)/obj/analyzer/%.o,cli/main page/contents store/load store/store): Makefile
