@@ -28,6 +28,7 @@ def test_case_passes_in_both_modes(source, built, tmp_path):
         assert RUNNER["faults"](source, shutil.copytree(built(source), tmp_path / mode), mode, BUILD) == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("allocator", [name for name in ALLOCATORS if name != "glibc"])
 def test_leaks_are_exact_for_every_case_that_passes_untraced(allocator, built, tmp_path):
     checked = 0

@@ -196,7 +196,7 @@ def test_a_page_with_no_known_block_is_releasable_only_if_every_block_is_known(t
     assert ledger_of(path) == ledger
     assert row(path, """SELECT coverage, sample_rate, pages_known, (SELECT count(*) FROM pinned) AS pinning
                         FROM processes, snapshots""") == {
-        "coverage": name, "sample_rate": rate, "pages_known": known, "pinning": known}
+        "coverage": name, "sample_rate": rate, "pages_known": coverage != tw.UNSEEN, "pinning": known}
 
 
 @pytest.mark.parametrize("version, category", [(1, "other"), (2, "unknown")])

@@ -70,7 +70,8 @@ CURED = [
     ("unjoined_requests.cpp", "fix"),
     ("unjoined_threads.c", "fix"),
 ]
-SLOW = {"arena_addresses.c", "killed_growing.c", "shared_leak.c", "shrunk_blocks.c", "sysv_leak.c"}
+SLOW = {"arena_addresses.c", "killed_growing.c", "shared_leak.c", "shrunk_blocks.c", "sysv_leak.c",
+        "shrunk_replies.c", "unjoined_threads.c", "unjoined_requests.cpp", "script_leak.rb", "script_survivors.py"}
 
 
 def case(name, *rest):

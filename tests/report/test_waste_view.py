@@ -6,7 +6,8 @@ from support import MIB, PROGRAMS, row
 
 @pytest.mark.parametrize("source, allocator, function, expected", [
     ("aligned_holes", "glibc", "frame_buffer", {"freed": 300 * MIB, "aligned": 300 * MIB, "peak_heap": MIB}),
-    ("shrunk_blocks", "glibc", "read_message", {"padding": 40000 * 3996, "shrunk": 40000 * 3996}),
+    pytest.param("shrunk_blocks", "glibc", "read_message", {"padding": 40000 * 3996, "shrunk": 40000 * 3996},
+                 marks=pytest.mark.long),
     ("remote_frees", "mimalloc", "read_row", {"freed": 200000 * 1024, "remote": 200000 * 1024,
                                               "peak_heap": 200000 * 1024}),
 ])

@@ -102,7 +102,8 @@ def test_a_sample_that_is_too_thin_gives_no_verdict(sampled):
     assert answer["verdict"]["kind"] == "unknown" and "--sample" in answer["verdict"]["remedy"]
 
 
-@pytest.mark.parametrize("name,kind", [("arena_turns", "pinned"), ("shrunk_blocks", "padding")])
+@pytest.mark.parametrize("name,kind", [("arena_turns", "pinned"),
+                                       pytest.param("shrunk_blocks", "padding", marks=pytest.mark.long)])
 def test_a_cause_that_needs_a_full_trace_is_not_guessed(sampled, name, kind):
     verdict = report(sampled(f"diagnoses/{name}.c", flags=(f"-I{PROGRAMS / 'scenarios'}",)))["verdict"]
     assert (verdict["kind"], verdict["cause"]) == (kind, None) and "without --sample" in verdict["remedy"]

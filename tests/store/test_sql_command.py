@@ -86,7 +86,7 @@ def test_nothing_can_be_written(database, tmp_path, query):
 
 def test_the_schema_can_be_read(database):
     assert "sole_bytes" in [column["name"] for column in sql(database, "PRAGMA table_info(pinned)")]
-    assert value(database, "SELECT count(*) FROM pragma_table_info('ledger')") == 3
+    assert value(database, "SELECT count(*) FROM pragma_table_info('ledger')") == 4
 
 
 def test_allocations_is_never_silently_empty(trace, database, tmp_path):
