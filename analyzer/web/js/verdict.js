@@ -144,7 +144,11 @@ function showLedger() {
         { title: '', key: 'category', className: '', cell: (row) => [swatch(row.colour), row.category] },
         { title: '', key: 'bytes' },
         { title: '', cell: (row) => formatShare(row.bytes, total) },
-        { title: '', className: 'prose', cell: (row) => (row.error ? `±${formatSize(row.error)}; ` : '') + row.meaning },
+        {
+          title: '',
+          className: 'prose',
+          cell: (row) => (row.error ? `±${formatSize(row.error)}; ` : '') + row.meaning,
+        },
       ],
       rows,
     ),
