@@ -15,14 +15,11 @@ def trace(tmp_path):
 @pytest.mark.parametrize("child", [[], ["fork"], ["exec"]], ids=["parent", "fork", "exec"])
 @pytest.mark.parametrize("how", ["free", "realloc", "munmap", "fixed", "shmdt", "raw"])
 def test_the_peak_is_the_kernels(how, child, program, trace):
-    def error():
-        pid, kernel_kib = map(int, record(trace, program("recorder/spike.c"), how, 16, *child).stdout.split())
-        found = row(trace, f"""SELECT peak_resident_bytes + s.tracer_resident_bytes AS bytes
-                               FROM processes p JOIN snapshots s USING (process_id)
-                               WHERE p.pid = {pid} AND kind = 'end' AND ended_by = 'exit'""")
-        return abs(found["bytes"] - kernel_kib * 1024)
-    # The kernel sums its counters lazily, so one reading of its peak may be off.
-    assert error() <= MIB // 2 or error() <= MIB // 2
+    pid, kernel_kib = map(int, record(trace, program("recorder/spike.c"), how, 16, *child).stdout.split())
+    found = row(trace, f"""SELECT peak_resident_bytes + s.tracer_resident_bytes AS bytes
+                           FROM processes p JOIN snapshots s USING (process_id)
+                           WHERE p.pid = {pid} AND ended_by = 'exit' ORDER BY s.resident_bytes DESC LIMIT 1""")
+    assert found["bytes"] == pytest.approx(kernel_kib * 1024, abs=MIB // 2)
 
 
 def test_the_gate_sees_a_peak_that_no_snapshot_did(program, trace):
