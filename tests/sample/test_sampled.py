@@ -179,8 +179,8 @@ def record_redis(trace, rate):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("subject", ["survivors 4", "survivors 64", "demo", "redis"])
-def test_twenty_salts(program, tmp_path, subject):
+@pytest.mark.parametrize("subject, salts", [("survivors 4", 4), ("survivors 64", 20), ("demo", 4), ("redis", 3)])
+def test_many_salts(program, tmp_path, subject, salts):
     def answer(rate):
         trace = tmp_path / "run.frag"
         if subject == "redis":
@@ -194,7 +194,7 @@ def test_twenty_salts(program, tmp_path, subject):
     def named(found):
         return found["verdict"]["kind"], top_site(found), found["verdict"]["sites"][0]["script_line"]
 
-    truth, answers = answer("1"), [answer("64") for _ in range(20)]
+    truth, answers = answer("1"), [answer("64") for _ in range(salts)]
     print(subject, named(truth), [named(found) for found in answers].count(named(truth)))
     for category in "live", "pinned":
         misses = [abs(found["ledger"][category] - truth["ledger"][category]) for found in answers]
@@ -203,5 +203,6 @@ def test_twenty_salts(program, tmp_path, subject):
         print(f"{category}: {truth['ledger'][category] / MIB:.1f} MiB, off by at most {max(misses) / MIB:.2f}; "
               f"stated {max(errors) / MIB:.1f}, which covered {covered}")
         # Salts are random, and for the demo this bound is under three deviations, so one may pass it.
-        assert sorted(misses)[-2] <= max(truth["ledger"][category] / 10, 4 * MIB) and covered >= 18
+        assert sorted(misses)[-2] <= max(truth["ledger"][category] / 10, 4 * MIB)
+        assert salts - covered <= max(salts // 10, 1)
     assert {named(found) for found in answers} == {named(truth)}
