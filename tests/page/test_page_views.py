@@ -139,7 +139,7 @@ def test_arrows_stop_at_every_block(traced, opened):
     page.click("#zoom-blocks")
     page.script("document.getElementById('map-view').focus()")
     seen = []
-    for _ in range(12):
+    for _ in range(50):
         page.press(Keys.RIGHT)
         seen += [int(code.text, 16) for code in page.all("#map-details .block + p code")[:1]]
     between = sql(trace, f"SELECT address FROM blocks WHERE snapshot_id = {snapshot_of(trace, 'end')}"
