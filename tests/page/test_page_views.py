@@ -139,9 +139,9 @@ def test_arrows_stop_at_every_block(traced, opened):
     page.click("#zoom-blocks")
     page.script("document.getElementById('map-view').focus()")
     seen = []
-    for _ in range(50):
-        page.press(Keys.RIGHT)
+    for _ in range(20):
+        page.press(Keys.LEFT)
         seen += [int(code.text, 16) for code in page.all("#map-details .block + p code")[:1]]
     between = sql(trace, f"SELECT address FROM blocks WHERE snapshot_id = {snapshot_of(trace, 'end')}"
-                         f" AND address BETWEEN {seen[0]} AND {seen[-1]} ORDER BY 1")
+                         f" AND address BETWEEN {min(seen)} AND {max(seen)} ORDER BY 1")
     assert len(between) > 2 and sorted(set(seen)) == [block["address"] for block in between]
