@@ -55,7 +55,8 @@ GROUP BY process_id, stack_id, is_unknown
 -- name: site_processes
 -- :shares is a JSON array of [process, stack, bytes].
 SELECT process_id, pid, command, sum(bytes) AS bytes, json_group_array(DISTINCT stack_id) AS stacks
-FROM (SELECT value ->> 0 AS process_id, value ->> 1 AS stack_id, value ->> 2 AS bytes FROM json_each(:shares))
+FROM (SELECT json_extract(value, '$[0]') AS process_id, json_extract(value, '$[1]') AS stack_id,
+             json_extract(value, '$[2]') AS bytes FROM json_each(:shares))
 JOIN processes USING (process_id) GROUP BY process_id ORDER BY 4 DESC, 1 LIMIT 100
 
 -- name: intervals
