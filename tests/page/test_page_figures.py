@@ -1,6 +1,9 @@
 """Figures of the page that could mislead, and its findings, each against the views or the report."""
+import itertools
 import json
+import math
 import os
+import sqlite3
 import sys
 
 import pytest
@@ -49,6 +52,27 @@ def test_estimates_are_marked(program, opened, tmp_path):
     page = opened(tmp_path / "run.frag", "--at", "idle")
     assert "Live, estimated" in page.text("#figures") and "±" in page.text("#ledger")
     assert "estimated" in page.script("return getComputedStyle(document.querySelector('#sites h2'), '::after').content")
+
+
+def test_each_category_of_the_ledger_has_its_own_colour(traced, opened, tmp_path):
+    categories = "live padding pinned releasable cached mapped static stack file shared other unknown".split()
+    fragtrace("load", traced("scenarios/survivors.c").trace, "-o", tmp_path / "run.db")
+    with sqlite3.connect(tmp_path / "run.db") as db:
+        db.executemany("REPLACE INTO _ledger SELECT snapshot_id, resident_bytes / 12, 0, ? FROM snapshots",
+                       [[category] for category in categories])
+    page = opened(tmp_path / "run.db")
+    for theme in "light", "dark":
+        page.choose("#theme", theme)
+        colours = dict(page.script("""
+            const pen = document.createElement('canvas').getContext('2d', {willReadFrequently: true});
+            return [...document.querySelectorAll('.ledger-bar span')].map((slice) => {
+              pen.fillStyle = getComputedStyle(slice).backgroundColor;
+              pen.fillRect(0, 0, 1, 1);
+              return [slice.title.split(':')[0], [...pen.getImageData(0, 0, 1, 1).data]];
+            })"""))
+        assert list(colours) == categories
+        for pair in itertools.combinations(categories, 2):  # those outside the heaps are shades of one colour
+            assert math.dist(*map(colours.get, pair)) > (40 if "cached" in pair else 20), (theme, pair)
 
 
 def test_threads_and_arenas(traced, opened):

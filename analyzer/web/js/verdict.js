@@ -29,7 +29,7 @@ const LEDGER_CATEGORIES = [
   ['padding', 'var(--padding)', "the allocator's rounding and headers"],
   ['pinned', 'var(--pinned)', 'free, but stuck on a page with a live block'],
   ['releasable', 'var(--releasable)', 'free pages that the allocator could return'],
-  ['cached', 'var(--resident)', "free, but held in threads' caches"],
+  ['cached', 'color-mix(in srgb, var(--releasable) 55%, var(--paper))', "free, but held in threads' caches"],
   ['mapped', outsideHeaps(100), 'mapped by the program; no blocks are visible'],
   ['static', outsideHeaps(85), 'global variables'],
   ['stack', outsideHeaps(70), "threads' stacks"],
