@@ -66,6 +66,7 @@ struct control_counters {
     uint64_t largest_free_bytes;
     uint64_t pool_count; /* may exceed CONTROL_MAX_POOLS; the rest are not listed */
     struct control_pool pools[CONTROL_MAX_POOLS];
+    uint64_t sample_rate; /* of --sample, under which figures about blocks are estimates; else 0 */
 };
 
 struct control_reply {

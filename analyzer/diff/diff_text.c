@@ -52,6 +52,33 @@ static void append_input(GString *out, const json_t *difference, const char *sid
     g_string_append_printf(out, "%s\n", safe);
 }
 
+static bool is_sampled(const json_t *difference, const char *side)
+{
+    return field_int(json_object_get(difference, side), "sample_rate") > 1;
+}
+
+/* What goes before a title whose figures are about blocks. */
+static const char *estimate_mark(const json_t *difference)
+{
+    return is_sampled(difference, "old") || is_sampled(difference, "new") ? "~" : "";
+}
+
+static bool is_from_blocks(const char *category)
+{
+    static const char *const categories[] = {"live", "padding", "pinned", "releasable", NULL};
+    return g_strv_contains(categories, category);
+}
+
+static void append_sample_note(GString *out, const json_t *difference, const char *side)
+{
+    const json_t *input = json_object_get(difference, side);
+    if (is_sampled(difference, side))
+        g_string_append_printf(
+            out, "~ Estimated: %s is a sample of one page in %s, with live bytes to within %s.\n",
+            side, human_count(field_int(input, "sample_rate")).text,
+            human_size(field_int(input, "live_error_bytes")).text);
+}
+
 static const char *largest_category(const json_t *ledger, GPtrArray *said)
 {
     const char *largest = NULL, *category;
@@ -83,7 +110,8 @@ static void append_summary(GString *out, const json_t *difference)
         if (change == 0 ||
             (said->len > 0 && ABS(change) < ABS(change_of(ledger, said->pdata[0])) / 20))
             break;
-        g_string_append_printf(sentence, "%s %s %s", said->len == 0 ? ":" : ",", category,
+        g_string_append_printf(sentence, "%s %s%s %s", said->len == 0 ? ":" : ",",
+                               is_from_blocks(category) ? estimate_mark(difference) : "", category,
                                human_size_change(change).text);
         g_ptr_array_add(said, (void *)category);
     }
@@ -118,7 +146,9 @@ static void append_totals(GString *out, const json_t *difference)
     const json_t *totals = json_object_get(difference, "totals");
     const json_t *holes = json_object_get(difference, "holes");
     json_t *ledger = json_object_get(difference, "ledger"), *change;
-    const char *category;
+    const char *category, *mark = estimate_mark(difference);
+    g_autofree char *live_bytes = g_strconcat(mark, "live bytes", NULL);
+    g_autofree char *live_blocks = g_strconcat(mark, "live blocks", NULL);
     g_autoptr(Table) table = table_new("lrrr");
     table_heading(table, "", "old", "new", "change", NULL);
     add_figure(table, "virtual", totals, "virtual_bytes");
@@ -126,12 +156,13 @@ static void append_totals(GString *out, const json_t *difference)
     add_figure(table, "private", totals, "private_bytes");
     add_figure(table, "resident", totals, "resident_bytes");
     json_object_foreach (ledger, category, change) {
-        g_autofree char *title = g_strconcat("  ", category, NULL);
+        g_autofree char *title =
+            g_strconcat("  ", is_from_blocks(category) ? mark : "", category, NULL);
         if (field_int(change, "change") != 0)
             add_figure(table, title, ledger, category);
     }
-    add_figure(table, "live bytes", totals, "live_bytes");
-    add_figure(table, "live blocks", totals, "live_blocks");
+    add_figure(table, live_bytes, totals, "live_bytes");
+    add_figure(table, live_blocks, totals, "live_blocks");
     add_figure(table, "largest free region", totals, "largest_free_bytes");
     add_holes(table, holes, "heap", " heaps");
     add_holes(table, holes, "reservation", " reservations");
@@ -185,7 +216,7 @@ struct list_layout {
 };
 
 static void append_list(GString *out, const json_t *difference, const struct list_layout *layout,
-                        size_t most)
+                        const char *mark, size_t most)
 {
     const json_t *list = json_object_get(difference, layout->key);
     const char *const *figures = layout->figures;
@@ -201,7 +232,8 @@ static void append_list(GString *out, const json_t *difference, const struct lis
                   cell(site, figures[1], "change").text, cell(site, figures[2], "change").text,
                   title, NULL);
     }
-    g_string_append_printf(out, "\n%s%s%s\n", style(STYLE_BOLD), layout->title, style(STYLE_RESET));
+    g_string_append_printf(out, "\n%s%s%s%s\n", style(STYLE_BOLD), mark, layout->title,
+                           style(STYLE_RESET));
     table_append(table, out, INDENT, terminal_columns());
     if (count > most)
         g_string_append_printf(out, "%*sand %s more\n", INDENT, "",
@@ -225,11 +257,13 @@ void difference_render(GString *out, const json_t *difference, size_t most)
 
     append_input(out, difference, "old");
     append_input(out, difference, "new");
+    append_sample_note(out, difference, "old");
+    append_sample_note(out, difference, "new");
     append_summary(out, difference);
     append_totals(out, difference);
-    append_list(out, difference, &sites, most);
+    append_list(out, difference, &sites, estimate_mark(difference), most);
     /* Where sites are left out, their modules show what they add up to. */
     if (json_array_size(json_object_get(difference, sites.key)) > most)
-        append_list(out, difference, &modules, MIN(most, SHOWN_MODULES));
-    append_list(out, difference, &mappings, most);
+        append_list(out, difference, &modules, estimate_mark(difference), MIN(most, SHOWN_MODULES));
+    append_list(out, difference, &mappings, "", most);
 }

@@ -50,6 +50,13 @@ GString *export_folded(const struct profile *profile, GError **error)
         print_warning("no stack has any %s weight here; try another --weight or --at",
                       profile->weight->name);
 
+    /* The format has no comments. */
+    g_autofree char *caveat = profile_caveat(profile, error);
+    if (*error != NULL)
+        return NULL;
+    if (caveat != NULL && profile->weight != weight_named("mapped"))
+        print_warning("%s", caveat);
+
     GString *out = g_string_new(NULL);
     g_tree_foreach(lines, append_line, out);
     return out;

@@ -10,11 +10,14 @@ static const struct family {
     const char *name, *help;
 } families[] = {
     {"fragtrace_complete", "1 if no event of the process is missing."},
+    {"fragtrace_sample_rate",
+     "Above 1, figures about blocks are estimates from one page in this many."},
     {"fragtrace_virtual_bytes", "Everything mapped."},
     {"fragtrace_reserved_bytes", "Mapped without access."},
     {"fragtrace_private_bytes", "Private and writable."},
     {"fragtrace_resident_bytes", "In RAM."},
     {"fragtrace_live_bytes", "Requested by blocks not yet freed."},
+    {"fragtrace_live_error_bytes", "How far off a sample's live bytes may be."},
     {"fragtrace_live_blocks", "Blocks not yet freed."},
     {"fragtrace_largest_free_bytes", "The largest mmap that would find room."},
     {"fragtrace_largest_heap_hole_bytes", "The largest free range inside a heap."},

@@ -13,6 +13,7 @@ enum {
     PROFILE_FUNCTION = 5,
     PROFILE_STRING = 6,
     PROFILE_TIME_NS = 9,
+    PROFILE_COMMENT = 13,
     PROFILE_DEFAULT_TYPE = 14,
 };
 enum { TYPE_NAME = 1, TYPE_UNIT = 2 };
@@ -179,6 +180,9 @@ GString *export_pprof(const struct profile *profile, GError **error)
     put_number(out, PROFILE_TIME_NS,
                statement_int(profile->db, SQL("export/time"),
                              BIND(bind_int(":snapshot", profile->snapshot_id)), error));
+    g_autofree char *caveat = profile_caveat(profile, error);
+    if (caveat != NULL)
+        put_number(out, PROFILE_COMMENT, string_index(&pprof, caveat));
     put_mappings(&pprof, profile, error);
     if (!profile_visit(profile, known, pprof.value_count, put_sample, &pprof, error))
         return NULL;

@@ -1,5 +1,7 @@
 #include "analyzer/export/profile.h"
 
+#include "common/base/units.h"
+
 const struct weight weights[WEIGHT_COUNT] = {
     {"live", "inuse_space", "bytes", "blocks"},
     {"live-blocks", "inuse_objects", "count", "blocks"},
@@ -25,6 +27,17 @@ bool profile_knows(const struct profile *profile, const struct weight *weight, G
     g_autoptr(json_t) known = query_row(profile->db, SQL("export/known_weights"),
                                         BIND(bind_int(":snapshot", profile->snapshot_id)), error);
     return profile->snapshot_id == 0 || field_int(known, weight->needs);
+}
+
+char *profile_caveat(const struct profile *profile, GError **error)
+{
+    int64_t rate = statement_int(profile->db, SQL("export/sample_rate"),
+                                 BIND(bind_int(":process", profile->process_id)), error);
+    if (rate <= 1)
+        return NULL;
+    return g_strdup_printf("every weight but mapped is estimated from a sample of one page in %s, "
+                           "and small sites may be missing",
+                           human_count(rate).text);
 }
 
 static struct sample sample_of(struct stack stack, bool keep_wrappers)

@@ -31,6 +31,9 @@ struct profile {
 /* False where the recording could not measure it. */
 bool profile_knows(const struct profile *profile, const struct weight *weight, GError **error);
 
+/* For a sampled process, a new sentence that says which weights are estimates; otherwise NULL. */
+char *profile_caveat(const struct profile *profile, GError **error);
+
 /* Valid during the call that receives it. */
 struct sample {
     int64_t values[WEIGHT_COUNT];     /* in the order asked for */

@@ -14,6 +14,8 @@ struct figure {
     const char *label, *metric, *help;
 };
 
+#define ESTIMATE_MARK "~"
+
 #define TOTAL(field) #field, offsetof(struct control_counters, field)
 #define POOL(field) #field, offsetof(struct control_pool, field)
 
@@ -72,6 +74,8 @@ json_t *reading_new(int64_t pid, const char *command, const struct control_count
                         rate(now->allocations, before->allocations, seconds));
     json_object_set_new(reading, "allocated_bytes_per_second",
                         rate(now->allocated_bytes, before->allocated_bytes, seconds));
+    json_object_set_new(reading, "sample_rate",
+                        json_integer(CLAMP(now->sample_rate, 1, INT64_MAX)));
     json_t *pools = json_array();
     for (size_t i = 0; i < MIN(now->pool_count, CONTROL_MAX_POOLS); i++) {
         g_autofree char *name = g_strndup(now->pools[i].name, CONTROL_POOL_NAME_BYTES);
@@ -113,6 +117,12 @@ static struct human human_figure(const char *key, int64_t value)
     return strstr(key, "_bytes") != NULL ? human_size(value) : human_count(value);
 }
 
+static bool is_estimate(const json_t *reading, const struct figure *figure)
+{
+    return field_int(reading, "sample_rate") > 1 &&
+           (g_str_has_prefix(figure->key, "live_") || g_str_has_prefix(figure->key, "allocat"));
+}
+
 static void append_totals(const json_t *reading, const json_t *first, size_t columns, GString *out)
 {
     g_autoptr(Table) table = table_new("lrrr");
@@ -127,10 +137,15 @@ static void append_totals(const json_t *reading, const json_t *first, size_t col
             g_strconcat(change > 0 ? "+" : "", human_figure(figure->key, change).text, NULL);
         const json_t *rate = json_object_get(reading, rate_key);
         struct human per_second = human_figure(rate_key, json_integer_value(rate));
-        table_row(table, figure->label, human_figure(figure->key, value).text,
-                  change != 0 ? signed_change : NULL, rate != NULL ? per_second.text : NULL);
+        g_autofree char *now = g_strconcat(is_estimate(reading, figure) ? ESTIMATE_MARK : "",
+                                           human_figure(figure->key, value).text, NULL);
+        table_row(table, figure->label, now, change != 0 ? signed_change : NULL,
+                  rate != NULL ? per_second.text : NULL);
     }
     table_append(table, out, 0, columns);
+    if (field_int(reading, "sample_rate") > 1)
+        g_string_append_printf(out, ESTIMATE_MARK " estimated from a sample of one page in %s\n",
+                               human_count(field_int(reading, "sample_rate")).text);
 }
 
 static void append_pools(const json_t *reading, size_t columns, GString *out)
@@ -208,6 +223,13 @@ void reading_append_metrics(const json_t *reading, bool traced, GString *out)
         start_family(figure, out);
         openmetrics_sample(out, figure->metric, (const char *[]){"pid", pid, NULL},
                            field_int(reading, figure->key));
+    }
+    if (traced) {
+        openmetrics_gauge(
+            out, "fragtrace_sample_rate",
+            "Above 1, figures about blocks are estimates from one page in this many.");
+        openmetrics_sample(out, "fragtrace_sample_rate", (const char *[]){"pid", pid, NULL},
+                           field_int(reading, "sample_rate"));
     }
     if (traced && json_array_size(pools) > 0) {
         for (const struct figure *figure = pool_figures; figure->key != NULL; figure++)

@@ -78,3 +78,19 @@ def test_the_ledger_accounts_for_heaps_whose_blocks_are_unknown(traced):
     difference = diff(trace, "--from", "0ms")
     assert difference["ledger"].keys() >= {each["category"] for each in sql(trace, "SELECT category FROM ledger")}
     assert sum(each["new"] for each in difference["ledger"].values()) == difference["totals"]["resident_bytes"]["new"]
+
+
+def test_a_samples_figures_are_marked_as_estimates(traced, program, tmp_path):
+    full, sample = traced("scenarios/survivors.c").trace, tmp_path / "sample.frag"
+    record(sample, program("scenarios/survivors.c"), flags=["--sample", "64"])
+    answer = json.loads(fragtrace("diff", full, sample, "--at", "idle", "--json").stdout)
+    assert (answer["old"]["sample_rate"], answer["old"]["live_error_bytes"], answer["new"]["sample_rate"]) == (1, 0, 64)
+    assert abs(answer["totals"]["live_bytes"]["change"]) <= answer["new"]["live_error_bytes"] < 8 << 20
+    holes = answer["holes"]["heap"]["count"]
+    assert holes["old"] > 10000 and holes["new"] is None and holes["change"] is None
+
+    text = fragtrace("diff", full, sample, "--from", "busy", "--to", "idle").stdout
+    assert re.findall(r"^~ Estimated: (\w+) is a sample of one page in 64", text, re.M) == ["new"]
+    assert all(f"~{name}" in text for name in ("live bytes", "pinned", "Blocks by call site"))
+    assert not any(f"~{name}" in text for name in ("resident", "virtual", "Mapped"))
+    assert "~" not in fragtrace("diff", full, "--from", "busy", "--to", "idle").stdout.replace(str(full), "")

@@ -1,11 +1,12 @@
 """Exports, read by the tools that they are for."""
+import gzip
 import re
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
 import pytest
 
-from support import TOOL, fragtrace, need, row, run, value
+from support import TOOL, fragtrace, need, record, row, run, value
 
 SURVIVORS = "scenarios/survivors.c"
 FLAMEGRAPH = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
@@ -26,6 +27,13 @@ WEIGHTS = {
 @pytest.fixture
 def odd_names(traced):
     return traced("page/odd_names.c", flags=("-g0",)).trace
+
+
+@pytest.fixture(scope="module")
+def sample(program, tmp_path_factory):
+    trace = tmp_path_factory.mktemp("sample") / "run.frag"
+    record(trace, program(SURVIVORS), flags=["--sample", "64"])
+    return trace
 
 
 def export(trace, format, *flags):
@@ -61,6 +69,17 @@ def test_stacks_end_at_the_call_site_unless_wrappers_are_kept(traced):
     size = value(trace, "SELECT sum(bytes) FROM leaks WHERE function = 'register_properties'")
     assert ending(folded(trace, "--weight", "leaked"), ";register_properties") == size > 0
     assert ending(folded(trace, "--weight", "leaked", "--keep-wrappers"), ";register_properties;xmalloc") == size
+
+
+def test_every_format_tells_of_a_sample(traced, sample, tmp_path):
+    for trace, rate in (sample, 64), (traced(SURVIVORS).trace, 1):
+        said = "estimated from a sample of one page in"
+        export(trace, "pprof", "-o", tmp_path / "run.pb.gz")
+        assert (said.encode() in gzip.decompress((tmp_path / "run.pb.gz").read_bytes())) == (rate > 1)
+        assert (said in fragtrace("export", trace, "--format", "folded").stderr) == (rate > 1)
+        assert fragtrace("export", trace, "--format", "folded", "--weight", "mapped").stderr == ""
+        metrics = dict(re.findall(r"^fragtrace_(\w+)\S* (\d+)$", export(trace, "openmetrics", "--at", "idle"), re.M))
+        assert int(metrics["sample_rate"]) == rate and ("live_error_bytes" in metrics) == (rate > 1)
 
 
 def test_names_cannot_break_a_folded_line(odd_names):
@@ -124,6 +143,13 @@ def test_pprof_shows_every_total(traced, tmp_path):
 def test_pprof_keeps_odd_names(odd_names, tmp_path):
     export(odd_names, "pprof", "-o", tmp_path / "run.pb.gz")
     assert re.search(r"3000B .* </script><img src=x>\n", pprof(tmp_path / "run.pb.gz", "-top", "-unit=B"))
+
+
+@pytest.mark.long
+def test_pprof_shows_that_a_sample_is_an_estimate(sample, tmp_path):
+    export(sample, "pprof", "-o", tmp_path / "run.pb.gz")
+    assert "estimated from a sample of one page in 64" in pprof(tmp_path / "run.pb.gz", "-top")
+    assert parsed_metrics(export(sample, "openmetrics"))["fragtrace_sample_rate",] == 64
 
 
 def parsed_metrics(text):

@@ -19,9 +19,9 @@ SAMPLE = "pools/segments.c"
 
 
 @contextlib.contextmanager
-def recording(trace, *command):
+def recording(trace, *command, flags=()):
     """Records a command that first prints its pid, and that runs until its input ends."""
-    words = [TOOL, "record", "-o", trace, "--", "sh", "-c", 'echo $$; exec "$@"', "sh", *command]
+    words = [TOOL, "record", *flags, "-o", trace, "--", "sh", "-c", 'echo $$; exec "$@"', "sh", *command]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as launcher:
         def finish():
             launcher.stdin.close()
@@ -149,6 +149,20 @@ def test_the_screen_follows_the_terminals_size(sample, terminal):
     wait_until(lambda: f"pid {sample.pid}" in terminal.shows("q quits").splitlines()[0], "a shorter heading")
     terminal.tmux("resize-window", "-x", "100", "-y", "30")
     assert terminal.shows("buffers").count("largest free region") == 1
+
+
+@pytest.mark.parametrize("rate", [1, 16])
+def test_a_samples_figures_are_marked_as_estimates(tmp_path, terminal, rate):
+    with recording(tmp_path / "run.frag", "sh", "-c", "echo; read -r line", flags=["--sample", str(rate)]) as running:
+        assert reading(running.pid)["sample_rate"] == rate
+        line = fragtrace("top", running.pid, "-n", "1", "-d", "10ms", "--openmetrics", tmp_path / "top.prom").stdout
+        assert f"sample_rate={rate}" in line.split()
+        assert f'fragtrace_sample_rate{{pid="{running.pid}"}} {rate}\n' in (tmp_path / "top.prom").read_text()
+        terminal.top(running.pid)
+        screen = terminal.shows("q quits")
+        marked = re.findall(r"^(\w.*?) +~\d", screen, re.M)
+        assert marked == (["live (usable size)", "allocations", "allocated"] if rate > 1 else [])
+        assert ("~ estimated from a sample of one page in 16" in screen) == (rate > 1)
 
 
 @pytest.mark.parametrize("key", ["q", "C-c"])

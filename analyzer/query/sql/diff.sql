@@ -1,5 +1,5 @@
 -- name: about
-SELECT process_id, pid, command, complete, blocks_visible, snapshot_id, time_ns
+SELECT process_id, pid, command, complete, blocks_visible, snapshot_id, time_ns, sample_rate, live_error_bytes
 FROM snapshots JOIN processes USING (process_id) WHERE snapshot_id = :snapshot
 
 -- name: executable
@@ -17,8 +17,12 @@ SELECT virtual_bytes, reserved_bytes, private_bytes, resident_bytes, live_bytes,
 SELECT sum(bytes * (category = :category)) AS bytes FROM ledger WHERE snapshot_id = :snapshot
 
 -- name: holes
-SELECT coalesce(sum(holes), 0) AS count, coalesce(sum(bytes), 0) AS bytes,
-  coalesce(max(largest_bytes), 0) AS largest_bytes FROM hole_sizes WHERE snapshot_id = :snapshot AND scope = :category
+-- NULL for the heaps of a sample, which has no rows for them.
+SELECT known * coalesce(sum(holes), 0) AS count, known * coalesce(sum(bytes), 0) AS bytes,
+  known * coalesce(max(largest_bytes), 0) AS largest_bytes
+FROM (SELECT iif(:category = 'heap' AND sample_rate > 1, NULL, 1) AS known
+      FROM snapshots JOIN processes USING (process_id) WHERE snapshot_id = :snapshot)
+LEFT JOIN hole_sizes ON snapshot_id = :snapshot AND scope = :category
 
 -- name: blocks
 SELECT stack_id, NULL AS memory, live_bytes, live_blocks,

@@ -4,6 +4,7 @@ SELECT coalesce(executable, command, '') AS path FROM processes WHERE process_id
 -- name: totals
 -- The metrics that have one sample. NULL is unknown, and gives none.
 SELECT complete, virtual_bytes, reserved_bytes, private_bytes, resident_bytes, live_bytes, live_blocks,
+  sample_rate, iif(sample_rate > 1, live_error_bytes, NULL) AS live_error_bytes,
   largest_free_bytes, largest_heap_hole_bytes, peak_resident_bytes, peak_live_bytes, allocations AS run_allocations,
   allocated_bytes AS run_allocated_bytes,
   iif(blocks_visible, (SELECT coalesce(sum(bytes), 0) FROM leaks WHERE process_id = :process), NULL) AS leaked_bytes
@@ -53,6 +54,9 @@ SELECT stack_id, weight, sum(value) FROM weighed WHERE value > 0 GROUP BY stack_
 
 -- name: process_of
 SELECT process_id FROM snapshots WHERE snapshot_id = :snapshot
+
+-- name: sample_rate
+SELECT sample_rate FROM processes WHERE process_id = :process
 
 -- name: modules
 SELECT module_id, path, build_id

@@ -94,6 +94,7 @@ void counters_read(struct image *image, struct control_counters *counters)
     counters->resident_bytes = totals.resident_bytes;
     counters->live_usable_bytes = live_usable_bytes(image);
     counters->live_blocks = image->counters.sampling.rate == 0 ? live_blocks(image) : UNKNOWN;
+    counters->sample_rate = image->counters.sampling.rate;
     counters->allocations = image->counters.allocations;
     counters->allocated_bytes = image->counters.allocated_bytes;
     counters->segments_mapped = image->counters.mappings;
