@@ -198,8 +198,6 @@ static bool malloc_is_libcs(void)
 static bool use_mimallocs_names(void)
 {
     allocator.malloc = (void *(*)(size_t))dlsym(RTLD_NEXT, "mi_malloc");
-    if (allocator.malloc == NULL)
-        return false;
     allocator.calloc = (void *(*)(size_t, size_t))dlsym(RTLD_NEXT, "mi_calloc");
     allocator.realloc = (void *(*)(void *, size_t))dlsym(RTLD_NEXT, "mi_realloc");
     allocator.posix_memalign =

@@ -39,27 +39,35 @@ static _Thread_local struct worker *self;
 static _Thread_local void *volatile loan;
 static _Thread_local void *volatile returning;
 
+static void *(*next_calloc)(size_t, size_t);
+static void (*next_free)(void *);
+
+/* Before any lookup can fail: dlsym frees the last one's message, which would come back here. */
+__attribute__((constructor)) static void find_allocator(void)
+{
+    next_free = (void (*)(void *))dlsym(RTLD_NEXT, "free");
+    next_calloc = (void *(*)(size_t, size_t))dlsym(RTLD_NEXT, "calloc");
+}
+
 void *calloc(size_t count, size_t size)
 {
-    static void *(*next)(size_t, size_t);
     void *lent = loan;
     if (lent != NULL && count * size <= LOAN_BYTES) {
         loan = NULL;
         return lent;
     }
-    if (next == NULL)
-        next = (void *(*)(size_t, size_t))dlsym(RTLD_NEXT, "calloc");
-    return next(count, size);
+    if (next_calloc == NULL)
+        find_allocator();
+    return next_calloc(count, size);
 }
 
 void free(void *block)
 {
-    static void (*next)(void *);
     if (block == NULL || block == returning)
         return;
-    if (next == NULL)
-        next = (void (*)(void *))dlsym(RTLD_NEXT, "free");
-    next(block);
+    if (next_free == NULL)
+        find_allocator();
+    next_free(block);
 }
 
 void workers_init(size_t count, void (*run)(void))
