@@ -70,16 +70,17 @@ static GArray *open_accounts(const struct footprint *footprint, const struct foo
     for (guint i = 0; i < sites->len; i++) {
         const struct site *site = sites->pdata[i];
         const struct site *same = g_tree_lookup(other->sites[kind], site->identity);
-        struct account account = {site,
-                                  same,
-                                  site->bytes - (same ? same->bytes : 0),
-                                  site->count - (same ? same->count : 0),
-                                  identity_digest(site->identity, 0),
-                                  identity_digest(site->identity, 1)};
+        struct account account = {.site = site,
+                                  .counterpart = same,
+                                  .open_bytes = site->bytes - (same ? same->bytes : 0),
+                                  .open_count = site->count - (same ? same->count : 0)};
         if (kind == SITE_LOST)
             account.open_bytes = lost_excess(&account);
-        if (account.open_bytes > 0)
-            g_array_append_val(accounts, account);
+        if (account.open_bytes <= 0)
+            continue;
+        account.digest = identity_digest(site->identity, 0);
+        account.callers_digest = identity_digest(site->identity, 1);
+        g_array_append_val(accounts, account);
     }
     return accounts;
 }
