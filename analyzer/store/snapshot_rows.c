@@ -67,8 +67,7 @@ static void write_region(const struct process_rows *writer, const struct piece *
                      known_if(known, piece->usage.resident),
                      known_if(known, piece->usage.anonymous), known_if(known, piece->usage.huge),
                      known_if(known, piece->usage.swap)),
-             TEXTS(permissions, state, memory_type_name(piece->type),
-                   unless_empty(piece->region->path)));
+             TEXTS(permissions, state, memory_type_name(piece->type), unless_empty(piece->path)));
 }
 
 static void write_hole_sizes(const struct process_rows *writer, const char *scope,

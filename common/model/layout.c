@@ -2,8 +2,9 @@
 
 #include "common/model/page_runs.h"
 
-static void add_piece(struct layout *layout, const struct trace_region *region,
-                      enum memory_type type, const struct range *range)
+static void add_piece(struct layout *layout, const struct address_space *space,
+                      const struct trace_region *region, enum memory_type type,
+                      const struct range *range)
 {
     struct segment *segment = range->owner;
     struct piece piece = {
@@ -11,6 +12,7 @@ static void add_piece(struct layout *layout, const struct trace_region *region,
         .end = range->end,
         .region = region,
         .segment = segment,
+        .path = region_path(space, region, segment),
         .type = segment != NULL ? segment->type : type,
         .inherited = range->flags & RANGE_INHERITED,
     };
@@ -36,7 +38,7 @@ static void split_region(struct layout *layout, const struct address_space *spac
             range = (struct range){at, region->end, NULL, 0};
         else if (range.start > at)
             range = (struct range){at, range.start, NULL, 0};
-        add_piece(layout, region, type, &range);
+        add_piece(layout, space, region, type, &range);
     }
     uint64_t unplaced_bytes = region->usage.resident;
     for (guint i = first; i < layout->pieces->len; i++) {

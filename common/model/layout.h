@@ -9,6 +9,7 @@ struct piece {
     uint64_t start, end;
     const struct trace_region *region;
     struct segment *segment; /* NULL for the tracer's, and for what no call explains yet */
+    const char *path;
     enum memory_type type;
     bool inherited;
     bool of_pymalloc; /* set by the census */

@@ -19,6 +19,13 @@ static bool is_brk_heap(const struct trace_region *region)
     return strcmp(region->path, "[heap]") == 0;
 }
 
+/* The kernel gives the heap's name to any mapping that lies across an empty heap. */
+const char *region_path(const struct address_space *space, const struct trace_region *region,
+                        const struct segment *segment)
+{
+    return is_brk_heap(region) && segment != NULL && segment != space->brk ? "" : region->path;
+}
+
 static bool is_main_stack(const struct trace_region *region)
 {
     return g_str_has_prefix(region->path, "[stack");
@@ -123,8 +130,9 @@ static bool is_stale(const struct pass *pass, const struct segment *segment)
 
 static void describe(const struct pass *pass, struct segment *segment)
 {
-    if (segment->path == NULL && pass->region->path[0] != '\0')
-        segment->path = pass->region->path;
+    const char *path = region_path(pass->space, pass->region, segment);
+    if (segment->path == NULL && path[0] != '\0')
+        segment->path = path;
     if ((segment->type == MEMORY_FILE || segment->type == MEMORY_SHARED) &&
         (pass->region->flags & TRACE_REGION_FILE))
         segment->type = pass->type;

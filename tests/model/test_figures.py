@@ -128,3 +128,12 @@ def test_summaries_equal_the_rows_that_they_sum_up(tmp_path):
     ]:
         left, right = ({tuple(r.values()) for r in sql(trace, query)} for query in (summary, detail))
         assert left and left == right, summary
+
+
+def test_a_mapping_across_the_empty_heap_is_not_the_heap(program, tmp_path):
+    trace = tmp_path / "run.frag"
+    if record(trace, program("model/across_brk.c"), status=None).returncode == 77:
+        pytest.skip("the heap begins right after the program's data")
+    for view in "segments", "regions":
+        assert sql(trace, f"SELECT DISTINCT type, path FROM {view} JOIN stacks USING (stack_id)"
+                          " WHERE stacks.function = 'map_across'") == [{"type": "anonymous", "path": None}]
