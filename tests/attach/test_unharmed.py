@@ -122,7 +122,8 @@ def kill_after_request(pid, trace, number):
 
 
 # Killed just as it stops a thread, attach cannot restart that thread's epoll_wait.
-@pytest.mark.parametrize("mode, step", [("vectors", 41), pytest.param("vectors", 5, marks=pytest.mark.long)])
+@pytest.mark.parametrize("mode, step", [("vectors", 41), ("epoll_wait", 41),
+                                        pytest.param("vectors", 5, marks=pytest.mark.long)])
 @pytest.mark.parametrize("earlier", [0, 1], ids=["loading", "joining"])
 def test_being_killed_at_any_request_harms_nothing(program, trace, mode, step, earlier):
     kills = 0

@@ -1,7 +1,9 @@
 """Real programs behave the same traced as untraced, and their traces are complete."""
+import json
 import os
 import shutil
 import socket
+import subprocess
 import urllib.request
 from pathlib import Path
 
@@ -101,6 +103,17 @@ def test_nginx_under_load(open_folder):
     assert value(trace, "SELECT sum(allocations) FROM processes") > 1000
 
 
+def pss_under_load(server, *load):
+    """Marks the server's tree as "busy", and gives the kernel's sum for that moment."""
+    with subprocess.Popen([*load, "-P1"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as clients:
+        next(line for line in clients.stderr if line.startswith("progress: 2"))
+        fragtrace("mark", "--tree", server, "busy")
+        pids = [server, *Path(f"/proc/{server}/task/{server}/children").read_text().split()]
+        sums = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids]
+        clients.terminate()
+    return sum(int(text.split("Pss:")[1].split()[0]) for text in sums) * 1024
+
+
 @pytest.mark.long
 def test_postgresql_under_load(open_folder):
     tools = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
@@ -115,7 +128,11 @@ def test_postgresql_under_load(open_folder):
         wait_until(lambda: run(tools / "pg_isready", *client, status=None).returncode == 0, "PostgreSQL")
         run(tools / "pgbench", *client, "-i", "postgres")
         assert "processed: 2000/2000" in run(tools / "pgbench", *client, "-c4", "-t500", "postgres").stdout
+        pss_bytes = pss_under_load(int((data / "postmaster.pid").read_text().split()[0]),
+                                   tools / "pgbench", *client, "-c4", "-S", "-T60", "postgres")
     finally:
         server.terminate()
     assert server.wait(60) == 0 and is_whole(trace)
     assert value(trace, "SELECT count(*) FROM processes") > 10
+    tree = json.loads(fragtrace("report", "--json", trace, "--at", "busy").stdout)["tree"]
+    assert tree["pss_bytes"] == pytest.approx(pss_bytes, rel=0.05)
