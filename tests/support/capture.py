@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, SHIM, TOOL, sql
+from support import BUILD, SHIM, TOOL, sql, wait_until
 
 MODES = ["record", "preload"]
 NOBODY = 65534
@@ -45,14 +45,16 @@ def notes(trace):
 
 
 def recorder_of(trace):
-    """The pid of the recorder that has this trace open."""
-    for descriptor in Path("/proc").glob("[0-9]*/fd/*"):
-        try:
-            if os.readlink(descriptor) == str(trace):
-                return int(descriptor.parts[2])
-        except OSError:
-            continue
-    raise AssertionError(f"nothing is writing {trace}")
+    """The pid of the recorder that has this trace open. A window may be replacing the file meanwhile."""
+    def find():
+        for descriptor in Path("/proc").glob("[0-9]*/fd/*"):
+            try:
+                if os.readlink(descriptor) == str(trace):
+                    return int(descriptor.parts[2])
+            except OSError:
+                continue
+        return None
+    return wait_until(find, f"a process that is writing {trace}", seconds=5)
 
 
 def need_root(why):
