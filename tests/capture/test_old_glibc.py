@@ -44,6 +44,7 @@ def test_stacks_are_found_while_other_threads_unload_modules(old_flags, program,
     copies = [tmp_path / f"{number}.so" for number in range(3)]
     for copy in copies:
         copy.write_bytes(plugin.read_bytes())
-    record(tmp_path / "run.frag", program("capture/unloading.c", *old_flags), *copies)
-    assert leaks(tmp_path / "run.frag") == {"leak_through_plugin": (3 * 200 * 10, 3 * 200)}
+    for _ in range(6):  # in some runs, the plugins land in the gap between the loader's segments
+        record(tmp_path / "run.frag", program("capture/unloading.c", *old_flags), *copies)
+        assert leaks(tmp_path / "run.frag") == {"leak_through_plugin": (3 * 200 * 10, 3 * 200)}
     assert is_whole(tmp_path / "run.frag") and notes(tmp_path / "run.frag") == ""

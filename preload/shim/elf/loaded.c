@@ -79,11 +79,34 @@ static struct loaded_module describe(const struct link_map *map)
     return module;
 }
 
-/* Reads only the link_maps: a module is unmapped before it leaves the list. */
-static const struct link_map *search_list(const struct link_map *map, const struct link_map *last,
-                                          uintptr_t address)
+/* Empty if the address is in none, or the segments are unknown. */
+static struct extent segment_at(const struct link_map *map, uintptr_t address)
 {
-    for (; map != NULL; map = map != last ? map->l_next : NULL) {
+    size_t count;
+    const ElfW(Phdr) *segments = loaded_segments(map, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct extent extent = {map->l_addr + segments[i].p_vaddr, segments[i].p_memsz};
+        if (segments[i].p_type == PT_LOAD && extent_contains(extent, address))
+            return extent;
+    }
+    return (struct extent){0};
+}
+
+/* The kernel leaves gaps between the segments of the program and the loader, which later modules
+ * may fill. */
+static const struct link_map *search_permanent(uintptr_t address)
+{
+    const struct link_map *map = _r_debug.r_map;
+    while (map != NULL && segment_at(map, address).bytes == 0)
+        map = map != last_permanent_module ? map->l_next : NULL;
+    return map;
+}
+
+/* Reads only the link_maps: a module is unmapped before it leaves the list. */
+static const struct link_map *search_later(uintptr_t address)
+{
+    const struct link_map *map = last_permanent_module->l_next;
+    for (; map != NULL; map = map->l_next) {
         const struct extent_fields *extent = private_fields(map, extent_word);
         if (address >= extent->start && address < extent->end)
             break;
@@ -95,10 +118,10 @@ static struct loaded_module find_in_list(uintptr_t address)
 {
     if (extent_word == 0)
         return (struct loaded_module){0};
-    const struct link_map *map = search_list(_r_debug.r_map, last_permanent_module, address);
+    const struct link_map *map = search_permanent(address);
     if (map == NULL && lock_list != NULL && last_permanent_module->l_next != NULL) {
         lock_list();
-        map = search_list(last_permanent_module->l_next, NULL, address);
+        map = search_later(address);
         unlock_list();
     }
     return map != NULL ? describe(map) : (struct loaded_module){0};
@@ -134,5 +157,7 @@ void loaded_prepare(void)
     find_object = dynamic_find_in(libc_module, "_dl_find_object").address;
     find_private_fields();
     shim_extent = loaded_extent(shim_module);
-    loader_extent = loaded_module_at(_r_debug.r_brk).extent;
+    struct loaded_module loader = loaded_module_at(_r_debug.r_brk);
+    loader_extent = header_word != 0 && loader.map != NULL ? segment_at(loader.map, _r_debug.r_brk)
+                                                           : loader.extent;
 }

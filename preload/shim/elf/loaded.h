@@ -11,7 +11,7 @@ struct loaded_module {
     const void *frame_index;    /* its .eh_frame_hdr, or NULL */
 };
 
-/* Set by loaded_prepare; they may be read at any time. */
+/* Set by loaded_prepare; they may be read at any time. The loader's is that of its code. */
 extern struct extent shim_extent, loader_extent;
 
 /* Called once, after dynamic_prepare. */
