@@ -7,6 +7,8 @@
 #ifndef COMMON_TRACE_WRITER_H
 #define COMMON_TRACE_WRITER_H
 
+#include <string.h>
+
 #include "common/trace/code.h"
 #include "common/trace/codecs.h"
 #include "schema/invariant.h"
@@ -75,29 +77,82 @@ void writer_end(struct writer *writer, enum trace_tag tag);
 /* For the same: returns `fits`. The first time that it is false, notes the limit and its effect. */
 bool writer_allows(struct writer *writer, bool fits, const char *limit);
 
+/* A copy of the writer's hot fields, which the compiler can keep in registers for a run of heap
+ * records. Nothing else may use the writer until writer_commit. */
+struct heap_cursor {
+    uint8_t *record, *address;
+    uint64_t last_address;
+};
+
+static inline struct heap_cursor writer_cursor(const struct writer *writer)
+{
+    return (struct heap_cursor){writer->next_record, writer->next_address, writer->last_address};
+}
+
+/* If so, the cursor must be committed before its next record. */
+static inline bool writer_is_due(const struct writer *writer, const struct heap_cursor *cursor)
+{
+    return cursor->record >= writer->chunk_end;
+}
+
+static inline void writer_commit(struct writer *writer, const struct heap_cursor *cursor)
+{
+    writer->next_record = cursor->record;
+    writer->next_address = cursor->address;
+    writer->last_address = cursor->last_address;
+    if (G_UNLIKELY(writer_is_due(writer, cursor)))
+        writer_flush(writer);
+}
+
+/* trace_put_varint without a branch on the length, which is too random to predict. It may store
+ * three bytes beyond the end. */
+static inline __attribute__((always_inline)) uint8_t *put_random_varint(uint8_t *out,
+                                                                        uint64_t value)
+{
+    if (G_UNLIKELY(value >= 1 << 28))
+        return trace_put_varint(out, value);
+    uint32_t bytes = (uint32_t)value;
+    bytes += bytes & ~0x7fU;
+    bytes += bytes & ~0x7fffU;
+    bytes += bytes & ~0x7fffffU;
+    unsigned last = (unsigned)(31 ^ __builtin_clz(bytes | 1)) / 8;
+    static const uint32_t continued[] = {0, 0x80, 0x8080, 0x808080};
+    bytes = GUINT32_TO_LE(bytes | continued[last]);
+    memcpy(out, &bytes, sizeof bytes);
+    return out + last + 1;
+}
+
 /* Heap records, of the selected process and thread. `event` has no time of its own. */
 static inline __attribute__((always_inline)) void
-writer_heap(struct writer *writer, const struct trace_heap_event *event, bool allocates)
+heap_cursor_put(struct heap_cursor *cursor, const struct trace_heap_event *event, bool allocates)
 {
-    INVARIANT(event->stack <= writer->state.last_stack && event->alignment_log2 < 64);
+    INVARIANT(event->alignment_log2 < 64);
     INVARIANT((event->address | event->size | event->slack) < TRACE_ADDRESS_LIMIT);
-    uint8_t *out = writer->next_record;
+    uint8_t *out = cursor->record;
     *out++ = event->tag;
     if (allocates) {
-        out = trace_put_varint(out, event->stack);
-        out = trace_put_varint(out, event->size);
+        out = put_random_varint(out, event->stack);
+        out = put_random_varint(out, event->size);
         out = trace_put_varint(out, event->slack);
         if (G_UNLIKELY(event->tag == TRACE_ALIGNED))
             *out++ = event->alignment_log2;
     }
-    writer->next_record = out;
+    cursor->record = out;
     if (allocates || event->tag <= TRACE_RESIZED) {
-        uint64_t packed = trace_pack_address(writer->last_address, event->address);
-        writer->last_address = event->address;
-        writer->next_address = trace_put_varint(writer->next_address, packed);
+        uint64_t packed = trace_pack_address(cursor->last_address, event->address);
+        cursor->last_address = event->address;
+        cursor->address = put_random_varint(cursor->address, packed);
     }
-    if (G_UNLIKELY(out >= writer->chunk_end))
-        writer_flush(writer);
+}
+
+/* The same for one record. */
+static inline __attribute__((always_inline)) void
+writer_heap(struct writer *writer, const struct trace_heap_event *event, bool allocates)
+{
+    INVARIANT(event->stack <= writer->state.last_stack);
+    struct heap_cursor cursor = writer_cursor(writer);
+    heap_cursor_put(&cursor, event, allocates);
+    writer_commit(writer, &cursor);
 }
 
 #endif

@@ -53,11 +53,21 @@ enum ring_tag {
     RING_SCRIPT_CALL,
     RING_SCRIPT_RETURN,
     RING_OBJECTS_HIDDEN, /* no body: Python is not using pymalloc as it is */
+
+    /* No body: (argument >> 16) becomes the id of the current stack. Ids are given in order, and
+     * giving one again withdraws those above it. */
+    RING_STACK_ID,
+
+    /* Added to RING_MALLOC or one of its kind, for a small block whose stack has an id. The current
+     * stack stays as it is. Two words: the address as argument; and ring_short_word. */
+    RING_SHORT = 0x80,
 };
 
 enum {
     RING_TAG_BITS = 8,
     RING_BLOCK_WORDS = 3,
+    RING_SHORT_WORDS = 2,
+    RING_STACK_IDS = 1 << 12,
     RING_ALIGNMENT_SHIFT = 56,
     RING_MAX_TEXT_BYTES = 1024, /* longer text is cut */
 };
@@ -118,6 +128,13 @@ struct ring_resource {
 static inline uint64_t ring_word(enum ring_tag tag, uint64_t argument)
 {
     return argument << RING_TAG_BITS | tag;
+}
+
+/* Both sizes have 16 bits. The alignment keeps its place. */
+static inline uint64_t ring_short_word(uint32_t stack_id, uint64_t size,
+                                       uint64_t usable_and_alignment)
+{
+    return (uint64_t)stack_id << 32 | size << 16 | usable_and_alignment;
 }
 
 #endif

@@ -30,6 +30,35 @@ def test_unusual_stacks(flags, traced):
     assert leaks(trace)["leak_over_garbage"] == (8 * 106, 8)
 
 
+def route_of(size):
+    """The innermost functions through which repeated_stacks.c allocates a block of this size."""
+    if size >= 8192:
+        return ["allocate", *[["turn_left", "turn_right"][size >> turn & 1] for turn in reversed(range(13))]]
+    return {7001: ["allocate", "pad_down_to", "take_routes"],
+            7002: ["allocate", "pad_down_to", "pad_from_further_down", "take_routes"],
+            7003: ["allocate", "on_signal"],
+            7101: ["allocate", "in_plugin1", "run_plugin"],
+            7102: ["allocate", "in_plugin2", "run_plugin"]}[size]
+
+
+@pytest.mark.parametrize("flags", [(), *[pytest.param((flag,), marks=pytest.mark.long)
+                                         for flag in ("-fno-omit-frame-pointer", "-m32")]], ids="".join)
+def test_repeated_stacks_are_never_confused(flags, program, tmp_path):
+    trace, source = tmp_path / "run.frag", "capture/repeated_stacks.c"
+    plugins = [program(source, *flags, f"-DPLUGIN={n}", "-shared", "-fPIC") for n in (1, 2)]
+    record(trace, program(source, *flags), *plugins, env={"FRAGTRACE_VERIFY_STACKS": "1"})
+    assert re.findall(r"(\d+) differed", notes(trace)) == ["0", "0"]
+    found = sql(trace, """SELECT size_bytes, count(*) AS blocks,
+        (SELECT group_concat(function, ' ') FROM (SELECT function FROM frames
+         WHERE stack_id = a.stack_id ORDER BY depth)) AS names
+        FROM allocations a WHERE size_bytes IN (7001, 7002, 7003, 7101, 7102) OR size_bytes BETWEEN 8192 AND 16383
+        GROUP BY size_bytes, stack_id""")
+    assert sum(row["blocks"] for row in found) == 4 * 3000 + 3 * 8192 + 4 * (3 * 3000 + 30)
+    for row in found:
+        route = route_of(row["size_bytes"])
+        assert row["names"].split()[:len(route)] == route
+
+
 def test_many_unusual_rules(traced):
     trace = traced("capture/many_rules.c").trace
     assert value(trace, """SELECT sum(blocks) FROM leaks JOIN frames f USING (stack_id)

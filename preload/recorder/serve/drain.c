@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/wire/compiler.h"
 #include "preload/wire/records.h"
 
 struct body {
@@ -196,12 +197,24 @@ static bool translate_sized(struct image *image, uint32_t stack, enum ring_tag t
     }
 }
 
-static inline uint32_t current_stack(const struct image *image, const struct ring_reader *reader)
+static inline uint32_t with_script(const struct image *image, const struct ring_reader *reader,
+                                   uint32_t native)
 {
     if (G_LIKELY(reader->script.innermost == 0))
-        return reader->path.stack;
-    return script_stacks_pair(stacks_of_scripts(image->recording->stacks), reader->path.stack,
+        return native;
+    return script_stacks_pair(stacks_of_scripts(image->recording->stacks), native,
                               reader->script.innermost);
+}
+
+static bool give_stack_id(struct ring_reader *reader, uint64_t id)
+{
+    if (id > reader->id_count || id >= RING_STACK_IDS)
+        return false;
+    if (reader->stacks_by_id == NULL)
+        reader->stacks_by_id = g_new(uint32_t, RING_STACK_IDS);
+    reader->stacks_by_id[id] = reader->path.stack;
+    reader->id_count = (uint32_t)id + 1;
+    return true;
 }
 
 /* Every record but the common ones. Returns false if it makes no sense. */
@@ -218,6 +231,8 @@ static __attribute__((noinline)) bool translate_other(struct image *image,
         return true;
     case RING_THREAD_END:
         return image_put(image, &(struct trace_record){.tag = TRACE_THREAD_END});
+    case RING_STACK_ID:
+        return (uint16_t)argument == 0 && give_stack_id(reader, argument >> 16);
     case RING_RESIZE_FAILED:
     case RING_RESIZE_FREED:
         image->counters.releases -= tag == RING_RESIZE_FAILED;
@@ -225,47 +240,124 @@ static __attribute__((noinline)) bool translate_other(struct image *image,
         write_heap(image, writer, (struct trace_heap_event){.tag = ending}, false);
         return true;
     default:
-        if (tag <= RING_STACK || (uint16_t)argument > reader->end - reader->next)
+        if (tag <= RING_STACK || tag >= RING_SHORT ||
+            (uint16_t)argument > reader->end - reader->next)
             return false;
         struct body body = {reader->words + reader->next, (uint16_t)argument * sizeof word};
         reader->next += (uint16_t)argument;
         if (tag >= RING_SCRIPT_PLACE && tag <= RING_SCRIPT_RETURN)
             return script_path_apply(stacks_of_scripts(image->recording->stacks), &reader->script,
                                      word, body.bytes, body.size);
-        return translate_sized(image, current_stack(image, reader), tag, body);
+        return translate_sized(image, with_script(image, reader, reader->path.stack), tag, body);
     }
 }
 
-static inline uint64_t usable_bytes(const uint64_t *block)
+/* The fields of RING_MALLOC and its kind, short or not. */
+struct block {
+    uint64_t address, size, usable;
+    uint8_t tag, alignment_log2;
+};
+
+static inline bool is_block(uint8_t tag)
 {
-    return block[2] & ((UINT64_C(1) << RING_ALIGNMENT_SHIFT) - 1);
+    return tag >= RING_MALLOC && tag <= RING_RESIZED;
 }
 
-static inline uint64_t weighted_bytes(const struct image *image, const uint64_t *block)
+static inline bool is_short_block(uint8_t tag)
 {
-    uint64_t usable = usable_bytes(block);
-    return usable * sampling_weight(&image->counters.sampling, block[0] >> RING_TAG_BITS, usable);
+    return is_block(tag ^ RING_SHORT);
 }
 
-static inline void write_block(struct image *image, struct writer *writer, uint32_t stack,
-                               const uint64_t *words)
+static inline struct block block_at(const uint64_t *words)
+{
+    return (struct block){words[0] >> RING_TAG_BITS, words[1],
+                          words[2] % (UINT64_C(1) << RING_ALIGNMENT_SHIFT), (uint8_t)words[0],
+                          (words[2] >> RING_ALIGNMENT_SHIFT) % 64};
+}
+
+static inline struct block short_block_at(const uint64_t *words)
+{
+    return (struct block){words[0] >> RING_TAG_BITS, (uint16_t)(words[1] >> 16), (uint16_t)words[1],
+                          (uint8_t)words[0] - RING_SHORT, (words[1] >> RING_ALIGNMENT_SHIFT) % 64};
+}
+
+static inline uint32_t short_block_id(const uint64_t *words)
+{
+    return (uint16_t)(words[1] >> 32);
+}
+
+static inline uint64_t weighted_bytes(const struct image *image, struct block block)
+{
+    return block.usable * sampling_weight(&image->counters.sampling, block.address, block.usable);
+}
+
+/* Counts the block, and returns its event. */
+ALWAYS_INLINE struct trace_heap_event count_block(struct image *image, struct block block,
+                                                  uint32_t stack)
 {
     static const uint8_t tags[] = {TRACE_MALLOC, TRACE_CALLOC, TRACE_ALIGNED, TRACE_RESIZED};
-    uint64_t size = words[1], usable = usable_bytes(words);
-    struct trace_heap_event event = {
-        .tag = tags[(uint8_t)words[0] - RING_MALLOC],
-        .address = words[0] >> RING_TAG_BITS,
-        .size = size,
-        .slack = usable > size ? usable - size : 0,
-        .stack = stack,
-        .alignment_log2 = (words[2] >> RING_ALIGNMENT_SHIFT) % 64,
-    };
-    write_heap(image, writer, event, true);
-    if (usable >= image->counters.sampling.large_bytes) {
+    if (G_LIKELY(block.usable >= image->counters.sampling.large_bytes)) {
         image->counters.allocations++;
-        image->counters.allocated_bytes += size;
+        image->counters.allocated_bytes += block.size;
+        image->counters.usable_bytes += block.usable;
+    } else {
+        image->counters.usable_bytes += weighted_bytes(image, block);
     }
-    image->counters.usable_bytes += weighted_bytes(image, words);
+    return (struct trace_heap_event){
+        .tag = tags[block.tag - RING_MALLOC],
+        .address = block.address,
+        .size = block.size,
+        .slack = block.usable > block.size ? block.usable - block.size : 0,
+        .stack = stack,
+        .alignment_log2 = block.alignment_log2,
+    };
+}
+
+static inline bool is_release(uint8_t tag)
+{
+    return tag == RING_FREE || tag == RING_RESIZE_BEGIN;
+}
+
+/* Likewise. */
+ALWAYS_INLINE struct trace_heap_event count_release(struct image *image, uint64_t word)
+{
+    image->counters.releases++;
+    return (struct trace_heap_event){.tag = (uint8_t)word == RING_FREE ? TRACE_FREE
+                                                                       : TRACE_RESIZE_BEGIN,
+                                     .address = word >> RING_TAG_BITS};
+}
+
+static inline bool is_whole_short_block(const struct ring_reader *reader, const uint64_t *next,
+                                        const uint64_t *end)
+{
+    return is_short_block((uint8_t)*next) && end - next >= RING_SHORT_WORDS &&
+           short_block_id(next) < reader->id_count;
+}
+
+/* Writes releases and short blocks, which is nearly all that a busy native program sends, in a loop
+ * that makes no call. Returns the first record that it left. */
+static __attribute__((noinline)) const uint64_t *translate_plain(struct image *image,
+                                                                 const struct ring_reader *reader,
+                                                                 const uint64_t *next,
+                                                                 const uint64_t *end)
+{
+    struct writer *writer = image->recording->writer;
+    struct heap_cursor cursor = writer_cursor(writer);
+    while (next < end && !writer_is_due(writer, &cursor)) {
+        if (is_release((uint8_t)*next)) {
+            struct trace_heap_event event = count_release(image, *next++);
+            heap_cursor_put(&cursor, &event, false);
+        } else if (is_whole_short_block(reader, next, end)) {
+            struct trace_heap_event event = count_block(image, short_block_at(next),
+                                                        reader->stacks_by_id[short_block_id(next)]);
+            heap_cursor_put(&cursor, &event, true);
+            next += RING_SHORT_WORDS;
+        } else {
+            break;
+        }
+    }
+    writer_commit(writer, &cursor);
+    return next;
 }
 
 /* Acts on the reader's records up to its next stamp. One that makes no sense marks the image
@@ -278,15 +370,18 @@ static __attribute__((noinline)) void translate_run(struct image *image, struct 
     while (next < end) {
         uint8_t tag = (uint8_t)*next;
         size_t left = (size_t)(end - next), count = (uint16_t)(*next >> RING_TAG_BITS);
-        if (tag == RING_FREE || tag == RING_RESIZE_BEGIN) {
-            struct trace_heap_event event = {.tag =
-                                                 tag == RING_FREE ? TRACE_FREE : TRACE_RESIZE_BEGIN,
-                                             .address = *next++ >> RING_TAG_BITS};
-            write_heap(image, writer, event, false);
-            image->counters.releases++;
-        } else if (tag >= RING_MALLOC && tag <= RING_RESIZED && left >= RING_BLOCK_WORDS &&
-                   next[1] < TRACE_ADDRESS_LIMIT) {
-            write_block(image, writer, current_stack(image, reader), next);
+        bool is_short = is_whole_short_block(reader, next, end);
+        if ((is_short || is_release(tag)) && image->heap == NULL && reader->script.innermost == 0) {
+            next = translate_plain(image, reader, next, end);
+        } else if (is_release(tag)) {
+            write_heap(image, writer, count_release(image, *next++), false);
+        } else if (is_short) {
+            uint32_t stack = with_script(image, reader, reader->stacks_by_id[short_block_id(next)]);
+            write_heap(image, writer, count_block(image, short_block_at(next), stack), true);
+            next += RING_SHORT_WORDS;
+        } else if (is_block(tag) && left >= RING_BLOCK_WORDS && next[1] < TRACE_ADDRESS_LIMIT) {
+            uint32_t stack = with_script(image, reader, reader->path.stack);
+            write_heap(image, writer, count_block(image, block_at(next), stack), true);
             next += RING_BLOCK_WORDS;
         } else if (tag == RING_STACK && count < left &&
                    stacks_move(image->recording->stacks, &reader->path, &image->code,
@@ -462,10 +557,13 @@ static uint64_t unwritten_usable_bytes(const struct image *image, const struct r
     uint64_t bytes = 0;
     for (size_t i = reader->next; i < reader->end; i++) {
         uint8_t tag = (uint8_t)reader->words[i];
-        if (tag >= RING_STACK) {
+        if (is_short_block(tag) && reader->end - i >= RING_SHORT_WORDS) {
+            bytes += weighted_bytes(image, short_block_at(reader->words + i));
+            i += RING_SHORT_WORDS - 1;
+        } else if (tag >= RING_STACK) {
             i += (uint16_t)(reader->words[i] >> RING_TAG_BITS);
         } else if (tag >= RING_MALLOC && reader->end - i >= RING_BLOCK_WORDS) {
-            bytes += weighted_bytes(image, reader->words + i);
+            bytes += weighted_bytes(image, block_at(reader->words + i));
             i += RING_BLOCK_WORDS - 1;
         }
     }

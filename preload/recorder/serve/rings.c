@@ -64,6 +64,7 @@ void rings_close(struct rings *rings, const char *message)
         ring_wake_producer(&reader->ring);
         munmap(reader->ring.header, RING_HEADER_BYTES + ring_data_bytes(&rings->plan, i));
         g_free(reader->words);
+        g_free(reader->stacks_by_id);
     }
     heartbeat_remove(rings->page);
     munmap(rings->page, RING_HEADER_BYTES);

@@ -12,6 +12,8 @@ struct ring_reader {
     uint64_t stamp;
     uint64_t taken_words;
     uint32_t tid;
+    uint32_t id_count;
+    uint32_t *stacks_by_id; /* RING_STACK_IDS of them, from the first that is given */
     struct script_path script;
     struct stack_path path;
 };

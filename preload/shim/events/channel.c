@@ -8,6 +8,12 @@
 /* Keys from here up make pthread_setspecific allocate. */
 enum { FIRST_ALLOCATING_KEY = 32 };
 
+enum {
+    WALKS_BEFORE_CACHE = 2000,
+    WALKS_AFTER_POOR_CACHE = 100000,
+    SMALL_CACHE_BYTES = 128 << 10,
+};
+
 struct channel shared_channel;
 
 static struct ring_plan plan;
@@ -20,6 +26,56 @@ static bool have_exit_key;
 static size_t ring_bytes(uint32_t index)
 {
     return RING_HEADER_BYTES + ring_data_bytes(&plan, index);
+}
+
+/* A thread that has a large ring gets a large cache. */
+static uint32_t cache_bytes(const struct channel *channel)
+{
+    return ring_data_bytes(&plan, channel->index) >= STACK_CACHE_MAX_BYTES ? STACK_CACHE_MAX_BYTES
+                                                                           : SMALL_CACHE_BYTES;
+}
+
+static void suspend_cache(struct channel *channel, uint32_t walks)
+{
+    channel->cache = NULL;
+    channel->walks_until_cache = walks;
+}
+
+static void map_cache(struct channel *channel)
+{
+    mapping_begin(channel->ring.image);
+    channel->cache_memory = sys_map_private(cache_bytes(channel));
+    if (channel->cache_memory != NULL)
+        emit_tracer_memory(channel->cache_memory, cache_bytes(channel));
+    mapping_end(channel->ring.image);
+}
+
+static void start_cache(struct channel *channel)
+{
+    if (channel->cache_memory == NULL)
+        map_cache(channel);
+    channel->cache = channel->cache_memory;
+    if (channel->cache != NULL)
+        stack_cache_clear(channel->cache, cache_bytes(channel), channel->walker.generation);
+    else
+        suspend_cache(channel, WALKS_AFTER_POOR_CACHE);
+}
+
+const struct cached_stack *channel_cache_stack(struct channel *channel, const struct caller *caller)
+{
+    struct stack_cache *cache = channel->cache;
+    if (cache == NULL) {
+        if (--channel->walks_until_cache == 0)
+            start_cache(channel);
+    } else if (cache->generation != channel->walker.generation) {
+        suspend_cache(channel, WALKS_BEFORE_CACHE);
+    } else if (stack_cache_is_full(cache, &channel->walker)) {
+        /* A miss costs about as much more than a walk as a hit saves. */
+        suspend_cache(channel, cache->hits < cache->misses ? WALKS_AFTER_POOR_CACHE : 1);
+    } else {
+        return stack_cache_add(cache, &channel->walker, caller);
+    }
+    return NULL;
 }
 
 static void release(struct channel *channel)
@@ -145,6 +201,7 @@ void channel_acquire(void)
         if (channel != NULL) {
             channel->tid = (uint32_t)SYS(gettid, 0);
             walker_reset(&channel->walker);
+            suspend_cache(channel, WALKS_BEFORE_CACHE);
             emit_thread_start(channel);
             channel_watch_exit();
         }
@@ -169,6 +226,8 @@ void channels_discard(void)
             sys_mmap(ring, ring_bytes(channel->index), PROT_READ | PROT_WRITE, replace, -1, 0);
             channel->ring.limit = channel->ring.position + INT32_MAX;
         } else {
+            if (channel->cache_memory != NULL)
+                SYS(munmap, channel->cache_memory, cache_bytes(channel));
             SYS(munmap, ring, ring_bytes(channel->index));
             SYS(munmap, channel, sizeof *channel);
         }

@@ -6,15 +6,18 @@
 
 #include "preload/shim/events/script_stack.h"
 #include "preload/shim/events/state.h"
-#include "preload/shim/unwind/walk.h"
+#include "preload/shim/unwind/stack_cache.h"
 #include "preload/wire/producer.h"
 
 struct channel {
     struct ring_producer ring;
     uint64_t stamp;
     uint64_t freed_bytes;
-    uint16_t index; /* of its ring */
-    uint32_t tid;   /* 0: free for another thread */
+    uint16_t index;            /* of its ring */
+    uint32_t tid;              /* 0: free for another thread */
+    struct stack_cache *cache; /* NULL while stacks are only walked */
+    struct stack_cache *cache_memory;
+    uint32_t walks_until_cache;
     struct channel *next;
     struct channel *next_free;
     struct walker walker;
@@ -36,6 +39,11 @@ void channel_watch_exit(void);
 
 /* Gives the calling thread a channel of its own, or marks it ringless. */
 void channel_acquire(void);
+
+/* Called after each walk for a small block; only a thread that makes many is given a cache. Returns
+ * what stack_cache_add does, and the reader must then be told the id. */
+const struct cached_stack *channel_cache_stack(struct channel *channel,
+                                               const struct caller *caller);
 
 /* In a forked child: unmaps the parent's rings. */
 void channels_discard(void);

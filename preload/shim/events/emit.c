@@ -117,19 +117,107 @@ static __attribute__((noinline)) uint32_t write_shared(const struct caller *call
     return position;
 }
 
-static __attribute__((noinline)) void take_detours(const struct caller *caller)
+static __attribute__((noinline)) void verify_cached(const struct cached_stack *stack,
+                                                    const struct caller *caller,
+                                                    struct image_page *image)
 {
-    struct channel *channel = self.channel;
-    if (verifying_stacks && channel != NULL)
-        verify_stack(&channel->walker, caller, channel->ring.image);
+    uintptr_t ips[TRACE_MAX_STACK_DEPTH];
+    cached_stack_frames(stack, ips);
+    verify_stack(ips, stack->depth, caller, image);
+}
+
+/* `stack` is NULL if it was walked. */
+static __attribute__((noinline)) void take_detours(const struct channel *channel,
+                                                   const struct cached_stack *stack,
+                                                   const struct caller *caller)
+{
+    if (verifying_stacks && stack != NULL)
+        verify_cached(stack, caller, channel->ring.image);
+    else if (verifying_stacks)
+        verify_stack(channel->walker.ip, channel->walker.depth, caller, channel->ring.image);
     fork_wait();
 }
 
-void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t address, size_t size,
-                uint64_t usable_and_alignment)
+ALWAYS_INLINE void end_block(const struct channel *channel, const struct cached_stack *stack,
+                             const struct caller *caller)
 {
-    struct image_page *image = session_image();
-    if (UNLIKELY(image == NULL))
+    if (UNLIKELY(atomic_load_explicit(&process.detours, memory_order_acquire) != 0))
+        take_detours(channel, stack, caller);
+    set_writing(false);
+}
+
+ALWAYS_INLINE bool is_short(enum ring_tag tag, size_t size, uint64_t usable_and_alignment)
+{
+    return tag != RING_DRAW && (size | usable_and_alignment << 8 >> 8) < ORDER_LARGE_BYTES;
+}
+
+static __attribute__((noinline)) void write_walked(const struct caller *caller, enum ring_tag tag,
+                                                   uintptr_t address, size_t size,
+                                                   uint64_t usable_and_alignment,
+                                                   struct channel *channel)
+{
+    struct prefix prefix = {.stack = walk(&channel->walker, caller)};
+    const struct cached_stack *added =
+        is_short(tag, size, usable_and_alignment) ? channel_cache_stack(channel, caller) : NULL;
+    prefix.stamp = order_stamp(channel->ring.image, channel->index, address, size);
+    struct ring_cursor cursor;
+    if (LIKELY(begin_event(channel, &prefix, 1 + RING_BLOCK_WORDS, &cursor))) {
+        if (added != NULL)
+            ring_put(&cursor, ring_word(RING_STACK_ID, (uint64_t)added->id << 16));
+        ring_put(&cursor, ring_word(tag, address));
+        ring_put(&cursor, size);
+        ring_put(&cursor, usable_and_alignment);
+        ring_commit(&channel->ring, &cursor);
+    }
+    end_block(channel, NULL, caller);
+}
+
+static __attribute__((noinline)) void write_short(const struct caller *caller, uint64_t first,
+                                                  uint64_t second, const struct cached_stack *stack,
+                                                  struct channel *channel)
+{
+    uintptr_t address = (uintptr_t)(first >> RING_TAG_BITS);
+    struct prefix prefix = {.stamp = order_stamp(channel->ring.image, channel->index, address, 0)};
+    struct ring_cursor cursor;
+    if (LIKELY(begin_event(channel, &prefix, RING_SHORT_WORDS, &cursor))) {
+        ring_put(&cursor, first);
+        ring_put(&cursor, second);
+        ring_commit(&channel->ring, &cursor);
+    }
+    end_block(channel, stack, caller);
+}
+
+/* The usual case makes no call. Every other one is left to a function that ends the event. */
+ALWAYS_INLINE void write_block(const struct caller *caller, enum ring_tag tag, uintptr_t address,
+                               size_t size, uint64_t usable_and_alignment, struct channel *channel)
+{
+    const struct cached_stack *stack = NULL;
+    if (LIKELY(channel->cache != NULL && is_short(tag, size, usable_and_alignment)))
+        stack = stack_cache_find(channel->cache, caller);
+    if (UNLIKELY(stack == NULL)) {
+        write_walked(caller, tag, address, size, usable_and_alignment, channel);
+        return;
+    }
+    uint64_t first = ring_word(RING_SHORT + tag, address);
+    uint64_t second = ring_short_word(stack->id, size, usable_and_alignment);
+    if (UNLIKELY(
+            channel->ring.limit - channel->ring.position < RING_SHORT_WORDS ||
+            !order_is_unchanged(channel->ring.image, channel->index, address, channel->stamp))) {
+        write_short(caller, first, second, stack, channel);
+        return;
+    }
+    struct ring_cursor cursor = ring_cursor(&channel->ring);
+    ring_put(&cursor, first);
+    ring_put(&cursor, second);
+    ring_commit(&channel->ring, &cursor);
+    end_block(channel, stack, caller);
+}
+
+static __attribute__((noinline)) void emit_any_block(const struct caller *caller, enum ring_tag tag,
+                                                     uintptr_t address, size_t size,
+                                                     uint64_t usable_and_alignment)
+{
+    if (UNLIKELY(session_image() == NULL))
         return;
     struct channel *channel = claim_own_channel();
     if (UNLIKELY(channel == NULL)) {
@@ -139,18 +227,20 @@ void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t addres
         return;
     }
     send_script_stack(channel, tag, NULL);
-    struct prefix prefix = {.stack = walk(&channel->walker, caller)};
-    prefix.stamp = order_stamp(image, channel->index, address, size);
-    struct ring_cursor cursor;
-    if (LIKELY(begin_event(channel, &prefix, RING_BLOCK_WORDS, &cursor))) {
-        ring_put(&cursor, ring_word(tag, address));
-        ring_put(&cursor, size);
-        ring_put(&cursor, usable_and_alignment);
-        ring_commit(&channel->ring, &cursor);
+    write_block(caller, tag, address, size, usable_and_alignment, channel);
+}
+
+void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t address, size_t size,
+                uint64_t usable_and_alignment)
+{
+    struct image_page *image = atomic_load_explicit(&process.image, memory_order_acquire);
+    struct channel *channel = self.channel;
+    if (UNLIKELY(image == NULL || channel == NULL || self.writing || interpreter != NULL)) {
+        emit_any_block(caller, tag, address, size, usable_and_alignment);
+        return;
     }
-    if (UNLIKELY(atomic_load_explicit(&process.detours, memory_order_acquire) != 0))
-        take_detours(caller);
-    set_writing(false);
+    set_writing(true);
+    write_block(caller, tag, address, size, usable_and_alignment, channel);
 }
 
 void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes)

@@ -2,12 +2,28 @@
 
 #include "preload/shim/events/peak.h"
 
-/* A tail call shows the shim as its caller. */
-bool is_internal_call(const struct call *call)
+/* Whether a call made inside the allocator is one of its entry points calling another. A tail call
+ * shows the shim as its caller. */
+static bool is_internal_call(const struct call *call)
 {
     return call->allocator->is_known && !call->allocator->is_glibc &&
            (extent_contains(call->allocator->extent, call->caller.ip) ||
             extent_contains(shim_extent, call->caller.ip));
+}
+
+void record_any_block(const struct call *call, void *block)
+{
+    if (self.in_allocator > 0 && is_internal_call(call))
+        return;
+    size_t usable = allocator_usable(call->allocator, block, (size_t)call->size);
+    if (sampled_allocation(&call->caller, block, (size_t)call->size, usable))
+        emit_block(&call->caller, call->tag, (uintptr_t)block, (size_t)call->size,
+                   usable_and_alignment(call, usable));
+    self.last_block = disguised(block);
+    if (self.releasing == block)
+        self.releasing = NULL;
+    if (extent_contains(loader_extent, call->caller.ip))
+        modules_loader_allocates();
 }
 
 void record_block_failure(const struct call *call, int error)

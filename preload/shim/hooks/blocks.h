@@ -42,24 +42,44 @@ ALWAYS_INLINE void allocation_begin(void)
     self.in_allocator++;
 }
 
-/* Whether a call made inside the allocator is one of its entry points calling another. */
-bool is_internal_call(const struct call *call);
+/* Records any block, unless the call only passes an outer one on. */
+void record_any_block(const struct call *call, void *block);
+
+ALWAYS_INLINE uint64_t usable_and_alignment(const struct call *call, uint64_t usable)
+{
+    if (call->tag == RING_ALIGNED && call->alignment > 1)
+        usable |= (uint64_t)(64 - __builtin_clzll(call->alignment - 1)) << RING_ALIGNMENT_SHIFT;
+    return usable;
+}
+
+/* The usual case, inline: a call of the program's own, which is inside no other. Returns false,
+ * having done nothing, for the rest. Nothing takes the call's address, so it stays in registers. */
+ALWAYS_INLINE bool record_usual_block(const struct call *call, void *block)
+{
+    if (UNLIKELY(self.in_allocator > 0 || extent_contains(loader_extent, call->caller.ip)))
+        return false;
+    size_t usable = allocator_usable(call->allocator, block, (size_t)call->size);
+    enum sampled_choice choice = sampled_choose(block, (size_t)call->size, usable);
+    if (choice == SAMPLED_IN) {
+        struct caller caller = call->caller;
+        emit_block(&caller, call->tag, (uintptr_t)block, (size_t)call->size,
+                   usable_and_alignment(call, usable));
+    }
+    return choice != SAMPLED_UNDECIDED;
+}
+
+/* For a rare branch. It is made field by field, which compilers put off until then. */
+#define COPY_OF_CALL(from) \
+    (&(struct call){{(from)->caller.ip, (from)->caller.sp, (from)->caller.fp}, \
+                    (from)->allocator, \
+                    (from)->tag, \
+                    (from)->size, \
+                    (from)->alignment})
 
 ALWAYS_INLINE void record_block(const struct call *call, void *block)
 {
-    if (UNLIKELY(self.in_allocator > 0) && is_internal_call(call))
-        return;
-    uint64_t usable = allocator_usable(call->allocator, block, (size_t)call->size);
-    bool wanted = sampled_allocation(&call->caller, block, (size_t)call->size, (size_t)usable);
-    if (call->tag == RING_ALIGNED && call->alignment > 1)
-        usable |= (uint64_t)(64 - __builtin_clzll(call->alignment - 1)) << RING_ALIGNMENT_SHIFT;
-    if (wanted)
-        emit_block(&call->caller, call->tag, (uintptr_t)block, (size_t)call->size, usable);
-    self.last_block = disguised(block);
-    if (UNLIKELY(self.releasing == block))
-        self.releasing = NULL;
-    if (UNLIKELY(extent_contains(loader_extent, call->caller.ip)))
-        modules_loader_allocates();
+    if (UNLIKELY(!record_usual_block(call, block)))
+        record_any_block(COPY_OF_CALL(call), block);
 }
 
 void record_block_failure(const struct call *call, int error);
@@ -69,7 +89,7 @@ ALWAYS_INLINE void *allocation_end(const struct call *call, void *block)
 {
     self.in_allocator--;
     if (UNLIKELY(block == NULL))
-        record_block_failure(call, errno);
+        record_block_failure(COPY_OF_CALL(call), errno);
     else if (LIKELY(disguised(block) != self.last_block))
         record_block(call, block);
     return block;
@@ -146,7 +166,7 @@ ALWAYS_INLINE void *traced_realloc(const struct allocator *allocator, struct cal
 {
     struct call call = {caller, allocator, RING_MALLOC, size, 0};
     if (block != NULL)
-        return traced_resize(&call, block);
+        return traced_resize(COPY_OF_CALL(&call), block);
     allocation_begin();
     return allocation_end(&call, allocator->realloc(NULL, size));
 }

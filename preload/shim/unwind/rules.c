@@ -141,15 +141,27 @@ packed_rule rule_learn(uintptr_t ip, const struct loaded_module *module, bool ca
     return rule;
 }
 
-packed_rule rule_find_slowly(uintptr_t ip)
+/* Returns 0 if no way has it. */
+static uint64_t find_entry(uintptr_t ip)
 {
     for (unsigned way = 0; way < MAX_WAYS && ways[way] != NULL; way++) {
         uint64_t entry = atomic_load_explicit(&ways[way][ip % INDEXES], memory_order_acquire);
-        if (entry == 0)
-            break;
-        if (entry >> 32 == ip >> RULE_INDEX_BITS)
-            return (packed_rule)entry;
+        if (entry == 0 || entry >> 32 == ip >> RULE_INDEX_BITS)
+            return entry;
     }
+    return 0;
+}
+
+bool rule_is_cached(uintptr_t ip)
+{
+    return find_entry(ip) != 0;
+}
+
+packed_rule rule_find_slowly(uintptr_t ip)
+{
+    uint64_t entry = find_entry(ip);
+    if (entry != 0)
+        return (packed_rule)entry;
     /* Generated code is not cached: a module may be loaded at its address later. */
     struct loaded_module module = loaded_module_at(ip - 1);
     if (module.map == NULL)

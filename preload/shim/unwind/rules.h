@@ -80,6 +80,9 @@ ALWAYS_INLINE packed_rule rule_find(uintptr_t ip)
     return rule_find_slowly(ip);
 }
 
+/* If so, rule_generation changes before other code can take this address. */
+bool rule_is_cached(uintptr_t ip);
+
 const struct full_rule *rule_at(unsigned index);
 
 /* NULL unless it is of kind RULE_FULL. */

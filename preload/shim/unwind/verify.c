@@ -8,9 +8,9 @@
 bool verifying_stacks;
 
 struct comparison {
-    const struct walker *walker;
+    const uintptr_t *ips;
     uintptr_t first_sp;
-    uint32_t matched;
+    uint32_t depth, matched;
     bool wrong;
 };
 
@@ -23,10 +23,10 @@ static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *
         extent_contains(shim_extent, ip))
         return _URC_NO_REASON;
 
-    uint32_t depth = comparison->walker->depth;
+    uint32_t depth = comparison->depth;
     if (comparison->matched == depth)
         comparison->wrong = depth < TRACE_MAX_STACK_DEPTH;
-    else if (comparison->walker->ip[depth - ++comparison->matched] == ip)
+    else if (comparison->ips[depth - ++comparison->matched] == ip)
         return _URC_NO_REASON;
     else
         comparison->wrong = true;
@@ -34,20 +34,20 @@ static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *
 }
 
 /* libgcc stops at code without unwind tables, where our walk goes on by the frame pointer. */
-static bool may_go_on(const struct walker *walker, uint32_t matched)
+static bool may_go_on(const uintptr_t *ips, uint32_t depth, uint32_t matched)
 {
-    return matched > 0 && rule_find(walker->ip[walker->depth - matched]) == RULE_FRAME_POINTER;
+    return matched > 0 && rule_find(ips[depth - matched]) == RULE_FRAME_POINTER;
 }
 
-void verify_stack(const struct walker *walker, const struct caller *caller,
+void verify_stack(const uintptr_t *ips, uint32_t depth, const struct caller *caller,
                   struct image_page *image)
 {
-    struct comparison comparison = {.walker = walker, .first_sp = caller->sp};
+    struct comparison comparison = {.ips = ips, .depth = depth, .first_sp = caller->sp};
     int saved_errno = errno;
     _Unwind_Backtrace(compare_frame, &comparison);
     errno = saved_errno;
     atomic_fetch_add(&image->stacks_verified, 1);
     if (comparison.wrong ||
-        (comparison.matched < walker->depth && !may_go_on(walker, comparison.matched)))
+        (comparison.matched < depth && !may_go_on(ips, depth, comparison.matched)))
         atomic_fetch_add(&image->stacks_wrong, 1);
 }

@@ -9,7 +9,8 @@
 
 extern bool verifying_stacks;
 
-void verify_stack(const struct walker *walker, const struct caller *caller,
+/* `ips` has the stack's return addresses, outermost first. */
+void verify_stack(const uintptr_t *ips, uint32_t depth, const struct caller *caller,
                   struct image_page *image);
 
 #endif
