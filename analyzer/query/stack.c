@@ -69,7 +69,7 @@ char *frame_location(const json_t *frame)
     const char *function = field_text(frame, "function");
 
     if (file != NULL && field_int(frame, "line") > 0) {
-        g_autofree char *name = g_path_get_basename(file);
+        g_autofree char *name = text_source_name(file);
         return g_strdup_printf("%s:%" PRId64, name, field_int(frame, "line"));
     }
     if (module == NULL || *module == '\0')

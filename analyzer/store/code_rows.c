@@ -2,6 +2,7 @@
 
 #include "analyzer/store/script_sites.h"
 #include "analyzer/store/statement.h"
+#include "common/base/text.h"
 
 /* Where a list of frame ids goes on: a row of _stacks, and a character in it counted from 1. */
 struct place {
@@ -97,7 +98,7 @@ static const char *script_label(const struct trace_code *code,
                                 const struct trace_script_frame *frame)
 {
     const char *function = code->symbols->pdata[frame->function];
-    g_autofree char *file = g_path_get_basename(code->symbols->pdata[frame->file]);
+    g_autofree char *file = text_source_name(code->symbols->pdata[frame->file]);
     g_autofree char *label = frame->line != 0
                                  ? g_strdup_printf("%s (%s:%u)", function, file, frame->line)
                                  : g_strdup_printf("%s (%s)", function, file);

@@ -211,3 +211,14 @@ const char *closest_word(const char *word, const char *const *candidates)
     }
     return best != NULL ? best : containing;
 }
+
+char *text_source_name(const char *path)
+{
+    const char *start = strrchr(path, '/');
+    if (start == NULL ||
+        !(g_str_equal(start, "/__init__.py") || g_str_equal(start, "/__main__.py")))
+        return g_path_get_basename(path);
+    while (start > path && start[-1] != '/')
+        start--;
+    return g_strdup(start);
+}

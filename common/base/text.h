@@ -30,6 +30,10 @@ char *text_for_csv(const char *text);
 /* One word of a shell command, quoted only where it must be. */
 char *text_for_shell(const char *text);
 
+/* A source file's name without its folders; but every Python package has an __init__.py, so that
+ * keeps its package's. */
+char *text_source_name(const char *path);
+
 /* Columns that valid UTF-8 takes on a terminal. */
 size_t text_width(const char *text);
 /* text_for_terminal(), with "..." in place of the middle if it is wider than `columns`. */

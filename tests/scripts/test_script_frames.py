@@ -97,6 +97,18 @@ def test_a_site_is_outside_packages_and_their_launchers(tmp_path):
         {"site_name": "keep (store.py:2)"}, {"site_name": "own (store:2)"}]
 
 
+def test_a_file_that_every_package_has_is_named_with_its_package(tmp_path):
+    for name, size in ("first", 80000), ("second", 90000):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "__init__.py").write_text(f"kept = bytearray({size} * 200)\n")
+    record(tmp_path / "run.frag", PYTHON, "-c", "import os, first, second; os._exit(0)",
+           env={"PYTHONPATH": str(tmp_path)})
+    sites = json.loads(fragtrace("report", "--json", tmp_path / "run.frag").stdout)["sites"]
+    assert [site["script_name"] for site in sites[:2]] == [
+        "<module> (second/__init__.py:1)", "<module> (first/__init__.py:1)"]
+    assert "<module>  second/__init__.py:1" in fragtrace("report", tmp_path / "run.frag").stdout
+
+
 def test_frames_can_be_left_out(tmp_path):
     traces = [tmp_path / f"{number}.frag" for number in range(3)]
     record(traces[0], "perl", "-e", "@x = 1 .. 9999")
