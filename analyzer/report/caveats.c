@@ -73,6 +73,9 @@ static void add_process_caveats(const struct moment *moment, json_t *caveats)
         add(caveats, "blocks_hidden",
             "The allocator is linked into the executable, so its blocks cannot be seen. Its "
             "segments are shown, and count as `mapped` or `unknown`.");
+    if (field_is(moment->process, "coverage", "attached"))
+        add(caveats, "attached",
+            "Tracing began while the process ran, so what it had by then has no stack.");
     if (is_sampled(moment->process)) {
         g_autofree char *note = sampled_note(moment);
         add(caveats, "sampled", "%s", note);

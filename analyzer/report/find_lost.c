@@ -35,6 +35,8 @@ void find_lost(const struct moment *moment, json_t *findings)
         finding_say(finding, "%s hang%s off other lost blocks.", human_count(indirect).text,
                     indirect == 1 ? "s" : "");
     finding_advise(finding, "Free such a block on every path, before its last pointer goes.");
+    if (is_walked(moment->process))
+        finding_advise(finding, "`fragtrace attach` or `record` shows the code that loses more.");
     if (moment_bytes(moment, "unknown") >= MIB)
         finding_advise(finding, "Blocks that the trace does not show may still point to them.");
 }
@@ -90,6 +92,10 @@ void mention_holders(const struct moment *moment, json_t *findings)
             continue;
         if (scanned)
             name_holder(moment, finding, site);
+        else if (field_is(moment->process, "coverage", "attached"))
+            finding_advise(finding,
+                           "`fragtrace inspect --heap --holders` tells, without a restart, "
+                           "how much is lost and what holds the rest.");
         else
             finding_advise(finding,
                            "`fragtrace record --holders` tells, at marks and at exit, which "

@@ -54,10 +54,12 @@ static void append_heading(GString *out, const json_t *report, size_t columns)
     const char *allocator = field_text(process, "allocator");
     g_autofree char *safe_allocator = text_shortened(allocator, WIDEST_LABEL);
     g_autofree char *moment = describe_moment(report);
-    g_autofree char *details =
-        g_strdup_printf(" (pid %" PRId64 "%s%s) %s, after %s", field_int(process, "pid"),
-                        allocator != NULL ? ", " : "", safe_allocator, moment,
-                        human_time(field_int(json_object_get(report, "snapshot"), "time_ns")).text);
+    g_autofree char *age = g_strconcat(
+        ", after ", human_time(field_int(json_object_get(report, "snapshot"), "time_ns")).text,
+        NULL);
+    g_autofree char *details = g_strdup_printf(
+        " (pid %" PRId64 "%s%s) %s%s", field_int(process, "pid"), allocator != NULL ? ", " : "",
+        safe_allocator, moment, field_int(process, "inspected") ? "" : age);
     size_t room = columns > text_width(details) + 20 ? columns - text_width(details) : 20;
     g_autofree char *command = text_shortened(field_text(process, "title"), room);
 

@@ -1,6 +1,6 @@
 #include "analyzer/report/walked.h"
 
-#define TRACING_ADVICE "`fragtrace record` shows the code that allocates them."
+#define TRACING_ADVICE "`fragtrace attach` or `record` shows the code that allocates more of them."
 
 bool is_walked(const json_t *process)
 {
@@ -76,9 +76,8 @@ void walked_blame_live(const struct moment *moment, json_t *finding)
     finding_say(finding, "%s of the %s resident is blocks in use; those of %s take %s.",
                 human_size(moment_bytes(moment, "live")).text,
                 human_size(moment->resident_bytes).text, name, field_size(class, "bytes").text);
-    finding_advise(finding,
-                   "One look cannot tell a leak from data that is needed. `inspect --holders` "
-                   "shows what holds them, and " TRACING_ADVICE);
+    finding_advise(finding, "One look cannot tell a leak from data that is needed. `inspect --heap "
+                            "--holders` shows what holds them, and " TRACING_ADVICE);
 }
 
 bool find_failed_walk(const struct moment *moment, json_t *findings)

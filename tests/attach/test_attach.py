@@ -36,6 +36,8 @@ def test_the_report_shows_old_waste_and_names_a_later_leak(program, trace):
     findings = {finding["cause"]: finding for finding in report["findings"]}
     assert findings["survivors"]["bytes"] > 30 * MIB
     assert findings["leak"]["sites"][0]["function"] == "leak_later"
+    assert "inspect --heap --holders" in findings["leak"]["remedy"] and "record" not in findings["leak"]["remedy"]
+    assert "attached" in [note["kind"] for note in report["notes"]]
 
 
 def test_every_free_of_busy_threads_matches(program, trace):
