@@ -4,9 +4,10 @@ include preload/wire/arch/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))).
 # The files of wire/ that both sides link, and those that only one does.
 BOTH_WIRE := environment executable listener producer
 SHIM_WIRE := $(BOTH_WIRE) connection arch/cpu_$(ARCH)
-RECORDER_WIRE := $(BOTH_WIRE) consumer
+RECORDER_WIRE := $(BOTH_WIRE) consumer arch/instructions_$(ARCH)
 SHIM_SOURCES := $(call sources_in,preload/shim) $(SHIM_WIRE:%=preload/wire/%.c)
 RECORDER_SOURCES := $(call sources_in,preload/recorder) $(RECORDER_WIRE:%=preload/wire/%.c)
+RECORDER_LIBS := $(COMMON_LIBS) $(LIBDECODER)
 
 # The shim's functions must neither call each other by their exported names nor be rewritten into
 # calls of malloc. Sanitizers and stack probes have no place in it.
@@ -46,7 +47,7 @@ all: $(BUILD)/lib/fragtrace/fragtrace-recorder
 
 $(BUILD)/lib/fragtrace/fragtrace-recorder: $(RECORDER_SOURCES:%.c=$(BUILD)/obj/recorder/%.o) $(COMMON)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(COMMON_LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(RECORDER_LIBS)
 
 $(BUILD)/obj/recorder/%.o: %.c
 	@mkdir -p $(@D)

@@ -27,7 +27,7 @@ $(BUILD)/fuzz/fuzz_reader: $(BUILD)/obj/resources.o \
 $(BUILD)/fuzz/fuzz_rings $(BUILD)/fuzz/fuzz_core: \
 	$(call fuzz_objects,$(filter-out preload/recorder/launch/%,$(RECORDER_SOURCES)))
 $(FUZZERS:%=$(BUILD)/fuzz/fuzz_%): $(BUILD)/fuzz/%: $(BUILD)/fuzz/obj/tests/fuzz/%.o
-	$(FUZZ_CC) $(FUZZ_FLAGS) -o $@ $^ $(ANALYZER_LIBS)
+	$(FUZZ_CC) $(FUZZ_FLAGS) -o $@ $^ $(ANALYZER_LIBS) $(LIBDECODER)
 
 $(BUILD)/fuzz/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -46,7 +46,7 @@ SANITIZED_SOURCES := $(RECORDER_SOURCES) $(COMMON_SOURCES) tests/recorder/saniti
 sanitized: all $(SANITIZED_SOURCES:%.c=$(SANITIZED)/obj/%.o)
 	cp -R $(BUILD)/bin $(BUILD)/lib $(SANITIZED)
 	mkdir -p $(SANITIZED)/findings
-	$(SANITIZED_CC) -o $(SANITIZED)/lib/fragtrace/fragtrace-recorder $(filter %.o,$^) $(COMMON_LIBS)
+	$(SANITIZED_CC) -o $(SANITIZED)/lib/fragtrace/fragtrace-recorder $(filter %.o,$^) $(RECORDER_LIBS)
 
 $(SANITIZED)/obj/%.o: %.c
 	@mkdir -p $(@D)

@@ -1,6 +1,7 @@
 /* What the memory in use is, when it is not waste. */
 #include "analyzer/report/finding.h"
 #include "analyzer/report/walked.h"
+#include "analyzer/report/waste.h"
 
 /* Below this, a category is not why anyone opened the report. */
 #define NOTABLE_BYTES (16 * MIB)
@@ -107,7 +108,7 @@ static void explain_hidden_blocks(const struct moment *moment, json_t *finding)
         finding_say(finding, "The process was not traced, so blocks and call sites are unknown.");
         finding_advise(finding,
                        "Use `inspect --heap`, or `fragtrace record`, to see what is inside.");
-    } else {
+    } else if (!explain_untraced_allocator(moment, finding)) {
         finding_say(finding,
                     "The allocator is linked into the executable, so its blocks are not visible.");
         finding_advise(finding, "Link the allocator as a shared library to see blocks.");
@@ -135,7 +136,7 @@ static void add_mapped(const struct moment *moment, json_t *findings)
         finding_say(finding, "Objects inside %s's %s are not visible.", runtime->name,
                     runtime->collected ? "collected heap" : "own arenas");
         finding_advise(finding, "%s", runtime->advice);
-    } else if (!mention_pools(moment, finding)) {
+    } else if (!mention_pools(moment, finding) && !explain_untraced_allocator(moment, finding)) {
         finding_advise(finding, "If that is an allocator of the program's own, describe its pools "
                                 "with fragtrace.h to see how much is in use.");
     }

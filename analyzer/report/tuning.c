@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/base/settings.h"
+
 bool tuning_matches(const struct moment *moment, const char *pattern)
 {
     const char *settings = field_text(moment->process, "allocator_settings");
@@ -31,9 +33,17 @@ static char *with_options(const struct moment *moment, const char *variable, con
     return g_string_free(g_string_append(setting, changes), FALSE);
 }
 
+/* The recorder lists a variable that has a prefix even where it is not set. */
 char *tuning_for_jemalloc(const struct moment *moment, const char *options)
 {
-    return with_options(moment, "MALLOC_CONF", options, ",", ":");
+    const char *settings = field_text(moment->process, "allocator_settings");
+    g_auto(GStrv) lines = g_strsplit(settings != NULL ? settings : "", "\n", -1);
+    char **line = lines;
+    while (*line != NULL && without_jemalloc_prefix(*line) == NULL)
+        line++;
+    g_autofree char *variable =
+        *line != NULL ? g_strndup(*line, strcspn(*line, "=")) : g_strdup(JEMALLOC_VARIABLE);
+    return with_options(moment, variable, options, ",", ":");
 }
 
 char *tuning_for_tunables(const struct moment *moment, const char *options)

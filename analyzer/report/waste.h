@@ -32,6 +32,10 @@ bool explain_other_heap(const struct free_heap *heap, json_t *finding);
 void explain_glibc_pages(const struct free_heap *heap, json_t *finding);
 void explain_other_pages(const struct free_heap *heap, json_t *finding);
 
+/* For memory of an allocator that is linked in and could not be traced. Returns false, and adds
+ * nothing, if the recording names none. */
+bool explain_untraced_allocator(const struct moment *moment, json_t *finding);
+
 /* What glibc's thread caches hold. */
 void find_glibc_caches(const struct moment *moment, json_t *findings);
 

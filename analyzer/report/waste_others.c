@@ -3,11 +3,7 @@
 #include "analyzer/report/sampled.h"
 #include "analyzer/report/tuning.h"
 #include "analyzer/report/waste.h"
-
-#define JEMALLOC_PURGE "dirty_decay_ms:0,muzzy_decay_ms:0"
-#define TCMALLOC_PURGE "TCMALLOC_AGGRESSIVE_DECOMMIT=true"
-#define MIMALLOC_PURGE "MIMALLOC_PURGE_DELAY=0"
-#define OLD_MIMALLOC_PURGE "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0"
+#include "common/base/settings.h"
 
 /* tcmalloc's caches share one budget, but each may keep this much whatever that is. */
 enum { TCMALLOC_BUDGET_BYTES = 32 << 20, TCMALLOC_LEAST_CACHE_BYTES = 512 << 10 };
@@ -122,12 +118,16 @@ static const char *mimalloc_purge(const struct moment *moment)
     return MIMALLOC_PURGE " " OLD_MIMALLOC_PURGE;
 }
 
+static char *purge_setting(const struct moment *moment, const char *allocator)
+{
+    if (g_str_equal(allocator, "jemalloc"))
+        return tuning_for_jemalloc(moment, JEMALLOC_PURGE);
+    return g_strdup(g_str_equal(allocator, "tcmalloc") ? TCMALLOC_PURGE : mimalloc_purge(moment));
+}
+
 static void advise_purging(const struct moment *moment, json_t *finding)
 {
-    g_autofree char *jemalloc = tuning_for_jemalloc(moment, JEMALLOC_PURGE);
-    const char *setting = uses(moment, "jemalloc")   ? jemalloc
-                          : uses(moment, "tcmalloc") ? TCMALLOC_PURGE
-                                                     : mimalloc_purge(moment);
+    g_autofree char *setting = purge_setting(moment, field_text(moment->process, "allocator"));
 
     finding_remedy(finding, REMEDY(.environment = setting), "Set %s to purge at once.", setting);
     if (uses(moment, "tcmalloc"))
@@ -141,13 +141,35 @@ static void advise_purging(const struct moment *moment, json_t *finding)
                                 "faster.");
 }
 
-static bool purges_at_once(const struct moment *moment)
+static bool purges_at_once(const struct moment *moment, const char *allocator)
 {
-    return uses(moment, "jemalloc")   ? tuning_matches(moment, "dirty_decay_ms:0(,|$)")
-           : uses(moment, "tcmalloc") ? tuning_matches(moment, "AGGRESSIVE_DECOMMIT=[ty1]")
+    return g_str_equal(allocator, "jemalloc") ? tuning_matches(moment, "dirty_decay_ms:0(,|$)")
+           : g_str_equal(allocator, "tcmalloc")
+               ? tuning_matches(moment, "AGGRESSIVE_DECOMMIT=[ty1]")
            : g_str_equal(mimalloc_purge(moment), OLD_MIMALLOC_PURGE)
                ? tuning_matches(moment, "PAGE_RESET=[ty1]")
                : tuning_matches(moment, "PURGE_DELAY=0$");
+}
+
+/* Beside glibc's malloc, only a jemalloc's own variable tells of it. */
+bool explain_untraced_allocator(const struct moment *moment, json_t *finding)
+{
+    bool hidden = !field_int(moment->process, "blocks_visible");
+    bool beside = uses(moment, "glibc") && tuning_matches(moment, "^\\w+" JEMALLOC_VARIABLE "=");
+    const char *allocator = beside ? "jemalloc" : field_text(moment->process, "allocator");
+
+    if (!beside && !(hidden && (uses(moment, "jemalloc") || uses(moment, "tcmalloc") ||
+                                uses(moment, "mimalloc"))))
+        return false;
+    g_autofree char *setting = purge_setting(moment, allocator);
+    finding_say(finding,
+                "%s is linked into the executable and its blocks are not visible, so how much of "
+                "that is free is unknown.",
+                allocator);
+    if (!purges_at_once(moment, allocator))
+        finding_remedy(finding, REMEDY(.environment = setting),
+                       "Set %s to purge at once: what then goes was free.", setting);
+    return true;
 }
 
 void explain_other_pages(const struct free_heap *heap, json_t *finding)
@@ -162,14 +184,14 @@ void explain_other_pages(const struct free_heap *heap, json_t *finding)
         blame_last_users(moment, finding);
         finding_say(finding, "A sample cannot show whether it awaits a purge, or lies in slabs or "
                              "caches that no purge reaches.");
-        if (!purges_at_once(moment))
+        if (!purges_at_once(moment, allocator))
             advise_purging(moment, finding);
         finding_advise(finding, FULL_TRACE_ADVICE);
     } else if (lies_in_used_slabs(moment, field_int(finding, "bytes"))) {
         finding_say(finding, "%s returns only whole slabs, and these still have live blocks.",
                     allocator);
         blame_survivors(moment, finding);
-    } else if (purges_at_once(moment)) {
+    } else if (purges_at_once(moment, allocator)) {
         blame_last_users(moment, finding);
         finding_advise(finding,
                        "%s already purges at once, and the trace cannot show why it has "

@@ -193,7 +193,11 @@ struct scenario *scenario_recorded(const char *allocator, const char *settings)
         return NULL;
     g_auto(GStrv) lines = g_strsplit(settings != NULL ? settings : "", "\n", 0);
     for (char **line = lines; *line != NULL; line++) {
-        if (is_allocator_setting(*line))
+        /* The replay's jemalloc has no prefix. */
+        const char *plain = without_jemalloc_prefix(*line);
+        if (plain != NULL && plain != *line && strcmp(plain, JEMALLOC_VARIABLE "=") != 0)
+            scenario_add_setting(scenario, plain, NULL);
+        else if (is_allocator_setting(*line))
             scenario_add_setting(scenario, *line, NULL);
     }
     scenario->original = true;

@@ -102,6 +102,12 @@ char **settings_read(struct settings *settings, char **words, GError **error)
     return words;
 }
 
+const char *without_jemalloc_prefix(const char *entry)
+{
+    const char *found = strstr(entry, JEMALLOC_VARIABLE "=");
+    return found != NULL && memchr(entry, '=', (size_t)(found - entry)) == NULL ? found : NULL;
+}
+
 bool is_allocator_setting(const char *entry)
 {
     static const char *const prefixes[] = {"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_"};

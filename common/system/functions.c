@@ -96,6 +96,12 @@ void functions_free(struct functions *functions)
     g_free(functions);
 }
 
+const struct function *functions_all(const struct functions *functions, size_t *count)
+{
+    *count = functions->firsts[functions->bucket_count];
+    return functions->all;
+}
+
 static bool is_better(const struct function *candidate, const struct function *best,
                       enum alias_rule rule)
 {

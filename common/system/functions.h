@@ -21,6 +21,9 @@ struct functions *functions_read(Elf *elf);
 struct functions *variables_read(Elf *elf);
 void functions_free(struct functions *functions);
 
+/* Every one, in no order. */
+const struct function *functions_all(const struct functions *functions, size_t *count);
+
 /* Which of several global, or else local, names for one function is chosen. Baselines hold these
  * names, so a caller cannot change its rule. */
 enum alias_rule { ALIAS_FIRST_LISTED, ALIAS_FEWEST_UNDERSCORES };

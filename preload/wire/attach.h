@@ -16,7 +16,7 @@
  * from taking a name such as /proc/self/fd/7 for one that the program uses later. */
 #define ATTACH_PATH_PREFIX "/././."
 
-enum { ATTACH_VERSION = 1, MAX_CODE_PATCHES = 32, MAX_WORD_PATCHES = 1 << 15 };
+enum { ATTACH_VERSION = 1, MAX_CODE_PATCHES = 32 + MAX_LINKED_ENTRIES, MAX_WORD_PATCHES = 1 << 15 };
 
 struct code_patch {
     uint64_t address, size;
@@ -31,6 +31,9 @@ struct attach_state {
     uint32_t version;  /* ATTACH_VERSION; 0 in a shim that was not injected */
     uint32_t walkable; /* all its blocks are glibc's */
     uint64_t enter;    /* bool enter(uint32_t flags): joins `session`, with further process flags */
+    /* While `plan` is not 0, the executable may have an allocator: the injector stores a struct
+     * linked_plan there and calls void link(void), which adds to the changes of code. */
+    uint64_t plan, link;
     uint64_t image, recording; /* a pointer and a bool: zeroing both closes the gate */
 
     /* From a thread pointer: a pointer to the thread's ring, which must be zeroed before `enter`,

@@ -105,6 +105,17 @@ enum join_result connection_join(const char *session, const struct join_request 
     return result;
 }
 
+void connection_ask_plan(const char *session, struct linked_plan *plan)
+{
+    int fd = send_request(session,
+                          &(struct join_request){.version = CONTROL_VERSION, .kind = JOIN_LINKED});
+    if (fd < 0)
+        return;
+    if (await_reply(fd) && SYS(recvfrom, fd, NULL, 0, MSG_PEEK | MSG_TRUNC) == (long)sizeof *plan)
+        SYS(recvfrom, fd, plan, sizeof *plan, 0);
+    SYS(close, fd);
+}
+
 void connection_notify(const char *session, const struct join_request *request)
 {
     int fd = send_request(session, request);

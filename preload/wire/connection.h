@@ -11,6 +11,9 @@ enum join_result { JOINED, JOIN_DENIED, JOIN_UNREACHABLE };
 enum join_result connection_join(const char *session, const struct join_request *request,
                                  struct join_reply *reply, int fds[2]);
 
+/* Sends JOIN_LINKED. Leaves `plan` alone unless the recorder has one. */
+void connection_ask_plan(const char *session, struct linked_plan *plan);
+
 /* Sends a request that has no reply. */
 void connection_notify(const char *session, const struct join_request *request);
 

@@ -4,6 +4,7 @@
 #define PRELOAD_WIRE_JOIN_H
 
 #include "preload/wire/layout.h"
+#include "preload/wire/linked.h"
 #include "schema/control.h"
 #include "schema/sampling.h"
 
@@ -14,6 +15,7 @@ enum join_kind {
     JOIN_IMAGE = CONTROL_FIRST_PRIVATE, /* may carry /proc/self/mem; gets a join_reply */
     JOIN_SPAWNING,                      /* a vfork child is about to exec `path`; no reply */
     JOIN_SPAWN_FAILED,                  /* that exec failed; no reply */
+    JOIN_LINKED,                        /* before JOIN_IMAGE; gets a linked_plan */
 };
 
 struct join_request {
@@ -25,6 +27,7 @@ struct join_request {
     uint32_t pointer_bytes;
     uint32_t language;    /* a trace_language, if the shim can read its interpreter's frames */
     char interpreter[28]; /* as "Python 3.8.2", whether it can or not; "" if there is none */
+    struct linked_summary linked;
     char allocator[64];
     char path[512]; /* the allocator's, or the program's for JOIN_SPAWNING */
 };

@@ -161,6 +161,6 @@ def test_the_portable_tree_needs_only_an_old_glibc(program, open_folder):
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", described))) <= 28, binary
         outside = set(re.findall(r"NEEDED.*\[(.*)\]", described)) - bundled
         assert [name for name in outside if not re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux", name)] == []
-    assert {"libglib", "elfutils", "libunwind", "libgcc", "libiberty", "uplot"} <= \
+    assert {"libglib", "elfutils", "libunwind", "libgcc", "libiberty", "zydis", "uplot"} <= \
         {path.parent.name for path in tree.glob("share/doc/fragtrace/licences/*/*")}
     assert_works_for_a_user(tree, program("scenarios/registry.c"), open_folder)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from gate_support import HABITS, REGISTRY, baseline_of, check, failed
-from support import LIBRARIES, MIB, ROOT, TOOL, fragtrace, need, record, run, sql, value
+from support import MIB, ROOT, TOOL, fragtrace, need, record, run, sql, value
 
 LEAKED = 500 * 200 + 4000 * 300 + 800 * 100
 
@@ -167,10 +167,7 @@ def test_hostile_names_stay_text_in_every_format(program, tmp_path):
 
 
 def test_hidden_blocks_cannot_pass(program):
-    archive = LIBRARIES / "libjemalloc_pic.a"
-    if not archive.exists():
-        pytest.skip("libjemalloc-dev is not installed; run scripts/deps test")
-    result = check("--max-leaked", "0", "--", program(REGISTRY, str(archive), "-lm"), status=3)
+    result = check("--max-leaked", "0", "--", program("capture/own_malloc.c"), status=3)
     assert "hides its blocks" in result["cannot_tell"][0]
 
 

@@ -3,6 +3,7 @@
 #include "common/base/error.h"
 #include "preload/recorder/inject/call.h"
 #include "preload/recorder/inject/safe_point.h"
+#include "preload/recorder/observe/linked_allocator.h"
 #include "preload/recorder/observe/stop.h"
 
 enum {
@@ -14,7 +15,7 @@ enum {
 };
 
 struct attempt {
-    struct attachment *attachment; /* NULL when removing */
+    struct attachment *attachment; /* NULL unless installing */
     struct tracee *tracee;
     const char *session;
     int stops, walks;
@@ -53,6 +54,32 @@ static bool repeat_while_stopped(struct attempt *attempt, stopped_work *work, GE
                 "the threads of process %d never all came to points where its code can safely be "
                 "changed; try again, or use `fragtrace inspect --heap`",
                 attempt->tracee->pid);
+}
+
+static bool link_if_safe(GArray *threads, void *context, GError **error)
+{
+    struct attempt *attempt = context;
+    struct tracee *tracee = attempt->tracee;
+    if (!tracee_refresh(tracee, error))
+        return false;
+    if (tracee->state.plan == 0)
+        return attempt->done = true;
+    pid_t id = safe_thread(tracee, threads, PLACE_BUSY);
+    g_autofree struct borrowed_thread *thread = g_new(struct borrowed_thread, 1);
+    if (id == 0 || !thread_borrow(thread, tracee, id, error))
+        return id == 0;
+    if (tracee_write(tracee, tracee->state.plan, linked_allocator_plan(&tracee->proc),
+                     sizeof(struct linked_plan)))
+        thread_call(thread, tracee->state.link, 0, 0, 0);
+    thread_give_back(thread);
+    return attempt->done = true;
+}
+
+bool hooks_link(struct tracee *tracee, GError **error)
+{
+    return tracee->state.plan == 0 ||
+           linked_allocator_plan(&tracee->proc)->summary.outcome == LINKED_NONE ||
+           repeat_while_stopped(&(struct attempt){.tracee = tracee}, link_if_safe, error);
 }
 
 /* Returns false if another stop may do better. */

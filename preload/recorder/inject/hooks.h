@@ -17,6 +17,10 @@ struct attachment {
     int64_t stopped_ns;
 };
 
+/* Has the shim make ready to hook an allocator that is linked into the executable, if there is one
+ * and it has not yet. That lasts from one attach to the next. */
+bool hooks_link(struct tracee *tracee, GError **error);
+
 /* Stops the process, walks its heap, and has the shim join the session, whose socket another thread
  * must be serving. The shim must have no hooks in place. */
 bool hooks_install(struct attachment *attachment, GError **error);

@@ -87,7 +87,7 @@ static bool prepare(struct recording_options *options, bool despite_seccomp, GEr
                   fail(error, "cannot open a socket: %s; check the limit on open files",
                        g_strerror(-options->listener))) &&
                  (options->trace_fd = trace_output_create(options->path, error)) >= 0 &&
-                 make_ready(&tracee, error);
+                 make_ready(&tracee, error) && hooks_link(&tracee, error);
     tracee_close(&tracee);
     return ready;
 }

@@ -9,6 +9,7 @@
 #include "preload/recorder/observe/block_classes.h"
 #include "preload/recorder/observe/description.h"
 #include "preload/recorder/observe/heap_capture.h"
+#include "preload/recorder/observe/linked_allocator.h"
 #include "preload/recorder/observe/stop.h"
 #include "preload/wire/arch/machine.h"
 
@@ -176,6 +177,26 @@ static bool check_readable(pid_t pid, const struct proc *proc, const struct map 
                 pid);
 }
 
+/* One that is linked in beside glibc's leaves that heap to be walked. */
+static void add_linked_allocator(struct inspection *inspection, const struct proc *proc, pid_t pid,
+                                 struct join_request *request)
+{
+    const struct linked_summary *linked = &linked_allocator_plan(proc)->summary;
+    if (linked->outcome == LINKED_NONE)
+        return;
+    request->linked = *linked;
+    if (linked->has_malloc) {
+        g_strlcpy(request->allocator, linked->family, sizeof request->allocator);
+        request->path[0] = '\0';
+        return;
+    }
+    g_autofree char *settings = linked_allocator_settings(linked);
+    note(inspection, TRACE_NOTE_DEGRADED,
+         "Process %d has %s linked in beside glibc's malloc, and its blocks cannot be seen. If it "
+         "keeps freed memory, %s makes it purge at once.",
+         pid, linked->family, settings);
+}
+
 static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap, const char *output,
                             GError **error)
 {
@@ -187,6 +208,7 @@ static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap,
     bool done = check_readable(pid, &proc, snapshot.map, error);
     if (done) {
         struct join_request request = guess_request(snapshot.map);
+        add_linked_allocator(inspection, &proc, pid, &request);
         struct trace_process *description = description_new(&proc, &request);
         inspection->image = *description;
         inspection->image.pid = (uint32_t)pid;

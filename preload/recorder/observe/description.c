@@ -83,10 +83,12 @@ static struct mmap_windows find_windows(const struct proc *proc, unsigned pointe
     return windows;
 }
 
-/* Only these: the rest of the environment may hold secrets. */
-static char *read_settings(const struct proc *proc)
+/* Only these: the rest of the environment may hold secrets. A jemalloc with a `variable` of its own
+ * ignores the usual one. Its own comes first, set or not, for the report to advise. */
+static char *read_settings(const struct proc *proc, const char *variable)
 {
-    GString *settings = g_string_new(NULL);
+    g_autofree char *own = *variable != '\0' ? g_strconcat(variable, "=", NULL) : NULL;
+    GString *settings = g_string_new(own);
     g_autoptr(GString) all = read_file_at(proc->folder, "environ");
     bool in_tunables = false;
     for (size_t at = 0; all != NULL && at < all->len; at += strlen(all->str + at) + 1) {
@@ -97,7 +99,10 @@ static char *read_settings(const struct proc *proc)
             continue;
         }
         in_tunables = g_str_has_prefix(entry, "GLIBC_TUNABLES=");
-        if (is_allocator_setting(entry))
+        if (own != NULL && g_str_has_prefix(entry, own))
+            g_string_insert(settings, (gssize)strlen(own), entry + strlen(own));
+        else if (is_allocator_setting(entry) &&
+                 (own == NULL || without_jemalloc_prefix(entry) == NULL))
             g_string_append_printf(settings, "%s%s", settings->len > 0 ? "\n" : "", entry);
     }
     return g_string_free(settings, FALSE);
@@ -108,6 +113,10 @@ struct trace_process *description_new(const struct proc *proc, const struct join
     char executable[PATH_MAX];
     ssize_t length = readlinkat(proc->folder, "exe", executable, sizeof executable);
     g_autoptr(GString) command = read_file_at(proc->folder, "cmdline");
+    g_autofree char *variable =
+        g_strndup(request->linked.variable, sizeof request->linked.variable);
+    if (!g_str_has_suffix(variable, JEMALLOC_VARIABLE))
+        *variable = '\0';
     struct trace_process description = {
         .flags = request->flags,
         .pointer_bytes = request->pointer_bytes,
@@ -117,7 +126,7 @@ struct trace_process *description_new(const struct proc *proc, const struct join
         .executable = g_strndup(executable, (gsize)MAX(length, 0)),
         .allocator = g_strndup(request->allocator, sizeof request->allocator),
         .allocator_path = g_strndup(request->path, sizeof request->path),
-        .allocator_settings = read_settings(proc),
+        .allocator_settings = read_settings(proc, variable),
         .windows = find_windows(proc, request->pointer_bytes),
         .machine = machine_of(request->pointer_bytes, page_bytes()).elf_machine,
         .coverage = trace_coverage_from_flags(request->flags),

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <sys/random.h>
 
+#include "preload/recorder/observe/linked_allocator.h"
+
 static void note_limitations(const struct image *image, bool approximate_fork)
 {
     struct recording *recording = image->recording;
@@ -40,6 +42,13 @@ static void note_interpreter(const struct image *image, const struct join_reques
                        "to 3.14 with "
                        "the GIL, Ruby 3.1 or Debian's Perl 5.36.",
                        image->pid, (int)sizeof request->interpreter, request->interpreter);
+}
+
+static void note_linked_allocator(const struct image *image, const struct join_request *request)
+{
+    g_autofree char *text = linked_allocator_note(&request->linked, image->pid);
+    if (text != NULL)
+        recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED, "%s", text);
 }
 
 static void choose_sample(struct trace_process *description, const struct settings *settings)
@@ -101,6 +110,7 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
     }
     note_limitations(image, approximate_fork);
     note_interpreter(image, request);
+    note_linked_allocator(image, request);
     g_hash_table_insert(recording->keys, g_memdup2(&image->key, sizeof image->key),
                         GUINT_TO_POINTER(image->number));
     g_ptr_array_add(recording->images, image);

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "preload/recorder/observe/linked_allocator.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/serve/scanner.h"
 #include "preload/recorder/serve/tree.h"
@@ -56,6 +57,21 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
         memcpy(CMSG_DATA(header), fds, sizeof fds);
     }
     sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* No reply means that there is no plan. */
+static void answer_linked(struct recording *recording, int fd, pid_t pid,
+                          const struct join_request *request)
+{
+    const struct tree_process *process = tree_admit(recording, pid, request);
+    if (process == NULL)
+        return;
+    struct proc proc;
+    proc_open(&proc, process->proc_number);
+    const struct linked_plan *plan = linked_allocator_plan(&proc);
+    proc_close(&proc);
+    if (plan->summary.outcome != LINKED_NONE)
+        send(fd, plan, sizeof *plan, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 static void answer(int fd, const struct control_reply *reply)
@@ -136,6 +152,10 @@ static bool dispatch(struct server *server, int fd, union request *request, size
     struct control_reply reply = {.status = CONTROL_BAD_REQUEST};
     if (size == sizeof request->join && kind == JOIN_IMAGE) {
         answer_join(server->recording, fd, peer.pid, &request->join, memory);
+        return true;
+    }
+    if (size == sizeof request->join && kind == JOIN_LINKED) {
+        answer_linked(server->recording, fd, peer.pid, &request->join);
         return true;
     }
     if (size == sizeof request->join && (kind == JOIN_SPAWNING || kind == JOIN_SPAWN_FAILED)) {

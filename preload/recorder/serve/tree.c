@@ -254,8 +254,8 @@ static struct inheritance *claim_inheritance(struct recording *recording,
     return parent != NULL && parent->fate.exit_status < 0 ? image_fork(parent, 0) : NULL;
 }
 
-static struct tree_process *admit(struct recording *recording, pid_t pid,
-                                  const struct join_request *request)
+struct tree_process *tree_admit(struct recording *recording, pid_t pid,
+                                const struct join_request *request)
 {
     struct tree_process *process = find_alive(recording, pid);
     if (process != NULL)
@@ -269,7 +269,7 @@ static struct tree_process *admit(struct recording *recording, pid_t pid,
 struct image *tree_join(struct recording *recording, pid_t pid, const struct join_request *request,
                         enum control_status *status)
 {
-    struct tree_process *process = admit(recording, pid, request);
+    struct tree_process *process = tree_admit(recording, pid, request);
     *status = process != NULL ? CONTROL_NOT_TRACED : CONTROL_DENIED;
     if (process == NULL)
         return NULL;

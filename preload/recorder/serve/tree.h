@@ -18,6 +18,10 @@ struct tree_process {
 /* Starts to follow a process that is known to belong to the recording. */
 struct tree_process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent);
 
+/* The process that sent a request, followed from now on; NULL if it is not of the recording. */
+struct tree_process *tree_admit(struct recording *recording, pid_t pid,
+                                const struct join_request *request);
+
 /* Returns the new image, or NULL with the reason in `status`. */
 struct image *tree_join(struct recording *recording, pid_t pid, const struct join_request *request,
                         enum control_status *status);

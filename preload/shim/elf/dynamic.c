@@ -136,6 +136,19 @@ const ElfW(Sym) *
     return index != 0 ? symbol_at(module, index) : NULL;
 }
 
+/* Imports come before the symbols that a GNU table hashes, unless their address is taken. */
+bool dynamic_imports(const struct link_map *module, const char *name)
+{
+    const uint32_t *gnu = dynamic_pointer(module, DT_GNU_HASH);
+    const uint32_t *old = dynamic_pointer(module, DT_HASH);
+    const ElfW(Sym) *symbols = symbol_at(module, 0);
+    const char *names = dynamic_pointer(module, DT_STRTAB);
+    for (uint32_t i = 1, count = gnu != NULL ? gnu[1] : old != NULL ? old[1] : 0; i < count; i++)
+        if (symbols[i].st_shndx == SHN_UNDEF && dynamic_same_name(names + symbols[i].st_name, name))
+            return true;
+    return false;
+}
+
 static bool is_glibc_version(const struct link_map *module, unsigned number)
 {
     const ElfW(Verdef) *version = dynamic_pointer(module, DT_VERDEF);

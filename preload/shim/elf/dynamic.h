@@ -51,6 +51,9 @@ struct definition dynamic_find_in(const struct link_map *module, const char *nam
 const ElfW(Sym) *
     dynamic_next_version(const struct link_map *module, const char *name, const ElfW(Sym) * after);
 
+/* Whether the module needs that symbol from another. */
+bool dynamic_imports(const struct link_map *module, const char *name);
+
 /* The definition that the program uses, which may be the shim's. */
 struct definition dynamic_find_first(const char *name);
 

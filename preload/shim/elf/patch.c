@@ -37,13 +37,13 @@ static int protection_at(const struct link_map *module, uintptr_t address)
 }
 
 /* /proc/self/mem writes through page protection without changing it, which splits no mapping and
- * is allowed where writable code is not. Some kernels refuse it. */
+ * is allowed where writable code is not. Some kernels refuse it. No `module` means own code. */
 static bool poke(const struct link_map *module, uintptr_t address, const void *bytes, size_t size)
 {
     if (memory_fd >= 0 &&
         SYS(pwrite64, memory_fd, bytes, size, CPU_FILE_OFFSET(address)) == (long)size)
         return true;
-    int prot = protection_at(module, address);
+    int prot = module != NULL ? protection_at(module, address) : PROT_READ | PROT_EXEC;
     uintptr_t start = page_floor(address), length = page_ceiling(address + size) - start;
     if (prot == PROT_NONE || SYS(mprotect, start, length, prot | PROT_WRITE) != 0)
         return false;
@@ -51,6 +51,17 @@ static bool poke(const struct link_map *module, uintptr_t address, const void *b
         ((volatile char *)address)[i] = ((const char *)bytes)[i];
     SYS(mprotect, start, length, prot);
     return true;
+}
+
+bool patch_code(const struct link_map *module, uintptr_t address, const void *bytes, size_t size)
+{
+    return shim_is_injected ? journal_code((const uint8_t *)address, bytes, size)
+                            : poke(module, address, bytes, size);
+}
+
+bool patch_own_code(void *address, const void *bytes, size_t size)
+{
+    return poke(NULL, (uintptr_t)address, bytes, size);
 }
 
 static void poke_word(const struct link_map *module, uintptr_t address, uintptr_t value)
@@ -96,8 +107,7 @@ static bool divert(struct definition stub, void *hook)
         if (!cpu_is_landing_pad(original + at) &&
             !covers_breakpoint(code + at, original + at, size))
             return at + size <= stub.symbol->st_size &&
-                   (shim_is_injected ? journal_code(code + at, jump, size)
-                                     : poke(stub.module, (uintptr_t)code + at, jump, size));
+                   patch_code(stub.module, (uintptr_t)code + at, jump, size);
     }
     return false;
 }

@@ -16,6 +16,11 @@ struct binding {
     void **original; /* receives the function that was replaced; may be NULL */
 };
 
+struct binding_list {
+    const struct binding *bindings;
+    size_t count;
+};
+
 void patch_begin(void);
 void patch_end(void);
 
@@ -23,6 +28,12 @@ void patch_end(void);
  * too. The hook must do the function's whole work. One that this libc lacks is left
  * out. Returns false if any other could not be patched. */
 bool patch_libc_code(const struct binding *bindings, size_t count);
+
+/* Replaces at most CPU_MAX_JUMP_BYTES of a module's code. Returns false if that is refused. */
+bool patch_code(const struct link_map *module, uintptr_t address, const void *bytes, size_t size);
+
+/* The same at once, and for any size, in executable pages that the shim has mapped. */
+bool patch_own_code(void *address, const void *bytes, size_t size);
 
 /* Makes one module's calls to these names go to the hooks. */
 void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count);

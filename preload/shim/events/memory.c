@@ -10,6 +10,8 @@ struct mapping {
 };
 
 static struct mapping *mappings;
+static const void *code;
+static size_t code_bytes;
 
 void *tracer_map(size_t size)
 {
@@ -26,8 +28,16 @@ void *tracer_map(size_t size)
     return mapping != NULL ? mapping->contents : NULL;
 }
 
+void tracer_memory_add_code(const void *start, size_t bytes)
+{
+    code = start;
+    code_bytes = bytes;
+}
+
 void tracer_memory_declare(void)
 {
+    if (code != NULL)
+        emit_tracer_memory(code, code_bytes);
     for (const struct mapping *mapping = mappings; mapping != NULL; mapping = mapping->next)
         emit_tracer_memory(mapping, mapping->bytes);
 }

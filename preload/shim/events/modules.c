@@ -120,11 +120,16 @@ static void list_permanent(void)
     }
 }
 
-void modules_prepare(bool sees_loader)
+void modules_prepare(void)
 {
     rule_miss_handler = on_rule_miss;
-    sees_unloading = sees_loader;
     list_permanent();
+}
+
+void modules_follow_loader(void)
+{
+    sees_unloading = true;
+    loaded_guard_list(process_lock, process_unlock);
 }
 
 void modules_start_over(void)

@@ -9,8 +9,10 @@
 
 #include <stdbool.h>
 
-/* `sees_loader` says whether the loader's malloc and free are the shim's. */
-void modules_prepare(bool sees_loader);
+void modules_prepare(void);
+
+/* Says that the loader's malloc and free reach the shim. Called before joining, if they do. */
+void modules_follow_loader(void);
 
 /* In an injected shim, before each attach: modules may have come and gone unseen. */
 void modules_start_over(void);

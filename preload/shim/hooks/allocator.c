@@ -1,6 +1,7 @@
 #include "preload/shim/hooks/allocator.h"
 
 struct allocator next_allocator, libc_allocator, extended_allocator;
+bool program_has_malloc;
 void *(*program_realloc)(void *, size_t);
 
 /* NULL for a module that is none of the well-known allocators. */
@@ -75,8 +76,9 @@ void allocator_find(struct join_request *description)
 {
     const struct link_map *first = dynamic_find_first("malloc").module;
     const struct link_map *next = dynamic_find_next("malloc").module;
+    program_has_malloc = first == _r_debug.r_map;
     /* An unknown library ahead of the shim may be a wrapper that calls it, so is left alone. */
-    bool taken_over = first != shim_module && first != _r_debug.r_map && family_of(first) != NULL;
+    bool taken_over = first != shim_module && !program_has_malloc && family_of(first) != NULL;
     bool hidden = first != shim_module && !taken_over;
     fill(&next_allocator, taken_over ? first : next);
     fill(&libc_allocator, libc_module);

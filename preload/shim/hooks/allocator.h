@@ -26,11 +26,20 @@ struct allocator {
 /* The one after the shim, and libc's own; they are the same unless the program has another. */
 extern struct allocator next_allocator, libc_allocator;
 
-/* The one whose own entry points are followed: next_allocator or, beside glibc's, a mimalloc that
- * was built not to replace malloc. That has no standard functions. */
+/* The one whose own entry points are followed: next_allocator; or one that is linked into the
+ * executable; or, beside glibc's, a mimalloc that was built not to replace malloc. The last has no
+ * standard functions. */
 extern struct allocator extended_allocator;
 
-/* The realloc of an allocator whose blocks are hidden from the shim, else NULL. */
+static inline bool allocator_is_linked(void)
+{
+    return extended_allocator.module == _r_debug.r_map;
+}
+
+/* Whether the executable exports malloc. */
+extern bool program_has_malloc;
+
+/* The realloc of an allocator that comes before the shim's exports, else NULL. */
 extern void *(*program_realloc)(void *, size_t);
 
 /* Also fills in what `description` says about the allocator. */

@@ -2,9 +2,9 @@
  * rebound, not exported: libraries test for these names to learn which allocator they run on. */
 #include <wchar.h>
 
-#include "preload/shim/hooks/extension_list.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
+#include "preload/wire/entry_points.h"
 
 enum { MALLOCX_ALIGNMENT_MASK = 63, MALLOCX_ZERO = 64 };
 
@@ -133,25 +133,33 @@ HOOK(mi_cfree)
 
 EXTENSIONS(DEFINE)
 
+static const struct binding bindings[] = {BINDING(xallocx), BINDING(mi_heap_destroy),
+                                          BINDING(mi_cfree), EXTENSIONS(LIST)};
+_Static_assert(COUNT_OF(bindings) <= MAX_BINDINGS, "too many for one call");
+const struct binding_list extension_hooks = {bindings, COUNT_OF(bindings)};
+
 /* mimalloc keeps its own tables in blocks, some of which it gets or frees by its public names. */
-static void hide_internal_calls(const struct binding *bindings, size_t count)
+static void hide_internal_calls(void)
 {
     struct binding originals[MAX_BINDINGS];
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < COUNT_OF(bindings); i++)
         originals[i] = (struct binding){bindings[i].name, *bindings[i].original, NULL};
-    patch_imports(extended_allocator.module, originals, count);
+    patch_imports(extended_allocator.module, originals, COUNT_OF(bindings));
+}
+
+void extensions_use(void *heap_visitor, void *heap_test)
+{
+    visit_heap = heap_visitor;
+    is_in_heap = heap_test;
 }
 
 void extensions_redirect(void)
 {
-    static const struct binding bindings[] = {BINDING(xallocx), BINDING(mi_heap_destroy),
-                                              BINDING(mi_cfree), EXTENSIONS(LIST)};
-    _Static_assert(COUNT_OF(bindings) <= MAX_BINDINGS, "too many for one call");
-    if (extended_allocator.is_glibc || !extended_allocator.is_known)
+    if (extended_allocator.is_glibc || !extended_allocator.is_known || allocator_is_linked())
         return;
-    visit_heap = dynamic_find_in(extended_allocator.module, "mi_heap_visit_blocks").address;
-    is_in_heap = dynamic_find_in(extended_allocator.module, "mi_is_in_heap_region").address;
+    extensions_use(dynamic_find_in(extended_allocator.module, "mi_heap_visit_blocks").address,
+                   dynamic_find_in(extended_allocator.module, "mi_is_in_heap_region").address);
     patch_everywhere(extended_allocator.module, bindings, COUNT_OF(bindings));
     if (visit_heap != NULL)
-        hide_internal_calls(bindings, COUNT_OF(bindings));
+        hide_internal_calls();
 }

@@ -3,7 +3,7 @@
 #ifndef PRELOAD_SHIM_HOOKS_HOOKS_H
 #define PRELOAD_SHIM_HOOKS_HOOKS_H
 
-#include <stdbool.h>
+#include "preload/shim/elf/patch.h"
 
 /* libc's stubs for exec and _exit, which system(), posix_spawn() and exit() call directly. The
  * paths, which must last, are of the shims that new programs are to load. */
@@ -27,5 +27,11 @@ void operators_redirect(void);
 
 /* The allocator's own entry points, such as mallocx. */
 void extensions_redirect(void);
+
+/* For linked.c: the hooks of the last two, and those for an allocator's own mmap and its like. */
+extern const struct binding_list operator_hooks, extension_hooks, mapping_hooks;
+
+/* Gives those hooks mi_heap_visit_blocks and mi_is_in_heap_region, or NULL. */
+void extensions_use(void *heap_visitor, void *heap_test);
 
 #endif

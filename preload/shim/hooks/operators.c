@@ -7,14 +7,7 @@
  */
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
-
-#if __SIZEOF_SIZE_T__ == 8
-#define SIZE "m"
-#else
-#define SIZE "j"
-#endif
-#define ALIGN "St11align_val_t"
-#define NOTHROW "RKSt9nothrow_t"
+#include "preload/wire/entry_points.h"
 
 /* clang-format off */
 ALLOCATING(new, RING_MALLOC, a, 0)
@@ -38,28 +31,9 @@ RELEASING(delete_array_aligned)
 RELEASING(delete_array_aligned_nothrow)
 RELEASING(delete_array_sized_aligned)
 
-static const struct binding allocator_operators[] = {
-    BINDING_AS(new, "_Znw" SIZE),
-    BINDING_AS(new_nothrow, "_Znw" SIZE NOTHROW),
-    BINDING_AS(new_aligned, "_Znw" SIZE ALIGN),
-    BINDING_AS(new_aligned_nothrow, "_Znw" SIZE ALIGN NOTHROW),
-    BINDING_AS(new_array, "_Zna" SIZE),
-    BINDING_AS(new_array_nothrow, "_Zna" SIZE NOTHROW),
-    BINDING_AS(new_array_aligned, "_Zna" SIZE ALIGN),
-    BINDING_AS(new_array_aligned_nothrow, "_Zna" SIZE ALIGN NOTHROW),
-    BINDING_AS(delete, "_ZdlPv"),
-    BINDING_AS(delete_nothrow, "_ZdlPv" NOTHROW),
-    BINDING_AS(delete_sized, "_ZdlPv" SIZE),
-    BINDING_AS(delete_aligned, "_ZdlPv" ALIGN),
-    BINDING_AS(delete_aligned_nothrow, "_ZdlPv" ALIGN NOTHROW),
-    BINDING_AS(delete_sized_aligned, "_ZdlPv" SIZE ALIGN),
-    BINDING_AS(delete_array, "_ZdaPv"),
-    BINDING_AS(delete_array_nothrow, "_ZdaPv" NOTHROW),
-    BINDING_AS(delete_array_sized, "_ZdaPv" SIZE),
-    BINDING_AS(delete_array_aligned, "_ZdaPv" ALIGN),
-    BINDING_AS(delete_array_aligned_nothrow, "_ZdaPv" ALIGN NOTHROW),
-    BINDING_AS(delete_array_sized_aligned, "_ZdaPv" SIZE ALIGN),
-};
+#define LIST(name, symbol) BINDING_AS(name, symbol),
+static const struct binding allocator_operators[] = {OPERATORS(LIST)};
+const struct binding_list operator_hooks = {allocator_operators, COUNT_OF(allocator_operators)};
 /* clang-format on */
 
 static void *(*real_runtime_new)(size_t);
@@ -101,12 +75,12 @@ static bool is_cxx_runtime(const struct link_map *module)
 void operators_redirect(void)
 {
     static const struct binding runtime_operators[] = {
-        BINDING_AS(runtime_new, "_Znw" SIZE),
-        BINDING_AS(runtime_new_aligned, "_Znw" SIZE ALIGN),
+        BINDING_AS(runtime_new, "_Znw" MANGLED_SIZE),
+        BINDING_AS(runtime_new_aligned, "_Znw" MANGLED_SIZE MANGLED_ALIGN),
     };
     if (!next_allocator.is_glibc)
         patch_everywhere(next_allocator.module, allocator_operators, COUNT_OF(allocator_operators));
-    const struct link_map *runtime = dynamic_find_next("_Znw" SIZE ALIGN).module;
+    const struct link_map *runtime = dynamic_find_next("_Znw" MANGLED_SIZE MANGLED_ALIGN).module;
     if (runtime != NULL && is_cxx_runtime(runtime))
         patch_everywhere(runtime, runtime_operators, COUNT_OF(runtime_operators));
 }

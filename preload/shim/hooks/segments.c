@@ -5,7 +5,9 @@
 #include "preload/shim/events/fork.h"
 #include "preload/shim/events/peak.h"
 #include "preload/shim/hooks/allocator.h"
+#include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/huge_pages.h"
+#include "preload/shim/hooks/linked.h"
 #include "preload/shim/unwind/bounds.h"
 
 #ifndef MADV_DONTNEED_LOCKED
@@ -31,8 +33,10 @@ static bool drops_pages(long advice)
 
 static bool comes_from_allocator(const struct mapping_call *call)
 {
-    return self.in_allocator > 0 || (!extended_allocator.is_glibc &&
-                                     extent_contains(extended_allocator.extent, call->caller.ip));
+    if (self.in_allocator > 0 || extended_allocator.is_glibc)
+        return self.in_allocator > 0;
+    return allocator_is_linked() ? linked_covers(call->caller.ip)
+                                 : extent_contains(extended_allocator.extent, call->caller.ip);
 }
 
 static void record_success(const struct mapping_call *call, long result)
@@ -221,6 +225,19 @@ long segments_forward(struct mapping_call *call)
 }
 
 MAPPING_FUNCTIONS(static, stub_, perform)
+
+MAPPING_FUNCTIONS(static, linked_, segments_forward)
+
+/* One function serves both of the first two, so mmap64, which mmap may call, comes last. */
+static const struct binding linked_functions[] = {
+    {"mmap", (void *)linked_mmap, (void **)&other.mmap64},
+    {"mmap64", (void *)linked_mmap64, (void **)&other.mmap64},
+    {"munmap", (void *)linked_munmap, (void **)&other.munmap},
+    {"mprotect", (void *)linked_mprotect, (void **)&other.mprotect},
+    {"madvise", (void *)linked_madvise, (void **)&other.madvise},
+    {"mremap", (void *)linked_mremap, (void **)&other.mremap},
+};
+const struct binding_list mapping_hooks = {linked_functions, COUNT_OF(linked_functions)};
 
 static int stub_brk(void *end)
 {

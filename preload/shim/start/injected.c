@@ -5,6 +5,7 @@
 #include "preload/shim/events/script_stack.h"
 #include "preload/shim/events/session.h"
 #include "preload/shim/hooks/allocator.h"
+#include "preload/shim/hooks/linked.h"
 #include "preload/shim/start/startup.h"
 
 static struct join_request description;
@@ -25,6 +26,15 @@ static bool enter(uint32_t flags)
     return joined;
 }
 
+static void link_allocator(void)
+{
+    patch_begin();
+    linked_redirect(&description);
+    patch_end();
+    fragtrace_attach_state.walkable &= !allocator_is_linked();
+    fragtrace_attach_state.plan = 0;
+}
+
 static int64_t thread_offset(const void *variable)
 {
     return (intptr_t)variable - (intptr_t)cpu_thread_pointer();
@@ -42,6 +52,8 @@ void injected_prepare(const struct join_request *given, const struct interpreter
         next_allocator.is_glibc &&
         !(given->flags & (TRACE_PROCESS_BLOCKS_HIDDEN | TRACE_PROCESS_TWO_ALLOCATORS));
     state->enter = (uintptr_t)enter;
+    state->plan = linked_is_possible() ? (uintptr_t)&linked_plan : 0;
+    state->link = (uintptr_t)link_allocator;
     state->image = (uintptr_t)&process.image;
     state->recording = (uintptr_t)&session_recording;
     state->channel_offset = thread_offset(&self.channel);

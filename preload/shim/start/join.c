@@ -6,9 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "preload/shim/elf/patch.h"
 #include "preload/shim/events/session.h"
 #include "preload/shim/events/warning.h"
+#include "preload/shim/hooks/linked.h"
 #include "preload/shim/start/startup.h"
+#include "preload/wire/connection.h"
 #include "preload/wire/environment.h"
 #include "preload/wire/listener.h"
 #include "preload/wire/sys.h"
@@ -92,8 +95,17 @@ static bool start_recorder(const char *recorder, const char *output, char *name)
     return !sys_failed(child);
 }
 
-void join_recording(char **environment, const char *recorder,
-                    const struct join_request *description)
+static void follow_linked_allocator(const char *name, struct join_request *description)
+{
+    connection_ask_plan(name, &linked_plan);
+    if (linked_plan.summary.outcome == LINKED_NONE)
+        return;
+    patch_begin();
+    linked_redirect(description);
+    patch_end();
+}
+
+void join_recording(char **environment, const char *recorder, struct join_request *description)
 {
     char name[TRACE_SESSION_BYTES + 1] = "";
     char **output = environment_find(environment, OUTPUT_VARIABLE);
@@ -110,5 +122,7 @@ void join_recording(char **environment, const char *recorder,
     /* Descendants must join this recording, not start another over the same file. */
     if (output != NULL)
         *output = (char *)session_assignment();
+    if (linked_is_possible())
+        follow_linked_allocator(name, description);
     session_join(name, origin, description);
 }

@@ -41,7 +41,7 @@ static bool redirect_stubs(void)
 
 void shim_rebind(const struct join_request *description)
 {
-    if (!(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN)) {
+    if (!program_has_malloc && !(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN)) {
         exports_redirect();
         libc_blocks_redirect();
         operators_redirect();
@@ -64,10 +64,9 @@ static const struct interpreter *prepare(struct join_request *description)
                    shim_module->l_name + (shim_is_injected ? strlen(ATTACH_PATH_PREFIX) : 0));
     allocator_find(description);
     segments_find();
-    bool sees_blocks = !(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN);
-    modules_prepare(sees_blocks);
-    if (sees_blocks)
-        loaded_guard_list(process_lock, process_unlock);
+    modules_prepare();
+    if (!(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN))
+        modules_follow_loader();
     rule_memory_source = tracer_map;
     learn_prepare();
     if (!redirect_stubs())
@@ -76,7 +75,7 @@ static const struct interpreter *prepare(struct join_request *description)
 }
 
 /* The program has one thread and has run none of its code, so patching cannot race. */
-static void start_preloaded(const struct join_request *description, const struct interpreter *found)
+static void start_preloaded(struct join_request *description, const struct interpreter *found)
 {
     char **environment = initial_environment();
     verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;

@@ -19,9 +19,9 @@ void install_locate(struct install *install, const char *shim_path);
 /* Rebinds to the exports the malloc family of an allocator that was preloaded ahead of the shim. */
 void exports_redirect(void);
 
-/* Joins the recording that the environment names, or runs `recorder` to start one. */
-void join_recording(char **environment, const char *recorder,
-                    const struct join_request *description);
+/* Joins the recording that the environment names, or runs `recorder` to start one. Before that, it
+ * hooks any allocator that the recorder finds in the executable, and updates `description`. */
+void join_recording(char **environment, const char *recorder, struct join_request *description);
 
 /* Rebinds every symbol that has a hook; see patch_begin. */
 void shim_rebind(const struct join_request *description);

@@ -7,6 +7,8 @@
  *   cpu_encode_jump(code, from, to)        a jump to be placed at `from`; returns its length
  *   cpu_harmless_bytes(code)               the length of a first instruction that may run before
  *                                          that jump, else 0; cpu_is_landing_pad, CPU_BREAKPOINT
+ *   CPU_NEAR_JUMP_*, cpu_encode_far_jump, struct moved_code, cpu_place_code, cpu_has_shadow_stack
+ *                                          for patching a function that must still be called
  *   CPU_UNWIND_*, cpu_unwind_base, cpu_signal_frame       for shim/unwind/learn.c
  *   caller_of_frame, cpu_thread_pointer, cpu_prefetch_for_write, CACHE_LINE_BYTES
  */

@@ -9,7 +9,9 @@
 #include <sys/syscall.h>
 
 enum { CPU_MAX_PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, CPU_MAX_JUMP_BYTES = 13 };
-enum { CPU_BREAKPOINT = 0xcc };
+enum { CPU_BREAKPOINT = 0xcc, CPU_LANDING_PAD_BYTES = 4 };
+enum { CPU_NEAR_JUMP_BYTES = 5, CPU_NEAR_JUMP_REACH = INT32_MAX, CPU_FAR_JUMP_BYTES = 14 };
+enum { CPU_MAX_PROLOGUE_BYTES = 20, CPU_MOVED_CODE_BYTES = 48 };
 enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 
 #define cpu_page_bytes() CPU_MAX_PAGE_BYTES
@@ -31,7 +33,7 @@ static inline bool cpu_is_landing_pad(const uint8_t *code)
 /* Apart from a landing pad, a system call's stub may start by loading its number into eax. */
 static inline size_t cpu_harmless_bytes(const uint8_t *code)
 {
-    return cpu_is_landing_pad(code) ? 4 : code[0] == 0xb8 ? 5 : 0;
+    return cpu_is_landing_pad(code) ? CPU_LANDING_PAD_BYTES : code[0] == 0xb8 ? 5 : 0;
 }
 
 /* One short instruction where it reaches: a debugger may later set a breakpoint on the next. */
@@ -48,6 +50,43 @@ static inline size_t cpu_encode_jump(uint8_t *code, uintptr_t from, uintptr_t to
     memcpy(code + 2, &to, sizeof to);
     memcpy(code + 10, jump_r11, 3);
     return 13;
+}
+
+/* In 64-bit code, from anywhere. It changes no register. */
+static inline void cpu_encode_far_jump(uint8_t *code, uint64_t to)
+{
+    static const uint8_t through_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
+    memcpy(code, through_next_word, sizeof through_next_word);
+    memcpy(code + sizeof through_next_word, &to, sizeof to);
+}
+
+/* A function's first instructions, as they would be at address 0 of its file. */
+struct moved_code {
+    _Alignas(8) uint64_t distances; /* a bit for each offset where a 32-bit distance starts */
+    uint8_t bytes;
+    uint8_t forges_return; /* it pushes a return address without a call */
+    uint8_t code[CPU_MOVED_CODE_BYTES];
+};
+
+/* Writes the code as it must be at `address`, which counts as the file's addresses do. */
+static inline void cpu_place_code(uint8_t *out, const struct moved_code *moved, uintptr_t address)
+{
+    memcpy(out, moved->code, sizeof moved->code);
+    for (uint32_t at = 0, distance; at + sizeof distance <= sizeof moved->code; at++) {
+        if (!(moved->distances >> at & 1))
+            continue;
+        memcpy(&distance, out + at, sizeof distance);
+        distance -= (uint32_t)address;
+        memcpy(out + at, &distance, sizeof distance);
+    }
+}
+
+/* rdsspd does nothing where there is none. */
+static inline bool cpu_has_shadow_stack(void)
+{
+    uint32_t pointer = 0;
+    __asm__ volatile(".byte 0xf3, 0x0f, 0x1e, 0xc8" : "+a"(pointer));
+    return pointer != 0;
 }
 
 #ifdef __x86_64__

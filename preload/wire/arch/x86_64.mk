@@ -2,3 +2,6 @@
 ARCH := x86
 LIBUNWIND := -lunwind-x86_64
 LIBUNWIND32 := -lunwind-x86
+
+# The library that decodes its instructions, for the recorder.
+LIBDECODER := -lZydis

@@ -1,7 +1,46 @@
-/* The allocators' own entry points, for extensions.c. Each line gives a shape, then the name and
- * what that shape needs. */
-#ifndef PRELOAD_SHIM_HOOKS_EXTENSION_LIST_H
-#define PRELOAD_SHIM_HOOKS_EXTENSION_LIST_H
+/* The allocators' entry points. The shim defines its hooks from these lists, and the recorder looks
+ * for the names in executables. A line of EXTENSIONS gives a shape of shim/hooks/shapes.h, then the
+ * name and what that shape needs. */
+#ifndef PRELOAD_WIRE_ENTRY_POINTS_H
+#define PRELOAD_WIRE_ENTRY_POINTS_H
+
+#define STANDARD_NAMES \
+    "malloc", "calloc", "free", "realloc", "posix_memalign", "aligned_alloc", "memalign", \
+        "valloc", "pvalloc", "reallocarray"
+
+/* tcmalloc has its own, which go straight to the kernel. */
+#define MAPPING_NAMES "mmap", "mmap64", "munmap", "mprotect", "madvise", "mremap"
+
+#if __SIZEOF_SIZE_T__ == 8
+#define MANGLED_SIZE "m"
+#else
+#define MANGLED_SIZE "j"
+#endif
+#define MANGLED_ALIGN "St11align_val_t"
+#define MANGLED_NOTHROW "RKSt9nothrow_t"
+
+/* Each hook's name, and its symbol. */
+#define OPERATORS(X) \
+    X(new, "_Znw" MANGLED_SIZE) \
+    X(new_nothrow, "_Znw" MANGLED_SIZE MANGLED_NOTHROW) \
+    X(new_aligned, "_Znw" MANGLED_SIZE MANGLED_ALIGN) \
+    X(new_aligned_nothrow, "_Znw" MANGLED_SIZE MANGLED_ALIGN MANGLED_NOTHROW) \
+    X(new_array, "_Zna" MANGLED_SIZE) \
+    X(new_array_nothrow, "_Zna" MANGLED_SIZE MANGLED_NOTHROW) \
+    X(new_array_aligned, "_Zna" MANGLED_SIZE MANGLED_ALIGN) \
+    X(new_array_aligned_nothrow, "_Zna" MANGLED_SIZE MANGLED_ALIGN MANGLED_NOTHROW) \
+    X(delete, "_ZdlPv") \
+    X(delete_nothrow, "_ZdlPv" MANGLED_NOTHROW) \
+    X(delete_sized, "_ZdlPv" MANGLED_SIZE) \
+    X(delete_aligned, "_ZdlPv" MANGLED_ALIGN) \
+    X(delete_aligned_nothrow, "_ZdlPv" MANGLED_ALIGN MANGLED_NOTHROW) \
+    X(delete_sized_aligned, "_ZdlPv" MANGLED_SIZE MANGLED_ALIGN) \
+    X(delete_array, "_ZdaPv") \
+    X(delete_array_nothrow, "_ZdaPv" MANGLED_NOTHROW) \
+    X(delete_array_sized, "_ZdaPv" MANGLED_SIZE) \
+    X(delete_array_aligned, "_ZdaPv" MANGLED_ALIGN) \
+    X(delete_array_aligned_nothrow, "_ZdaPv" MANGLED_ALIGN MANGLED_NOTHROW) \
+    X(delete_array_sized_aligned, "_ZdaPv" MANGLED_SIZE MANGLED_ALIGN)
 
 /* Names from C libraries, which an allocator may take over. */
 #define ALIASES(X) \

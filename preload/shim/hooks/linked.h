@@ -1,0 +1,20 @@
+/* Traces an allocator that is linked into the executable, by the plan of wire/linked.h. */
+#ifndef PRELOAD_SHIM_HOOKS_LINKED_H
+#define PRELOAD_SHIM_HOOKS_LINKED_H
+
+#include "preload/wire/join.h"
+
+/* The recorder's, once it has been asked; else zeros. */
+extern struct linked_plan linked_plan;
+
+/* Whether the executable is worth the recorder's look. It costs a pass over its imports. */
+bool linked_is_possible(void);
+
+/* Carries out the plan, and makes `description` say what came of it. Needs patch_begin. Takes no
+ * lock of the program's and never allocates. */
+void linked_redirect(struct join_request *description);
+
+/* Whether the allocator's entry points reach that code. */
+bool linked_covers(uintptr_t address);
+
+#endif
