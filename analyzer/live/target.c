@@ -7,9 +7,10 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/system/proc.h"
 #include "common/trace/control.h"
 
-enum { MOST_LISTED = 8 };
+enum { MOST_LISTED = 8, STAT_PARENT = 4 };
 
 #define HOW_TO_TRACE "start it with 'fragtrace record -- COMMAND'"
 
@@ -149,6 +150,24 @@ static bool find_by_name(const char *name, struct target *target, GError **error
     return fail(error, "no process is named '%s'; " HOW_TO_TRACE, name);
 }
 
+/* A shell's $! is the pid of `fragtrace record`, which stands for the command that it ran. Its
+ * recorder is a child too, and maps the same rings. */
+static bool find_recorded_command(struct target *target)
+{
+    g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
+    struct target child;
+    for (const char *entry; processes != NULL && (entry = g_dir_read_name(processes)) != NULL;) {
+        pid_t pid = (pid_t)strtol(entry, NULL, 10);
+        if (pid > 0 && proc_stat_field(pid, STAT_PARENT) == (uint64_t)target->pid &&
+            describe(pid, &child) && !g_str_has_prefix(child.name, "fragtrace-rec") &&
+            find_session(&child) == 0) {
+            *target = child;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool target_find(const char *word, struct target *target, GError **error)
 {
     guint64 pid = 0;
@@ -160,6 +179,8 @@ bool target_find(const char *word, struct target *target, GError **error)
         !describe((pid_t)pid, target))
         return fail(error, "there is no process %s; check the pid with ps", word);
     int cause = find_session(target);
+    if (cause == ENOENT && g_str_equal(target->name, "fragtrace") && find_recorded_command(target))
+        return true;
     return cause == 0 || refuse(target, cause, error);
 }
 

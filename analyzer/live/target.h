@@ -14,7 +14,8 @@ struct target {
     char session[TRACE_SESSION_BYTES + 1];
 };
 
-/* `word` is a pid, or the name of exactly one traced process. */
+/* `word` is a pid, or the name of exactly one traced process. The pid of `fragtrace record` gives
+ * its command. */
 bool target_find(const char *word, struct target *target, GError **error);
 
 /* Sends a request about the target and waits for a successful reply. */

@@ -114,6 +114,13 @@ def test_wrong_targets_are_explained(command):
     assert "no process is named" in errors(uuid.uuid4().hex + "x")
 
 
+def test_the_launchers_pid_stands_for_its_command(sample):
+    assert reading(sample.launcher.pid)["pid"] == sample.pid
+    fragtrace("mark", sample.launcher.pid, "from outside")
+    assert sql(sample.trace, "SELECT pid FROM snapshots JOIN processes USING (process_id) "
+                             "WHERE label = 'from outside'") == [{"pid": sample.pid}]
+
+
 def test_metrics_are_replaced_whole_and_withdrawn_at_the_end(sample, tmp_path):
     metrics = tmp_path / "service.prom"
     with subprocess.Popen([TOOL, "top", str(sample.pid), "-q", "-d", "10ms", "--openmetrics", metrics]) as top:
