@@ -22,6 +22,7 @@ enum {
     RING_HEADER_BYTES = CPU_MAX_PAGE_BYTES, /* of every header here */
     RING_MAX_COUNT = 1 << 15,
     RING_DEFERRED_SLOTS = 8,
+    RING_MAX_CACHE_BYTES = 1 << 20,
     IMAGE_MESSAGE_BYTES = 512,
 };
 
@@ -67,6 +68,7 @@ struct ring_header {
     /* Stored by the producer: its position, and above it the checksum of every word so far. */
     alignas(CACHE_LINE_BYTES) _Atomic uint64_t head;
     alignas(8) _Atomic uint64_t freed_bytes; /* usable bytes, for live counters */
+    _Atomic uint32_t cache_bytes;            /* how much of its stack cache is resident */
 
     /* Stored by the consumer. */
     alignas(CACHE_LINE_BYTES) _Atomic uint32_t tail; /* words before it may be overwritten */

@@ -10,14 +10,15 @@ struct body {
     size_t size;
 };
 
-static inline __attribute__((always_inline)) void write_heap(struct image *image,
-                                                             struct writer *writer,
-                                                             struct trace_heap_event event,
-                                                             bool allocates)
+/* The event is copied field by field: else compilers keep it in memory, heap or no heap. */
+ALWAYS_INLINE void put_heap(const struct image *image, struct heap_cursor *cursor,
+                            const struct trace_heap_event *event, bool allocates)
 {
-    writer_heap(writer, &event, allocates);
-    if (G_UNLIKELY(image->heap != NULL))
-        live_heap_apply(image->heap, writer->thread, event);
+    heap_cursor_put(cursor, event, allocates);
+    if (UNLIKELY(image->heap != NULL))
+        live_heap_apply(image->heap, image->recording->writer->thread,
+                        (struct trace_heap_event){event->address, event->size, 0, event->slack,
+                                                  event->stack, event->tag, event->alignment_log2});
 }
 
 static bool write_mapping(struct image *image, uint32_t stack, struct body body)
@@ -237,7 +238,9 @@ static __attribute__((noinline)) bool translate_other(struct image *image,
     case RING_RESIZE_FREED:
         image->counters.releases -= tag == RING_RESIZE_FAILED;
         uint8_t ending = tag == RING_RESIZE_FAILED ? TRACE_RESIZE_FAILED : TRACE_RESIZE_FREED;
-        write_heap(image, writer, (struct trace_heap_event){.tag = ending}, false);
+        struct heap_cursor cursor = writer_cursor(writer);
+        put_heap(image, &cursor, &(struct trace_heap_event){.tag = ending}, false);
+        writer_commit(writer, &cursor);
         return true;
     default:
         if (tag <= RING_STACK || tag >= RING_SHORT ||
@@ -291,69 +294,66 @@ static inline uint64_t weighted_bytes(const struct image *image, struct block bl
     return block.usable * sampling_weight(&image->counters.sampling, block.address, block.usable);
 }
 
-/* Counts the block, and returns its event. */
-ALWAYS_INLINE struct trace_heap_event count_block(struct image *image, struct block block,
-                                                  uint32_t stack)
+ALWAYS_INLINE void put_block(struct image *image, const struct ring_reader *reader,
+                             struct heap_cursor *cursor, const struct block *block, uint32_t stack)
 {
     static const uint8_t tags[] = {TRACE_MALLOC, TRACE_CALLOC, TRACE_ALIGNED, TRACE_RESIZED};
-    if (G_LIKELY(block.usable >= image->counters.sampling.large_bytes)) {
-        image->counters.allocations++;
-        image->counters.allocated_bytes += block.size;
-        image->counters.usable_bytes += block.usable;
-    } else {
-        image->counters.usable_bytes += weighted_bytes(image, block);
+    if (UNLIKELY(reader->script.innermost != 0)) {
+        writer_commit(image->recording->writer, cursor);
+        stack = with_script(image, reader, stack);
+        *cursor = writer_cursor(image->recording->writer);
     }
-    return (struct trace_heap_event){
-        .tag = tags[block.tag - RING_MALLOC],
-        .address = block.address,
-        .size = block.size,
-        .slack = block.usable > block.size ? block.usable - block.size : 0,
+    INVARIANT(stack <= image->recording->writer->state.last_stack);
+    if (LIKELY(block->usable >= image->counters.sampling.large_bytes)) {
+        image->counters.allocations++;
+        image->counters.allocated_bytes += block->size;
+        image->counters.usable_bytes += block->usable;
+    } else {
+        image->counters.usable_bytes += weighted_bytes(image, *block);
+    }
+    struct trace_heap_event event = {
+        .tag = tags[block->tag - RING_MALLOC],
+        .address = block->address,
+        .size = block->size,
+        .slack = block->usable > block->size ? block->usable - block->size : 0,
         .stack = stack,
-        .alignment_log2 = block.alignment_log2,
+        .alignment_log2 = block->alignment_log2,
     };
+    put_heap(image, cursor, &event, true);
 }
 
-static inline bool is_release(uint8_t tag)
-{
-    return tag == RING_FREE || tag == RING_RESIZE_BEGIN;
-}
-
-/* Likewise. */
-ALWAYS_INLINE struct trace_heap_event count_release(struct image *image, uint64_t word)
-{
-    image->counters.releases++;
-    return (struct trace_heap_event){.tag = (uint8_t)word == RING_FREE ? TRACE_FREE
-                                                                       : TRACE_RESIZE_BEGIN,
-                                     .address = word >> RING_TAG_BITS};
-}
-
-static inline bool is_whole_short_block(const struct ring_reader *reader, const uint64_t *next,
-                                        const uint64_t *end)
-{
-    return is_short_block((uint8_t)*next) && end - next >= RING_SHORT_WORDS &&
-           short_block_id(next) < reader->id_count;
-}
-
-/* Writes releases and short blocks, which is nearly all that a busy native program sends, in a loop
- * that makes no call. Returns the first record that it left. */
-static __attribute__((noinline)) const uint64_t *translate_plain(struct image *image,
-                                                                 const struct ring_reader *reader,
-                                                                 const uint64_t *next,
-                                                                 const uint64_t *end)
+/* Writes releases and blocks, which are nearly all that a busy program sends. Returns the first
+ * record of another kind, or that makes no sense. */
+static __attribute__((noinline)) const uint64_t *translate_heap(struct image *image,
+                                                                const struct ring_reader *reader,
+                                                                const uint64_t *next,
+                                                                const uint64_t *end)
 {
     struct writer *writer = image->recording->writer;
     struct heap_cursor cursor = writer_cursor(writer);
-    while (next < end && !writer_is_due(writer, &cursor)) {
-        if (is_release((uint8_t)*next)) {
-            struct trace_heap_event event = count_release(image, *next++);
-            heap_cursor_put(&cursor, &event, false);
-        } else if (is_whole_short_block(reader, next, end)) {
-            struct trace_heap_event event = count_block(image, short_block_at(next),
-                                                        reader->stacks_by_id[short_block_id(next)]);
-            heap_cursor_put(&cursor, &event, true);
+    while (next < end) {
+        uint8_t tag = (uint8_t)*next;
+        if (tag == RING_FREE || tag == RING_RESIZE_BEGIN) {
+            struct trace_heap_event event = {.address = *next++ >> RING_TAG_BITS};
+            event.tag = tag == RING_FREE ? TRACE_FREE : TRACE_RESIZE_BEGIN;
+            put_heap(image, &cursor, &event, false);
+            image->counters.releases++;
+        } else if (is_short_block(tag) && end - next >= RING_SHORT_WORDS &&
+                   short_block_id(next) < reader->id_count) {
+            struct block block = short_block_at(next);
+            put_block(image, reader, &cursor, &block, reader->stacks_by_id[short_block_id(next)]);
             next += RING_SHORT_WORDS;
+        } else if (is_block(tag) && end - next >= RING_BLOCK_WORDS &&
+                   next[1] < TRACE_ADDRESS_LIMIT) {
+            struct block block = block_at(next);
+            put_block(image, reader, &cursor, &block, reader->path.stack);
+            next += RING_BLOCK_WORDS;
         } else {
             break;
+        }
+        if (UNLIKELY(writer_is_due(writer, &cursor))) {
+            writer_commit(writer, &cursor);
+            cursor = writer_cursor(writer);
         }
     }
     writer_commit(writer, &cursor);
@@ -364,38 +364,22 @@ static __attribute__((noinline)) const uint64_t *translate_plain(struct image *i
  * damaged. */
 static __attribute__((noinline)) void translate_run(struct image *image, struct ring_reader *reader)
 {
-    struct writer *writer = image->recording->writer;
     const uint64_t *next = reader->words + reader->next, *end = reader->words + reader->end;
-    writer_select(writer, image->number, (uint8_t)*next != RING_THREAD ? reader->tid : 0);
-    while (next < end) {
-        uint8_t tag = (uint8_t)*next;
-        size_t left = (size_t)(end - next), count = (uint16_t)(*next >> RING_TAG_BITS);
-        bool is_short = is_whole_short_block(reader, next, end);
-        if ((is_short || is_release(tag)) && image->heap == NULL && reader->script.innermost == 0) {
-            next = translate_plain(image, reader, next, end);
-        } else if (is_release(tag)) {
-            write_heap(image, writer, count_release(image, *next++), false);
-        } else if (is_short) {
-            uint32_t stack = with_script(image, reader, reader->stacks_by_id[short_block_id(next)]);
-            write_heap(image, writer, count_block(image, short_block_at(next), stack), true);
-            next += RING_SHORT_WORDS;
-        } else if (is_block(tag) && left >= RING_BLOCK_WORDS && next[1] < TRACE_ADDRESS_LIMIT) {
-            uint32_t stack = with_script(image, reader, reader->path.stack);
-            write_heap(image, writer, count_block(image, block_at(next), stack), true);
-            next += RING_BLOCK_WORDS;
-        } else if (tag == RING_STACK && count < left &&
-                   stacks_move(image->recording->stacks, &reader->path, &image->code,
-                               *next >> (RING_TAG_BITS + 16), next + 1, count)) {
+    writer_select(image->recording->writer, image->number,
+                  (uint8_t)*next != RING_THREAD ? reader->tid : 0);
+    while ((next = translate_heap(image, reader, next, end)) < end && (uint8_t)*next != RING_STAMP) {
+        size_t count = (uint16_t)(*next >> RING_TAG_BITS);
+        if ((uint8_t)*next == RING_STACK && count < (size_t)(end - next) &&
+            stacks_move(image->recording->stacks, &reader->path, &image->code,
+                        *next >> (RING_TAG_BITS + 16), next + 1, count)) {
             next += 1 + count;
-        } else if (tag == RING_STAMP) {
-            break;
-        } else {
-            reader->next = (size_t)(next - reader->words);
-            image->rings.damaged = !translate_other(image, reader);
-            if (image->rings.damaged)
-                return;
-            next = reader->words + reader->next;
+            continue;
         }
+        reader->next = (size_t)(next - reader->words);
+        image->rings.damaged = !translate_other(image, reader);
+        if (image->rings.damaged)
+            return;
+        next = reader->words + reader->next;
     }
     reader->next = (size_t)(next - reader->words);
 }

@@ -104,6 +104,8 @@ struct memory_totals rings_totals(const struct rings *rings)
     for (size_t i = 0; i < rings->readers->len; i++) {
         const struct ring_reader *reader = rings->readers->pdata[i];
         bytes += MIN(reader->taken_words, reader->ring.mask + UINT64_C(1)) * sizeof(uint64_t);
+        uint32_t cache_bytes = atomic_load(&reader->ring.header->cache_bytes);
+        bytes += MIN(cache_bytes, RING_MAX_CACHE_BYTES);
     }
     return (struct memory_totals){rings->mapped_bytes, 0, bytes - bytes % page_bytes()};
 }

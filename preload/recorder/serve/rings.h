@@ -43,7 +43,7 @@ bool rings_check(struct rings *rings);
 /* Maps the rings that the process has added. Returns false if its page makes no sense. */
 bool rings_map_new(struct rings *rings);
 
-/* What they take up in the process. */
+/* What they take up in the process, with the resident part of their stack caches. */
 struct memory_totals rings_totals(const struct rings *rings);
 
 #endif

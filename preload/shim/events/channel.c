@@ -31,8 +31,9 @@ static size_t ring_bytes(uint32_t index)
 /* A thread that has a large ring gets a large cache. */
 static uint32_t cache_bytes(const struct channel *channel)
 {
-    return ring_data_bytes(&plan, channel->index) >= STACK_CACHE_MAX_BYTES ? STACK_CACHE_MAX_BYTES
-                                                                           : SMALL_CACHE_BYTES;
+    _Static_assert((int)RING_MAX_CACHE_BYTES <= STACK_CACHE_MAX_BYTES, "every entry has a place");
+    return ring_data_bytes(&plan, channel->index) >= RING_MAX_CACHE_BYTES ? RING_MAX_CACHE_BYTES
+                                                                          : SMALL_CACHE_BYTES;
 }
 
 static void suspend_cache(struct channel *channel, uint32_t walks)
@@ -73,7 +74,12 @@ const struct cached_stack *channel_cache_stack(struct channel *channel, const st
         /* A miss costs about as much more than a walk as a hit saves. */
         suspend_cache(channel, cache->hits < cache->misses ? WALKS_AFTER_POOR_CACHE : 1);
     } else {
-        return stack_cache_add(cache, &channel->walker, caller);
+        const struct cached_stack *added = stack_cache_add(cache, &channel->walker, caller);
+        /* Between snapshots, the recorder would take the cache's growth for the program's. */
+        _Atomic uint32_t *resident = &channel->ring.header->cache_bytes;
+        if (cache->used_bytes > atomic_load_explicit(resident, memory_order_relaxed))
+            atomic_store_explicit(resident, page_ceiling(cache->used_bytes), memory_order_relaxed);
+        return added;
     }
     return NULL;
 }
