@@ -86,11 +86,16 @@ static void report_start(void)
     python_while_starting = has_started ? NULL : report;
 }
 
+static bool may_have_threads(void)
+{
+    return single_threaded == NULL || !*single_threaded;
+}
+
 static void on_free(void *block)
 {
     if (UNLIKELY(python_while_starting != NULL))
         report_start();
-    if (UNLIKELY(is_finalizing()))
+    if (may_have_threads() && UNLIKELY(is_finalizing()))
         await_walkers();
     interpreter_free(block);
 }
@@ -145,7 +150,7 @@ static void walk_frames(struct script_frames *found, const void *frame)
 /* A locked instruction also waits for the last event's stores into the ring. */
 static void count_walkers(int change)
 {
-    if (single_threaded == NULL || !*single_threaded)
+    if (may_have_threads())
         atomic_fetch_add(&walkers, (uint32_t)change);
 }
 

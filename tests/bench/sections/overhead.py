@@ -1,4 +1,5 @@
 """What recording costs a program."""
+import os
 import re
 import subprocess
 import sys
@@ -8,27 +9,41 @@ from pathlib import Path
 from measure import BUILD, HERE, ROOT, children, compile_c, medians, report, spawn, traced
 
 
+def against_heaptrack(*launcher, runs):
+    """The mean and least lead, and the worst ratios of time to an answer and of size."""
+    command = [*launcher, sys.executable, HERE / "workloads/bench", "--prefix", BUILD, "--runs", str(runs)]
+    table = subprocess.check_output(command, text=True)
+    print(table, end="")
+    return map(float, re.findall(r"[\d.]+", table.splitlines()[-1]))
+
+
 def workloads():
     """Five workloads against heaptrack"""
-    table = subprocess.check_output([sys.executable, HERE / "workloads/bench", "--prefix", BUILD], text=True)
-    print(table, end="")
-    mean, least, answer, size = map(float, re.findall(r"[\d.]+", table.splitlines()[-1]))
-    report("mean lead over heaptrack", mean, at_least=5)
-    report("least lead", least, at_least=2.5)
+    mean, least, answer, size = against_heaptrack(runs=5)
+    report("mean lead over heaptrack", mean, at_least=10)
+    report("least lead", least, at_least=5)
     report("time to an answer, worst ratio", answer, at_most=0.75)
     report("trace size, worst ratio", size, at_most=1)
 
 
+def one_core():
+    """The same, with the program and its tracer held to one core"""
+    mean, *_ = against_heaptrack("taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), runs=3)
+    report("mean lead on one core", mean, at_least=9)
+
+
 def others():
-    """Programs that nothing was tuned on"""
+    """Other programs, without script frames"""
     Path("rows.xml").write_text("<rows>" + "".join(f'<row id="{i}"><name>row {i}</name></row>' for i in range(400000))
                                 + "</rows>")
     for command in (["perl", HERE / "others/hashes.pl"], ["lua5.4", HERE / "others/tables.lua"],
                     ["jq", "-n", '[range(200000) | {id: ., name: "row-\\(.)"}] | group_by(.id % 100) | length'],
                     ["bash", "-c", 'for ((i = 0; i < 100000; i++)); do x="${i}-${x:0:20}"; done'],
                     ["xmllint", "--noout", "rows.xml"]):
-        native, peer, ours = medians(7, command, ["heaptrack", "-o", "peer", *command], traced(*command))
-        report(f"lead on {command[0]}", (peer - native) / max(ours - native, 0.02 * native), at_least=4,
+        ways = command, ["heaptrack", "-o", "peer", *command], traced(*command)
+        native, peer, ours = medians(7, *[["env", "FRAGTRACE_SCRIPTS=0", *way] for way in ways])
+        report(f"lead on {command[0]}", (peer - native) / max(ours - native, 0.02 * native),
+               at_least=4 if command[0] in ("jq", "xmllint") else 5,
                detail=f"heaptrack {peer / native:.2f}x, fragtrace {ours / native:.2f}x")
 
 
@@ -69,4 +84,4 @@ def threads():
     report("two threads against one", costs[1] / costs[0], at_most=1.25, detail=f"{costs[0]:.0f} to {costs[1]:.0f} ns")
 
 
-SECTIONS = [workloads, others, fixed, threads]
+SECTIONS = [workloads, one_core, others, fixed, threads]
