@@ -367,7 +367,8 @@ static __attribute__((noinline)) void translate_run(struct image *image, struct 
     const uint64_t *next = reader->words + reader->next, *end = reader->words + reader->end;
     writer_select(image->recording->writer, image->number,
                   (uint8_t)*next != RING_THREAD ? reader->tid : 0);
-    while ((next = translate_heap(image, reader, next, end)) < end && (uint8_t)*next != RING_STAMP) {
+    while ((next = translate_heap(image, reader, next, end)) < end &&
+           (uint8_t)*next != RING_STAMP) {
         size_t count = (uint16_t)(*next >> RING_TAG_BITS);
         if ((uint8_t)*next == RING_STACK && count < (size_t)(end - next) &&
             stacks_move(image->recording->stacks, &reader->path, &image->code,

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <sys/wait.h>
 
-enum { REPEATS = 3000, TURNS = 13, FIRST_PATH_BYTES = 1 << TURNS };
+enum { REPEATS = 3000, LOADS = 4, TURNS = 13, FIRST_PATH_BYTES = 1 << TURNS };
 
 static void *volatile sink;
 
@@ -68,6 +68,8 @@ static NOINLINE void pad_from_further_down(uintptr_t floor, size_t size)
     pad_down_to(floor, size);
 }
 
+static void (*volatile const pad[])(uintptr_t, size_t) = {pad_down_to, pad_from_further_down};
+
 static NOINLINE void on_signal(int number)
 {
     (void)number, allocate(7003);
@@ -79,30 +81,50 @@ static NOINLINE void *take_routes(void *first_path)
     for (unsigned i = 0; i < REPEATS; i++) {
         unsigned path = (i + (uintptr_t)first_path) % 64;
         turn[path & 1](path, 1);
-        pad_down_to(floor, 7001);
-        pad_from_further_down(floor, 7002);
+        for (volatile int route = 0; route < 2; route++)
+            pad[route](floor, 7001 + route);
         if (i % 100 == 0)
             raise(SIGUSR1);
     }
     return NULL;
 }
 
-static NOINLINE void use_plugin(const char *path)
+static pthread_barrier_t handover;
+static void (*volatile run_loaded)(void);
+
+static void *load_in_turn(void *paths)
 {
-    void *plugin = dlopen(path, RTLD_NOW);
-    require(plugin != NULL, path);
-    void (*run)(void) = (void (*)(void))dlsym(plugin, "run_plugin");
-    for (int i = 0; i < REPEATS; i++)
-        run();
-    dlclose(plugin);
+    for (int i = 0; i < LOADS; i++) {
+        void *plugin = dlopen(((char **)paths)[i % 2], RTLD_NOW);
+        require(plugin != NULL, "dlopen");
+        run_loaded = (void (*)(void))dlsym(plugin, "run_plugin");
+        pthread_barrier_wait(&handover);
+        pthread_barrier_wait(&handover);
+        dlclose(plugin);
+    }
+    return NULL;
+}
+
+/* Another thread swaps them, so that this one has the same return addresses throughout. */
+static NOINLINE void use_plugins(char **paths)
+{
+    pthread_t loader;
+    pthread_barrier_init(&handover, NULL, 2);
+    pthread_create(&loader, NULL, load_in_turn, paths);
+    for (volatile int i = 0; i < LOADS; i++) {
+        pthread_barrier_wait(&handover);
+        for (int repeat = 0; repeat < REPEATS; repeat++)
+            run_loaded();
+        pthread_barrier_wait(&handover);
+    }
+    pthread_join(loader, NULL);
 }
 
 int main(int argc, char **argv)
 {
     require(argc == 3, "usage");
     signal(SIGUSR1, on_signal);
-    for (volatile int i = 0; i < 4; i++)
-        use_plugin(argv[1 + i % 2]);
+    use_plugins(argv + 1);
     for (volatile unsigned i = 0; i < 3 << TURNS; i++)
         turn[i / 3 & 1](i / 3, 1);
     take_routes(NULL);
