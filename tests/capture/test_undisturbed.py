@@ -89,3 +89,11 @@ def test_a_thread_that_fork_waits_for_is_let_go_and_the_child_says_so(traced):
 def test_a_raw_fork_is_noted_as_approximate(program, trace):
     record(trace, program("capture/faults.c"), "raw-fork", status=7)
     assert value(trace, "SELECT process_id FROM notes WHERE text GLOB '*approximate*'") == 2
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("arguments", [[], ["abort"]])
+def test_a_thread_that_faults_during_the_last_snapshot_changes_no_status(program, trace, mode, arguments):
+    run(program("capture/late_fault.c"), *arguments, status=3)
+    run(*launcher(mode, trace), program("capture/late_fault.c"), *arguments, status=3)
+    assert value(trace, "SELECT exit_status FROM processes") == 3 and is_whole(trace)

@@ -1,6 +1,7 @@
 /* The ends of a process image: exec and _exit. Every way to either in libc ends in these stubs.
  * They may run in a vfork child, on a small stack, or in a signal handler. */
 #include <alloca.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "preload/shim/elf/patch.h"
@@ -12,7 +13,7 @@
 #include "preload/wire/sys.h"
 #include "preload/wire/tree.h"
 
-enum { MAX_ENVIRONMENT_ON_STACK = 8 << 10 };
+enum { MAX_ENVIRONMENT_ON_STACK = 8 << 10, EXIT_PATIENCE_MS = 10000 };
 
 struct exec_call {
     int folder_fd;
@@ -32,6 +33,7 @@ struct buffer {
 
 static const char *shim32_path, *shim64_path;
 static struct buffer *buffers;
+static int exit_status;
 
 static long call_kernel(const struct exec_call *call, char *const *environment)
 {
@@ -151,10 +153,30 @@ static int stub_fexecve(int fd, char *const *arguments, char *const *environment
     return stub_execveat(fd, "", arguments, environment, AT_EMPTY_PATH);
 }
 
+static void await_exit(int signal_number)
+{
+    (void)signal_number;
+    sys_futex_wait(&(_Atomic uint32_t){0}, 0, EXIT_PATIENCE_MS);
+    sys_exit(exit_status);
+}
+
+/* Untraced, other threads would be gone by now. They run on during the last snapshot, among objects
+ * that have been destroyed, and their faults must not become the program's status. */
+static void outlast_faults(int status)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP, SIGPIPE};
+    struct sigaction action = {.sa_handler = await_exit, .sa_flags = SA_ONSTACK};
+    sigfillset(&action.sa_mask);
+    exit_status = status;
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigaction(faults[i], &action, NULL);
+}
+
 static _Noreturn void stub_exit(int status)
 {
     uint64_t body = (uint64_t)status & 0xff;
     if (session_image() != NULL && session_is_own()) {
+        outlast_faults(status);
         emit_clear_stack();
         emit_request(RING_EXIT, &body, sizeof body);
     }
