@@ -209,8 +209,9 @@ enum trace_tag {
     /* One part of a pointer scan, which may come after its process has ended: snapshot,
      * trace_scan_part, and that part's fields */
     TRACE_POINTER_SCAN = 133,
-    /* A group of the blocks that a walk of the heap found: snapshot, least and greatest size,
-     * blocks, bytes, free bytes next to them on their pages, text C++ type (mangled) or "" */
+    /* A group of the blocks that a walk of the heap found: snapshot (0: as tracing began),
+     * least and greatest size, blocks, bytes, free bytes next to them on their pages, text C++ type
+     * (mangled) or "" */
     TRACE_BLOCK_CLASS = 134,
     /* An allocation that was drawn for the rates of a sampled process: stack, size, weight */
     TRACE_DRAW = 140,

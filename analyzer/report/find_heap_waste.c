@@ -76,6 +76,10 @@ void blame_survivors(const struct moment *moment, json_t *finding)
 
     if (site == NULL)
         return;
+    if (site_predates_attaching(moment->process, site)) {
+        walked_blame_old_survivors(moment, finding, site);
+        return;
+    }
     finding_set_cause(finding, "survivors");
     if (field_is(finding, "kind", "pinned")) {
         finding_say(finding, "%s of blocks from %s pin %s of it.",

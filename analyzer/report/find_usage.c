@@ -88,6 +88,8 @@ static void add_live_data(const struct moment *moment, json_t *findings)
                 human_size(live).text, human_size(moment->resident_bytes).text,
                 moment_is_exit(moment) ? "never freed" : "has not freed", name,
                 field_size(site, "bytes").text);
+    if (site_predates_attaching(moment->process, site))
+        walked_mention_old_blocks(moment, finding);
     mention_untouched(moment, finding);
     if (alone && !is_substantial(moment, free_heap_bytes(moment) + moment_bytes(moment, "unknown")))
         finding_say(finding, "There is nothing wrong with the heap: only %s of it is free.",

@@ -95,7 +95,7 @@ static const struct section processes = {"other_processes", "title", {
 
 /* "function < caller (file:line)", with as much as fits in `room`. The caller is that of the site's
  * only stack, or stands in for a name that is missing. */
-static char *site_label(const json_t *site, size_t room)
+static char *site_label(const json_t *process, const json_t *site, size_t room)
 {
     const json_t *frames = json_object_get(site, "frames");
     const char *function = field_text(site, "function"), *caller = named_caller(frames);
@@ -109,6 +109,8 @@ static char *site_label(const json_t *site, size_t room)
     /* The brk heap serves every caller, not only the one that first grew it. */
     if (by_allocator && field_int(site, "is_brk"))
         return g_string_free(g_string_assign(label, "the brk heap"), FALSE);
+    if (site_predates_attaching(process, site))
+        return g_string_free(g_string_assign(label, "(before attaching)"), FALSE);
     if (by_allocator)
         g_string_prepend(label, "heap for ");
     if (script != NULL)
@@ -192,7 +194,7 @@ static void append_section(GString *out, const json_t *report, const struct sect
     json_array_foreach (rows, index, row) {
         g_autofree char *name = section->name_key != NULL
                                     ? g_strdup(field_text(row, section->name_key))
-                                    : site_label(row, room);
+                                    : site_label(json_object_get(report, "process"), row, room);
         g_autofree char *indented = g_strconcat("  ", name, NULL);
         table_cell(table, indented);
         for (size_t i = 0; i < count; i++)
@@ -231,6 +233,7 @@ void append_site_tables(GString *out, const json_t *report, size_t columns)
     }
     append_section(out, report, &failures, failures_title, columns);
     append_section(out, report, &sites, sites_title, columns);
+    append_section(out, report, &classes, "Before attaching, by type and size", columns);
     append_section(out, report, &mappings, "Mappings over the run", columns);
     append_section(out, report, &commits, "Commits inside reservations", columns);
     append_section(out, report, &pools, pools_title, columns);

@@ -149,6 +149,12 @@ static char *short_name(const char *function)
     return text_shortened(brief, WIDEST_NAME);
 }
 
+bool site_predates_attaching(const json_t *process, const json_t *site)
+{
+    return site != NULL && field_is(process, "coverage", "attached") &&
+           !field_known(site, "function");
+}
+
 char *site_name(const struct moment *moment, const json_t *site)
 {
     const char *function = field_text(site, "function");
@@ -157,7 +163,9 @@ char *site_name(const struct moment *moment, const json_t *site)
     if (field_known(script, "script_name"))
         return text_shortened(field_text(script, "script_name"), WIDEST_NAME);
     if (function == NULL)
-        return g_strdup("code whose stack is unknown");
+        return g_strdup(site_predates_attaching(moment->process, site)
+                            ? "code that ran before attaching"
+                            : "code whose stack is unknown");
     g_autofree char *name = short_name(function);
     if (json_object_get(site, "callees") != NULL)
         return g_strdup_printf("%s sites under %s", field_count(site, "callees").text, name);

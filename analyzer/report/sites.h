@@ -36,6 +36,9 @@ json_t *sites_leading(const struct moment *moment, int64_t most);
 /* A new site, from any row that has function and stack_id. */
 json_t *site_new(const json_t *row, int64_t stacks, int64_t bytes);
 
+/* Whether it stands for what the process had when `attach` began, which has no stack. */
+bool site_predates_attaching(const json_t *process, const json_t *site);
+
 /* A site's name for a sentence, which the caller frees: shortened, without C++ parameters, and with
  * the nearest named caller where it is only an address. */
 char *site_name(const struct moment *moment, const json_t *site);

@@ -1,6 +1,7 @@
 #include "analyzer/report/walked.h"
 
 #define TRACING_ADVICE "`fragtrace attach` or `record` shows the code that allocates more of them."
+#define LATER_SITES_ADVICE "A site that allocates that size now may be their source."
 
 bool is_walked(const json_t *process)
 {
@@ -41,7 +42,7 @@ static void mention_arenas(const struct moment *moment, json_t *finding)
         finding_say(
             finding,
             "It lies in %s arenas. If their threads need memory at different times, a lower "
-            "MALLOC_ARENA_MAX would save some; only a recording can tell.",
+            "MALLOC_ARENA_MAX would save some; only a recording from the start can tell.",
             field_count(arenas, "count").text);
 }
 
@@ -78,6 +79,39 @@ void walked_blame_live(const struct moment *moment, json_t *finding)
                 human_size(moment->resident_bytes).text, name, field_size(class, "bytes").text);
     finding_advise(finding, "One look cannot tell a leak from data that is needed. `inspect --heap "
                             "--holders` shows what holds them, and " TRACING_ADVICE);
+}
+
+/* The classes are as tracing began; a window may have dropped them. */
+void walked_blame_old_survivors(const struct moment *moment, json_t *finding, const json_t *site)
+{
+    g_autoptr(json_t) class = moment_row(moment, SQL("walk/pinning_class"), 0);
+    g_autofree char *name = class_name(class);
+    bool pinned = field_is(finding, "kind", "pinned");
+
+    finding_set_cause(finding, "survivors");
+    if (pinned)
+        finding_say(finding, "%s of blocks that were there before attaching pin %s of it.",
+                    field_size(site, "live_bytes").text, field_size(site, "bytes").text);
+    else
+        finding_say(finding, "It lies between blocks that were there before attaching, and glibc "
+                             "shrinks a heap only from its end.");
+    if (class != NULL)
+        finding_say(finding, "At that time, %s blocks of %s pinned the most.",
+                    field_count(class, "blocks").text, name);
+    if (pinned)
+        finding_advise(finding, "Trimming cannot return these pages. Give those blocks a pool of "
+                                "their own, or compact them. " LATER_SITES_ADVICE);
+    mention_arenas(moment, finding);
+}
+
+void walked_mention_old_blocks(const struct moment *moment, json_t *finding)
+{
+    g_autoptr(json_t) class = moment_row(moment, SQL("walk/largest_class"), 0);
+    g_autofree char *name = class_name(class);
+
+    if (class != NULL)
+        finding_say(finding, "At that time, blocks of %s took the most: %s.", name,
+                    field_size(class, "bytes").text);
 }
 
 bool find_failed_walk(const struct moment *moment, json_t *findings)

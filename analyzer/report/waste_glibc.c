@@ -269,9 +269,13 @@ static void name_survivors(const struct moment *moment, json_t *finding)
     const json_t *freed = json_array_get(freeing, 0);
     bool of_its_kind = freed != NULL && field_int(freed, "live_blocks") > 0;
     const json_t *survivor = of_its_kind ? freed : json_array_get(pinning, 0);
+    bool unpinned = field_int(arenas, "unpinned_bytes") > field_int(finding, "bytes") / 2;
 
-    if (freed == NULL || survivor == NULL ||
-        field_int(arenas, "unpinned_bytes") > field_int(finding, "bytes") / 2) {
+    if (!unpinned && site_predates_attaching(moment->process, survivor)) {
+        walked_blame_old_survivors(moment, finding, survivor);
+        return;
+    }
+    if (freed == NULL || survivor == NULL || unpinned) {
         blame_last_users(moment, finding);
         return;
     }

@@ -6,7 +6,7 @@ void write_block_class(struct rows *rows, const struct trace_block_class *class)
 {
     g_autofree char *type = cplus_demangle_v3(class->type, DMGL_TYPES);
     rows_add(rows, "_block_classes",
-             NUMBERS(class->snapshot, class->min_bytes, class->max_bytes, class->blocks,
-                     class->bytes, class->pinned_bytes),
+             NUMBERS(unless_zero(class->snapshot), class->min_bytes, class->max_bytes,
+                     class->blocks, class->bytes, class->pinned_bytes),
              TEXTS(type != NULL ? type : unless_empty(class->type)));
 }

@@ -2,6 +2,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -38,6 +39,20 @@ def test_the_report_shows_old_waste_and_names_a_later_leak(program, trace):
     assert findings["leak"]["sites"][0]["function"] == "leak_later"
     assert "inspect --heap --holders" in findings["leak"]["remedy"] and "record" not in findings["leak"]["remedy"]
     assert "attached" in [note["kind"] for note in report["notes"]]
+    assert "before attaching" in findings["survivors"]["summary"]
+    assert "12,500 blocks of 504 B" in findings["survivors"]["summary"]
+    text = fragtrace("report", trace).stdout
+    assert "Before attaching, by type and size" in text and "stack is unknown" not in text and "no stack)" not in text
+
+
+def test_old_blocks_have_the_classes_that_inspect_gives(program, trace, tmp_path):
+    query = "SELECT type, min_bytes, blocks, bytes FROM block_classes WHERE blocks >= 500 ORDER BY 1, 2"
+    with subprocess.Popen([program("model/objects.cpp")], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
+        target.stdout.readline()
+        fragtrace("inspect", target.pid, "--heap", "-o", tmp_path / "walk.frag")
+        fragtrace("attach", target.pid, "-o", trace, "--duration", "10ms", "--sample", 4)
+    assert sql(trace, query) == sql(tmp_path / "walk.frag", query)
+    assert "shop::Order" in fragtrace("report", trace).stdout
 
 
 def test_every_free_of_busy_threads_matches(program, trace):

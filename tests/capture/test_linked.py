@@ -1,6 +1,8 @@
 """Allocators that are linked into the executable, against their own counts of live bytes."""
 import functools
 import json
+import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -150,6 +152,16 @@ def test_attaching_leaves_busy_threads_unharmed(service, kind, cycles, tmp_path)
             assert "idle hooks" not in said
         assert code_of(process.pid, service(kind)) == before
         process.ask("work")
+
+
+@pytest.mark.parametrize("kind", ["jemalloc", *long("tcmalloc", "mimalloc")])
+def test_attaching_to_a_program_that_never_waits(service, kind, tmp_path):
+    trace = tmp_path / "run.frag"
+    with running(service(kind)) as process:
+        process.ask("spin")
+        fragtrace("attach", process.pid, "-o", trace, "--duration", "50ms")
+        os.kill(process.pid, signal.SIGUSR1)
+    assert value(trace, "SELECT sum(allocations) FROM sites WHERE function GLOB 'leak_in_*'") > 0
 
 
 @pytest.mark.parametrize("kind", ["jemalloc", *long("tcmalloc", "mimalloc")])

@@ -87,10 +87,21 @@ def test_the_verdict_is_that_of_a_recorded_run(program, trace, tmp_path, name, w
         lines = target.finish()
     record(tmp_path / "run.frag", *command)
     kind, cause = verdict(tmp_path / "run.frag", "--at", "idle")
-    # Only a history shows that arenas were full at different times, as they may be in the Python program.
-    assert verdict(trace) == (kind, "survivors" if cause == "arenas" and not name else cause) and cause is not None
+    assert verdict(trace) == (kind, cause) and cause is not None
     assert value(trace, "SELECT trim_bytes FROM malloc_state") == pytest.approx(
         lines["idle"]["anonymous"] - lines["trimmed"]["anonymous"], abs=MIB)
+
+
+def test_it_leaves_open_whether_arenas_were_full_at_once(trace, tmp_path):
+    """Threads that took turns leave the same heap as those that did not, and only then does one arena help."""
+    command = PYTHON, PROGRAMS / "model/threaded.py", "turns"
+    with idle(*command) as target:
+        fragtrace("inspect", target.pid, "--heap", "-o", trace)
+        target.finish()
+    record(tmp_path / "run.frag", *command)
+    assert verdict(tmp_path / "run.frag", "--at", "idle") == ("releasable", "arenas")
+    assert verdict(trace) == ("releasable", "survivors")
+    assert "MALLOC_ARENA_MAX would save some; only a recording" in " ".join(fragtrace("report", trace).stdout.split())
 
 
 @pytest.mark.parametrize("threads", [0, 2])

@@ -1,13 +1,15 @@
 -- name: classes
+-- Here and in the next two, what `attach` began with serves every snapshot.
 -- Those that take the most memory; at most :n.
-SELECT * FROM block_classes WHERE snapshot_id = :snapshot ORDER BY bytes + pinned_bytes DESC LIMIT :n
+SELECT * FROM block_classes WHERE coalesce(snapshot_id, :snapshot) = :snapshot
+ORDER BY bytes + pinned_bytes DESC LIMIT :n
 
 -- name: pinning_class
 SELECT *, sum(blocks) OVER () AS all_blocks
-FROM block_classes WHERE snapshot_id = :snapshot ORDER BY pinned_bytes DESC LIMIT 1
+FROM block_classes WHERE coalesce(snapshot_id, :snapshot) = :snapshot ORDER BY pinned_bytes DESC LIMIT 1
 
 -- name: largest_class
-SELECT * FROM block_classes WHERE snapshot_id = :snapshot ORDER BY bytes DESC LIMIT 1
+SELECT * FROM block_classes WHERE coalesce(snapshot_id, :snapshot) = :snapshot ORDER BY bytes DESC LIMIT 1
 
 -- name: wasteful_arenas
 -- How many have :n bytes free below their tops.

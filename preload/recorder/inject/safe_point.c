@@ -4,6 +4,7 @@
 #include <sys/ptrace.h>
 
 #include "preload/recorder/inject/call.h"
+#include "preload/recorder/observe/linked_allocator.h"
 #include "preload/recorder/observe/registers.h"
 
 enum {
@@ -20,21 +21,24 @@ static bool is_in_allocator(const struct tracee *tracee, uint64_t address)
     return module != NULL && module->allocates;
 }
 
-/* An old frame may show through a buffer, but its mask is then the one in force. */
-static bool is_in_handler(const struct tracee *tracee, pid_t id, uint64_t stack)
+/* PLACE_CLEAR outside a signal's handler. An old frame may show through a buffer, but its mask is
+ * then the one in force. */
+static enum thread_place place_in_handler(const struct tracee *tracee, pid_t id, uint64_t stack)
 {
+    enum { IP = CPU_FRAME_IP_OFFSET / sizeof(uint64_t) };
     enum { MASK = offsetof(struct cpu_signal_frame, blocked) / sizeof(uint64_t) };
     uint64_t words[HANDLER_WORDS], blocked = 0;
     ptrace(PTRACE_GETSIGMASK, id, sizeof blocked, &blocked);
     const struct region *region = map_find(tracee->map, stack);
     size_t count = region != NULL ? MIN(HANDLER_WORDS, (region->end - stack) / sizeof *words) : 0;
     if (blocked == 0 || !tracee_read(tracee, stack, words, count * sizeof *words))
-        return false;
+        return PLACE_CLEAR;
+    enum thread_place place = PLACE_CLEAR;
     for (size_t i = 0; i + MASK < count; i++)
         if (words[i] == tracee->signal_return && words[i + MASK] != blocked &&
             (words[i + MASK] & ~blocked) == 0)
-            return true;
-    return false;
+            place = MAX(place, is_in_patch(tracee, words[i + IP]) ? PLACE_UNSAFE : PLACE_BUSY);
+    return place;
 }
 
 bool is_in_patch(const struct tracee *tracee, uint64_t ip)
@@ -101,16 +105,36 @@ static bool has_made_own_call(const struct tracee *tracee, const cpu_registers *
     }
 }
 
+/* All the code of an executable that has malloc counts as the allocator's. A thread that never
+ * waits may still be found as that code calls an entry point, when it can hold none of its locks.
+ */
+static bool is_entering_allocator(const struct tracee *tracee, const cpu_registers *registers)
+{
+    const struct tracee_module *program = tracee_module_at(tracee, tracee->entry_point);
+    uint64_t caller = 0;
+    if (program == NULL || !module_holds(program, CPU_IP(registers)) ||
+        !tracee_read(tracee, CPU_SP(registers), &caller, sizeof caller) ||
+        !module_holds(program, caller))
+        return false;
+    const struct linked_plan *plan = linked_allocator_plan(&tracee->proc);
+    for (size_t i = 0; i < plan->entry_count; i++)
+        if (CPU_IP(registers) == program->bias + plan->entries[i].address)
+            return !linked_plan_covers(plan, caller - program->bias);
+    return false;
+}
+
 static enum thread_place place_of(const struct tracee *tracee, pid_t id)
 {
     cpu_registers registers;
     if (!thread_registers_get(id, &registers) || is_unsafe(tracee, &registers))
         return PLACE_UNSAFE;
-    if (is_in_handler(tracee, id, CPU_SP(&registers)))
-        return PLACE_BUSY;
+    enum thread_place handler = place_in_handler(tracee, id, CPU_SP(&registers));
+    if (handler != PLACE_CLEAR)
+        return handler;
     if (thread_is_waiting(&registers))
         return place_in_wait(tracee, &registers);
-    return !is_in_allocator(tracee, CPU_IP(&registers)) || has_made_own_call(tracee, &registers)
+    return !is_in_allocator(tracee, CPU_IP(&registers)) || has_made_own_call(tracee, &registers) ||
+                   is_entering_allocator(tracee, &registers)
                ? PLACE_CLEAR
                : PLACE_BUSY;
 }

@@ -176,6 +176,9 @@ bool tracee_open(struct tracee *tracee, pid_t pid, GError **error)
     tracee->memory = openat(tracee->proc.folder, "mem", O_RDWR | O_CLOEXEC);
     if (tracee->proc.folder < 0)
         return fail(error, "there is no process %d; find the right pid with ps or pgrep", pid);
+    g_autoptr(GString) vector = read_file_at(tracee->proc.folder, "auxv");
+    if (vector != NULL)
+        tracee->entry_point = auxiliary_value(vector->str, vector->len, sizeof(uint64_t), AT_ENTRY);
     return check_memory_open(&tracee->proc, error) && tracee_refresh(tracee, error);
 }
 

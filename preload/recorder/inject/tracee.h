@@ -23,6 +23,7 @@ struct tracee {
     struct map *map;
     GArray *modules;                         /* struct tracee_module */
     struct tracee_module libc, loader, shim; /* zeros if missing */
+    uint64_t entry_point;                    /* of the executable */
     uint64_t signal_return;                  /* where libc has signal handlers return to */
     uint64_t state_address;                  /* 0 if there is no shim, or it has no such state */
     struct attach_state state;

@@ -18,6 +18,7 @@
 #include "preload/recorder/inject/load.h"
 #include "preload/recorder/inject/refusal.h"
 #include "preload/recorder/launch/trace_output.h"
+#include "preload/recorder/observe/block_classes.h"
 #include "preload/recorder/serve/recorder.h"
 #include "preload/recorder/serve/server.h"
 #include "preload/recorder/serve/tree.h"
@@ -129,9 +130,12 @@ static void count_old_blocks(struct counters *counters, GArray *blocks)
 
 static void write_old_blocks(struct image *image, const struct attachment *attachment)
 {
-    count_old_blocks(&image->counters, attachment->capture.walk.blocks);
-    writer_select(image->recording->writer, image->number, 0);
-    glibc_walk_write(&attachment->capture.walk, image->recording->writer);
+    const struct heap_capture *capture = &attachment->capture;
+    struct writer *writer = image->recording->writer;
+    writer_select(writer, image->number, 0);
+    block_classes_write(&capture->walk, capture->snapshot.map, capture->proc, 0, writer);
+    count_old_blocks(&image->counters, capture->walk.blocks);
+    glibc_walk_write(&capture->walk, writer);
     if (!attachment->exact)
         recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
                        "A thread of process %d may have been inside malloc or free as tracing "

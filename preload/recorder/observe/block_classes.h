@@ -6,7 +6,8 @@
 #include "preload/recorder/observe/glibc_walk.h"
 
 /* Writes a TRACE_BLOCK_CLASS for each group. `proc` is NULL for a core, whose modules are then
- * opened by their paths, and used only if they start as the core says. */
+ * opened by their paths, and used only if they start as the core says. `snapshot` is 0 for the
+ * walk that `attach` begins with. */
 void block_classes_write(const struct glibc_walk *walk, const struct map *map,
                          const struct proc *proc, uint32_t snapshot, struct writer *writer);
 

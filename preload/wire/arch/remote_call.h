@@ -46,6 +46,8 @@ static const uint8_t cpu_return_stub[] = {0x48, 0x89, 0xc7, 0x48, 0xc7, 0xc0,
                                           0x0f, 0,    0,    0,    0x0f, 0x05};
 enum { CPU_STUB_SIGRETURN = 3 }; /* where the second part starts */
 
+#define CPU_FRAME_IP_OFFSET offsetof(struct cpu_signal_frame, machine.gregs[REG_RIP])
+
 struct cpu_signal_frame {
     uint64_t return_address, flags, link;
     stack_t alternate_stack;

@@ -7,11 +7,13 @@
 //   throw   has operator new fail
 //   map     maps memory itself
 //   busy    starts threads that allocate until the end
+//   spin    answers, and then allocates without ever waiting, until SIGUSR1
 #include "scenarios/scenario.h"
 #include <atomic>
 #include <malloc.h>
 #include <new>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #ifndef PREFIX
@@ -193,6 +195,7 @@ int main()
 {
     pthread_t busy[THREADS];
     int busy_count = 0;
+    signal(SIGUSR1, [](int) { ending = true; });
     work_in_threads();
     free_kept();
     live_bytes();
@@ -213,6 +216,8 @@ int main()
         while (strncmp(line, "busy", 4) == 0 && busy_count < THREADS)
             pthread_create(&busy[busy_count++], NULL, stay_busy, NULL);
         answer(live_bytes());
+        if (strncmp(line, "spin", 4) == 0)
+            stay_busy(NULL);
     }
     ending = true;
     while (busy_count > 0)

@@ -1,13 +1,19 @@
-"""Threads keep a few of many buffers. Like heap_states.c, it then prints figures, waits and trims."""
+"""Threads keep a few of many buffers. Like heap_states.c, it then prints figures, waits and trims.
+
+They all have their buffers at once or, with the argument "turns", one after the other.
+"""
 import ctypes
 import os
 import random
+import sys
 import threading
 
 libc = ctypes.CDLL(None)
 libc.mallinfo2.restype = type("Info", (ctypes.Structure,), {"_fields_": [("counts", ctypes.c_size_t * 10)]})
 kept = []
 done = threading.Barrier(5)
+together = 1 if "turns" in sys.argv else 4
+turn, full = threading.Semaphore(together), threading.Barrier(together)
 
 
 def checkpoint(label):
@@ -21,9 +27,11 @@ def checkpoint(label):
 
 
 def serve():
-    buffers = [b"x" * random.randrange(600, 9000) for _ in range(5000)]
-    kept.extend(buffers[19::20])
-    del buffers
+    with turn:
+        buffers = [b"x" * random.randrange(600, 9000) for _ in range(5000)]
+        full.wait()
+        kept.extend(buffers[19::20])
+        del buffers
     done.wait()
     threading.Event().wait()
 
