@@ -105,9 +105,17 @@ static json_t *add_free_memory(const struct moment *moment, json_t *findings, bo
     return finding;
 }
 
+/* A jemalloc or mimalloc that is linked in may work beside glibc's malloc. Unlike tcmalloc, they
+ * leave the break alone. */
 static bool uses_glibc(const struct moment *moment)
 {
-    return field_is(moment->process, "allocator", "glibc");
+    if (field_known(moment->process, "allocator_path") ||
+        !(field_is(moment->process, "allocator", "jemalloc") ||
+          field_is(moment->process, "allocator", "mimalloc")))
+        return field_is(moment->process, "allocator", "glibc");
+    g_autoptr(json_t) heaps = moment_row(moment, SQL("waste/in_libc_heaps"), 0);
+    return field_int(heaps, "bytes") >
+           (moment_bytes(moment, "pinned") + moment_bytes(moment, "releasable")) / 2;
 }
 
 static void explain_by_kind(const struct free_heap *heap, json_t *finding)

@@ -63,11 +63,16 @@
     X(RELEASING, free_sized) \
     X(RELEASING, free_aligned_sized)
 
+/* Redis adds those that also give the usable size. */
 #define JEMALLOC(X) \
     X(ALLOCATING, mallocx, mallocx_tag(b), a, (size_t)1 << (b & MALLOCX_ALIGNMENT_MASK)) \
     X(RESIZING, rallocx, a, b, false) \
     X(RELEASING, dallocx) \
-    X(RELEASING, sdallocx)
+    X(RELEASING, sdallocx) \
+    X(ALLOCATING, malloc_with_usize, RING_MALLOC, a, 0) \
+    X(ALLOCATING, calloc_with_usize, RING_CALLOC, array_bytes(a, b), 0) \
+    X(RESIZING, realloc_with_usize, a, b, b == 0) \
+    X(RELEASING, free_with_usize)
 
 #define TCMALLOC(X) \
     X(ALLOCATING, tc_malloc, RING_MALLOC, a, 0) \

@@ -20,6 +20,7 @@ enum linked_outcome {
     LINKED_EXPORTED,     /* so can those that a stripped file exports; it may have others */
     LINKED_STRIPPED,     /* from here on, nothing is patched */
     LINKED_UNMOVABLE,    /* the start of `obstacle` cannot make way for a jump */
+    LINKED_BYPASSED,     /* `obstacle` goes past the entry points */
     LINKED_CHANGED,      /* in memory, it is not as in the file */
     LINKED_NARROW,       /* the program is 32-bit */
     LINKED_REFUSED,      /* the process may not change its code, or has no room near it */

@@ -186,9 +186,11 @@ def test_entries_that_start_in_awkward_ways(traced):
     assert value(trace, "SELECT max(usable_bytes) FROM blocks") == 2016 and is_whole(trace)
 
 
-def test_one_entry_that_cannot_be_patched_leaves_all_alone(traced):
-    trace = traced("capture/odd_entries.c", flags=("-DLOOP",)).trace
-    assert leaks(trace) == {} and "mi_zalloc_small cannot safely be patched" in notes(trace)
+@pytest.mark.parametrize("flag, reason", [("-DLOOP", "mi_zalloc_small cannot safely be patched"),
+                                          ("-DINLINED", "leak_by_each goes past")])
+def test_one_way_in_that_cannot_be_patched_leaves_all_alone(traced, flag, reason):
+    trace = traced("capture/odd_entries.c", flags=(flag,)).trace
+    assert leaks(trace) == {} and reason in notes(trace)
 
 
 def test_where_changing_code_is_refused(program, service, tmp_path):
@@ -210,6 +212,13 @@ def test_a_prefixed_jemalloc_has_a_variable_of_its_own(service, tmp_path):
     assert "jemalloc linked in, whose blocks are not recorded: the names" in notes(trace)
     verdict = json.loads(fragtrace("report", "--json", trace).stdout)["verdict"]
     assert verdict["remedies"][0]["environment"] == {"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}
+
+
+def test_waste_in_glibcs_heap_is_not_blamed_on_the_allocator_beside_it(prefixed, traced):
+    trace = traced("model/heap_states.c", "mixed", "0", flags=("-u_rjem_malloc", prefixed, "-lm")).trace
+    verdict = json.loads(fragtrace("report", "--json", trace, "--at", "idle").stdout)["verdict"]
+    assert value(trace, "SELECT allocator FROM processes") == "jemalloc"
+    assert verdict["cause"] == "survivors" and verdict["remedies"][0]["call"] == "malloc_trim"
 
 
 def test_inspect_names_the_allocator(service, tmp_path):

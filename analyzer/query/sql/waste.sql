@@ -28,6 +28,12 @@ FROM hole_sizes WHERE snapshot_id = :snapshot AND scope = 'heap' AND 2 * min_byt
 -- Without the blocks that are mapped on their own.
 SELECT total(resident_bytes) AS resident_bytes FROM heaps WHERE snapshot_id = :snapshot AND (holes > 0 OR live_blocks > 1)
 
+-- name: in_libc_heaps
+-- Free in heaps that libc's own code mapped.
+SELECT total(pinned_bytes + releasable_bytes) AS bytes FROM heaps JOIN segments s USING (segment_id)
+WHERE snapshot_id = :snapshot
+  AND (SELECT role FROM frames f WHERE f.stack_id = s.stack_id AND depth = 0) = 'libc'
+
 -- name: huge_heaps
 SELECT sum(min(huge_page_bytes, releasable_bytes)) AS free_bytes, sum(resident_bytes) AS resident_bytes
 FROM heaps WHERE snapshot_id = :snapshot

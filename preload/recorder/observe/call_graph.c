@@ -107,12 +107,17 @@ const uint8_t *call_graph_code(const CallGraph *graph, uint64_t address, size_t 
     return NULL;
 }
 
+static uint64_t function_at(const CallGraph *graph, uint64_t address)
+{
+    size_t count = count_up_to(graph, address);
+    return count > 0 ? g_array_index(graph->starts, uint64_t, count - 1) : 0;
+}
+
 static void add_branch(CallGraph *graph, uint64_t function, uint64_t target, GArray *callees)
 {
-    size_t count = count_up_to(graph, target);
-    uint64_t callee = count > 0 ? g_array_index(graph->starts, uint64_t, count - 1) : function;
+    uint64_t callee = function_at(graph, target);
     g_hash_table_add(graph->targets, GSIZE_TO_POINTER(target));
-    if (callee != function)
+    if (callee != function && callee != 0)
         g_array_append_val(callees, callee);
 }
 
@@ -132,6 +137,30 @@ const GArray *call_graph_callees(CallGraph *graph, uint64_t function)
         at += MAX(instruction.bytes, 1);
     }
     return callees;
+}
+
+static bool calls(CallGraph *graph, uint64_t caller, uint64_t callee)
+{
+    const GArray *callees = call_graph_callees(graph, caller);
+    for (size_t i = 0; i < callees->len; i++)
+        if (g_array_index(callees, uint64_t, i) == callee)
+            return true;
+    return false;
+}
+
+GArray *call_graph_callers(CallGraph *graph, uint64_t function)
+{
+    GArray *callers = g_array_new(FALSE, FALSE, sizeof function);
+    for (size_t i = 0; i < graph->segments->len; i++) {
+        struct segment code = g_array_index(graph->segments, struct segment, i);
+        for (size_t at = 0; at < code.size; at++) {
+            at += cpu_find_branch(code.bytes + at, code.size - at, code.address + at, function);
+            uint64_t caller = at < code.size ? function_at(graph, code.address + at) : 0;
+            if (caller != 0 && calls(graph, caller, function))
+                g_array_append_val(callers, caller);
+        }
+    }
+    return callers;
 }
 
 bool call_graph_branches_into(const CallGraph *graph, uint64_t start, uint64_t end)

@@ -22,6 +22,9 @@ const uint8_t *call_graph_code(const CallGraph *graph, uint64_t address, size_t 
 /* The functions that this one calls or jumps into directly, as uint64_t. The graph owns them. */
 const GArray *call_graph_callees(CallGraph *graph, uint64_t function);
 
+/* Those that call or jump to this one from afar, in a new array. It reads all the code. */
+GArray *call_graph_callers(CallGraph *graph, uint64_t function);
+
 /* Whether a function that has been decoded branches to an address above `start` and below `end`. */
 bool call_graph_branches_into(const CallGraph *graph, uint64_t start, uint64_t end);
 

@@ -226,6 +226,10 @@ static char *describe_obstacle(const struct linked_summary *summary)
     case LINKED_UNMOVABLE:
         return g_strdup_printf("its %s cannot safely be patched. Link it as a shared library",
                                name);
+    case LINKED_BYPASSED:
+        return g_strdup_printf("%s goes past its known entry points. Build it without link-time "
+                               "optimisation, or link it as a shared library",
+                               name);
     case LINKED_CHANGED:
         return g_strdup_printf("its %s is not as in the file. Remove any breakpoint or probe there",
                                name);
@@ -256,9 +260,8 @@ char *linked_allocator_note(const struct linked_summary *summary, pid_t pid)
     g_autofree char *family = g_strndup(summary->family, sizeof summary->family);
     if (summary->outcome == LINKED_WHOLE)
         return g_strdup_printf("Process %d has %s linked in beside glibc's malloc. The blocks of "
-                               "both are recorded, but what is said of %s does not hold for "
-                               "glibc's heaps.",
-                               pid, family, family);
+                               "both are recorded, but glibc's arenas and caches are not read.",
+                               pid, family);
     if (summary->outcome == LINKED_EXPORTED)
         return g_strdup_printf("Process %d has %s linked in and is stripped, so only the functions "
                                "that it exports are followed. If it calls the allocator's own, "

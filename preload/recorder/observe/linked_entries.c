@@ -250,6 +250,15 @@ static const struct function *choose(const struct planner *planner, const char *
     return plain;
 }
 
+/* One that has no room for a patch can do little but jump to another entry. */
+static bool is_seen_through_others(const struct planner *planner, const struct function *function)
+{
+    const GArray *callees = call_graph_callees(planner->graph, function->start);
+    uint64_t end = function->start + function->size;
+    return end - after_landing_pad(planner->graph, function->start) < CPU_NEAR_JUMP_BYTES &&
+           callees->len == 1 && has(planner->chosen, g_array_index(callees, uint64_t, 0));
+}
+
 static void plan_entries(const struct planner *planner)
 {
     const struct function *entries[G_N_ELEMENTS(hooked_names)];
@@ -265,10 +274,57 @@ static void plan_entries(const struct planner *planner)
         if (entries[i] == NULL || plan_entry(planner, hooked_names[i], entries[i]))
             continue;
         planner->plan->entry_count--;
-        /* A mere jump to another entry needs no patch, and may have no room for one. */
-        if (!has(planner->chosen, forwards_to(planner, entries[i])))
+        if (!is_seen_through_others(planner, entries[i]))
             give_up(planner->plan, LINKED_UNMOVABLE, entries[i]->name);
     }
+}
+
+/* Where an entry goes when its fast path fails, or a compiler's copy or part of one. */
+static bool is_back_door(const struct planner *planner, const char *name)
+{
+    static const char *const slow_paths[] = {"malloc_default", "free_default", "sdallocx_default",
+                                             "mi_malloc_generic", "mi_free_generic"};
+    const char *suffix = strchr(name, '.');
+    g_autofree char *stem = g_strndup(name, strcspn(name, "."));
+    if (suffix != NULL && strstr(suffix, ".cold") != NULL)
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(slow_paths); i++)
+        if (g_str_has_suffix(stem, slow_paths[i]))
+            return true;
+    const struct function *whole =
+        suffix != NULL ? linked_function(planner->names, "", stem) : NULL;
+    return whole != NULL && has(planner->chosen, whole->start);
+}
+
+/* These have uses of their own for the slow paths, or lie unused. */
+static bool is_internal(const char *name)
+{
+    return g_str_has_prefix(name + (*name == '_'), "mi_") ||
+           strstr(name, "sdallocx_noflags") != NULL || strstr(name, "fallback_impl") != NULL ||
+           strstr(name, "fallbackNewImpl") != NULL;
+}
+
+static void check_callers(const struct planner *planner, const struct function *door)
+{
+    g_autoptr(GArray) callers = call_graph_callers(planner->graph, door->start);
+    for (size_t i = 0; i < callers->len; i++) {
+        uint64_t address = g_array_index(callers, uint64_t, i);
+        const struct function *caller =
+            functions_find(planner->names->functions, address, ALIAS_FIRST_LISTED);
+        if (caller != NULL && !has(planner->reached, address) && !is_internal(caller->name))
+            give_up(planner->plan, LINKED_BYPASSED, caller->name);
+    }
+}
+
+/* Any other caller of a back door is an entry that has no hook, or has had one inlined. */
+static void check_back_doors(const struct planner *planner)
+{
+    size_t count;
+    const struct function *all = functions_all(planner->names->functions, &count);
+    for (const struct function *at = all; at < all + count; at++)
+        if (has(planner->reached, at->start) && !has(planner->chosen, at->start) &&
+            is_back_door(planner, at->name))
+            check_callers(planner, at);
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -340,6 +396,7 @@ void linked_entries_plan(Elf *elf, const struct linked_names *names, struct link
         plain_entry(&planner, "malloc") != NULL && plain_entry(&planner, "free") != NULL;
     plan_entries(&planner);
     check_malloc(&planner);
+    check_back_doors(&planner);
     find_helpers(names, plan);
     g_autoptr(GList) functions = g_list_sort(g_hash_table_get_keys(reached), compare_keys);
     for (uint64_t gap = 0; !list_spans(&planner, functions, gap);)

@@ -15,6 +15,10 @@ struct instruction {
 /* `code` has `size` bytes, and is at `address` in the program. */
 struct instruction cpu_decode(const uint8_t *code, size_t size, uint64_t address);
 
+/* Finds bytes that may be a call or a long jump to `target`, without decoding what comes before.
+ * Returns the offset of the first, or `size`. */
+size_t cpu_find_branch(const uint8_t *code, size_t size, uint64_t address, uint64_t target);
+
 /* Makes code that does what the instructions under a near jump at `address` would, and then goes on
  * after them. Returns how many bytes those take, or 0 if they cannot run elsewhere. */
 size_t cpu_move_prologue(const uint8_t *code, size_t size, uint64_t address,

@@ -2,7 +2,7 @@
 
 #include <Zydis/Zydis.h>
 
-enum { JUMP = 0xe9, SHORT_CONDITION = 0x70, NEAR_CONDITION = 0x80, ESCAPE = 0x0f };
+enum { CALL = 0xe8, JUMP = 0xe9, SHORT_CONDITION = 0x70, NEAR_CONDITION = 0x80, ESCAPE = 0x0f };
 
 static bool decode(const uint8_t *code, size_t size, ZydisDecodedInstruction *decoded)
 {
@@ -27,6 +27,18 @@ struct instruction cpu_decode(const uint8_t *code, size_t size, uint64_t address
     return (struct instruction){
         decoded.length, target, target != 0 && decoded.mnemonic == ZYDIS_MNEMONIC_JMP,
         decoded.mnemonic == ZYDIS_MNEMONIC_NOP || decoded.mnemonic == ZYDIS_MNEMONIC_INT3};
+}
+
+size_t cpu_find_branch(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
+{
+    uint32_t wanted = (uint32_t)(target - address - CPU_NEAR_JUMP_BYTES), distance;
+    for (size_t at = 0; at + CPU_NEAR_JUMP_BYTES <= size; at++, wanted--) {
+        memcpy(&distance, code + at + 1, sizeof distance);
+        if (distance == wanted &&
+            (code[at] == CALL || code[at] == JUMP || (code[at] & 0xf0) == NEAR_CONDITION))
+            return at;
+    }
+    return size;
 }
 
 /* There is always room: the most is two short branches, a call and the jump back, in 39 bytes. */

@@ -1,5 +1,6 @@
 /* Passes for a mimalloc that is linked in, with entry points that start in every awkward way.
- * Built with -DLOOP, one of them jumps back into its first bytes, where no patch may go. The
+ * Built with -DLOOP, one of them jumps back into its first bytes, where no patch may go. With
+ * -DINLINED the program calls their slow path itself, as after link-time optimisation. The
  * program's own operator new, which puts a header before each block, is not the allocator's. */
 #define _GNU_SOURCE
 #include "scenarios/scenario.h"
@@ -11,7 +12,7 @@ void mi_free(void *), mi_free_size(void *, size_t);
 static _Thread_local char *next;
 unsigned calls;
 
-NOINLINE void *take(size_t size)
+NOINLINE void *mi_malloc_generic(size_t size)
 {
     pthread_key_t key;
     if (next == NULL) {
@@ -33,13 +34,14 @@ size_t mi_usable_size(void *block)
     __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": " code \
             "; .size " #name ", . - " #name)
 
-ENTRY(mi_malloc, "endbr64; addl $1, calls(%rip); jmp take");
-ENTRY(mi_zalloc, "test %edi, %edi; jz 1f; xor %eax, %eax; jmp take; 1: xor %eax, %eax; ret");
-ENTRY(mi_malloc_small, "push %rbx; call take; pop %rbx; ret");
+ENTRY(mi_malloc, "endbr64; addl $1, calls(%rip); jmp mi_malloc_generic");
+ENTRY(mi_zalloc,
+      "test %edi, %edi; jz 1f; xor %eax, %eax; jmp mi_malloc_generic; 1: xor %eax, %eax; ret");
+ENTRY(mi_malloc_small, "push %rbx; call mi_malloc_generic; pop %rbx; ret");
 #ifdef LOOP
-ENTRY(mi_zalloc_small, "mov $3, %cl; 1: dec %cl; nop; jnz 1b; jmp take");
+ENTRY(mi_zalloc_small, "mov $3, %cl; 1: dec %cl; nop; jnz 1b; jmp mi_malloc_generic");
 #else
-ENTRY(mi_zalloc_small, "{disp32} jmp take");
+ENTRY(mi_zalloc_small, "{disp32} jmp mi_malloc_generic");
 #endif
 ENTRY(mi_free_size, ".byte 0xeb, 0");
 ENTRY(mi_free, "ret");
@@ -56,6 +58,9 @@ NOINLINE void *new_with_header(size_t size)
 
 static NOINLINE void leak_by_each(void)
 {
+#ifdef INLINED
+    mi_free(mi_malloc_generic(1));
+#endif
     require(mi_malloc(1) && mi_zalloc(10) && mi_malloc_small(100) && mi_zalloc_small(1000) &&
                 new_with_header(2000) && mi_zalloc(0) == NULL && calls == 2,
             "an entry");
