@@ -4,6 +4,7 @@
 
 /* Newer system calls have the same number on every CPU. */
 #define SYS_pidfd_open 434
+#define SYS_clone3 435
 #define SYS_close_range 436
 
 #define MREMAP_DONTUNMAP 4
