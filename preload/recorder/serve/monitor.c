@@ -12,6 +12,7 @@ enum {
     FIRST_PERIODIC_MS = 100,
     PERIODIC_PER_DOUBLING = 6,
     REST_FACTOR = 40, /* times the CPU time that the last snapshot of its kind took */
+    LONG_REST_MS = 400,
     PEAK_STEP_BYTES = 256 << 10,
     MAX_READINGS = 4, /* at once, beyond which only a request starts another */
 };
@@ -109,11 +110,14 @@ static bool is_past_peak(const struct image *image, uint64_t resident)
            MAX(monitor->most_live_bytes, monitor->most_live_at_rise_bytes);
 }
 
+/* The program may be waiting, so slow snapshots are taken in larger steps. */
 bool monitor_is_at_peak(struct image *image)
 {
     struct memory_totals totals;
+    bool slow =
+        image->monitor.rest_until_ns > image->recording->now_ns + MILLISECONDS(LONG_REST_MS);
     return monitor_totals(image, &totals) &&
-           exceeds_peak(&image->monitor, totals.resident_bytes, 2) &&
+           exceeds_peak(&image->monitor, totals.resident_bytes, slow ? 10 : 2) &&
            !is_past_peak(image, totals.resident_bytes);
 }
 
