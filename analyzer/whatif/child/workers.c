@@ -41,12 +41,15 @@ static _Thread_local void *volatile returning;
 
 static void *(*next_calloc)(size_t, size_t);
 static void (*next_free)(void *);
+static volatile bool finding;
 
 /* Before any lookup can fail: dlsym frees the last one's message, which would come back here. */
 __attribute__((constructor)) static void find_allocator(void)
 {
+    finding = true;
     next_free = (void (*)(void *))dlsym(RTLD_NEXT, "free");
     next_calloc = (void *(*)(size_t, size_t))dlsym(RTLD_NEXT, "calloc");
+    finding = false;
 }
 
 void *calloc(size_t count, size_t size)
@@ -56,6 +59,8 @@ void *calloc(size_t count, size_t size)
         loan = NULL;
         return lent;
     }
+    if (finding) /* before glibc 2.34, dlsym asks for memory, and can do without */
+        return NULL;
     if (next_calloc == NULL)
         find_allocator();
     return next_calloc(count, size);
