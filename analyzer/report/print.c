@@ -32,7 +32,7 @@ static char *describe_moment(const json_t *report)
 
     if (field_is(snapshot, "kind", "mark"))
         return g_strdup_printf("at mark \"%s\"", when);
-    if (field_int(process, "inspected") || field_is(process, "coverage", "attached"))
+    if (field_int(process, "inspected"))
         return g_strdup("when inspected");
     if (field_is(snapshot, "kind", "failure"))
         return g_strdup("at a failed call");
