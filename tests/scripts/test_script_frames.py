@@ -134,3 +134,13 @@ def test_exits_with_busy_threads(interpreter, tmp_path):
         record(tmp_path / "run.frag", need(interpreter), script_for(interpreter, "daemons"),
                flags=["--objects"] * (turn % 2), env={"MALLOC_PERTURB_": "85"})
     assert value(tmp_path / "run.frag", "SELECT count(*) FROM stacks WHERE script_function GLOB '*work'") > 0
+
+
+def test_an_interpreter_that_is_loaded_later_gets_a_note_whose_remedy_works(program, tmp_path):
+    library = run(PYTHON, "-c", "import sysconfig; print(sysconfig.get_config_var('INSTSONAME'))").stdout.strip()
+    command = program("scripts/embedding.c"), library, "def keep(): return bytearray(10**6)\nkept = keep()"
+    trace, named = tmp_path / "run.frag", "SELECT count(*) FROM stacks WHERE script_function = 'keep'"
+    record(trace, *command)
+    assert value(trace, named) == 0
+    record(trace, *command, env={"LD_PRELOAD": value(trace, "SELECT text FROM notes").split("LD_PRELOAD=")[1]})
+    assert value(trace, named) > 0 and value(trace, "SELECT count(*) FROM notes") == 0

@@ -300,3 +300,13 @@ const struct code_range *code_map_find(const struct code_map *map, uint64_t addr
     return bsearch(&address, map->ranges->data, map->ranges->len, sizeof(struct code_range),
                    compare_address);
 }
+
+const char *code_map_find_path(const struct code_map *map, const char *pattern)
+{
+    for (guint i = 0; i < map->ranges->len; i++) {
+        const char *path = g_array_index(map->ranges, struct code_range, i).module->path;
+        if (g_pattern_match_simple(pattern, path))
+            return path;
+    }
+    return NULL;
+}

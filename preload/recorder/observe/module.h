@@ -38,6 +38,9 @@ void code_map_release(struct code_map *map);
 /* NULL for generated code. */
 const struct code_range *code_map_find(const struct code_map *map, uint64_t address);
 
+/* The path of a module that matches the glob, or NULL. */
+const char *code_map_find_path(const struct code_map *map, const char *pattern);
+
 /* Where the module with this executable region has its anonymous data; empty if it cannot be read.
  */
 struct span module_bss(const struct proc *proc, const struct region *code);
