@@ -38,7 +38,7 @@ static void note_interpreter(const struct image *image, const struct join_reques
         recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
                        "Process %d runs a build of %.*s whose frames cannot be read, so its call "
                        "stacks are native only. Script lines and --objects need 64-bit CPython 3.9 "
-                       "to 3.14 with the GIL, Ruby 3.1 or Debian's Perl 5.36.",
+                       "to 3.14 with the GIL, Ruby 3.1 or Debian's Perl 5.36 or 5.40.",
                        image->pid, (int)sizeof request->interpreter, request->interpreter);
 }
 

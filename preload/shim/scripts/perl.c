@@ -1,22 +1,28 @@
-/* Perl 5.36 as Debian builds it, with threads. Frames are found as caller() finds them: each
- * context names a subroutine, and the statement that called it. */
+/* Perl 5.36 and 5.40 as Debian builds them, with threads. Frames are found as caller() finds them:
+ * each context names a subroutine, and the statement that called it. */
 #include <pthread.h>
 #include <stdio.h>
 
 #include "preload/shim/scripts/interpreter.h"
 
-#define KNOWN_OPTIONS \
-    " HAS_TIMES MULTIPLICITY PERLIO_LAYERS USE_64_BIT_ALL USE_64_BIT_INT USE_ITHREADS " \
+#define OPTIONS(hashing) \
+    " HAS_TIMES MULTIPLICITY PERLIO_LAYERS" hashing " USE_64_BIT_ALL USE_64_BIT_INT USE_ITHREADS " \
     "USE_LARGE_FILES USE_LOCALE_COLLATE USE_LOCALE_NUMERIC USE_LOCALE_TIME USE_PERLIO " \
     "USE_REENTRANT_API"
 
+/* The offsets in the interpreter that differ between them. */
+static const struct build {
+    int version, compiling, phase;
+    const char *options;
+} builds[] = {
+    {36, 1936, 2512, OPTIONS("")},
+    {40, 1720, 2216, OPTIONS(" PERL_HASH_FUNC_SIPHASH13 PERL_HASH_USE_SBOX32")},
+};
+
 enum {
-    KNOWN_VERSION = 36,
     PERL_BYTES = 3768,
     PERL_STATEMENT = 208,
     PERL_STACK = 224,
-    PERL_COMPILING = 1936,
-    PERL_PHASE = 2512,
     PHASE_START = 1,
     PHASE_END = 5,
 
@@ -55,6 +61,7 @@ enum {
     KEY_TEXT = 8,
 };
 
+static struct build build;
 static void *const *first_perl;
 static const pthread_key_t *perl_key;
 
@@ -75,7 +82,7 @@ static void on_free(void *block)
 static void add_frame(struct script_frames *found, const char *perl, const void *statement,
                       const void *sub)
 {
-    if (statement != NULL && statement != perl + PERL_COMPILING)
+    if (statement != NULL && statement != perl + build.compiling)
         frames_add(found, statement, (uintptr_t)sub,
                    FIELD_AT(uint32_t, statement, STATEMENT_SEQUENCE) * 65599 +
                        FIELD_AT(uint32_t, statement, STATEMENT_LINE));
@@ -101,8 +108,8 @@ static const void *leave_context(struct script_frames *found, const char *perl,
 static void walk(struct script_frames *found, bool resized)
 {
     const char *perl = this_perl();
-    if (perl == NULL || FIELD_AT(int, perl, PERL_PHASE) < PHASE_START ||
-        FIELD_AT(int, perl, PERL_PHASE) > PHASE_END)
+    if (perl == NULL || FIELD_AT(int, perl, build.phase) < PHASE_START ||
+        FIELD_AT(int, perl, build.phase) > PHASE_END)
         return;
     const void *stack = pointer_at(perl, PERL_STACK), *statement = pointer_at(perl, PERL_STATEMENT);
     /* The block that moved may be a full array of contexts. */
@@ -180,9 +187,12 @@ const struct interpreter *perl_find(struct join_request *description)
         {"PL_interp_size", &perl_bytes},
         {"PL_bincompat_options", &options},
     };
-    if (sizeof(void *) != 8 || *(const uint8_t *)version.address != KNOWN_VERSION ||
+    for (size_t i = 0; i < COUNT_OF(builds); i++)
+        if (builds[i].version == *(const uint8_t *)version.address)
+            build = builds[i];
+    if (sizeof(void *) != 8 || build.options == NULL ||
         !interpreter_import(version.module, imports, COUNT_OF(imports)) ||
-        *perl_bytes != PERL_BYTES || strcmp(options, KNOWN_OPTIONS) != 0)
+        *perl_bytes != PERL_BYTES || strcmp(options, build.options) != 0)
         return NULL;
     interpreter_watch_free(version.module, on_free);
     return &perl;
