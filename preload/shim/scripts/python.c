@@ -214,8 +214,12 @@ static void describe(const struct script_frame *frame, struct ring_script_place 
 /* Layouts change between pre-releases, such as 3.14.0a1. */
 static bool choose_layout(const char *version)
 {
-    char *rest;
-    python_minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, &rest, 10) : 0;
+    if (strncmp(version, "3.", 2) != 0)
+        return false;
+    const char *rest = version + 2;
+    /* Not strtol, for which newer headers pick a symbol of glibc 2.38. */
+    for (python_minor = 0; *rest >= '0' && *rest <= '9' && python_minor < 1000; rest++)
+        python_minor = python_minor * 10 + (*rest - '0');
     if (sizeof(void *) != 8 || python_minor < OLDEST_MINOR ||
         python_minor >= OLDEST_MINOR + (long)COUNT_OF(layouts))
         return false;
