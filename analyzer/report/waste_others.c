@@ -13,10 +13,12 @@ static bool uses(const struct moment *moment, const char *allocator)
     return field_is(moment->process, "allocator", allocator);
 }
 
+/* mimalloc 3 lets any thread reclaim them, and then they only await a purge. */
 static bool explain_remote_frees(const struct free_heap *heap, json_t *finding)
 {
     const struct moment *moment = heap->moment;
-    if (!uses(moment, "mimalloc") || !free_heap_is_mostly(heap, "remote_bytes"))
+    if (!uses(moment, "mimalloc") || !free_heap_is_mostly(heap, "remote_bytes") ||
+        moment_has_file(moment, "^libmimalloc.*\\.so\\.3"))
         return false;
     g_autofree char *name =
         site_name(moment, finding_blame(finding, sites_blamed(moment, SQL("waste/remote"))));

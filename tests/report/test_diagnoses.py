@@ -4,7 +4,8 @@ import runpy
 
 import pytest
 
-from support import PROGRAMS, TOOL, fragtrace, record
+from support import (HAS_MIMALLOC_3, PROGRAMS, TOOL, fragtrace, need_glibc_that_wastes_aligned_holes,
+                     need_readable_ruby, record)
 
 FOLDER = PROGRAMS / "diagnoses"
 RUNNER = runpy.run_path(str(FOLDER / "run"))
@@ -82,13 +83,23 @@ def case(name, *rest):
 
 @pytest.mark.parametrize("name", [case(name) for name in DIAGNOSED])
 def test_diagnosis(name, tmp_path):
-    assert RUNNER["faults"](FOLDER / name, str(tmp_path), str(TOOL)) == []
+    source = FOLDER / name
+    if name.startswith("aligned_"):
+        need_glibc_that_wastes_aligned_holes()
+    elif name.endswith(".rb"):
+        need_readable_ruby()
+    elif name.startswith("remote_") and HAS_MIMALLOC_3:  # there the pages only await a purge
+        text, source = source.read_text(), tmp_path / name
+        source.write_text(text.replace(".so.2", ".so.3").replace("cause: remote_frees", "cause: decay"))
+    assert RUNNER["faults"](source, str(tmp_path), str(TOOL)) == []
 
 
 @pytest.mark.parametrize("name, cure", [case(*pair) for pair in CURED])
 def test_the_cured_form_has_no_problem(name, cure, tmp_path):
     source, trace = FOLDER / name, tmp_path / "run.frag"
     words = [*RUNNER["field"](source, "env").split(), cure]
+    if HAS_MIMALLOC_3:
+        words = [word.replace("libmimalloc.so.2", "libmimalloc.so.3") for word in words]
     record(trace, *RUNNER["build"](source, str(tmp_path)), *[word for word in words if "=" not in word],
            env=dict(word.split("=", 1) for word in words if "=" in word))
     report = json.loads(fragtrace("report", "--json", trace, "--at", RUNNER["field"](source, "at") or "idle").stdout)

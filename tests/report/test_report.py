@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import MIB, PROGRAMS, PYTHON, TOOL, fragtrace, need, printed, record, run, under
+from support import HAS_MIMALLOC_3, MIB, PROGRAMS, PYTHON, TOOL, fragtrace, need, printed, record, run, under
 
 PATTERNS = "report/patterns.c"
 SURVIVORS = "scenarios/survivors.c"
@@ -86,7 +86,7 @@ def test_arena_top(traced, program):
     ("jemalloc", "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0", ()),
     ("tcmalloc", "TCMALLOC_AGGRESSIVE_DECOMMIT=true", ()),
     ("tcmalloc", "", ("MallocExtension_ReleaseFreeMemory", "0")),
-    ("mimalloc", "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0", ()),
+    ("mimalloc", "MIMALLOC_PURGE_DELAY=0" if HAS_MIMALLOC_3 else "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0", ()),
 ])
 def test_each_allocator_gets_a_remedy_that_works(traced, program, allocator, advice, call):
     shape = ("interleave", "20000", "32", "50")

@@ -1,7 +1,7 @@
 """The estimates of the `waste` view, against arithmetic on what the programs do."""
 import pytest
 
-from support import MIB, PROGRAMS, row
+from support import MIB, PROGRAMS, need_glibc_that_wastes_aligned_holes, row
 
 
 @pytest.mark.parametrize("source, allocator, function, expected", [
@@ -12,6 +12,8 @@ from support import MIB, PROGRAMS, row
                                               "peak_heap": 200000 * 1024}),
 ])
 def test_estimates(traced, source, allocator, function, expected):
+    if "aligned" in expected:
+        need_glibc_that_wastes_aligned_holes()
     trace = traced(f"diagnoses/{source}.c", allocator=allocator, flags=(f"-I{PROGRAMS}/scenarios",)).trace
     found = row(trace, "SELECT * FROM waste JOIN snapshots USING (snapshot_id)"
                        f" WHERE label = 'idle' AND function = '{function}'")

@@ -66,7 +66,9 @@ def test_weights_add_up_and_the_ledger_is_whole(sampled):
 
 
 def test_allocations_at_one_address_are_counted_by_the_draw(sampled):
-    site = row(sampled(SHAPES, rate=8), "SELECT * FROM sites WHERE function = 'temporary'")
+    site = row(sampled(SHAPES, rate=8), """
+        SELECT sum(allocations) AS allocations, sum(allocated_bytes) AS allocated_bytes, max(temporary) AS temporary
+        FROM sites WHERE function = 'temporary'""")  # an unrolled loop has several stacks
     assert site["allocations"] == pytest.approx(500000, rel=0.2)
     assert site["allocated_bytes"] == 40 * site["allocations"] and site["temporary"] is None
 

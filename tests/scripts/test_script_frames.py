@@ -6,7 +6,7 @@ import json
 import pytest
 
 from interpreters import INTERPRETERS, PYTHONS, SCRIPTS, line_marked, script_for
-from support import PROGRAMS, PYTHON, SHIM, fragtrace, need, record, run, sql, value
+from support import PROGRAMS, PYTHON, SHIM, fragtrace, need, need_readable_ruby, record, run, sql, value
 
 LEAK = PROGRAMS / "diagnoses/script_leak.py"
 CULPRIT = f"handle (script_leak.py:{line_marked(LEAK, 'culprit')})"
@@ -19,6 +19,8 @@ def without_repeats(frames):
 
 @pytest.mark.parametrize("interpreter", INTERPRETERS)
 def test_frames_are_those_of_the_interpreters_own_traceback(interpreter, tmp_path):
+    if interpreter == "ruby":
+        need_readable_ruby()
     trace = tmp_path / "run.frag"
     output = record(trace, need(interpreter), script_for(interpreter, "places"), env={"MALLOC_PERTURB_": "85"}).stdout
     expected = dict(map(json.loads, output.splitlines()))

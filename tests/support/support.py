@@ -23,6 +23,7 @@ ALLOCATORS = {
     "tcmalloc": LIBRARIES / "libtcmalloc_minimal.so.4",
     "mimalloc": min(LIBRARIES.glob("libmimalloc.so.?"), default=LIBRARIES / "libmimalloc.so.2"),
 }
+HAS_MIMALLOC_3 = ALLOCATORS["mimalloc"].name == "libmimalloc.so.3"
 
 
 def run(*command, status=0, env=None, timeout=120, **options):
@@ -70,6 +71,17 @@ def under(allocator):
     if library and not library.exists():
         pytest.skip(f"{library.name} is not installed; run scripts/deps test")
     return {"LD_PRELOAD": str(library)} if library else {}
+
+
+def need_glibc_that_wastes_aligned_holes():
+    if tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")[:2])) >= (2, 38):
+        pytest.skip("this glibc fits an aligned request into a hole of its own size")
+
+
+def need_readable_ruby():
+    """Skips the test where Ruby's frames are not among those that the shim reads."""
+    if not run(need("ruby"), "-v").stdout.startswith("ruby 3.1."):
+        pytest.skip("script frames need Ruby 3.1")
 
 
 def need(program):
