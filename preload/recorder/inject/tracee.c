@@ -125,6 +125,25 @@ static void add_module(struct tracee *tracee, struct tracee_module module, bool 
         tracee->shim = module;
 }
 
+/* Unlike glibc's malloc, the others call these libraries with their locks held: libgcc_s to count
+ * bits, libm and unwinders to sample, the C++ runtime, and libpthread where that is apart. */
+static void mark_allocators_helpers(struct tracee *tracee)
+{
+    static const char *const signs[] = {"_Unwind_Backtrace", "exp", "unw_backtrace", "__cxa_throw",
+                                        "pthread_mutex_trylock"};
+    struct tracee_module *modules = (void *)tracee->modules->data;
+    bool has_other = false;
+    for (size_t i = 0; i < tracee->modules->len; i++)
+        has_other |= modules[i].allocates && modules[i].bias != tracee->libc.bias &&
+                     modules[i].bias != tracee->loader.bias &&
+                     modules[i].code.start != tracee->shim.code.start &&
+                     tracee_symbol(tracee, &modules[i], "malloc") != 0;
+    for (size_t i = 0; has_other && i < tracee->modules->len; i++)
+        for (size_t n = 0;
+             n < G_N_ELEMENTS(signs) && !module_holds(&modules[i], tracee->entry_point); n++)
+            modules[i].allocates |= tracee_symbol(tracee, &modules[i], signs[n]) != 0;
+}
+
 static uint64_t find_signal_return(const struct tracee *tracee)
 {
     size_t size = tracee->libc.code.end - tracee->libc.code.start;
@@ -148,6 +167,7 @@ bool tracee_refresh(struct tracee *tracee, GError **error)
     for (const struct region *at = map->regions; at < map->regions + map->count; at++)
         if (may_start_module(map, at) && read_module(tracee, at->start, &module))
             add_module(tracee, module, at->inode == 0);
+    mark_allocators_helpers(tracee);
     if (tracee->signal_return == 0)
         tracee->signal_return = find_signal_return(tracee);
     tracee->state_address = tracee_symbol(tracee, &tracee->shim, ATTACH_SYMBOL);

@@ -13,7 +13,7 @@ struct tracee_module {
     uint64_t bias;
     struct span code;
     uint64_t hash_table, symbols, names; /* 0 if it has none */
-    bool allocates;                      /* it defines malloc, or is the loader or the vDSO */
+    bool allocates;                      /* it defines malloc, or malloc may call it */
 };
 
 struct tracee {
