@@ -58,7 +58,8 @@ static bool fill(struct cached_stack *stack, const struct walker *walker,
     bool within_reach = true;
     size_t at = 0;
     for (; at < outer; at++)
-        within_reach &= put_word(stack, at, walker->sp[at] - WORD, walker->ip[at]);
+        within_reach &=
+            put_word(stack, at, walker->sp[outer - 1 - at] - WORD, walker->ip[outer - 1 - at]);
     for (const struct saved_word *check = walker->checks; at < outer + walker->check_count; check++)
         within_reach &= put_word(stack, at++, (uintptr_t)check->slot, check->value);
     for (; at % STACK_GROUP_WORDS != 0; at++)
@@ -75,6 +76,27 @@ static bool has_only_lasting_code(const struct walker *walker)
     return true;
 }
 
+/* Hashes enough of a new entry to tell it from the caller's others. Those that were hashed less are
+ * lost, and get new entries in time. Returns its place in `by_hash`, which is free unless the stack
+ * has an entry already or the hash fails to tell it from one. */
+static uint16_t *place_by_hash(struct stack_cache *cache, struct cached_stack *stack,
+                               const struct caller *caller)
+{
+    for (;;) {
+        stack->hash = cached_stack_hash_now(stack, caller);
+        uint16_t *place = stack_cache_by_hash(cache, caller, stack->hash);
+        const struct cached_stack *other = stack_cache_at(cache, *place);
+        if (*place == 0 || stack->hashed_groups >= stack->group_count ||
+            cached_stack_is_current(other, caller))
+            return place;
+        uint16_t same = stack->hashed_groups;
+        while (same < other->group_count &&
+               stack_group_is_current(&other->groups[same], caller->sp))
+            same++;
+        stack->hashed_groups = same + 1;
+    }
+}
+
 const struct cached_stack *stack_cache_add(struct stack_cache *cache, const struct walker *walker,
                                            const struct caller *caller)
 {
@@ -84,17 +106,19 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
     cache->misses++;
     if (walker->reusable < 2 || !fill(stack, walker, caller))
         return NULL;
-    stack->hash = cached_stack_hash_now(stack, caller);
     uint16_t *latest = stack_cache_by_caller(cache, caller);
-    uint16_t *hashed = stack_cache_by_hash(cache, caller, stack->hash);
+    uint16_t groups = *latest != 0 ? stack_cache_at(cache, *latest)->hashed_groups : 0;
+    stack->hashed_groups = groups > 0 ? groups : 1;
+    uint16_t *hashed = place_by_hash(cache, stack, caller);
     if (*hashed != 0 && cached_stack_is_current(stack_cache_at(cache, *hashed), caller)) {
         *latest = *hashed;
-        stack_cache_at(cache, *latest)->has_rivals = true;
+        stack_cache_at(cache, *latest)->hashed_groups = stack->hashed_groups;
         return NULL;
     }
     if (!has_only_lasting_code(walker))
         return NULL;
-    stack->has_rivals = *latest != 0;
+    if (*latest == 0)
+        stack->hashed_groups = 0;
     stack->id = cache->count++;
     cache->used_bytes += entry_bytes(walker);
     *latest = *hashed = place;
@@ -104,6 +128,7 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
 void cached_stack_frames(const struct cached_stack *stack, uintptr_t *ips)
 {
     for (size_t i = 0; i + 1 < stack->depth; i++)
-        ips[i] = stack->groups[i / STACK_GROUP_WORDS].words[i % STACK_GROUP_WORDS];
+        ips[stack->depth - 2 - i] =
+            stack->groups[i / STACK_GROUP_WORDS].words[i % STACK_GROUP_WORDS];
     ips[stack->depth - 1] = stack->ip;
 }

@@ -34,8 +34,9 @@ struct cached_stack {
     uint32_t hash;
     uint32_t id; /* entries are numbered from 0 */
     uint16_t depth, group_count;
-    bool has_rivals; /* other stacks have had the same `ip` and `sp` */
-    /* Return addresses from the outermost, but for `ip`; then other saved words. A repeated word
+    /* How many groups it takes to tell apart the stacks that have had this `ip` and `sp`. */
+    uint16_t hashed_groups;
+    /* Return addresses from the one after `ip` outwards; then other saved words. A repeated word
      * fills the last group. */
     struct stack_group groups[];
 };
@@ -115,32 +116,38 @@ ALWAYS_INLINE uintptr_t stack_word(uintptr_t sp, const struct stack_group *group
     return *(const uintptr_t *)(sp + group->offsets[i]);
 }
 
-/* This and the next read the stack at the entry's offsets. Its `sp` must be the caller's. */
+/* These three read the stack at the entry's offsets. Its `sp` must be the caller's. */
 ALWAYS_INLINE uint32_t cached_stack_hash_now(const struct cached_stack *stack,
                                              const struct caller *caller)
 {
     uintptr_t sp = caller->sp, hash = stack_hash_begin(caller) ^ (caller->fp & stack->fp_mask);
-    const struct stack_group *group = stack->groups, *end = group + stack->group_count;
-    do {
+    size_t count =
+        stack->hashed_groups < stack->group_count ? stack->hashed_groups : stack->group_count;
+    for (const struct stack_group *group = stack->groups; count-- > 0; group++) {
         uintptr_t pair = rotated(stack_word(sp, group, 0), 7) + stack_word(sp, group, 1);
         uintptr_t other = rotated(stack_word(sp, group, 2), 7) + stack_word(sp, group, 3);
         hash = rotated(hash, 29) + (rotated(pair, 14) + other);
-    } while (++group < end);
+    }
     return stack_hash_end(hash);
+}
+
+ALWAYS_INLINE bool stack_group_is_current(const struct stack_group *group, uintptr_t sp)
+{
+    return LIKELY(stack_word(sp, group, 0) == group->words[0]) &&
+           LIKELY(stack_word(sp, group, 1) == group->words[1]) &&
+           LIKELY(stack_word(sp, group, 2) == group->words[2]) &&
+           LIKELY(stack_word(sp, group, 3) == group->words[3]);
 }
 
 ALWAYS_INLINE bool cached_stack_is_current(const struct cached_stack *stack,
                                            const struct caller *caller)
 {
-    uintptr_t sp = caller->sp, difference = (caller->fp & stack->fp_mask) ^ stack->fp;
     const struct stack_group *group = stack->groups, *end = group + stack->group_count;
     do {
-        difference |= stack_word(sp, group, 0) ^ group->words[0];
-        difference |= stack_word(sp, group, 1) ^ group->words[1];
-        difference |= stack_word(sp, group, 2) ^ group->words[2];
-        difference |= stack_word(sp, group, 3) ^ group->words[3];
+        if (!stack_group_is_current(group, caller->sp))
+            return false;
     } while (++group < end);
-    return difference == 0;
+    return (caller->fp & stack->fp_mask) == stack->fp;
 }
 
 /* The entry of the caller's stack, or NULL if it must be walked. */
@@ -152,8 +159,8 @@ ALWAYS_INLINE const struct cached_stack *stack_cache_find(struct stack_cache *ca
                  cache->generation != atomic_load_explicit(&rule_generation, memory_order_acquire)))
         return NULL;
     const struct cached_stack *stack = stack_cache_at(cache, place);
-    /* Rivals mostly keep their words in the same places. */
-    if (stack->has_rivals) {
+    /* The caller's other stacks mostly have their words in the same places. */
+    if (stack->hashed_groups > 0) {
         place = *stack_cache_by_hash(cache, caller, cached_stack_hash_now(stack, caller));
         if (UNLIKELY(place == 0))
             return NULL;
