@@ -11,6 +11,9 @@
 
 enum {
     COMPRESSION_LEVEL = 1,
+    HURRIED_HASH_BITS = 6,
+    HURRIED_CHUNKS = 15,
+    FAST_CHUNK_US = 20000,
     CHUNK_BYTES = 256 << 10, /* a section holds this and one more record */
     RECORD_CAPACITY = CHUNK_BYTES + TRACE_MAX_RECORD_BYTES + 64,
     /* Every address comes with at least a tag. */
@@ -41,6 +44,7 @@ static void open_chunk(struct writer *writer)
     g_byte_array_set_size(writer->index, 0);
     writer->next_address = writer->addresses;
     writer->last_address = 0;
+    writer->opened_us = writer->time_us;
     uint8_t *out = trace_put_varint(writer->records, writer->process);
     out = trace_put_varint(out, writer->thread);
     writer->first_record = writer->next_record = trace_put_varint(out, writer->time_us);
@@ -60,6 +64,7 @@ struct writer *writer_new_like(int fd, const struct trace_header *header)
     writer->body = g_byte_array_new();
     writer->chunk = g_byte_array_new();
     writer->compressor = ZSTD_createCCtx();
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     open_chunk(writer);
     append(writer, (const uint8_t *)header, sizeof *header);
     return writer;
@@ -101,21 +106,36 @@ void writer_move(struct writer *writer, const struct writer *other)
 }
 
 /* Returns the size that the section has in the chunk. */
-static uint32_t add_section(struct writer *writer, const uint8_t *bytes, size_t size)
+static uint32_t add_section(struct writer *writer, const uint8_t *bytes, size_t size, bool hurried)
 {
     INVARIANT(ZSTD_compressBound(size) <= TRACE_MAX_SECTION_BYTES);
     if (size == 0)
         return 0;
     size_t used = writer->chunk->len, bound = ZSTD_compressBound(size);
     g_byte_array_set_size(writer->chunk, (guint)(used + bound));
-    size_t packed = ZSTD_compressCCtx(writer->compressor, writer->chunk->data + used, bound, bytes,
-                                      size, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_hashLog, hurried ? HURRIED_HASH_BITS : 0);
+    size_t packed =
+        ZSTD_compress2(writer->compressor, writer->chunk->data + used, bound, bytes, size);
     if (ZSTD_isError(packed)) {
         writer->error = ENOMEM;
         packed = 0;
     }
     g_byte_array_set_size(writer->chunk, (guint)(used + packed));
     return (uint32_t)packed;
+}
+
+/* Among records that hardly repeat, looking for short matches takes half the time of compressing
+ * and saves a tenth of the file. That is given up for a while when they also come fast. */
+static uint32_t add_records(struct writer *writer, size_t size)
+{
+    bool is_fast = size >= CHUNK_BYTES && writer->time_us - writer->opened_us < FAST_CHUNK_US;
+    bool hurried = is_fast && writer->hurried_chunks > 0;
+    uint32_t packed = add_section(writer, writer->records, size, hurried);
+    if (hurried)
+        writer->hurried_chunks--;
+    else
+        writer->hurried_chunks = packed > size / 3 ? HURRIED_CHUNKS : 0;
+    return packed;
 }
 
 void writer_flush(struct writer *writer)
@@ -131,8 +151,8 @@ void writer_flush(struct writer *writer)
     };
     GByteArray *chunk = g_byte_array_set_size(writer->chunk, sizeof header);
     g_byte_array_append(chunk, writer->index->data, writer->index->len);
-    header.record_bytes = add_section(writer, writer->records, header.record_raw_bytes);
-    header.address_bytes = add_section(writer, writer->addresses, header.address_raw_bytes);
+    header.record_bytes = add_records(writer, header.record_raw_bytes);
+    header.address_bytes = add_section(writer, writer->addresses, header.address_raw_bytes, false);
     header.payload_crc = checksum(chunk->data + sizeof header, chunk->len - sizeof header);
     header.crc = checksum(&header, offsetof(struct trace_chunk_header, crc));
     memcpy(chunk->data, &header, sizeof header);

@@ -15,10 +15,13 @@
 
 /* Callers read only `fd`, `error`, `file_bytes` and `snapshots`, which they may raise. */
 struct writer {
-    uint8_t *next_record, *next_address;
+    /* A cursor's fields lie apart, or compilers keep them in a vector register, which is slow. */
+    uint8_t *next_record, *records, *first_record;
     uint8_t *chunk_end; /* the chunk is written once its records reach this */
+    uint8_t *next_address, *addresses;
     uint64_t last_address;
-    uint8_t *records, *first_record, *addresses;
+    uint64_t opened_us;       /* the time at the chunk's start */
+    uint32_t hurried_chunks;  /* how many more may be compressed in haste */
     uint32_t process, thread; /* current in the trace */
     uint64_t time_us, file_bytes, name_bytes;
     int fd, error; /* an errno */
@@ -122,6 +125,17 @@ static inline __attribute__((always_inline)) uint8_t *put_random_varint(uint8_t 
     return out + last + 1;
 }
 
+/* Likewise, and quicker where most values take one byte or two. */
+static inline __attribute__((always_inline)) uint8_t *put_short_varint(uint8_t *out, uint64_t value)
+{
+    if (G_UNLIKELY(value >= 1 << 14))
+        return put_random_varint(out, value);
+    size_t more = value >= 0x80;
+    out[0] = (uint8_t)(value | more << 7);
+    out[1] = (uint8_t)(value >> 7);
+    return out + 1 + more;
+}
+
 /* Heap records, of the selected process and thread. `event` has no time of its own. */
 static inline __attribute__((always_inline)) void
 heap_cursor_put(struct heap_cursor *cursor, const struct trace_heap_event *event, bool allocates)
@@ -131,8 +145,8 @@ heap_cursor_put(struct heap_cursor *cursor, const struct trace_heap_event *event
     uint8_t *out = cursor->record;
     *out++ = event->tag;
     if (allocates) {
-        out = put_random_varint(out, event->stack);
-        out = put_random_varint(out, event->size);
+        out = put_short_varint(out, event->stack);
+        out = put_short_varint(out, event->size);
         out = trace_put_varint(out, event->slack);
         if (G_UNLIKELY(event->tag == TRACE_ALIGNED))
             *out++ = event->alignment_log2;
