@@ -11,6 +11,7 @@ void *(*rule_memory_source)(size_t);
 
 static _Atomic uint64_t *_Atomic ways[MAX_WAYS] = {rule_cache[0], rule_cache[1], rule_cache[2]};
 static unsigned ways_used, next_victim;
+static atomic_bool gave_uncached_rule;
 
 /* Full rules never move, so that they can be read without a lock. */
 static struct full_rule first_sheet[SHEET_RULES], *sheets[MAX_SHEETS] = {first_sheet};
@@ -133,11 +134,19 @@ static void remember(uintptr_t ip, packed_rule rule)
                           memory_order_release);
 }
 
+static packed_rule uncached(packed_rule rule)
+{
+    if (!atomic_load_explicit(&gave_uncached_rule, memory_order_relaxed))
+        atomic_store_explicit(&gave_uncached_rule, true, memory_order_relaxed);
+    return rule;
+}
+
 packed_rule rule_learn(uintptr_t ip, const struct loaded_module *module, bool cacheable)
 {
     packed_rule rule = learn(ip, module);
-    if (cacheable)
-        remember(ip, rule);
+    if (!cacheable)
+        return uncached(rule);
+    remember(ip, rule);
     return rule;
 }
 
@@ -152,9 +161,13 @@ static uint64_t find_entry(uintptr_t ip)
     return 0;
 }
 
-bool rule_is_cached(uintptr_t ip)
+bool rules_are_lasting(const uintptr_t *ips, size_t count)
 {
-    return find_entry(ip) != 0;
+    if (!atomic_load_explicit(&gave_uncached_rule, memory_order_relaxed))
+        return true;
+    while (count > 0 && find_entry(ips[count - 1]) != 0)
+        count--;
+    return count == 0;
 }
 
 packed_rule rule_find_slowly(uintptr_t ip)
@@ -165,7 +178,7 @@ packed_rule rule_find_slowly(uintptr_t ip)
     /* Generated code is not cached: a module may be loaded at its address later. */
     struct loaded_module module = loaded_module_at(ip - 1);
     if (module.map == NULL)
-        return RULE_FRAME_POINTER;
+        return uncached(RULE_FRAME_POINTER);
     return rule_miss_handler(ip, &module);
 }
 

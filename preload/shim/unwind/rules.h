@@ -80,8 +80,9 @@ ALWAYS_INLINE packed_rule rule_find(uintptr_t ip)
     return rule_find_slowly(ip);
 }
 
-/* If so, rule_generation changes before other code can take this address. */
-bool rule_is_cached(uintptr_t ip);
+/* Whether rule_generation is sure to change before other code takes any of these addresses, which
+ * the thread has looked up. That is not so for generated code. */
+bool rules_are_lasting(const uintptr_t *ips, size_t count);
 
 const struct full_rule *rule_at(unsigned index);
 

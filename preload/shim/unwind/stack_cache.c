@@ -67,15 +67,6 @@ static bool fill(struct cached_stack *stack, const struct walker *walker,
     return within_reach;
 }
 
-/* Other code, such as generated code, may be replaced without a new generation of rules. */
-static bool has_only_lasting_code(const struct walker *walker)
-{
-    for (size_t i = walker->depth; i-- > 0;)
-        if (!rule_is_cached(walker->ip[i]))
-            return false;
-    return true;
-}
-
 /* Hashes enough of a new entry to tell it from the caller's others. Those that were hashed less are
  * lost, and get new entries in time. Returns its place in `by_hash`, which is free unless the stack
  * has an entry already or the hash fails to tell it from one. */
@@ -115,7 +106,7 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
         stack_cache_at(cache, *latest)->hashed_groups = stack->hashed_groups;
         return NULL;
     }
-    if (!has_only_lasting_code(walker))
+    if (!rules_are_lasting(walker->ip, walker->depth))
         return NULL;
     if (*latest == 0)
         stack->hashed_groups = 0;
