@@ -10,6 +10,7 @@
 enum { THREADS = 2, STEPS = 220, BYTES = 200 << 10 };
 static void *volatile sink;
 static int fix;
+static pthread_barrier_t barrier;
 
 static NOINLINE void *new_tensor(void)
 {
@@ -23,6 +24,7 @@ static NOINLINE void keep_loss(void)
 static void *train(void *unused)
 {
     void *volatile tensor = new_tensor();
+    pthread_barrier_wait(&barrier); // or the second thread may inherit the first one's arena
     for (int step = 0; step < STEPS; step++) {
         keep_loss();
         if (!fix) {
@@ -37,6 +39,7 @@ int main(int argc, char **argv __attribute__((unused)))
 {
     pthread_t threads[THREADS];
     fix = argc > 1;
+    pthread_barrier_init(&barrier, NULL, THREADS);
     for (int i = 0; i < THREADS; i++)
         require(pthread_create(&threads[i], NULL, train, NULL) == 0, "pthread_create");
     for (int i = 0; i < THREADS; i++)
