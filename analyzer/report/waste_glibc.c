@@ -33,6 +33,29 @@ static void advise_trim(const struct free_heap *heap, json_t *finding)
         finding_advise(finding, "Busy arenas could not be read; a mark while idle gives a figure.");
 }
 
+/* Left alone, glibc raises its threshold to the largest mapped block that was freed, and serves
+ * later ones from its heaps. */
+static void advise_mapping_large_blocks(const struct free_heap *heap, json_t *finding)
+{
+    const struct moment *moment = heap->moment;
+    g_autoptr(json_t) state = malloc_state(moment);
+    int64_t threshold = field_int(state, "mmap_threshold_bytes");
+    if (threshold <= DEFAULT_THRESHOLD_BYTES ||
+        field_int(state, "trim_threshold_bytes") != 2 * threshold ||
+        tuning_matches(moment, "mmap_threshold"))
+        return;
+    g_autoptr(json_t) large =
+        moment_row(moment, SQL("waste/freed_by_blocks_from"), 3 * DEFAULT_THRESHOLD_BYTES / 2);
+    if (field_int(large, "bytes") < heap->bytes / 2)
+        return;
+    g_autofree char *setting = tuning_for_glibc(moment, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_",
+                                                DEFAULT_THRESHOLD_BYTES);
+    finding_remedy(finding, REMEDY(.environment = setting),
+                   "Set %s, so that large blocks are mapped on their own and go back when freed, "
+                   "at some cost in time. Left unset, glibc has raised that threshold to %s.",
+                   setting, human_size(threshold).text);
+}
+
 /* `beyond_bytes` is what single arenas hold beyond the most that all blocks ever needed at once,
  * which no sharing would cure; `repeated_bytes` is what they hold within that, the largest aside.
  */
@@ -139,6 +162,7 @@ static bool explain_arenas(const struct free_heap *heap, json_t *finding)
                 human_count(arenas).text, field_size(moment->snapshot, "peak_heap_bytes").text);
     blame_last_users(moment, finding);
     advise_one_arena(moment, finding);
+    advise_mapping_large_blocks(heap, finding);
     advise_trim(heap, finding);
     return true;
 }
@@ -303,6 +327,7 @@ void explain_glibc_pages(const struct free_heap *heap, json_t *finding)
     }
     (is_walked(heap->moment->process) ? walked_blame_survivors : name_survivors)(heap->moment,
                                                                                  finding);
+    advise_mapping_large_blocks(heap, finding);
     advise_trim(heap, finding);
     if (skipped >= bytes / 3) {
         finding_say(finding, "%s of it is the free top of thread arenas, which malloc_trim skips.",

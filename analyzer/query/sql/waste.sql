@@ -24,6 +24,12 @@ FROM (SELECT a.*, min(a.resident_bytes, 1.5 * peak_heap_bytes) AS needed_bytes
 SELECT total(resident_bytes) AS bytes
 FROM hole_sizes WHERE snapshot_id = :snapshot AND scope = 'heap' AND 2 * min_bytes > :n
 
+-- name: freed_by_blocks_from
+-- Free, and last in the blocks of stacks that ask for :n bytes or more on average.
+SELECT total(freed_bytes) AS bytes
+FROM waste JOIN snapshots USING (snapshot_id) JOIN sites USING (process_id, stack_id)
+WHERE snapshot_id = :snapshot AND allocated_bytes >= :n * allocations
+
 -- name: shared_heaps
 -- Without the blocks that are mapped on their own.
 SELECT total(resident_bytes) AS resident_bytes FROM heaps WHERE snapshot_id = :snapshot AND (holes > 0 OR live_blocks > 1)
