@@ -117,6 +117,18 @@ static void explain_hidden_blocks(const struct moment *moment, json_t *finding)
     }
 }
 
+/* What lies in heaps has a finding of its own. */
+static void mention_lazily_freed(const struct moment *moment, json_t *finding)
+{
+    int64_t bytes =
+        field_int(moment->snapshot, "lazy_free_bytes") - moment_bytes(moment, "releasable");
+
+    if (is_substantial(moment, bytes))
+        finding_say(finding,
+                    "%s was given to MADV_FREE, and is resident only until the kernel wants it.",
+                    human_size(bytes).text);
+}
+
 static void add_mapped(const struct moment *moment, json_t *findings)
 {
     int64_t bytes = mapped_bytes(moment);
@@ -132,6 +144,7 @@ static void add_mapped(const struct moment *moment, json_t *findings)
                     : "anonymous memory in which no block can be seen");
     if (field_known(site, "function"))
         finding_say(finding, "%s mapped %s of it.", name, field_size(site, "bytes").text);
+    mention_lazily_freed(moment, finding);
     if (!field_int(moment->process, "blocks_visible")) {
         explain_hidden_blocks(moment, finding);
     } else if (runtime != NULL) {

@@ -191,6 +191,11 @@ def test_lazily_freed_pages_are_no_problem(traced):
     assert found["bytes"] == pytest.approx(400 * 100000, rel=0.1)
 
 
+def test_lazily_freed_pages_of_a_programs_own_mapping_are_mentioned(traced):
+    summary = verdict(traced(PATTERNS, "lazy_slab").trace, "--at", "idle")["summary"]
+    assert float(summary.split(" MiB was given to MADV_FREE")[0].split()[-1]) == pytest.approx(30, rel=0.1)
+
+
 def test_pages_copied_after_fork(tmp_path):
     trace = tmp_path / "run.frag"
     workers = printed(record(trace, PYTHON, PROGRAMS / "report/fork_workers.py").stdout)

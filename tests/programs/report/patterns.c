@@ -113,6 +113,12 @@ static void lazy_free(void)
     checkpoint("idle");
 }
 
+static void lazy_slab(void)
+{
+    madvise(memset(map_slab(40 * MIB), 1, 40 * MIB), 30 * MIB, MADV_FREE);
+    checkpoint("idle");
+}
+
 static void own_allocator(void)
 {
     for (int i = 0; i < 10; i++)
@@ -211,6 +217,7 @@ int main(int count, char **words)
         {"interleave", interleave},
         {"creep", creep},
         {"lazy_free", lazy_free},
+        {"lazy_slab", lazy_slab},
         {"own_allocator", own_allocator},
         {"growing_mappings", growing_mappings},
         {"sparse_heap", sparse_heap},
