@@ -9,58 +9,106 @@
 #include "common/base/settings.h"
 #include "preload/recorder/observe/linked_entries.h"
 
-/* Each has a message that no build leaves out. */
+enum { QUICKLY_SEARCHED_BYTES = 4 << 20 };
+
+/* Each has a message that no build leaves out, and a thread-local variable with that in its name.
+ */
 static const struct family {
-    const char *name, *message, *own_start;
+    const char *name, *message, *variable, *own_start;
 } families[] = {
-    {"jemalloc", "<jemalloc>: ", NULL},
-    {"tcmalloc", "Attempt to free invalid pointer", "tc_"},
-    {"mimalloc", "mimalloc: ", "mi_"},
+    {"jemalloc", "<jemalloc>: ", "tsd_tls", NULL},
+    {"tcmalloc", "Attempt to free invalid pointer", "tcmalloc", "tc_"},
+    {"mimalloc", "mimalloc: ", "_mi_", "mi_"},
 };
 
 struct executable_file {
     Elf *elf;
     const char *constants;
     size_t constant_bytes;
-    bool stripped;
-    Elf_Scn *exports;
+    bool stripped, has_malloc, imports_sbrk, is_python;
+    bool has_variable[G_N_ELEMENTS(families)];
 };
 
-static void find_sections(struct executable_file *file)
+/* The GNU hash table, if there is one, rules out most definitions without a look at their names. */
+static void read_dynamic_symbols(struct executable_file *file, Elf_Scn *section, size_t names,
+                                 const Elf_Data *table)
 {
-    size_t names = 0;
-    GElf_Shdr header;
-    elf_getshdrstrndx(file->elf, &names);
-    file->stripped = true;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section)) != NULL;) {
-        if (gelf_getshdr(section, &header) == NULL)
+    const uint32_t *words = table != NULL ? table->d_buf : NULL;
+    size_t count = words != NULL ? table->d_size / sizeof *words : 0;
+    size_t first = count >= 4 ? words[1] : SIZE_MAX;
+    size_t filter_words = gelf_getclass(file->elf) == ELFCLASS64 ? 2 : 1;
+    size_t hashes = count >= 4 ? 4 + words[2] * filter_words + words[0] : 0;
+    uint32_t of_malloc = g_str_hash("malloc") | 1, of_python = g_str_hash("Py_Initialize") | 1;
+    Elf_Data *symbols = elf_getdata(section, NULL);
+    GElf_Sym symbol;
+    for (size_t i = 0; i < first || hashes + i - first < count; i++) {
+        uint32_t hash = i >= first ? words[hashes + i - first] | 1 : of_malloc;
+        if (hash != of_malloc && hash != of_python)
             continue;
-        file->stripped &= header.sh_type != SHT_SYMTAB;
-        if (header.sh_type == SHT_DYNSYM)
-            file->exports = section;
-        const Elf_Data *data =
-            g_strcmp0(elf_strptr(file->elf, names, header.sh_name), ".rodata") == 0
-                ? elf_rawdata(section, NULL)
-                : NULL;
-        if (data != NULL && data->d_buf != NULL) {
-            file->constants = data->d_buf;
-            file->constant_bytes = data->d_size;
-        }
+        if (gelf_getsym(symbols, (int)i, &symbol) == NULL)
+            return;
+        const char *name = elf_strptr(file->elf, names, symbol.st_name);
+        bool defined = symbol.st_shndx != SHN_UNDEF;
+        file->has_malloc |= defined && g_strcmp0(name, "malloc") == 0;
+        file->is_python |= defined && g_strcmp0(name, "Py_Initialize") == 0;
+        file->imports_sbrk |= !defined && g_strcmp0(name, "sbrk") == 0;
     }
 }
 
-/* 0 if the file does not export it. */
-static uint64_t exported(const struct executable_file *file, const char *name)
+static void read_thread_locals(struct executable_file *file, Elf_Scn *section, size_t names)
+{
+    Elf_Data *symbols = elf_getdata(section, NULL);
+    GElf_Sym symbol;
+    file->stripped = false;
+    for (int i = 0; gelf_getsym(symbols, i, &symbol) != NULL; i++) {
+        const char *name = GELF_ST_TYPE(symbol.st_info) == STT_TLS
+                               ? elf_strptr(file->elf, names, symbol.st_name)
+                               : NULL;
+        for (size_t n = 0; name != NULL && n < G_N_ELEMENTS(families); n++)
+            file->has_variable[n] |= strstr(name, families[n].variable) != NULL;
+    }
+}
+
+static Elf_Scn *find_section(Elf *elf, const char *name, GElf_Shdr *header)
+{
+    size_t names = 0;
+    Elf_Scn *section = NULL;
+    elf_getshdrstrndx(elf, &names);
+    while ((section = elf_nextscn(elf, section)) != NULL)
+        if (gelf_getshdr(section, header) != NULL &&
+            g_strcmp0(elf_strptr(elf, names, header->sh_name), name) == 0)
+            break;
+    return section;
+}
+
+static void read_sections(struct executable_file *file)
 {
     GElf_Shdr header;
-    GElf_Sym symbol;
-    Elf_Data *symbols =
-        gelf_getshdr(file->exports, &header) != NULL ? elf_getdata(file->exports, NULL) : NULL;
-    for (int i = 0; symbols != NULL && gelf_getsym(symbols, i, &symbol) != NULL; i++)
-        if (symbol.st_shndx != SHN_UNDEF &&
-            g_strcmp0(elf_strptr(file->elf, header.sh_link, symbol.st_name), name) == 0)
-            return symbol.st_value;
-    return 0;
+    const Elf_Data *constants = elf_rawdata(find_section(file->elf, ".rodata", &header), NULL);
+    const Elf_Data *table = elf_getdata(find_section(file->elf, ".gnu.hash", &header), NULL);
+    if (constants != NULL && constants->d_buf != NULL) {
+        file->constants = constants->d_buf;
+        file->constant_bytes = constants->d_size;
+    }
+    Elf_Scn *section = find_section(file->elf, ".dynsym", &header);
+    if (section != NULL)
+        read_dynamic_symbols(file, section, header.sh_link, table);
+    file->stripped = true;
+    if ((section = find_section(file->elf, ".symtab", &header)) != NULL)
+        read_thread_locals(file, section, header.sh_link);
+}
+
+/* The program waits, and may have many megabytes of constants. Beside glibc's malloc, a jemalloc
+ * still imports sbrk; CPython has a mimalloc that it seldom uses, and calls from within. */
+static bool is_worth_searching(const struct executable_file *file, const struct family *family)
+{
+    bool is_mimalloc = g_str_equal(family->name, "mimalloc");
+    if (file->has_malloc || (is_mimalloc && file->is_python))
+        return file->has_malloc;
+    if (!file->stripped)
+        return file->has_variable[family - families];
+    return is_mimalloc ? file->constant_bytes <= QUICKLY_SEARCHED_BYTES
+                       : file->imports_sbrk && g_str_equal(family->name, "jemalloc");
 }
 
 static bool has_text(const struct executable_file *file, const char *text)
@@ -145,13 +193,13 @@ static void read_jemalloc(const struct executable_file *file, struct linked_name
 
 /* Rust calls the allocator's own functions, so following the exported ones would miss its frees. */
 static enum linked_outcome choose_outcome(const struct executable_file *file,
-                                          const struct linked_names *names, bool has_malloc)
+                                          const struct linked_names *names)
 {
     if (linked_has_own_names(names))
         return LINKED_WHOLE;
     if (!file->stripped)
         return LINKED_NONE;
-    return has_malloc && !has_text(file, "/rustc/") ? LINKED_EXPORTED : LINKED_STRIPPED;
+    return file->has_malloc && !has_text(file, "/rustc/") ? LINKED_EXPORTED : LINKED_STRIPPED;
 }
 
 static void plan_family(const struct executable_file *file, const struct family *family,
@@ -162,11 +210,11 @@ static void plan_family(const struct executable_file *file, const struct family 
     linked_names_read(&names, file->elf);
     names.own_start = family->own_start;
     memset(plan, 0, sizeof *plan);
-    summary->has_malloc = exported(file, "malloc") != 0;
+    summary->has_malloc = file->has_malloc;
     g_strlcpy(summary->family, family->name, sizeof summary->family);
     if (family->own_start == NULL)
         read_jemalloc(file, &names, plan);
-    summary->outcome = choose_outcome(file, &names, summary->has_malloc);
+    summary->outcome = choose_outcome(file, &names);
     if (linked_is_traced(summary) && gelf_getclass(file->elf) != ELFCLASS64)
         summary->outcome = LINKED_NARROW;
     if (linked_is_traced(summary))
@@ -174,17 +222,14 @@ static void plan_family(const struct executable_file *file, const struct family 
     linked_names_clear(&names);
 }
 
-/* CPython has a mimalloc for its objects, which it seldom uses and calls from within. */
 static void plan_file(int fd, struct linked_plan *plan)
 {
     elf_version(EV_CURRENT);
     struct executable_file file = {.elf = elf_begin(fd, ELF_C_READ_MMAP, NULL)};
     if (file.elf != NULL)
-        find_sections(&file);
+        read_sections(&file);
     for (size_t i = 0; i < G_N_ELEMENTS(families) && plan->summary.outcome == LINKED_NONE; i++)
-        if (has_text(&file, families[i].message) &&
-            !(g_str_equal(families[i].name, "mimalloc") && exported(&file, "malloc") == 0 &&
-              exported(&file, "Py_Initialize") != 0))
+        if (is_worth_searching(&file, &families[i]) && has_text(&file, families[i].message))
             plan_family(&file, &families[i], plan);
     elf_end(file.elf);
 }

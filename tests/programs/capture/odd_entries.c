@@ -9,20 +9,21 @@
 void *mi_malloc(size_t), *mi_zalloc(size_t), *mi_malloc_small(size_t), *mi_zalloc_small(size_t);
 void mi_free(void *), mi_free_size(void *, size_t);
 
-static _Thread_local char *next;
+static _Thread_local char *next_mi_block;
 unsigned calls;
 
 NOINLINE void *mi_malloc_generic(size_t size)
 {
     pthread_key_t key;
-    if (next == NULL) {
-        next = mmap(NULL, MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0);
-        require(madvise(next, MIB, MADV_NORMAL) == 0 && pthread_key_create(&key, NULL) == 0,
+    if (next_mi_block == NULL) {
+        next_mi_block = mmap(NULL, MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0);
+        require(madvise(next_mi_block, MIB, MADV_NORMAL) == 0 &&
+                    pthread_key_create(&key, NULL) == 0,
                 "mimalloc: no heap");
     }
-    next += 4096;
-    *(size_t *)(next - sizeof size) = size;
-    return next;
+    next_mi_block += 4096;
+    *(size_t *)(next_mi_block - sizeof size) = size;
+    return next_mi_block;
 }
 
 size_t mi_usable_size(void *block)
