@@ -1,15 +1,18 @@
 """What a sampled recording costs."""
 import csv
 import itertools
+import json
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
-from measure import HERE, TOOL, compile_c, medians, report, spawn, traced, value
+from measure import HERE, TOOL, compile_c, measure, medians, report, spawn, traced, value
 
-JEMALLOC = ["env", "LD_PRELOAD=libjemalloc.so.2"]
-FIXED_LAYOUT = ["setarch", "-R"]
+# Outside the tracer, which would otherwise have an exec to follow.
+ENV = ["env", "PYTHONMALLOC=malloc"]
+JEMALLOC = [*ENV, "LD_PRELOAD=libjemalloc.so.2"]
+FIXED_LAYOUT = ["setarch", "-R", *ENV]
 
 
 def sampled(*command):
@@ -21,7 +24,7 @@ def workloads():
     return {
         "churn-1": [churn, "1", "5000000"],
         "churn-2": [churn, "2", "2500000"],
-        "python": ["env", "PYTHONMALLOC=malloc", "/usr/bin/python3", HERE / "workloads/objects.py"],
+        "python": ["/usr/bin/python3", HERE / "workloads/objects.py"],
         "sqlite": ["sqlite3", ":memory:", f".read '{HERE / 'workloads/orders.sql'}'"],
         "clang": ["clang++", "-O1", "-c", HERE / "workloads/templates.cpp", "-o", "/dev/null"],
     }
@@ -31,27 +34,31 @@ def sampling():
     """One page in 64, beside jemalloc's profiler"""
     ratios = []
     for name, command in workloads().items():
-        native, ours, plain, profiled = medians(3, command, sampled(*command), [*JEMALLOC, *command],
+        native, ours, plain, profiled = medians(7, [*ENV, *command], [*ENV, *sampled(*command)], [*JEMALLOC, *command],
                                                 [*JEMALLOC, "MALLOC_CONF=prof:true", *command])
         ratios.append(ours / native)
         report(f"{name}, sampled", ratios[-1], detail=f"prof:true is {profiled / plain:.2f}x jemalloc")
     report("sampled, mean over untraced", statistics.mean(ratios), at_most=1.1)
 
 
-def salt_of_hottest_page(command):
-    subprocess.run([*FIXED_LAYOUT, *traced(*command)], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    page = value("run.frag", "SELECT address / 4096 FROM (SELECT address FROM allocations WHERE block_id % 61 = 0) "
-                             "GROUP BY 1 ORDER BY count(*) DESC LIMIT 1")
-    return next(salt for salt in itertools.count(1) if (page + salt) * 0x9e3779b97f4a7c15 % 2**64 < 2**64 // 64)
+def hottest_page(command):
+    """Its number, and its share of the allocations."""
+    measure(*FIXED_LAYOUT, *traced(*command))
+    found = value("run.frag", """SELECT json_array(address / 4096, 1.0 * count(*) / sum(count(*)) OVER ())
+        FROM allocations WHERE block_id % 61 = 0 GROUP BY address / 4096 ORDER BY count(*) DESC LIMIT 1""")
+    return json.loads(found)
 
 
 def worst_salt():
     """A sample that has the hottest page, against a full trace"""
     for name, command in workloads().items():
-        salt = salt_of_hottest_page(command)
-        full, ours = medians(3, [*FIXED_LAYOUT, *traced(*command)],
-                             [*FIXED_LAYOUT, "env", f"FRAGTRACE_SALT={salt}", *sampled(*command)])
-        report(f"{name}, worst salt over full", ours / full, at_most=1)
+        page, share = hottest_page(command)
+        salt = next(salt for salt in itertools.count(1) if (page + salt) * 0x9e3779b97f4a7c15 % 2**64 < 2**64 // 64)
+        full, ours = medians(5, [*FIXED_LAYOUT, *traced(*command)],
+                             [*FIXED_LAYOUT, f"FRAGTRACE_SALT={salt}", *sampled(*command)])
+        seen = value("run.frag", f"SELECT count(*) FROM allocations WHERE address / 4096 = {page}")
+        report(f"{name}, worst salt over full", ours / full, at_most=1,
+               detail=f"the page had {share:.1%} of allocations, and {seen:,} when sampled")
 
 
 def throughput(wrap):
@@ -60,7 +67,7 @@ def throughput(wrap):
     with spawn(*wrap("redis-server", "--port", "0", "--save", "", "--unixsocket", socket)) as server:
         while not socket.exists():
             time.sleep(0.01)
-        table = subprocess.check_output(["redis-benchmark", "-s", socket, "-t", "set,get", "-n", "300000", "-P", "16",
+        table = subprocess.check_output(["redis-benchmark", "-s", socket, "-t", "set,get", "-n", "1000000", "-P", "16",
                                          "-r", "100000", "-d", "100", "--csv"], text=True)
         server.terminate()
     return statistics.harmonic_mean(float(row["rps"]) for row in csv.DictReader(table.splitlines()))
@@ -68,9 +75,10 @@ def throughput(wrap):
 
 def redis():
     """Redis at full load, sampled"""
-    rounds = [(throughput(lambda *command: command), throughput(sampled)) for _ in range(7)]
-    native, ours = map(statistics.median, zip(*rounds))
-    report("percent of throughput lost", 100 * (1 - ours / native), at_most=3, detail=f"of {native:,.0f} a second")
+    rounds = [(throughput(lambda *command: command), throughput(sampled)) for _ in range(15)]
+    kept = statistics.median(ours / native for native, ours in rounds)
+    report("percent of throughput lost", 100 * (1 - kept), at_most=3,
+           detail=f"of {statistics.median(native for native, _ in rounds):,.0f} a second")
 
 
 SECTIONS = [sampling, worst_salt, redis]
