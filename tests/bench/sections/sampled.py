@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import HERE, TOOL, compile_c, measure, medians, report, spawn, traced, value
+from measure import HERE, TOOL, compile_c, measure, report, spawn, traced, value
 
 # Outside the tracer, which would otherwise have an exec to follow.
 ENV = ["env", "PYTHONMALLOC=malloc"]
@@ -17,6 +17,11 @@ FIXED_LAYOUT = ["setarch", "-R", *ENV]
 
 def sampled(*command):
     return [TOOL, "record", "--sample", "64", "-o", "run.frag", "--", *command]
+
+
+def median_ratio(runs, command, baseline):
+    """Pair by pair: these differences are smaller than the machine's changes of speed. `command` runs last."""
+    return statistics.median(1 / measure(*baseline).wall * measure(*command).wall for _ in range(runs))
 
 
 def workloads():
@@ -34,10 +39,9 @@ def sampling():
     """One page in 64, beside jemalloc's profiler"""
     ratios = []
     for name, command in workloads().items():
-        native, ours, plain, profiled = medians(7, [*ENV, *command], [*ENV, *sampled(*command)], [*JEMALLOC, *command],
-                                                [*JEMALLOC, "MALLOC_CONF=prof:true", *command])
-        ratios.append(ours / native)
-        report(f"{name}, sampled", ratios[-1], detail=f"prof:true is {profiled / plain:.2f}x jemalloc")
+        ratios.append(median_ratio(7, [*ENV, *sampled(*command)], [*ENV, *command]))
+        profiled = median_ratio(3, [*JEMALLOC, "MALLOC_CONF=prof:true", *command], [*JEMALLOC, *command])
+        report(f"{name}, sampled", ratios[-1], detail=f"prof:true is {profiled:.2f}x jemalloc")
     report("sampled, mean over untraced", statistics.mean(ratios), at_most=1.1)
 
 
@@ -54,10 +58,10 @@ def worst_salt():
     for name, command in workloads().items():
         page, share = hottest_page(command)
         salt = next(salt for salt in itertools.count(1) if (page + salt) * 0x9e3779b97f4a7c15 % 2**64 < 2**64 // 64)
-        full, ours = medians(5, [*FIXED_LAYOUT, *traced(*command)],
-                             [*FIXED_LAYOUT, f"FRAGTRACE_SALT={salt}", *sampled(*command)])
+        ratio = median_ratio(5, [*FIXED_LAYOUT, f"FRAGTRACE_SALT={salt}", *sampled(*command)],
+                             [*FIXED_LAYOUT, *traced(*command)])
         seen = value("run.frag", f"SELECT count(*) FROM allocations WHERE address / 4096 = {page}")
-        report(f"{name}, worst salt over full", ours / full, at_most=1,
+        report(f"{name}, worst salt over full", ratio, at_most=1,
                detail=f"the page had {share:.1%} of allocations, and {seen:,} when sampled")
 
 
