@@ -155,8 +155,9 @@ static int stub_fexecve(int fd, char *const *arguments, char *const *environment
 
 static void await_exit(int signal_number)
 {
+    static _Atomic uint32_t never_woken;
     (void)signal_number;
-    sys_futex_wait(&(_Atomic uint32_t){0}, 0, EXIT_PATIENCE_MS);
+    sys_futex_wait(&never_woken, 0, EXIT_PATIENCE_MS);
     sys_exit(exit_status);
 }
 
