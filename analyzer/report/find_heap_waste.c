@@ -223,10 +223,9 @@ static int64_t find_huge_pages(const struct free_heap *heap, json_t *findings, i
  * no mark found it free. */
 static bool arose_while_exiting(const struct moment *moment, int64_t waste_bytes)
 {
-    if (!moment_is_exit(moment))
-        return false;
-    g_autoptr(json_t) found =
-        moment_row(moment, SQL("findings/arose_while_exiting"), waste_bytes / 2);
+    const char *evidence = moment_is_exit(moment) ? SQL("findings/arose_while_exiting")
+                                                  : SQL("findings/peak_while_exiting");
+    g_autoptr(json_t) found = moment_row(moment, evidence, waste_bytes / 2);
     return found != NULL;
 }
 

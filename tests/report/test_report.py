@@ -228,6 +228,19 @@ def test_no_false_alarm(traced, mode, allocator):
     assert not any(other["verdict"]["problem"] for other in whole["other_moments"])
 
 
+def test_a_peak_that_was_read_late_in_a_teardown_is_no_problem(traced, tmp_path):
+    database = tmp_path / "run.db"
+    fragtrace("load", traced(PATTERNS, "marked_teardown").trace, "-o", database)
+    assert verdict(database, "--at", "falling")["problem"]
+    with sqlite3.connect(database) as connection:
+        connection.execute("DELETE FROM _snapshots WHERE kind IN ('peak', 'periodic')")
+        connection.execute("UPDATE _snapshots SET resident_bytes = 0 WHERE kind = 'end'")
+        connection.execute("UPDATE _snapshots SET kind = 'peak', label = NULL,"
+                           " time_ns = (SELECT ended_ns - 1000 FROM _processes) WHERE label = 'falling'")
+    late = report(database, "--at", "peak")
+    assert late["snapshot"]["live_blocks"] == 25001 and not late["verdict"]["problem"]
+
+
 @pytest.mark.parametrize("command", [
     ("ls", "-lR", PROGRAMS), ("git", "--version"), (PYTHON, "-c", "import json, decimal, argparse"),
     ("sqlite3", ":memory:", "CREATE TABLE t AS SELECT value, randomblob(200) FROM generate_series(1, 200000)"),

@@ -28,6 +28,15 @@ WHERE NOT EXISTS (SELECT 1 FROM snapshots JOIN ledger USING (snapshot_id) WHERE 
   AND (since_ns < started_ns OR EXISTS (SELECT 1 FROM timeline t WHERE process_id = :process
   AND time_ns >= since_ns AND (t.live_bytes >= now.live_bytes + :n OR t.resident_bytes < now.resident_bytes - :n)))
 
+-- name: peak_while_exiting
+-- A peak's snapshot that caught the blocks on their way down, by :n bytes before it and after.
+SELECT 1
+FROM snapshots s JOIN processes USING (process_id)
+WHERE snapshot_id = :snapshot AND kind = 'peak' AND ended_by = 'exit' AND ended_ns - time_ns < 250000000
+  AND peak_live_bytes >= live_bytes + :n
+  AND EXISTS (SELECT 1 FROM snapshots e WHERE e.process_id = s.process_id AND e.kind = 'end'
+                AND e.live_bytes + :n <= s.live_bytes)
+
 -- name: copying_family
 WITH RECURSIVE forks AS MATERIALIZED (SELECT process_id, parent_id FROM processes WHERE forked),
   ancestors (id) AS (SELECT :process UNION SELECT parent_id FROM forks JOIN ancestors ON process_id = id),

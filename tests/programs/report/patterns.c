@@ -69,6 +69,17 @@ static void teardown(void)
     free_records(40000);
 }
 
+/* The same, with a mark on the way down. */
+static void marked_teardown(void)
+{
+    load_records(40000, 1000);
+    kept[0] = keep_session(1000);
+    free_records(15000);
+    checkpoint("falling");
+    for (int i = 15000; i < 40000; i++)
+        free(scratch[i]);
+}
+
 /* interleave RECORD_BYTES SESSION_BYTES RECORDS_PER_SESSION [RELEASE_FUNCTION ARGUMENT] */
 static void interleave(void)
 {
@@ -217,6 +228,7 @@ int main(int count, char **words)
         {"interleave", interleave},
         {"creep", creep},
         {"lazy_free", lazy_free},
+        {"marked_teardown", marked_teardown},
         {"lazy_slab", lazy_slab},
         {"own_allocator", own_allocator},
         {"growing_mappings", growing_mappings},
