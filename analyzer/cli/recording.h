@@ -4,6 +4,21 @@
 
 #include "analyzer/cli/command.h"
 
+/* clang-format off */
+#define RECORDING_OPTIONS \
+    {.name = "output", .letter = 'o', .kind = OPTION_FILE, .value_name = "FILE", \
+     .help = "Where to write; %p is the pid (default fragtrace.%p.frag)"}, \
+    {.name = "max-size", .kind = OPTION_SIZE, .value_name = "SIZE", \
+     .help = "Finish the trace at about this size; the program runs on"}, \
+    {.name = "window", .kind = OPTION_SIZE, .value_name = "SIZE", \
+     .help = "Keep about this much of the latest events, and a checkpoint"}, \
+    {.name = "duration", .kind = OPTION_TIME, .value_name = "TIME", \
+     .help = "Finish the trace after this long; the program runs on"}, \
+    {.name = "sample", .kind = OPTION_COUNT, .value_name = "N", \
+     .help = "Record the blocks on one page in N, such as 64, and estimate the rest"}, \
+    {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby and Perl"}
+/* clang-format on */
+
 /* Runs the recorder in place of this process, with `subject` after the settings. Returns only on
  * failure. */
 void become_recorder(const struct arguments *arguments, const char *mode,

@@ -171,3 +171,10 @@ def test_an_ordinary_user_attaches_only_to_their_own_process(program, open_folde
     with running(own) as service:
         refusal = run(tool, "attach", service.pid, "-o", trace, user=NOBODY, group=NOBODY, status=125).stderr
     assert "belongs to another user" in refusal and leaked(trace) == 1000
+
+
+@pytest.mark.parametrize("option, remedy", [("--holders", "--heap --holders"), ("--objects", "record --objects")])
+def test_an_option_that_needs_the_whole_run_is_refused_with_another_way(program, trace, option, remedy):
+    with running(program(SERVICE)) as service:
+        assert remedy in fragtrace("attach", service.pid, "-o", trace, option, status=125).stderr
+    assert not trace.exists()

@@ -9,6 +9,15 @@ static int run(const struct arguments *arguments, GError **error)
     int64_t pid = 0;
     if (!parse_count(arguments->operands[0], &pid, NULL) || pid == 0 || pid > INT32_MAX) {
         fail_usage(error, "'%s' is not a pid; find one with ps or pgrep", arguments->operands[0]);
+    } else if (option_given(arguments, "holders")) {
+        fail_usage(
+            error,
+            "a scan needs every block, and attach can miss some; use `fragtrace inspect %" PRId64
+            " --heap --holders`",
+            pid);
+    } else if (option_given(arguments, "objects")) {
+        fail_usage(error, "Python's objects can be followed only from its start; use `fragtrace "
+                          "record --objects`, or attach without it");
     } else {
         g_autofree char *number = g_strdup_printf("%" PRId64, pid);
         const char *forced = option_given(arguments, "despite-seccomp") ? "despite-seccomp" : NULL;
@@ -32,28 +41,10 @@ const struct command attach_command = {
         },
     .options =
         (const struct option_spec[]){
-            {.name = "output",
-             .letter = 'o',
-             .kind = OPTION_FILE,
-             .value_name = "FILE",
-             .help = "Where to write; %p is the pid (default fragtrace.%p.frag)"},
-            {.name = "max-size",
-             .kind = OPTION_SIZE,
-             .value_name = "SIZE",
-             .help = "Detach when the trace has about this size"},
-            {.name = "window",
-             .kind = OPTION_SIZE,
-             .value_name = "SIZE",
-             .help = "Keep about this much of the latest events, and a checkpoint"},
-            {.name = "duration",
-             .kind = OPTION_TIME,
-             .value_name = "TIME",
-             .help = "Detach after this long"},
-            {.name = "sample",
-             .kind = OPTION_COUNT,
-             .value_name = "N",
-             .help = "Record the blocks on one page in N, such as 64, and estimate the rest"},
-            {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby and Perl"},
+            RECORDING_OPTIONS,
+            {.name = "no-wait", .help = "Changes nothing: the trace always ends with the process"},
+            {.name = "objects", .help = "Refused: it needs `record`"},
+            {.name = "holders", .help = "Refused: see `inspect --heap --holders`"},
             {.name = "despite-seccomp",
              .help = "Attach even though the process has a seccomp filter"},
             {0},
