@@ -126,7 +126,9 @@ static bool is_due(const struct recording *recording)
 {
     const struct tree_sampler *sampler = &recording->tree_sampler;
     uint64_t since_ns = recording->now_ns - sampler->last_ns;
-    if (since_ns < MAX(MILLISECONDS(BUSY_PAUSE_MS), sampler->cost_ns * BUSY_REST_FACTOR) ||
+    /* A lone process has a timeline of its own. */
+    unsigned rest_factor = recording->images->len > 1 ? BUSY_REST_FACTOR : IDLE_REST_FACTOR;
+    if (since_ns < MAX(MILLISECONDS(BUSY_PAUSE_MS), sampler->cost_ns * rest_factor) ||
         since_ns < recording->now_ns / SAMPLES_PER_RUN)
         return false;
     return since_ns >= MAX(MILLISECONDS(IDLE_PAUSE_MS), sampler->cost_ns * IDLE_REST_FACTOR) ||
