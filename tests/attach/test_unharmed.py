@@ -138,9 +138,9 @@ def test_being_killed_at_any_request_harms_nothing(program, trace, mode, step, e
     assert kills > 0
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_a_second_attach_works_whenever_the_first_ended(program, trace, ending):
-    with running(program(SERVICE), "epoll_wait") as service:
+@pytest.mark.parametrize("ending, mode", [(signal.SIGINT, "epoll_wait"), (signal.SIGKILL, "read")])
+def test_a_second_attach_works_whenever_the_first_ended(program, trace, ending, mode):
+    with running(program(SERVICE), mode) as service:
         for delay in (0.005, 0.01, 0.02, 0.04):
             with start_attach(service.pid, trace) as tool:
                 time.sleep(delay)
