@@ -76,6 +76,21 @@ static uint32_t hash_name(const char *name)
     return hash;
 }
 
+/* Whether modules_loader_allocates has shown the recorder all its code. */
+static bool was_announced(const struct link_map *map)
+{
+    const struct link_map *known = sees_unloading ? newest : NULL;
+    while (known != NULL && known != map)
+        known = known->l_prev;
+    size_t count;
+    const ElfW(Phdr) *segments = loaded_segments(map, &count);
+    for (size_t i = 0; i < count; i++)
+        if ((segments[i].p_flags & PF_X) &&
+            map->l_addr + segments[i].p_vaddr >= (uintptr_t)map->l_ld)
+            return false;
+    return known != NULL && count > 0;
+}
+
 /* Returns whether the module's rules may be cached: not where its unloading would go unseen. */
 static bool note_use(const struct loaded_module *found)
 {
@@ -91,7 +106,8 @@ static bool note_use(const struct loaded_module *found)
     if (module != NULL)
         atomic_fetch_add(&rule_generation, 1);
     *(module != NULL ? module : &modules[module_count++]) = now;
-    announce(0, now.end);
+    if (module != NULL || !was_announced(found->map))
+        announce(0, now.end);
     return sees_unloading;
 }
 
