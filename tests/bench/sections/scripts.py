@@ -24,7 +24,7 @@ def script_frames():
     """Script frames"""
     for name, command in [("Python", ["/usr/bin/python3", WORKLOAD]), ("Perl", ["perl", HERE / "others/hashes.pl"])]:
         ways = command, ["heaptrack", "-o", "peer", *command], traced(*command), recorded("--no-scripts", *command)
-        native, peer, ours, without = medians(3, *[["env", "PYTHONMALLOC=malloc", *way] for way in ways])
+        native, peer, ours, without = medians(7, *[["env", "PYTHONMALLOC=malloc", *way] for way in ways])
         report(f"lead over heaptrack on {name}", (peer - native) / max(ours - native, 0.02 * native), at_least=3,
                detail=f"{ours / native:.2f}x, and {without / native:.2f}x with --no-scripts")
     churn = [compile_c(HERE / "workloads/churn.c"), 1, 10**7]
