@@ -1,5 +1,6 @@
 """What a pointer scan costs."""
 import json
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -30,7 +31,9 @@ def scans():
     subprocess.run(["gcc", "-O2", "-pthread", f"-I{ROOT / 'preload/include'}",
                     ROOT / "tests/programs/holders/hoarding.c", "-o", "hoarding"], check=True)
     count = 5 * 10**6
-    pages, few, many = hoard(2**17, 4096), hoard(count // 10, 64), hoard(count, 64)
+    rounds = [[hoard(2**17, 4096), hoard(count // 10, 64), hoard(count, 64)] for _ in range(7)]
+    pages, few, many = [{key: statistics.median(run[key] for run in runs) for key in runs[0] if key != "label"}
+                        for runs in zip(*rounds)]
     for name, run in ("4 KiB", pages), ("64-byte", many):
         report(f"stop against one copy, {name} blocks", run["stopped"] / run["fresh_copy"], at_most=2,
                detail=f"{run['stopped'] * 1000:.0f} ms for {run['resident'] // MIB} MiB;"
