@@ -22,9 +22,11 @@ def objects():
 
 def script_frames():
     """Script frames"""
-    for name, command in [("Python", ["/usr/bin/python3", WORKLOAD]), ("Perl", ["perl", HERE / "others/hashes.pl"])]:
+    # Perl's own time varies from run to run by more than fragtrace adds to it.
+    programs = ("Python", 7, ["/usr/bin/python3", WORKLOAD]), ("Perl", 21, ["perl", HERE / "others/hashes.pl"])
+    for name, runs, command in programs:
         ways = command, ["heaptrack", "-o", "peer", *command], traced(*command), recorded("--no-scripts", *command)
-        native, peer, ours, without = medians(7, *[["env", "PYTHONMALLOC=malloc", *way] for way in ways])
+        native, peer, ours, without = medians(runs, *[["env", "PYTHONMALLOC=malloc", *way] for way in ways])
         report(f"lead over heaptrack on {name}", (peer - native) / max(ours - native, 0.02 * native), at_least=3,
                detail=f"{ours / native:.2f}x, and {without / native:.2f}x with --no-scripts")
     churn = [compile_c(HERE / "workloads/churn.c"), 1, 10**7]
