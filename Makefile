@@ -20,4 +20,4 @@ include common/build.mk preload/build.mk analyzer/build.mk tests/build.mk script
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(patsubst %.o,%.d,$(shell find $(BUILD) -name '*.o' 2>/dev/null))
