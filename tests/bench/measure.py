@@ -58,17 +58,22 @@ def children(pid):
     return found
 
 
-def record(*command):
-    """Records to run.frag; gives the wall seconds and the recorder's peak resident bytes."""
-    start, peak = time.perf_counter(), 0
-    launcher = spawn(*traced(*command))
-    status = Path(f"/proc/{children(launcher.pid)[1]}/status")
+def recorder_peak(launcher):
+    """Waits for the launcher to end; gives its recorder's peak resident bytes."""
+    status, peak = Path(f"/proc/{children(launcher.pid)[1]}/status"), 0
     while launcher.poll() is None:
         try:
             peak = int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024
         except (OSError, IndexError):
             pass
         time.sleep(0.005)
+    return peak
+
+
+def record(*command):
+    """Records to run.frag; gives the wall seconds and the recorder's peak resident bytes."""
+    start = time.perf_counter()
+    peak = recorder_peak(spawn(*traced(*command)))
     return SimpleNamespace(wall=time.perf_counter() - start, peak=peak)
 
 

@@ -2,10 +2,8 @@
 import json
 import statistics
 import subprocess
-import time
-from pathlib import Path
 
-from measure import HERE, MIB, ROOT, TOOL, children, measure, medians, report, value
+from measure import HERE, MIB, ROOT, TOOL, measure, medians, recorder_peak, report, value
 
 
 def scanned(*command):
@@ -15,13 +13,7 @@ def scanned(*command):
 def hoard(blocks, size):
     """What the program printed, and the recorder's peak bytes and the scan's seconds."""
     with subprocess.Popen(scanned("./hoarding", str(blocks), str(size), "copy"), stdout=subprocess.PIPE) as launcher:
-        status, peak = Path(f"/proc/{children(launcher.pid)[1]}/status"), 0
-        while launcher.poll() is None:
-            try:
-                peak = int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024
-            except (OSError, IndexError):
-                pass
-            time.sleep(0.005)
+        peak = recorder_peak(launcher)
         figures = json.load(launcher.stdout)
     return {**figures, "peak": peak, "scan": value("run.frag", "SELECT max(scan_ns) FROM scans") / 1e9}
 
