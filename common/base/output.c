@@ -13,6 +13,7 @@
 
 #include "common/base/error.h"
 #include "common/base/file_kind.h"
+#include "common/base/same_file.h"
 
 /* Temporary files for the signal handler to remove. No command has more outputs open at once. */
 static _Atomic(const char *) unfinished[8];
@@ -63,11 +64,6 @@ static bool is_being_recorded(const char *path)
     bool locked = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     close(descriptor);
     return locked;
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 static bool may_replace(const char *path, const struct stat *target, enum output_kind kind,

@@ -1,8 +1,10 @@
 """A window when it is read, killed, moved, short of room or misused."""
+import fcntl
 import os
 import random
 import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -32,6 +34,29 @@ def test_a_reader_gets_every_event_so_far_at_any_moment(service, tmp_path):
                 {"intact": 1, "end_reason": "running", "bytes": rounds * LEAKED_BYTES}
         assert "another recording" in record(trace, "true", status=125).stderr
     assert value(trace, "SELECT window_start_ns FROM recording") > 0
+
+
+def has_open(pid, path):
+    try:
+        return any(link.samefile(path) for link in Path(f"/proc/{pid}/fd").iterdir())
+    except OSError:
+        return False
+
+
+def test_a_second_recording_is_refused_while_the_first_swaps_its_file(tmp_path):
+    record(trace := tmp_path / "run.frag", "true")
+    (compacted := tmp_path / "next").write_bytes(contents := trace.read_bytes())
+    with trace.open("rb") as old, compacted.open("rb") as new:
+        fcntl.flock(old, fcntl.LOCK_EX)
+        fcntl.flock(new, fcntl.LOCK_EX)
+        with subprocess.Popen([TOOL, "record", "-o", trace, "--", "true"], stderr=subprocess.PIPE, text=True) as second:
+            while second.poll() is None and not has_open(second.pid, trace):
+                time.sleep(0.001)
+            compacted.rename(trace)
+            fcntl.flock(old, fcntl.LOCK_UN)
+            assert "another recording" in second.stderr.read()
+        assert second.returncode == 125
+        assert old.read() == contents, "a reader may still be on the old file"
 
 
 def test_a_bare_preload_has_a_window_and_follows_its_file(service, tmp_path):

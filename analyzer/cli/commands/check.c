@@ -6,6 +6,7 @@
 #include "analyzer/gate/gate.h"
 #include "analyzer/gate/render.h"
 #include "common/base/output.h"
+#include "common/base/same_file.h"
 #include "common/base/text.h"
 
 static const struct document {
@@ -35,7 +36,7 @@ static bool is_same_path(const char *left, const char *right)
     if (left == NULL || right == NULL)
         return false;
     if (stat(left, &a) == 0 && stat(right, &b) == 0)
-        return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+        return S_ISREG(a.st_mode) && is_same_file(&a, &b);
     g_autofree char *first = g_canonicalize_filename(left, NULL);
     g_autofree char *second = g_canonicalize_filename(right, NULL);
     return strcmp(first, second) == 0;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
+#include "common/base/same_file.h"
 #include "preload/recorder/inject/call.h"
 #include "preload/recorder/inject/safe_point.h"
 #include "preload/recorder/observe/stop.h"
@@ -107,7 +108,7 @@ static bool sees_same_file(const struct tracee *tracee, const char *path)
     g_autofree char *in_root = g_strconcat("root", path, NULL);
     struct stat own, its;
     return stat(path, &own) == 0 && fstatat(tracee->proc.folder, in_root, &its, 0) == 0 &&
-           own.st_dev == its.st_dev && own.st_ino == its.st_ino;
+           is_same_file(&own, &its);
 }
 
 static bool open_all(struct loading *loading)

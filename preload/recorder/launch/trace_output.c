@@ -10,6 +10,7 @@
 
 #include "common/base/error.h"
 #include "common/base/output.h"
+#include "common/base/same_file.h"
 #include "schema/trace_format.h"
 
 enum { LOCK_ATTEMPTS = 20, PAUSE_US = 5000, READER_SECONDS = 3 };
@@ -30,10 +31,17 @@ static bool lock(int fd)
     return false;
 }
 
+/* A recorder with a window lets go of a file once it has given the name to the next. */
+static bool is_replaced(int fd, const char *path)
+{
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && !is_same_file(&opened, &named);
+}
+
 static bool claim(int fd, const char *path, GError **error)
 {
     char magic[sizeof TRACE_MAGIC - 1];
-    if (!lock(fd))
+    if (!lock(fd) || is_replaced(fd, path))
         return fail(error,
                     "%s is being written by another recording; choose another name, or "
                     "put %%p in the name for the pid",
