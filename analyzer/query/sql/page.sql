@@ -4,7 +4,7 @@
 WITH numbered AS (
   SELECT snapshot_id, process_id, kind, live_blocks,
          -- include page/is_peak
-         row_number() OVER (PARTITION BY process_id ORDER BY snapshot_id) - 1 AS ordinal,
+         row_number() OVER (PARTITION BY process_id, kind ORDER BY snapshot_id) - 1 AS ordinal,
          row_number() OVER (PARTITION BY process_id, kind, label ORDER BY snapshot_id DESC) AS age
   FROM snapshots
 ), process_ranks AS (
@@ -13,7 +13,7 @@ WITH numbered AS (
   FROM snapshots
   GROUP BY process_id
 ), ranked AS (
-  -- The lowest set bit of the ordinal spreads the remaining choices evenly over the run.
+  -- The lowest set bit of the ordinal spreads the remaining choices of each kind evenly over the run.
   SELECT *, row_number() OVER (
     PARTITION BY process_id
     ORDER BY snapshot_id = :snapshot DESC, is_peak OR kind = 'end' DESC, kind = 'peak' DESC, kind = 'failure' AND age <= 4 DESC,
