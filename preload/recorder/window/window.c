@@ -124,6 +124,9 @@ struct window *window_new(struct writer *writer, uint64_t size_bytes, const char
              path, g_strerror(cause));
         return NULL;
     }
+    /* Left to itself, glibc raises this when a compaction frees its buffers, and then keeps the
+     * pages of every later one. */
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
     struct window *window = g_new(struct window, 1);
     *window = (struct window){
         .writer = writer,
