@@ -5,6 +5,7 @@ WITH numbered AS (
   SELECT snapshot_id, process_id, kind, live_blocks,
          -- include page/is_peak
          row_number() OVER (PARTITION BY process_id, kind ORDER BY snapshot_id) - 1 AS ordinal,
+         snapshot_id = max(snapshot_id) OVER (PARTITION BY process_id, kind) AS is_latest,
          row_number() OVER (PARTITION BY process_id, kind, label ORDER BY snapshot_id DESC) AS age
   FROM snapshots
 ), process_ranks AS (
@@ -17,7 +18,7 @@ WITH numbered AS (
   SELECT *, row_number() OVER (
     PARTITION BY process_id
     ORDER BY snapshot_id = :snapshot DESC, is_peak OR kind = 'end' DESC, kind = 'peak' DESC, kind = 'failure' AND age <= 4 DESC,
-             kind = 'periodic', age = 1 DESC, ordinal = 0 DESC, ordinal & -ordinal DESC, ordinal
+             kind = 'periodic', age = 1 DESC, is_latest DESC, ordinal = 0 DESC, ordinal & -ordinal DESC, ordinal
   ) AS place
   FROM numbered
 )
