@@ -17,6 +17,7 @@
 enum {
     PATIENCE_US = 5000000,
     RETRY_PAUSE_US = 500,
+    SETTLE_US = 2000,
     AS_DLOPEN = INT32_MIN, /* glibc's __RTLD_DLOPEN */
     MESSAGE_BYTES = 400,
 };
@@ -134,6 +135,9 @@ static bool load_if_safe(GArray *threads, void *context, GError **error)
 {
     struct loading *loading = context;
     pid_t id = safe_thread(loading->tracee, threads, PLACE_CLEAR), pid = loading->tracee->pid;
+    /* It may take thousands of looks, and one within this stop costs far less than a new stop. */
+    if (id == 0 && settle_threads(loading->tracee, threads, PLACE_CLEAR, SETTLE_US) != PLACE_UNSAFE)
+        id = safe_thread(loading->tracee, threads, PLACE_CLEAR);
     if (id == 0)
         return true;
     loading->tried = true;
