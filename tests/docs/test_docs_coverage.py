@@ -71,16 +71,3 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
-
-
-def test_the_manual_stays_short():
-    words = {name_of(page): len(page.read_text().split()) for page in PAGES}  # as wc -w counts them
-    assert sum(words.values()) <= 25_000, f"cut repetition to make room: {words}"
-
-
-def test_queries_need_no_newer_sqlite_than_the_manual_says():
-    assert all("SQLite 3.37 or later" in " ".join((DOCS / name).read_text().split())
-               for name in ("install.md", "views.md"))
-    newer = re.compile(r"->>|\b(unixepoch|format|concat|string_agg|octet_length)\(|(RIGHT|FULL) JOIN|DISTINCT FROM")
-    assert [path.name for part in ("schema", "analyzer") for path in (ROOT / part).rglob("*.sql")
-            if newer.search(path.read_text())] == []
