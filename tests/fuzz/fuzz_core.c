@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload/recorder/observe/block_classes.h"
-#include "preload/recorder/observe/heap_capture.h"
+#include "preload/recorder/heaps/block_classes.h"
+#include "preload/recorder/heaps/heap_capture.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/system/memory.h"
-#include "preload/recorder/observe/stop.h"
+#include "preload/recorder/stop/stop.h"
 
 enum { PAGES = 200, SIGNALS = 300 };
 

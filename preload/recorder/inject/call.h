@@ -1,4 +1,4 @@
-/* Borrows a stopped thread to call functions. All of this runs on the tracer (observe/stop.h).
+/* Borrows a stopped thread to call functions. All of this runs on the tracer (stop/stop.h).
  *
  * The tracer may die between any two steps: the thread then finishes the call and restores itself
  * (wire/arch/remote_call.h), though a sleep that it was in starts again in full.

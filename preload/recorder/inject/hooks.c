@@ -1,10 +1,10 @@
 #include "preload/recorder/inject/hooks.h"
 
 #include "common/base/error.h"
+#include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/inject/call.h"
 #include "preload/recorder/inject/safe_point.h"
-#include "preload/recorder/observe/linked_allocator.h"
-#include "preload/recorder/observe/stop.h"
+#include "preload/recorder/stop/stop.h"
 
 enum {
     SETTLE_US = 100000, /* in each stop */

@@ -2,8 +2,8 @@
 #ifndef PRELOAD_RECORDER_INJECT_HOOKS_H
 #define PRELOAD_RECORDER_INJECT_HOOKS_H
 
+#include "preload/recorder/heaps/heap_capture.h"
 #include "preload/recorder/inject/tracee.h"
-#include "preload/recorder/observe/heap_capture.h"
 
 struct attachment {
     struct tracee tracee;

@@ -12,7 +12,7 @@
 #include "common/base/same_file.h"
 #include "preload/recorder/inject/call.h"
 #include "preload/recorder/inject/safe_point.h"
-#include "preload/recorder/observe/stop.h"
+#include "preload/recorder/stop/stop.h"
 
 enum {
     PATIENCE_US = 5000000,

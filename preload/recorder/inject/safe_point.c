@@ -3,9 +3,9 @@
 #include <linux/futex.h>
 #include <sys/ptrace.h>
 
+#include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/inject/call.h"
-#include "preload/recorder/observe/linked_allocator.h"
-#include "preload/recorder/observe/registers.h"
+#include "preload/recorder/stop/registers.h"
 
 enum {
     STACK_ROOM_BYTES = 48 << 10,

@@ -1,5 +1,5 @@
 /* Judges stopped threads by where they are, and lets them run on to better places. All of this runs
- * on the tracer, and `threads` is as in observe/stop.h. */
+ * on the tracer, and `threads` is as in stop/stop.h. */
 #ifndef PRELOAD_RECORDER_INJECT_SAFE_POINT_H
 #define PRELOAD_RECORDER_INJECT_SAFE_POINT_H
 

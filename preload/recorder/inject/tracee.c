@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
-#include "preload/recorder/observe/stop.h"
+#include "preload/recorder/stop/stop.h"
 #include "preload/wire/arch/remote_call.h"
 
 enum { MAX_SEGMENTS = 64, MAX_DYNAMIC_ENTRIES = 1024, MAX_CHAIN = 1024, MAX_NAME_BYTES = 64 };

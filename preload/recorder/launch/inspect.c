@@ -5,12 +5,12 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "preload/recorder/binaries/linked_allocator.h"
+#include "preload/recorder/heaps/block_classes.h"
+#include "preload/recorder/heaps/heap_capture.h"
 #include "preload/recorder/launch/trace_output.h"
-#include "preload/recorder/observe/block_classes.h"
-#include "preload/recorder/observe/description.h"
-#include "preload/recorder/observe/heap_capture.h"
-#include "preload/recorder/observe/linked_allocator.h"
-#include "preload/recorder/observe/stop.h"
+#include "preload/recorder/snapshot/description.h"
+#include "preload/recorder/stop/stop.h"
 #include "preload/wire/arch/machine.h"
 
 enum { MAX_ATTEMPTS = 5, RETRY_PAUSE_US = 20000 };

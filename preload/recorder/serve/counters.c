@@ -1,8 +1,8 @@
 #include "preload/recorder/serve/counters.h"
 
 #include "common/model/layout.h"
-#include "preload/recorder/observe/snapshot.h"
 #include "preload/recorder/serve/image.h"
+#include "preload/recorder/snapshot/snapshot.h"
 
 /* The rings' totals can run a little ahead of the records. */
 static uint64_t at_least_zero(uint64_t difference)

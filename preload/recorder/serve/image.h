@@ -2,12 +2,12 @@
 #ifndef PRELOAD_RECORDER_SERVE_IMAGE_H
 #define PRELOAD_RECORDER_SERVE_IMAGE_H
 
-#include "preload/recorder/observe/description.h"
-#include "preload/recorder/observe/live_heap.h"
 #include "preload/recorder/serve/counters.h"
+#include "preload/recorder/serve/live_heap.h"
 #include "preload/recorder/serve/monitor.h"
 #include "preload/recorder/serve/recording.h"
 #include "preload/recorder/serve/rings.h"
+#include "preload/recorder/snapshot/description.h"
 
 /* What is known so far of how an image ends. */
 struct fate {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "preload/recorder/observe/linked_allocator.h"
+#include "preload/recorder/binaries/linked_allocator.h"
 
 static void note_limitations(const struct image *image, bool approximate_fork)
 {

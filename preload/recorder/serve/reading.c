@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "common/system/clock.h"
-#include "preload/recorder/observe/glibc_heap.h"
+#include "preload/recorder/heaps/glibc_heap.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/serve/heartbeat.h"
 #include "preload/recorder/serve/scanner.h"

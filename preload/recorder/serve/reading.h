@@ -10,8 +10,8 @@
 
 #include <semaphore.h>
 
-#include "preload/recorder/observe/snapshot.h"
 #include "preload/recorder/serve/survey.h"
+#include "preload/recorder/snapshot/snapshot.h"
 
 struct image;
 struct reading;

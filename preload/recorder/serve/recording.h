@@ -4,7 +4,7 @@
 
 #include "common/base/settings.h"
 #include "common/trace/writer.h"
-#include "preload/recorder/observe/stacks.h"
+#include "preload/recorder/serve/stacks.h"
 #include "preload/recorder/serve/tree_sample.h"
 #include "preload/wire/layout.h"
 

@@ -2,7 +2,7 @@
 #ifndef PRELOAD_RECORDER_SERVE_RINGS_H
 #define PRELOAD_RECORDER_SERVE_RINGS_H
 
-#include "preload/recorder/observe/stacks.h"
+#include "preload/recorder/serve/stacks.h"
 #include "preload/wire/consumer.h"
 
 struct ring_reader {

@@ -6,8 +6,8 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
-#include "preload/recorder/observe/stop.h"
 #include "preload/recorder/serve/image.h"
+#include "preload/recorder/stop/stop.h"
 
 struct scan_job {
     struct reading *reading;

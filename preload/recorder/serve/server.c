@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "preload/recorder/observe/linked_allocator.h"
+#include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/serve/scanner.h"
 #include "preload/recorder/serve/tree.h"

@@ -1,7 +1,7 @@
 #include "preload/recorder/serve/survey.h"
 
-#include "preload/recorder/observe/memory_files.h"
 #include "preload/recorder/serve/image.h"
+#include "preload/recorder/snapshot/memory_files.h"
 
 struct survey {
     struct image *image;

@@ -3,7 +3,7 @@
 #ifndef PRELOAD_RECORDER_SERVE_SURVEY_H
 #define PRELOAD_RECORDER_SERVE_SURVEY_H
 
-#include "preload/recorder/observe/locked.h"
+#include "preload/recorder/snapshot/locked.h"
 #include "preload/wire/records.h"
 
 struct image;

@@ -1,0 +1,154 @@
+/* Finds each thread's cache. The loader or libpthread lists the threads' descriptors, and libc's
+ * GOT has the distances from a descriptor to libc's thread-local variables, of which one points to
+ * the cache. */
+#include "common/system/registers.h"
+#include "preload/recorder/heaps/glibc_heap.h"
+
+enum {
+    DESCRIPTOR_ALIGNMENT = 64,
+    MAX_THREADS = 1 << 18,
+    MAX_DATA_BYTES = 64 << 10,
+    MAX_DISTANCES = 64,
+    MAX_DISTANCE = 64 << 20,
+    GOT_BYTES = 4096, /* on either side of where libc's writable data starts */
+    SMALL_BINS = 64,
+    MAX_TORN_BINS = 2,
+};
+
+/* A count for each bin, and then a list for each. */
+static const struct cache_layout {
+    uint64_t bins, count_bytes;
+    bool counts_room; /* rather than chunks */
+} layouts[] = {{64, 1, false} /* to 2.29 */, {64, 2, false}, {76, 2, true} /* from 2.42 */};
+
+static const struct cache_layout *layout_of(const struct glibc_heap *heap, uint64_t chunk)
+{
+    uint64_t size = chunk_size(heap, chunk);
+    for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++) {
+        uint64_t needed = layouts[i].bins * (layouts[i].count_bytes + heap->word) + heap->word;
+        if (size >= needed && size < needed + 2 * (uint64_t)CHUNK_ALIGNMENT)
+            return &layouts[i];
+    }
+    return NULL;
+}
+
+static uint64_t first_link(const struct glibc_heap *heap, const struct cache_layout *layout,
+                           uint64_t chunk, uint64_t bin)
+{
+    return memory_word(heap->memory,
+                       chunk + layout->bins * layout->count_bytes + (2 + bin) * heap->word);
+}
+
+static bool add_cache(struct glibc_heap *heap, uint64_t chunk)
+{
+    const struct cache_layout *layout = layout_of(heap, chunk);
+    if (layout == NULL)
+        return false;
+    uint64_t bytes = chunk_size(heap, chunk), chunks = 1, torn = 0;
+    for (uint64_t bin = 0; bin < SMALL_BINS; bin++) {
+        uint16_t count = 0;
+        memory_read(heap->memory, chunk + 2 * heap->word + bin * layout->count_bytes, &count,
+                    layout->count_bytes);
+        count = layout->counts_room ? (uint16_t)(heap->settings.cache_count - count) : count;
+        if (count > heap->settings.cache_count)
+            return false;
+        torn += (count == 0) != (first_link(heap, layout, chunk, bin) == 0);
+        bytes += count * (4 * heap->word + bin * CHUNK_ALIGNMENT);
+        chunks += count;
+    }
+    if (torn > MAX_TORN_BINS)
+        return false;
+    heap->cache_bytes += bytes;
+    heap->cache_chunks += chunks;
+    g_array_append_val(heap->caches, chunk);
+    return true;
+}
+
+/* Its first and third words point to itself. */
+static bool is_descriptor(const struct glibc_heap *heap, uint64_t address)
+{
+    return address != 0 && address % DESCRIPTOR_ALIGNMENT == 0 &&
+           memory_word(heap->memory, address) == address &&
+           memory_word(heap->memory, address + 2 * heap->word) == address;
+}
+
+/* Adds the descriptors of the list that `head` may start. */
+static void follow_threads(const struct glibc_heap *heap, uint64_t head, GHashTable *descriptors)
+{
+    uint64_t offset = heap->word == 8 ? 0x2c0 : 0x60; /* of the links in a descriptor */
+    for (uint64_t link = memory_word(heap->memory, head);
+         g_hash_table_size(descriptors) < MAX_THREADS && is_descriptor(heap, link - offset) &&
+         g_hash_table_add(descriptors, GSIZE_TO_POINTER(link - offset));)
+        link = memory_word(heap->memory, link);
+}
+
+static bool may_list_threads(const struct region *region)
+{
+    return (region->flags & TRACE_REGION_WRITE) && region->end - region->start <= MAX_DATA_BYTES &&
+           (strstr(region->path, "/ld-") != NULL || strstr(region->path, "/libpthread") != NULL);
+}
+
+static void find_descriptors(const struct glibc_heap *heap, const struct map *map,
+                             GHashTable *descriptors)
+{
+    for (const struct region *data = map->regions; data < map->regions + map->count; data++) {
+        if (!may_list_threads(data))
+            continue;
+        /* libpthread has one of its lists in its .bss. */
+        bool has_bss = strstr(data->path, "/libpthread") != NULL;
+        uint64_t end = data->end + (has_bss ? MAX_DATA_BYTES / 4 : 0);
+        for (uint64_t at = data->start; at < end; at += heap->word)
+            follow_threads(heap, at, descriptors);
+    }
+}
+
+static size_t find_distances(const struct glibc_heap *heap, const struct region *libc,
+                             uint64_t *distances)
+{
+    uint64_t mask = UINT64_MAX >> (64 - 8 * heap->word);
+    size_t count = 0;
+    for (uint64_t at = libc->start - GOT_BYTES;
+         at < libc->start + GOT_BYTES && count < MAX_DISTANCES; at += heap->word) {
+        distances[count] = -memory_word(heap->memory, at) & mask;
+        count += distances[count] > 0 && distances[count] < MAX_DISTANCE &&
+                 distances[count] % heap->word == 0;
+    }
+    return count;
+}
+
+void glibc_find_caches(struct glibc_heap *heap, const struct map *map, const struct region *libc,
+                       const GArray *threads)
+{
+    g_autoptr(GHashTable) descriptors = g_hash_table_new(NULL, NULL);
+    find_descriptors(heap, map, descriptors);
+    for (size_t i = 0; threads != NULL && i < threads->len; i++)
+        g_hash_table_add(
+            descriptors,
+            GSIZE_TO_POINTER(g_array_index(threads, struct thread_registers, i).thread_pointer));
+    uint64_t distances[MAX_DISTANCES];
+    size_t count = find_distances(heap, libc, distances);
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, descriptors);
+    for (void *descriptor; g_hash_table_iter_next(&each, &descriptor, NULL);) {
+        for (size_t i = 0; i < count; i++) {
+            uint64_t block = memory_word(heap->memory, GPOINTER_TO_SIZE(descriptor) - distances[i]);
+            if (block != 0 && block % CHUNK_ALIGNMENT == 0 &&
+                add_cache(heap, block - 2 * heap->word))
+                break;
+        }
+    }
+}
+
+bool glibc_list_caches(const struct glibc_heap *heap, GArray *spans)
+{
+    for (size_t i = 0; i < heap->caches->len; i++) {
+        uint64_t chunk = g_array_index(heap->caches, uint64_t, i);
+        const struct cache_layout *layout = layout_of(heap, chunk);
+        g_array_append_vals(spans, &(struct span){chunk, chunk + chunk_size(heap, chunk)}, 1);
+        for (uint64_t bin = 0; layout != NULL && bin < layout->bins; bin++)
+            if (!glibc_list_chain(heap, first_link(heap, layout, chunk, bin), 2 * heap->word,
+                                  spans))
+                return false;
+    }
+    return true;
+}

@@ -1,0 +1,13 @@
+/* What a TRACE_PROCESS record says about a program. Forked children share their parent's. */
+#ifndef PRELOAD_RECORDER_SNAPSHOT_DESCRIPTION_H
+#define PRELOAD_RECORDER_SNAPSHOT_DESCRIPTION_H
+
+#include "common/system/proc.h"
+#include "common/trace/records.h"
+#include "preload/wire/join.h"
+
+/* Has no pid, parent or fork. It owns its texts, and is shared with g_rc_box_acquire. */
+struct trace_process *description_new(const struct proc *proc, const struct join_request *request);
+void description_release(struct trace_process *description);
+
+#endif

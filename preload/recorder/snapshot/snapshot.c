@@ -1,0 +1,180 @@
+#include "preload/recorder/snapshot/snapshot.h"
+
+#include "common/model/address_space.h"
+#include "common/system/limits.h"
+#include "preload/recorder/snapshot/landmarks.h"
+
+/* Ends the piece at the next edge of a span, and gives it `flag` if it lies in one. */
+static void cut(struct region *piece, const GArray *spans, size_t *next, uint32_t flag)
+{
+    for (; spans != NULL && *next < spans->len; ++*next) {
+        const struct span *span = &g_array_index(spans, struct span, *next);
+        if (span->end <= piece->start)
+            continue;
+        piece->end = MIN(piece->end, span->start <= piece->start ? span->end : span->start);
+        if (span->start <= piece->start)
+            piece->flags |= flag;
+        break;
+    }
+}
+
+struct region region_piece(const struct region *region, uint64_t start, const GArray *tracer_spans,
+                           size_t *next)
+{
+    struct region piece = *region;
+    piece.start = start;
+    cut(&piece, tracer_spans, next, TRACE_REGION_TRACER);
+    return piece;
+}
+
+/* Sorted spans at whose edges regions are split, each with the first that may still matter. */
+struct cuts {
+    const GArray *tracer, *bss, *stacks;
+    size_t next_tracer, next_bss, next_stack;
+};
+
+/* Returns the resident bytes. The runs of the tracer's memory are not kept. */
+static uint64_t find_runs(struct snapshot *snapshot, int pagemap, const struct region *whole,
+                          const struct region *piece)
+{
+    struct span range = {piece->start, piece->end};
+    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
+    if (whole->bytes[REGION_RSS] == whole->end - whole->start)
+        g_array_append_val(runs, range);
+    else if (!residency_read(pagemap, range, runs))
+        snapshot->flags &= ~(uint32_t)TRACE_SNAPSHOT_HAS_PAGES;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < runs->len; i++) {
+        struct span run = g_array_index(runs, struct span, i);
+        bytes += run.end - run.start;
+        if (!(piece->flags & TRACE_REGION_TRACER))
+            g_array_append_vals(snapshot->runs, &(struct page_run){run.start, run.end}, 1);
+    }
+    return bytes;
+}
+
+static void count(struct memory_totals *totals, const struct region *region)
+{
+    uint64_t size = region->end - region->start;
+    totals->virtual_bytes += size;
+    if (is_private_data(region->flags))
+        totals->private_bytes += size;
+    totals->resident_bytes += region->bytes[REGION_RSS];
+}
+
+/* Where a region is split, each figure is shared out by resident pages; the last piece gets what is
+ * left, so that the pieces add up to the kernel's figure. */
+static void add_pieces(struct snapshot *snapshot, int pagemap, const struct region *region,
+                       struct cuts *cuts)
+{
+    struct region left = *region;
+    bool has_pages = region->bytes[REGION_RSS] > 0 && !(region->flags & TRACE_REGION_TRACER) &&
+                     (region->bytes[REGION_ANONYMOUS] > 0 || (region->flags & TRACE_REGION_SHARED));
+    while (left.start < left.end) {
+        struct region piece = region_piece(&left, left.start, cuts->tracer, &cuts->next_tracer);
+        cut(&piece, cuts->bss, &cuts->next_bss, TRACE_REGION_BSS);
+        cut(&piece, cuts->stacks, &cuts->next_stack, TRACE_REGION_STACK);
+        uint64_t resident = has_pages ? find_runs(snapshot, pagemap, region, &piece) : 0;
+        uint64_t resident_left = left.bytes[REGION_RSS];
+        for (int i = 0; i < REGION_FIGURES && piece.end < left.end; i++) {
+            double share = resident < resident_left
+                               ? (double)left.bytes[i] / (double)resident_left * (double)resident
+                               : (double)left.bytes[i];
+            piece.bytes[i] = resident > 0 ? (uint64_t)share : 0;
+            left.bytes[i] -= piece.bytes[i];
+        }
+        if (piece.flags & TRACE_REGION_TRACER)
+            count(&snapshot->tracer, &piece);
+        struct trace_region added = {.start = piece.start,
+                                     .end = piece.end,
+                                     .file_offset = piece.offset,
+                                     .flags = piece.flags,
+                                     .path = piece.path};
+        _Static_assert(sizeof added.usage == sizeof piece.bytes, "both hold the same figures");
+        memcpy(&added.usage, piece.bytes, sizeof added.usage);
+        g_array_append_val(snapshot->regions, added);
+        left.start = piece.end;
+    }
+}
+
+/* Returns whether there is a map. */
+static bool read_map(struct snapshot *snapshot, struct proc *proc)
+{
+    *snapshot = (struct snapshot){
+        .map = map_read(proc->smaps),
+        .regions = g_array_new(FALSE, FALSE, sizeof(struct trace_region)),
+        .runs = g_array_new(FALSE, FALSE, sizeof(struct page_run)),
+    };
+    if (snapshot->map == NULL && !proc_totals(proc, &snapshot->kernel, NULL))
+        snapshot->kernel = (struct memory_totals){UNKNOWN, UNKNOWN, UNKNOWN};
+    return snapshot->map != NULL;
+}
+
+static void add_regions(struct snapshot *snapshot, int pagemap, struct cuts cuts)
+{
+    snapshot->flags = TRACE_SNAPSHOT_HAS_REGIONS | TRACE_SNAPSHOT_HAS_PAGES;
+    for (size_t i = 0; i < snapshot->map->count; i++) {
+        count(&snapshot->kernel, &snapshot->map->regions[i]);
+        add_pieces(snapshot, pagemap, &snapshot->map->regions[i], &cuts);
+    }
+}
+
+void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *tracer_spans)
+{
+    if (read_map(snapshot, proc))
+        add_regions(snapshot, proc->pagemap, (struct cuts){.tracer = tracer_spans});
+}
+
+void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc)
+{
+    if (!read_map(snapshot, proc))
+        return;
+    g_autoptr(GArray) bss = find_module_bss(proc, snapshot->map);
+    g_autoptr(GArray) stacks = find_thread_stacks(proc, snapshot->map);
+    add_regions(snapshot, proc->pagemap, (struct cuts){.bss = bss, .stacks = stacks});
+    snapshot->flags |= TRACE_SNAPSHOT_HAS_BSS;
+}
+
+static struct trace_limits read_limits(const struct proc *proc, enum trace_snapshot_kind kind)
+{
+    if (proc == NULL)
+        return (struct trace_limits){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN,
+                                     UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+    struct limits limits = proc_limits(proc);
+    struct system_memory system = system_memory();
+    struct cgroup_memory cgroup = NO_CGROUP;
+    if (kind != TRACE_SNAPSHOT_BASELINE)
+        cgroup = cgroup_memory(proc->folder);
+    return (struct trace_limits){
+        cgroup.charge_bytes,       cgroup.limit_bytes,        limits.address_bytes,
+        limits.data_bytes,         system.max_map_count,      system.overcommit_mode,
+        system.ram_and_swap_bytes, system.commit_limit_bytes, system.committed_bytes};
+}
+
+void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
+                    enum trace_snapshot_kind kind, const char *label)
+{
+    const struct memory_totals *kernel = &snapshot->kernel;
+    struct trace_snapshot whole = {
+        .kind = kind,
+        .flags = snapshot->flags,
+        .label = label,
+        .kernel = {kernel->virtual_bytes, kernel->private_bytes, kernel->resident_bytes},
+        .limits = read_limits(proc, kind),
+        .mappings = snapshot->map != NULL ? snapshot->map->count : 0,
+        .regions = (void *)snapshot->regions->data,
+        .region_count = snapshot->regions->len,
+        .runs = (void *)snapshot->runs->data,
+        .run_count = snapshot->runs->len,
+        .malloc_state = snapshot->malloc_state,
+    };
+    writer_put(writer, &(struct trace_record){.tag = TRACE_SNAPSHOT, .snapshot = whole});
+}
+
+void snapshot_clear(struct snapshot *snapshot)
+{
+    map_free(snapshot->map);
+    g_array_unref(snapshot->regions);
+    g_array_unref(snapshot->runs);
+    g_free(snapshot->malloc_state);
+}
