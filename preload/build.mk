@@ -5,7 +5,7 @@ include preload/wire/arch/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))).
 BOTH_WIRE := environment executable listener producer
 SHIM_WIRE := $(BOTH_WIRE) connection arch/cpu_$(ARCH)
 RECORDER_WIRE := $(BOTH_WIRE) consumer arch/instructions_$(ARCH)
-SHIM_SOURCES := $(call sources_in,preload/shim) $(SHIM_WIRE:%=preload/wire/%.c)
+SHIM_SOURCES := $(call sources_in,preload/shim schema) $(SHIM_WIRE:%=preload/wire/%.c)
 RECORDER_SOURCES := $(call sources_in,preload/recorder) $(RECORDER_WIRE:%=preload/wire/%.c)
 RECORDER_LIBS := $(COMMON_LIBS) $(LIBDECODER)
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/base/settings.h"
+#include "common/base/allocators.h"
 
 bool tuning_matches(const struct moment *moment, const char *pattern)
 {

@@ -3,7 +3,12 @@
 #include "analyzer/report/sampled.h"
 #include "analyzer/report/tuning.h"
 #include "analyzer/report/waste.h"
-#include "common/base/settings.h"
+#include "common/base/allocators.h"
+
+#define JEMALLOC_PURGE "dirty_decay_ms:0,muzzy_decay_ms:0"
+#define TCMALLOC_PURGE "TCMALLOC_AGGRESSIVE_DECOMMIT=true"
+#define MIMALLOC_PURGE "MIMALLOC_PURGE_DELAY=0"
+#define OLD_MIMALLOC_PURGE "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0"
 
 /* tcmalloc's caches share one budget, but each may keep this much whatever that is. */
 enum { TCMALLOC_BUDGET_BYTES = 32 << 20, TCMALLOC_LEAST_CACHE_BYTES = 512 << 10 };

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "analyzer/whatif/script.h"
+#include "common/base/allocators.h"
 #include "common/base/error.h"
-#include "common/base/settings.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 
@@ -14,30 +14,6 @@ const char *const default_scenarios[] = {
     "glibc",    "glibc+trim",       "glibc+arena_max=1", "glibc+trim_threshold=128K",
     "jemalloc", "jemalloc+decay=0", "tcmalloc",          "mimalloc",
     NULL,
-};
-
-/* Each one's libraries are tried in turn. */
-static const struct allocator {
-    const char *name, *package, *libraries[3];
-} allocators[] = {
-    {"glibc", NULL, {NULL}},
-    {"jemalloc", "libjemalloc2", {"libjemalloc.so.2"}},
-    {"tcmalloc", "libtcmalloc-minimal4", {"libtcmalloc_minimal.so.4", "libtcmalloc.so.4"}},
-    {"mimalloc", "libmimalloc2.0 or libmimalloc3", {"libmimalloc.so.3", "libmimalloc.so.2"}},
-};
-
-/* Sets `variable` to `text`, followed by the modifier's number if it has a reader. */
-static const struct modifier {
-    const char *allocator, *name, *variable, *text;
-    bool (*read)(const char *text, int64_t *number, GError **error);
-} modifiers[] = {
-    {"glibc", "trim", NULL, NULL, NULL},
-    {"glibc", "arena_max", "MALLOC_ARENA_MAX", "", parse_count},
-    {"glibc", "trim_threshold", "MALLOC_TRIM_THRESHOLD_", "", parse_size},
-    {"glibc", "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", "", parse_size},
-    {"jemalloc", "decay", "MALLOC_CONF", "muzzy_decay_ms:0,dirty_decay_ms:", parse_count},
-    {"jemalloc", "narenas", "MALLOC_CONF", "narenas:", parse_count},
-    {"jemalloc", "background_thread", "MALLOC_CONF", "background_thread:true", NULL},
 };
 
 static struct scenario *scenario_new(const char *name)
@@ -50,17 +26,15 @@ static struct scenario *scenario_new(const char *name)
 
 static struct scenario *of_allocator(const char *name)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(allocators); i++) {
-        if (g_strcmp0(allocators[i].name, name) != 0)
-            continue;
-        struct scenario *scenario = scenario_new(name);
-        scenario->allocator = allocators[i].name;
-        scenario->library = g_strdup(allocators[i].libraries[0]);
-        scenario->fallback = allocators[i].libraries[1];
-        scenario->package = allocators[i].package;
-        return scenario;
-    }
-    return NULL;
+    const struct allocator_descriptor *allocator = allocator_named(name);
+    if (allocator == NULL)
+        return NULL;
+    struct scenario *scenario = scenario_new(name);
+    scenario->allocator = allocator->name;
+    scenario->library = g_strdup(allocator->libraries[0]);
+    scenario->fallback = allocator->libraries[1];
+    scenario->package = allocator->package;
+    return scenario;
 }
 
 void scenario_free(void *data)
@@ -87,11 +61,10 @@ struct scenario *scenario_copy(const struct scenario *scenario)
 static bool refuse_modifier(const struct scenario *scenario, const char *word, GError **error)
 {
     g_autoptr(GString) known = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(modifiers); i++) {
-        if (strcmp(modifiers[i].allocator, scenario->allocator) == 0)
-            g_string_append_printf(known, "+%s%s, ", modifiers[i].name,
-                                   modifiers[i].read != NULL ? "=N" : "");
-    }
+    for (const struct allocator_modifier *each = allocator_named(scenario->allocator)->modifiers;
+         each->name != NULL; each++)
+        g_string_append_printf(known, "+%s%s, ", each->name,
+                               each->takes != TAKES_NOTHING ? "=N" : "");
     return fail_usage(error, "%s has no setting '%s'; use %s%s--env NAME=VALUE",
                       scenario->allocator, word, known->str, known->len > 0 ? "or " : "");
 }
@@ -99,13 +72,10 @@ static bool refuse_modifier(const struct scenario *scenario, const char *word, G
 static bool apply_modifier(struct scenario *scenario, const char *word, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(word, "=", 2);
-    const struct modifier *found = NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(modifiers); i++) {
-        if (strcmp(modifiers[i].allocator, scenario->allocator) == 0 &&
-            g_strcmp0(modifiers[i].name, parts[0]) == 0)
-            found = &modifiers[i];
-    }
-    if (found == NULL || (found->read == NULL) != (parts[1] == NULL))
+    const struct allocator_modifier *found = allocator_named(scenario->allocator)->modifiers;
+    while (found->name != NULL && g_strcmp0(found->name, parts[0]) != 0)
+        found++;
+    if (found->name == NULL || (found->takes == TAKES_NOTHING) != (parts[1] == NULL))
         return refuse_modifier(scenario, word, error);
     g_string_append_printf(scenario->name, "+%s", word);
     if (found->variable == NULL) {
@@ -113,7 +83,8 @@ static bool apply_modifier(struct scenario *scenario, const char *word, GError *
         return true;
     }
     int64_t number = 0;
-    if (found->read != NULL && !found->read(parts[1], &number, error))
+    if (parts[1] != NULL &&
+        !(found->takes == TAKES_SIZE ? parse_size : parse_count)(parts[1], &number, error))
         return false;
     /* jemalloc has one variable for all of its settings. */
     const char *earlier = g_environ_getenv(scenario->settings, found->variable);
@@ -121,7 +92,7 @@ static bool apply_modifier(struct scenario *scenario, const char *word, GError *
     if (earlier != NULL && *found->text != '\0')
         g_string_printf(value, "%s,", earlier);
     g_string_append(value, found->text);
-    if (found->read != NULL)
+    if (parts[1] != NULL)
         g_string_append_printf(value, "%" PRId64, number);
     scenario->settings = g_environ_setenv(scenario->settings, found->variable, value->str, true);
     return true;

@@ -101,18 +101,3 @@ char **settings_read(struct settings *settings, char **words, GError **error)
     }
     return words;
 }
-
-const char *without_jemalloc_prefix(const char *entry)
-{
-    const char *found = strstr(entry, JEMALLOC_VARIABLE "=");
-    return found != NULL && memchr(entry, '=', (size_t)(found - entry)) == NULL ? found : NULL;
-}
-
-bool is_allocator_setting(const char *entry)
-{
-    static const char *const prefixes[] = {"MALLOC_", "GLIBC_TUNABLES=", "TCMALLOC_"};
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (g_str_has_prefix(entry, prefixes[i]))
-            return true;
-    return g_ascii_strncasecmp(entry, "MIMALLOC_", strlen("MIMALLOC_")) == 0; /* in any case */
-}

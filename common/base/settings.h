@@ -22,19 +22,4 @@ bool settings_has(const char *option);
  * flag's value is 1. Returns the place where it stopped, or NULL. */
 char **settings_read(struct settings *settings, char **words, GError **error);
 
-/* A jemalloc that was built with a prefix reads a variable that has it too. */
-#define JEMALLOC_VARIABLE "MALLOC_CONF"
-
-/* What makes each allocator give freed pages back at once. */
-#define JEMALLOC_PURGE "dirty_decay_ms:0,muzzy_decay_ms:0"
-#define TCMALLOC_PURGE "TCMALLOC_AGGRESSIVE_DECOMMIT=true"
-#define MIMALLOC_PURGE "MIMALLOC_PURGE_DELAY=0"
-#define OLD_MIMALLOC_PURGE "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0"
-
-/* Where JEMALLOC_VARIABLE starts in NAME=VALUE, if NAME ends with it; else NULL. */
-const char *without_jemalloc_prefix(const char *entry);
-
-/* Whether NAME=VALUE from an environment tunes an allocator. */
-bool is_allocator_setting(const char *entry);
-
 #endif

@@ -1,5 +1,6 @@
 #include "common/model/last_use.h"
 
+#include "common/base/allocators.h"
 #include "common/model/page_runs.h"
 
 enum {
@@ -166,22 +167,10 @@ void last_use_resize(struct last_use *uses, uint64_t address, const struct block
         point->flags |= SHRUNK;
 }
 
-/* Roughly what a thread keeps for itself of the blocks that it frees. glibc's caches are read. */
-static const struct cache_rule {
-    const char *allocator;
-    uint64_t largest_bytes;
-    uint64_t blocks_each, bytes_each; /* of a size class it keeps whichever is more */
-    bool shared;                      /* all classes count as one */
-} cache_rules[] = {
-    {"jemalloc", 32 << 10, 20, 32 << 10, false},
-    {"tcmalloc", 256 << 10, 0, 2 << 20, true},
-    {"mimalloc", 8 << 10, 0, 64 << 10, false},
-};
-
 struct tally {
     const struct last_use *uses;
     const struct address_space *space;
-    const struct cache_rule *rule; /* or NULL */
+    const struct allocator_caches *rule; /* or NULL */
     GHashTable *by_stack;
     GHashTable *cached; /* bytes, by thread and size class */
     GHashTable *caches; /* a set of threads and stacks */
@@ -202,7 +191,7 @@ static void *pair(uint32_t high, uint64_t low)
 
 static void count_cached(struct tally *tally, struct waste *waste, const struct point *point)
 {
-    const struct cache_rule *rule = tally->rule;
+    const struct allocator_caches *rule = tally->rule;
     const struct last_use_thread *freer = find_thread(tally->uses, point->freer);
     if (rule == NULL || point->size_bytes > rule->largest_bytes || freer == NULL || freer->ended)
         return;
@@ -282,11 +271,10 @@ GPtrArray *last_use_waste(const struct last_use *uses, const struct layout *layo
     g_autoptr(GHashTable) caches = g_hash_table_new(NULL, NULL);
     struct tally tally = {
         uses, space, NULL, by_stack, cached, caches, g_ptr_array_new_with_free_func(g_free)};
+    const struct allocator_descriptor *known = allocator_named(allocator);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(cache_rules); i++) {
-        if (g_str_equal(cache_rules[i].allocator, allocator))
-            tally.rule = &cache_rules[i];
-    }
+    if (known != NULL && known->caches.largest_bytes > 0)
+        tally.rule = &known->caches;
     count_groups(&tally, layout);
     return tally.rows;
 }

@@ -6,27 +6,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/base/settings.h"
+#include "common/base/allocators.h"
 #include "preload/recorder/binaries/linked_entries.h"
 
 enum { QUICKLY_SEARCHED_BYTES = 4 << 20 };
-
-/* Each has a message that no build leaves out, and a thread-local variable with that in its name.
- */
-static const struct family {
-    const char *name, *message, *variable, *own_start;
-} families[] = {
-    {"jemalloc", "<jemalloc>: ", "tsd_tls", NULL},
-    {"tcmalloc", "Attempt to free invalid pointer", "tcmalloc", "tc_"},
-    {"mimalloc", "mimalloc: ", "_mi_", "mi_"},
-};
 
 struct executable_file {
     Elf *elf;
     const char *constants;
     size_t constant_bytes;
     bool stripped, has_malloc, imports_sbrk, is_python;
-    bool has_variable[G_N_ELEMENTS(families)];
+    bool has_variable[ALLOCATOR_COUNT];
 };
 
 /* The GNU hash table, if there is one, rules out most definitions without a look at their names. */
@@ -64,8 +54,9 @@ static void read_thread_locals(struct executable_file *file, Elf_Scn *section, s
         const char *name = GELF_ST_TYPE(symbol.st_info) == STT_TLS
                                ? elf_strptr(file->elf, names, symbol.st_name)
                                : NULL;
-        for (size_t n = 0; name != NULL && n < G_N_ELEMENTS(families); n++)
-            file->has_variable[n] |= strstr(name, families[n].variable) != NULL;
+        FOR_EACH_ALLOCATOR (each)
+            file->has_variable[each->id] |= name != NULL && each->thread_name != NULL &&
+                                            strstr(name, each->thread_name) != NULL;
     }
 }
 
@@ -100,15 +91,16 @@ static void read_sections(struct executable_file *file)
 
 /* The program waits, and may have many megabytes of constants. Beside glibc's malloc, a jemalloc
  * still imports sbrk; CPython has a mimalloc that it seldom uses, and calls from within. */
-static bool is_worth_searching(const struct executable_file *file, const struct family *family)
+static bool is_worth_searching(const struct executable_file *file,
+                               const struct allocator_descriptor *family)
 {
-    bool is_mimalloc = g_str_equal(family->name, "mimalloc");
+    bool is_mimalloc = family->id == ALLOCATOR_MIMALLOC;
     if (file->has_malloc || (is_mimalloc && file->is_python))
         return file->has_malloc;
     if (!file->stripped)
-        return file->has_variable[family - families];
+        return file->has_variable[family->id];
     return is_mimalloc ? file->constant_bytes <= QUICKLY_SEARCHED_BYTES
-                       : file->imports_sbrk && g_str_equal(family->name, "jemalloc");
+                       : file->imports_sbrk && family->id == ALLOCATOR_JEMALLOC;
 }
 
 static bool has_text(const struct executable_file *file, const char *text)
@@ -202,8 +194,8 @@ static enum linked_outcome choose_outcome(const struct executable_file *file,
     return file->has_malloc && !has_text(file, "/rustc/") ? LINKED_EXPORTED : LINKED_STRIPPED;
 }
 
-static void plan_family(const struct executable_file *file, const struct family *family,
-                        struct linked_plan *plan)
+static void plan_family(const struct executable_file *file,
+                        const struct allocator_descriptor *family, struct linked_plan *plan)
 {
     struct linked_summary *summary = &plan->summary;
     struct linked_names names;
@@ -228,9 +220,11 @@ static void plan_file(int fd, struct linked_plan *plan)
     struct executable_file file = {.elf = elf_begin(fd, ELF_C_READ_MMAP, NULL)};
     if (file.elf != NULL)
         read_sections(&file);
-    for (size_t i = 0; i < G_N_ELEMENTS(families) && plan->summary.outcome == LINKED_NONE; i++)
-        if (is_worth_searching(&file, &families[i]) && has_text(&file, families[i].message))
-            plan_family(&file, &families[i], plan);
+    FOR_EACH_ALLOCATOR (each) {
+        if (plan->summary.outcome == LINKED_NONE && each->text != NULL &&
+            is_worth_searching(&file, each) && has_text(&file, each->text))
+            plan_family(&file, each, plan);
+    }
     elf_end(file.elf);
 }
 
@@ -289,12 +283,14 @@ static char *describe_obstacle(const struct linked_summary *summary)
 
 char *linked_allocator_settings(const struct linked_summary *summary)
 {
-    if (strncmp(summary->family, "tcmalloc", sizeof summary->family) == 0)
-        return g_strdup(TCMALLOC_PURGE);
-    if (strncmp(summary->family, "mimalloc", sizeof summary->family) == 0)
-        return g_strdup(MIMALLOC_PURGE " " OLD_MIMALLOC_PURGE);
-    return g_strdup_printf("%.*s=" JEMALLOC_PURGE, (int)sizeof summary->variable,
-                           summary->variable[0] != '\0' ? summary->variable : JEMALLOC_VARIABLE);
+    g_autofree char *family = g_strndup(summary->family, sizeof summary->family);
+    g_autofree char *own =
+        g_strdup_printf("%.*s=", (int)sizeof summary->variable, summary->variable);
+    const struct allocator_descriptor *allocator = allocator_named(family);
+    return allocator == NULL || allocator->text == NULL
+               ? g_strdup("its own setting")
+               : allocator_assignment(allocator, own,
+                                      allocator_release(allocator, NULL)->purge.value);
 }
 
 char *linked_allocator_note(const struct linked_summary *summary, pid_t pid)

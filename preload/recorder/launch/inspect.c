@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/base/allocators.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "preload/recorder/binaries/linked_allocator.h"
@@ -25,24 +26,17 @@ struct inspection {
 
 static struct join_request guess_request(const struct map *map)
 {
-    static const struct {
-        const char *file, *family;
-    } allocators[] = {{"/libc.so", "glibc"},
-                      {"/libc-2.", "glibc"},
-                      {"/libjemalloc", "jemalloc"},
-                      {"/libtcmalloc", "tcmalloc"},
-                      {"/libmimalloc", "mimalloc"}};
     struct join_request request = {
         .flags = TRACE_PROCESS_INSPECTED,
         .pointer_bytes = map->regions[map->count - 1].end > UINT32_MAX ? 8 : 4,
     };
-    for (size_t kind = 0; kind < G_N_ELEMENTS(allocators); kind++) {
-        for (size_t i = 0; i < map->count; i++) {
-            if (strstr(map->regions[i].path, allocators[kind].file) == NULL)
-                continue;
-            g_strlcpy(request.allocator, allocators[kind].family, sizeof request.allocator);
-            g_strlcpy(request.path, map->regions[i].path, sizeof request.path);
-        }
+    for (size_t i = 0; i < map->count; i++) {
+        const struct allocator_descriptor *found = allocator_of_library(map->regions[i].path);
+        /* Any other takes the place of glibc's. */
+        if (found == NULL || (found->id == ALLOCATOR_GLIBC && *request.allocator != '\0'))
+            continue;
+        g_strlcpy(request.allocator, found->name, sizeof request.allocator);
+        g_strlcpy(request.path, map->regions[i].path, sizeof request.path);
     }
     return request;
 }

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/base/settings.h"
+#include "common/base/allocators.h"
 #include "common/system/regions.h"
 #include "preload/wire/arch/machine.h"
 

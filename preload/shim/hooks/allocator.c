@@ -1,5 +1,7 @@
 #include "preload/shim/hooks/allocator.h"
 
+#include "schema/allocators.h"
+
 struct allocator next_allocator, libc_allocator, extended_allocator;
 bool program_has_malloc;
 void *(*program_realloc)(void *, size_t);
@@ -7,13 +9,11 @@ void *(*program_realloc)(void *, size_t);
 /* NULL for a module that is none of the well-known allocators. */
 static const char *family_of(const struct link_map *module)
 {
-    static const struct {
-        const char *symbol, *family;
-    } signs[] = {{"mallctl", "jemalloc"}, {"tc_malloc", "tcmalloc"}, {"mi_malloc", "mimalloc"}};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (dynamic_find_in(module, signs[i].symbol).module != NULL)
-            return signs[i].family;
-    return module == libc_module ? "glibc" : NULL;
+    FOR_EACH_ALLOCATOR (each) {
+        if (each->symbol != NULL && dynamic_find_in(module, each->symbol).module != NULL)
+            return each->name;
+    }
+    return module == libc_module ? allocator_descriptors[ALLOCATOR_GLIBC].name : NULL;
 }
 
 /* What the allocator lacks falls to the next module that has it, as it would untraced. */
