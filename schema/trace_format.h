@@ -248,6 +248,7 @@ enum trace_holder_kind {
     TRACE_HOLDER_THREAD = 4,
     TRACE_HOLDER_MAPPING = 5,
     TRACE_HOLDER_PARENT = 6, /* inherited across fork, and unreachable in the child */
+    TRACE_HOLDER_KERNEL = 7, /* as the data of an epoll entry or a timer */
 };
 
 /* How much of a process's heap the trace knows. */
@@ -268,6 +269,7 @@ enum trace_process_flags {
     TRACE_PROCESS_OBJECTS = 32,         /* the objects in pymalloc's arenas are blocks */
     TRACE_PROCESS_ATTACHED = 64,        /* tracing began while it was running */
     TRACE_PROCESS_NOT_WALKED = 128,     /* the blocks that it had then are unknown */
+    TRACE_PROCESS_HOLDERS = 256,        /* pointer scans were asked for */
 };
 
 enum trace_language {

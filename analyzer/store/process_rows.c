@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "common/base/credentials.h"
+
 const char *memory_type_name(enum memory_type type)
 {
     static const char *const names[] = {
@@ -148,6 +150,11 @@ void write_process(struct rows *rows, const struct process *process,
         (image->flags & TRACE_PROCESS_APPROXIMATE_FORK) && process->heap.unmatched_frees > 0;
     bool complete =
         end != NULL && end->complete && !process->lacks_inheritance && !forked_inexactly;
+    const char *title = unless_empty(process->title);
+    g_autofree char *masked_command = credentials_mask(image->arguments, ARGUMENT_SEPARATOR);
+    /* Only the command tells where an argument with spaces ends. */
+    g_autofree char *masked_title =
+        g_strcmp0(title, image->command) != 0 ? credentials_mask(title, ' ') : NULL;
     rows_add(rows, "_processes",
              NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes,
                      visible, image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,
@@ -159,9 +166,10 @@ void write_process(struct rows *rows, const struct process *process,
                      unless_zero(MAX(peak->virtual_bytes, process->space.peak_mapped_bytes)),
                      unless_zero(MAX(peak->private_bytes, process->space.peak_committed_bytes)),
                      unless_zero(peak->resident_bytes), known_if(visible, image->sample_rate),
-                     image->pointer_bytes, (image->flags & TRACE_PROCESS_OBJECTS) != 0),
+                     image->pointer_bytes, (image->flags & TRACE_PROCESS_OBJECTS) != 0,
+                     (image->flags & TRACE_PROCESS_HOLDERS) != 0),
              TEXTS(image->command, unless_empty(image->executable), machine_name(image->machine),
                    unless_empty(image->allocator), unless_empty(image->allocator_path),
                    image->allocator_settings, end != NULL ? endings[end->ended_by] : NULL,
-                   coverages[image->coverage], unless_empty(process->title)));
+                   coverages[image->coverage], title, masked_command, masked_title));
 }

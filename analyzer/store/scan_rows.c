@@ -8,7 +8,7 @@ static void write_group(struct rows *rows, uint32_t snapshot, const struct trace
         [TRACE_HOLDER_LOST] = "lost",      [TRACE_HOLDER_INDIRECT] = "indirect",
         [TRACE_HOLDER_SHARED] = "several", [TRACE_HOLDER_GLOBAL] = "global",
         [TRACE_HOLDER_THREAD] = "thread",  [TRACE_HOLDER_MAPPING] = "mapping",
-        [TRACE_HOLDER_PARENT] = "parent",
+        [TRACE_HOLDER_PARENT] = "parent",  [TRACE_HOLDER_KERNEL] = "kernel",
     };
     g_autofree char *holder =
         group->kind == TRACE_HOLDER_GLOBAL ? name_demangle(group->holder) : g_strdup(group->holder);

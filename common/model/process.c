@@ -54,8 +54,8 @@ void process_start(struct process *process, const struct trace_record *record)
 {
     struct trace_process *image = &process->image;
     *image = record->image;
-    const char **texts[] = {&image->command, &image->executable, &image->allocator,
-                            &image->allocator_path, &image->allocator_settings};
+    const char **texts[] = {&image->command,   &image->arguments,      &image->executable,
+                            &image->allocator, &image->allocator_path, &image->allocator_settings};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         *texts[i] = g_string_chunk_insert(process->texts, *texts[i]);
 

@@ -58,6 +58,8 @@ static void take_process(struct fields *fields, struct trace_record *record,
     image->flags = take_u32(fields);
     image->pointer_bytes = take_u32(fields);
     image->page_bytes = take_at_most(fields, MAX_PAGE_BYTES);
+    struct fields again = *fields;
+    image->arguments = take_text(&again, state->texts[5], ARGUMENT_SEPARATOR);
     image->command = take_text(fields, state->texts[0], ' ');
     image->executable = take_text(fields, state->texts[1], '?');
     image->allocator = take_text(fields, state->texts[2], '?');

@@ -10,7 +10,7 @@
 struct codec_state {
     uint32_t version, last_stack, running, forks;
     GArray *page_bytes;                           /* uint32_t, by process; 0 once it has ended */
-    GString *texts[5];                            /* of the last record taken */
+    GString *texts[6];                            /* of the last record taken */
     uint64_t addresses[TRACE_MAX_SCAN_ADDRESSES]; /* likewise */
     GArray *rows;                                 /* uint64_t; likewise */
 };

@@ -40,10 +40,13 @@ struct trace_heap_batch {
     size_t count;
 };
 
+#define ARGUMENT_SEPARATOR '\x1f'
+
 struct trace_process {
     uint32_t pid, parent, fork, flags, pointer_bytes, page_bytes;
-    const char *command;  /* arguments joined by spaces; for the writer, by NUL */
-    size_t command_bytes; /* for the writer only */
+    const char *command;   /* arguments joined by spaces; for the writer, by NUL */
+    size_t command_bytes;  /* for the writer only */
+    const char *arguments; /* from the reader only: the same, joined by ARGUMENT_SEPARATOR */
     const char *executable, *allocator, *allocator_path;
     const char *allocator_settings; /* one NAME=VALUE a line */
     struct mmap_windows windows;

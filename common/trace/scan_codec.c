@@ -27,7 +27,7 @@ void put_scan(GByteArray *out, const struct trace_record *record)
 static void take_group(struct fields *fields, struct trace_scan_group *group,
                        struct codec_state *state)
 {
-    group->kind = take_at_most(fields, TRACE_HOLDER_PARENT);
+    group->kind = take_at_most(fields, TRACE_HOLDER_KERNEL);
     group->stack = take_id(fields, state->last_stack);
     group->bytes = take_extent(fields);
     group->blocks = take_u32(fields);

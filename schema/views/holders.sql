@@ -3,7 +3,7 @@
 CREATE VIEW holders (
   snapshot_id, -- scans.snapshot_id
   holder,      -- the global, thread or mapping that alone keeps them; NULL where several do
-  kind,        -- global, thread, mapping, several, or parent (inherited, and unreachable here)
+  kind,        -- global, thread, mapping, kernel, several, or parent (inherited, and unreachable here)
   stack_id,    -- stacks.stack_id
   function,    -- stacks.function
   bytes,       -- as requested

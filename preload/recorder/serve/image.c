@@ -50,6 +50,7 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
         if (recording->options.settings.objects && request->language == TRACE_LANGUAGE_PYTHON)
             image->description->flags |= TRACE_PROCESS_OBJECTS;
         image->heap = recording->options.settings.holders ? live_heap_new() : NULL;
+        image->description->flags |= image->heap != NULL ? TRACE_PROCESS_HOLDERS : 0;
     }
     image->counters.sampling = trace_sampling(image->description);
     image->counters.pools = pool_table_new(image->counters.pools);

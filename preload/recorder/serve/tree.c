@@ -178,6 +178,7 @@ void tree_reap(struct recording *recording, struct tree_process *process)
             end_image(process, TRACE_ENDED_SIGNAL, status >= 0 ? 128 + WTERMSIG(status) : -1);
         }
     }
+    /* The query gate/untraced takes the path from between "ran" and "untraced". */
     if (process->awaited_path != NULL)
         recording_note(recording, process->parent,
                        process->pid == recording->options.root_pid ? TRACE_NOTE_UNTRACED_ROOT

@@ -166,7 +166,9 @@ static void on_segment_closed(void *data, uint32_t id, const struct segment *seg
 static void keep_process(struct fold *fold, struct trace_record record)
 {
     record.process = 0;
-    record.image.command_bytes = strlen(record.image.command);
+    g_autofree char *command = g_strdup(record.image.arguments);
+    record.image.command_bytes = strlen(command);
+    record.image.command = g_strdelimit(command, (char[]){ARGUMENT_SEPARATOR, '\0'}, '\0');
     if (!retention_keeps_process(fold->retention, record.image.parent))
         record.image.parent = 0;
     save_numbers(fold);
