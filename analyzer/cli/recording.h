@@ -1,13 +1,18 @@
-/* What `record` and `attach` share: passing their options on to the recorder. */
+/* What the commands that write a trace share: passing their options on to the recorder. */
 #ifndef ANALYZER_CLI_RECORDING_H
 #define ANALYZER_CLI_RECORDING_H
 
 #include "analyzer/cli/command.h"
 
 /* clang-format off */
+#define KEEP_OPTION \
+    {.name = "keep", .kind = OPTION_COUNT, .value_name = "N", \
+     .help = "Keep N earlier traces of that name, as FILE.1 and so on (default 1)"}
+
 #define RECORDING_OPTIONS \
     {.name = "output", .letter = 'o', .kind = OPTION_FILE, .value_name = "FILE", \
      .help = "Where to write; %p is the pid (default fragtrace.%p.frag)"}, \
+    KEEP_OPTION, \
     {.name = "max-size", .kind = OPTION_SIZE, .value_name = "SIZE", \
      .help = "Finish the trace at about this size; the program runs on"}, \
     {.name = "window", .kind = OPTION_SIZE, .value_name = "SIZE", \

@@ -169,6 +169,7 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     g_autoptr(GArray) suppressions = suppressions_read(request->suppressions, error);
     g_auto(TracedRun) traced = {
         .trace_path = g_strdup(request->trace),
+        .keep = request->keep,
         .scans = request->update || request->limits[LOST_BUDGET] >= 0 ||
                  (baseline != NULL && baseline->scanned),
     };

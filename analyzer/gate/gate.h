@@ -11,6 +11,7 @@ enum { LOST_BUDGET = 0, BUDGETS = 11 };
 struct gate_request {
     char *const *program; /* to record; or NULL */
     const char *trace;    /* to read; with a program, where to keep its trace, or NULL */
+    const char *keep;     /* the value of --keep for that trace, or NULL */
     bool quiet;           /* the program's standard output goes to standard error */
     struct store_options store;
     const char *const *suppressions, *const *queries;

@@ -52,6 +52,8 @@ static bool run_record(struct traced_run *run, char *const *program, bool quiet,
     g_string_replace(pattern, "%", "%%", 0);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_strv_builder_add_many(builder, "fragtrace", "record", "-o", pattern->str, NULL);
+    if (run->keep != NULL)
+        g_strv_builder_add_many(builder, "--keep", run->keep, NULL);
     if (run->scans)
         g_strv_builder_add(builder, "--holders");
     g_strv_builder_add(builder, "--");

@@ -8,6 +8,7 @@
 struct traced_run {
     char *trace_path;
     char *temporary_folder; /* holds the trace where the user keeps none; else NULL */
+    const char *keep;       /* given: the value of --keep, or NULL */
     bool scans;             /* given: record with --holders */
     bool randomised;        /* address randomisation could not be turned off */
     int exit_status;        /* the program's */

@@ -36,6 +36,7 @@ static const struct setting {
     size_t offset;
     bool (*parse)(const char *text, int64_t *value, GError **error);
 } table[] = {
+    {"keep", "FRAGTRACE_KEEP", FIELD(keep), parse_count},
     {"max-size", NULL, FIELD(max_bytes), parse_size},
     {"window", "FRAGTRACE_WINDOW", FIELD(window_bytes), parse_size},
     {"duration", NULL, FIELD(duration_ns), parse_time},
@@ -79,7 +80,7 @@ static bool read_variable(struct settings *settings, const struct setting *setti
 
 char **settings_read(struct settings *settings, char **words, GError **error)
 {
-    *settings = (struct settings){0};
+    *settings = (struct settings){.keep = DEFAULT_KEEP};
     for (size_t i = 0; i < G_N_ELEMENTS(table); i++) {
         if (!read_variable(settings, &table[i], error))
             return NULL;

@@ -6,8 +6,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* 0 is the default of each: off, or no limit. */
+enum { DEFAULT_KEEP = 1 };
+
+/* 0 is the default of each but `keep`: off, or no limit. */
 struct settings {
+    int64_t keep; /* how many earlier traces of the same name stay */
     int64_t max_bytes, window_bytes, duration_ns;
     int64_t no_wait; /* end when the root does */
     int64_t no_scripts, objects;

@@ -53,6 +53,12 @@ GString *read_file_at(int folder, const char *name)
     return text;
 }
 
+char *descriptor_path(int fd)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    return g_file_read_link(link, NULL);
+}
+
 uint64_t number_after(const GString *text, const char *key)
 {
     const char *start = text != NULL ? strstr(text->str, key) : NULL;

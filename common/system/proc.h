@@ -40,6 +40,9 @@ GString *read_file_at(int folder, const char *name);
 GString *read_descriptor_until(int fd, bool (*is_enough)(const GString *, uint64_t),
                                uint64_t limit);
 
+/* Where an open file is now, as a new string; NULL if /proc does not say. */
+char *descriptor_path(int fd);
+
 /* The number after `key` in such text, or UNKNOWN. `text` may be NULL. */
 uint64_t number_after(const GString *text, const char *key);
 uint64_t read_number_at(int folder, const char *name, const char *key);

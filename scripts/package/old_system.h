@@ -8,6 +8,7 @@
 #define SYS_close_range 436
 
 #define MREMAP_DONTUNMAP 4
+#define STATX_ATTR_MOUNT_ROOT 0x2000
 
 #define closefrom g_closefrom
 int g_closefrom(int lowest);

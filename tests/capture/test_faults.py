@@ -89,7 +89,8 @@ def test_folder_removed(mode, tmp_path, faults):
     (tmp_path / "gone").mkdir()
     process, _ = start_waiting(mode, tmp_path / "gone/run.frag", faults)
     shutil.rmtree(tmp_path / "gone")
-    assert "was removed" in finish(process)
+    assert "has been put back" in finish(process)
+    assert is_whole(tmp_path / "gone/run.frag")
 
 
 def test_descriptors_exhausted(mode, trace, faults):

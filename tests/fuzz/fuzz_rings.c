@@ -86,8 +86,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     int fd = file_holding("");
     /* A small limit on the trace's size makes the rings small. */
-    struct recording_options options = {
-        .session = "", .trace_fd = dup(fd), .settings.max_bytes = 1 << 20};
+    struct recording_options options = {.session = "",
+                                        .output = &(struct trace_output){.fd = dup(fd)},
+                                        .settings.max_bytes = 1 << 20};
     struct recording recording;
     recording_init(&recording, &options);
     recording.session = &(struct session_page){0};

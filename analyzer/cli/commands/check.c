@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "analyzer/cli/input.h"
+#include "analyzer/cli/recording.h"
 #include "analyzer/gate/gate.h"
 #include "analyzer/gate/render.h"
 #include "common/base/output.h"
@@ -65,6 +66,8 @@ static bool check_usage(const struct arguments *arguments, GError **error)
         return fail_usage(error, "give either a trace, or -- and a command to record");
     if (arguments->program == NULL && option_given(arguments, "output"))
         return fail_usage(error, "--output keeps the trace of a command; give -- and the command");
+    if (option_given(arguments, "keep") && !option_given(arguments, "output"))
+        return fail_usage(error, "--keep needs --output FILE");
     for (size_t i = 0; i < G_N_ELEMENTS(need_baseline); i++) {
         if (option_given(arguments, need_baseline[i]) && !option_given(arguments, "baseline"))
             return fail_usage(error, "--%s needs --baseline FILE", need_baseline[i]);
@@ -134,6 +137,7 @@ static struct gate_request read_request(const struct arguments *arguments, GErro
     struct gate_request request = {
         .program = arguments->program,
         .trace = arguments->program ? option_text(arguments, "output") : arguments->operands[0],
+        .keep = option_text(arguments, "keep"),
         .store = input_options(arguments, STORE_SUMMARY),
         .suppressions = option_list(arguments, "suppressions"),
         .queries = option_list(arguments, "sql"),
@@ -225,6 +229,7 @@ static const struct option_spec options[] = {
     {OPTION("markdown", OPTION_FILE, "FILE",
             "Also write Markdown, or add it to a summary; - prints only that")},
     {OPTION("output", OPTION_FILE, "FILE", "Keep the command's trace here"), .letter = 'o'},
+    KEEP_OPTION,
     {0},
 };
 

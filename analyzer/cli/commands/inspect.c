@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <sys/wait.h>
 
-#include "analyzer/cli/command.h"
+#include "analyzer/cli/recording.h"
 #include "common/base/install.h"
 #include "common/base/units.h"
 
@@ -36,20 +36,19 @@ static int run(const struct arguments *arguments, GError **error)
     if (recorder == NULL)
         return STATUS_ERROR;
     const char *output = option_text(arguments, "output");
-    const char *words[] = {
-        recorder,
-        "inspect",
-        option_given(arguments, "core")   ? "core"
-        : option_given(arguments, "heap") ? "heap"
-                                          : "map",
-        source,
-        output != NULL ? output : "",
-        option_given(arguments, "holders") ? "holders" : NULL,
-        NULL,
-    };
+    g_autofree char *keep = g_strconcat("keep=", option_text(arguments, "keep"), NULL);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add_many(builder, recorder, "inspect", output != NULL ? output : "",
+                            option_given(arguments, "keep") ? keep : NULL, NULL);
+    g_strv_builder_add_many(builder, "--",
+                            option_given(arguments, "core")   ? "core"
+                            : option_given(arguments, "heap") ? "heap"
+                                                              : "map",
+                            source, option_given(arguments, "holders") ? "holders" : NULL, NULL);
+    g_auto(GStrv) words = g_strv_builder_end(builder);
     int status = 0;
-    if (!g_spawn_sync(NULL, (char **)words, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL,
-                      NULL, &status, error))
+    if (!g_spawn_sync(NULL, words, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL, NULL,
+                      &status, error))
         return STATUS_ERROR;
     if (WIFSIGNALED(status))
         fail(error, "the inspection was ended by signal %d; if memory ran out, free some",
@@ -88,6 +87,7 @@ const struct command inspect_command = {
              .kind = OPTION_FILE,
              .value_name = "FILE",
              .help = "Where to write; %p is the pid (default fragtrace.%p.frag)"},
+            KEEP_OPTION,
             {0},
         },
     .max_operands = 1,

@@ -11,14 +11,12 @@
 
 #include "common/base/error.h"
 #include "common/base/install.h"
-#include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/trace/control.h"
 #include "preload/recorder/heaps/block_classes.h"
 #include "preload/recorder/inject/hooks.h"
 #include "preload/recorder/inject/load.h"
 #include "preload/recorder/inject/refusal.h"
-#include "preload/recorder/launch/trace_output.h"
 #include "preload/recorder/serve/recorder.h"
 #include "preload/recorder/serve/server.h"
 #include "preload/recorder/serve/tree.h"
@@ -76,7 +74,8 @@ static bool make_ready(struct tracee *tracee, GError **error)
 }
 
 /* The trace is created once nothing speaks against attaching, and before the process is changed. */
-static bool prepare(struct recording_options *options, bool despite_seccomp, GError **error)
+static bool prepare(struct recording_options *options, const char *output, bool despite_seccomp,
+                    GError **error)
 {
     static char session[TRACE_SESSION_BYTES];
     struct tracee tracee;
@@ -87,7 +86,8 @@ static bool prepare(struct recording_options *options, bool despite_seccomp, GEr
                  ((options->listener = listener_open(session)) >= 0 ||
                   fail(error, "cannot open a socket: %s; check the limit on open files",
                        g_strerror(-options->listener))) &&
-                 (options->trace_fd = trace_output_create(options->path, error)) >= 0 &&
+                 trace_output_open(options->output, output, options->root_pid,
+                                   options->settings.keep, error) &&
                  make_ready(&tracee, error) && hooks_link(&tracee, error);
     tracee_close(&tracee);
     return ready;
@@ -207,36 +207,25 @@ static void hold_signals(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
-static void remove_unused_trace(int fd, const char *path)
-{
-    struct stat status;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
-        unlink(path);
-}
-
 int attach(struct recording_options *options, const char *output, char **words)
 {
     options->root_pid = (pid_t)strtol(words[0], NULL, 10);
     g_autoptr(GError) error = NULL;
-    g_autofree char *path = trace_output_name(output, options->root_pid);
-    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
-    options->path = path;
-    options->trace_fd = -1;
     options->launched = true;
     options->settings.no_wait = 1;
     options->settings.objects = options->settings.holders = 0;
     options->begin = begin;
     hold_signals();
-    bool traced = prepare(options, words[1] != NULL, &error) && recorder_run(options, -1) == 0;
-    if (begun != NULL)
-        g_hash_table_foreach(begun->processes, detach_from, (void *)options->session);
-    if (error != NULL)
+    if (!prepare(options, output, words[1] != NULL, &error)) {
         print_message("%s", error->message);
-    if (!traced) {
-        remove_unused_trace(options->trace_fd, absolute);
+        trace_output_discard(options->output);
         return STATUS_CANNOT_TRACE;
     }
-    g_autofree char *quoted = text_for_shell(path);
-    print_message("wrote %s; next: fragtrace report %s", path, quoted);
+    bool traced = recorder_run(options, -1) == 0;
+    if (begun != NULL)
+        g_hash_table_foreach(begun->processes, detach_from, (void *)options->session);
+    if (!traced)
+        return STATUS_CANNOT_TRACE;
+    trace_output_announce(options->output);
     return STATUS_OK;
 }

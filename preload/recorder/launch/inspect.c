@@ -9,7 +9,6 @@
 #include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/heaps/block_classes.h"
 #include "preload/recorder/heaps/heap_capture.h"
-#include "preload/recorder/launch/trace_output.h"
 #include "preload/recorder/snapshot/description.h"
 #include "preload/recorder/stop/stop.h"
 #include "preload/wire/arch/machine.h"
@@ -17,6 +16,7 @@
 enum { MAX_ATTEMPTS = 5, RETRY_PAUSE_US = 20000 };
 
 struct inspection {
+    const struct recording_options *options;
     struct trace_process image;
     struct heap_capture capture;
     const struct snapshot *snapshot;
@@ -83,11 +83,11 @@ static void note_failed_walk(struct inspection *inspection, const GError *doubt,
 static bool write_trace(struct inspection *inspection, const char *output, GError **error)
 {
     const struct heap_capture *capture = &inspection->capture;
-    g_autofree char *path = trace_output_name(output, (pid_t)inspection->image.pid);
-    int fd = trace_output_create(path, error);
-    if (fd < 0)
+    struct trace_output *trace = inspection->options->output;
+    if (!trace_output_open(trace, output, (pid_t)inspection->image.pid,
+                           inspection->options->settings.keep, error))
         return false;
-    struct writer *writer = writer_new(fd, inspection->image.pid, "");
+    struct writer *writer = writer_new(trace->fd, inspection->image.pid, "");
     inspection->image.coverage = inspection->walked ? TRACE_COVERAGE_HEAP : TRACE_COVERAGE_NONE;
     writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = inspection->image});
     if (inspection->walked)
@@ -105,10 +105,14 @@ static bool write_trace(struct inspection *inspection, const char *output, GErro
                &(struct trace_record){.tag = TRACE_PROCESS_END,
                                       .process_end = {TRACE_ENDED_RUNNING, UNKNOWN, false}});
     int cause = writer_finish(writer, "inspect");
-    if (cause != 0)
-        return fail(error, "cannot write %s: %s; make room or choose another place", path,
+    if (cause != 0) {
+        trace_output_discard(trace);
+        return fail(error, "cannot write %s: %s; make room or choose another place", trace->name,
                     g_strerror(cause));
-    print_message("wrote %s; next: fragtrace report %s", path, path);
+    }
+    if (!trace_output_begin(trace, error))
+        return false;
+    trace_output_announce(trace);
     return true;
 }
 
@@ -269,15 +273,20 @@ static bool inspect_core(struct inspection *inspection, const char *path, const 
     return write_trace(inspection, output, error);
 }
 
-bool inspect(const char *mode, const char *source, const char *output, bool holders, GError **error)
+int inspect(struct recording_options *options, const char *output, char **words)
 {
+    const char *mode = words[0], *source = words[1];
+    g_autoptr(GError) error = NULL;
     g_autoptr(GArray) notes = g_array_new(FALSE, FALSE, sizeof(struct trace_note));
     g_array_set_clear_func(notes, clear_note);
-    struct inspection inspection = {.capture.for_scan = holders, .notes = notes};
+    struct inspection inspection = {
+        .options = options, .capture.for_scan = words[2] != NULL, .notes = notes};
     bool done = strcmp(mode, "core") == 0
-                    ? inspect_core(&inspection, source, output, error)
+                    ? inspect_core(&inspection, source, output, &error)
                     : inspect_process(&inspection, (pid_t)strtol(source, NULL, 10),
-                                      strcmp(mode, "heap") == 0, output, error);
+                                      strcmp(mode, "heap") == 0, output, &error);
     heap_capture_clear(&inspection.capture);
-    return done;
+    if (!done)
+        print_message("%s", error->message);
+    return done ? STATUS_OK : STATUS_ERROR;
 }

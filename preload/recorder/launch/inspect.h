@@ -2,12 +2,11 @@
 #ifndef PRELOAD_RECORDER_LAUNCH_INSPECT_H
 #define PRELOAD_RECORDER_LAUNCH_INSPECT_H
 
-#include <glib.h>
-#include <stdbool.h>
+#include "preload/recorder/serve/recording.h"
 
-/* `mode` is "map", "heap" or "core", and `source` a pid or a core's path. `output` is as for
- * trace_output_name, and is touched only once the source has been read. */
-bool inspect(const char *mode, const char *source, const char *output, bool holders,
-             GError **error);
+/* `output` is a pattern for trace_output_open, and is touched only once the source has been read.
+ * `words` has "map", "heap" or "core", then a pid or a core's path, and then "holders" if a scan is
+ * wanted. Returns the exit status. */
+int inspect(struct recording_options *options, const char *output, char **words);
 
 #endif

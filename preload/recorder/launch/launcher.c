@@ -9,9 +9,7 @@
 
 #include "common/base/error.h"
 #include "common/base/install.h"
-#include "common/base/text.h"
 #include "preload/recorder/launch/relay.h"
-#include "preload/recorder/launch/trace_output.h"
 #include "preload/recorder/serve/recorder.h"
 #include "preload/wire/arch/machine.h"
 #include "preload/wire/environment.h"
@@ -174,11 +172,12 @@ static _Noreturn void become_command(const struct launcher *launcher, const char
 }
 
 /* The child waits on `ready`, and gives up if that is closed without a byte. */
-static void start_recorder(struct launcher *launcher, struct recording_options *options, int ready)
+static void start_recorder(struct launcher *launcher, struct recording_options *options,
+                           const char *output, int ready)
 {
     g_autoptr(GError) error = NULL;
-    options->trace_fd = trace_output_create(options->path, &error);
-    if (options->trace_fd < 0) {
+    if (!trace_output_open(options->output, output, options->root_pid, options->settings.keep,
+                           &error)) {
         print_message("%s", error->message);
         return;
     }
@@ -187,9 +186,11 @@ static void start_recorder(struct launcher *launcher, struct recording_options *
         setsid();
         _exit(recorder_run(options, ready));
     }
-    if (launcher->recorder < 0)
+    if (launcher->recorder < 0) {
         print_message("cannot start the recorder: %s; check the limit on processes",
                       g_strerror(errno));
+        trace_output_discard(options->output);
+    }
 }
 
 /* Returns whether it finished its work. */
@@ -238,19 +239,15 @@ static int run(struct launcher *launcher, struct recording_options *options, con
     if (launcher->child == 0)
         become_command(launcher, session, ready);
 
-    g_autofree char *path = trace_output_name(output, launcher->child);
-    options->path = path;
     options->root_pid = launcher->child;
-    start_recorder(launcher, options, fcntl(ready[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
+    start_recorder(launcher, options, output, fcntl(ready[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     close(ready[1]);
     release_descriptors();
     prctl(PR_SET_NAME, "fragtrace");
     int status = relay_until_exit(launcher->child);
-    if (launcher->recorder > 0 && await_recorder(launcher, path) &&
-        (output[0] == '\0' || isatty(STDERR_FILENO))) {
-        g_autofree char *quoted = text_for_shell(path);
-        print_message("wrote %s; next: fragtrace report %s", path, quoted);
-    }
+    if (launcher->recorder > 0 && await_recorder(launcher, options->output->name) &&
+        (output[0] == '\0' || isatty(STDERR_FILENO)))
+        trace_output_announce(options->output);
     waitpid(launcher->child, NULL, 0);
     return status;
 }

@@ -9,7 +9,7 @@
 
 #include "preload/recorder/serve/recording.h"
 
-/* `options` gives the limits; `output` is a pattern for trace_output_name. Returns the exit status.
+/* `options` gives the limits; `output` is a pattern for trace_output_open. Returns the exit status.
  */
 int launch(struct recording_options *options, const char *output, char **command);
 

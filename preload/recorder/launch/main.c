@@ -3,7 +3,7 @@
  *   launch OUTPUT OPTION=VALUE... -- COMMAND...
  *   attach OUTPUT OPTION=VALUE... -- PID [despite-seccomp]
  *   serve SESSION OUTPUT       with the listening socket as descriptor 3
- *   inspect map|heap|core PID|FILE OUTPUT [holders]
+ *   inspect OUTPUT OPTION=VALUE... -- map|heap|core PID|FILE [holders]
  */
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,6 @@
 #include "preload/recorder/launch/attach.h"
 #include "preload/recorder/launch/inspect.h"
 #include "preload/recorder/launch/launcher.h"
-#include "preload/recorder/launch/trace_output.h"
 #include "preload/recorder/serve/recorder.h"
 #include "preload/wire/join.h"
 
@@ -24,15 +23,15 @@ static int serve(const char *session, const char *output)
     socklen_t size = sizeof root;
     getsockopt(RECORDER_LISTENER_FD, SOL_SOCKET, SO_PEERCRED, &root, &size);
     g_autoptr(GError) error = NULL;
-    g_autofree char *path = trace_output_name(output, root.pid);
+    g_auto(TraceOutput) trace = {0};
     struct recording_options options = {
         .session = session,
-        .path = path,
+        .output = &trace,
         .listener = RECORDER_LISTENER_FD,
         .root_pid = root.pid,
     };
     if (settings_read(&options.settings, (char *[]){NULL}, &error) != NULL &&
-        (options.trace_fd = trace_output_create(path, &error)) >= 0)
+        trace_output_open(&trace, output, root.pid, options.settings.keep, &error))
         return recorder_run(&options, -1);
     print_message("%s. The program runs untraced", error->message);
     return STATUS_ERROR;
@@ -42,7 +41,8 @@ static int record(int (*start)(struct recording_options *, const char *, char **
                   const char *output, char **words)
 {
     g_autoptr(GError) error = NULL;
-    struct recording_options options = {0};
+    g_auto(TraceOutput) trace = {0};
+    struct recording_options options = {.output = &trace};
     char **dashes = settings_read(&options.settings, words, &error);
     if (dashes != NULL && dashes[0] != NULL && dashes[1] != NULL)
         return start(&options, output, dashes + 1);
@@ -59,13 +59,8 @@ int main(int argc, char **argv)
         return record(launch, argv[2], argv + 3);
     if (strcmp(mode, "attach") == 0 && argc > 4)
         return record(attach, argv[2], argv + 3);
-    if (strcmp(mode, "inspect") == 0 && argc >= 5) {
-        g_autoptr(GError) error = NULL;
-        if (inspect(argv[2], argv[3], argv[4], argc > 5, &error))
-            return 0;
-        print_message("%s", error->message);
-        return STATUS_ERROR;
-    }
+    if (strcmp(mode, "inspect") == 0 && argc > 5)
+        return record(inspect, argv[2], argv + 3);
     print_message("this program is run by fragtrace itself; use `fragtrace record`");
     return STATUS_ERROR;
 }

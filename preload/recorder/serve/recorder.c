@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/error.h"
@@ -162,7 +161,7 @@ static bool open_window(struct recorder *recorder, const struct recording_option
     g_autoptr(GError) error = NULL;
     if (options->settings.window_bytes != 0)
         recorder->window = window_new(recorder->recording.writer, options->settings.window_bytes,
-                                      options->path, &error);
+                                      options->output->name, &error);
     if (error != NULL)
         print_message("%s", error->message);
     return error == NULL;
@@ -177,6 +176,15 @@ static void keep_window(struct recorder *recorder)
     g_ptr_array_add(recorder->recording.warnings, warning);
 }
 
+/* The trace has begun once a process has joined, which then waits for its first snapshot. */
+static void name_trace(struct recording *recording)
+{
+    g_autoptr(GError) error = NULL;
+    if (g_hash_table_size(recording->keys) > 0 &&
+        !trace_output_begin(recording->options.output, &error))
+        g_ptr_array_add(recording->warnings, g_strdup(error->message));
+}
+
 static const char *record(struct recorder *recorder)
 {
     struct recording *recording = &recorder->recording;
@@ -189,6 +197,7 @@ static const char *record(struct recorder *recorder)
         /* A reader must hear of a death that came before its request. */
         if (recorder->server.flushes->len > 0)
             handle_events(recorder);
+        name_trace(recording);
         guint flushes = recorder->server.flushes->len;
         bool more = drain_all(recorder);
         const char *reason = reason_to_end(recorder);
@@ -230,24 +239,21 @@ static void end_images(struct recording *recording, const char *reason)
 static void finish(struct recorder *recorder, const char *reason)
 {
     struct recording *recording = &recorder->recording;
-    const char *path = recording->options.path;
+    const struct trace_output *output = recording->options.output;
+    name_trace(recording);
     window_free(recorder->window);
     end_images(recording, reason);
     scanner_collect(recording, true);
-    struct stat status;
-    bool removed = fstat(recording->writer->fd, &status) == 0 && S_ISREG(status.st_mode) &&
-                   status.st_nlink == 0;
+    int trace = dup(recording->writer->fd);
     int error = writer_finish(g_steal_pointer(&recording->writer), reason);
-    char *warning = NULL;
-    if (removed)
-        warning =
-            g_strdup_printf("%s was removed while it was being written, so the trace is lost; "
-                            "record again to a place that stays",
-                            path);
-    else if (error != 0)
+    char *restored = trace_output_restore(output, trace), *warning = NULL;
+    close(trace);
+    if (restored != NULL)
+        g_ptr_array_insert(recording->warnings, 0, restored);
+    if (error != 0)
         warning = g_strdup_printf("cannot write %s: %s. The program runs on untraced and the trace "
                                   "is incomplete; make room, or limit it with --max-size",
-                                  path, g_strerror(error));
+                                  output->name, g_strerror(error));
     else if (strcmp(reason, "max_size") == 0 || strcmp(reason, "duration") == 0)
         warning = g_strdup_printf("the trace has reached its %s and is finished; the program runs "
                                   "on untraced",
@@ -264,10 +270,10 @@ static void finish(struct recorder *recorder, const char *reason)
 /* It must hold nothing of the program's: a pipe would not reach its end, or a disk be unmounted. */
 static void detach(const struct recording_options *options, int ready_fd)
 {
-    int kept[] = {options->trace_fd, options->listener, ready_fd};
-    int highest = MAX(MAX(kept[0], kept[1]), kept[2]);
+    int kept[] = {options->output->fd, options->output->earlier_fd, options->listener, ready_fd};
+    int highest = MAX(MAX(kept[0], kept[1]), MAX(kept[2], kept[3]));
     for (int fd = STDERR_FILENO + 1; fd < highest; fd++)
-        if (fd != kept[0] && fd != kept[1] && fd != kept[2])
+        if (fd != kept[0] && fd != kept[1] && fd != kept[2] && fd != kept[3])
             close(fd);
     closefrom(highest + 1);
     int null = open("/dev/null", O_RDWR);
@@ -290,35 +296,43 @@ static void detach(const struct recording_options *options, int ready_fd)
     }
 }
 
-int recorder_run(const struct recording_options *options, int ready_fd)
+static bool start(struct recorder *recorder, const struct recording_options *options, int ready_fd)
 {
-    static struct recorder recorder;
-    struct recording *recording = &recorder.recording;
+    struct recording *recording = &recorder->recording;
     detach(options, ready_fd);
     recording_init(recording, options);
     if (recording->writer->error != 0) {
-        print_message("cannot write %s: %s; make room or choose another place", options->path,
-                      g_strerror(recording->writer->error));
-        return 1;
+        print_message("cannot write %s: %s; make room or choose another place",
+                      options->output->name, g_strerror(recording->writer->error));
+        return false;
     }
-    if (!doorbell_install(recording) || !heartbeat_start(options->path)) {
+    if (!doorbell_install(recording) || !heartbeat_start(options->output->name)) {
         print_message(
             "cannot start the recorder: %s; check the limits on file size, open files and threads",
             g_strerror(errno));
-        return 1;
+        return false;
     }
-    if (!open_window(&recorder, options))
-        return 1;
-    server_init(&recorder.server, recording);
+    if (!open_window(recorder, options))
+        return false;
+    server_init(&recorder->server, recording);
     tree_adopt(recording, options->root_pid, 0)->awaited_path = g_strdup("the command");
     if (!options->launched)
         dup2(STDIN_FILENO, STDERR_FILENO);
     if (ready_fd >= 0 && write(ready_fd, "", 1) == 1)
         close(ready_fd);
-    if (options->begin != NULL && !options->begin(&recorder.server))
-        return 1;
+    return options->begin == NULL || options->begin(&recorder->server);
+}
 
-    finish(&recorder, record(&recorder));
-    stacks_free(recording->stacks);
-    return 0;
+int recorder_run(const struct recording_options *options, int ready_fd)
+{
+    static struct recorder recorder;
+    if (start(&recorder, options, ready_fd)) {
+        finish(&recorder, record(&recorder));
+        stacks_free(recorder.recording.stacks);
+        if (options->output->draft == NULL)
+            return 0;
+        print_message("nothing was recorded, so %s is left as it was", options->output->name);
+    }
+    trace_output_discard(options->output);
+    return 1;
 }

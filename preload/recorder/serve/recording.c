@@ -8,7 +8,7 @@ void recording_init(struct recording *recording, const struct recording_options 
 {
     *recording = (struct recording){
         .options = *options,
-        .writer = writer_new(options->trace_fd, options->root_pid, options->session),
+        .writer = writer_new(options->output->fd, options->root_pid, options->session),
         .images = g_ptr_array_new(),
         .departing = g_ptr_array_new(),
         .processes = g_hash_table_new(NULL, NULL),

@@ -5,6 +5,7 @@
 #include "common/base/settings.h"
 #include "common/trace/writer.h"
 #include "preload/recorder/serve/stacks.h"
+#include "preload/recorder/serve/trace_output.h"
 #include "preload/recorder/serve/tree_sample.h"
 #include "preload/wire/layout.h"
 
@@ -14,8 +15,8 @@ struct server;
 
 struct recording_options {
     const char *session;
-    const char *path; /* of the trace, for messages */
-    int trace_fd, listener;
+    struct trace_output *output;
+    int listener;
     pid_t root_pid;
     bool launched; /* by `fragtrace record`: standard error is the user's */
     struct settings settings;

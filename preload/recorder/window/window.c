@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
+#include "common/system/proc.h"
 #include "preload/recorder/window/fold.h"
 
 /* Sizes of events, in eighths of the window. The last eighth is for the round that passes MOST. */
@@ -39,18 +40,6 @@ struct window {
     bool warned_of_failure, warned_of_wait;
 };
 
-static char *descriptor_link(int fd)
-{
-    return g_strdup_printf("/proc/self/fd/%d", fd);
-}
-
-/* Where the file is now: the recorder has left its folder, and the user may have moved it. */
-static char *current_path(int fd)
-{
-    g_autofree char *link = descriptor_link(fd);
-    return g_file_read_link(link, NULL);
-}
-
 static char *name_beside(const char *path)
 {
     g_autofree char *folder = g_path_get_dirname(path);
@@ -60,7 +49,7 @@ static char *name_beside(const char *path)
 /* Where the file system allows, it has no name yet, so that a kill leaves nothing behind. */
 static int create_beside(int trace_fd, char **name)
 {
-    g_autofree char *path = current_path(trace_fd);
+    g_autofree char *path = descriptor_path(trace_fd);
     if (path == NULL)
         return -1;
     g_autofree char *folder = g_path_get_dirname(path);
@@ -209,7 +198,8 @@ static void start(struct window *window)
 /* It is opened again, since /proc never learns the name of a file that was opened without one. */
 static bool link_target(struct compaction *compaction, const char *path)
 {
-    g_autofree char *link = descriptor_link(compaction->target), *name = name_beside(path);
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", compaction->target);
+    g_autofree char *name = name_beside(path);
     if (linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW) != 0)
         return false;
     compaction->target_name = g_steal_pointer(&name);
@@ -221,11 +211,11 @@ static bool link_target(struct compaction *compaction, const char *path)
     return true;
 }
 
-/* A trace that the user has removed stays so. */
+/* The user may have moved the trace. One that has been removed gets its name back at the end. */
 static int take_name(struct compaction *compaction)
 {
     struct stat status;
-    g_autofree char *path = current_path(compaction->source);
+    g_autofree char *path = descriptor_path(compaction->source);
     if (path == NULL || fstat(compaction->source, &status) != 0)
         return errno;
     if (status.st_nlink == 0)
