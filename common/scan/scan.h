@@ -45,9 +45,6 @@ struct scan_input {
 /* A new array of struct span: the regions that may hold a pointer. */
 GArray *scan_ranges(const struct map *map);
 
-/* Whether this process has the memory to copy those, by a map with figures, and to scan them. */
-bool scan_check_room(const struct map *map, uint64_t blocks, GError **error);
-
 /* Opens the files that name a process's globals, which must be done while it lives. Given no
  * `proc`, it goes by their paths. Unreferencing the array closes them. */
 GArray *scan_modules_open(const struct map *map, const struct proc *proc);

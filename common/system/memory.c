@@ -4,6 +4,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "common/system/spans.h"
+
 enum { CACHED_PAGES = 1024, WINDOW_BYTES = 256 << 10, CALL_BYTES = 1 << 30 };
 
 struct memory {
@@ -20,6 +22,13 @@ struct memory {
     struct span listed; /* what `runs` describes */
     GArray *runs;
     size_t next_run;
+    GArray *page_runs; /* for asking about one page */
+
+    GArray *held; /* struct span; only for a stopped process, as are the rest */
+    pid_t thread;
+    struct memory_piece ahead; /* what was read beyond the page that was asked for */
+    uint8_t *ahead_contents;
+    struct span last_read;
 };
 
 struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes)
@@ -32,7 +41,8 @@ struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes)
         .pages = g_new0(struct memory_piece, CACHED_PAGES),
         .page_contents = g_malloc(CACHED_PAGES * page_bytes()),
         .window = g_malloc(WINDOW_BYTES),
-        .runs = g_array_new(FALSE, FALSE, sizeof(struct span)),
+        .runs = spans_new(),
+        .page_runs = spans_new(),
     };
     return memory;
 }
@@ -51,6 +61,9 @@ void memory_free(struct memory *memory)
     if (memory->room != NULL)
         munmap(memory->room, memory->room_bytes);
     g_array_unref(memory->pieces != NULL ? memory->pieces : memory->runs);
+    g_clear_pointer(&memory->page_runs, g_array_unref);
+    g_clear_pointer(&memory->held, g_array_unref);
+    g_free(memory->ahead_contents);
     g_free(memory->pages);
     g_free(memory->page_contents);
     g_free(memory->window);
@@ -60,6 +73,7 @@ void memory_free(struct memory *memory)
 void memory_forget(struct memory *memory)
 {
     memory->listed = (struct span){0};
+    memory->ahead = (struct memory_piece){0};
     if (memory->pages != NULL)
         memset(memory->pages, 0, CACHED_PAGES * sizeof *memory->pages);
 }
@@ -95,6 +109,51 @@ static struct span whole_pages(struct span range)
     return (struct span){range.start & ~mask, (range.end + mask) & ~mask};
 }
 
+/* process_vm_readv copies once where `mem` copies twice, but cannot read protected pages. */
+static ssize_t read_much(const struct memory *live, pid_t thread, struct span run, uint8_t *out)
+{
+    struct iovec here = {out, MIN(run.end - run.start, CALL_BYTES)};
+    struct iovec there = {(void *)(uintptr_t)run.start, here.iov_len};
+    ssize_t size = thread != 0 ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;
+    return size > 0 ? size : pread(live->mem, out, here.iov_len, (off_t)run.start);
+}
+
+/* The first span of a stopped process's contents that ends after `address`, or NULL. */
+static const struct span *held_from(const struct memory *memory, uint64_t address)
+{
+    size_t index = spans_search(memory->held, address);
+    return index < memory->held->len ? &g_array_index(memory->held, struct span, index) : NULL;
+}
+
+/* Where the contents that start with that page end; at its start if it has none. */
+static uint64_t held_end(struct memory *memory, struct span page)
+{
+    if (memory->held == NULL)
+        return residency_read(memory->pagemap, page, memory->page_runs) &&
+                       memory->page_runs->len > 0
+                   ? page.end
+                   : page.start;
+    const struct span *held = held_from(memory, page.start);
+    return held != NULL && held->start <= page.start ? held->end : page.start;
+}
+
+/* A reader that goes upwards gets twice as much each time. */
+static bool read_ahead(struct memory *memory, struct span held)
+{
+    struct span last = memory->last_read;
+    memory->last_read = (struct span){held.start, held.start + page_bytes()};
+    if (memory->held == NULL || held.start - last.end > page_bytes())
+        return false;
+    held.end = MIN(held.end, held.start + MIN(2 * (last.end - last.start), WINDOW_BYTES));
+    ssize_t size = read_much(memory, memory->thread, held, memory->ahead_contents);
+    if (size <= 0)
+        return false;
+    memory->last_read.end = held.start + (size_t)size;
+    memory->ahead =
+        (struct memory_piece){held.start, memory->last_read.end, memory->ahead_contents};
+    return true;
+}
+
 static const struct memory_piece *live_page(struct memory *memory, uint64_t address)
 {
     size_t size = page_bytes(), slot = (address >> __builtin_ctzl(size)) % CACHED_PAGES;
@@ -103,15 +162,19 @@ static const struct memory_piece *live_page(struct memory *memory, uint64_t addr
     if (page->start == range.start && page->end == range.end)
         return page;
     uint8_t *bytes = memory->page_contents + slot * size;
-    memory->listed = (struct span){0};
-    bool held = residency_read(memory->pagemap, range, memory->runs) && memory->runs->len > 0 &&
-                pread(memory->mem, bytes, size, (off_t)range.start) == (ssize_t)size;
+    uint64_t end = held_end(memory, range);
+    if (end != range.start && read_ahead(memory, (struct span){range.start, end}))
+        return &memory->ahead;
+    bool held =
+        end != range.start && read_much(memory, memory->thread, range, bytes) == (ssize_t)size;
     *page = (struct memory_piece){range.start, range.end, held ? bytes : NULL};
     return page;
 }
 
-static const struct memory_piece *piece_for(struct memory *memory, uint64_t address)
+static inline const struct memory_piece *piece_for(struct memory *memory, uint64_t address)
 {
+    if (address >= memory->ahead.start && address < memory->ahead.end)
+        return &memory->ahead;
     return memory->pieces != NULL ? piece_from(memory, address) : live_page(memory, address);
 }
 
@@ -151,6 +214,8 @@ uint64_t memory_word(struct memory *memory, uint64_t address)
 /* The first resident run that ends inside or after `rest`, or NULL. */
 static const struct span *live_run(struct memory *memory, struct span rest)
 {
+    if (memory->held != NULL)
+        return held_from(memory, rest.start);
     struct span range = whole_pages(rest);
     if (range.end != memory->listed.end || range.start < memory->listed.start) {
         residency_read(memory->pagemap, range, memory->runs);
@@ -165,14 +230,28 @@ static const struct span *live_run(struct memory *memory, struct span rest)
     return NULL;
 }
 
+bool memory_next_held(struct memory *memory, struct span *rest, struct span *held)
+{
+    if (rest->start >= rest->end)
+        return false;
+    const struct memory_piece *piece =
+        memory->pieces != NULL ? piece_from(memory, rest->start) : NULL;
+    const struct span *run = memory->pieces == NULL ? live_run(memory, *rest) : NULL;
+    if (piece == NULL && run == NULL)
+        return false;
+    *held = run != NULL ? *run : (struct span){piece->start, piece->end};
+    *held = (struct span){MAX(held->start, rest->start), MIN(held->end, rest->end)};
+    rest->start = held->end;
+    return held->start < held->end;
+}
+
 static bool next_live(struct memory *memory, struct span *rest, struct memory_piece *piece)
 {
-    for (const struct span *run; rest->start < rest->end && (run = live_run(memory, *rest));) {
-        uint64_t start = MAX(run->start, rest->start);
-        size_t wanted = MIN(MIN(run->end, rest->end) - start, WINDOW_BYTES);
-        ssize_t size = pread(memory->mem, memory->window, wanted, (off_t)start);
-        rest->start = size > 0 ? start + (size_t)size : (start | (page_bytes() - 1)) + 1;
-        *piece = (struct memory_piece){start, rest->start, memory->window};
+    for (struct span run; memory_next_held(memory, rest, &run);) {
+        run.end = MIN(run.end, run.start + WINDOW_BYTES);
+        ssize_t size = read_much(memory, memory->thread, run, memory->window);
+        rest->start = size > 0 ? run.start + (size_t)size : (run.start | (page_bytes() - 1)) + 1;
+        *piece = (struct memory_piece){run.start, rest->start, memory->window};
         if (size > 0)
             return true;
     }
@@ -183,12 +262,12 @@ bool memory_next(struct memory *memory, struct span *rest, struct memory_piece *
 {
     if (memory->pieces == NULL)
         return next_live(memory, rest, piece);
-    const struct memory_piece *found = piece_from(memory, rest->start);
-    if (found == NULL || MAX(found->start, rest->start) >= rest->end)
+    struct span held;
+    if (!memory_next_held(memory, rest, &held))
         return false;
-    piece->start = MAX(found->start, rest->start);
-    piece->end = rest->start = MIN(found->end, rest->end);
-    piece->bytes = found->bytes + (piece->start - found->start);
+    const struct memory_piece *found = piece_from(memory, held.start);
+    *piece =
+        (struct memory_piece){held.start, held.end, found->bytes + (held.start - found->start)};
     return true;
 }
 
@@ -197,16 +276,23 @@ bool memory_next(struct memory *memory, struct span *rest, struct memory_piece *
 /* Appends the parts of `ranges` that have contents to `runs`, and returns their size. */
 static size_t list_contents(struct memory *live, const GArray *ranges, GArray *runs)
 {
-    size_t total = 0;
     live->listed = (struct span){0};
     for (size_t i = 0; i < ranges->len; i++) {
         contents_read(live->pagemap, g_array_index(ranges, struct span, i), live->runs);
         g_array_append_vals(runs, live->runs->data, live->runs->len);
     }
-    for (size_t i = 0; i < runs->len; i++)
-        total +=
-            g_array_index(runs, struct span, i).end - g_array_index(runs, struct span, i).start;
-    return total;
+    return spans_bytes(runs);
+}
+
+struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes, const GArray *ranges,
+                              pid_t thread)
+{
+    struct memory *memory = memory_live(proc->mem, proc->pagemap, pointer_bytes);
+    memory->held = spans_new();
+    memory->thread = thread;
+    memory->ahead_contents = g_malloc(WINDOW_BYTES);
+    list_contents(memory, ranges, memory->held);
+    return memory;
 }
 
 static bool make_room(struct memory *copy, size_t size)
@@ -229,24 +315,15 @@ static bool make_room(struct memory *copy, size_t size)
 struct memory *memory_prepare_copy(struct memory *live, const GArray *ranges)
 {
     g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(struct memory_piece));
-    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
+    g_autoptr(GArray) runs = spans_new();
     struct memory *copy = memory_of_pieces(pieces, live->pointer_bytes);
     make_room(copy, list_contents(live, ranges, runs));
     return copy;
 }
 
-/* process_vm_readv copies once where `mem` copies twice, but cannot read protected pages. */
-static ssize_t read_much(const struct memory *live, pid_t thread, struct span run, uint8_t *out)
-{
-    struct iovec here = {out, MIN(run.end - run.start, CALL_BYTES)};
-    struct iovec there = {(void *)(uintptr_t)run.start, here.iov_len};
-    ssize_t size = thread != 0 ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;
-    return size > 0 ? size : pread(live->mem, out, here.iov_len, (off_t)run.start);
-}
-
 bool memory_copy(struct memory *copy, struct memory *live, const GArray *ranges, pid_t thread)
 {
-    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
+    g_autoptr(GArray) runs = spans_new();
     g_array_set_size(copy->pieces, 0);
     if (!make_room(copy, list_contents(live, ranges, runs)))
         return false;

@@ -1,8 +1,8 @@
-/* A process's memory: live, as a copy of its resident pages, or from a core.
+/* A process's memory: running, stopped, as a copy of its resident pages, or from a core.
  *
  * Only pages in RAM are *held*, so reading never faults a page in. A page that is not held was
- * never written, belongs to a file, or is in swap, which the map's figures tell apart. Only a copy
- * must miss nothing, and so brings pages back from swap.
+ * never written, belongs to a file, or is in swap, which the map's figures tell apart. A copy and a
+ * stopped process must miss nothing, and so bring pages back from swap.
  * Nothing here stops the process: what is read from a live one may be torn, and is cached.
  * One thread at a time may use a `struct memory`.
  */
@@ -23,6 +23,12 @@ struct memory_piece {
 
 /* Borrows `mem`, which the process may have opened itself, and `pagemap`. */
 struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes);
+
+/* The same for a process that is stopped, of which only `ranges` are held: an ordered array of
+ * struct span. Reading upwards is as fast as copying, and needs no room. `thread` is as for
+ * memory_copy. It may be used after the process has resumed, and is then torn like a live one. */
+struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes, const GArray *ranges,
+                              pid_t thread);
 
 /* Keeps a reference to `pieces`, which are in order and disjoint, and borrows their bytes. */
 struct memory *memory_of_pieces(GArray *pieces, unsigned pointer_bytes);
@@ -46,6 +52,9 @@ unsigned memory_pointer_bytes(const struct memory *memory);
 /* For scanning: gives the first held part of `*rest`, or some of it, and moves `rest->start` past
  * that. Returns false if none is left. The bytes last until the next call. */
 bool memory_next(struct memory *memory, struct span *rest, struct memory_piece *piece);
+
+/* The same without reading it. */
+bool memory_next_held(struct memory *memory, struct span *rest, struct span *held);
 
 /* Returns whether all the bytes are held. The others read as zeros. */
 bool memory_read(struct memory *memory, uint64_t address, void *out, size_t size);

@@ -19,14 +19,17 @@ static void write_all(const struct heap_capture *capture, bool walked)
                                   .sample_rate = 1};
     writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = image});
     if (walked)
-        glibc_walk_write(&capture->walk, writer);
+        heap_walk_write(capture->walk, writer);
     snapshot_write(&capture->snapshot, writer, NULL, TRACE_SNAPSHOT_END, NULL);
     if (walked) {
         /* Paths in the input must not lead to this machine's files. */
         for (size_t i = 0; i < capture->snapshot.map->count; i++)
             capture->snapshot.map->regions[i].path = "";
-        block_classes_write(&capture->walk, capture->snapshot.map, NULL, 1, writer);
-        heap_capture_scan(capture, writer, 1);
+        block_classes_write(capture, 1, writer);
+        heap_capture_scan(capture,
+                          core_find_unlisted(capture->snapshot.map, capture->memory,
+                                             capture->snapshot.stacks) != 0,
+                          writer, 1);
     }
     writer_finish(writer, "inspect");
 }
@@ -40,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     close(fd);
     if (core == NULL)
         return 0;
-    struct heap_capture capture = {0};
+    struct heap_capture capture = {.allocator = "", .searches = true};
     heap_capture_take_core(&capture, core);
     write_all(&capture, heap_capture_walk(&capture, NULL));
     heap_capture_clear(&capture);

@@ -158,7 +158,7 @@ def test_a_core_gives_the_same_blocks(program, trace, tmp_path, flags, writer):
 
 
 @pytest.mark.parametrize("kind, allocator, reason", [
-    ("overrun", "glibc", "impossible size"), ("own_brk", "glibc", "impossible size"),
+    ("overrun", "glibc", "impossible size"), ("own_brk", "glibc", "called sbrk"),
     ("mixed", "jemalloc", "jemalloc")])
 def test_it_cannot_tell(program, trace, kind, allocator, reason):
     with idle(program(STATES), kind, 0, env=under(allocator)) as target:

@@ -132,25 +132,30 @@ static int compare_classes(const void *left, const void *right, void *unused G_G
 
 /* The free bytes that follow the block on its last page, and that precede it on its first unless
  * another block lies there. */
-static uint64_t pinned_by(const struct glibc_walk *walk, size_t index)
+static uint64_t pinned_by(struct span block, uint64_t header, uint64_t last_end,
+                          uint64_t next_start)
 {
-    const struct span *block = &g_array_index(walk->blocks, struct span, index);
-    uint64_t header = walk->heap.word, start = block->start - header;
-    uint64_t low = start & -page_bytes(), high = (block->end + page_bytes() - 1) & -page_bytes();
-    if (index + 1 < walk->blocks->len)
-        high = CLAMP(block[1].start - header, block->end, high);
-    return (index > 0 && block[-1].end > low ? 0 : start - low) + (high - block->end);
+    uint64_t start = block.start - header;
+    uint64_t low = start & -page_bytes(), high = (block.end + page_bytes() - 1) & -page_bytes();
+    high = CLAMP(next_start - header, block.end, high);
+    return (last_end > low ? 0 : start - low) + (high - block.end);
 }
 
-static void count_blocks(struct classifier *classifier, const struct glibc_walk *walk,
+static void count_blocks(struct classifier *classifier, const struct heap_walk *walk,
                          GTree *classes)
 {
-    for (size_t i = 0; i < walk->blocks->len; i++) {
-        struct span block = g_array_index(walk->blocks, struct span, i);
+    struct block_reader reader = {.list = &walk->blocks};
+    struct span block = {0}, next;
+    struct trace_block_class *class = NULL;
+    for (bool has_next = block_reader_next(&reader, &next); has_next;) {
+        uint64_t last_end = block.end;
+        block = next;
+        has_next = block_reader_next(&reader, &next);
         uint64_t size = block.end - block.start;
         struct trace_block_class first = {.type = type_of(classifier, block.start),
                                           .min_bytes = size};
-        struct trace_block_class *class = g_tree_lookup(classes, &first);
+        if (class == NULL || compare_classes(class, &first, NULL) != 0)
+            class = g_tree_lookup(classes, &first);
         if (class == NULL) {
             class = g_memdup2(&first, sizeof first);
             g_tree_insert(classes, class, class);
@@ -159,19 +164,21 @@ static void count_blocks(struct classifier *classifier, const struct glibc_walk 
         class->max_bytes = MAX(class->max_bytes, size);
         class->blocks++;
         class->bytes += size;
-        class->pinned_bytes += pinned_by(walk, i);
+        class->pinned_bytes +=
+            pinned_by(block, walk->header_bytes, last_end, has_next ? next.start : UINT64_MAX);
     }
 }
 
-void block_classes_write(const struct glibc_walk *walk, const struct map *map,
-                         const struct proc *proc, uint32_t snapshot, struct writer *writer)
+void block_classes_write(const struct heap_capture *capture, uint32_t snapshot,
+                         struct writer *writer)
 {
     g_autoptr(GHashTable) files = g_hash_table_new_full(NULL, NULL, NULL, close_file);
     g_autoptr(GHashTable) types = g_hash_table_new(NULL, NULL);
     g_autoptr(GStringChunk) names = g_string_chunk_new(MAX_NAME_BYTES);
     g_autoptr(GTree) classes = g_tree_new_full(compare_classes, NULL, g_free, NULL);
-    count_blocks(&(struct classifier){walk->heap.memory, map, proc, files, types, names}, walk,
-                 classes);
+    struct classifier classifier = {
+        capture->memory, capture->snapshot.map, capture->proc, files, types, names};
+    count_blocks(&classifier, capture->walk, classes);
     for (GTreeNode *node = g_tree_node_first(classes); node != NULL;
          node = g_tree_node_next(node)) {
         struct trace_record record = {.tag = TRACE_BLOCK_CLASS};

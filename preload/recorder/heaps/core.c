@@ -6,13 +6,22 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
+#include "common/system/spans.h"
 #include "preload/recorder/stop/registers.h"
 #include "preload/wire/arch/machine.h"
 #include "schema/trace_format.h"
 
 #define ADDRESS_LIMIT (UINT64_C(1) << 56)
 
-enum { COMMAND_BYTES = 80, NAME_BYTES = 16, PID_FIELDS_BYTES = 16 };
+enum {
+    COMMAND_BYTES = 80,
+    NAME_BYTES = 16,
+    PID_FIELDS_BYTES = 16,
+    MAX_UNWRITTEN_BSS_BYTES = 1 << 20
+};
+
+/* The most that may lie between the start of an unlisted mapping and the next listed one. */
+#define MAX_UNLISTED_BYTES (UINT64_C(1) << 38)
 
 struct parser {
     struct core *core;
@@ -24,6 +33,7 @@ struct parser {
     unsigned word;
     GArray *files, *loads; /* struct region; a load's `offset` is in the core */
     GArray *pieces;
+    GArray *empty;      /* struct span: writable loads with no contents */
     GHashTable *inodes; /* by path */
     uint64_t entry, stack;
 };
@@ -176,6 +186,9 @@ static void take_segment(struct parser *parser, const GElf_Phdr *segment)
         load.start < last_end(parser->loads))
         return;
     size = MIN(size, segment->p_memsz) & -page_bytes();
+    if (segment->p_filesz == 0 && (load.flags & TRACE_REGION_WRITE))
+        spans_add(parser->empty, (struct span){load.start, load.end});
+    parser->core->lists_all &= offset % page_bytes() == 0;
     /* gdb's segments do not start at a page of the file, so its holes are not the process's. */
     if (parser->sparse && offset % page_bytes() == 0)
         hold_stored_pages(parser, &load, size);
@@ -236,10 +249,43 @@ static struct map *join_map(struct parser *parser)
     return map;
 }
 
+/* kernel.core_sort_vma puts the smallest first, so that a core which is cut short keeps most. */
+static int compare_segments(const void *left, const void *right)
+{
+    const GElf_Phdr *a = left, *b = right;
+    return (a->p_vaddr > b->p_vaddr) - (a->p_vaddr < b->p_vaddr);
+}
+
+static void take_segments(struct parser *parser)
+{
+    g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(parser->elf, i, &segment) != NULL; i++)
+        g_array_append_val(segments, segment);
+    g_array_sort(segments, compare_segments);
+    for (size_t i = 0; i < segments->len; i++)
+        take_segment(parser, &g_array_index(segments, GElf_Phdr, i));
+}
+
+/* The kernel also leaves out a private mapping that was never written. That is what a file's is
+ * taken to be, and the zeroed data that follows one. */
+static uint64_t count_left_out(const struct map *map, const GArray *empty)
+{
+    uint64_t bytes = 0;
+    for (const struct region *at = map->regions; at < map->regions + map->count; at++) {
+        bool is_bss =
+            at > map->regions && at[-1].end == at->start &&
+            at[-1].flags == (TRACE_REGION_FILE | TRACE_REGION_READ | TRACE_REGION_WRITE) &&
+            at->end - at->start <= MAX_UNWRITTEN_BSS_BYTES;
+        if ((at->flags & TRACE_REGION_SHARED) || !((at->flags & TRACE_REGION_FILE) || is_bss))
+            bytes += spans_overlap(empty, (struct span){at->start, at->end});
+    }
+    return bytes;
+}
+
 static bool parse(struct parser *parser, const char *path, GError **error)
 {
     GElf_Ehdr header;
-    GElf_Phdr segment;
     if (gelf_getehdr(parser->elf, &header) == NULL || header.e_type != ET_CORE)
         return fail(error,
                     "%s is not a core file; unpack it if it is compressed, as `coredumpctl "
@@ -249,9 +295,9 @@ static bool parse(struct parser *parser, const char *path, GError **error)
     if (header.e_machine != machine_of(parser->word, page_bytes()).elf_machine)
         return fail(error, "%s is a core from another kind of machine; inspect it on one like that",
                     path);
-    for (int i = 0; gelf_getphdr(parser->elf, i, &segment) != NULL; i++)
-        take_segment(parser, &segment);
+    take_segments(parser);
     parser->core->map = join_map(parser);
+    parser->core->left_out_bytes = count_left_out(parser->core->map, parser->empty);
     parser->core->memory = memory_of_pieces(parser->pieces, parser->word);
     if (parser->core->threads->len == 0 || parser->core->map->count == 0)
         return fail(error,
@@ -271,12 +317,14 @@ static struct core *read_core(int fd, const struct stat *status, const char *pat
         .command = g_strdup(""),
         .executable = "",
         .threads = g_array_new(FALSE, FALSE, sizeof(struct thread_registers)),
+        .lists_all = true,
         .file = file,
         .paths = g_string_chunk_new(4096),
     };
     g_autoptr(GArray) files = g_array_new(FALSE, FALSE, sizeof(struct region));
     g_autoptr(GArray) loads = g_array_new(FALSE, FALSE, sizeof(struct region));
     g_autoptr(GArray) pieces = g_array_new(FALSE, FALSE, sizeof(struct memory_piece));
+    g_autoptr(GArray) empty = spans_new();
     g_autoptr(GHashTable) inodes = g_hash_table_new(NULL, NULL);
     elf_version(EV_CURRENT);
     struct parser parser = {
@@ -290,6 +338,7 @@ static struct core *read_core(int fd, const struct stat *status, const char *pat
         .files = files,
         .loads = loads,
         .pieces = pieces,
+        .empty = empty,
         .inodes = inodes,
     };
     bool parsed = parse(&parser, path, error);
@@ -311,6 +360,46 @@ struct core *core_open(const char *path, GError **error)
     if (fd >= 0)
         close(fd);
     return core;
+}
+
+/* mmap gives the start of a page, just below other mappings. Those of a 32-bit process leave no gap
+ * that tells such an address from a number. */
+static bool may_start_mapping(const GArray *mapped, uint64_t word)
+{
+    if (word <= UINT32_MAX || word % page_bytes() != 0)
+        return false;
+    size_t above = spans_search(mapped, word);
+    return above < mapped->len &&
+           g_array_index(mapped, struct span, above).start - word - 1 < MAX_UNLISTED_BYTES &&
+           (above == 0 || g_array_index(mapped, struct span, above - 1).end != word);
+}
+
+static uint64_t find_unlisted_in(struct memory *memory, struct span range, const GArray *mapped)
+{
+    for (struct memory_piece piece; memory_next(memory, &range, &piece);) {
+        for (uint64_t at = 0; at + sizeof(uint64_t) <= piece.end - piece.start;
+             at += sizeof(uint64_t))
+            if (may_start_mapping(mapped, word_from(piece.bytes + at, sizeof(uint64_t))))
+                return word_from(piece.bytes + at, sizeof(uint64_t));
+    }
+    return 0;
+}
+
+/* Stacks and the loader's data keep the addresses of mappings that are long gone. */
+uint64_t core_find_unlisted(const struct map *map, struct memory *memory, const GArray *stacks)
+{
+    g_autoptr(GArray) mapped = spans_new();
+    const struct region *end = map->regions + map->count;
+    for (const struct region *at = map->regions; at < end; at++)
+        spans_add(mapped, (struct span){at->start, at->end});
+    uint64_t found = 0;
+    for (const struct region *at = map->regions; at < end && found == 0; at++) {
+        struct span range = {at->start, at->end};
+        if ((at->flags & TRACE_REGION_WRITE) && !(at->flags & TRACE_REGION_GROWS_DOWN) &&
+            strstr(at->path, "/ld-") == NULL && spans_overlap(stacks, range) == 0)
+            found = find_unlisted_in(memory, range, mapped);
+    }
+    return found;
 }
 
 void core_free(struct core *core)

@@ -1,13 +1,9 @@
-/* Finds each thread's cache. The loader or libpthread lists the threads' descriptors, and libc's
- * GOT has the distances from a descriptor to libc's thread-local variables, of which one points to
- * the cache. */
-#include "common/system/registers.h"
+/* Finds each thread's cache. libc's GOT has the distances from a thread's descriptor to libc's
+ * thread-local variables, of which one points to the cache. */
 #include "preload/recorder/heaps/glibc_heap.h"
+#include "preload/recorder/snapshot/thread_stacks.h"
 
 enum {
-    DESCRIPTOR_ALIGNMENT = 64,
-    MAX_THREADS = 1 << 18,
-    MAX_DATA_BYTES = 64 << 10,
     MAX_DISTANCES = 64,
     MAX_DISTANCE = 64 << 20,
     GOT_BYTES = 4096, /* on either side of where libc's writable data starts */
@@ -64,44 +60,6 @@ static bool add_cache(struct glibc_heap *heap, uint64_t chunk)
     return true;
 }
 
-/* Its first and third words point to itself. */
-static bool is_descriptor(const struct glibc_heap *heap, uint64_t address)
-{
-    return address != 0 && address % DESCRIPTOR_ALIGNMENT == 0 &&
-           memory_word(heap->memory, address) == address &&
-           memory_word(heap->memory, address + 2 * heap->word) == address;
-}
-
-/* Adds the descriptors of the list that `head` may start. */
-static void follow_threads(const struct glibc_heap *heap, uint64_t head, GHashTable *descriptors)
-{
-    uint64_t offset = heap->word == 8 ? 0x2c0 : 0x60; /* of the links in a descriptor */
-    for (uint64_t link = memory_word(heap->memory, head);
-         g_hash_table_size(descriptors) < MAX_THREADS && is_descriptor(heap, link - offset) &&
-         g_hash_table_add(descriptors, GSIZE_TO_POINTER(link - offset));)
-        link = memory_word(heap->memory, link);
-}
-
-static bool may_list_threads(const struct region *region)
-{
-    return (region->flags & TRACE_REGION_WRITE) && region->end - region->start <= MAX_DATA_BYTES &&
-           (strstr(region->path, "/ld-") != NULL || strstr(region->path, "/libpthread") != NULL);
-}
-
-static void find_descriptors(const struct glibc_heap *heap, const struct map *map,
-                             GHashTable *descriptors)
-{
-    for (const struct region *data = map->regions; data < map->regions + map->count; data++) {
-        if (!may_list_threads(data))
-            continue;
-        /* libpthread has one of its lists in its .bss. */
-        bool has_bss = strstr(data->path, "/libpthread") != NULL;
-        uint64_t end = data->end + (has_bss ? MAX_DATA_BYTES / 4 : 0);
-        for (uint64_t at = data->start; at < end; at += heap->word)
-            follow_threads(heap, at, descriptors);
-    }
-}
-
 static size_t find_distances(const struct glibc_heap *heap, const struct region *libc,
                              uint64_t *distances)
 {
@@ -116,15 +74,10 @@ static size_t find_distances(const struct glibc_heap *heap, const struct region 
     return count;
 }
 
-void glibc_find_caches(struct glibc_heap *heap, const struct map *map, const struct region *libc,
-                       const GArray *threads)
+void glibc_find_caches(struct glibc_heap *heap, const struct region *libc)
 {
-    g_autoptr(GHashTable) descriptors = g_hash_table_new(NULL, NULL);
-    find_descriptors(heap, map, descriptors);
-    for (size_t i = 0; threads != NULL && i < threads->len; i++)
-        g_hash_table_add(
-            descriptors,
-            GSIZE_TO_POINTER(g_array_index(threads, struct thread_registers, i).thread_pointer));
+    g_autoptr(GHashTable) descriptors =
+        find_thread_descriptors(heap->memory, heap->source->map, heap->source->threads);
     uint64_t distances[MAX_DISTANCES];
     size_t count = find_distances(heap, libc, distances);
     GHashTableIter each;
@@ -145,10 +98,11 @@ bool glibc_list_caches(const struct glibc_heap *heap, GArray *spans)
         uint64_t chunk = g_array_index(heap->caches, uint64_t, i);
         const struct cache_layout *layout = layout_of(heap, chunk);
         g_array_append_vals(spans, &(struct span){chunk, chunk + chunk_size(heap, chunk)}, 1);
-        for (uint64_t bin = 0; layout != NULL && bin < layout->bins; bin++)
-            if (!glibc_list_chain(heap, first_link(heap, layout, chunk, bin), 2 * heap->word,
-                                  spans))
+        for (uint64_t bin = 0; layout != NULL && bin < layout->bins; bin++) {
+            uint64_t link = first_link(heap, layout, chunk, bin);
+            if (!glibc_list_chain(heap, &link, 2 * heap->word, UINT64_MAX, spans))
                 return false;
+        }
     }
     return true;
 }

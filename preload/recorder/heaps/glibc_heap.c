@@ -8,6 +8,7 @@ enum {
     NONCONTIGUOUS = 2,
     MAX_CACHE_BINS = 76,
     MAX_CACHED_BYTES = 8 << 20,
+    MAX_ARENA_TEST = 1023,
 };
 
 /* The words that follow an arena's binmap. */
@@ -44,7 +45,8 @@ static void add_arena(struct glibc_heap *heap, uint64_t address, uint64_t top_of
     g_array_insert_val(heap->arenas, MIN(heap->arenas->len, 1), arena);
 }
 
-/* Follows the ring of arenas, supposing that the main one has its top field there. */
+/* Follows the ring of arenas, supposing that the main one has its top field there. Each other one
+ * lies just after the header of its first extent, which points to it. */
 static bool follow_ring(struct glibc_heap *heap, uint64_t top_field, uint64_t top_offset)
 {
     uint64_t first = top_field - top_offset, address = first;
@@ -53,7 +55,7 @@ static bool follow_ring(struct glibc_heap *heap, uint64_t top_field, uint64_t to
         add_arena(heap, address, top_offset);
         address = word_at(heap, tail_of(heap, address + top_offset), NEXT);
     } while (address != first && heap->arenas->len < TRACE_MAX_MALLOC_HEAPS && address != 0 &&
-             memory_word(heap->memory, address & -glibc_reserved_bytes(heap)) == address);
+             memory_word(heap->memory, address & -page_bytes()) == address);
     return address == first;
 }
 
@@ -72,29 +74,40 @@ static bool find_arenas(struct glibc_heap *heap, const struct region *data)
     return false;
 }
 
-/* Before it lie the bytes mapped now and at most; after it the bins of a thread's cache, the
- * largest request that those serve, and how many chunks each holds. */
+/* Before it lie the bytes mapped now and at most, which 2.43 overcounts by two words for each
+ * mremap; after it the bins of a thread's cache, the largest request that those serve, and how many
+ * chunks each holds. */
 static bool is_sbrk_base(const struct glibc_heap *heap, uint64_t at)
 {
-    uint64_t mapped = word_at(heap, at, -2), most_mapped = word_at(heap, at, -1);
+    uint64_t base = word_at(heap, at, 0), mapped = word_at(heap, at, -2) | word_at(heap, at, -1);
     uint64_t bins = word_at(heap, at, 1), largest = word_at(heap, at, 2);
-    return word_at(heap, at, 0) >= page_bytes() && (mapped | most_mapped) % page_bytes() == 0 &&
-           bins > 0 && bins <= MAX_CACHE_BINS && largest <= MAX_CACHED_BYTES &&
-           largest >= (bins - 1) * CHUNK_ALIGNMENT && word_at(heap, at, 3) <= UINT16_MAX;
+    return (base == 0 ? glibc_arena(heap, 0)->system_bytes == 0 : base >= page_bytes()) &&
+           mapped % (2 * heap->word) == 0 && bins > 0 && bins <= MAX_CACHE_BINS &&
+           largest <= MAX_CACHED_BYTES && largest >= (bins - 1) * CHUNK_ALIGNMENT &&
+           word_at(heap, at, 3) <= UINT16_MAX;
 }
 
-/* struct malloc_par is known by its arena_test. Versions differ in how many words lie between that
- * and its sbrk_base. Returns the latter, or UNKNOWN. */
-static uint64_t find_settings(struct glibc_heap *heap, const struct region *data)
+/* struct malloc_par is known by its arena_test, a small number, and its sbrk_base. Between them lie
+ * arena_max, settings for huge pages that differ by version, four ints of which the first counts
+ * the mapped chunks, and two words. */
+static bool find_settings(struct glibc_heap *heap, const struct region *data)
 {
-    static const int huge_page_words[] = {0, 3, 4};
+    static const struct {
+        int words;
+        bool has_flags; /* one int more, which is among those words */
+    } huge_pages[] = {{0, false}, {3, true}, {4, true}};
     for (uint64_t at = data->start; at < data->end; at += heap->word) {
-        if (word_at(heap, at, 0) != (heap->word == 8 ? 8 : 2))
+        if (word_at(heap, at, 0) - 1 >= MAX_ARENA_TEST)
             continue;
-        for (size_t i = 0; i < G_N_ELEMENTS(huge_page_words); i++) {
-            uint64_t base = at + (4 + huge_page_words[i]) * heap->word + 4 * sizeof(int);
+        for (size_t i = 0; i < G_N_ELEMENTS(huge_pages); i++) {
+            uint64_t ints = at + (2 + huge_pages[i].words) * heap->word;
+            uint64_t base = ints + 4 * sizeof(int) + 2 * heap->word;
+            uint32_t mapped_chunks;
             if (!is_sbrk_base(heap, base))
                 continue;
+            memory_read(heap->memory,
+                        ints - (huge_pages[i].has_flags ? heap->word - sizeof(int) : 0),
+                        &mapped_chunks, sizeof mapped_chunks);
             heap->settings = (struct malloc_settings){
                 .trim_threshold = word_at(heap, at, -3),
                 .top_pad = word_at(heap, at, -2),
@@ -102,40 +115,41 @@ static uint64_t find_settings(struct glibc_heap *heap, const struct region *data
                 .arena_max = word_at(heap, at, 1),
                 .cache_count = word_at(heap, base, 3),
             };
+            heap->mapped_chunks = mapped_chunks;
             heap->mapped_bytes = word_at(heap, base, -2);
-            return word_at(heap, base, 0);
+            heap->first_break = word_at(heap, base, 0);
+            return true;
         }
     }
-    return UNKNOWN;
+    return false;
 }
 
-static void add_brk_extent(struct glibc_heap *heap, const struct map *map, uint64_t base)
+/* Each extent of a thread arena starts with its arena's address, the extent before it, and its
+ * size. It is aligned to the most that it can grow to, which huge pages change. */
+static uint64_t extent_of_top(const struct glibc_heap *heap, const struct glibc_arena *arena)
 {
-    const struct glibc_arena *arena = &g_array_index(heap->arenas, struct glibc_arena, 0);
-    for (size_t i = 0; i < map->count && arena->system_bytes > 0; i++) {
-        const struct region *region = &map->regions[i];
-        struct glibc_extent extent = {base, chunk_align(heap, base),
-                                      arena->contiguous ? base + arena->system_bytes : region->end,
-                                      0};
-        if (base >= region->start && base < region->end)
-            g_array_append_val(heap->extents, extent);
+    for (uint64_t alignment = UINT64_C(1) << 32; alignment >= page_bytes(); alignment /= 2) {
+        uint64_t start = arena->top & -alignment;
+        if (word_at(heap, start, 0) == arena->address &&
+            arena->top - start < word_at(heap, start, 2))
+            return start;
     }
+    return 0;
 }
 
-/* Each starts with its arena's address, the extent before it, and its size. */
 static bool add_extents(struct glibc_heap *heap, uint32_t index)
 {
-    const struct glibc_arena *arena = &g_array_index(heap->arenas, struct glibc_arena, index);
-    uint64_t reserved = glibc_reserved_bytes(heap), oldest = arena->address & -reserved;
-    for (uint64_t start = arena->top & -reserved; start != 0; start = word_at(heap, start, 1)) {
-        uint64_t size = word_at(heap, start, 2);
+    const struct glibc_arena *arena = glibc_arena(heap, index);
+    uint64_t oldest = arena->address & -page_bytes(), start = extent_of_top(heap, arena);
+    do {
         uint64_t after_header = start == oldest ? arena->end : start + (arena->address - oldest);
-        struct glibc_extent extent = {start, chunk_align(heap, after_header), start + size, index};
-        if (word_at(heap, start, 0) != arena->address || size > reserved ||
+        struct glibc_extent extent = {start, chunk_align(heap, after_header),
+                                      start + word_at(heap, start, 2), index};
+        if (word_at(heap, start, 0) != arena->address ||
             heap->extents->len >= TRACE_MAX_MALLOC_HEAPS)
             return false;
         g_array_append_val(heap->extents, extent);
-    }
+    } while ((start = word_at(heap, start, 1)) != 0);
     return true;
 }
 
@@ -145,15 +159,24 @@ static int compare_extents(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-static bool find_extents(struct glibc_heap *heap, const struct map *map, uint64_t brk)
+void glibc_sort_extents(struct glibc_heap *heap)
 {
-    add_brk_extent(heap, map, brk);
+    g_array_sort(heap->extents, compare_extents);
+}
+
+static bool find_extents(struct glibc_heap *heap)
+{
+    const struct glibc_arena *first = glibc_arena(heap, 0);
+    uint64_t base = heap->first_break;
+    struct glibc_extent brk = {base, chunk_align(heap, base), base + first->system_bytes, 0};
+    if (first->contiguous && first->system_bytes > 0)
+        g_array_append_val(heap->extents, brk);
     for (uint32_t i = 1; i < heap->arenas->len; i++)
         if (!add_extents(heap, i))
             return false;
-    g_array_sort(heap->extents, compare_extents);
+    glibc_sort_extents(heap);
     for (size_t i = 0; i < heap->extents->len; i++) {
-        const struct glibc_extent *extent = &g_array_index(heap->extents, struct glibc_extent, i);
+        const struct glibc_extent *extent = glibc_extent(heap, i);
         if (extent->start > extent->first_chunk || extent->first_chunk >= extent->end ||
             extent->end >= TRACE_ADDRESS_LIMIT || (i > 0 && extent[-1].end > extent->start))
             return false;
@@ -161,12 +184,13 @@ static bool find_extents(struct glibc_heap *heap, const struct map *map, uint64_
     return true;
 }
 
-bool glibc_heap_find(struct glibc_heap *heap, struct memory *memory, const struct map *map,
-                     const GArray *threads)
+enum walk_outcome glibc_heap_find(struct glibc_heap *heap, const struct heap_source *source)
 {
+    const struct map *map = source->map;
     *heap = (struct glibc_heap){
-        .memory = memory,
-        .word = memory_pointer_bytes(memory),
+        .source = source,
+        .memory = source->memory,
+        .word = memory_pointer_bytes(source->memory),
         .arenas = g_array_new(FALSE, FALSE, sizeof(struct glibc_arena)),
         .extents = g_array_new(FALSE, FALSE, sizeof(struct glibc_extent)),
         .caches = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
@@ -176,13 +200,14 @@ bool glibc_heap_find(struct glibc_heap *heap, struct memory *memory, const struc
             (strstr(data->path, "/libc.so") == NULL && strstr(data->path, "/libc-2.") == NULL) ||
             !find_arenas(heap, data))
             continue;
-        uint64_t brk = find_settings(heap, data);
-        if (brk == UNKNOWN || !find_extents(heap, map, brk))
-            return false;
-        glibc_find_caches(heap, map, data, threads);
-        return true;
+        if (!find_settings(heap, data))
+            return WALK_UNSUPPORTED;
+        if (!find_extents(heap))
+            return WALK_INCONSISTENT;
+        glibc_find_caches(heap, data);
+        return WALK_SOUND;
     }
-    return false;
+    return WALK_ABSENT;
 }
 
 void glibc_heap_clear(struct glibc_heap *heap)

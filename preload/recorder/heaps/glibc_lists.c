@@ -1,40 +1,16 @@
 /* Follows the free lists, and sums up which resident pages they cover. */
-#include "common/model/page_runs.h"
-#include "common/system/clock.h"
 #include "preload/recorder/heaps/glibc_heap.h"
 
 enum {
     FIRST_PAGE_BIN = 98, /* chunks in lower ones, the unsorted aside, are smaller than a page */
     FREE_HEADER_WORDS = 6,
     STEPS_PER_CLOCK = 256,
-    LINK_KEY_SHIFT = 12,
     MAX_ARENA_BYTES = 4096,
 };
 
 static bool is_late(const struct glibc_heap *heap, uint64_t step)
 {
-    return step % STEPS_PER_CLOCK == 0 && heap->deadline_ns != 0 &&
-           cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) > heap->deadline_ns;
-}
-
-static int compare_spans(const void *left, const void *right)
-{
-    const struct span *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
-}
-
-void spans_join(GArray *spans)
-{
-    g_array_sort(spans, compare_spans);
-    struct span *all = (void *)spans->data;
-    guint count = 0;
-    for (size_t i = 0; i < spans->len; i++) {
-        if (count > 0 && all[i].start <= all[count - 1].end)
-            all[count - 1].end = MAX(all[count - 1].end, all[i].end);
-        else
-            all[count++] = all[i];
-    }
-    g_array_set_size(spans, count);
+    return step % STEPS_PER_CLOCK == 0 && heap_source_is_late(heap->source);
 }
 
 static bool is_chunk(const struct glibc_heap *heap, uint64_t chunk)
@@ -48,16 +24,11 @@ static bool is_chunk(const struct glibc_heap *heap, uint64_t chunk)
 /* Chunks that were freed in order take one span. */
 static void add_chunk(const struct glibc_heap *heap, uint64_t chunk, GArray *spans)
 {
-    struct span span = {chunk, chunk + chunk_size(heap, chunk)};
-    struct span *last = spans->len > 0 ? &g_array_index(spans, struct span, spans->len - 1) : NULL;
-    if (last != NULL && (last->end == span.start || last->start == span.end))
-        *last = (struct span){MIN(last->start, span.start), MAX(last->end, span.end)};
-    else
-        g_array_append_val(spans, span);
+    spans_add(spans, (struct span){chunk, chunk + chunk_size(heap, chunk)});
 }
 
-bool glibc_list_bins(const struct glibc_heap *heap, const struct glibc_arena *arena, unsigned first,
-                     unsigned end, GArray *spans)
+static bool list_bins(const struct glibc_heap *heap, const struct glibc_arena *arena,
+                      unsigned first, unsigned end, GArray *spans)
 {
     uint64_t pair = 2 * heap->word, step = 0;
     for (unsigned bin = first; bin < end; bin++) {
@@ -73,11 +44,11 @@ bool glibc_list_bins(const struct glibc_heap *heap, const struct glibc_arena *ar
     return true;
 }
 
-/* Since 2.32, and in some older builds, a link is mixed with its own address. */
+/* No version number tells whether links are mixed with a key, so both readings are tried. */
 static uint64_t next_link(const struct glibc_heap *heap, uint64_t chunk, uint64_t offset)
 {
-    uint64_t place = chunk + 2 * heap->word, plain = memory_word(heap->memory, place);
-    uint64_t unmixed = plain ^ (place >> LINK_KEY_SHIFT);
+    uint64_t plain = memory_word(heap->memory, chunk + 2 * heap->word);
+    uint64_t unmixed = plain ^ chunk_link_key(heap, chunk);
     if (plain == 0 || unmixed == 0)
         return 0;
     bool plain_fits = is_chunk(heap, plain - offset) &&
@@ -88,26 +59,28 @@ static uint64_t next_link(const struct glibc_heap *heap, uint64_t chunk, uint64_
                : unmixed;
 }
 
-bool glibc_list_chain(const struct glibc_heap *heap, uint64_t link, uint64_t offset, GArray *spans)
+bool glibc_list_chain(const struct glibc_heap *heap, uint64_t *link, uint64_t offset, uint64_t most,
+                      GArray *spans)
 {
-    for (uint64_t step = 1, seen = 0; link != 0; step++) {
-        if (link == seen || is_late(heap, step) || !is_chunk(heap, link - offset))
+    for (uint64_t step = 1, seen = 0; *link != 0 && step <= most; step++) {
+        if (*link == seen || is_late(heap, step) || !is_chunk(heap, *link - offset))
             return false;
-        seen = (step & (step - 1)) == 0 ? link : seen; /* Brent's test for a cycle */
-        add_chunk(heap, link - offset, spans);
-        link = next_link(heap, link - offset, offset);
+        seen = (step & (step - 1)) == 0 ? *link : seen; /* Brent's test for a cycle */
+        add_chunk(heap, *link - offset, spans);
+        *link = next_link(heap, *link - offset, offset);
     }
     return true;
 }
 
-bool glibc_list_fast_bins(const struct glibc_heap *heap, const struct glibc_arena *arena,
-                          GArray *spans)
+static bool list_fast_bins(const struct glibc_heap *heap, const struct glibc_arena *arena,
+                           GArray *spans)
 {
-    /* They follow a lock, flags and a boolean. */
-    for (uint64_t at = arena->top_field - heap->word; at >= arena->address + 3 * sizeof(int);
-         at -= heap->word)
-        if (!glibc_list_chain(heap, memory_word(heap->memory, at), 0, spans))
+    for (struct span bins = glibc_fast_bins(heap, arena); bins.start < bins.end;
+         bins.start += heap->word) {
+        uint64_t link = memory_word(heap->memory, bins.start);
+        if (!glibc_list_chain(heap, &link, 0, UINT64_MAX, spans))
             return false;
+    }
     return true;
 }
 
@@ -126,7 +99,7 @@ static void take_in_neighbours(const struct glibc_heap *heap, uint64_t top, stru
 /* The free ranges that may hold a whole page, but for the top. */
 static bool list_free(const struct glibc_heap *heap, const struct glibc_arena *arena, GArray *spans)
 {
-    if (is_late(heap, 0) || !glibc_list_fast_bins(heap, arena, spans))
+    if (is_late(heap, 0) || !list_fast_bins(heap, arena, spans))
         return false;
     spans_join(spans);
     for (size_t i = 0; i < spans->len; i++) {
@@ -134,8 +107,8 @@ static bool list_free(const struct glibc_heap *heap, const struct glibc_arena *a
             return false;
         take_in_neighbours(heap, arena->top, &g_array_index(spans, struct span, i));
     }
-    return glibc_list_bins(heap, arena, 0, 1, spans) &&
-           glibc_list_bins(heap, arena, FIRST_PAGE_BIN, ARENA_BINS, spans);
+    return list_bins(heap, arena, 0, 1, spans) &&
+           list_bins(heap, arena, FIRST_PAGE_BIN, ARENA_BINS, spans);
 }
 
 /* Chunks that move between lists meanwhile would be missed, and so taken to be in use. */
@@ -153,63 +126,27 @@ static bool list_free_if_still(const struct glibc_heap *heap, struct glibc_arena
            memory_word(heap->memory, arena->top_field) == arena->top;
 }
 
-static uint64_t whole_resident_pages(const GArray *runs, uint64_t start, uint64_t end)
+static uint64_t whole_resident_pages(const struct glibc_heap *heap, uint64_t start, uint64_t end)
 {
-    struct trace_snapshot pages = {.runs = (void *)runs->data, .run_count = runs->len};
-    start = (start + page_bytes() - 1) & -page_bytes();
-    struct run_cursor cursor = run_cursor_at(&pages, start);
-    return run_cursor_count(&cursor, start, end & -page_bytes());
+    uint64_t page = page_bytes();
+    return spans_overlap(heap->source->runs,
+                         (struct span){(start + page - 1) & -page, end & -page});
 }
 
-/* `spans` are its arena's; `*next` is the first that no lower extent has taken. */
-static void sum_up(const struct glibc_heap *heap, const GArray *spans, size_t *next,
-                   const GArray *runs, struct trace_malloc_heap *summary)
+void glibc_state_add_free(const struct glibc_heap *heap, struct trace_malloc_heap *summary,
+                          struct span span)
 {
-    for (; *next < spans->len; ++*next) {
-        struct span span = g_array_index(spans, struct span, *next);
-        if (span.start >= summary->end)
-            break;
-        if (span.start < summary->start)
-            continue;
-        if (span.end >= summary->top && summary->top < summary->end) {
-            summary->top = MIN(span.start, summary->top);
-            continue;
-        }
-        span.end = MIN(span.end, summary->end);
-        summary->free_bytes += whole_resident_pages(runs, span.start, span.end);
-        summary->trim_bytes +=
-            whole_resident_pages(runs, span.start + FREE_HEADER_WORDS * heap->word, span.end);
+    if (span.end >= summary->top && summary->top < summary->end) {
+        summary->top = MIN(span.start, summary->top);
+        return;
     }
+    span.end = MIN(span.end, summary->end);
+    summary->free_bytes += whole_resident_pages(heap, span.start, span.end);
+    summary->trim_bytes +=
+        whole_resident_pages(heap, span.start + FREE_HEADER_WORDS * heap->word, span.end);
 }
 
-static void describe_arena(const struct glibc_heap *heap, uint32_t index, const GArray *runs,
-                           struct trace_malloc_state *state)
-{
-    struct glibc_arena *arena = &g_array_index(heap->arenas, struct glibc_arena, index);
-    g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(struct span));
-    bool listed = (index > 0 || arena->contiguous) && list_free_if_still(heap, arena, spans);
-    g_array_set_size(spans, listed ? spans->len : 0);
-    spans_join(spans);
-    size_t next = 0;
-    for (size_t i = 0; i < heap->extents->len; i++) {
-        const struct glibc_extent *extent = &g_array_index(heap->extents, struct glibc_extent, i);
-        if (extent->arena != index)
-            continue;
-        bool has_top = arena->top >= extent->first_chunk && arena->top < extent->end;
-        state->heaps[i] = (struct trace_malloc_heap){
-            .start = extent->start,
-            .top = has_top ? arena->top : extent->end,
-            .end = extent->end,
-            .arena = index,
-            .threads = (uint32_t)arena->threads,
-            .lists_read = listed,
-        };
-        sum_up(heap, spans, &next, runs, &state->heaps[i]);
-    }
-}
-
-struct trace_malloc_state *glibc_heap_state(struct glibc_heap *heap, const GArray *runs,
-                                            int64_t budget_ns)
+struct trace_malloc_state *glibc_state_new(const struct glibc_heap *heap)
 {
     struct trace_malloc_state *state =
         g_malloc0(sizeof *state + heap->extents->len * sizeof *state->heaps);
@@ -218,22 +155,61 @@ struct trace_malloc_state *glibc_heap_state(struct glibc_heap *heap, const GArra
     state->cache_chunks = heap->cache_chunks;
     state->in_use_bytes = UNKNOWN;
     state->heap_count = heap->extents->len;
-    heap->deadline_ns = budget_ns != 0 ? cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) + budget_ns : 0;
-    for (uint32_t i = 0; i < heap->arenas->len; i++)
-        describe_arena(heap, i, runs, state);
+    for (size_t i = 0; i < state->heap_count; i++) {
+        const struct glibc_extent *extent = glibc_extent(heap, i);
+        const struct glibc_arena *arena = glibc_arena(heap, extent->arena);
+        bool has_top = arena->top >= extent->first_chunk && arena->top < extent->end;
+        state->heaps[i] = (struct trace_malloc_heap){
+            .start = extent->start,
+            .top = has_top ? arena->top : extent->end,
+            .end = extent->end,
+            .arena = extent->arena,
+            .threads = (uint32_t)arena->threads,
+        };
+    }
     return state;
 }
 
-void glibc_heap_observe(struct snapshot *snapshot, const struct proc *proc,
-                        const struct trace_process *image, enum trace_snapshot_kind kind)
+static void read_arena(const struct glibc_heap *heap, uint32_t index,
+                       struct trace_malloc_state *state)
 {
-    /* A thread waits for a mark or the end, but those are what the user looks at. */
-    int64_t budget_ms = kind == TRACE_SNAPSHOT_MARK ? 250 : kind == TRACE_SNAPSHOT_END ? 25 : 5;
-    if (kind == TRACE_SNAPSHOT_BASELINE || proc->mem < 0 ||
-        strcmp(image->allocator, "glibc") != 0 || !(snapshot->flags & TRACE_SNAPSHOT_HAS_PAGES))
+    struct glibc_arena *arena = glibc_arena(heap, index);
+    g_autoptr(GArray) spans = spans_new();
+    if ((index == 0 && !arena->contiguous) || !list_free_if_still(heap, arena, spans))
         return;
-    g_autoptr(Memory) memory = memory_live(proc->mem, proc->pagemap, image->pointer_bytes);
+    spans_join(spans);
+    const struct span *all = (const void *)spans->data;
+    size_t next = 0;
+    for (struct trace_malloc_heap *summary = state->heaps;
+         summary < state->heaps + state->heap_count; summary++) {
+        if (summary->arena != index)
+            continue;
+        summary->lists_read = true;
+        for (; next < spans->len && all[next].start < summary->end; next++)
+            if (all[next].start >= summary->start)
+                glibc_state_add_free(heap, summary, all[next]);
+    }
+}
+
+/* Of a main arena that has left the brk heap, only a walk finds more than the first part. */
+static void add_first_part(struct glibc_heap *heap)
+{
+    const struct region *region = map_find(heap->source->map, heap->first_break);
+    if (glibc_arena(heap, 0)->contiguous || region == NULL || strcmp(region->path, "[heap]") != 0)
+        return;
+    struct glibc_extent part = {heap->first_break, chunk_align(heap, heap->first_break),
+                                region->end, 0};
+    if (heap->extents->len == 0 || glibc_extent(heap, 0)->start >= part.end)
+        g_array_prepend_val(heap->extents, part);
+}
+
+void glibc_read_state(const struct heap_source *source, struct heap_state *state)
+{
     g_auto(GlibcHeap) heap = {0};
-    if (glibc_heap_find(&heap, memory, snapshot->map, NULL))
-        snapshot->malloc_state = glibc_heap_state(&heap, snapshot->runs, budget_ms * 1000000);
+    if (glibc_heap_find(&heap, source) != WALK_SOUND)
+        return;
+    add_first_part(&heap);
+    state->malloc_state = glibc_state_new(&heap);
+    for (uint32_t i = 0; i < heap.arenas->len; i++)
+        read_arena(&heap, i, state->malloc_state);
 }

@@ -1,135 +1,149 @@
 #include "preload/recorder/heaps/heap_capture.h"
 
 #include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/scan/copy.h"
 #include "common/scan/scan.h"
 
-static GArray *ranges_of(const struct heap_capture *capture, const struct map *map)
-{
-    if (capture->for_scan)
-        return scan_ranges(map);
-    GArray *ranges = g_array_new(FALSE, FALSE, sizeof(struct span));
-    for (const struct region *at = map->regions; at < map->regions + map->count; at++)
-        if (at->bytes[REGION_ANONYMOUS] > 0)
-            g_array_append_vals(ranges, &(struct span){at->start, at->end}, 1);
-    return ranges;
-}
-
-static struct memory *live_memory(const struct heap_capture *capture)
-{
-    return memory_live(capture->proc->mem, capture->proc->pagemap, capture->pointer_bytes);
-}
+enum { FIXED_BYTES = 16 << 20 }; /* for reading the process and writing the trace */
 
 bool heap_capture_prepare(struct heap_capture *capture, const struct map *map, GError **error)
 {
-    if (!scan_check_room(map, 0, error))
-        return false;
-    g_autoptr(GArray) ranges = ranges_of(capture, map);
-    g_autoptr(Memory) live = live_memory(capture);
-    capture->memory = memory_prepare_copy(live, ranges);
-    return true;
+    if (capture->for_scan) {
+        capture->memory = scan_copy_prepare(capture->proc, map, capture->pointer_bytes, 0, error);
+        if (capture->memory == NULL)
+            return false;
+    }
+    int64_t spare_bytes = spare_memory_bytes();
+    capture->room_bytes = (uint64_t)MAX(spare_bytes - FIXED_BYTES, 0);
+    return capture->room_bytes > 0 ||
+           fail(error, "the walk needs %s of memory and can have %s; free some, or raise the limit",
+                human_size(FIXED_BYTES).text, human_size(spare_bytes).text);
 }
 
 static void clear_instant(struct heap_capture *capture)
 {
-    glibc_walk_clear(&capture->walk);
+    g_clear_pointer(&capture->walks, g_ptr_array_unref);
+    g_clear_pointer(&capture->walk, heap_walk_free);
     if (capture->threads != NULL)
         snapshot_clear(&capture->snapshot);
     g_clear_pointer(&capture->threads, g_array_unref);
 }
 
-bool heap_capture_copy(GArray *threads, void *context, GError **error)
+static struct heap_source source_of(const struct heap_capture *capture)
+{
+    return (struct heap_source){.memory = capture->memory,
+                                .map = capture->snapshot.map,
+                                .runs = capture->snapshot.runs,
+                                .threads = capture->threads,
+                                .room_bytes = capture->room_bytes};
+}
+
+static void begin_walks(struct heap_capture *capture)
+{
+    struct heap_source source = source_of(capture);
+    capture->walks = walks_begin(&source, capture->allocator, capture->searches);
+}
+
+static void walk_in_place(struct heap_capture *capture)
+{
+    const struct map *map = capture->snapshot.map;
+    g_autoptr(GArray) ranges = spans_new();
+    for (const struct region *at = map->regions; at < map->regions + map->count; at++)
+        if (at->bytes[REGION_ANONYMOUS] + at->bytes[REGION_SWAP] > 0 ||
+            (region_may_be_heap(at) && (at->flags & TRACE_REGION_FILE)))
+            spans_add(ranges, (struct span){at->start, at->end});
+    memory_free(capture->memory);
+    capture->memory =
+        memory_stopped(capture->proc, capture->pointer_bytes, ranges,
+                       g_array_index(capture->threads, struct thread_registers, 0).id);
+    begin_walks(capture);
+}
+
+bool heap_capture_take(GArray *threads, void *context, GError **error)
 {
     struct heap_capture *capture = context;
     int64_t began_us = g_get_monotonic_time();
     clear_instant(capture);
     capture->threads = g_array_ref(threads);
-    snapshot_take_untraced(&capture->snapshot, capture->proc);
+    snapshot_take_untraced(&capture->snapshot, capture->proc, NULL, threads);
     capture->snapshot.flags |= TRACE_SNAPSHOT_SETTLED | TRACE_SNAPSHOT_EXACT;
     if (capture->snapshot.map == NULL)
         return fail(error, "the process has exited or run another program; try again");
-    g_autoptr(GArray) ranges = ranges_of(capture, capture->snapshot.map);
-    g_autoptr(Memory) live = live_memory(capture);
-    bool copied = memory_copy(capture->memory, live, ranges,
-                              g_array_index(threads, struct thread_registers, 0).id);
+    bool taken = true;
+    if (capture->for_scan)
+        taken =
+            scan_copy_take(capture->memory, capture->proc, capture->snapshot.map, threads, error);
+    else
+        walk_in_place(capture);
     capture->stopped_ns += (g_get_monotonic_time() - began_us) * 1000;
-    return copied || fail(error, "there is no memory for a copy of the process's; free some");
+    return taken;
 }
 
 void heap_capture_take_core(struct heap_capture *capture, struct core *core)
 {
-    struct snapshot *snapshot = &capture->snapshot;
     capture->memory = g_steal_pointer(&core->memory);
     capture->threads = g_array_ref(core->threads);
-    *snapshot = (struct snapshot){
-        .map = g_steal_pointer(&core->map),
-        .regions = g_array_new(FALSE, FALSE, sizeof(struct trace_region)),
-        .runs = g_array_new(FALSE, FALSE, sizeof(struct page_run)),
-        .flags = TRACE_SNAPSHOT_HAS_REGIONS | TRACE_SNAPSHOT_HAS_PAGES | TRACE_SNAPSHOT_SETTLED |
-                 TRACE_SNAPSHOT_EXACT,
-    };
-    for (size_t i = 0; i < snapshot->map->count; i++) {
-        const struct region *at = &snapshot->map->regions[i];
-        struct trace_region region = {at->start, at->end, at->offset, at->flags, at->path, {0}};
-        memcpy(&region.usage, at->bytes, sizeof region.usage);
-        g_array_append_val(snapshot->regions, region);
-        snapshot->kernel.resident_bytes += region.usage.resident;
-        struct memory_piece piece;
-        for (struct span rest = {at->start, at->end}; memory_next(capture->memory, &rest, &piece);)
-            g_array_append_vals(snapshot->runs, &(struct page_run){piece.start, piece.end}, 1);
-    }
+    capture->room_bytes = (uint64_t)spare_memory_bytes();
+    snapshot_take_dumped(&capture->snapshot, g_steal_pointer(&core->map), capture->memory,
+                         capture->threads);
+    capture->snapshot.flags |= TRACE_SNAPSHOT_SETTLED | TRACE_SNAPSHOT_EXACT;
 }
 
 bool heap_capture_walk(struct heap_capture *capture, GError **error)
 {
-    struct snapshot *snapshot = &capture->snapshot;
-    if (!glibc_walk(&capture->walk, capture->memory, snapshot->map, capture->threads, error))
-        return false;
-    snapshot->malloc_state = glibc_heap_state(&capture->walk.heap, snapshot->runs, 0);
-    snapshot->malloc_state->in_use_bytes = capture->walk.in_use_bytes;
+    if (capture->walks == NULL)
+        begin_walks(capture);
+    struct heap_source source = source_of(capture);
+    capture->walk = walks_finish(&source, g_steal_pointer(&capture->walks), capture->allocator);
+    if (capture->walk->outcome != WALK_SOUND)
+        return fail(error, "%s", capture->walk->doubt);
+    heap_state_move(&capture->walk->state, &capture->snapshot);
     return true;
 }
 
-static GArray *allocator_spans(const struct glibc_walk *walk)
+static GArray *blocks_to_scan(const struct heap_walk *walk)
 {
-    GArray *spans = g_array_copy(walk->mappings);
-    for (size_t i = 0; i < walk->heap.extents->len; i++) {
-        const struct glibc_extent *extent =
-            &g_array_index(walk->heap.extents, struct glibc_extent, i);
-        uint64_t end =
-            extent->arena == 0 ? extent->end : extent->start + glibc_reserved_bytes(&walk->heap);
-        g_array_append_vals(spans, &(struct span){extent->start, end}, 1);
+    GArray *blocks =
+        g_array_sized_new(FALSE, FALSE, sizeof(struct scan_block), (guint)walk->blocks.count);
+    struct block_reader reader = {.list = &walk->blocks};
+    for (struct span span; block_reader_next(&reader, &span);) {
+        struct scan_block block = {.address = span.start, .size_bytes = span.end - span.start};
+        g_array_append_val(blocks, block);
+    }
+    return blocks;
+}
+
+static GArray *allocator_spans(const struct heap_walk *walk)
+{
+    GArray *spans = spans_new();
+    for (size_t i = 0; i < walk->mappings->len; i++) {
+        const struct heap_mapping *mapping = &g_array_index(walk->mappings, struct heap_mapping, i);
+        spans_add(spans, (struct span){mapping->start, MAX(mapping->end, mapping->reserved_end)});
     }
     return spans;
 }
 
-/* glibc puts a guard below a thread's stack, and the thread's descriptor in its last page. */
-static GArray *thread_stacks(const struct map *map, const GArray *threads)
+static void withhold_lost(struct scan_result *result)
 {
-    GArray *stacks = g_array_new(FALSE, FALSE, sizeof(struct span));
-    for (size_t i = 0; i < threads->len; i++) {
-        uint64_t descriptor = g_array_index(threads, struct thread_registers, i).thread_pointer;
-        const struct region *at = map_find(map, descriptor);
-        if (at != NULL && at > map->regions && at[-1].end == at->start && at[-1].flags == 0 &&
-            at->end - descriptor <= page_bytes())
-            g_array_append_vals(stacks, &(struct span){at->start, at->end}, 1);
+    for (size_t i = 0; i < G_N_ELEMENTS(result->lost); i++)
+        g_array_set_size(result->lost[i], 0);
+    for (size_t i = 0; i < result->groups->len; i++) {
+        struct trace_scan_group *group = &g_array_index(result->groups, struct trace_scan_group, i);
+        if (group->kind == TRACE_HOLDER_LOST || group->kind == TRACE_HOLDER_INDIRECT) {
+            group->kind = TRACE_HOLDER_MAPPING;
+            group->holder = "nothing that is in the core";
+        }
     }
-    return stacks;
 }
 
-void heap_capture_scan(const struct heap_capture *capture, struct writer *writer, uint32_t snapshot)
+void heap_capture_scan(const struct heap_capture *capture, bool lacks_memory, struct writer *writer,
+                       uint32_t snapshot)
 {
     int64_t began_us = g_get_monotonic_time();
     const struct map *map = capture->snapshot.map;
-    const GArray *found = capture->walk.blocks;
-    g_autoptr(GArray) blocks =
-        g_array_sized_new(FALSE, FALSE, sizeof(struct scan_block), found->len);
-    for (size_t i = 0; i < found->len; i++) {
-        struct span span = g_array_index(found, struct span, i);
-        struct scan_block block = {.address = span.start, .size_bytes = span.end - span.start};
-        g_array_append_val(blocks, block);
-    }
-    g_autoptr(GArray) excluded = allocator_spans(&capture->walk);
-    g_autoptr(GArray) stacks = thread_stacks(map, capture->threads);
+    g_autoptr(GArray) blocks = blocks_to_scan(capture->walk);
+    g_autoptr(GArray) excluded = allocator_spans(capture->walk);
     g_autoptr(GArray) modules = scan_modules_open(map, capture->proc);
     struct scan_result *result = scan_run(&(struct scan_input){
         .memory = capture->memory,
@@ -137,9 +151,11 @@ void heap_capture_scan(const struct heap_capture *capture, struct writer *writer
         .threads = capture->threads,
         .blocks = blocks,
         .excluded = excluded,
-        .stacks = stacks,
+        .stacks = capture->snapshot.stacks,
         .modules = modules,
     });
+    if (lacks_memory)
+        withhold_lost(result);
     uint64_t scan_ns = (uint64_t)(g_get_monotonic_time() - began_us) * 1000;
     scan_write(result, writer, snapshot,
                (struct trace_scan_cost){(uint64_t)capture->stopped_ns, scan_ns});

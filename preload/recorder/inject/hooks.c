@@ -1,9 +1,11 @@
 #include "preload/recorder/inject/hooks.h"
 
+#include "common/base/allocators.h"
 #include "common/base/error.h"
 #include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/inject/call.h"
 #include "preload/recorder/inject/safe_point.h"
+#include "preload/recorder/snapshot/description.h"
 #include "preload/recorder/stop/stop.h"
 
 enum {
@@ -86,12 +88,13 @@ bool hooks_link(struct tracee *tracee, GError **error)
 static bool walk_heap(struct attempt *attempt, GArray *threads)
 {
     struct attachment *attachment = attempt->attachment;
-    if (attachment->capture.memory == NULL)
+    if (attachment->capture.allocator == NULL)
         return true;
     g_clear_error(&attachment->doubt);
-    attachment->walked = heap_capture_copy(threads, &attachment->capture, &attachment->doubt) &&
+    attachment->walked = heap_capture_take(threads, &attachment->capture, &attachment->doubt) &&
                          heap_capture_walk(&attachment->capture, &attachment->doubt);
-    return attachment->walked || ++attempt->walks >= MAX_WALKS;
+    const struct heap_walk *walk = attachment->capture.walk;
+    return (walk != NULL && walk->outcome != WALK_INCONSISTENT) || ++attempt->walks >= MAX_WALKS;
 }
 
 /* A thread that glibc did not make may have any thread pointer. glibc's points to itself. */
@@ -134,7 +137,8 @@ static bool install_if_settled(struct attempt *attempt, GArray *threads, GError 
     if (tracee->state.session[0] != '\0')
         return fail(error, "another `fragtrace attach` has just begun on process %d; end it first",
                     tracee->pid);
-    bool exact = attachment->capture.memory != NULL && attempt->stops < EXACT_STOPS;
+    bool exact = attachment->capture.allocator != NULL && tracee->state.walkable &&
+                 attempt->stops < EXACT_STOPS;
     enum thread_place wanted = exact ? PLACE_LOCK_WAIT : PLACE_BUSY;
     enum thread_place worst = settle_threads(tracee, threads, wanted, SETTLE_US);
     pid_t id = worst <= wanted ? safe_thread(tracee, threads, PLACE_BUSY) : 0;
@@ -154,15 +158,29 @@ static bool install(GArray *threads, void *context, GError **error)
     return fine;
 }
 
+/* The allocator whose calls the shim will see, if it is one that can be walked. */
+static const char *traced_allocator(const struct tracee *tracee, const struct map *map)
+{
+    const struct linked_summary *linked = &linked_allocator_plan(&tracee->proc)->summary;
+    const struct allocator_descriptor *shared = allocator_named(description_guess(map).allocator);
+    if (tracee->state.walkable)
+        return "glibc";
+    if (linked->outcome != LINKED_NONE)
+        return linked_is_traced(linked) ? linked->family : NULL;
+    return shared != NULL && shared->id != ALLOCATOR_GLIBC ? shared->name : NULL;
+}
+
 bool hooks_install(struct attachment *attachment, GError **error)
 {
     struct tracee *tracee = &attachment->tracee;
+    struct heap_capture *capture = &attachment->capture;
     g_autoptr(Map) map = map_read(tracee->proc.smaps);
-    attachment->capture = (struct heap_capture){.proc = &tracee->proc, .pointer_bytes = 8};
-    if (!tracee->state.walkable || map == NULL)
-        fail(&attachment->doubt, "only glibc's heap can be walked");
-    else
-        heap_capture_prepare(&attachment->capture, map, &attachment->doubt);
+    const char *allocator = map != NULL ? traced_allocator(tracee, map) : NULL;
+    *capture = (struct heap_capture){.proc = &tracee->proc, .pointer_bytes = 8};
+    if (allocator == NULL)
+        fail(&attachment->doubt, "its allocator is not one whose heap can be walked and traced");
+    else if (heap_capture_prepare(capture, map, &attachment->doubt))
+        capture->allocator = allocator;
     return repeat_while_stopped(&(struct attempt){attachment, tracee, NULL, 0, 0, false}, install,
                                 error);
 }

@@ -115,17 +115,20 @@ static void serve_installation(struct server *server, struct installation *insta
 }
 
 /* Leaves only those whose frees a sampled recording will hear of. */
-static void count_old_blocks(struct counters *counters, GArray *blocks)
+static void count_old_blocks(struct counters *counters, struct block_list *blocks)
 {
-    struct span *all = (void *)blocks->data;
-    for (size_t i = 0; i < blocks->len; i++) {
-        uint64_t bytes = all[i].end - all[i].start;
-        uint64_t weight = sampling_weight(&counters->sampling, all[i].start, bytes);
+    struct block_list kept = {0};
+    struct block_reader reader = {.list = blocks};
+    for (struct span block; block_reader_next(&reader, &block);) {
+        uint64_t bytes = block.end - block.start;
+        uint64_t weight = sampling_weight(&counters->sampling, block.start, bytes);
         counters->usable_bytes += bytes * weight;
         if (weight != 0)
-            all[counters->inherited_blocks++] = all[i];
+            block_list_add(&kept, block);
     }
-    g_array_set_size(blocks, (guint)counters->inherited_blocks);
+    counters->inherited_blocks += kept.count;
+    block_list_clear(blocks);
+    *blocks = kept;
 }
 
 static void write_old_blocks(struct image *image, const struct attachment *attachment)
@@ -133,9 +136,9 @@ static void write_old_blocks(struct image *image, const struct attachment *attac
     const struct heap_capture *capture = &attachment->capture;
     struct writer *writer = image->recording->writer;
     writer_select(writer, image->number, 0);
-    block_classes_write(&capture->walk, capture->snapshot.map, capture->proc, 0, writer);
-    count_old_blocks(&image->counters, capture->walk.blocks);
-    glibc_walk_write(&capture->walk, writer);
+    block_classes_write(capture, 0, writer);
+    count_old_blocks(&image->counters, &capture->walk->blocks);
+    heap_walk_write(capture->walk, writer);
     if (!attachment->exact)
         recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
                        "A thread of process %d may have been inside malloc or free as tracing "

@@ -1,11 +1,12 @@
 #include "preload/recorder/launch/inspect.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/base/allocators.h"
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "common/scan/copy.h"
 #include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/heaps/block_classes.h"
 #include "preload/recorder/heaps/heap_capture.h"
@@ -21,25 +22,9 @@ struct inspection {
     struct heap_capture capture;
     const struct snapshot *snapshot;
     bool walked;
-    GArray *notes; /* struct trace_note */
+    bool lacks_memory; /* it is a core, and some of the process's is not in it */
+    GArray *notes;     /* struct trace_note */
 };
-
-static struct join_request guess_request(const struct map *map)
-{
-    struct join_request request = {
-        .flags = TRACE_PROCESS_INSPECTED,
-        .pointer_bytes = map->regions[map->count - 1].end > UINT32_MAX ? 8 : 4,
-    };
-    for (size_t i = 0; i < map->count; i++) {
-        const struct allocator_descriptor *found = allocator_of_library(map->regions[i].path);
-        /* Any other takes the place of glibc's. */
-        if (found == NULL || (found->id == ALLOCATOR_GLIBC && *request.allocator != '\0'))
-            continue;
-        g_strlcpy(request.allocator, found->name, sizeof request.allocator);
-        g_strlcpy(request.path, map->regions[i].path, sizeof request.path);
-    }
-    return request;
-}
 
 /* For the user now, and for whoever reads the trace. */
 G_GNUC_PRINTF(3, 4)
@@ -58,26 +43,28 @@ static void clear_note(void *added)
     g_free((char *)((struct trace_note *)added)->text);
 }
 
-static bool can_walk(struct inspection *inspection)
+/* Takes the outcome of the capture's walk. One that does not add up is no error: the trace then has
+ * no blocks, and says why. `hint` is what else that may mean. */
+static bool take_walk(struct inspection *inspection, const char *hint, GError **error)
 {
-    const char *allocator = inspection->image.allocator;
-    if (strcmp(allocator, "glibc") == 0)
+    const struct heap_walk *walk = inspection->capture.walk;
+    if (walk->outcome == WALK_NO_ROOM)
+        return fail(error, "%s; free some, or raise the limit", walk->doubt);
+    inspection->walked = walk->outcome == WALK_SOUND;
+    if (!inspection->walked) {
+        note(inspection, TRACE_NOTE_LOST_EVENTS,
+             "Cannot tell what is live or free: %s. %s. The map and resident pages are shown.",
+             walk->doubt,
+             walk->outcome == WALK_ABSENT        ? "The program may have an allocator of its own"
+             : walk->outcome == WALK_UNSUPPORTED ? "A recording would see its blocks"
+                                                 : hint);
         return true;
-    note(
-        inspection, TRACE_NOTE_LOST_EVENTS,
-        "Cannot tell what is live or free: only the heap of a shared glibc can be walked, and this "
-        "process uses %s. Its map and resident pages are shown; `fragtrace record` sees blocks.",
-        *allocator != '\0' ? allocator : "none");
-    return false;
-}
-
-static void note_failed_walk(struct inspection *inspection, const GError *doubt, const char *hint)
-{
-    if (inspection->capture.walk.heap.extents->len == 0)
-        hint = "The program may have an allocator of its own";
-    note(inspection, TRACE_NOTE_LOST_EVENTS,
-         "Cannot tell what is live or free: %s. %s. The map and resident pages are shown.",
-         doubt->message, hint);
+    }
+    if (strcmp(inspection->image.allocator, walk->allocator) != 0) {
+        inspection->image.allocator = walk->allocator;
+        inspection->image.allocator_path = "";
+    }
+    return !inspection->capture.for_scan || scan_check_room(0, walk->blocks.count, error);
 }
 
 static bool write_trace(struct inspection *inspection, const char *output, GError **error)
@@ -91,12 +78,12 @@ static bool write_trace(struct inspection *inspection, const char *output, GErro
     inspection->image.coverage = inspection->walked ? TRACE_COVERAGE_HEAP : TRACE_COVERAGE_NONE;
     writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = inspection->image});
     if (inspection->walked)
-        glibc_walk_write(&capture->walk, writer);
+        heap_walk_write(capture->walk, writer);
     snapshot_write(inspection->snapshot, writer, capture->proc, TRACE_SNAPSHOT_END, NULL);
     if (inspection->walked)
-        block_classes_write(&capture->walk, capture->snapshot.map, capture->proc, 1, writer);
+        block_classes_write(capture, 1, writer);
     if (inspection->walked && capture->for_scan)
-        heap_capture_scan(capture, writer, 1);
+        heap_capture_scan(capture, inspection->lacks_memory, writer, 1);
     for (size_t i = 0; i < inspection->notes->len; i++)
         writer_put(writer, &(struct trace_record){
                                .tag = TRACE_NOTE,
@@ -116,47 +103,23 @@ static bool write_trace(struct inspection *inspection, const char *output, GErro
     return true;
 }
 
-static bool has_swapped(const struct map *map)
-{
-    for (size_t i = 0; i < map->count; i++)
-        if (map->regions[i].bytes[REGION_SWAP] > 0)
-            return true;
-    return false;
-}
-
-/* A walk that does not add up is no error: the trace then has no blocks, and says why. */
 static bool walk_process(struct inspection *inspection, GError **error)
 {
     struct heap_capture *capture = &inspection->capture;
-    g_autoptr(GError) doubt = NULL;
-    if (!check_memory_open(capture->proc, error))
-        return false;
-    if (!heap_capture_prepare(capture, inspection->snapshot->map, error))
+    if (!check_memory_open(capture->proc, error) ||
+        !heap_capture_prepare(capture, inspection->snapshot->map, error))
         return false;
     for (int attempt = 1;; attempt++, g_usleep(RETRY_PAUSE_US)) {
-        if (!while_stopped((pid_t)inspection->image.pid, heap_capture_copy, capture, error))
+        if (!while_stopped((pid_t)inspection->image.pid, heap_capture_take, capture, error))
             return false;
-        g_clear_error(&doubt);
-        inspection->walked = heap_capture_walk(capture, &doubt);
-        if (inspection->walked || attempt == MAX_ATTEMPTS || has_swapped(capture->snapshot.map) ||
-            capture->walk.heap.extents->len == 0)
+        heap_capture_walk(capture, NULL);
+        if (capture->walk->outcome != WALK_INCONSISTENT || attempt == MAX_ATTEMPTS)
             break;
     }
     print_message("process %u was stopped for %s", inspection->image.pid,
                   human_time(capture->stopped_ns).text);
     inspection->snapshot = &capture->snapshot;
-    bool swapped = has_swapped(capture->snapshot.map);
-    if (!inspection->walked)
-        note_failed_walk(inspection, doubt,
-                         swapped
-                             ? "Part of the process is in swap, which is not read"
-                             : "The heap may be damaged or very busy, or the program calls sbrk");
-    if (inspection->walked && swapped && capture->for_scan) {
-        note(inspection, TRACE_NOTE_DEGRADED,
-             "No pointer scan was made: part of the process is in swap, which is not read.");
-        capture->for_scan = false;
-    }
-    return true;
+    return take_walk(inspection, "The heap may be damaged, or very busy", error);
 }
 
 static bool check_readable(pid_t pid, const struct proc *proc, const struct map *map,
@@ -175,24 +138,25 @@ static bool check_readable(pid_t pid, const struct proc *proc, const struct map 
                 pid);
 }
 
-/* One that is linked in beside glibc's leaves that heap to be walked. */
-static void add_linked_allocator(struct inspection *inspection, const struct proc *proc, pid_t pid,
-                                 struct join_request *request)
+static void add_linked_allocator(const struct proc *proc, struct join_request *request)
 {
-    const struct linked_summary *linked = &linked_allocator_plan(proc)->summary;
-    if (linked->outcome == LINKED_NONE)
-        return;
-    request->linked = *linked;
-    if (linked->has_malloc) {
-        g_strlcpy(request->allocator, linked->family, sizeof request->allocator);
+    request->linked = linked_allocator_plan(proc)->summary;
+    if (request->linked.outcome != LINKED_NONE && request->linked.has_malloc) {
+        g_strlcpy(request->allocator, request->linked.family, sizeof request->allocator);
         request->path[0] = '\0';
-        return;
     }
+}
+
+static void note_unseen_allocator(struct inspection *inspection,
+                                  const struct linked_summary *linked)
+{
+    if (linked->outcome == LINKED_NONE || strcmp(inspection->image.allocator, linked->family) == 0)
+        return;
     g_autofree char *settings = linked_allocator_settings(linked);
     note(inspection, TRACE_NOTE_DEGRADED,
-         "Process %d has %s linked in beside glibc's malloc, and its blocks cannot be seen. If it "
+         "Process %u has %s linked in beside glibc's malloc, and its blocks are not shown. If it "
          "keeps freed memory, %s makes it purge at once.",
-         pid, linked->family, settings);
+         inspection->image.pid, linked->family, settings);
 }
 
 static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap, const char *output,
@@ -201,20 +165,23 @@ static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap,
     struct proc proc;
     struct snapshot snapshot;
     proc_open(&proc, pid);
-    snapshot_take_untraced(&snapshot, &proc);
+    snapshot_take_untraced(&snapshot, &proc, NULL, NULL);
     snapshot.flags |= TRACE_SNAPSHOT_SETTLED;
     bool done = check_readable(pid, &proc, snapshot.map, error);
     if (done) {
-        struct join_request request = guess_request(snapshot.map);
-        add_linked_allocator(inspection, &proc, pid, &request);
+        struct join_request request = description_guess(snapshot.map);
+        add_linked_allocator(&proc, &request);
         struct trace_process *description = description_new(&proc, &request);
         inspection->image = *description;
         inspection->image.pid = (uint32_t)pid;
         inspection->snapshot = &snapshot;
         inspection->capture.proc = &proc;
         inspection->capture.pointer_bytes = request.pointer_bytes;
-        done = (!heap || !can_walk(inspection) || walk_process(inspection, error)) &&
-               write_trace(inspection, output, error);
+        inspection->capture.allocator = description->allocator;
+        done = !heap || walk_process(inspection, error);
+        if (done)
+            note_unseen_allocator(inspection, &request.linked);
+        done = done && write_trace(inspection, output, error);
         description_release(description);
     }
     inspection->snapshot = NULL;
@@ -224,24 +191,50 @@ static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap,
     return done;
 }
 
-static void walk_core(struct inspection *inspection, uint64_t missing_bytes)
+/* Without a scan, a guess at what gdb left out is not worth a pass over the core. */
+static void note_left_out(struct inspection *inspection, const struct core *core)
 {
-    g_autoptr(GError) doubt = NULL;
+    static const char why[] = "MADV_DONTDUMP and coredump_filter leave memory out";
+    const struct heap_capture *capture = &inspection->capture;
+    const char *effect =
+        capture->for_scan ? ", and no block is called lost, as it may point to any" : "";
+    uint64_t unlisted = 0;
+    if (capture->for_scan && !core->lists_all)
+        unlisted =
+            core_find_unlisted(capture->snapshot.map, capture->memory, capture->snapshot.stacks);
+    if (core->left_out_bytes > 0)
+        note(inspection, TRACE_NOTE_DEGRADED,
+             "The core lacks %s of writable memory, unless that was never written: %s. It is not "
+             "counted%s.",
+             human_size((int64_t)core->left_out_bytes).text, why, effect);
+    else if (unlisted != 0)
+        note(inspection, TRACE_NOTE_DEGRADED,
+             "The core lacks the memory at 0x%" PRIx64 ", to which the process points, unless that "
+             "was unmapped: %s. It is not counted%s.",
+             unlisted, why, effect);
+    inspection->lacks_memory = core->left_out_bytes > 0 || unlisted != 0;
+}
+
+static bool walk_core(struct inspection *inspection, const struct core *core, GError **error)
+{
     note(inspection, TRACE_NOTE_DEGRADED,
          "A core does not say which pages were in RAM: those with contents count as resident, and "
          "files' unchanged pages do not. It has no limits, swap, huge pages or allocator "
          "variables.");
-    if (missing_bytes > 0) {
+    if (core->missing_bytes > 0) {
         note(inspection, TRACE_NOTE_LOST_EVENTS,
              "Cannot tell what is live or free: the core is cut short, and lacks %s. Make room, "
              "raise `ulimit -c`, and dump again.",
-             human_size((int64_t)MIN(missing_bytes, INT64_MAX)).text);
-    } else if (can_walk(inspection)) {
-        inspection->walked = heap_capture_walk(&inspection->capture, &doubt);
-        if (!inspection->walked)
-            note_failed_walk(inspection, doubt,
-                             "The heap may be damaged, or was in use at that instant");
+             human_size((int64_t)MIN(core->missing_bytes, INT64_MAX)).text);
+        return true;
     }
+    note_left_out(inspection, core);
+    heap_capture_walk(&inspection->capture, NULL);
+    return take_walk(inspection,
+                     inspection->lacks_memory
+                         ? "Part of the heap may be in what the core lacks"
+                         : "The heap may be damaged, or was in use at that instant",
+                     error);
 }
 
 static bool inspect_core(struct inspection *inspection, const char *path, const char *output,
@@ -250,7 +243,7 @@ static bool inspect_core(struct inspection *inspection, const char *path, const 
     g_autoptr(Core) core = core_open(path, error);
     if (core == NULL)
         return false;
-    struct join_request request = guess_request(core->map);
+    struct join_request request = description_guess(core->map);
     unsigned pointer_bytes = memory_pointer_bytes(core->memory);
     struct machine machine = machine_of(pointer_bytes, page_bytes());
     inspection->image = (struct trace_process){
@@ -269,8 +262,8 @@ static bool inspect_core(struct inspection *inspection, const char *path, const 
     };
     heap_capture_take_core(&inspection->capture, core);
     inspection->snapshot = &inspection->capture.snapshot;
-    walk_core(inspection, core->missing_bytes);
-    return write_trace(inspection, output, error);
+    inspection->capture.allocator = request.allocator;
+    return walk_core(inspection, core, error) && write_trace(inspection, output, error);
 }
 
 int inspect(struct recording_options *options, const char *output, char **words)
@@ -279,8 +272,10 @@ int inspect(struct recording_options *options, const char *output, char **words)
     g_autoptr(GError) error = NULL;
     g_autoptr(GArray) notes = g_array_new(FALSE, FALSE, sizeof(struct trace_note));
     g_array_set_clear_func(notes, clear_note);
-    struct inspection inspection = {
-        .options = options, .capture.for_scan = words[2] != NULL, .notes = notes};
+    struct inspection inspection = {.options = options,
+                                    .capture = {.searches = true, .for_scan = words[2] != NULL},
+                                    .notes = notes};
+    handle_out_of_memory();
     bool done = strcmp(mode, "core") == 0
                     ? inspect_core(&inspection, source, output, &error)
                     : inspect_process(&inspection, (pid_t)strtol(source, NULL, 10),

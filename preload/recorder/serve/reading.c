@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "common/system/clock.h"
-#include "preload/recorder/heaps/glibc_heap.h"
+#include "preload/recorder/heaps/walkers.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/serve/heartbeat.h"
 #include "preload/recorder/serve/scanner.h"
@@ -12,9 +12,13 @@
 /* On the reading thread. */
 static void read_process(struct reading *reading)
 {
-    snapshot_take(&reading->snapshot, &reading->image->proc, reading->tracer_spans);
-    glibc_heap_observe(&reading->snapshot, &reading->image->proc, reading->image->description,
-                       reading->kind);
+    if (reading->image->description->flags & TRACE_PROCESS_ATTACHED)
+        snapshot_take_untraced(&reading->snapshot, &reading->image->proc, reading->tracer_spans,
+                               NULL);
+    else
+        snapshot_take(&reading->snapshot, &reading->image->proc, reading->tracer_spans);
+    heap_observe(&reading->snapshot, &reading->image->proc, reading->image->description,
+                 reading->kind);
     survey_read(reading->survey, &reading->snapshot);
     scanner_capture(reading->scan);
 }

@@ -6,13 +6,13 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "common/scan/copy.h"
 #include "preload/recorder/serve/image.h"
 #include "preload/recorder/stop/stop.h"
 
 struct scan_job {
     struct reading *reading;
-    struct memory *live; /* only while capturing */
-    uint64_t blocks;     /* before that */
+    uint64_t blocks; /* before the capture */
     GError *refusal;
 
     struct map *map;
@@ -47,13 +47,12 @@ static uint64_t now_ns(void)
 /* Whoever comes next sees this one's room as taken. */
 static bool prepare_copy(struct scan_job *job, GError **error)
 {
-    const struct map *map = job->reading->snapshot.map;
-    g_autoptr(GArray) ranges = scan_ranges(map);
+    const struct image *image = job->reading->image;
     g_mutex_lock(&lock);
     while (running > 0)
         g_cond_wait(&none_running, &lock);
-    if (scan_check_room(map, job->blocks, error))
-        job->input.memory = memory_prepare_copy(job->live, ranges);
+    job->input.memory = scan_copy_prepare(&image->proc, job->reading->snapshot.map,
+                                          image->description->pointer_bytes, job->blocks, error);
     g_mutex_unlock(&lock);
     return job->input.memory != NULL;
 }
@@ -92,10 +91,8 @@ static bool copy_stopped(GArray *threads, void *context, GError **error)
     if (job->map == NULL)
         return fail(error, "its memory map cannot be read");
     job->input.modules = scan_modules_open(job->map, proc);
-    g_autoptr(GArray) ranges = scan_ranges(job->map);
-    if (!memory_copy(job->input.memory, job->live, ranges,
-                     g_array_index(threads, struct thread_registers, 0).id))
-        return fail(error, "there is no memory for a copy of it; make room");
+    if (!scan_copy_take(job->input.memory, proc, job->map, threads, error))
+        return false;
     return swapped_kib(proc) != UNKNOWN || fail(error, "it was killed meanwhile");
 }
 
@@ -110,13 +107,10 @@ static bool capture(struct scan_job *job, GError **error)
         return fail(error, "the recorder cannot start a thread; raise the limit on processes");
     if (!check_memory_open(&image->proc, error))
         return false;
-    job->live =
-        memory_live(image->proc.mem, image->proc.pagemap, image->description->pointer_bytes);
     bool done = prepare_copy(job, error);
     uint64_t began_ns = now_ns();
     done = done && while_stopped(image->pid, copy_stopped, job, error);
     job->cost.stopped_ns = now_ns() - began_ns;
-    g_clear_pointer(&job->live, memory_free);
     return done;
 }
 

@@ -7,6 +7,7 @@
 
 #include "common/base/allocators.h"
 #include "common/system/regions.h"
+#include "preload/recorder/snapshot/landmarks.h"
 #include "preload/wire/arch/machine.h"
 
 enum { MIN_STACK_GAP = 128 << 20 };
@@ -106,6 +107,21 @@ static char *read_settings(const struct proc *proc, const char *variable)
             g_string_append_printf(settings, "%s%s", settings->len > 0 ? "\n" : "", entry);
     }
     return g_string_free(settings, FALSE);
+}
+
+struct join_request description_guess(const struct map *map)
+{
+    struct join_request request = {.flags = TRACE_PROCESS_INSPECTED,
+                                   .pointer_bytes = map_pointer_bytes(map)};
+    for (size_t i = 0; i < map->count; i++) {
+        const struct allocator_descriptor *found = allocator_of_library(map->regions[i].path);
+        /* Any other takes the place of glibc's. */
+        if (found == NULL || (found->id == ALLOCATOR_GLIBC && *request.allocator != '\0'))
+            continue;
+        g_strlcpy(request.allocator, found->name, sizeof request.allocator);
+        g_strlcpy(request.path, map->regions[i].path, sizeof request.path);
+    }
+    return request;
 }
 
 struct trace_process *description_new(const struct proc *proc, const struct join_request *request)

@@ -2,7 +2,9 @@
 
 #include "common/model/address_space.h"
 #include "common/system/limits.h"
+#include "common/system/spans.h"
 #include "preload/recorder/snapshot/landmarks.h"
+#include "preload/recorder/snapshot/thread_stacks.h"
 
 /* Ends the piece at the next edge of a span, and gives it `flag` if it lies in one. */
 static void cut(struct region *piece, const GArray *spans, size_t *next, uint32_t flag)
@@ -33,24 +35,34 @@ struct cuts {
     size_t next_tracer, next_bss, next_stack;
 };
 
+/* Who knows which pages are resident: a core, or else the kernel. */
+struct pages {
+    struct memory *core;
+    int pagemap;
+};
+
+static bool read_pages(struct pages pages, struct span range, GArray *runs)
+{
+    if (pages.core == NULL)
+        return residency_read(pages.pagemap, range, runs);
+    for (struct span held; memory_next_held(pages.core, &range, &held);)
+        spans_add(runs, held);
+    return true;
+}
+
 /* Returns the resident bytes. The runs of the tracer's memory are not kept. */
-static uint64_t find_runs(struct snapshot *snapshot, int pagemap, const struct region *whole,
+static uint64_t find_runs(struct snapshot *snapshot, struct pages pages, const struct region *whole,
                           const struct region *piece)
 {
     struct span range = {piece->start, piece->end};
-    g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(struct span));
+    g_autoptr(GArray) runs = spans_new();
     if (whole->bytes[REGION_RSS] == whole->end - whole->start)
         g_array_append_val(runs, range);
-    else if (!residency_read(pagemap, range, runs))
+    else if (!read_pages(pages, range, runs))
         snapshot->flags &= ~(uint32_t)TRACE_SNAPSHOT_HAS_PAGES;
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < runs->len; i++) {
-        struct span run = g_array_index(runs, struct span, i);
-        bytes += run.end - run.start;
-        if (!(piece->flags & TRACE_REGION_TRACER))
-            g_array_append_vals(snapshot->runs, &(struct page_run){run.start, run.end}, 1);
-    }
-    return bytes;
+    if (!(piece->flags & TRACE_REGION_TRACER))
+        g_array_append_vals(snapshot->runs, runs->data, runs->len);
+    return spans_bytes(runs);
 }
 
 static void count(struct memory_totals *totals, const struct region *region)
@@ -64,7 +76,7 @@ static void count(struct memory_totals *totals, const struct region *region)
 
 /* Where a region is split, each figure is shared out by resident pages; the last piece gets what is
  * left, so that the pieces add up to the kernel's figure. */
-static void add_pieces(struct snapshot *snapshot, int pagemap, const struct region *region,
+static void add_pieces(struct snapshot *snapshot, struct pages pages, const struct region *region,
                        struct cuts *cuts)
 {
     struct region left = *region;
@@ -74,7 +86,7 @@ static void add_pieces(struct snapshot *snapshot, int pagemap, const struct regi
         struct region piece = region_piece(&left, left.start, cuts->tracer, &cuts->next_tracer);
         cut(&piece, cuts->bss, &cuts->next_bss, TRACE_REGION_BSS);
         cut(&piece, cuts->stacks, &cuts->next_stack, TRACE_REGION_STACK);
-        uint64_t resident = has_pages ? find_runs(snapshot, pagemap, region, &piece) : 0;
+        uint64_t resident = has_pages ? find_runs(snapshot, pages, region, &piece) : 0;
         uint64_t resident_left = left.bytes[REGION_RSS];
         for (int i = 0; i < REGION_FIGURES && piece.end < left.end; i++) {
             double share = resident < resident_left
@@ -97,42 +109,60 @@ static void add_pieces(struct snapshot *snapshot, int pagemap, const struct regi
     }
 }
 
+static void start(struct snapshot *snapshot, struct map *map)
+{
+    *snapshot = (struct snapshot){
+        .map = map,
+        .regions = g_array_new(FALSE, FALSE, sizeof(struct trace_region)),
+        .runs = spans_new(),
+    };
+}
+
 /* Returns whether there is a map. */
 static bool read_map(struct snapshot *snapshot, struct proc *proc)
 {
-    *snapshot = (struct snapshot){
-        .map = map_read(proc->smaps),
-        .regions = g_array_new(FALSE, FALSE, sizeof(struct trace_region)),
-        .runs = g_array_new(FALSE, FALSE, sizeof(struct page_run)),
-    };
+    start(snapshot, map_read(proc->smaps));
     if (snapshot->map == NULL && !proc_totals(proc, &snapshot->kernel, NULL))
         snapshot->kernel = (struct memory_totals){UNKNOWN, UNKNOWN, UNKNOWN};
     return snapshot->map != NULL;
 }
 
-static void add_regions(struct snapshot *snapshot, int pagemap, struct cuts cuts)
+static void add_regions(struct snapshot *snapshot, struct pages pages, struct cuts cuts)
 {
     snapshot->flags = TRACE_SNAPSHOT_HAS_REGIONS | TRACE_SNAPSHOT_HAS_PAGES;
     for (size_t i = 0; i < snapshot->map->count; i++) {
         count(&snapshot->kernel, &snapshot->map->regions[i]);
-        add_pieces(snapshot, pagemap, &snapshot->map->regions[i], &cuts);
+        add_pieces(snapshot, pages, &snapshot->map->regions[i], &cuts);
     }
 }
 
 void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *tracer_spans)
 {
     if (read_map(snapshot, proc))
-        add_regions(snapshot, proc->pagemap, (struct cuts){.tracer = tracer_spans});
+        add_regions(snapshot, (struct pages){NULL, proc->pagemap},
+                    (struct cuts){.tracer = tracer_spans});
 }
 
-void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc)
+void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc,
+                            const GArray *tracer_spans, const GArray *threads)
 {
     if (!read_map(snapshot, proc))
         return;
     g_autoptr(GArray) bss = find_module_bss(proc, snapshot->map);
-    g_autoptr(GArray) stacks = find_thread_stacks(proc, snapshot->map);
-    add_regions(snapshot, proc->pagemap, (struct cuts){.bss = bss, .stacks = stacks});
+    g_autoptr(Memory) memory =
+        memory_live(proc->mem, proc->pagemap, map_pointer_bytes(snapshot->map));
+    snapshot->stacks = find_thread_stacks(memory, proc->pagemap, snapshot->map, threads);
+    add_regions(snapshot, (struct pages){NULL, proc->pagemap},
+                (struct cuts){.tracer = tracer_spans, .bss = bss, .stacks = snapshot->stacks});
     snapshot->flags |= TRACE_SNAPSHOT_HAS_BSS;
+}
+
+void snapshot_take_dumped(struct snapshot *snapshot, struct map *map, struct memory *memory,
+                          const GArray *threads)
+{
+    start(snapshot, map);
+    snapshot->stacks = find_thread_stacks(memory, -1, map, threads);
+    add_regions(snapshot, (struct pages){memory, -1}, (struct cuts){.stacks = snapshot->stacks});
 }
 
 static struct trace_limits read_limits(const struct proc *proc, enum trace_snapshot_kind kind)
@@ -154,6 +184,7 @@ static struct trace_limits read_limits(const struct proc *proc, enum trace_snaps
 void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
                     enum trace_snapshot_kind kind, const char *label)
 {
+    _Static_assert(sizeof(struct span) == sizeof(struct page_run), "both are a start and an end");
     const struct memory_totals *kernel = &snapshot->kernel;
     struct trace_snapshot whole = {
         .kind = kind,
@@ -176,5 +207,6 @@ void snapshot_clear(struct snapshot *snapshot)
     map_free(snapshot->map);
     g_array_unref(snapshot->regions);
     g_array_unref(snapshot->runs);
+    g_clear_pointer(&snapshot->stacks, g_array_unref);
     g_free(snapshot->malloc_state);
 }

@@ -2,16 +2,16 @@
 #ifndef PRELOAD_RECORDER_SNAPSHOT_SNAPSHOT_H
 #define PRELOAD_RECORDER_SNAPSHOT_SNAPSHOT_H
 
-#include "common/system/proc.h"
+#include "common/system/memory.h"
 #include "common/system/regions.h"
-#include "common/system/residency.h"
 #include "common/trace/writer.h"
 
 struct snapshot {
     struct map *map; /* NULL if it could not be read */
     GArray
         *regions; /* struct trace_region: the map's, split where the tracer's memory shares them */
-    GArray *runs; /* struct page_run */
+    GArray *runs; /* struct span: the resident pages */
+    GArray *stacks; /* struct span: threads' stacks; NULL unless its mapping calls were not seen */
     uint32_t flags; /* trace_snapshot_flags; the caller adds those that only it can know */
     struct memory_totals kernel; /* UNKNOWN where they could not be read */
     struct memory_totals tracer;
@@ -21,8 +21,14 @@ struct snapshot {
 /* `tracer_spans` holds the tracer's private memory, sorted, as struct span. It may be NULL. */
 void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *tracer_spans);
 
-/* For a process whose mapping calls were not seen: also marks modules' data and threads' stacks. */
-void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc);
+/* For a process whose earlier mapping calls were not seen: also marks modules' data and threads'
+ * stacks. `threads` is NULL, or their struct thread_registers. */
+void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc,
+                            const GArray *tracer_spans, const GArray *threads);
+
+/* The same of a core, whose map it takes over. The pages that `memory` holds count as resident. */
+void snapshot_take_dumped(struct snapshot *snapshot, struct map *map, struct memory *memory,
+                          const GArray *threads);
 
 /* Writes it for the writer's current process. `proc` is NULL for a core. */
 void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
