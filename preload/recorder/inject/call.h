@@ -6,7 +6,7 @@
 #ifndef PRELOAD_RECORDER_INJECT_CALL_H
 #define PRELOAD_RECORDER_INJECT_CALL_H
 
-#include "preload/recorder/inject/tracee.h"
+#include "preload/recorder/stop/tracee.h"
 #include "preload/wire/arch/remote_call.h"
 
 struct borrowed_thread {

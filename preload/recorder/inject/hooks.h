@@ -3,7 +3,7 @@
 #define PRELOAD_RECORDER_INJECT_HOOKS_H
 
 #include "preload/recorder/heaps/heap_capture.h"
-#include "preload/recorder/inject/tracee.h"
+#include "preload/recorder/stop/tracee.h"
 
 struct attachment {
     struct tracee tracee;

@@ -2,7 +2,7 @@
 #ifndef PRELOAD_RECORDER_INJECT_LOAD_H
 #define PRELOAD_RECORDER_INJECT_LOAD_H
 
-#include "preload/recorder/inject/tracee.h"
+#include "preload/recorder/stop/tracee.h"
 
 /* `path` is the shim's. Where the process cannot open that, or lacks a library that the shim needs,
  * it gets a copy in memory. The other threads run meanwhile. Refreshes the tracee. */

@@ -3,7 +3,7 @@
 #ifndef PRELOAD_RECORDER_INJECT_SAFE_POINT_H
 #define PRELOAD_RECORDER_INJECT_SAFE_POINT_H
 
-#include "preload/recorder/inject/tracee.h"
+#include "preload/recorder/stop/tracee.h"
 
 /* From best to worst. */
 enum thread_place {

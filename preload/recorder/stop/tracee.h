@@ -1,8 +1,8 @@
 /* A 64-bit process that is being attached to: its memory, and its modules' dynamic symbols.
  * Those are read from memory, since a library of a process that has run for long may have been
  * replaced on disk. */
-#ifndef PRELOAD_RECORDER_INJECT_TRACEE_H
-#define PRELOAD_RECORDER_INJECT_TRACEE_H
+#ifndef PRELOAD_RECORDER_STOP_TRACEE_H
+#define PRELOAD_RECORDER_STOP_TRACEE_H
 
 #include "common/system/proc.h"
 #include "common/system/regions.h"

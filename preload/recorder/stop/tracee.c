@@ -1,4 +1,4 @@
-#include "preload/recorder/inject/tracee.h"
+#include "preload/recorder/stop/tracee.h"
 
 #include <fcntl.h>
 #include <unistd.h>
