@@ -18,7 +18,9 @@ enum checkpoint_part {
     CHECKPOINT_END,
 
     CHECKPOINT_FREED, /* ~address, ~time in us: of a block that an earlier moment had */
-    CHECKPOINT_BLOCK, /* ~address, size, slack, stack, ~time in us, ~thread: of a new one */
+    /* ~address, size, slack, stack, ~time in us, ~thread: of a new one. The weight of one of
+     * pymalloc's objects is above the 32 bits of its slack. */
+    CHECKPOINT_BLOCK,
     /* Empties the address space and the last uses. Epoch, largest freed chunk, peak mapped and
      * committed bytes, and the last uses' live and peak bytes. */
     CHECKPOINT_STATE,

@@ -18,7 +18,8 @@ CREATE TABLE _processes (
   exit_status INTEGER, complete INTEGER, unmatched_frees INTEGER, allocations INTEGER,
   allocated_bytes INTEGER, peak_live_bytes INTEGER, peak_virtual_bytes INTEGER,
   peak_private_bytes INTEGER, peak_resident_bytes INTEGER, sample_rate INTEGER,
-  pointer_bytes INTEGER, objects INTEGER, holders INTEGER, command TEXT, executable TEXT, arch TEXT,
+  pointer_bytes INTEGER, objects INTEGER, object_rate INTEGER,
+  holders INTEGER, command TEXT, executable TEXT, arch TEXT,
   allocator TEXT, allocator_path TEXT, allocator_settings TEXT, ended_by TEXT, coverage TEXT,
   title TEXT, masked_command TEXT, masked_title TEXT
 );

@@ -90,10 +90,10 @@ _Static_assert(sizeof(struct trace_chunk_header) == 36, "the chunk header has no
 enum trace_tag {
     /* Heap records belong to the current process and thread. Those marked @ take the next
      * address from the address section. slack is the usable size less the requested size. */
-    TRACE_FREE = 1,          /* @ */
-    TRACE_MALLOC = 2,        /* @ stack, size, slack; also operator new and realloc(NULL) */
-    TRACE_CALLOC = 3,        /* @ stack, size, slack */
-    TRACE_ALIGNED = 4,       /* @ stack, size, slack, log2 of the alignment */
+    TRACE_FREE = 1,    /* @ */
+    TRACE_MALLOC = 2,  /* @ stack, size, slack; also operator new and realloc(NULL) */
+    TRACE_CALLOC = 3,  /* @ stack, size, slack */
+    TRACE_ALIGNED = 4, /* @ stack, size, slack, log2 of the alignment; see trace_object_weight */
     TRACE_RESIZE_BEGIN = 5,  /* @ From here the block's address may be reused by another thread.
                               *   The same thread ends the resize with one of the next three; if
                               *   the image ends first, the block counts as still live. */
@@ -228,6 +228,21 @@ enum trace_tag {
     TRACE_MEMORY_FILES = 147,
 };
 
+/* One of pymalloc's objects is a TRACE_ALIGNED with an alignment that no block can have. That says
+ * how many objects it stands for, which is a power of two and the same throughout a process. */
+enum { TRACE_EXACT_OBJECT = 57, TRACE_MAX_OBJECT_WEIGHT = 1 << (63 - TRACE_EXACT_OBJECT) };
+
+static inline uint8_t trace_object_alignment(uint32_t weight)
+{
+    return (uint8_t)(TRACE_EXACT_OBJECT + __builtin_ctz(weight));
+}
+
+/* 0 for a block of any other kind. */
+static inline uint32_t trace_object_weight(uint8_t alignment_log2)
+{
+    return alignment_log2 < TRACE_EXACT_OBJECT ? 0 : 1U << (alignment_log2 - TRACE_EXACT_OBJECT);
+}
+
 enum trace_scan_part {
     /* The blocks of one stack and holder: trace_holder_kind, stack, bytes, blocks, text holder (a
      * global's is mangled), whether the path is cut, count, then the stacks of that many blocks on
@@ -266,7 +281,7 @@ enum trace_process_flags {
     TRACE_PROCESS_INSPECTED = 4,        /* never traced: one snapshot and nothing else */
     TRACE_PROCESS_APPROXIMATE_FORK = 8, /* its TRACE_FORK is a little early or late */
     TRACE_PROCESS_TWO_ALLOCATORS = 16,  /* its blocks are glibc's and mimalloc's */
-    TRACE_PROCESS_OBJECTS = 32,         /* the objects in pymalloc's arenas are blocks */
+    TRACE_PROCESS_OBJECTS = 32,         /* every one of pymalloc's objects is a block */
     TRACE_PROCESS_ATTACHED = 64,        /* tracing began while it was running */
     TRACE_PROCESS_NOT_WALKED = 128,     /* the blocks that it had then are unknown */
     TRACE_PROCESS_HOLDERS = 256,        /* pointer scans were asked for */
@@ -291,6 +306,7 @@ enum trace_ended_by {
 enum trace_origin {
     TRACE_ORIGIN_PROGRAM = 0,
     TRACE_ORIGIN_ALLOCATOR = 1, /* called by the allocator, for its heap or its own tables */
+    TRACE_ORIGIN_PYMALLOC = 2,  /* the mmap of an arena whose objects are recorded, or sampled */
 };
 
 enum trace_failed_call {

@@ -34,8 +34,10 @@ static void on_created(void *data, struct process *process, struct process *pare
     block_rows_init(writer, parent != NULL ? parent->listener_data : NULL);
 }
 
-static void on_started(void *data G_GNUC_UNUSED, struct process *process)
+static void on_started(void *data, struct process *process)
 {
+    process->space.ignores_pymalloc = ((struct loader *)data)->options->omits_object_sample &&
+                                      !(process->image.flags & TRACE_PROCESS_OBJECTS);
     snapshot_rows_init(process->listener_data);
 }
 

@@ -19,7 +19,7 @@ void write_segment(struct rows *rows, uint32_t process, const struct segment *se
     static const char *const origins[] = {
         [SEGMENT_BY_PROGRAM] = "program", [SEGMENT_BY_ALLOCATOR] = "allocator",
         [SEGMENT_BY_LOADER] = "loader",   [SEGMENT_BY_KERNEL] = "kernel",
-        [SEGMENT_BY_UNKNOWN] = "unknown",
+        [SEGMENT_BY_UNKNOWN] = "unknown", [SEGMENT_BY_PYMALLOC] = "pymalloc",
     };
     rows_add(rows, "_segments",
              NUMBERS(segment->id, process, segment->address, segment->size_bytes,
@@ -51,7 +51,9 @@ static struct site write_sites(struct rows *rows, const struct process *process)
         rows_add(rows, "_sites",
                  NUMBERS(process->id, stack_key(stack), unless_zero(allocations),
                          known_if(allocations > 0, allocated_bytes), site->peak_bytes,
-                         known_if(whole, site->temporary), own_bytes, own_blocks),
+                         known_if(whole && !(site->has_objects && process->heap.object_rate > 1),
+                                  site->temporary),
+                         own_bytes, own_blocks),
                  TEXTS(whole ? calls[site->tag] : NULL));
         total.allocations += allocations;
         total.allocated_bytes += allocated_bytes;
@@ -167,6 +169,7 @@ void write_process(struct rows *rows, const struct process *process,
                      unless_zero(MAX(peak->private_bytes, process->space.peak_committed_bytes)),
                      unless_zero(peak->resident_bytes), known_if(visible, image->sample_rate),
                      image->pointer_bytes, (image->flags & TRACE_PROCESS_OBJECTS) != 0,
+                     unless_zero(process->heap.object_rate),
                      (image->flags & TRACE_PROCESS_HOLDERS) != 0),
              TEXTS(image->command, unless_empty(image->executable), machine_name(image->machine),
                    unless_empty(image->allocator), unless_empty(image->allocator_path),

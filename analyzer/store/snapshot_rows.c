@@ -1,4 +1,5 @@
 #include "analyzer/store/process_rows.h"
+#include "common/model/pymalloc.h"
 #include "common/model/sample.h"
 
 void snapshot_rows_init(struct process_rows *writer)
@@ -174,32 +175,41 @@ static void write_malloc_state(const struct process_rows *writer)
              NO_TEXTS);
 }
 
-static uint64_t error_of(const struct process *process, uint64_t bytes)
+static uint64_t error_of(const struct process *process, uint64_t bytes, bool has_objects)
 {
     const struct trace_process *image = &process->image;
-    return process_is_sampled(process) ? sample_error(image->sample_rate, image->page_bytes, bytes)
-                                       : 0;
+    if (process_is_sampled(process))
+        return sample_error(image->sample_rate, image->page_bytes, bytes);
+    return has_objects ? pymalloc_error(process->heap.object_rate, bytes) : 0;
 }
 
+static void write_site_usage(const struct process_rows *writer, uint32_t stack,
+                             const struct site *site)
+{
+    const struct stack_pins *pins = &writer->census->sweep.pins[stack];
+    bool paged = writer->census->pages_known;
+    if (site->live_blocks == 0 && (pins->pymalloc_bytes == 0 || !paged))
+        return;
+    rows_add(writer->rows, "_usage",
+             NUMBERS(writer->snapshot, stack_key(stack), site->live_bytes, site->live_blocks,
+                     known_if(paged, pins->pinned_bytes), known_if(paged, pins->sole_bytes),
+                     known_if(paged, MIN(pins->resident_bytes, site->live_bytes)),
+                     known_if(paged, pins->pymalloc_bytes),
+                     error_of(writer->process, site->live_bytes, site->has_objects),
+                     error_of(writer->process, pins->pinned_bytes, site->has_objects)),
+             NO_TEXTS);
+}
+
+/* The empty stack may pin arenas although it has no block. */
 static void write_usage(const struct process_rows *writer)
 {
-    const struct site *site;
-    for (uint32_t stack = 0; (site = site_table_next(&writer->process->heap.sites, &stack));
-         stack++) {
-        const struct stack_pins *pins = &writer->census->sweep.pins[stack];
-        if (site->live_blocks > 0)
-            rows_add(writer->rows, "_usage",
-                     NUMBERS(writer->snapshot, stack_key(stack), site->live_bytes,
-                             site->live_blocks,
-                             known_if(writer->census->pages_known, pins->pinned_bytes),
-                             known_if(writer->census->pages_known, pins->sole_bytes),
-                             known_if(writer->census->pages_known,
-                                      MIN(pins->resident_bytes, site->live_bytes)),
-                             known_if(writer->census->pages_known, pins->pymalloc_bytes),
-                             error_of(writer->process, site->live_bytes),
-                             error_of(writer->process, pins->pinned_bytes)),
-                     NO_TEXTS);
-    }
+    const struct site_table *sites = &writer->process->heap.sites;
+    uint32_t stack = 0;
+    const struct site *site = site_table_next(sites, &stack);
+    if (site != NULL && stack != 0)
+        write_site_usage(writer, 0, &(struct site){0});
+    for (; (site = site_table_next(sites, &stack)) != NULL; stack++)
+        write_site_usage(writer, stack, site);
 }
 
 static void write_waste(const struct process_rows *writer)
@@ -272,7 +282,7 @@ static void write_totals(const struct process_rows *writer)
             unless_zero(snapshot->mappings), limits->max_map_count,
             derived ? 0 : snapshot->skipped_marks,
             known_if(writer->process->blocks_known && whole, heap->last_use.peak_bytes),
-            known_if(visible, error_of(writer->process, heap->live_bytes))),
+            known_if(visible, error_of(writer->process, heap->live_bytes, true))),
         TEXTS(kinds[snapshot->kind],
               snapshot->kind == TRACE_SNAPSHOT_MARK ? snapshot->label : NULL));
 }

@@ -48,9 +48,9 @@ static char *entry_key(const struct trace_file *file, const struct store_options
     struct symbolizer *symbolizer = symbolizer_new(&options->symbols);
     g_autofree char *symbol_options = symbols_fingerprint(symbolizer);
     symbolizer_free(symbolizer);
-    g_autofree char *identity =
-        g_strdup_printf("%s %s %s %jd %jd", file->digest, FRAGTRACE_VERSION, symbol_options,
-                        (intmax_t)self.st_size, (intmax_t)self.st_mtime);
+    g_autofree char *identity = g_strdup_printf(
+        "%s %s %s %d %jd %jd", file->digest, FRAGTRACE_VERSION, symbol_options,
+        options->omits_object_sample, (intmax_t)self.st_size, (intmax_t)self.st_mtime);
     char *key = g_compute_checksum_for_string(G_CHECKSUM_SHA256, identity, -1);
     key[32] = '\0';
     return key;

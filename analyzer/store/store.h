@@ -24,6 +24,7 @@ enum store_detail {
 /* All zero is the default. */
 struct store_options {
     enum store_detail detail;
+    bool omits_object_sample; /* as if pymalloc's objects were recorded only under --objects */
     struct symbol_options symbols;
     /* If set, called often while a trace loads, with the share done, and last with exactly 1. */
     void (*progress)(double fraction, void *data);

@@ -81,6 +81,9 @@ static void on_applied(void *data, uint32_t thread G_GNUC_UNUSED,
                        uint64_t new_id)
 {
     struct planner *planner = data;
+    /* No malloc would see pymalloc's objects. */
+    if (old != NULL ? old->is_object : new_id != 0 && trace_object_weight(event->alignment_log2))
+        return;
     if (planner->threads == NULL) {
         large_blocks_apply(planner->large, event, old, new_id, 0);
         return;

@@ -21,9 +21,9 @@ static const char *obstacle(const json_t *subject)
                "build that uses a shared allocator";
     if (!field_is(subject, "coverage", "full"))
         return "its calls were not all recorded; record it from its start with 'fragtrace record'";
-    if (field_int(subject, "objects"))
-        return "its blocks include pymalloc's objects, which no malloc would see; record it "
-               "without --objects";
+    if (field_int(subject, "objects_among_blocks"))
+        return "it is of format 2, which does not tell pymalloc's objects from malloc's blocks; "
+               "record it again";
     if (field_int(subject, "pointer_bytes") == 4)
         return "it is a 32-bit program, and 64-bit allocators lay blocks out differently; record a "
                "64-bit build";

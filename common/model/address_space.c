@@ -234,6 +234,12 @@ static struct segment *segment_for_call(struct address_space *space,
 {
     struct segment *segment = address_space_new_segment(space, address, type, SEGMENT_BY_UNKNOWN);
     credit_call(segment, call);
+    if (call->origin == TRACE_ORIGIN_PYMALLOC && type == MEMORY_ANONYMOUS &&
+        !space->ignores_pymalloc) {
+        segment->origin = SEGMENT_BY_PYMALLOC;
+        segment->type = MEMORY_HEAP;
+        segment->holds_blocks = true;
+    }
     return segment;
 }
 

@@ -25,6 +25,7 @@ enum segment_origin {
     SEGMENT_BY_LOADER,
     SEGMENT_BY_KERNEL,
     SEGMENT_BY_UNKNOWN,
+    SEGMENT_BY_PYMALLOC, /* an arena, all of whose objects were offered to the trace */
 };
 
 /* A mapped range's flags. The low four are those of a trace_region, and the first three PROT_*. */
@@ -73,6 +74,7 @@ struct address_space {
     struct segment *brk;          /* outlives its last byte */
     struct range known_heap;      /* a range whose segment is known to hold blocks */
     bool is_sampled;              /* so `refilled_bytes` is closed as UNKNOWN */
+    bool ignores_pymalloc;        /* its arenas are the program's, and its objects count for 0 */
 };
 
 static inline bool is_committed(unsigned flags)

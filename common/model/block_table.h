@@ -22,8 +22,9 @@ struct block {
     uint64_t id : 42;        /* 0 marks a free place */
     uint64_t thread_id : 22; /* Linux has none higher */
     uint64_t size_bytes;
-    uint64_t time_us : 52;
-    uint64_t offset : 12; /* the table's own: of its address in its bucket */
+    uint64_t time_us : 51;
+    uint64_t is_object : 1; /* of pymalloc's */
+    uint64_t offset : 12;   /* the table's own: of its address in its bucket */
     uint32_t slack_bytes;
     uint32_t stack;
 };

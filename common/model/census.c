@@ -11,6 +11,7 @@ struct count {
     GHashTable *heap_indexes; /* segment to its place in `heaps`, plus one */
     uint64_t fresh_bytes;     /* private to a child, yet no copy of its parent's */
     struct sample *sample;    /* or NULL */
+    struct arena_estimate arenas;
 };
 
 static bool is_accessible(const struct piece *piece)
@@ -29,7 +30,12 @@ static bool is_heap_of_blocks(struct count *count, struct piece *piece)
     if (!is_accessible(piece) ||
         (piece->type != MEMORY_HEAP && piece->type != MEMORY_ANONYMOUS && !is_bss))
         return false;
-    if (!sweep_has_block(&count->census->sweep, piece->start, piece->end) &&
+    struct sweep *sweep = &count->census->sweep;
+    bool has_block = sweep_has_block(sweep, piece->start, piece->end);
+    if (has_block && piece->type != MEMORY_HEAP &&
+        pymalloc_pass_objects(sweep, count->arenas.rate, piece->end))
+        return false;
+    if (!has_block &&
         glibc_stated_heap(count->census->malloc_state, piece->start, piece->end) == NULL)
         return piece->type == MEMORY_HEAP && piece->segment != NULL && piece->segment->holds_blocks;
     piece->type = MEMORY_HEAP;
@@ -136,6 +142,10 @@ static void sweep_contents(struct count *count, const struct piece *first,
 {
     struct sweep *sweep = &count->census->sweep;
     uint64_t start = heap->address, end = start + heap->size_bytes;
+    if (first->of_pymalloc && (count->arenas.rate > 1 || count->sample != NULL)) {
+        heap->contents = arena_estimate_add(&count->arenas, sweep, start, end, heap->segment_id);
+        return;
+    }
     if (count->sample == NULL) {
         heap->contents =
             (first->of_pymalloc ? pymalloc_sweep : sweep_heap)(sweep, start, end, heap->segment_id);
@@ -367,8 +377,11 @@ void census_take(struct census *census, const struct process *process,
         process->context->trace_version == 1,
         heap_indexes,
         0,
-        sample_new(&process->heap.sampling, &census->sweep, map, &process->heap.blocks)};
+        sample_new(&process->heap.sampling, &census->sweep, map, &process->heap.blocks),
+        {0}};
+    arena_estimate_init(&count.arenas, process->heap.object_rate);
     count_pieces(&count);
+    arena_estimate_finish(&count.arenas, &census->sweep);
     if (count.sample != NULL && census->pages_known)
         add_estimates(census, count.sample);
     finish_heaps(census, process->space.page_bytes, count.sample);

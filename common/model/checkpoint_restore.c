@@ -39,13 +39,16 @@ static void restore_freed(struct process *process, const uint64_t *row)
 
 static void restore_block(struct process *process, const uint64_t *row)
 {
+    uint32_t object_weight = MIN(row[2] >> 32, TRACE_MAX_OBJECT_WEIGHT);
     replay(process, (uint32_t)row[5],
-           (struct trace_heap_event){.tag = TRACE_MALLOC,
-                                     .address = row[0],
-                                     .size = row[1],
-                                     .slack = row[2],
-                                     .stack = (uint32_t)row[3],
-                                     .time_ns = row[4] * 1000});
+           (struct trace_heap_event){
+               .tag = TRACE_MALLOC,
+               .address = row[0],
+               .size = row[1],
+               .slack = (uint32_t)row[2],
+               .alignment_log2 = object_weight != 0 ? trace_object_alignment(object_weight) : 0,
+               .stack = (uint32_t)row[3],
+               .time_ns = row[4] * 1000});
 }
 
 static void spare_segment(void *ids, uint32_t process G_GNUC_UNUSED, const struct segment *segment)

@@ -23,8 +23,9 @@ void checkpoint_save_blocks(const struct process *process, uint64_t saved_id,
     g_array_sort(fresh, compare_ages);
     for (guint i = 0; i < fresh->len; i++) {
         const struct placed_block *at = &g_array_index(fresh, struct placed_block, i);
+        uint64_t object_weight = at->block->is_object ? process->heap.object_rate : 0;
         SAVE_ROW(sink, CHECKPOINT_BLOCK, NULL, at->address, at->block->size_bytes,
-                 at->block->slack_bytes, at->block->stack, at->block->time_us,
+                 at->block->slack_bytes | object_weight << 32, at->block->stack, at->block->time_us,
                  at->block->thread_id);
     }
 }

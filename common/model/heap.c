@@ -27,6 +27,7 @@ void heap_inherit(struct heap *heap, const struct heap *parent)
     site_table_inherit(&heap->sites, &parent->sites);
     last_use_inherit(&heap->last_use, &parent->last_use);
     heap->sampling = parent->sampling;
+    heap->object_rate = parent->object_rate;
     heap->last_inherited_id = *parent->last_block_id;
     heap->live_bytes = heap->peak_live_bytes = parent->live_bytes;
     heap->live_slack_bytes = parent->live_slack_bytes;
@@ -69,7 +70,7 @@ count_release(struct heap *heap, const struct thread *thread, uint64_t address,
     heap->live_bytes -= bytes;
     heap->live_slack_bytes -= weight * block->slack_bytes;
     heap->live_blocks -= weight;
-    if (G_UNLIKELY(last_use_follows(&heap->last_use, address, block)))
+    if (G_UNLIKELY(last_use_follows(&heap->last_use, address, block)) && !block->is_object)
         last_use_free(&heap->last_use, address, block);
     if (G_UNLIKELY(block->id <= heap->listener.last_watched_id))
         heap->listener.freed(heap->listener.data, address, block, time_ns);
@@ -111,6 +112,38 @@ static void end_resize(struct heap *heap, struct thread *thread, uint64_t time_n
         release(heap, thread, thread->resizing_address, time_ns, old);
 }
 
+static inline __attribute__((always_inline)) void
+count_live(struct heap *heap, struct site *site, const struct block *block, uint64_t weight)
+{
+    site->live_bytes += weight * block->size_bytes;
+    site->live_blocks += weight;
+    site->peak_bytes = MAX(site->peak_bytes, site->live_bytes);
+    heap->live_bytes += weight * block->size_bytes;
+    heap->live_slack_bytes += weight * block->slack_bytes;
+    heap->live_blocks += weight;
+    heap->peak_live_bytes = MAX(heap->peak_live_bytes, heap->live_bytes);
+}
+
+/* One that is left out is kept with a weight of 0, so that its release still finds it. */
+static void allocate_object(struct heap *heap, const struct address_space *space,
+                            const struct thread *thread, const struct trace_heap_event *event,
+                            struct block block)
+{
+    struct block old;
+    if (heap->object_rate == 0 && !space->ignores_pymalloc)
+        heap->object_rate = trace_object_weight(event->alignment_log2);
+    block.is_object = true;
+    block_table_put(&heap->blocks, event->address, block, &old);
+    if (old.id != 0)
+        count_release(heap, thread, event->address, &old, event->time_ns);
+    struct site *site = site_table_get(&heap->sites, block.stack);
+    site->tag = heap->object_rate != 0 ? TRACE_MALLOC : site->tag;
+    site->has_objects = true;
+    site->allocations += heap->object_rate;
+    site->allocated_bytes += heap->object_rate * block.size_bytes;
+    count_live(heap, site, &block, heap->object_rate);
+}
+
 static inline __attribute__((always_inline)) void allocate(struct heap *heap,
                                                            struct address_space *space,
                                                            struct thread *thread,
@@ -124,6 +157,11 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
                           .slack_bytes = MIN(event->slack, UINT32_MAX),
                           .stack = event->stack,
                       };
+    if (G_UNLIKELY(trace_object_weight(event->alignment_log2) != 0)) {
+        allocate_object(heap, space, thread, event, block);
+        thread->newest_id = heap->object_rate == 1 ? block.id : thread->newest_id;
+        return;
+    }
     uint64_t usable_bytes = event->size + event->slack;
     uint64_t weight = heap_weight(heap, event->address, &block), bytes = weight * block.size_bytes;
     if (G_UNLIKELY(weight == 0))
@@ -142,13 +180,7 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
         site->allocations++;
         site->allocated_bytes += bytes;
     }
-    site->live_bytes += bytes;
-    site->live_blocks += weight;
-    site->peak_bytes = MAX(site->peak_bytes, site->live_bytes);
-    heap->live_bytes += bytes;
-    heap->live_slack_bytes += weight * block.slack_bytes;
-    heap->live_blocks += weight;
-    heap->peak_live_bytes = MAX(heap->peak_live_bytes, heap->live_bytes);
+    count_live(heap, site, &block, weight);
     thread->newest_id = block.id;
 }
 

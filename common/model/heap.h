@@ -30,6 +30,7 @@ struct heap {
     struct last_use last_use;
     struct block_listener listener;
     struct sampling sampling;   /* with a rate, the totals are estimates; set by the owner */
+    uint32_t object_rate;       /* what each of pymalloc's objects stands for; 0 before the first */
     uint64_t last_inherited_id; /* blocks up to this one came from the parent */
     uint64_t live_bytes, live_slack_bytes, live_blocks, peak_live_bytes;
     uint64_t unmatched_frees;
@@ -39,6 +40,8 @@ struct heap {
 static inline uint64_t heap_weight(const struct heap *heap, uint64_t address,
                                    const struct block *block)
 {
+    if (G_UNLIKELY(block->is_object))
+        return heap->object_rate;
     return sampling_weight(&heap->sampling, address, block->size_bytes + block->slack_bytes);
 }
 

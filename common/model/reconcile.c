@@ -113,7 +113,8 @@ struct pass {
 
 static bool was_seen_mapped(const struct segment *segment)
 {
-    return segment->origin == SEGMENT_BY_PROGRAM || segment->origin == SEGMENT_BY_ALLOCATOR;
+    return segment->origin == SEGMENT_BY_PROGRAM || segment->origin == SEGMENT_BY_ALLOCATOR ||
+           segment->origin == SEGMENT_BY_PYMALLOC;
 }
 
 /* Whether the segment was unmapped unseen, and the region mapped in its place. */

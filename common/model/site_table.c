@@ -9,6 +9,7 @@ void site_table_inherit(struct site_table *table, const struct site_table *paren
         struct site *copy = site_table_get(table, stack);
         copy->live_bytes = copy->inherited_bytes = copy->peak_bytes = site->live_bytes;
         copy->live_blocks = copy->inherited_blocks = site->live_blocks;
+        copy->has_objects = site->has_objects;
     }
 }
 

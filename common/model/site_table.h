@@ -7,6 +7,7 @@
 #define COMMON_MODEL_SITE_TABLE_H
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { SITE_GROUP = 64 };
@@ -16,6 +17,7 @@ struct site {
     uint64_t live_bytes, live_blocks;           /* inherited ones included */
     uint64_t inherited_bytes, inherited_blocks; /* still live */
     uint8_t tag;                                /* of its latest allocation */
+    bool has_objects;                           /* of pymalloc's, now or in the past */
 };
 
 /* All zero is empty. */

@@ -292,3 +292,17 @@ void sweep_other(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t seg
     step_over_pages(sweep, end, 0);
     end_step(sweep, &(struct heap_contents){0});
 }
+
+void sweep_evenly(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t segment_id,
+                  uint64_t live_bytes_each)
+{
+    g_autoptr(GArray) shares = sweep->shares = g_array_new(FALSE, FALSE, sizeof(struct step_pins));
+    start_range(sweep, start, segment_id);
+    while (sweep->position->done < end) {
+        uint64_t stop = end;
+        bool resident = run_cursor_stretch(&sweep->page_runs, sweep->position->done, &stop);
+        step_over_pages(sweep, stop, resident ? live_bytes_each : 0);
+    }
+    end_step(sweep, &(struct heap_contents){0});
+    sweep->shares = NULL;
+}

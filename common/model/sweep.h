@@ -103,5 +103,9 @@ struct heap_contents sweep_heap(struct sweep *sweep, uint64_t start, uint64_t en
                                 uint64_t segment_id);
 /* For memory that is no heap: only tells the listener which pages are resident. */
 void sweep_other(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t segment_id);
+/* For a heap of which only totals are known: tells the listener that each resident page has so many
+ * live bytes, and that the rest of it is pinned. */
+void sweep_evenly(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t segment_id,
+                  uint64_t live_bytes_each);
 
 #endif

@@ -41,8 +41,8 @@ uint64_t step_over_pages(struct sweep *sweep, uint64_t end, uint64_t live_bytes_
     while (*done < end) {
         uint64_t stop = end;
         bool resident = run_cursor_stretch(&sweep->page_runs, *done, &stop);
-        bool pinned = sweep->shares != NULL && live_bytes_each == 0;
-        list_pages(sweep, stop, resident, live_bytes_each, pinned ? sweep->options.page_bytes : 0);
+        uint64_t pinned = sweep->shares != NULL ? sweep->options.page_bytes - live_bytes_each : 0;
+        list_pages(sweep, stop, resident, live_bytes_each, pinned);
         resident_bytes += resident ? stop - *done : 0;
         *done = stop;
     }

@@ -141,7 +141,7 @@ static void take_mapping(struct fields *fields, struct trace_record *record,
     enum trace_tag tag = record->tag;
     struct trace_mapping *call = &record->mapping;
     *call = (struct trace_mapping){.stack = take_id(fields, state->last_stack)};
-    call->origin = take_at_most(fields, TRACE_ORIGIN_ALLOCATOR);
+    call->origin = take_at_most(fields, TRACE_ORIGIN_PYMALLOC);
     call->address = take_extent(fields);
     call->size = take_at_most(fields, TRACE_ADDRESS_LIMIT - (tag == TRACE_BRK ? 0 : call->address));
     if (tag == TRACE_MMAP || tag == TRACE_MPROTECT)

@@ -38,7 +38,8 @@ struct join_reply {
     uint32_t launched; /* `fragtrace record` is there to tell the user of trouble */
     alignas(8) uint64_t key;
     struct ring_plan plan;
-    uint16_t scripts, objects; /* whether to record script frames, and pymalloc's objects */
+    uint16_t scripts;     /* whether to record script frames */
+    uint16_t object_rate; /* one of pymalloc's objects in so many is recorded; 0: none */
     uint32_t ptracer; /* the recorder's pid, if it must be allowed to stop the process; else 0 */
     struct sampling sampling;
 };

@@ -29,7 +29,8 @@ CREATE VIEW processes (
   sample_rate,         -- blocks are known on one page in this many; NULL if none is
   pointer_bytes,       -- the size of a pointer
   title,               -- as ps last showed it
-  objects,             -- 1 if pymalloc's objects are among its blocks
+  objects,             -- 1 if every one of pymalloc's objects is among its blocks
+  object_rate,         -- one of those objects in this many was recorded; NULL if none was
   holders,             -- 1 if it was recorded with --holders, whether or not a scan succeeded
   masked_command,      -- command, with *** in place of credentials
   masked_title         -- title, likewise
@@ -41,6 +42,7 @@ SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_st
        coalesce(coverage, iif(blocks_visible, 'full', 'none')),
        coalesce(sample_rate, iif(blocks_visible, 1, NULL)),
        coalesce(pointer_bytes, iif(arch = 'i386', 4, 8)), coalesce(title, command),
-       coalesce(objects, 0), coalesce(holders, 0), coalesce(masked_command, executable, ''),
+       coalesce(objects, 0), coalesce(object_rate, nullif(objects, 0)),
+       coalesce(holders, 0), coalesce(masked_command, executable, ''),
        coalesce(masked_title, masked_command, executable, '')
 FROM _processes;

@@ -17,7 +17,7 @@ CREATE VIEW segments (
   refilled_bytes,       -- purged and later covered by a new block, in total
   mapped_bytes,         -- still mapped when the process ended
   type,                 -- heap, anonymous, stack, image, file, shared or kernel
-  origin,               -- who mapped it: program, allocator, loader, kernel or unknown
+  origin,               -- who mapped it: program, allocator, pymalloc, loader, kernel or unknown
   inherited,            -- 1 if it came from the parent by fork
   path                  -- its file, or the kernel's name for it, where a snapshot showed one
 ) AS

@@ -1,4 +1,4 @@
-"""record --objects, against tracemalloc, the kernel, and its remedy applied."""
+"""Python's small objects, sampled and with --objects, against tracemalloc, the kernel, and its remedy applied."""
 import http.client
 import json
 import socket
@@ -41,13 +41,25 @@ def test_survivors_pin_what_the_remedy_saves(python, tmp_path):
         FROM ledger l JOIN snapshots USING (snapshot_id) JOIN processes USING (process_id)
         WHERE label = 'idle' AND category = 'pinned'""")
     assert totals["stacks"] == totals["pages"] == totals["bytes"] and totals["unmatched_frees"] == 0
-    assert "without --objects" in fragtrace("whatif", trace, status=2).stderr
 
 
-def test_a_report_without_objects_points_to_them(tmp_path):
-    record(tmp_path / "run.frag", PYTHON, "-c", BURST, "objects", "traced")
-    report = fragtrace("report", tmp_path / "run.frag", "--at", "idle").stdout
-    assert "--objects" in report and "PYTHONMALLOC" not in report
+@pytest.mark.parametrize("python", PYTHONS)
+def test_the_default_sample_estimates_what_objects_measures(python, tmp_path):
+    figures = """SELECT object_rate, objects, unmatched_frees, l.bytes AS pinned,
+        (SELECT sum(pinned_bytes) FROM pinned WHERE snapshot_id = l.snapshot_id) AS stacks,
+        (SELECT sum(allocations) FROM sites JOIN stacks USING (stack_id) WHERE script_line = 8) AS allocations
+        FROM ledger l JOIN snapshots USING (snapshot_id) JOIN processes USING (process_id)
+        WHERE label = 'idle' AND category = 'pinned'"""
+    traces = tmp_path / "sampled.frag", tmp_path / "exact.frag"
+    for trace, flags in zip(traces, ([], ["--objects"])):
+        record(trace, python, "-c", BURST, "objects", "traced", flags=flags)
+    sampled, exact = [row(trace, figures) for trace in traces]
+    assert [(each["object_rate"], each["objects"]) for each in (sampled, exact)] == [(16, 0), (1, 1)]
+    assert sampled["unmatched_frees"] == 0 and sampled["stacks"] == sampled["pinned"]
+    assert sampled["pinned"] == pytest.approx(exact["pinned"], rel=0.05)
+    assert sampled["allocations"] == pytest.approx(exact["allocations"], rel=0.03)
+    verdict = json.loads(fragtrace("report", traces[0], "--at", "idle", "--json").stdout)["verdict"]
+    assert (verdict["cause"], verdict["sites"][0]["script_line"]) == ("survivors", 10)
 
 
 @pytest.mark.parametrize("allocator, noted", [("pymalloc", False), ("malloc", False), ("debug", True)])

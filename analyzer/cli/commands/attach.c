@@ -15,9 +15,6 @@ static int run(const struct arguments *arguments, GError **error)
             "a scan needs every block, and attach can miss some; use `fragtrace inspect %" PRId64
             " --heap --holders`",
             pid);
-    } else if (option_given(arguments, "objects")) {
-        fail_usage(error, "Python's objects can be followed only from its start; use `fragtrace "
-                          "record --objects`, or attach without it");
     } else {
         g_autofree char *number = g_strdup_printf("%" PRId64, pid);
         const char *forced = option_given(arguments, "despite-seccomp") ? "despite-seccomp" : NULL;
@@ -43,7 +40,7 @@ const struct command attach_command = {
         (const struct option_spec[]){
             RECORDING_OPTIONS,
             {.name = "no-wait", .help = "Changes nothing: the trace always ends with the process"},
-            {.name = "objects", .help = "Refused: it needs `record`"},
+            {.name = "objects", .help = "Record each of CPython's small objects, not a sample"},
             {.name = "holders", .help = "Refused: see `inspect --heap --holders`"},
             {.name = "despite-seccomp",
              .help = "Attach even though the process has a seccomp filter"},

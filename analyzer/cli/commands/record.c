@@ -28,7 +28,7 @@ const struct command record_command = {
             RECORDING_OPTIONS,
             {.name = "no-wait",
              .help = "Finish the trace when CMD ends, even if descendants live on"},
-            {.name = "objects", .help = "Also record the small objects in CPython's own arenas"},
+            {.name = "objects", .help = "Record each of CPython's small objects, not a sample"},
             {.name = "holders",
              .help = "At marks and at exit, find lost blocks and what holds the others"},
             {0},

@@ -304,10 +304,13 @@ ALWAYS_INLINE void put_block(struct image *image, const struct ring_reader *read
         *cursor = writer_cursor(image->recording->writer);
     }
     INVARIANT(stack <= image->recording->writer->state.last_stack);
-    if (LIKELY(block->usable >= image->counters.sampling.large_bytes)) {
+    uint32_t object_weight = trace_object_weight(block->alignment_log2);
+    if (LIKELY(block->usable >= image->counters.sampling.large_bytes) || object_weight != 0) {
         image->counters.allocations++;
         image->counters.allocated_bytes += block->size;
         image->counters.usable_bytes += block->usable;
+        if (UNLIKELY(object_weight != 0))
+            image->counters.usable_bytes += block->usable * (object_weight - 1);
     } else {
         image->counters.usable_bytes += weighted_bytes(image, *block);
     }

@@ -95,6 +95,9 @@ void live_heap_apply(struct live_heap *heap, uint32_t thread, struct trace_heap_
         heap->count -= block_table_take(&heap->blocks, event.address, &old);
         return;
     }
+    /* With only some of its objects known, an arena is scanned as a whole. */
+    if (trace_object_weight(event.alignment_log2) > 1)
+        return;
     if (event.tag == TRACE_RESIZE_BEGIN)
         begin_resize(heap, thread, event.address);
     else if (event.tag > TRACE_RESIZE_BEGIN)

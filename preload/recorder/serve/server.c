@@ -29,6 +29,19 @@ void server_init(struct server *server, struct recording *recording)
     watch(server, recording->options.listener);
 }
 
+/* Objects are sampled for the sake of their lines, so not without script frames. */
+static uint16_t choose_object_rate(const struct settings *settings,
+                                   const struct join_request *request)
+{
+    enum { DEFAULT_RATE = 16 };
+    if (request->language != TRACE_LANGUAGE_PYTHON ||
+        (request->flags & TRACE_PROCESS_BLOCKS_HIDDEN))
+        return 0;
+    if (settings->objects || settings->no_scripts)
+        return settings->objects ? 1 : 0;
+    return settings->sample >= TRACE_MAX_OBJECT_WEIGHT ? TRACE_MAX_OBJECT_WEIGHT : DEFAULT_RATE;
+}
+
 static void answer_join(struct recording *recording, int fd, pid_t pid,
                         const struct join_request *request, int memory)
 {
@@ -49,7 +62,7 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
         reply.plan = image->rings.plan;
         reply.scripts = !recording->options.settings.no_scripts;
         reply.sampling = image->counters.sampling;
-        reply.objects = recording->options.settings.objects;
+        reply.object_rate = choose_object_rate(&recording->options.settings, request);
         message.msg_control = control;
         message.msg_controllen = sizeof control;
         struct cmsghdr *header = CMSG_FIRSTHDR(&message);

@@ -1,20 +1,16 @@
 #include "preload/shim/hooks/objects.h"
 
-#include "preload/shim/events/memory.h"
+#include "preload/shim/elf/journal.h"
+#include "preload/shim/elf/loaded.h"
 #include "preload/shim/hooks/blocks.h"
+#include "preload/shim/hooks/object_marks.h"
 #include "preload/shim/scripts/python.h"
 
 enum {
     DOMAIN_MEMORY = 1,
     DOMAIN_OBJECTS = 2,
     LARGEST_OBJECT_BYTES = 512, /* pymalloc passes larger requests on to malloc */
-    CLASS_STEP_BYTES = 16,
-    POOLS_PER_ARENA = 64,
-    POOL_CLASS = 36, /* in the header of a pool */
-    GRANULE_SHIFT = 12,
-    LEAF_SHIFT = 32,
-    LEAVES = 1 << 16,
-    LEAF_GRANULES = 1 << (LEAF_SHIFT - GRANULE_SHIFT),
+    MALLOC_NOT_CALLED = 1,      /* in self.last_block, which every call of malloc changes */
 };
 
 /* PyMemAllocatorEx and PyObjectArenaAllocator. */
@@ -37,109 +33,148 @@ static void (*get_allocator)(int domain, struct object_allocator *allocator);
 static void (*set_allocator)(int domain, struct object_allocator *allocator);
 static void (*get_arena_allocator)(struct arena_allocator *allocator);
 static void (*set_arena_allocator)(struct arena_allocator *allocator);
-static uintptr_t pool_bytes;
 
-/* A bit for each granule of the address space, set inside arenas. */
-static _Atomic uint32_t *_Atomic *leaves;
+static uint32_t object_rate;
+THREAD_LOCAL bool objects_mapping_arena;
+static THREAD_LOCAL bool took_arena; /* since begin_object */
+/* The call that makes this 0 is recorded. It is 0 in a new thread. */
+static THREAD_LOCAL int32_t countdown;
 
-ALWAYS_INLINE bool is_object(const void *block)
-{
-    uint64_t address = (uintptr_t)block, granule = (address >> GRANULE_SHIFT) % LEAF_GRANULES;
-    _Atomic uint32_t *leaf = leaves[(address >> LEAF_SHIFT) % LEAVES];
-    return leaf != NULL && leaf[granule / 32] >> granule % 32 & 1;
-}
-
-static void mark_granule(uint64_t address, bool in_arena)
-{
-    _Atomic uint32_t *_Atomic *slot = &leaves[(address >> LEAF_SHIFT) % LEAVES];
-    _Atomic uint32_t *none = NULL;
-    if (*slot == NULL)
-        atomic_compare_exchange_strong(slot, &none, tracer_map(LEAF_GRANULES / 8));
-    uint32_t granule = (address >> GRANULE_SHIFT) % LEAF_GRANULES, bit = 1U << granule % 32;
-    if (*slot != NULL && in_arena)
-        atomic_fetch_or(&(*slot)[granule / 32], bit);
-    else if (*slot != NULL)
-        atomic_fetch_and(&(*slot)[granule / 32], ~bit);
-}
-
-/* Python's frames come from the same allocator, in other sizes. */
-static void mark_arena(const void *arena, size_t size, bool in_arena)
-{
-    if (arena == NULL || size != pool_bytes * POOLS_PER_ARENA)
-        return;
-    for (size_t offset = 0; offset < size; offset += 1 << GRANULE_SHIFT)
-        mark_granule((uintptr_t)arena + offset, in_arena);
-}
-
+/* Python's frames come from the same allocator, in other sizes. pymalloc may call malloc for its
+ * tables as it takes an arena, but the object is then in that arena. */
 static void *map_arena(void *context, size_t size)
 {
+    objects_mapping_arena = size == (python_minor >= 10 ? 1 << 20 : 256 << 10);
     void *arena = arenas.map(context, size);
-    mark_arena(arena, size, true);
+    took_arena |= objects_mapping_arena && arena != NULL;
+    objects_mapping_arena = false;
     return arena;
 }
 
-static void unmap_arena(void *context, void *arena, size_t size)
+/* From 1 to twice the rate less 1, so the rate on average. A fixed gap could fall into step with a
+ * loop, and always miss one of its objects. */
+static int32_t random_gap(void)
 {
-    mark_arena(arena, size, false);
-    arenas.unmap(context, arena, size);
+    static _Atomic uint32_t state;
+    uint32_t random = sampled_next_random(atomic_load_explicit(&state, memory_order_relaxed));
+    atomic_store_explicit(&state, random, memory_order_relaxed);
+    return (int32_t)((uint64_t)random * (2 * object_rate - 1) >> 32) + 1;
 }
 
-static size_t object_bytes(void *block)
+/* Whether to record a call that has used up the countdown. A new thread starts as if it were
+ * somewhere inside a gap, which the shorter of two gaps is close to. */
+static bool start_gap(void)
 {
-    const void *pool = (const void *)((uintptr_t)block & -pool_bytes);
-    return ((size_t)FIELD_AT(uint32_t, pool, POOL_CLASS) + 1) * CLASS_STEP_BYTES;
+    bool is_first = countdown < 0;
+    countdown = random_gap();
+    if (LIKELY(!is_first))
+        return true;
+    int32_t other = random_gap();
+    countdown = (other < countdown ? other : countdown) - 1;
+    if (countdown > 0)
+        return false;
+    countdown = random_gap();
+    return true;
 }
 
-static const struct allocator of_objects = {.usable_size = object_bytes};
+static void emit_object(const struct caller *caller, void *object, size_t size, size_t usable)
+{
+    uint64_t kind = trace_object_alignment(object_rate);
+    if (LIKELY(object_mark(object, usable)))
+        emit_block(caller, RING_ALIGNED, (uintptr_t)object, size,
+                   usable | kind << RING_ALIGNMENT_SHIFT);
+}
+
+ALWAYS_INLINE void begin_object(void)
+{
+    self.last_block = MALLOC_NOT_CALLED;
+    took_arena = false;
+}
 
 /* What pymalloc took from malloc has been recorded there. No hook here counts as being in the
  * allocator, so that arenas stay apart from malloc's mappings. */
-ALWAYS_INLINE void *record_object(struct caller caller, enum ring_tag tag, void *block, size_t size)
+static void *end_object(const struct caller *caller, void *block, uint64_t size)
 {
-    if (LIKELY(is_object(block)))
-        record_block(&(struct call){caller, &of_objects, tag, size, 0}, block);
+    bool in_arena = self.last_block == MALLOC_NOT_CALLED || took_arena;
+    if (start_gap() && in_arena && block != NULL && size - 1 < LARGEST_OBJECT_BYTES)
+        emit_object(caller, block, (size_t)size,
+                    (size_t)(size + OBJECT_STEP_BYTES - 1) & -(size_t)OBJECT_STEP_BYTES);
     return block;
 }
 
 static void *object_malloc(void *context, size_t size)
 {
-    if (size > LARGEST_OBJECT_BYTES)
+    if (LIKELY(--countdown > 0))
         return pymalloc.malloc(context, size);
-    return record_object(CALLER, RING_MALLOC, pymalloc.malloc(context, size), size);
+    struct caller caller = CALLER;
+    begin_object();
+    return end_object(&caller, pymalloc.malloc(context, size), size);
 }
 
 static void *object_calloc(void *context, size_t count, size_t size)
 {
-    if (array_bytes(count, size) > LARGEST_OBJECT_BYTES)
+    if (LIKELY(--countdown > 0))
         return pymalloc.calloc(context, count, size);
-    return record_object(CALLER, RING_CALLOC, pymalloc.calloc(context, count, size), count * size);
+    struct caller caller = CALLER;
+    begin_object();
+    return end_object(&caller, pymalloc.calloc(context, count, size), array_bytes(count, size));
 }
 
 /* Recorded as a release and an allocation: a thread has one resize open at a time, and pymalloc
- * may resize its table of arenas meanwhile. */
+ * may resize its table of arenas meanwhile. An object that stays where it is stays in the sample,
+ * or out of it. */
 static void *object_realloc(void *context, void *block, size_t size)
 {
-    if (!is_object(block) && (block != NULL || size > LARGEST_OBJECT_BYTES))
-        return pymalloc.realloc(context, block, size);
-    if (block != NULL)
-        emit_free((uintptr_t)block, object_bytes(block));
+    struct caller caller = CALLER;
+    size_t usable = object_unmark(block);
+    if (usable != 0)
+        emit_free((uintptr_t)block, usable * object_rate);
+    begin_object();
     void *result = pymalloc.realloc(context, block, size);
-    if (result == NULL && block != NULL)
-        record_object(CALLER, RING_MALLOC, block, object_bytes(block));
-    return record_object(CALLER, RING_MALLOC, result, size);
+    if (result != NULL && result != block)
+        return --countdown > 0 ? result : end_object(&caller, result, size);
+    if (usable != 0)
+        emit_object(&caller, block, result != NULL ? size : usable, usable);
+    return result;
+}
+
+static __attribute__((noinline)) void free_recorded(void *context, void *block, size_t usable)
+{
+    emit_free((uintptr_t)block, usable * object_rate);
+    pymalloc.free(context, block);
 }
 
 static void object_free(void *context, void *block)
 {
-    if (LIKELY(is_object(block)))
-        emit_free((uintptr_t)block, object_bytes(block));
-    pymalloc.free(context, block);
+    size_t usable = object_unmark(block);
+    if (LIKELY(usable == 0))
+        pymalloc.free(context, block);
+    else
+        free_recorded(context, block, usable);
+}
+
+static struct object_allocator object_hooks(void)
+{
+    return (struct object_allocator){pymalloc.context, object_malloc, object_calloc, object_realloc,
+                                     object_free};
+}
+
+static struct arena_allocator arena_hooks(void)
+{
+    return (struct arena_allocator){arenas.context, map_arena, arenas.unmap};
 }
 
 static bool allocator_is(const char *name)
 {
     const char *current = allocator_name();
     return current != NULL && strcmp(current, name) == 0;
+}
+
+/* Only whoever asked for every object is told. */
+static void note_hidden(void)
+{
+    if (object_rate == 1)
+        emit_record(NULL, RING_OBJECTS_HIDDEN, NULL, 0);
 }
 
 /* Python sets its allocators as it reads PYTHONMALLOC and its options, which undoes any wrapping.
@@ -149,21 +184,21 @@ static void wrap_pymalloc(bool has_started)
     struct object_allocator current;
     get_allocator(DOMAIN_OBJECTS, &current);
     if (has_started && current.malloc != object_malloc && !allocator_is("malloc"))
-        emit_record(NULL, RING_OBJECTS_HIDDEN, NULL, 0);
+        note_hidden();
     if (has_started || !allocator_is("pymalloc"))
         return;
     pymalloc = current;
-    struct object_allocator hooks = {current.context, object_malloc, object_calloc, object_realloc,
-                                     object_free};
+    struct object_allocator hooks = object_hooks();
     set_allocator(DOMAIN_MEMORY, &hooks);
     set_allocator(DOMAIN_OBJECTS, &hooks);
     if (arenas.map == NULL) {
         get_arena_allocator(&arenas);
-        set_arena_allocator(&(struct arena_allocator){arenas.context, map_arena, unmap_arena});
+        struct arena_allocator wrapped = arena_hooks();
+        set_arena_allocator(&wrapped);
     }
 }
 
-void objects_watch(void)
+static bool import_functions(void)
 {
     static const struct import imports[] = {
         {"_PyMem_GetCurrentAllocatorName", &allocator_name},
@@ -172,10 +207,77 @@ void objects_watch(void)
         {"PyObject_GetArenaAllocator", &get_arena_allocator},
         {"PyObject_SetArenaAllocator", &set_arena_allocator},
     };
-    pool_bytes = python_minor >= 10 ? 16 << 10 : 4 << 10;
-    leaves = tracer_map(LEAVES * sizeof *leaves);
-    if (leaves != NULL && interpreter_import(python_module, imports, COUNT_OF(imports)))
+    return interpreter_import(python_module, imports, COUNT_OF(imports));
+}
+
+void objects_watch(uint32_t rate)
+{
+    object_rate = rate;
+    if (import_functions())
         python_while_starting = wrap_pymalloc;
     else
-        emit_record(NULL, RING_OBJECTS_HIDDEN, NULL, 0);
+        note_hidden();
+}
+
+static bool uses_malloc;
+
+void objects_prepare_attach(void)
+{
+    if (!import_functions())
+        return;
+    uses_malloc = allocator_is("malloc");
+    if (allocator_is("pymalloc")) {
+        get_allocator(DOMAIN_OBJECTS, &pymalloc);
+        get_arena_allocator(&arenas);
+    }
+}
+
+/* Makes each table of functions in [at, end) that equals `old` equal to `new`. */
+static void replace_between(uintptr_t at, uintptr_t end, const void *old, const void *new,
+                            size_t size)
+{
+    const uintptr_t *old_words = old, *new_words = new;
+    for (at = (at + sizeof at - 1) & -sizeof at; at + size <= end; at += sizeof at) {
+        uintptr_t *words = (uintptr_t *)at;
+        if (words[1] != old_words[1] || memcmp(words, old, size) != 0)
+            continue;
+        for (size_t i = 1; i < size / sizeof *words; i++) {
+            if (journal_word((uintptr_t)&words[i], new_words[i]))
+                words[i] = new_words[i];
+        }
+    }
+}
+
+/* From 3.12 Python's own setter takes a lock, and no version exports its tables. They are in the
+ * data that the file gives a value, after what the loader has made read-only. */
+static void replace_tables(const void *old, const void *new, size_t size)
+{
+    size_t count;
+    const ElfW(Phdr) *segments = loaded_segments(python_module, &count);
+    uintptr_t base = python_module->l_addr, writable = 0;
+    for (const ElfW(Phdr) *each = segments; each < segments + count; each++) {
+        if (each->p_type == PT_GNU_RELRO)
+            writable = base + each->p_vaddr + each->p_memsz;
+    }
+    for (const ElfW(Phdr) *each = segments; each < segments + count; each++) {
+        uintptr_t start = base + each->p_vaddr;
+        if (each->p_type == PT_LOAD && (each->p_flags & PF_W))
+            replace_between(start > writable ? start : writable, start + each->p_filesz, old, new,
+                            size);
+    }
+}
+
+void objects_attach(uint32_t rate)
+{
+    object_rate = rate;
+    if (pymalloc.malloc == NULL) {
+        if (!uses_malloc)
+            note_hidden();
+        return;
+    }
+    struct object_allocator hooks = object_hooks();
+    struct arena_allocator wrapped = arena_hooks();
+    object_marks_clear();
+    replace_tables(&pymalloc, &hooks, sizeof hooks);
+    replace_tables(&arenas, &wrapped, sizeof wrapped);
 }

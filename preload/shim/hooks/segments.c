@@ -8,6 +8,7 @@
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/huge_pages.h"
 #include "preload/shim/hooks/linked.h"
+#include "preload/shim/hooks/objects.h"
 #include "preload/shim/unwind/bounds.h"
 
 #ifndef MADV_DONTNEED_LOCKED
@@ -39,12 +40,19 @@ static bool comes_from_allocator(const struct mapping_call *call)
                                  : extent_contains(extended_allocator.extent, call->caller.ip);
 }
 
+static enum trace_origin origin_of(const struct mapping_call *call)
+{
+    if (comes_from_allocator(call))
+        return TRACE_ORIGIN_ALLOCATOR;
+    return objects_mapping_arena ? TRACE_ORIGIN_PYMALLOC : TRACE_ORIGIN_PROGRAM;
+}
+
 static void record_success(const struct mapping_call *call, long result)
 {
     const unsigned long *given = (const unsigned long *)call->arguments;
     struct ring_mapping body = {
         .call = call->tag,
-        .origin = comes_from_allocator(call) ? TRACE_ORIGIN_ALLOCATOR : TRACE_ORIGIN_PROGRAM,
+        .origin = origin_of(call),
         .address = given[0],
         .size = page_ceiling(given[1]),
         .arguments = {(unsigned)given[2], (unsigned)given[3]},

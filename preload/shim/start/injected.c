@@ -6,6 +6,7 @@
 #include "preload/shim/events/session.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/linked.h"
+#include "preload/shim/hooks/objects.h"
 #include "preload/shim/start/startup.h"
 
 static struct join_request description;
@@ -23,6 +24,8 @@ static bool enter(uint32_t flags)
     patch_end();
     bool joined = session_attach(fragtrace_attach_state.session, &request);
     interpreter = session_membership()->scripts ? found : NULL;
+    if (joined && session_membership()->object_rate != 0)
+        objects_attach(session_membership()->object_rate);
     return joined;
 }
 
@@ -46,6 +49,8 @@ void injected_prepare(const struct join_request *given, const struct interpreter
     description = *given;
     found = given_interpreter;
     patch_end();
+    if (given->language == TRACE_LANGUAGE_PYTHON)
+        objects_prepare_attach();
     session_prepare();
     journal_open();
     state->walkable =

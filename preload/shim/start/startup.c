@@ -83,9 +83,8 @@ static void start_preloaded(struct join_request *description, const struct inter
     patch_end();
     join_recording(environment, install.recorder, description);
     interpreter = session_membership()->scripts ? found : NULL;
-    if (session_membership()->objects && !(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN) &&
-        description->language == TRACE_LANGUAGE_PYTHON)
-        objects_watch();
+    if (session_membership()->object_rate != 0)
+        objects_watch(session_membership()->object_rate);
 }
 
 __attribute__((constructor)) void shim_start(void)
