@@ -95,9 +95,9 @@ char **settings_read(struct settings *settings, char **words, GError **error)
         if (!setting->parse(parts[1], field(settings, setting), error))
             return NULL;
     }
-    if (settings->sample > 1 && (settings->holders || settings->objects)) {
-        fail_usage(error, "%s needs every block; leave out --sample and FRAGTRACE_SAMPLE",
-                   settings->holders ? "the pointer scan of --holders" : "--objects");
+    if (settings->sample > 1 && settings->holders) {
+        fail_usage(error, "the pointer scan of --holders needs every block; leave out --sample and "
+                          "FRAGTRACE_SAMPLE");
         return NULL;
     }
     return words;

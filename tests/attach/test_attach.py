@@ -173,8 +173,7 @@ def test_an_ordinary_user_attaches_only_to_their_own_process(program, open_folde
     assert "belongs to another user" in refusal and leaked(trace) == 1000
 
 
-@pytest.mark.parametrize("option, remedy", [("--holders", "--heap --holders"), ("--objects", "record --objects")])
-def test_an_option_that_needs_the_whole_run_is_refused_with_another_way(program, trace, option, remedy):
+def test_an_option_that_needs_the_whole_run_is_refused_with_another_way(program, trace):
     with running(program(SERVICE)) as service:
-        assert remedy in fragtrace("attach", service.pid, "-o", trace, option, status=125).stderr
+        assert "--heap --holders" in fragtrace("attach", service.pid, "-o", trace, "--holders", status=125).stderr
     assert not trace.exists()

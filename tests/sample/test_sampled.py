@@ -128,9 +128,8 @@ def test_what_needs_every_block_refuses(sampled, tmp_path):
     assert not baseline.exists()
     fragtrace("check", trace, "--max-resident", "1G")
     fragtrace("check", trace, "--max-resident", "1M", status=1)
-    for option in "--holders", "--objects":
-        refusal = record(tmp_path / "run.frag", "true", flags=["--sample", "64", option], status=125)
-        assert "needs every block" in refusal.stderr
+    refusal = record(tmp_path / "run.frag", "true", flags=["--sample", "64", "--holders"], status=125)
+    assert "needs every block" in refusal.stderr
 
 
 @pytest.mark.parametrize("rate", ["0", "65537", "often"])

@@ -216,7 +216,7 @@ int attach(struct recording_options *options, const char *output, char **words)
     g_autoptr(GError) error = NULL;
     options->launched = true;
     options->settings.no_wait = 1;
-    options->settings.objects = options->settings.holders = 0;
+    options->settings.holders = 0;
     options->begin = begin;
     hold_signals();
     if (!prepare(options, output, words[1] != NULL, &error)) {
