@@ -11,7 +11,7 @@ struct system_memory {
 };
 
 struct cgroup_memory {
-    uint64_t charge_bytes, limit_bytes; /* of the group with the lowest limit; else the innermost */
+    uint64_t charge_bytes, limit_bytes; /* of the group whose limit binds; else the innermost */
     uint64_t available_bytes;           /* the least that any group has left, file cache aside */
 };
 
