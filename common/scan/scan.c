@@ -2,7 +2,7 @@
  * so each block is read at most twice, no edge is stored, and the first way to a block is a
  * shortest one. Roots come in rounds, and a later round gets only what is left: a pointer that a
  * thread has in hand does not make it a joint holder of a global's blocks. */
-#include "common/scan/block_index.h"
+#include "common/scan/packed.h"
 #include "common/scan/roots.h"
 
 enum { UNREACHED, LOST, INDIRECT, SHARED, INHERITED, FIRST_HOLDER };
@@ -10,7 +10,7 @@ enum { UNREACHED, LOST, INDIRECT, SHARED, INHERITED, FIRST_HOLDER };
 enum { BATCH_BLOCKS = 32, PREFETCHED_WORDS = 8 };
 
 /* Programs keep tags in the bits of a pointer that no address uses. */
-#define ADDRESS_MASK ((UINT64_C(1) << 47) - 1)
+enum { FEWEST_ADDRESS_BITS = 47 };
 
 struct holder {
     enum trace_holder_kind kind;
@@ -24,8 +24,9 @@ struct scan {
     struct range_map roots;
     unsigned word_bytes;
     uint64_t mask;
-    GArray *holders;    /* by label */
-    GHashTable *labels; /* by a holder's name */
+    struct packed_search *packed; /* while that is how memory is read */
+    GArray *holders;              /* by label */
+    GHashTable *labels;           /* by a holder's name */
 
     uint32_t *label;            /* by block */
     uint32_t *via;              /* by block: the nearest one of another stack on the way to it */
@@ -72,15 +73,32 @@ static void reach(struct scan *scan, const struct source *source, uint32_t block
     }
 }
 
+static inline void take_pointer(struct scan *scan, struct source *source, uint64_t address,
+                                uint32_t block)
+{
+    if (source->root != NULL && address >= source->label_end)
+        source->label = label_of_root(scan, source, address);
+    reach(scan, source, block);
+}
+
 static inline void take_word(struct scan *scan, struct source *source, uint64_t address,
                              uint64_t word)
 {
     uint32_t block = block_index_find(&scan->index, word & scan->mask);
-    if (block == NO_BLOCK)
-        return;
-    if (source->root != NULL && address >= source->label_end)
-        source->label = label_of_root(scan, source, address);
-    reach(scan, source, block);
+    if (block != NO_BLOCK)
+        take_pointer(scan, source, address, block);
+}
+
+struct finder {
+    struct scan *scan;
+    struct source *source;
+};
+
+static void take_packed_pointer(void *context, uint64_t address, uint32_t block)
+{
+    const struct finder *finder = context;
+    if (finder->scan->label[block] == UNREACHED)
+        take_pointer(finder->scan, finder->source, address, block);
 }
 
 static void take_memory(struct scan *scan, struct source *source, struct span rest)
@@ -88,6 +106,11 @@ static void take_memory(struct scan *scan, struct source *source, struct span re
     unsigned size = scan->word_bytes;
     rest.start += -rest.start & (size - 1);
     for (struct memory_piece piece; memory_next(scan->input->memory, &rest, &piece);) {
+        if (scan->packed != NULL) {
+            packed_search_piece(scan->packed, piece, take_packed_pointer,
+                                &(struct finder){scan, source});
+            continue;
+        }
         for (uint64_t at = piece.start; at + size <= piece.end; at += size)
             take_word(scan, source, at, word_from(piece.bytes + (at - piece.start), size));
     }
@@ -260,6 +283,22 @@ static void take_doubtful(struct scan *scan)
     }
     take_resizes(scan);
     follow(scan, true);
+}
+
+/* Reads everything again, for the sake of the blocks that are still unreached. */
+static void take_packed(struct scan *scan)
+{
+    scan->packed = packed_search_new(&scan->index, scan->label, scan->word_bytes, scan->mask);
+    if (scan->packed == NULL)
+        return;
+    take_roots(scan, false);
+    take_roots(scan, true);
+    scan->followed = 0;
+    follow(scan, true);
+}
+
+static void take_inherited(struct scan *scan)
+{
     for (uint32_t i = 0; i < scan->index.count; i++) {
         if (scan->index.blocks[i].inherited && scan->label[i] == UNREACHED)
             reach(scan, &(struct source){.label = INHERITED, .block = NO_BLOCK}, i);
@@ -353,7 +392,8 @@ static void scan_init(struct scan *scan, const struct scan_input *input)
         {g_array_new(FALSE, FALSE, sizeof(uint64_t)), g_array_new(FALSE, FALSE, sizeof(uint64_t))},
         g_string_chunk_new(256)};
     block_index_init(&scan->index, input->blocks);
-    scan->mask = scan->index.low + scan->index.extent <= ADDRESS_MASK ? ADDRESS_MASK : UINT64_MAX;
+    unsigned address_bits = g_bit_storage(scan->index.low + scan->index.extent);
+    scan->mask = UINT64_MAX >> (64 - MAX(address_bits, FEWEST_ADDRESS_BITS));
     roots_find(&scan->roots, input);
 }
 
@@ -379,6 +419,9 @@ struct scan_result *scan_run(const struct scan_input *input)
     take_registers(&scan);
     follow(&scan, false);
     take_doubtful(&scan);
+    take_packed(&scan);
+    take_inherited(&scan);
+    g_clear_pointer(&scan.packed, g_free);
     divide_lost(&scan);
     sum_up(&scan);
     scan_clear(&scan);
