@@ -6,6 +6,11 @@
 #include "common/base/error.h"
 #include "common/base/output.h"
 
+enum { BASELINE_VERSION = 2 };
+
+/* Smaller sites cannot explain a peak, and would change many lines at each update. */
+enum { PEAK_SITE_PERCENT = 1 };
+
 #define FORMAT "fragtrace-baseline"
 #define REMEDY "; correct it, or write the baseline again with --update"
 
@@ -15,8 +20,11 @@
 /* The keys of a site's figures; `count` is NULL where none is kept. */
 static const struct {
     const char *bytes, *count;
-} keys[SITE_KINDS] = {
-    {"bytes", "blocks"}, {"bytes", "blocks"}, {"bytes", "mappings"}, {"bytes_per_mark", NULL}};
+} keys[SITE_KINDS] = {{"bytes", "blocks"},
+                      {"bytes", "blocks"},
+                      {"bytes", "mappings"},
+                      {"bytes_per_mark", NULL},
+                      {"bytes", NULL}};
 
 static const char *const total_keys[] = {"peak_live_bytes", "failed_allocations"};
 
@@ -58,7 +66,7 @@ static bool read_sites(GTree *sites, enum site_kind kind, const json_t *root, GE
             return false;
         }
     }
-    return json_is_array(list) ||
+    return json_is_array(list) || (list == NULL && kind == SITE_PEAK) ||
            fail(error, "\"%s\" must be an array" REMEDY, site_kind_names[kind]);
 }
 
@@ -77,7 +85,8 @@ static bool read_footprint(struct footprint *footprint, json_t *root, GError **e
     if (g_strcmp0(json_string_value(json_object_get(root, "format")), FORMAT) != 0)
         return fail(error,
                     "this is no baseline, as it lacks \"format\": \"" FORMAT "\"; check the path");
-    if (!add_figure(root, "format_version", &footprint->version, error) || footprint->version == 0)
+    int64_t version = 0;
+    if (!add_figure(root, "format_version", &version, error) || version == 0)
         return fail(error, "\"format_version\" must be 1 or more" REMEDY);
     if (!json_is_boolean(json_object_get(root, "debug_info")))
         return fail(error, "\"debug_info\" must be true or false" REMEDY);
@@ -85,8 +94,9 @@ static bool read_footprint(struct footprint *footprint, json_t *root, GError **e
     footprint->totals = json_incref(root);
     for (size_t i = 0; i < G_N_ELEMENTS(total_keys); i++)
         add_figure(root, total_keys[i], &(int64_t){0}, error);
+    footprint->with_objects = json_is_true(json_object_get(root, "objects"));
     footprint->scanned =
-        footprint->version > 1 && !json_is_null(json_object_get(root, site_kind_names[SITE_LOST]));
+        version > 1 && !json_is_null(json_object_get(root, site_kind_names[SITE_LOST]));
     for (int kind = footprint->scanned ? SITE_LOST : SITE_LEAK; kind < SITE_KINDS && !*error;
          kind++)
         read_sites(footprint->sites[kind], kind, root, error);
@@ -146,12 +156,15 @@ static void append_sites(GString *out, const struct footprint *footprint, enum s
 {
     g_autoptr(GPtrArray) sites = identity_map_values(footprint->sites[kind]);
     int written = 0;
+    int64_t least_bytes = kind == SITE_PEAK ? field_int(footprint->totals, "peak_live_bytes") /
+                                                  100 * PEAK_SITE_PERCENT
+                                            : 0;
     bool known = kind != SITE_LOST || footprint->scanned;
     g_string_append_printf(out, ",\n  \"%s\": %s", site_kind_names[kind], known ? "[" : "null");
     for (guint i = 0; i < sites->len; i++) {
         const struct site *site = sites->pdata[i];
         g_autofree char *line = site_line(site, kind);
-        if (site->bytes > 0 || kind == SITE_LOST)
+        if (site->bytes > least_bytes || (kind == SITE_LOST && site->count > 0))
             g_string_append_printf(out, "%s\n    %s", written++ > 0 ? "," : "", line);
     }
     g_string_append(out, written > 0 ? "\n  ]" : known ? "]" : "");
@@ -160,8 +173,9 @@ static void append_sites(GString *out, const struct footprint *footprint, enum s
 bool baseline_write(const struct footprint *run, const char *path, const char *input_path,
                     GError **error)
 {
-    g_autoptr(json_t) head = json_pack("{ss si sb}", "format", FORMAT, "format_version",
-                                       BASELINE_VERSION, "debug_info", run->debug_info);
+    g_autoptr(json_t) head =
+        json_pack("{ss si sb sb}", "format", FORMAT, "format_version", BASELINE_VERSION,
+                  "debug_info", run->debug_info, "objects", run->with_objects);
     for (size_t i = 0; i < G_N_ELEMENTS(total_keys); i++)
         json_object_set_new(head, total_keys[i],
                             json_integer(field_int(run->totals, total_keys[i])));

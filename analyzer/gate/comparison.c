@@ -22,6 +22,7 @@ static const struct {
                       " mapped"},
     [SITE_GROWTH] = {BASELINE_CHECKS "growth", "growth of memory that is freed before exit",
                      "grows by", " a mark"},
+    [SITE_PEAK] = {BASELINE_CHECKS "peak_live_bytes", "peak live", "holds up to", ""},
 };
 
 struct comparison {
@@ -39,14 +40,14 @@ static int64_t allowance(int64_t baseline_bytes, double percent, int64_t bytes)
 
 /* How far a figure may move from `baseline_bytes`. */
 static int64_t tolerance(const struct comparison *comparison, enum site_kind kind,
-                         int64_t baseline_bytes, int64_t baseline_total)
+                         int64_t baseline_bytes, bool is_total)
 {
     const struct gate_request *asked = comparison->gate->request;
     if (kind == SITE_LOST)
         return allowance(baseline_bytes, MAX(asked->tolerance_percent, 0),
                          MAX(asked->tolerance_bytes, 0));
     double percent = comparison->threaded ? DEFAULT_THREADED_PERCENT : DEFAULT_PERCENT;
-    int64_t share = comparison->threaded ? baseline_total / DEFAULT_THREADED_SHARE : 0;
+    int64_t share = comparison->threaded && is_total ? baseline_bytes / DEFAULT_THREADED_SHARE : 0;
     return allowance(
         baseline_bytes, asked->tolerance_percent >= 0 ? asked->tolerance_percent : percent,
         asked->tolerance_bytes >= 0 ? asked->tolerance_bytes : MAX(DEFAULT_BYTES, share));
@@ -66,10 +67,10 @@ static void list_account(const struct comparison *comparison, json_t *check, enu
     if (kind == SITE_LOST && account->counterpart != NULL)
         g_string_append_printf(predicate, ", against the baseline's %s",
                                human_count(account->counterpart->count).text);
-    else if (paid == 0)
+    else if (paid == 0 && kind != SITE_PEAK)
         g_string_append(predicate, kind == SITE_LOST ? ", and loses none in the baseline"
                                                      : ", and is not in the baseline");
-    else
+    else if (paid > 0)
         g_string_append_printf(predicate, ", %s more than the baseline's %s",
                                human_size(account->open_bytes).text, human_size(paid).text);
     json_t *listed =
@@ -78,13 +79,13 @@ static void list_account(const struct comparison *comparison, json_t *check, enu
 }
 
 static void mention_improvements(const struct comparison *comparison, enum site_kind kind,
-                                 const GArray *unspent, int64_t baseline_total)
+                                 const GArray *unspent)
 {
     int count = 0;
     for (guint i = 0; i < unspent->len; i++) {
         const struct account *account = &g_array_index(unspent, struct account, i);
         const struct site *site = account->site;
-        if (account->open_bytes <= tolerance(comparison, kind, site->bytes, baseline_total) ||
+        if (account->open_bytes <= tolerance(comparison, kind, site->bytes, false) ||
             ++count > MAX_IMPROVEMENTS)
             continue;
         result_remark(comparison->result, "improvements", "%s %s %s%s, down from %s",
@@ -97,10 +98,10 @@ static void mention_improvements(const struct comparison *comparison, enum site_
 }
 
 static bool offends(const struct comparison *comparison, enum site_kind kind,
-                    const struct account *account, int64_t baseline_total, bool however_small)
+                    const struct account *account, bool however_small)
 {
     int64_t paid = account->site->bytes - account->open_bytes;
-    int64_t allowed = however_small ? 0 : tolerance(comparison, kind, MAX(paid, 0), baseline_total);
+    int64_t allowed = however_small ? 0 : tolerance(comparison, kind, MAX(paid, 0), false);
     /* Where a growing site's blocks are leaks, the comparison of leaks speaks for it. */
     return account->open_bytes > allowed && !account->site->leaked;
 }
@@ -109,7 +110,7 @@ static json_t *add_total_check(const struct comparison *comparison, enum site_ki
                                int64_t before, guint offenders)
 {
     int64_t total = footprint_bytes(comparison->run, kind, false);
-    int64_t limit = before + tolerance(comparison, kind, before, before);
+    int64_t limit = before + tolerance(comparison, kind, before, true);
     g_autofree char *reason =
         offenders > 0
             ? g_strdup_printf("; %u site%s above it", offenders, offenders == 1 ? " is" : "s are")
@@ -149,24 +150,35 @@ static void compare_sites(const struct comparison *comparison, enum site_kind ki
     struct matching matching = match_sites(comparison->run, comparison->baseline, kind);
     g_autoptr(GArray) unpaid = matching.run, unspent = matching.baseline;
     int64_t before = footprint_bytes(comparison->baseline, kind, false);
-    /* Only format 1 lets a site's tolerance grow with the total. */
-    int64_t total = comparison->baseline->version == 1 ? before : 0;
     guint offenders = 0;
     for (guint i = 0; i < unpaid->len; i++)
-        offenders +=
-            offends(comparison, kind, &g_array_index(unpaid, struct account, i), total, false);
+        offenders += offends(comparison, kind, &g_array_index(unpaid, struct account, i), false);
     json_t *check = kind == SITE_GROWTH ? add_growth_check(comparison, offenders)
                     : kind == SITE_LOST ? add_lost_check(comparison, offenders)
                                         : add_total_check(comparison, kind, before, offenders);
     for (guint i = 0; i < unpaid->len && !field_int(check, "passed"); i++) {
         const struct account *account = &g_array_index(unpaid, struct account, i);
-        if (offends(comparison, kind, account, total, offenders == 0))
+        if (offends(comparison, kind, account, offenders == 0))
             list_account(comparison, check, kind, account, error);
     }
-    mention_improvements(comparison, kind, unspent, total);
+    mention_improvements(comparison, kind, unspent);
 }
 
-static void compare_peaks(const struct comparison *comparison)
+/* The site that rose most, and any other that explains a tenth of the rise. */
+static void list_peak_sites(const struct comparison *comparison, json_t *check, int64_t rise_bytes,
+                            GError **error)
+{
+    struct matching matching = match_sites(comparison->run, comparison->baseline, SITE_PEAK);
+    g_autoptr(GArray) unpaid = matching.run;
+    g_array_unref(matching.baseline);
+    for (guint i = 0; i < unpaid->len; i++) {
+        const struct account *account = &g_array_index(unpaid, struct account, i);
+        if (i == 0 || account->open_bytes >= rise_bytes / 10)
+            list_account(comparison, check, SITE_PEAK, account, error);
+    }
+}
+
+static void compare_peaks(const struct comparison *comparison, GError **error)
 {
     int64_t peak = field_int(comparison->run->totals, "peak_live_bytes");
     int64_t before = field_int(comparison->baseline->totals, "peak_live_bytes");
@@ -184,9 +196,11 @@ static void compare_peaks(const struct comparison *comparison)
                           message);
         return;
     }
-    json_t *check = result_add_check(comparison->result, BASELINE_CHECKS "peak_live_bytes",
+    json_t *check = result_add_check(comparison->result, words[SITE_PEAK].name,
                                      peak <= before + allowed, "%s", message);
     check_set_figure(check, peak, before + allowed);
+    if (peak > before + allowed)
+        list_peak_sites(comparison, check, peak - before, error);
 }
 
 /* A program that probes for room fails any number of times, so only the first failure is news. */
@@ -213,10 +227,10 @@ void check_baseline(const struct gate *gate, const struct footprint *baseline, G
 {
     bool threaded = statement_int(gate->db, SQL("gate/has_threads"), NULL, error);
     struct comparison comparison = {gate, gate->result, gate->run, baseline, threaded};
-    if (baseline->scanned && gate->run->scanned)
+    if (baseline->scanned && gate->run->scanned && !gate->request->no_scan)
         compare_sites(&comparison, SITE_LOST, error);
-    for (int kind = SITE_LEAK; kind < SITE_KINDS; kind++)
+    for (int kind = SITE_LEAK; kind <= SITE_GROWTH; kind++)
         compare_sites(&comparison, kind, error);
-    compare_peaks(&comparison);
+    compare_peaks(&comparison, error);
     compare_failures(&comparison, error);
 }

@@ -1,9 +1,9 @@
 #include "analyzer/gate/footprint.h"
 
-/* glibc keeps this many finished threads' tables at most, with the stacks that it caches. */
-enum { MAX_CACHED_THREADS = 64 };
+#include "analyzer/gate/incidental.h"
 
-const char *const site_kind_names[SITE_KINDS] = {"lost", "leaks", "unreleased_mappings", "growth"};
+const char *const site_kind_names[SITE_KINDS] = {"lost", "leaks", "unreleased_mappings", "growth",
+                                                 "peak_sites"};
 
 static void free_site(void *pointer)
 {
@@ -49,40 +49,6 @@ int64_t footprint_count(const struct footprint *footprint, enum site_kind kind)
     return count;
 }
 
-struct stack footprint_read_stack(const struct footprint *footprint, struct stack_reader *stacks,
-                                  int64_t stack_id, GError **error)
-{
-    return (footprint->version > 1 ? stack_reader_read_mixed : stack_reader_read)(stacks, stack_id,
-                                                                                  error);
-}
-
-static bool is_inside(const struct stack *stack, const char *system_function)
-{
-    for (size_t i = 0; i < stack->count && stack->frames[i].in_system; i++) {
-        if (g_str_has_suffix(stack->frames[i].function, system_function))
-            return true;
-    }
-    return false;
-}
-
-/* A stream's buffer is 1 KiB on a terminal and 4 KiB on a pipe, and belongs to whoever prints
- * first. How many finished threads libc caches depends on their timing. */
-static bool is_incidental_leak(const struct stack *stack, int64_t blocks)
-{
-    return (blocks == 1 && is_inside(stack, "file_doallocate")) ||
-           (blocks <= MAX_CACHED_THREADS && is_inside(stack, "_dl_allocate_tls"));
-}
-
-/* libc keeps locales and threads' stacks mapped, and the program has no way to release them. */
-static bool is_mapped_by_system(const struct stack *stack)
-{
-    size_t caller = 0;
-    while (caller < stack->count && stack->frames[caller].in_system &&
-           g_str_has_suffix(stack->frames[caller].function, "sbrk"))
-        caller++;
-    return caller < stack->count && stack->frames[caller].in_system;
-}
-
 static void add_share(GTree *sites, GPtrArray *identity, const json_t *row, bool incidental)
 {
     struct site *site = identity_map_entry(sites, g_ptr_array_ref(identity), sizeof *site);
@@ -115,12 +81,16 @@ static void add_row(const struct measurement *measurement, enum site_kind kind, 
     struct footprint *run = measurement->run;
     int64_t stack_id = field_int(row, "stack_id");
     struct leak leak = {
-        .state = run->version > 1 ? field_text(row, "state") : NULL,
+        .state = field_text(row, "state"),
         .call = field_text(row, "call"),
         .bytes = kind == SITE_GROWTH ? 0 : field_int(row, "bytes"),
     };
-    struct stack stack = footprint_read_stack(run, measurement->stacks, stack_id, error);
+    struct stack stack = stack_reader_read_mixed(measurement->stacks, stack_id, error);
     g_autoptr(GPtrArray) identity = identity_of_stack(&stack);
+    if (kind == SITE_PEAK) {
+        add_share(run->sites[kind], identity, row, false);
+        return;
+    }
     if (stack_has_scripts(&stack)) {
         if (suppressions_apply(measurement->suppressions, &stack, &leak))
             return;
@@ -129,28 +99,28 @@ static void add_row(const struct measurement *measurement, enum site_kind kind, 
     if ((kind == SITE_MAPPING && is_mapped_by_system(&stack)) ||
         suppressions_apply(measurement->suppressions, &stack, &leak))
         return;
+    bool of_jit = is_of_jit(&stack);
     add_share(run->sites[kind], identity, row,
-              kind == SITE_LEAK ? is_incidental_leak(&stack, field_int(row, "count"))
-                                : field_int(row, "incidental"));
+              of_jit || (kind == SITE_LEAK ? is_incidental_leak(&stack, field_int(row, "count"))
+                                           : field_int(row, "incidental")));
     if (field_known(row, "state") && !field_is(row, "state", "reachable"))
-        add_share(run->sites[SITE_LOST], identity, row, false);
+        add_share(run->sites[SITE_LOST], identity, row, of_jit);
 }
 
-struct footprint *footprint_measure(sqlite3 *db, struct stack_reader *stacks, int64_t version,
-                                    GArray *suppressions, GError **error)
+struct footprint *footprint_measure(sqlite3 *db, struct stack_reader *stacks, GArray *suppressions,
+                                    GError **error)
 {
     struct footprint *run = footprint_new();
-    run->version = version;
     for (int kind = SITE_LEAK; kind < SITE_KINDS; kind++) {
         g_autoptr(sqlite3_stmt) rows = statement_prepare(
-            db, SQL("gate/sites"),
-            BIND(bind_text(":kind", site_kind_names[kind]), bind_int(":version", version)), error);
+            db, SQL("gate/sites"), BIND(bind_text(":kind", site_kind_names[kind])), error);
         while (statement_step(rows, error)) {
             g_autoptr(json_t) row = row_to_json(rows);
             add_row(&(struct measurement){run, stacks, suppressions}, kind, row, error);
         }
     }
     run->debug_info = statement_int(db, SQL("gate/has_debug_info"), NULL, error);
+    run->with_objects = statement_int(db, SQL("gate/has_objects"), NULL, error);
     run->scanned = statement_int(db, SQL("gate/has_scans"), NULL, error);
     run->totals = query_row(db, SQL("gate/totals"), NULL, error);
     return run;

@@ -5,13 +5,12 @@
 #include "analyzer/gate/suppressions.h"
 #include "analyzer/query/identity.h"
 
-enum { BASELINE_VERSION = 2 };
-
 enum site_kind {
     SITE_LOST,    /* blocks that a scan at the end found lost, directly or not */
     SITE_LEAK,    /* blocks never freed, those included */
     SITE_MAPPING, /* mappings never released */
     SITE_GROWTH,  /* growing stacks; bytes are for each mark */
+    SITE_PEAK,    /* the most that stacks had live; only names the cause of a higher peak */
     SITE_KINDS,
 };
 
@@ -34,13 +33,11 @@ struct site {
 };
 
 struct footprint {
-    /* The baseline format whose rules it follows. Format 1 knows no script frames, no growth of
-     * groups of stacks, and no kinds of leak in suppressions. */
-    int64_t version;
     GTree *sites[SITE_KINDS]; /* identity maps of struct site */
-    json_t *totals;  /* a run has the columns of gate/totals, and a baseline some of them */
-    bool debug_info; /* every executable had it */
-    bool scanned;    /* some process was, so SITE_LOST means something */
+    json_t *totals;    /* a run has the columns of gate/totals, and a baseline some of them */
+    bool with_objects; /* Python's small objects count as blocks */
+    bool debug_info;   /* every executable had it */
+    bool scanned;      /* some process was, so SITE_LOST means something */
 };
 
 /* As gate/sites and baselines spell them. */
@@ -53,12 +50,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Footprint, footprint_free)
 
 /* Reads a run's from the views. Leaves out the stacks that `suppressions` match, and tallies them
  * there. On failure it is incomplete. */
-struct footprint *footprint_measure(sqlite3 *db, struct stack_reader *stacks, int64_t version,
-                                    GArray *suppressions, GError **error);
-
-/* A stack as the footprint's version knows it. */
-struct stack footprint_read_stack(const struct footprint *footprint, struct stack_reader *stacks,
-                                  int64_t stack_id, GError **error);
+struct footprint *footprint_measure(sqlite3 *db, struct stack_reader *stacks, GArray *suppressions,
+                                    GError **error);
 
 int64_t footprint_bytes(const struct footprint *footprint, enum site_kind kind,
                         bool with_incidental);

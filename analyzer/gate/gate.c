@@ -61,11 +61,12 @@ static void select_processes(const struct gate *gate, GError **error)
 {
     g_autofree char *only = list_as_json(gate->request->only);
     g_autofree char *skip = list_as_json(gate->request->skip);
+    const struct parameter *patterns = BIND(bind_text(":only", only), bind_text(":skip", skip));
     sqlite3_exec(gate->db, "PRAGMA query_only = OFF", NULL, NULL, NULL);
     statement_int(gate->db, SQL("gate/selection"), NULL, error);
-    statement_int(gate->db, SQL("gate/select"),
-                  BIND(bind_text(":only", only), bind_text(":skip", skip)), error);
+    statement_int(gate->db, SQL("gate/select"), patterns, error);
     sqlite3_exec(gate->db, "PRAGMA query_only = ON", NULL, NULL, NULL);
+    remark_on_query(gate, "cannot_tell", SQL("gate/untraced"), patterns, error);
 }
 
 static sqlite3 *open_trace(const struct gate_request *request, const char *path,
@@ -74,6 +75,7 @@ static sqlite3 *open_trace(const struct gate_request *request, const char *path,
     struct store_options options = request->store;
     for (const char *const *sql = request->queries; *sql != NULL; sql++)
         options.detail = MAX(options.detail, store_detail_for_query(*sql));
+    options.omits_object_sample = true;
     options.symbols.system_lines = suppressions_list_frames(suppressions);
     return store_open(path, &options, error);
 }
@@ -113,19 +115,47 @@ static void remark_on_symbols(const struct gate *gate, const struct footprint *b
                       "match; totals are still compared");
 }
 
-/* A budget for lost blocks cannot pass while some are unknown. */
+static bool wants_scans(const struct gate_request *request, const struct footprint *baseline)
+{
+    return !request->no_scan && (request->update || request->limits[LOST_BUDGET] >= 0 ||
+                                 (baseline != NULL && baseline->scanned));
+}
+
+/* Nothing that is about lost blocks can pass while some are unknown. Whoever records a trace
+ * without --holders has chosen to do without them, unless there is a budget for them. */
 static void remark_on_scans(const struct gate *gate, const struct footprint *baseline,
                             GError **error)
 {
     const struct gate_request *request = gate->request;
-    if (request->limits[LOST_BUDGET] >= 0 && result_failures(gate->result, "lost_bytes") == 0)
-        remark_on_query(gate, "cannot_tell", SQL("gate/missing_scans"), NULL, error);
-    else if (baseline != NULL ? baseline->scanned : request->update && request->program != NULL)
-        remark_on_query(gate, "warnings", SQL("gate/missing_scans"), NULL, error);
-    if (baseline != NULL && baseline->version == 1)
-        result_remark(gate->result, "warnings",
-                      "the baseline is of format 1; --update with a command would add lost blocks "
-                      "to it, so that a new one fails at any size");
+    bool has_budget = request->limits[LOST_BUDGET] >= 0;
+    bool fails_anyway = has_budget ? result_failures(gate->result, "lost_bytes") > 0
+                                   : result_failures(gate->result, "command") +
+                                             result_failures(gate->result, BASELINE_CHECKS) >
+                                         0;
+    if (!wants_scans(request, baseline) || fails_anyway)
+        return;
+    if (statement_int(gate->db, SQL("gate/scans_were_on"), NULL, error))
+        remark_on_query(gate, "cannot_tell", SQL("gate/missing_scans"),
+                        BIND(bind_text(":remedy", has_budget ? "" : ", or give --no-scan")), error);
+    else if (has_budget || baseline != NULL)
+        result_remark(gate->result, has_budget ? "cannot_tell" : "warnings",
+                      "the trace has no scan for lost blocks; record it with --holders");
+}
+
+/* With Python's objects as blocks on one side only, every site would differ. A baseline older than
+ * 0.3.0 does not say. */
+static void compare_with_baseline(const struct gate *gate, const struct footprint *baseline,
+                                  GError **error)
+{
+    if (json_object_get(baseline->totals, "objects") != NULL &&
+        baseline->with_objects != gate->run->with_objects) {
+        result_remark(gate->result, "cannot_tell",
+                      "the baseline was written %s --objects; do the same here, or write it again",
+                      baseline->with_objects ? "with" : "without");
+        return;
+    }
+    check_baseline(gate, baseline, error);
+    remark_on_symbols(gate, baseline, error);
 }
 
 static void run_checks(const struct gate *gate, const struct footprint *baseline, GError **error)
@@ -133,16 +163,14 @@ static void run_checks(const struct gate *gate, const struct footprint *baseline
     json_t *result = gate->result;
     size_t before = result_count(result, "checks");
     check_budgets(gate, error);
+    if (baseline != NULL)
+        compare_with_baseline(gate, baseline, error);
     remark_on_scans(gate, baseline, error);
     if (gate->request->baseline == NULL && result_count(result, "checks") == before &&
         result_count(result, "cannot_tell") == 0)
         result_remark(result, "warnings",
                       "no memory figure was checked; give --baseline, or a budget such as "
                       "--max-lost 0");
-    if (baseline != NULL) {
-        check_baseline(gate, baseline, error);
-        remark_on_symbols(gate, baseline, error);
-    }
     if (result_failures(result, BASELINE_CHECKS) > 0 && result_failures(result, "command") == 0)
         json_object_set_new(result, "accept_command", json_text(gate->request->update_command));
 }
@@ -170,8 +198,8 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     g_auto(TracedRun) traced = {
         .trace_path = g_strdup(request->trace),
         .keep = request->keep,
-        .scans = request->update || request->limits[LOST_BUDGET] >= 0 ||
-                 (baseline != NULL && baseline->scanned),
+        .scans = wants_scans(request, baseline),
+        .objects = request->objects || (baseline != NULL && baseline->with_objects),
     };
     if (*error == NULL && request->program != NULL)
         traced_run_record(&traced, request->program, request->quiet, error);
@@ -188,8 +216,7 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     select_processes(&gate, error);
     judge_command(&gate, &traced, error);
     if (has_evidence(&gate, error)) {
-        run = footprint_measure(db, stacks, baseline != NULL ? baseline->version : BASELINE_VERSION,
-                                suppressions, error);
+        run = footprint_measure(db, stacks, suppressions, error);
         gate.run = run;
         json_object_set_new(result, "suppressions", suppressions_describe(suppressions));
         run_checks(&gate, baseline, error);

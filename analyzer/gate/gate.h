@@ -18,6 +18,7 @@ struct gate_request {
     const char *const *only, *const *skip; /* patterns for executables' names */
     int64_t limits[BUDGETS];               /* in the order of budget_option() */
     bool no_growth;
+    bool objects, no_scan; /* record with --objects; do without lost blocks */
 
     const char *baseline; /* or NULL */
     bool update;

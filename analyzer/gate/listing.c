@@ -9,7 +9,7 @@ json_t *list_stack(const struct gate *gate, json_t *check, int64_t stack_id, int
         json_object_set_new(check, "unlisted", json_integer(field_int(check, "unlisted") + 1));
         return NULL;
     }
-    struct stack stack = footprint_read_stack(gate->run, gate->stacks, stack_id, error);
+    struct stack stack = stack_reader_read_mixed(gate->stacks, stack_id, error);
     json_t *frames = json_array();
     for (size_t i = stack.site; i < stack.count; i++)
         json_array_append_new(frames, frame_to_json(&stack.frames[i]));

@@ -19,6 +19,8 @@ void render_site(GString *out, const json_t *site, const char *command, int inde
 void render_details(GString *out, const json_t *check, int indent);
 /* A new array of sentences: warnings, improvements and unused suppressions, each with its kind. */
 GPtrArray *render_remarks(const json_t *result);
+/* The command that accepts the run, without credentials, for a document that will be shared. */
+char *render_shared_accept_command(const json_t *result);
 /* The last line: "Passed.", or why not. */
 char *render_conclusion(const json_t *result);
 

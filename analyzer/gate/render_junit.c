@@ -89,7 +89,7 @@ static void add_checks(struct suite *suite, const json_t *result)
         g_autoptr(GString) details = g_string_new(NULL);
         render_details(details, check, 0);
         if (field_known(result, "accept_command")) {
-            g_autofree char *command = text_for_terminal(field_text(result, "accept_command"));
+            g_autofree char *command = render_shared_accept_command(result);
             g_string_append_printf(details, "To accept a new baseline: %s\n", command);
         }
         add_case(suite, name, field_int(check, "passed") ? NULL : "failure",

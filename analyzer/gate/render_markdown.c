@@ -45,7 +45,7 @@ void render_markdown(GString *out, const json_t *result)
     for (guint i = 0; i < remarks->len; i++)
         append_escaped(out, i == 0 ? "\n- " : "- ", remarks->pdata[i], "\n");
     if (field_known(result, "accept_command")) {
-        g_autofree char *command = text_for_terminal(field_text(result, "accept_command"));
+        g_autofree char *command = render_shared_accept_command(result);
         g_autofree char *line = g_strconcat(command, "\n", NULL);
         g_string_append(out, "\nIf the change is intended, accept it with:\n");
         append_code(out, line);

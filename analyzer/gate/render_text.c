@@ -1,5 +1,6 @@
 #include "analyzer/gate/render.h"
 #include "analyzer/query/stack.h"
+#include "common/base/credentials.h"
 #include "common/base/terminal.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
@@ -114,6 +115,12 @@ GPtrArray *render_remarks(const json_t *result)
         g_ptr_array_add(remarks, g_strconcat("Baseline written: ", path, NULL));
     }
     return remarks;
+}
+
+char *render_shared_accept_command(const json_t *result)
+{
+    g_autofree char *masked = credentials_mask(field_text(result, "accept_command"), ' ');
+    return text_for_terminal(masked);
 }
 
 char *render_conclusion(const json_t *result)

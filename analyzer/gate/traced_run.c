@@ -56,6 +56,8 @@ static bool run_record(struct traced_run *run, char *const *program, bool quiet,
         g_strv_builder_add_many(builder, "--keep", run->keep, NULL);
     if (run->scans)
         g_strv_builder_add(builder, "--holders");
+    if (run->objects)
+        g_strv_builder_add(builder, "--objects");
     g_strv_builder_add(builder, "--");
     g_strv_builder_addv(builder, (const char **)program);
     g_auto(GStrv) words = g_strv_builder_end(builder);

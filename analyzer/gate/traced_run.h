@@ -10,6 +10,7 @@ struct traced_run {
     char *temporary_folder; /* holds the trace where the user keeps none; else NULL */
     const char *keep;       /* given: the value of --keep, or NULL */
     bool scans;             /* given: record with --holders */
+    bool objects;           /* given: and with --objects */
     bool randomised;        /* address randomisation could not be turned off */
     int exit_status;        /* the program's */
 };

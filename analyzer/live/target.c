@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/base/credentials.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/system/proc.h"
@@ -25,15 +26,12 @@ static char *read_proc(pid_t pid, const char *name, gsize *length)
 char *target_command(const struct target *target)
 {
     gsize length = 0;
-    char *text = read_proc(target->pid, "cmdline", &length);
+    g_autofree char *text = read_proc(target->pid, "cmdline", &length);
     for (gsize i = 0; i < length; i++) {
         if (text[i] == '\0')
-            text[i] = ' ';
+            text[i] = '\x1f';
     }
-    if (length > 0)
-        return g_strchomp(text);
-    g_free(text);
-    return NULL;
+    return length > 0 ? g_strchomp(credentials_mask(text, '\x1f')) : NULL;
 }
 
 bool target_ended(const struct target *target)

@@ -25,7 +25,8 @@ bool target_call(const struct target *target, struct control_request *request,
 /* Whether it has ended, reaped or not. */
 bool target_ended(const struct target *target);
 
-/* Its arguments now, joined by spaces, as a new string; NULL if they cannot be read. */
+/* Its arguments now, joined by spaces and with credentials masked, as a new string; NULL if they
+ * cannot be read. */
 char *target_command(const struct target *target);
 
 #endif

@@ -198,7 +198,7 @@ static void take_argument(struct arguments *seen, struct piece word, int depth)
     for (size_t i = 0; i < G_N_ELEMENTS(clients); i++) {
         if (seen->runs[i])
             hide_client_option(seen, i, word);
-        else
+        else if (word.text[0] != '-')
             seen->runs[i] = matches(compiled.programs[i], word, 0, NULL);
     }
     seen->is_setting |= word.length == 3 && g_ascii_strncasecmp(word.text, "set", 3) == 0;

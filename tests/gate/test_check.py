@@ -111,7 +111,11 @@ def test_an_incomplete_trace_cannot_pass_or_become_a_baseline(program, traced, t
 def test_a_command_that_ends_in_an_untraceable_program_cannot_pass(program):
     static = program(HABITS, "-static")
     check("--max-leaked", "1g", "--", "sh", "-c", 'exec "$0"', static, status=3)
-    assert check("--max-leaked", "1g", "--", "sh", "-c", '"$0"; true', static)["warnings"]
+    command = "--", "sh", "-c", '"$0"; true', static
+    for flags in [], ["--skip", "dash"], ["--only", "hab*"]:
+        assert "--skip 'habits'" in check("--max-leaked", "1g", *flags, *command, status=3)["cannot_tell"][0]
+    for flags in ["--skip", "habits"], ["--skip", static], ["--only", "*sh"]:
+        assert check("--max-leaked", "1g", *flags, *command)["warnings"] == []
 
 
 @pytest.mark.parametrize("script, status", [("exit 7", 7), ("kill -9 $$", 137)])

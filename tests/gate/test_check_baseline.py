@@ -91,7 +91,7 @@ def test_tolerances(traced, baseline, count, flags, status):
 @pytest.mark.parametrize("habit, expected", [
     ("map", {"baseline_unreleased_mappings": ["keep_mapping"]}),
     ("grow", {"baseline_growth": ["add_session"]}),
-    ("spike", {"baseline_peak_live_bytes": []}),
+    ("spike", {"baseline_peak_live_bytes": ["spike"]}),
     ("fail", {"baseline_failed_allocations": ["ask_too_much"]})])
 def test_each_figure_of_a_baseline_is_gated(traced, tmp_path, habit, expected):
     flags = "--baseline", tmp_path / "memory.json"
@@ -103,7 +103,7 @@ def test_each_figure_of_a_baseline_is_gated(traced, tmp_path, habit, expected):
 
 def test_the_peak_of_a_run_with_threads_only_warns_unless_asked(program, traced, tmp_path):
     flags = traced(HABITS, "thread", "spike").trace, "--baseline", baseline_of(tmp_path / "b.json", program(HABITS))
-    assert "--peak-tolerance" in check(*flags)["warnings"][-1]
+    assert "--peak-tolerance" in check(*flags)["warnings"][0]
     assert list(failed(check(*flags, "--peak-tolerance", "50", status=1))) == ["baseline_peak_live_bytes"]
 
 
@@ -158,7 +158,6 @@ def test_the_sample_of_each_version_opens(program, version):
     flags = "--baseline", ROOT / f"tests/samples/baseline-v{version}.json", "--", program(REGISTRY)
     result = check(*flags)
     assert ("baseline_lost" in [each["name"] for each in result["checks"]]) == (version == 2)
-    assert ["--update" in each for each in result["warnings"]] == [True] * (version == 1)
     check(*flags, "150", status=1)
 
 

@@ -32,11 +32,11 @@ def test_what_a_lost_site_may_gain(program, baseline, flags, word, status):
     check("--baseline", baseline, *flags, "--", program(SUITE), word, status=status)
 
 
-def test_a_sites_tolerance_follows_the_total_only_in_format_1(program, baseline, tmp_path):
-    command = "--", program(SUITE), "thread", "keep"
-    assert failed(check("--baseline", baseline, *command, status=1)) == {"baseline_leaks": ["keep_more"]}
+def test_a_sites_tolerance_does_not_follow_the_total_in_any_format(program, baseline, tmp_path):
     (tmp_path / "old.json").write_text(json.dumps({**json.loads(baseline.read_text()), "format_version": 1}))
-    check("--baseline", tmp_path / "old.json", *command, "string")
+    for file in baseline, tmp_path / "old.json":
+        result = check("--baseline", file, "--", program(SUITE), "thread", "keep", status=1)
+        assert failed(result) == {"baseline_leaks": ["keep_more"]}
 
 
 def test_max_lost(program):
@@ -55,10 +55,39 @@ def test_without_a_scan_a_budget_cannot_tell_and_a_baseline_warns(program, trace
     check("--baseline", tmp_path / "memory.json", "--", program(SUITE), "string")
 
 
-def test_a_killed_process_has_no_scan(program):
+def test_a_killed_process_has_no_scan(program, baseline):
     command = "--", "sh", "-c", '"$0"; sh -c \'kill -9 $$\'; true', program(SUITE)
     assert "was not scanned" in check("--max-lost", "1g", *command, status=3)["cannot_tell"][0]
     check("--max-lost", "32", "--only", "suite", *command)
+    (reason,) = check("--baseline", baseline, "--tolerance-bytes", "1m", *command, status=3)["cannot_tell"]
+    assert "a signal killed it" in reason
+    check("--baseline", baseline, "--only", "suite", *command)
+
+
+def test_a_scan_that_is_refused_cannot_tell_unless_it_is_turned_off(program, baseline, tmp_path):
+    def refused(*flags, status):
+        return run(program("gate/refusing.c", "-DREFUSED=SYS_ptrace"), TOOL, "check", *flags, "--", program(SUITE),
+                   status=status).stdout
+
+    new, trace = tmp_path / "new.json", tmp_path / "run.frag"
+    for flags in ["--baseline", baseline, "-o", trace], ["--baseline", new, "--update"], ["--max-lost", "1g"]:
+        text = refused(*flags, status=3)
+        assert "seccomp" in text and "--holders" not in text and ("--no-scan" in text) == ("--baseline" in flags)
+    assert not new.exists()
+    check(trace, "--baseline", baseline, status=3)
+    check(trace, "--baseline", baseline, "--no-scan")
+    refused("--baseline", baseline, "--no-scan", status=0)
+    refused("--baseline", new, "--update", "--no-scan", status=0)
+    refused("--baseline", new, status=0)
+
+
+def test_a_failure_on_the_peak_names_the_site_that_rose(tmp_path):
+    (tmp_path / "app.py").write_text("import sys\ndef table(): return bytes(9 << 20)\n"
+                                     "def batch(): return bytes(int(sys.argv[1]) << 20)\n(table(), batch())\n")
+    baseline = baseline_of(tmp_path / "memory.json", PYTHON, tmp_path / "app.py", "1")
+    result = check("--baseline", baseline, "--", PYTHON, tmp_path / "app.py", "5", status=1)
+    assert failed(result) == {"baseline_peak_live_bytes": ["batch"]}
+    assert "4.00 MiB more than the baseline's 1.00 MiB" in json.dumps(result)
 
 
 def test_a_failure_names_the_process_and_the_marks(program, tmp_path):
@@ -142,17 +171,13 @@ def test_markdown_adds_to_a_summary_and_replaces_its_own_report(tmp_path):
 
 
 def test_a_refusal_to_fix_addresses_is_mentioned(program):
-    assert "randomisation" in run(program("gate/no_personality.c"), TOOL, "check", "--", "true").stdout
+    refusing = program("gate/refusing.c", "-DREFUSED=SYS_personality")
+    assert "randomisation" in run(refusing, TOOL, "check", "--", "true").stdout
 
 
-def test_growth_of_a_group_of_stacks_counts_only_from_format_2(traced, tmp_path):
+def test_growth_of_a_group_of_stacks_counts(traced, tmp_path):
     trace = traced("diagnoses/moving_leak.c", flags=(f"-I{PROGRAMS}/scenarios",)).trace
     file = tmp_path / "memory.json"
     check(trace, "--baseline", file, "--update")
-    written = json.loads(file.read_text())
-    assert written["growth"] != []
-    improvements = {}
-    for version in 1, 2:
-        file.write_text(json.dumps({**written, "format_version": version}))
-        improvements[version] = check(trace, "--baseline", file)["improvements"]
-    assert "grows by 0 B" in improvements[1][0] and improvements[2] == []
+    assert json.loads(file.read_text())["growth"] != []
+    assert check(trace, "--baseline", file)["improvements"] == []

@@ -66,6 +66,10 @@ static bool check_usage(const struct arguments *arguments, GError **error)
         return fail_usage(error, "give either a trace, or -- and a command to record");
     if (arguments->program == NULL && option_given(arguments, "output"))
         return fail_usage(error, "--output keeps the trace of a command; give -- and the command");
+    if (arguments->program == NULL && option_given(arguments, "objects"))
+        return fail_usage(error, "--objects is for recording; give -- and the command");
+    if (option_given(arguments, "no-scan") && option_given(arguments, "max-lost"))
+        return fail_usage(error, "--max-lost needs the scan; leave out --no-scan");
     if (option_given(arguments, "keep") && !option_given(arguments, "output"))
         return fail_usage(error, "--keep needs --output FILE");
     for (size_t i = 0; i < G_N_ELEMENTS(need_baseline); i++) {
@@ -144,6 +148,8 @@ static struct gate_request read_request(const struct arguments *arguments, GErro
         .only = option_list(arguments, "only"),
         .skip = option_list(arguments, "skip"),
         .no_growth = option_given(arguments, "no-growth"),
+        .objects = option_given(arguments, "objects"),
+        .no_scan = option_given(arguments, "no-scan"),
         .baseline = option_text(arguments, "baseline"),
         .update = option_given(arguments, "update"),
         .tolerance_percent = read_percent(arguments, "tolerance", error),
@@ -224,6 +230,8 @@ static const struct option_spec options[] = {
     {OPTION("suppressions", OPTION_FILE, "FILE",
             "Leave out the stacks in this LeakSanitizer or Valgrind file"),
      .repeatable = true},
+    {.name = "objects", .help = "Also record the small objects in CPython's own arenas"},
+    {.name = "no-scan", .help = "Do not look for lost blocks, as where ptrace is forbidden"},
     {.name = "json", .help = "Print the result as JSON"},
     {OPTION("junit", OPTION_FILE, "FILE", "Also write JUnit XML; - prints only that")},
     {OPTION("markdown", OPTION_FILE, "FILE",

@@ -1,5 +1,5 @@
 -- name: program
-SELECT coalesce(executable, command, '') AS path FROM processes WHERE process_id = :process
+SELECT coalesce(executable, masked_command) AS path FROM processes WHERE process_id = :process
 
 -- name: totals
 -- The metrics that have one sample. NULL is unknown, and gives none.

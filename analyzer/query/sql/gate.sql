@@ -1,17 +1,40 @@
 -- name: selection
 CREATE TEMP TABLE selected (process_id INTEGER PRIMARY KEY)
 
+-- name: programs
+-- Each process, and each program that ran untraced, with whether it is to be judged. :only and :skip are JSON arrays
+-- of patterns; one with a slash is for the whole path. Without :only, cargo's toolchain is left out: cargo itself, the
+-- tools that it starts, and all that those start, except for the tests that rustdoc runs.
+WITH RECURSIVE paths AS (
+  SELECT process_id, parent_id, coalesce(executable, '') AS path, NULL AS note FROM processes
+  UNION ALL SELECT NULL, process_id, substr(text, instr(text, ' ran ') + 5,
+    max(instr(text, ' untraced: ') - instr(text, ' ran ') - 5, 0)), text FROM notes WHERE kind = 'untraced'
+), named AS MATERIALIZED (
+  SELECT *, substr(path, length(rtrim(path, replace(path, '/', ''))) + 1) AS name FROM paths
+), toolchain (process_id, note, runs_tests) AS (
+  SELECT process_id, note, 1 FROM named WHERE name IN ('cargo', 'rustup', 'cargo-nextest')
+  UNION SELECT n.process_id, n.note, t.runs_tests AND n.name IN ('cargo', 'rustup', 'cargo-nextest', 'rustdoc')
+  FROM toolchain t JOIN named n ON n.parent_id = t.process_id
+  WHERE NOT t.runs_tests OR n.name IN ('rustc', 'rustdoc', 'rustup', 'clippy-driver', 'sccache', 'git')
+    OR n.name GLOB 'build[-_]script[-_]*'
+), programs AS (
+  SELECT *, iif(:only = '[]', coalesce(process_id, note) NOT IN (SELECT coalesce(process_id, note) FROM toolchain),
+      EXISTS (SELECT 1 FROM json_each(:only) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value))
+    AND NOT EXISTS (SELECT 1 FROM json_each(:skip) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value) AS is_judged
+  FROM named n)
+
 -- name: select
--- :only and :skip are JSON arrays of patterns. One with a slash is for the whole path.
-WITH named AS (SELECT process_id, executable AS path,
-  substr(executable, length(rtrim(executable, replace(executable, '/', ''))) + 1) AS name FROM processes)
-INSERT INTO selected SELECT process_id FROM named n
-WHERE (:only = '[]' OR EXISTS (SELECT 1 FROM json_each(:only) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value))
-  AND NOT EXISTS (SELECT 1 FROM json_each(:skip) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value)
+-- include gate/programs
+INSERT INTO selected SELECT process_id FROM programs WHERE is_judged AND note IS NULL
+
+-- name: untraced
+-- include gate/programs
+SELECT 'untraced' AS topic, note || ' To leave it out, give --skip ' || quote(name) AS text
+FROM programs WHERE is_judged AND note IS NOT NULL
 
 -- name: judged
 -- A process that ended in exec is a wrapper script, or a fork on its way to another program.
-WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(command, 1, 60)) AS title FROM processes
+WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(masked_command, 1, 60)) AS title FROM processes
     WHERE process_id IN selected),
   judged AS (SELECT * FROM titled WHERE ended_by IS NOT 'exec'),
   judged_ids AS (SELECT process_id FROM judged),
@@ -22,7 +45,7 @@ WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(command, 1, 60)) AS 
 
 -- name: sites
 -- The stacks of one kind of site. Leaks have a row for each `state`, which is NULL without a scan. Growth without
--- marks is `incidental`, as is that of groups of stacks for format 1; `leaked` growth is mostly never freed.
+-- marks is `incidental`; `leaked` growth is mostly never freed. The peak's stacks are the largest of its process.
 -- include gate/judged
 , lost AS MATERIALIZED (
   SELECT process_id, stack_id, state, bytes, blocks FROM judged_scans JOIN reachability USING (snapshot_id)
@@ -45,16 +68,21 @@ WHERE :kind = 'unreleased_mappings' AND origin = 'program' AND NOT inherited AND
   AND stack_id IS NOT NULL AND process_id IN judged_ids GROUP BY stack_id, process_id
 UNION ALL
 SELECT process_id, stack_id, max(1, max(bytes_per_mark)), 1,
-  max(label) IS NULL OR is_unknown, NOT is_unknown AND
+  max(label) IS NULL,
   (SELECT bytes FROM leaks l WHERE l.process_id = g.process_id AND l.stack_id = g.stack_id) * 2 >= max(last_bytes),
   NULL, (SELECT call FROM sites s WHERE s.process_id = g.process_id AND s.stack_id = g.stack_id)
-FROM (SELECT *, :version = 1 AND scope != 'stack' AS is_unknown FROM growing_stacks) g
+FROM growing_stacks g
 WHERE :kind = 'growth' AND (scope = 'stack' OR bytes_per_mark > 0) AND process_id IN judged_ids
-GROUP BY process_id, stack_id, is_unknown
+GROUP BY process_id, stack_id
+UNION ALL
+SELECT * FROM (
+  SELECT process_id, stack_id, peak_bytes, 1, 0, 0, NULL, call FROM sites WHERE :kind = 'peak_sites'
+    AND process_id = (SELECT process_id FROM judged ORDER BY peak_live_bytes DESC LIMIT 1)
+  ORDER BY peak_bytes DESC, stack_id LIMIT 1000)
 
 -- name: site_processes
 -- :shares is a JSON array of [process, stack, bytes].
-SELECT process_id, pid, command, sum(bytes) AS bytes, json_group_array(DISTINCT stack_id) AS stacks
+SELECT process_id, pid, masked_command AS command, sum(bytes) AS bytes, json_group_array(DISTINCT stack_id) AS stacks
 FROM (SELECT json_extract(value, '$[0]') AS process_id, json_extract(value, '$[1]') AS stack_id,
              json_extract(value, '$[2]') AS bytes FROM json_each(:shares))
 JOIN processes USING (process_id) GROUP BY process_id ORDER BY 4 DESC, 1 LIMIT 100
@@ -84,11 +112,15 @@ SELECT after_mark, before_mark, bytes FROM (
 WHERE bytes > 0 ORDER BY bytes DESC, snapshot_id LIMIT 10
 
 -- name: root
-SELECT command FROM processes ORDER BY process_id LIMIT 1
+SELECT masked_command AS command FROM processes ORDER BY process_id LIMIT 1
 
 -- name: has_scans
 -- include gate/judged
 SELECT 1 FROM judged_scans
+
+-- name: has_objects
+-- include gate/judged
+SELECT 1 FROM judged WHERE objects
 
 -- name: has_debug_info
 -- include gate/judged
@@ -159,25 +191,35 @@ UNION ALL SELECT 'hidden', title || ' has an allocator of its own in its executa
 SELECT 'sampled' AS topic, title || ' was sampled, and a baseline or a budget for blocks needs every one;'
   || ' record it without --sample' AS text
 FROM judged WHERE process_id IN (SELECT process_id FROM processes WHERE sample_rate > 1)
+UNION ALL SELECT 'sampled', title || ' has a random sample of its objects in this database; give check the trace'
+FROM judged WHERE object_rate > 1
 
 -- name: nothing_judged
 -- include gate/judged
 SELECT 'processes' AS topic, iif(EXISTS (SELECT 1 FROM processes WHERE ended_by IS NOT 'exec'),
-  '--only and --skip leave no process to judge; the executables are '
+  '--only, --skip and the rule for cargo''s toolchain leave no process to judge; the executables are '
     || (SELECT group_concat(DISTINCT executable) FROM processes),
   'no program was traced to its end') AS text
 WHERE NOT EXISTS (SELECT 1 FROM judged)
 
 -- name: other_notes
-SELECT DISTINCT 'notes' AS topic, text FROM notes WHERE kind NOT IN ('untraced_root', 'lost_events')
+SELECT DISTINCT 'notes' AS topic, text FROM notes WHERE kind NOT IN ('untraced', 'untraced_root', 'lost_events')
+  AND (process_id IS NULL OR process_id IN selected)
+
+-- name: scans_were_on
+-- A trace older than 0.3.0 shows that only by having one.
+SELECT 1 FROM processes WHERE holders UNION ALL SELECT 1 FROM scans
 
 -- name: missing_scans
+-- :remedy is the way to do without the scan, if there is one.
 -- include gate/judged
-SELECT 'scans' AS topic, 'the trace has no scan for lost blocks; record it with --holders, where ptrace is allowed' AS text
-WHERE NOT EXISTS (SELECT 1 FROM judged_scans)
-UNION ALL SELECT 'scans', title || ' was not scanned at its end, so its lost blocks are not known; let it exit by'
-  || ' itself, or leave it out with --skip'
-FROM judged WHERE process_id NOT IN (SELECT process_id FROM judged_scans) AND EXISTS (SELECT 1 FROM judged_scans)
+SELECT 'scans' AS topic, title || ' was not scanned at its end, so its lost blocks are not known: ' || CASE
+  WHEN ended_by = 'signal' THEN 'a signal killed it. Let it exit by itself'
+  WHEN EXISTS (SELECT 1 FROM notes n WHERE n.process_id = j.process_id AND text LIKE '% was not scanned %')
+    THEN 'the warning below gives the cause. Mend that'
+  ELSE 'it exited by a raw system call. Let it call exit or _exit' END
+  || ', or leave it out with --skip' || :remedy AS text
+FROM judged j WHERE process_id NOT IN (SELECT process_id FROM judged_scans)
 
 -- name: missing_debug_info
 -- Of the modules that :names, a JSON array, lists.

@@ -35,7 +35,7 @@ FROM recording
 
 -- name: processes
 -- The processes that the chooser lists: the opening one (:process) and the :n largest.
-SELECT process_id, pid, substr(coalesce(title, command), 1, 200) AS command, forked, parent_id, coverage, sample_rate, arch, page_bytes, allocator,
+SELECT process_id, pid, substr(masked_title, 1, 200) AS command, forked, parent_id, coverage, sample_rate, arch, page_bytes, allocator,
        exit_status, ended_by, blocks_visible, inspected, started_ns, ended_ns,
        peak_resident_bytes
 FROM processes
