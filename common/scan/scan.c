@@ -43,17 +43,22 @@ struct source {
     uint64_t label_end;
 };
 
-static uint32_t label_of_root(struct scan *scan, struct source *source, uint64_t address)
+static uint32_t label_of_holder(struct scan *scan, enum trace_holder_kind kind, const char *text)
 {
-    g_autofree char *text = root_name(source->root, address, &source->label_end);
     char *name = g_string_chunk_insert_const(scan->result->names, text);
     uint32_t label = GPOINTER_TO_UINT(g_hash_table_lookup(scan->labels, name));
     if (label == 0) {
         label = scan->holders->len;
         g_hash_table_insert(scan->labels, name, GUINT_TO_POINTER(label));
-        g_array_append_vals(scan->holders, &(struct holder){source->root->flags, name}, 1);
+        g_array_append_vals(scan->holders, &(struct holder){kind, name}, 1);
     }
     return label;
+}
+
+static uint32_t label_of_root(struct scan *scan, struct source *source, uint64_t address)
+{
+    g_autofree char *name = root_name(source->root, address, &source->label_end);
+    return label_of_holder(scan, source->root->flags, name);
 }
 
 static void reach(struct scan *scan, const struct source *source, uint32_t block)
@@ -209,6 +214,17 @@ static void take_registers(struct scan *scan)
         struct source source = {.block = NO_BLOCK, .root = &root};
         for (size_t n = 0; n < thread->word_count; n++)
             take_word(scan, &source, 0, thread->words[n]);
+    }
+}
+
+static void take_outside_pointers(struct scan *scan)
+{
+    const GArray *pointers = scan->input->pointers;
+    for (guint i = 0; pointers != NULL && i < pointers->len; i++) {
+        const struct scan_pointer *pointer = &g_array_index(pointers, struct scan_pointer, i);
+        struct source source = {.label = label_of_holder(scan, pointer->kind, pointer->holder),
+                                .block = NO_BLOCK};
+        take_word(scan, &source, 0, pointer->word);
     }
 }
 
@@ -417,6 +433,8 @@ struct scan_result *scan_run(const struct scan_input *input)
     follow(&scan, false);
     take_roots(&scan, true);
     take_registers(&scan);
+    follow(&scan, false);
+    take_outside_pointers(&scan);
     follow(&scan, false);
     take_doubtful(&scan);
     take_packed(&scan);

@@ -30,6 +30,13 @@ struct scan_resize {
     uint64_t usable_bytes; /* of the old block */
 };
 
+/* A pointer that is kept for the process outside its own memory and registers. */
+struct scan_pointer {
+    uint64_t word;
+    enum trace_holder_kind kind;
+    const char *holder; /* static */
+};
+
 /* One instant of a process. The caller owns all of it. */
 struct scan_input {
     struct memory *memory; /* a copy or a core, with at least the scan_ranges() */
@@ -39,6 +46,7 @@ struct scan_input {
     GArray *excluded; /* struct span: the allocator's memory and the tracer's */
     GArray *stacks;   /* struct span: mappings that are known to be one stack each; or NULL */
     GArray *resizes;  /* struct scan_resize; or NULL */
+    GArray *pointers; /* struct scan_pointer; or NULL */
     GArray *modules;  /* from scan_modules_open() */
 };
 
@@ -48,6 +56,9 @@ GArray *scan_ranges(const struct map *map);
 /* Opens the files that name a process's globals, which must be done while it lives. Given no
  * `proc`, it goes by their paths. Unreferencing the array closes them. */
 GArray *scan_modules_open(const struct map *map, const struct proc *proc);
+
+/* A new array of struct scan_pointer: the data of a process's epoll entries and timers. */
+GArray *scan_kernel_pointers(const struct proc *proc);
 
 struct scan_result {
     GArray *groups;      /* struct trace_scan_group */

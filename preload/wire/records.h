@@ -111,6 +111,7 @@ struct ring_pool {
 
 struct ring_thread {
     uint64_t action, handle, token, flags; /* as in TRACE_THREAD_INFO */
+    uint64_t argument; /* of a thread that is being created; for scans, and not for the trace */
     char name[TRACE_THREAD_NAME_BYTES];
 };
 

@@ -145,7 +145,9 @@ void heap_capture_scan(const struct heap_capture *capture, bool lacks_memory, st
     g_autoptr(GArray) blocks = blocks_to_scan(capture->walk);
     g_autoptr(GArray) excluded = allocator_spans(capture->walk);
     g_autoptr(GArray) modules = scan_modules_open(map, capture->proc);
+    g_autoptr(GArray) pointers = capture->proc != NULL ? scan_kernel_pointers(capture->proc) : NULL;
     struct scan_result *result = scan_run(&(struct scan_input){
+        .pointers = pointers,
         .memory = capture->memory,
         .map = map,
         .threads = capture->threads,

@@ -99,6 +99,8 @@ static bool write_thread(struct image *image, uint32_t stack, struct body body)
     struct trace_thread life = {call->action, call->action == TRACE_THREAD_CREATE ? stack : 0,
                                 call->handle, call->token,
                                 call->flags,  name};
+    if (image->heap != NULL && call->token != 0)
+        live_heap_launch(image->heap, call->token, call->argument);
     /* The program may have passed any handle. */
     image_put(image, &(struct trace_record){.tag = TRACE_THREAD_INFO, .life = life});
     return true;

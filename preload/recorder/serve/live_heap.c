@@ -12,10 +12,16 @@ struct open_resize {
     uint64_t address, id;
 };
 
+/* A thread that has been created and has not started. Only the shim has its argument. */
+struct launch {
+    uint64_t token, argument;
+};
+
 struct live_heap {
     struct block_table blocks;
     uint64_t count, last_id, last_inherited_id;
-    GArray *resizes; /* struct open_resize, at most one for each thread */
+    GArray *resizes;  /* struct open_resize, at most one for each thread */
+    GArray *launches; /* struct launch */
     /* Only the two kinds above. A stack's owner is its address, which keeps neighbours apart. */
     struct range_map mappings;
 };
@@ -25,6 +31,7 @@ struct live_heap *live_heap_new(void)
     struct live_heap *heap = g_new0(struct live_heap, 1);
     block_table_init(&heap->blocks);
     heap->resizes = g_array_new(FALSE, FALSE, sizeof(struct open_resize));
+    heap->launches = g_array_new(FALSE, FALSE, sizeof(struct launch));
     range_map_init(&heap->mappings);
     return heap;
 }
@@ -36,6 +43,7 @@ struct live_heap *live_heap_copy(const struct live_heap *heap)
     struct live_heap *copy = g_memdup2(heap, sizeof *heap);
     block_table_copy(&copy->blocks, &heap->blocks);
     copy->resizes = g_array_copy(heap->resizes);
+    copy->launches = g_array_copy(heap->launches);
     range_map_init(&copy->mappings);
     struct range range;
     for (uint64_t at = 0; range_map_find(&heap->mappings, at, UINT64_MAX, &range); at = range.end)
@@ -49,6 +57,7 @@ struct live_heap *live_heap_fork(const struct live_heap *heap)
     if (child != NULL) {
         child->last_inherited_id = child->last_id;
         g_array_set_size(child->resizes, 0);
+        g_array_set_size(child->launches, 0);
     }
     return child;
 }
@@ -59,6 +68,7 @@ void live_heap_free(struct live_heap *heap)
         return;
     block_table_clear(&heap->blocks);
     g_array_unref(heap->resizes);
+    g_array_unref(heap->launches);
     range_map_clear(&heap->mappings);
     g_free(heap);
 }
@@ -110,6 +120,16 @@ void live_heap_apply(struct live_heap *heap, uint32_t thread, struct trace_heap_
                           .stack = event.stack};
     block_table_put(&heap->blocks, event.address, block, &old);
     heap->count += old.id == 0;
+}
+
+void live_heap_launch(struct live_heap *heap, uint64_t token, uint64_t argument)
+{
+    for (guint i = heap->launches->len; i-- > 0;) {
+        if (g_array_index(heap->launches, struct launch, i).token == token)
+            g_array_remove_index_fast(heap->launches, i);
+    }
+    if (argument != 0)
+        g_array_append_vals(heap->launches, &(struct launch){token, argument}, 1);
 }
 
 uint64_t live_heap_count(const struct live_heap *heap)
@@ -192,4 +212,9 @@ void live_heap_describe(const struct live_heap *heap, struct scan_input *input)
     for (guint i = 0; i < heap->resizes->len; i++)
         g_array_append_val(input->resizes,
                            g_array_index(heap->resizes, struct open_resize, i).resize);
+    for (guint i = 0; i < heap->launches->len; i++) {
+        struct scan_pointer pointer = {g_array_index(heap->launches, struct launch, i).argument,
+                                       TRACE_HOLDER_THREAD, "a new thread"};
+        g_array_append_val(input->pointers, pointer);
+    }
 }

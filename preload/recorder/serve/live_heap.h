@@ -17,10 +17,14 @@ void live_heap_free(struct live_heap *heap);
 void live_heap_apply(struct live_heap *heap, uint32_t thread, struct trace_heap_event event);
 void live_heap_map(struct live_heap *heap, enum trace_tag tag, const struct trace_mapping *call);
 
+/* A thread that is being created holds its argument, until this is called with the same token and
+ * 0. */
+void live_heap_launch(struct live_heap *heap, uint64_t token, uint64_t argument);
+
 uint64_t live_heap_count(const struct live_heap *heap);
 
-/* Appends to the input's blocks, excluded memory, stacks and resizes. Any thread may call it, on a
- * copy that stays as it is. */
+/* Appends to the input's blocks, excluded memory, stacks, resizes and pointers. Any thread may call
+ * it, on a copy that stays as it is. */
 void live_heap_describe(const struct live_heap *heap, struct scan_input *input);
 
 #endif

@@ -77,13 +77,8 @@ static uint64_t swapped_kib(const struct proc *proc)
     return read_number_at(proc->folder, "status", "\nVmSwap:");
 }
 
-static bool copy_stopped(GArray *threads, void *context, GError **error)
+static bool copy_process(struct scan_job *job, const struct proc *proc, GError **error)
 {
-    struct scan_job *job = context;
-    const struct proc *proc = &job->reading->image->proc;
-    reading_pin(job->reading, NULL);
-    drop_dead_registers(threads, job->reading->tracer_spans);
-    job->input.threads = g_array_ref(threads);
     int maps = openat(proc->folder, "maps", O_RDONLY | O_CLOEXEC);
     job->input.map = job->map = map_read(maps);
     if (maps >= 0)
@@ -91,9 +86,27 @@ static bool copy_stopped(GArray *threads, void *context, GError **error)
     if (job->map == NULL)
         return fail(error, "its memory map cannot be read");
     job->input.modules = scan_modules_open(job->map, proc);
-    if (!scan_copy_take(job->input.memory, proc, job->map, threads, error))
+    job->input.pointers = scan_kernel_pointers(proc);
+    if (!scan_copy_take(job->input.memory, proc, job->map, job->input.threads, error))
         return false;
     return swapped_kib(proc) != UNKNOWN || fail(error, "it was killed meanwhile");
+}
+
+static bool copy_stopped(GArray *threads, void *context, GError **error)
+{
+    struct scan_job *job = context;
+    reading_pin(job->reading, NULL);
+    drop_dead_registers(threads, job->reading->tracer_spans);
+    job->input.threads = g_array_ref(threads);
+    /* The process's own folder shows no memory once its main thread has left. */
+    g_autofree char *path =
+        g_strdup_printf("/proc/%d", g_array_index(threads, struct thread_registers, 0).id);
+    struct proc proc = job->reading->image->proc;
+    proc.folder = open(path, O_RDONLY | O_CLOEXEC);
+    bool copied = copy_process(job, &proc, error);
+    if (proc.folder >= 0)
+        close(proc.folder);
+    return copied;
 }
 
 static bool capture(struct scan_job *job, GError **error)
@@ -144,8 +157,8 @@ void scanner_capture(struct scan_job *job)
 static void clear_input(struct scan_job *job)
 {
     struct scan_input *input = &job->input;
-    GArray **arrays[] = {&input->threads, &input->blocks,  &input->excluded,
-                         &input->stacks,  &input->resizes, &input->modules};
+    GArray **arrays[] = {&input->threads, &input->blocks,   &input->excluded, &input->stacks,
+                         &input->resizes, &input->pointers, &input->modules};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_clear_pointer(arrays[i], g_array_unref);
     g_clear_pointer(&input->memory, memory_free);

@@ -19,6 +19,9 @@ void libc_blocks_redirect(void);
 /* libc's functions that create, name, join and detach threads. */
 void threads_redirect(void);
 
+/* The exit of a Go program that uses cgo. */
+void go_exit_redirect(void);
+
 /* libc's functions that create files and System V segments. */
 void resources_redirect(void);
 
