@@ -38,7 +38,7 @@ def test_leaks_are_exact_for_every_case_that_passes_untraced(allocator, built, t
         plain = run(folder / "case", folder, env=under(allocator), status=None).returncode
         if status != (128 - plain if plain < 0 else plain):
             continue
-        run(*launcher("record", trace), folder / "case", folder, env=under(allocator), status=status)
+        run(*launcher("record", trace), folder / "case", folder, env=under(allocator), status=plain)
         wanted = map(str.split, RUNNER["fields"](source, "expect-leak"))
         assert leaks(trace) == {name: (int(size), int(count)) for name, size, count in wanted}, source.name
         checked += 1

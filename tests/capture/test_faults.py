@@ -156,7 +156,7 @@ def test_exit_by_raw_system_call(mode, trace, faults):
 
 
 def test_crash(mode, trace, faults):
-    run(*launcher(mode, trace), faults, "crash", status=134 if mode == "record" else -signal.SIGABRT)
+    run(*launcher(mode, trace), faults, "crash", status=-signal.SIGABRT)
     found = row(trace, "SELECT ended_by, exit_status FROM processes")
     assert found["ended_by"] == "signal" and found["exit_status"] in (134, None if mode == "preload" else 134)
     assert leaks(trace) == {"leak_here": (1000, 1)} and is_whole(trace)

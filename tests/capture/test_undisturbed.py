@@ -34,7 +34,7 @@ def test_a_guard_put_over_used_stack_is_not_read(disturbed, trace):
 def test_the_checking_allocator_reports_an_overrun(disturbed, trace):
     checking = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
     plain = run(disturbed, "overrun", env=checking, status=-signal.SIGABRT)
-    assert plain.stderr in record(trace, disturbed, "overrun", env=checking, status=128 + signal.SIGABRT).stderr
+    assert plain.stderr in record(trace, disturbed, "overrun", env=checking, status=-signal.SIGABRT).stderr
 
 
 @pytest.mark.parametrize("functions, patched", [(["munmap"], True), (["mmap", "_exit", "mremap", "brk"], False)])

@@ -85,7 +85,7 @@ def pages_in_window(ranges):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_mapping_calls_give_the_kernels_map(program, tmp_path, seed):
     trace = tmp_path / "run.frag"
-    maps = record(trace, program("model/random_maps.c"), seed, 50 * (seed + 1), status=137).stdout
+    maps = record(trace, program("model/random_maps.c"), seed, 50 * (seed + 1), status=-9).stdout
     expected = pages_in_window((int(start, 16), int(end, 16), permissions)
                                for start, end, permissions in re.findall(r"^(\w+)-(\w+) (\S+)", maps, re.M))
     regions = sql(trace, "SELECT r.* FROM regions r JOIN snapshots USING (snapshot_id) WHERE kind = 'end' AND derived")

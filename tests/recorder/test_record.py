@@ -15,10 +15,10 @@ def trace(tmp_path):
     return tmp_path / "run.frag"
 
 
-@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 42", 42), ("kill -TERM $$", 143)])
+@pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 42", 42), ("kill -TERM $$", -signal.SIGTERM)])
 def test_exit_status(script, status, trace):
     record(trace, "sh", "-c", script, status=status)
-    assert value(trace, "SELECT exit_status FROM processes") == status
+    assert value(trace, "SELECT exit_status FROM processes") == (status if status >= 0 else 128 - status)
 
 
 def test_streams_descriptors_and_signal_settings_are_the_commands_own(trace):

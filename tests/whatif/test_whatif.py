@@ -101,7 +101,7 @@ def test_awkward_patterns(traced, program, mode):
 
 def test_a_killed_process_is_replayed_to_its_last_event(tmp_path):
     script = "import os\nkept = [bytes([1]) * 5000 for _ in range(10000)]\nos.kill(os.getpid(), 9)"
-    record(tmp_path / "run.frag", PYTHON, "-c", script, status=137)
+    record(tmp_path / "run.frag", PYTHON, "-c", script, status=-9)
     assert_close(whatif(tmp_path / "run.frag", scenarios=["glibc"])["glibc"]["heap_resident_bytes"], 5000 * 10000)
 
 

@@ -43,8 +43,14 @@ def has_open(pid, path):
         return False
 
 
-def test_a_second_recording_is_refused_while_the_first_swaps_its_file(tmp_path):
-    record(trace := tmp_path / "run.frag", "true")
+@pytest.fixture
+def sleeper():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        yield process
+
+
+def test_a_second_recording_is_refused_while_the_first_swaps_its_file(tmp_path, sleeper):
+    fragtrace("inspect", sleeper.pid, "-o", trace := tmp_path / "run.frag")
     (compacted := tmp_path / "next").write_bytes(contents := trace.read_bytes())
     with trace.open("rb") as old, compacted.open("rb") as new:
         fcntl.flock(old, fcntl.LOCK_EX)

@@ -15,7 +15,7 @@ const struct command record_command = {
         "Runs CMD and writes every allocation and mapping of its process tree to one trace. CMD "
         "keeps its terminal, streams and signals. If descendants outlive it, record names them and "
         "waits; Ctrl-C then ends the trace cleanly.\n"
-        "Exits with CMD's status, or 128 plus the signal that killed it. 125 means that tracing "
+        "Ends as CMD did, with its status or by its signal. 125 means that tracing "
         "could not start, 126 that CMD could not be run, and 127 that it was not found.",
     .examples =
         (const struct example[]){

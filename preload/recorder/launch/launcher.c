@@ -8,210 +8,91 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
-#include "common/base/install.h"
+#include "common/trace/control.h"
+#include "preload/recorder/launch/command.h"
 #include "preload/recorder/launch/relay.h"
+#include "preload/recorder/launch/supervisor.h"
 #include "preload/recorder/serve/recorder.h"
-#include "preload/wire/arch/machine.h"
-#include "preload/wire/environment.h"
-#include "preload/wire/executable.h"
-#include "preload/wire/join.h"
 #include "preload/wire/listener.h"
-#include "preload/wire/tree.h"
 
-struct command {
-    char **arguments;
-    char *path;
-    char *shim;        /* fit for LD_PRELOAD */
-    char *link_folder; /* made where the real path of the shim is not; else NULL */
+enum {
+    GRACE_MS = 1000, /* for workers to follow a server that has ended */
+    FLUSH_TIMEOUT_MS = 10000,
 };
 
-static bool is_runnable(const char *path)
-{
-    return !g_file_test(path, G_FILE_TEST_IS_DIR) && access(path, X_OK) == 0;
-}
+struct launcher {
+    struct recording_options *options;
+    const char *output;
+    enum supervisor supervisor;
+    struct command command;
+    struct relay relay;
+    int ready[2];          /* the recorder writes a byte once the command can join */
+    bool leaves_recording; /* it goes on after this process */
+};
 
-/* As a shell does: the first that can be run, else the first that exists, else NULL. */
-static char *search_path(const char *name)
+static int fail_to_start(void)
 {
-    if (strchr(name, '/') != NULL)
-        return g_file_test(name, G_FILE_TEST_EXISTS) ? g_strdup(name) : NULL;
-    const char *path = g_getenv("PATH");
-    g_auto(GStrv) folders = g_strsplit(path != NULL ? path : "/bin:/usr/bin", ":", -1);
-    g_autofree char *existing = NULL;
-    for (char **folder = folders; *folder != NULL; folder++) {
-        g_autofree char *candidate = g_build_filename(**folder ? *folder : ".", name, NULL);
-        if (is_runnable(candidate))
-            return g_steal_pointer(&candidate);
-        if (existing == NULL && g_file_test(candidate, G_FILE_TEST_IS_REGULAR))
-            existing = g_steal_pointer(&candidate);
-    }
-    return g_steal_pointer(&existing);
-}
-
-static const char *objection(enum executable_kind kind)
-{
-    switch (kind) {
-    case EXECUTABLE_DYNAMIC:
-        return NULL;
-    case EXECUTABLE_STATIC:
-        return "is statically linked, so it cannot load the shim; link it dynamically, or run it "
-               "and use `fragtrace inspect PID`";
-    case EXECUTABLE_PRIVILEGED:
-        return "is setuid or setgid, or has file capabilities, so the loader ignores LD_PRELOAD; "
-               "trace a copy without those, or run it as its owner";
-    default:
-        return "is not an " MACHINE_FAMILY
-               " program for glibc, so it cannot load the shim; build it against "
-               "glibc, or run it and use `fragtrace inspect PID`";
-    }
-}
-
-/* Other users may pass through the folder, since a descendant may change user and then exec. */
-static char *link_to(struct command *command, const char *libraries)
-{
-    g_autofree char *folder = g_build_filename(
-        preloadable(g_get_tmp_dir()) ? g_get_tmp_dir() : "/tmp", "fragtrace-XXXXXX", NULL);
-    if (g_mkdtemp_full(folder, 0711) == NULL)
-        return NULL;
-    g_autofree char *link = g_build_filename(folder, "lib", NULL);
-    command->link_folder = g_steal_pointer(&folder);
-    return symlink(libraries, link) == 0 ? g_steal_pointer(&link) : NULL;
-}
-
-static int find_shim(struct command *command, unsigned pointer_bytes)
-{
-    g_autoptr(GError) error = NULL;
-    g_autofree char *libraries = installed_path("", &error);
-    if (libraries == NULL) {
-        print_message("%s", error->message);
-        return STATUS_CANNOT_TRACE;
-    }
-    g_autofree char *usable =
-        preloadable(libraries) ? g_strdup(libraries) : link_to(command, libraries);
-    if (usable == NULL) {
-        print_message("LD_PRELOAD cannot hold the path %s, and no link to it could be made: %s; "
-                      "set TMPDIR to a folder that you can write to",
-                      libraries, g_strerror(errno));
-        return STATUS_CANNOT_TRACE;
-    }
-    const char *name = pointer_bytes == 4 ? SHIM32_PATH : SHIM64_PATH;
-    command->shim = g_build_filename(usable, name, NULL);
-    if (access(command->shim, R_OK) == 0)
-        return 0;
-    print_message("the shim %s/%s is missing; %s", libraries, name,
-                  pointer_bytes == 4
-                      ? "32-bit programs need a build with gcc-multilib and libunwind-dev:i386"
-                      : "install fragtrace again");
+    print_message("cannot start tracing: %s; check the limits on processes and open files",
+                  g_strerror(errno));
     return STATUS_CANNOT_TRACE;
 }
 
-/* Checks that it can be run and traced, before any file is touched, and finds its shim. Returns 0,
- * or says what is wrong and returns the exit status for that. */
-static int command_prepare(struct command *command, char **arguments)
-{
-    *command = (struct command){.arguments = arguments, .path = search_path(arguments[0])};
-    if (command->path == NULL) {
-        print_message("%s: command not found; check its name and PATH, or give its path",
-                      arguments[0]);
-        return STATUS_NOT_FOUND;
-    }
-    if (!is_runnable(command->path)) {
-        print_message(
-            "cannot run %s: it is a folder, or lacks permission; name a program, or use chmod +x",
-            command->path);
-        return STATUS_CANNOT_RUN;
-    }
-    struct executable program = executable_probe(AT_FDCWD, command->path);
-    if (program.kind == EXECUTABLE_MISSING) {
-        print_message("cannot run %s: its interpreter is missing; check its first line",
-                      command->path);
-        return STATUS_NOT_FOUND;
-    }
-    if (objection(program.kind) != NULL) {
-        print_message("%s %s", command->path, objection(program.kind));
-        return STATUS_CANNOT_TRACE;
-    }
-    return find_shim(command, program.pointer_bytes);
-}
-
-static void command_clear(struct command *command)
-{
-    if (command->link_folder != NULL) {
-        g_autofree char *link = g_build_filename(command->link_folder, "lib", NULL);
-        unlink(link);
-        rmdir(command->link_folder);
-    }
-    g_free(command->link_folder);
-    g_free(command->path);
-    g_free(command->shim);
-}
-
-struct launcher {
-    struct command command;
-    pid_t child, recorder;
-    struct relay relay;
-};
-
-static _Noreturn void become_command(const struct launcher *launcher, const char *session,
-                                     int ready[2])
+/* A service must come back after a restart even if the last trace has filled the disk. */
+static _Noreturn void become_command(const struct launcher *launcher)
 {
     char byte;
-    close(ready[1]);
-    if (read(ready[0], &byte, 1) != 1)
+    close(launcher->ready[1]);
+    bool traced = read(launcher->ready[0], &byte, 1) == 1;
+    if (!traced && launcher->supervisor == SUPERVISOR_NONE)
         _exit(STATUS_CANNOT_TRACE);
-    const struct command *command = &launcher->command;
-    char *assignment = g_strconcat(SESSION_VARIABLE "=", session, NULL);
-    char **environment = environment_build(g_malloc(environment_bytes(environ, command->shim)),
-                                           environ, command->shim, assignment);
+    if (!traced)
+        print_message("%s runs untraced", launcher->command.path);
     relay_restore(&launcher->relay);
-    execvpe(command->path, command->arguments, environment);
-    int error = errno;
-    print_message("cannot run %s: %s; check the file and its first line", command->path,
-                  g_strerror(error));
-    _exit(error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+    command_become(&launcher->command, traced ? launcher->options->session : NULL);
 }
 
-/* The child waits on `ready`, and gives up if that is closed without a byte. */
-static void start_recorder(struct launcher *launcher, struct recording_options *options,
-                           const char *output, int ready)
+static bool open_trace(const struct launcher *launcher, pid_t root_pid)
 {
+    struct recording_options *options = launcher->options;
     g_autoptr(GError) error = NULL;
-    if (!trace_output_open(options->output, output, options->root_pid, options->settings.keep,
-                           &error)) {
-        print_message("%s", error->message);
-        return;
-    }
-    launcher->recorder = fork();
-    if (launcher->recorder == 0) {
-        setsid();
-        _exit(recorder_run(options, ready));
-    }
-    if (launcher->recorder < 0) {
-        print_message("cannot start the recorder: %s; check the limit on processes",
-                      g_strerror(errno));
-        trace_output_discard(options->output);
-    }
+    options->root_pid = root_pid;
+    if (trace_output_open(options->output, launcher->output, root_pid, options->settings.keep,
+                          &error))
+        return true;
+    print_message("%s", error->message);
+    return false;
 }
 
-/* Returns whether it finished its work. */
-static bool await_recorder(const struct launcher *launcher, const char *path)
+static pid_t start_recorder(const struct launcher *launcher)
 {
-    for (;;) {
-        int status = 0;
-        if (waitpid(launcher->recorder, &status, WNOHANG | WUNTRACED) == 0) {
-            int number = relay_next_signal(NULL);
-            if (number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT)
-                kill(launcher->recorder, SIGTERM);
-        } else if (WIFSTOPPED(status)) {
-            kill(launcher->recorder, SIGCONT);
-        } else {
-            if (WIFSIGNALED(status))
-                print_message(
-                    "the recorder died (%s); the program ran on untraced and %s is incomplete",
-                    g_strsignal(WTERMSIG(status)), path);
-            return status == 0;
-        }
+    pid_t recorder = fork();
+    if (recorder == 0) {
+        setsid();
+        _exit(recorder_run(launcher->options,
+                           fcntl(launcher->ready[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1)));
     }
+    if (recorder < 0) {
+        fail_to_start();
+        trace_output_discard(launcher->options->output);
+    }
+    return recorder;
+}
+
+/* The recorder is orphaned at once, so that the command has no child that it did not make. */
+static int run_in_place(struct launcher *launcher)
+{
+    if (!open_trace(launcher, getpid()))
+        return STATUS_CANNOT_TRACE;
+    pid_t go_between = fork();
+    if (go_between == 0)
+        _exit(start_recorder(launcher) < 0);
+    if (go_between < 0) {
+        fail_to_start();
+        trace_output_discard(launcher->options->output);
+    } else {
+        waitpid(go_between, NULL, 0);
+    }
+    become_command(launcher);
 }
 
 /* A reader of the command's output must see its end when the command closes it. */
@@ -222,43 +103,82 @@ static void release_descriptors(void)
     closefrom(STDERR_FILENO + 1);
 }
 
-static int run(struct launcher *launcher, struct recording_options *options, const char *output)
+/* Descendants are awaited only where nobody is waiting to restart or stop a service. After Ctrl-C
+ * they are ending too. A unit whose command exits with 0 may have made itself a daemon. */
+static void end_recording(struct launcher *launcher, int status)
+{
+    struct relay *relay = &launcher->relay;
+    const struct trace_output *trace = launcher->options->output;
+    if (launcher->supervisor == SUPERVISOR_OF_UNIT && status == 0 && !relay->terminated) {
+        struct control_reply reply;
+        control_call(launcher->options->session, &(struct control_request){.kind = CONTROL_FLUSH},
+                     &reply, FLUSH_TIMEOUT_MS);
+        launcher->leaves_recording = true;
+        return;
+    }
+    bool is_due = launcher->supervisor != SUPERVISOR_NONE || relay->terminated ||
+                  (WIFSIGNALED(status) && WTERMSIG(status) != SIGINT);
+    int ending = relay_await_recorder(relay, is_due ? GRACE_MS : -1);
+    if (WIFSIGNALED(ending))
+        print_message("the recorder died (%s); the program ran on untraced and %s is incomplete",
+                      g_strsignal(WTERMSIG(ending)), trace->name);
+    else if (ending == 0 && (launcher->output[0] == '\0' || isatty(STDERR_FILENO)))
+        trace_output_announce(trace);
+}
+
+/* Returns how the command ended, as wait() gives it. */
+static int run_as_parent(struct launcher *launcher)
+{
+    struct relay *relay = &launcher->relay;
+    pid_t parent = getpid();
+    if ((relay->command = fork()) < 0)
+        return W_EXITCODE(fail_to_start(), 0);
+    if (relay->command == 0) {
+        supervisor_readdress(parent);
+        become_command(launcher);
+    }
+    if (!open_trace(launcher, relay->command)) {
+        kill(relay->command, SIGKILL);
+        waitpid(relay->command, NULL, 0);
+        return W_EXITCODE(STATUS_CANNOT_TRACE, 0);
+    }
+    bool recording = (relay->recorder = start_recorder(launcher)) > 0;
+    close(launcher->ready[1]);
+    release_descriptors();
+    prctl(PR_SET_NAME, "fragtrace");
+    relay->parent_signals_all = launcher->supervisor == SUPERVISOR_OF_UNIT;
+    int status = relay_until_exit(relay);
+    if (recording)
+        end_recording(launcher, status);
+    waitpid(relay->command, NULL, 0);
+    return status;
+}
+
+/* Returns likewise. */
+static int run(struct launcher *launcher)
 {
     static char session[TRACE_SESSION_BYTES];
-    int ready[2];
+    struct recording_options *options = launcher->options;
+    options->launched = true;
+    options->supervised = launcher->supervisor != SUPERVISOR_NONE;
     options->session = session;
     options->listener = listener_open(session);
     if (options->listener < 0)
         errno = -options->listener;
     relay_prepare(&launcher->relay);
-    if (options->listener < 0 || pipe2(ready, O_CLOEXEC) != 0 || (launcher->child = fork()) < 0) {
-        print_message("cannot start tracing: %s; check the limits on processes and open files",
-                      g_strerror(errno));
-        return STATUS_CANNOT_TRACE;
-    }
-    if (launcher->child == 0)
-        become_command(launcher, session, ready);
-
-    options->root_pid = launcher->child;
-    start_recorder(launcher, options, output, fcntl(ready[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
-    close(ready[1]);
-    release_descriptors();
-    prctl(PR_SET_NAME, "fragtrace");
-    int status = relay_until_exit(launcher->child);
-    if (launcher->recorder > 0 && await_recorder(launcher, options->output->name) &&
-        (output[0] == '\0' || isatty(STDERR_FILENO)))
-        trace_output_announce(options->output);
-    waitpid(launcher->child, NULL, 0);
-    return status;
+    if (options->listener < 0 || pipe2(launcher->ready, O_CLOEXEC) != 0)
+        return W_EXITCODE(fail_to_start(), 0);
+    return launcher->supervisor == SUPERVISOR_OF_PID ? W_EXITCODE(run_in_place(launcher), 0)
+                                                     : run_as_parent(launcher);
 }
 
 int launch(struct recording_options *options, const char *output, char **arguments)
 {
-    struct launcher launcher = {0};
-    options->launched = true;
-    int status = command_prepare(&launcher.command, arguments);
-    if (status == 0)
-        status = run(&launcher, options, output);
+    struct launcher launcher = {options, output, .supervisor = supervisor_find()};
+    int refusal = command_prepare(&launcher.command, arguments);
+    int status = refusal != 0 ? W_EXITCODE(refusal, 0) : run(&launcher);
+    if (!launcher.leaves_recording)
+        command_remove_link(&launcher.command);
     command_clear(&launcher.command);
-    return status;
+    return relay_end_likewise(status);
 }

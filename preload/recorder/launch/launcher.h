@@ -2,7 +2,9 @@
  *
  * The launcher is the command's parent and does nothing else, so that it can still pass on the exit
  * status if the recorder is killed. The command gets the launcher's terminal, process group,
- * descriptors, signal mask and ignored signals unchanged.
+ * descriptors, signal mask and ignored signals unchanged. As the parent, the launcher keeps the
+ * command's status for the recorder to read, and holds the caller until the trace is whole. Where
+ * a supervisor must see the command itself (supervisor.h), the launcher becomes the command.
  */
 #ifndef PRELOAD_RECORDER_LAUNCH_LAUNCHER_H
 #define PRELOAD_RECORDER_LAUNCH_LAUNCHER_H

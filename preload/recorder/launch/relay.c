@@ -1,14 +1,20 @@
 #include "preload/recorder/launch/relay.h"
 
-#include <stdbool.h>
+#include <glib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { UNIT_SIGNAL_MS = 200 }; /* for a supervisor to get round to the witness */
+
 struct witness {
     pid_t pid;
     int fd;
+};
+
+struct question {
+    int number, wait_ms;
 };
 
 void relay_prepare(struct relay *relay)
@@ -25,11 +31,18 @@ void relay_restore(const struct relay *relay)
     sigprocmask(SIG_SETMASK, &relay->original_mask, NULL);
 }
 
-int relay_next_signal(siginfo_t *info)
+/* Returns the signal's number, or -1. A negative time is no limit. */
+static int take_signal(const sigset_t *set, siginfo_t *info, int64_t wait_ms)
+{
+    struct timespec limit = {wait_ms / 1000, wait_ms % 1000 * 1000000};
+    return sigtimedwait(set, info, wait_ms >= 0 ? &limit : NULL);
+}
+
+static int next_signal(siginfo_t *info, int64_t wait_ms)
 {
     sigset_t all;
     sigfillset(&all);
-    return sigwaitinfo(&all, info);
+    return take_signal(&all, info, wait_ms);
 }
 
 static sigset_t only(int number)
@@ -44,9 +57,9 @@ static sigset_t only(int number)
 static _Noreturn void bear_witness(int fd)
 {
     prctl(PR_SET_NAME, "signal-witness");
-    for (int number; recv(fd, &number, sizeof number, 0) == sizeof number;) {
-        sigset_t set = only(number);
-        bool seen = sigtimedwait(&set, NULL, &(struct timespec){0}) == number;
+    for (struct question asked; recv(fd, &asked, sizeof asked, 0) == sizeof asked;) {
+        sigset_t set = only(asked.number);
+        bool seen = take_signal(&set, NULL, asked.wait_ms) == asked.number;
         send(fd, &seen, sizeof seen, MSG_NOSIGNAL);
     }
     _exit(0);
@@ -65,7 +78,7 @@ static struct witness start_witness(void)
     return (struct witness){pid, ends[0]};
 }
 
-static bool went_to_the_group(const struct witness *witness, int number)
+static bool has_witnessed(const struct witness *witness, struct question question)
 {
     bool seen = false;
     /* SIGSTOP to the group and SIGCONT to the launcher alone leave the witness stopped. */
@@ -76,50 +89,100 @@ static bool went_to_the_group(const struct witness *witness, int number)
             kill(witness->pid, SIGCONT);
         return false;
     }
-    return send(witness->fd, &number, sizeof number, MSG_NOSIGNAL) == sizeof number &&
+    return send(witness->fd, &question, sizeof question, MSG_NOSIGNAL) == sizeof question &&
            recv(witness->fd, &seen, sizeof seen, 0) == sizeof seen && seen;
 }
 
-static void pass_on(const struct witness *witness, pid_t command, const siginfo_t *info)
+static void pass_on(struct relay *relay, const struct witness *witness, const siginfo_t *info)
 {
     if (info->si_signo == SIGCHLD)
         return;
-    bool delivered = went_to_the_group(witness, info->si_signo) && getpgid(command) == getpgrp();
+    pid_t command = relay->command;
+    relay->terminated |= info->si_signo == SIGTERM;
+    bool in_turn = relay->parent_signals_all && info->si_pid == getppid();
+    bool delivered =
+        has_witnessed(witness, (struct question){info->si_signo, in_turn ? UNIT_SIGNAL_MS : 0}) &&
+        (in_turn || getpgid(command) == getpgrp());
     bool from_within = info->si_code <= 0 && (info->si_pid == command || info->si_pid == getpid());
     if (!delivered && !from_within)
         kill(command, info->si_signo);
 }
 
-/* So that the shell sees the job stop. SIGSTOP is left out: a debugger's comes to the command
- * alone, and nobody would continue the launcher. */
-static void stop_likewise(int number)
+static void raise_blocked(int number)
 {
-    if (number == SIGSTOP)
-        return;
     sigset_t set = only(number);
     raise(number);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
     sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-int relay_until_exit(pid_t command)
+/* Orphans come to PID 1. Returns whether the command has ended, as `info` then says. */
+static bool reap_all_but_command(struct relay *relay, struct witness *witness, siginfo_t *info)
+{
+    for (;;) {
+        int status = 0;
+        info->si_pid = 0;
+        waitid(P_ALL, 0, info, WEXITED | WNOHANG | WNOWAIT);
+        if (info->si_pid == 0 || info->si_pid == relay->command)
+            return info->si_pid != 0;
+        waitpid(info->si_pid, &status, 0);
+        if (info->si_pid == witness->pid)
+            witness->pid = -1;
+        if (info->si_pid == relay->recorder) {
+            relay->recorder = 0;
+            relay->recorder_status = status;
+        }
+    }
+}
+
+int relay_until_exit(struct relay *relay)
 {
     struct witness witness = start_witness();
     siginfo_t info;
-    for (;;) {
-        info.si_pid = 0;
-        waitid(P_PID, (id_t)command, &info, WEXITED | WNOHANG | WNOWAIT);
-        if (info.si_pid != 0)
-            break;
-        waitid(P_PID, (id_t)command, &info, WSTOPPED | WNOHANG);
-        if (info.si_pid != 0)
-            stop_likewise(info.si_status);
-        else if (relay_next_signal(&info) > 0)
-            pass_on(&witness, command, &info);
+    while (!reap_all_but_command(relay, &witness, &info)) {
+        waitid(P_PID, (id_t)relay->command, &info, WSTOPPED | WNOHANG);
+        /* The shell must see the job stop. SIGSTOP is left out: a debugger's comes to the command
+         * alone, and nobody would continue the launcher. */
+        if (info.si_pid != 0 && info.si_status != SIGSTOP)
+            raise_blocked(info.si_status);
+        else if (info.si_pid == 0 && next_signal(&info, -1) > 0)
+            pass_on(relay, &witness, &info);
     }
     if (witness.pid > 0) {
         kill(witness.pid, SIGKILL);
         waitpid(witness.pid, NULL, 0);
     }
-    return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+    return info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
+                                      : W_EXITCODE(0, info.si_status);
+}
+
+int relay_await_recorder(struct relay *relay, int patience_ms)
+{
+    int64_t due_ms = g_get_monotonic_time() / 1000 + patience_ms;
+    while (relay->recorder > 0) {
+        if (waitpid(relay->recorder, &relay->recorder_status, WNOHANG | WUNTRACED) != 0) {
+            if (!WIFSTOPPED(relay->recorder_status))
+                break;
+            kill(relay->recorder, SIGCONT);
+            continue;
+        }
+        int64_t left_ms = MAX(due_ms - g_get_monotonic_time() / 1000, 0);
+        int number = next_signal(NULL, patience_ms >= 0 ? left_ms : -1);
+        if ((patience_ms >= 0 && left_ms == 0) || number == SIGINT || number == SIGTERM ||
+            number == SIGHUP || number == SIGQUIT) {
+            kill(relay->recorder, SIGINT);
+            patience_ms = -1;
+        }
+    }
+    return relay->recorder_status;
+}
+
+int relay_end_likewise(int status)
+{
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(WTERMSIG(status), SIG_DFL);
+    raise_blocked(WTERMSIG(status));
+    return 128 + WTERMSIG(status);
 }

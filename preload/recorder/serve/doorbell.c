@@ -14,8 +14,8 @@
 #include "preload/wire/sys.h"
 
 static struct session_page *session;
-static struct pollfd watched[2]; /* the poller, and signals */
-static atomic_bool has_events, interrupted;
+static struct pollfd watched[3]; /* the poller, signals, and a supervisor's */
+static atomic_bool has_events, interrupted, terminated;
 static sem_t handled;
 static int session_file;
 
@@ -28,6 +28,9 @@ static void *watch(void *unused)
             watched[1].fd = -1;
             atomic_store(&interrupted, true);
         }
+        struct signalfd_siginfo taken;
+        if (watched[2].revents != 0 && read(watched[2].fd, &taken, sizeof taken) > 0)
+            atomic_store(&terminated, true);
         atomic_store(&has_events, true);
         ring_bell(session);
         while (sem_wait(&handled) != 0)
@@ -64,22 +67,41 @@ bool doorbell_has_members(struct recording *recording)
     return has_members;
 }
 
-bool doorbell_install(struct recording *recording)
+/* What a supervisor sends to every process of a service is meant for the service. */
+static void watch_signals(bool supervised)
 {
-    sigset_t signals;
+    sigset_t signals, deferred, blocked;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_SETMASK, &signals, NULL);
+    sigemptyset(&deferred);
+    if (supervised) {
+        sigdelset(&signals, SIGTERM);
+        sigdelset(&signals, SIGHUP);
+        sigaddset(&deferred, SIGTERM);
+        sigaddset(&deferred, SIGQUIT);
+        sigaddset(&deferred, SIGABRT); /* a watchdog's */
+        signal(SIGHUP, SIG_IGN);
+        signal(SIGUSR1, SIG_IGN);
+        signal(SIGUSR2, SIG_IGN);
+    }
+    sigorset(&blocked, &signals, &deferred);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    watched[1] = (struct pollfd){.fd = signalfd(-1, &signals, SFD_CLOEXEC), .events = POLLIN};
+    watched[2] = (struct pollfd){.fd = supervised ? signalfd(-1, &deferred, SFD_CLOEXEC) : -1,
+                                 .events = POLLIN};
+}
 
+bool doorbell_install(struct recording *recording)
+{
+    watch_signals(recording->options.supervised);
     session = recording->session =
         shared_file_create(recording->options.session, RING_HEADER_BYTES, &session_file);
     if (session == NULL || (recording->session_fd = open_for_members()) < 0)
         return false;
     recording->poller = epoll_create1(EPOLL_CLOEXEC);
     watched[0] = (struct pollfd){.fd = recording->poller, .events = POLLIN};
-    watched[1] = (struct pollfd){.fd = signalfd(-1, &signals, SFD_CLOEXEC), .events = POLLIN};
     if (recording->poller < 0 || !hold_for_life(&session->alive.mutex))
         return false;
     pthread_t thread;
@@ -113,4 +135,9 @@ void doorbell_rearm(void)
 bool doorbell_interrupted(void)
 {
     return atomic_load(&interrupted);
+}
+
+bool doorbell_terminated(void)
+{
+    return atomic_load(&terminated);
 }

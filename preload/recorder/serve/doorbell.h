@@ -25,4 +25,8 @@ void doorbell_rearm(void);
 
 bool doorbell_interrupted(void);
 
+/* Under a supervisor, only SIGINT interrupts. This says whether the service has been told to end.
+ */
+bool doorbell_terminated(void);
+
 #endif

@@ -131,7 +131,8 @@ static const char *reason_to_end(struct recorder *recorder)
         return "max_size";
     if (settings->duration_ns != 0 && recording->now_ns >= (uint64_t)settings->duration_ns)
         return "duration";
-    if (doorbell_interrupted() || (settings->no_wait && recording->root_ended))
+    if (doorbell_interrupted() ||
+        ((settings->no_wait || doorbell_terminated()) && recording->root_ended))
         return "interrupted";
     return NULL;
 }
@@ -151,7 +152,8 @@ static void publish(struct recorder *recorder)
         writer_flush(recording->writer);
         recorder->flushed_ns = recording->now_ns;
     }
-    if (recording->root_ended && recording->options.launched && !recorder->named_descendants &&
+    if (recording->root_ended && recording->options.launched && !recording->options.supervised &&
+        !recorder->named_descendants &&
         recording->now_ns - recorder->root_ended_ns >= MILLISECONDS(PATIENCE_WITH_DESCENDANTS_MS))
         name_descendants(recorder);
 }

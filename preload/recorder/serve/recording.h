@@ -18,7 +18,8 @@ struct recording_options {
     struct trace_output *output;
     int listener;
     pid_t root_pid;
-    bool launched; /* by `fragtrace record`: standard error is the user's */
+    bool launched;   /* by `fragtrace record`: standard error is the user's */
+    bool supervised; /* the root is a service, which may be stopped with all of its processes */
     struct settings settings;
     /* For a root that is running already: makes it join, or says why not. May be NULL. */
     bool (*begin)(struct server *server);

@@ -160,10 +160,9 @@ static bool can_move_on(const struct trace_output *output, const struct trace_he
            proc_start_time((pid_t)header->root_pid) == UNKNOWN;
 }
 
-static bool claim(struct trace_output *output, GError **error)
+static bool claim(struct trace_output *output, bool is_free, GError **error)
 {
     struct trace_header header = {0};
-    bool is_free = lock(output->fd) && !is_replaced(output->fd, output->name);
     ssize_t size = pread(output->fd, &header, sizeof header, 0);
     if (!is_free && !can_move_on(output, &header))
         return fail(error,
@@ -188,14 +187,21 @@ static bool claim(struct trace_output *output, GError **error)
 
 static bool open_file(struct trace_output *output, GError **error)
 {
-    output->fd = above_streams(open(output->name, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600));
-    if (output->fd < 0)
-        return fail_to_write(output, error);
+    bool is_free;
+    do {
+        if (output->fd >= 0)
+            close(output->fd);
+        output->fd =
+            above_streams(open(output->name, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600));
+        if (output->fd < 0)
+            return fail_to_write(output, error);
+        is_free = lock(output->fd);
+    } while (is_replaced(output->fd, output->name));
     /* Through a symbolic link, it is the file that moves and not the link. */
     output->path = descriptor_path(output->fd);
     if (output->path == NULL)
         output->path = g_canonicalize_filename(output->name, NULL);
-    if (claim(output, error))
+    if (claim(output, is_free, error))
         return true;
     close(output->fd);
     output->fd = -1;
