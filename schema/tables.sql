@@ -19,9 +19,9 @@ CREATE TABLE _processes (
   allocated_bytes INTEGER, peak_live_bytes INTEGER, peak_virtual_bytes INTEGER,
   peak_private_bytes INTEGER, peak_resident_bytes INTEGER, sample_rate INTEGER,
   pointer_bytes INTEGER, objects INTEGER, object_rate INTEGER,
-  holders INTEGER, command TEXT, executable TEXT, arch TEXT,
+  holders INTEGER, teardown_ns INTEGER, command TEXT, executable TEXT, arch TEXT,
   allocator TEXT, allocator_path TEXT, allocator_settings TEXT, ended_by TEXT, coverage TEXT,
-  title TEXT, masked_command TEXT, masked_title TEXT
+  title TEXT, masked_command TEXT, masked_title TEXT, arguments TEXT
 );
 
 CREATE TABLE _timeline (
@@ -82,6 +82,12 @@ CREATE TABLE _sites (
   PRIMARY KEY (process_id, stack_id)
 ) WITHOUT ROWID;
 
+CREATE TABLE _queues (
+  process_id INTEGER, stack_id INTEGER, served_bytes INTEGER, handed_bytes INTEGER,
+  first_wait_ns INTEGER, longest_wait_ns INTEGER,
+  PRIMARY KEY (process_id, stack_id)
+) WITHOUT ROWID;
+
 CREATE TABLE _segments (
   segment_id INTEGER PRIMARY KEY, process_id INTEGER, address INTEGER, size_bytes INTEGER,
   stack_id INTEGER, created_ns INTEGER, released_ns INTEGER, peak_committed_bytes INTEGER,
@@ -113,7 +119,8 @@ CREATE TABLE _snapshots (
   huge_page_bytes INTEGER, lazy_free_bytes INTEGER, swap_bytes INTEGER, arena_top_bytes INTEGER,
   cgroup_bytes INTEGER, cgroup_limit_bytes INTEGER, address_limit_bytes INTEGER,
   data_limit_bytes INTEGER, mappings INTEGER, max_mappings INTEGER,
-  skipped_marks INTEGER, peak_heap_bytes INTEGER, live_error_bytes INTEGER, kind TEXT, label TEXT
+  skipped_marks INTEGER, peak_heap_bytes INTEGER, live_error_bytes INTEGER, blank_bytes INTEGER,
+  busy_ns INTEGER, kind TEXT, label TEXT
 );
 CREATE INDEX _snapshots_by_process ON _snapshots (process_id);
 
@@ -177,14 +184,14 @@ CREATE TABLE _ledger (
 CREATE TABLE _usage (
   snapshot_id INTEGER, stack_id INTEGER, live_bytes INTEGER, live_blocks INTEGER,
   pinned_bytes INTEGER, sole_bytes INTEGER, resident_bytes INTEGER, pymalloc_bytes INTEGER,
-  live_error_bytes INTEGER, pinned_error_bytes INTEGER,
+  live_error_bytes INTEGER, pinned_error_bytes INTEGER, largest_bytes INTEGER, blank_bytes INTEGER,
   PRIMARY KEY (snapshot_id, stack_id)
 ) WITHOUT ROWID;
 
 CREATE TABLE _waste (
   snapshot_id INTEGER, stack_id INTEGER, padding_bytes INTEGER, freed_bytes INTEGER,
   shrunk_bytes INTEGER, aligned_bytes INTEGER, remote_bytes INTEGER, purged_bytes INTEGER,
-  cached_bytes INTEGER, caching_threads INTEGER,
+  cached_bytes INTEGER, caching_threads INTEGER, free_only_bytes INTEGER,
   PRIMARY KEY (snapshot_id, stack_id)
 ) WITHOUT ROWID;
 

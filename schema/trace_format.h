@@ -32,7 +32,7 @@
 #define TRACE_MAGIC "FRAGTRC\n"
 
 enum {
-    TRACE_VERSION = 2,
+    TRACE_VERSION = 3,
     TRACE_CHUNK_MAGIC = 0x4b4c4246,
     TRACE_SESSION_BYTES = 32,
     TRACE_THREAD_NAME_BYTES = 16,
@@ -226,6 +226,11 @@ enum trace_tag {
     TRACE_LOCKED = 146,
     /* stack, trace_memory_file_kind, count, bytes that are not mapped, unused bytes, text path */
     TRACE_MEMORY_FILES = 147,
+    /* These two also describe the next snapshot. A sampled page that holds only zeros: address, the
+     * resident bytes that it stands for */
+    TRACE_BLANK_PAGE = 148,
+    /* ns for which the process has so far been running, or ready to */
+    TRACE_BUSY = 149,
 };
 
 /* One of pymalloc's objects is a TRACE_ALIGNED with an alignment that no block can have. That says
@@ -326,6 +331,9 @@ enum trace_snapshot_kind {
     TRACE_SNAPSHOT_PEAK = 3, /* the resident size was the highest so far */
     TRACE_SNAPSHOT_PERIODIC = 4,
     TRACE_SNAPSHOT_END = 5,
+    /* From format 3: */
+    TRACE_SNAPSHOT_STEADY = 6,         /* its size had just stopped changing */
+    TRACE_SNAPSHOT_BEFORE_RELEASE = 7, /* it was about to free much of what it had live */
 };
 
 enum trace_snapshot_flags {

@@ -58,9 +58,10 @@ static void on_pool_closed(void *data, struct process *process, const struct poo
     write_pool(((struct loader *)data)->rows, process->id, pool, destroyed);
 }
 
-static void on_ended(void *data, struct process *process, const struct trace_process_end *end)
+static void on_ended(void *data G_GNUC_UNUSED, struct process *process,
+                     const struct trace_process_end *end)
 {
-    write_process(((struct loader *)data)->rows, process, end);
+    write_process(process->listener_data, end);
     snapshot_rows_close(process->listener_data);
 }
 

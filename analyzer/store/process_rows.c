@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include "common/model/teardown.h"
+
 #include "common/base/credentials.h"
 
 const char *memory_type_name(enum memory_type type)
@@ -125,9 +127,32 @@ static const char *machine_name(uint32_t machine)
     return machine < G_N_ELEMENTS(names) ? names[machine] : NULL;
 }
 
-void write_process(struct rows *rows, const struct process *process,
-                   const struct trace_process_end *end)
+static void write_queues(struct rows *rows, const struct process *process)
 {
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, process->heap.queues);
+    for (void *stack, *value; g_hash_table_iter_next(&each, &stack, &value);) {
+        const struct queue *queue = value;
+        if (queue->served_bytes > 0)
+            rows_add(rows, "_queues",
+                     NUMBERS(process->id, stack_key(GPOINTER_TO_UINT(stack)), queue->served_bytes,
+                             queue->handed_bytes, queue->first_wait_us * 1000,
+                             queue->longest_wait_us * 1000),
+                     NO_TEXTS);
+    }
+}
+
+static uint64_t teardown_ns(const struct process_rows *writer, const struct trace_process_end *end)
+{
+    bool finished =
+        end != NULL && (end->ended_by == TRACE_ENDED_EXIT || end->ended_by == TRACE_ENDED_EXEC);
+    return finished ? teardown_start(&writer->process->timeline, writer->pinned_bytes) : UNKNOWN;
+}
+
+void write_process(const struct process_rows *writer, const struct trace_process_end *end)
+{
+    struct rows *rows = writer->rows;
+    const struct process *process = writer->process;
     static const char *const endings[] = {
         [TRACE_ENDED_EXIT] = "exit",       [TRACE_ENDED_SIGNAL] = "signal",
         [TRACE_ENDED_EXEC] = "exec",       [TRACE_ENDED_LIMIT] = "limit",
@@ -139,6 +164,7 @@ void write_process(struct rows *rows, const struct process *process,
         [TRACE_COVERAGE_NONE] = "none",
     };
     struct site total = write_sites(rows, process);
+    write_queues(rows, process);
     write_timeline(rows, process);
     write_threads(rows, process);
     write_failures(rows, process);
@@ -157,22 +183,22 @@ void write_process(struct rows *rows, const struct process *process,
     /* Only the command tells where an argument with spaces ends. */
     g_autofree char *masked_title =
         g_strcmp0(title, image->command) != 0 ? credentials_mask(title, ' ') : NULL;
-    rows_add(rows, "_processes",
-             NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes,
-                     visible, image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,
-                     process->started_ns, process->last_seen_ns,
-                     end != NULL ? end->exit_status : UNKNOWN, complete,
-                     process->heap.unmatched_frees, known_if(visible, total.allocations),
-                     known_if(visible, total.allocated_bytes),
-                     known_if(visible, process->heap.peak_live_bytes),
-                     unless_zero(MAX(peak->virtual_bytes, process->space.peak_mapped_bytes)),
-                     unless_zero(MAX(peak->private_bytes, process->space.peak_committed_bytes)),
-                     unless_zero(peak->resident_bytes), known_if(visible, image->sample_rate),
-                     image->pointer_bytes, (image->flags & TRACE_PROCESS_OBJECTS) != 0,
-                     unless_zero(process->heap.object_rate),
-                     (image->flags & TRACE_PROCESS_HOLDERS) != 0),
-             TEXTS(image->command, unless_empty(image->executable), machine_name(image->machine),
-                   unless_empty(image->allocator), unless_empty(image->allocator_path),
-                   image->allocator_settings, end != NULL ? endings[end->ended_by] : NULL,
-                   coverages[image->coverage], title, masked_command, masked_title));
+    rows_add(
+        rows, "_processes",
+        NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes, visible,
+                image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,
+                process->started_ns, process->last_seen_ns,
+                end != NULL ? end->exit_status : UNKNOWN, complete, process->heap.unmatched_frees,
+                known_if(visible, total.allocations), known_if(visible, total.allocated_bytes),
+                known_if(visible, process->heap.peak_live_bytes),
+                unless_zero(MAX(peak->virtual_bytes, process->space.peak_mapped_bytes)),
+                unless_zero(MAX(peak->private_bytes, process->space.peak_committed_bytes)),
+                unless_zero(peak->resident_bytes), known_if(visible, image->sample_rate),
+                image->pointer_bytes, (image->flags & TRACE_PROCESS_OBJECTS) != 0,
+                unless_zero(process->heap.object_rate), (image->flags & TRACE_PROCESS_HOLDERS) != 0,
+                teardown_ns(writer, end)),
+        TEXTS(image->command, unless_empty(image->executable), machine_name(image->machine),
+              unless_empty(image->allocator), unless_empty(image->allocator_path),
+              image->allocator_settings, end != NULL ? endings[end->ended_by] : NULL,
+              coverages[image->coverage], title, masked_command, masked_title, image->arguments));
 }

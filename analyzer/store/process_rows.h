@@ -18,13 +18,13 @@ struct process_rows {
 
     uint32_t snapshot;     /* the one being written */
     struct census *census; /* of that one */
+    uint64_t pinned_bytes; /* by malloc's blocks, at the latest one */
     struct history holes, pages, pins;
     struct sweep_memo *memo;
 };
 
 /* process_rows.c: what is known only when the process or the segment ends. */
-void write_process(struct rows *rows, const struct process *process,
-                   const struct trace_process_end *end);
+void write_process(const struct process_rows *writer, const struct trace_process_end *end);
 void write_segment(struct rows *rows, uint32_t process, const struct segment *segment);
 const char *memory_type_name(enum memory_type type);
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* PRAGMA user_version. It rises with a release in which a table or a view changes. */
-enum { DATABASE_VERSION = 2 };
+enum { DATABASE_VERSION = 3 };
 
 /* Creates them all in an empty database. Returns a SQLite result code. */
 int schema_create(sqlite3 *db);

@@ -183,9 +183,25 @@ static uint64_t error_of(const struct process *process, uint64_t bytes, bool has
     return has_objects ? pymalloc_error(process->heap.object_rate, bytes) : 0;
 }
 
-static void write_site_usage(const struct process_rows *writer, uint32_t stack,
-                             const struct site *site)
+/* Whether the recorder looked for blank pages. */
+static bool is_surveyed(const struct process_rows *writer)
 {
+    return writer->process->held.busy_ns != UNKNOWN && writer->census->layout.derived == NULL;
+}
+
+static uint64_t blank_bytes(const struct process_rows *writer)
+{
+    const GArray *pages = writer->process->held.blank;
+    uint64_t bytes = 0;
+    for (guint i = 0; i < pages->len; i++)
+        bytes += g_array_index(pages, struct trace_blank_page, i).weight_bytes;
+    return known_if(is_surveyed(writer), bytes);
+}
+
+static void write_site_usage(const struct process_rows *writer, uint32_t stack,
+                             const struct site *site, GHashTable *large_totals)
+{
+    const struct large_total *large = g_hash_table_lookup(large_totals, GUINT_TO_POINTER(stack));
     const struct stack_pins *pins = &writer->census->sweep.pins[stack];
     bool paged = writer->census->pages_known;
     if (site->live_blocks == 0 && (pins->pymalloc_bytes == 0 || !paged))
@@ -196,20 +212,26 @@ static void write_site_usage(const struct process_rows *writer, uint32_t stack,
                      known_if(paged, MIN(pins->resident_bytes, site->live_bytes)),
                      known_if(paged, pins->pymalloc_bytes),
                      error_of(writer->process, site->live_bytes, site->has_objects),
-                     error_of(writer->process, pins->pinned_bytes, site->has_objects)),
+                     error_of(writer->process, pins->pinned_bytes, site->has_objects),
+                     large != NULL ? large->largest_bytes : UNKNOWN,
+                     known_if(is_surveyed(writer),
+                              large != NULL ? MIN(large->blank_bytes, pins->resident_bytes) : 0)),
              NO_TEXTS);
 }
 
 /* The empty stack may pin arenas although it has no block. */
 static void write_usage(const struct process_rows *writer)
 {
-    const struct site_table *sites = &writer->process->heap.sites;
+    const struct heap *heap = &writer->process->heap;
+    const struct site_table *sites = &heap->sites;
+    g_autoptr(GHashTable) large = large_set_totals(
+        heap->large, &heap->blocks, writer->process->held.blank, writer->process->space.page_bytes);
     uint32_t stack = 0;
     const struct site *site = site_table_next(sites, &stack);
     if (site != NULL && stack != 0)
-        write_site_usage(writer, 0, &(struct site){0});
+        write_site_usage(writer, 0, &(struct site){0}, large);
     for (; (site = site_table_next(sites, &stack)) != NULL; stack++)
-        write_site_usage(writer, stack, site);
+        write_site_usage(writer, stack, site, large);
 }
 
 static void write_waste(const struct process_rows *writer)
@@ -223,7 +245,7 @@ static void write_waste(const struct process_rows *writer)
                  NUMBERS(writer->snapshot, stack_key(waste->stack), waste->padding_bytes,
                          waste->freed_bytes, waste->shrunk_bytes, waste->aligned_bytes,
                          waste->remote_bytes, waste->purged_bytes, waste->cached_bytes,
-                         waste->caching_threads),
+                         waste->caching_threads, waste->free_only_bytes),
                  NO_TEXTS);
     }
 }
@@ -247,9 +269,13 @@ static void write_ledger(const struct process_rows *writer)
 static void write_totals(const struct process_rows *writer)
 {
     static const char *const kinds[] = {
-        [TRACE_SNAPSHOT_MARK] = "mark", [TRACE_SNAPSHOT_FAILURE] = "failure",
-        [TRACE_SNAPSHOT_PEAK] = "peak", [TRACE_SNAPSHOT_PERIODIC] = "periodic",
+        [TRACE_SNAPSHOT_MARK] = "mark",
+        [TRACE_SNAPSHOT_FAILURE] = "failure",
+        [TRACE_SNAPSHOT_PEAK] = "peak",
+        [TRACE_SNAPSHOT_PERIODIC] = "periodic",
         [TRACE_SNAPSHOT_END] = "end",
+        [TRACE_SNAPSHOT_STEADY] = "steady",
+        [TRACE_SNAPSHOT_BEFORE_RELEASE] = "before_release",
     };
     const struct layout *layout = &writer->census->layout;
     const struct trace_snapshot *snapshot = writer->census->snapshot;
@@ -282,7 +308,8 @@ static void write_totals(const struct process_rows *writer)
             unless_zero(snapshot->mappings), limits->max_map_count,
             derived ? 0 : snapshot->skipped_marks,
             known_if(writer->process->blocks_known && whole, heap->last_use.peak_bytes),
-            known_if(visible, error_of(writer->process, heap->live_bytes, true))),
+            known_if(visible, error_of(writer->process, heap->live_bytes, true)),
+            blank_bytes(writer), known_if(!derived, writer->process->held.busy_ns)),
         TEXTS(kinds[snapshot->kind],
               snapshot->kind == TRACE_SNAPSHOT_MARK ? snapshot->label : NULL));
 }
@@ -296,6 +323,15 @@ static void write_row_ranges(struct process_rows *writer)
              NUMBERS(writer->snapshot, first_hole, first_page, first_pin,
                      lifetime_row(writer->process->id, LAST_ORDINAL)),
              NO_TEXTS);
+}
+
+static uint64_t malloc_pinned_bytes(const struct process_rows *writer)
+{
+    const struct sweep *sweep = &writer->census->sweep;
+    uint64_t bytes = writer->census->ledger[LEDGER_PINNED];
+    for (size_t i = 0; i < writer->process->heap.sites.group_count * SITE_GROUP; i++)
+        bytes -= MIN(bytes, sweep->pins[i].pymalloc_bytes);
+    return bytes;
 }
 
 void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace_snapshot *taken)
@@ -326,6 +362,7 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
     write_totals(writer);
     write_block_ranges(writer);
     write_held(writer);
+    writer->pinned_bytes = malloc_pinned_bytes(writer);
     write_pool_figures(writer->rows, writer->process, id);
     census_clear(census);
     g_clear_pointer(&writer->census, g_free);

@@ -15,6 +15,8 @@ void heap_init(struct heap *heap, uint64_t *last_block_id)
     *heap = (struct heap){
         .last_block_id = last_block_id,
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .large = large_set_new(),
+        .queues = queues_new(),
     };
     block_table_init(&heap->blocks);
     last_use_init(&heap->last_use);
@@ -26,6 +28,7 @@ void heap_inherit(struct heap *heap, const struct heap *parent)
     block_table_copy(&heap->blocks, &parent->blocks);
     site_table_inherit(&heap->sites, &parent->sites);
     last_use_inherit(&heap->last_use, &parent->last_use);
+    large_set_add_all(heap->large, parent->large);
     heap->sampling = parent->sampling;
     heap->object_rate = parent->object_rate;
     heap->last_inherited_id = *parent->last_block_id;
@@ -39,6 +42,8 @@ void heap_clear(struct heap *heap)
     block_table_clear(&heap->blocks);
     site_table_clear(&heap->sites);
     last_use_clear(&heap->last_use);
+    g_tree_unref(heap->large);
+    g_hash_table_unref(heap->queues);
     g_hash_table_unref(heap->threads);
 }
 
@@ -51,6 +56,28 @@ static struct thread *get_thread(struct heap *heap, uint32_t id)
         g_hash_table_insert(heap->threads, GUINT_TO_POINTER(id), thread);
     }
     return thread;
+}
+
+_Static_assert((int)LARGE_BLOCK_BYTES >= (int)LAST_USE_STRIDE, "every large block is followed");
+
+/* These two are for the few blocks that last_use.h follows. */
+static void follow_allocation(struct heap *heap, const struct trace_heap_event *event,
+                              const struct block *block)
+{
+    last_use_allocate(&heap->last_use, event->address, block, event->alignment_log2);
+    large_set_add(heap->large, event->address, block);
+    queues_allocate(heap->queues, block);
+}
+
+static void follow_release(struct heap *heap, const struct thread *thread, uint64_t address,
+                           const struct block *block, uint64_t time_ns)
+{
+    if (!block->is_object)
+        last_use_free(&heap->last_use, address, block, thread->newest_id != 0);
+    large_set_remove(heap->large, address, block);
+    queues_release(heap->queues, block, site_table_get(&heap->sites, block->stack),
+                   heap_weight(heap, address, block) * MAX(block->size_bytes, LAST_USE_STRIDE),
+                   thread->id, time_ns);
 }
 
 static inline __attribute__((always_inline)) void
@@ -70,8 +97,8 @@ count_release(struct heap *heap, const struct thread *thread, uint64_t address,
     heap->live_bytes -= bytes;
     heap->live_slack_bytes -= weight * block->slack_bytes;
     heap->live_blocks -= weight;
-    if (G_UNLIKELY(last_use_follows(&heap->last_use, address, block)) && !block->is_object)
-        last_use_free(&heap->last_use, address, block);
+    if (G_UNLIKELY(last_use_follows(&heap->last_use, address, block)))
+        follow_release(heap, thread, address, block, time_ns);
     if (G_UNLIKELY(block->id <= heap->listener.last_watched_id))
         heap->listener.freed(heap->listener.data, address, block, time_ns);
 }
@@ -172,7 +199,7 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
     if (G_UNLIKELY(alone | (event->address % BUCKET_SPAN_BYTES + usable_bytes > BUCKET_SPAN_BYTES)))
         address_space_note_block(space, event->address, usable_bytes);
     if (G_UNLIKELY(last_use_follows(&heap->last_use, event->address, &block)))
-        last_use_allocate(&heap->last_use, event->address, &block, event->alignment_log2);
+        follow_allocation(heap, event, &block);
 
     struct site *site = site_table_get(&heap->sites, block.stack);
     site->tag = event->tag;

@@ -9,7 +9,9 @@
 
 #include "common/model/address_space.h"
 #include "common/model/block_table.h"
+#include "common/model/large_set.h"
 #include "common/model/last_use.h"
+#include "common/model/queues.h"
 #include "common/model/site_table.h"
 
 /* Hears of single blocks. All zero hears nothing. */
@@ -28,6 +30,8 @@ struct heap {
     struct block_table blocks;
     struct site_table sites;
     struct last_use last_use;
+    GTree *large;       /* as in large_set.h */
+    GHashTable *queues; /* as in queues.h */
     struct block_listener listener;
     struct sampling sampling;   /* with a rate, the totals are estimates; set by the owner */
     uint32_t object_rate;       /* what each of pymalloc's objects stands for; 0 before the first */

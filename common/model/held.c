@@ -10,6 +10,8 @@ void held_init(struct held *held)
     *held = (struct held){
         .locked = g_array_new(FALSE, FALSE, sizeof(struct trace_locked)),
         .files = g_array_new(FALSE, FALSE, sizeof(struct trace_memory_files)),
+        .blank = g_array_new(FALSE, FALSE, sizeof(struct trace_blank_page)),
+        .busy_ns = UNKNOWN,
     };
     g_array_set_clear_func(held->files, clear_files);
 }
@@ -18,6 +20,7 @@ void held_clear(struct held *held)
 {
     g_array_unref(held->locked);
     g_array_unref(held->files);
+    g_array_unref(held->blank);
 }
 
 static uint64_t locked_end(const GArray *locked)
@@ -31,11 +34,14 @@ static uint64_t locked_end(const GArray *locked)
 void held_apply(struct held *held, const struct trace_record *record)
 {
     if (record->tag != TRACE_LOCKED && record->tag != TRACE_MEMORY_FILES &&
+        record->tag != TRACE_BLANK_PAGE && record->tag != TRACE_BUSY &&
         record->tag != TRACE_SNAPSHOT)
         return;
     if (held->complete) {
         g_array_set_size(held->locked, 0);
         g_array_set_size(held->files, 0);
+        g_array_set_size(held->blank, 0);
+        held->busy_ns = UNKNOWN;
     }
     held->complete = record->tag == TRACE_SNAPSHOT;
     if (record->tag == TRACE_LOCKED && record->locked.address >= locked_end(held->locked)) {
@@ -44,5 +50,9 @@ void held_apply(struct held *held, const struct trace_record *record)
         struct trace_memory_files files = record->files;
         files.path = g_strdup(files.path);
         g_array_append_val(held->files, files);
+    } else if (record->tag == TRACE_BLANK_PAGE) {
+        g_array_append_val(held->blank, record->blank);
+    } else if (record->tag == TRACE_BUSY) {
+        held->busy_ns = record->busy_ns;
     }
 }

@@ -1,4 +1,5 @@
-/* Memory that a process keeps in RAM by a lock or a descriptor, as of its latest snapshot. */
+/* What the recorder read beside a process's latest snapshot: the memory that a lock or a descriptor
+ * keeps in RAM, blank pages, and how busy it has been. */
 #ifndef COMMON_MODEL_HELD_H
 #define COMMON_MODEL_HELD_H
 
@@ -7,9 +8,11 @@
 #include "common/trace/records.h"
 
 struct held {
-    GArray *locked; /* struct trace_locked, lowest first */
-    GArray *files;  /* struct trace_memory_files */
-    bool complete;  /* their snapshot has come, so any further record is of the next one */
+    GArray *locked;   /* struct trace_locked, lowest first */
+    GArray *files;    /* struct trace_memory_files */
+    GArray *blank;    /* struct trace_blank_page */
+    uint64_t busy_ns; /* or UNKNOWN */
+    bool complete;    /* their snapshot has come, so any further record is of the next one */
 };
 
 void held_init(struct held *held);

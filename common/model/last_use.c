@@ -10,7 +10,7 @@ enum {
     IDLE_EVENTS = 16, /* so few are unlikely to leave the allocator's fast path */
 };
 
-enum { LIVE = 1, FREE = 2, PADDING = 4, ALIGNED = 8, SHRUNK = 16, COUNTED = 32 };
+enum { LIVE = 1, FREE = 2, PADDING = 4, ALIGNED = 8, SHRUNK = 16, COUNTED = 32, FREE_ONLY = 64 };
 
 struct last_use_thread {
     uint32_t id, events; /* the latter wraps */
@@ -145,14 +145,15 @@ void last_use_allocate(struct last_use *uses, uint64_t address, const struct blo
     }
 }
 
-void last_use_free(struct last_use *uses, uint64_t address, const struct block *block)
+void last_use_free(struct last_use *uses, uint64_t address, const struct block *block,
+                   bool has_allocated)
 {
     struct walk walk = walk_block(uses, address, block);
 
     for (struct point *point; (point = walk_next(&walk)) != NULL;) {
         const struct last_use_thread *owner =
             point->owner == uses->thread->id ? uses->thread : find_thread(uses, point->owner);
-        set_flags(uses, point, FREE | (point->flags & ALIGNED));
+        set_flags(uses, point, FREE | (point->flags & ALIGNED) | (has_allocated ? 0 : FREE_ONLY));
         point->freer = uses->thread->id;
         point->owner_events = owner != NULL ? owner->events : 0;
     }
@@ -228,6 +229,7 @@ static void count_point(struct tally *tally, const struct point *point, uint64_t
     waste->freed_bytes += LAST_USE_STRIDE;
     waste->aligned_bytes += point->flags & ALIGNED ? LAST_USE_STRIDE : 0;
     waste->remote_bytes += waits_for_owner(tally->uses, point) ? LAST_USE_STRIDE : 0;
+    waste->free_only_bytes += point->flags & FREE_ONLY ? LAST_USE_STRIDE : 0;
     if (range_map_overlap(&tally->space->purged, address, address + 1) > 0)
         waste->purged_bytes += LAST_USE_STRIDE;
     else

@@ -25,7 +25,7 @@ struct waste {
     uint64_t padding_bytes, freed_bytes;
     uint64_t shrunk_bytes; /* of both: cut off by a resize */
     /* Of the free bytes; schema/views/waste.sql says what each is. */
-    uint64_t aligned_bytes, remote_bytes, purged_bytes, cached_bytes;
+    uint64_t aligned_bytes, remote_bytes, free_only_bytes, purged_bytes, cached_bytes;
     uint64_t caching_threads;
 };
 
@@ -48,7 +48,9 @@ static inline bool last_use_follows(const struct last_use *uses, uint64_t addres
 
 void last_use_allocate(struct last_use *uses, uint64_t address, const struct block *block,
                        unsigned alignment_log2);
-void last_use_free(struct last_use *uses, uint64_t address, const struct block *block);
+/* `has_allocated` is of the thread that frees it. */
+void last_use_free(struct last_use *uses, uint64_t address, const struct block *block,
+                   bool has_allocated);
 /* After both, for a resize that left the block at its address. */
 void last_use_resize(struct last_use *uses, uint64_t address, const struct block *old,
                      uint64_t new_bytes);

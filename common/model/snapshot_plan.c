@@ -2,6 +2,7 @@
 
 /* A resident size that moves by less than a tenth is steady. */
 enum { MAX_PERIODIC_SNAPSHOTS = 8, STEADY_SNAPSHOTS = 5, STEADY_FRACTION = 10 };
+enum { MAX_STEADY_STATES = 3 };
 
 /* Groups entries by process and kind, each group in order of time. */
 static int compare_entries(const void *left, const void *right)
@@ -54,11 +55,33 @@ static void keep_spread(const struct trace_index_entry *entries, size_t count, s
     }
 }
 
+/* The last, and those that most time passed after before the next. */
+static void keep_longest(const struct trace_index_entry *entries, size_t count, bool *keep)
+{
+    keep[entries[count - 1].snapshot] = true;
+    for (size_t kept = 1; kept < MIN(count, MAX_STEADY_STATES); kept++) {
+        size_t longest = 0;
+        uint64_t longest_ns = 0;
+        for (size_t i = 0; i + 1 < count; i++) {
+            uint64_t span_ns = distance(entries[i + 1].time_ns, entries[i].time_ns);
+            if (!keep[entries[i].snapshot] && span_ns >= longest_ns) {
+                longest = i;
+                longest_ns = span_ns;
+            }
+        }
+        keep[entries[longest].snapshot] = true;
+    }
+}
+
 static void plan_group(const struct trace_index_entry *entries, size_t count, bool *keep)
 {
     size_t quota = periodic_quota(entries, count);
     if (entries->kind == TRACE_SNAPSHOT_PEAK) {
         keep_highest(entries, count, keep);
+    } else if (entries->kind == TRACE_SNAPSHOT_STEADY) {
+        keep_longest(entries, count, keep);
+    } else if (entries->kind == TRACE_SNAPSHOT_BEFORE_RELEASE) {
+        keep[entries[count - 1].snapshot] = true;
     } else if (entries->kind == TRACE_SNAPSHOT_PERIODIC && count > quota) {
         keep_spread(entries, count, quota, keep);
     } else {

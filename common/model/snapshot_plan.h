@@ -1,7 +1,9 @@
 /* Chooses which of a trace's snapshots to keep, so that a long run costs no more than a short one.
  *
  * Every mark, failure and end is kept. Of a process's peaks only the highest is, and of its
- * periodic snapshots at most 8, spread evenly in time, or 5 if its resident size is steady.
+ * periodic snapshots at most 8, spread evenly in time, or 5 if its resident size is steady. Of its
+ * steady states the last and the two longest are kept, and of the moments before a release the
+ * last.
  */
 #ifndef COMMON_MODEL_SNAPSHOT_PLAN_H
 #define COMMON_MODEL_SNAPSHOT_PLAN_H

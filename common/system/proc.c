@@ -240,6 +240,19 @@ bool proc_totals(struct proc *proc, struct memory_totals *totals, uint64_t *peak
     return read_totals(proc->status, totals, peak_bytes);
 }
 
+uint64_t proc_busy_ns(const struct proc *proc)
+{
+    enum { USER_TICKS = 14, SYSTEM_TICKS = 15 };
+    g_autoptr(GString) stat = read_file_at(proc->folder, "stat");
+    g_autoptr(GString) scheduling = read_file_at(proc->folder, "schedstat");
+    const char *waited = scheduling != NULL ? strchr(scheduling->str, ' ') : NULL;
+    const char *user = stat_field(stat, USER_TICKS), *system = stat_field(stat, SYSTEM_TICKS);
+    uint64_t ticks = system != NULL ? strtoull(user, NULL, 10) + strtoull(system, NULL, 10) : 0;
+
+    return ticks * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK)) +
+           (waited != NULL ? strtoull(waited, NULL, 10) : 0);
+}
+
 struct limits proc_limits(const struct proc *proc)
 {
     g_autoptr(GString) text = read_file_at(proc->folder, "limits");

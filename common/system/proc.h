@@ -62,6 +62,9 @@ int proc_wait_status(int pidfd, pid_t number);
 
 /* `peak_bytes`, which may be NULL, gets the highest resident size so far. */
 bool proc_totals(struct proc *proc, struct memory_totals *totals, uint64_t *peak_bytes);
+/* Its threads' CPU time, plus the time for which the first of them has waited for a CPU. */
+uint64_t proc_busy_ns(const struct proc *proc);
+
 struct limits proc_limits(const struct proc *proc);
 
 uint64_t page_bytes(void);

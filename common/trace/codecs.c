@@ -294,6 +294,29 @@ static void take_locked(struct fields *fields, struct trace_record *record,
     range->by_mlockall = take_at_most(fields, 1);
 }
 
+static void put_blank(GByteArray *out, const struct trace_record *record)
+{
+    PUT_NUMBERS(out, record->blank.address, record->blank.weight_bytes);
+}
+
+static void take_blank(struct fields *fields, struct trace_record *record,
+                       struct codec_state *state G_GNUC_UNUSED)
+{
+    record->blank.address = take_extent(fields);
+    record->blank.weight_bytes = take_extent(fields);
+}
+
+static void put_busy(GByteArray *out, const struct trace_record *record)
+{
+    PUT_NUMBERS(out, record->busy_ns);
+}
+
+static void take_busy(struct fields *fields, struct trace_record *record,
+                      struct codec_state *state G_GNUC_UNUSED)
+{
+    record->busy_ns = take_at_most(fields, INT64_MAX);
+}
+
 static void put_memory_files(GByteArray *out, const struct trace_record *record)
 {
     const struct trace_memory_files *files = &record->files;
@@ -357,6 +380,8 @@ static const struct codec {
     [TRACE_TITLE] = {OF_PROCESS, put_title, take_title},
     [TRACE_LOCKED] = {OF_PROCESS, put_locked, take_locked},
     [TRACE_MEMORY_FILES] = {OF_PROCESS, put_memory_files, take_memory_files},
+    [TRACE_BLANK_PAGE] = {OF_PROCESS, put_blank, take_blank},
+    [TRACE_BUSY] = {OF_PROCESS, put_busy, take_busy},
     [TRACE_TREE_SAMPLE] = {OF_TRACE, put_tree_sample, take_tree_sample},
     [TRACE_NOTE] = {OF_TRACE, put_note, take_note},
     [TRACE_CHECKPOINT] = {OF_TRACE, put_checkpoint, take_checkpoint},

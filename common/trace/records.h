@@ -220,6 +220,10 @@ struct trace_locked {
     bool by_mlockall;
 };
 
+struct trace_blank_page {
+    uint64_t address, weight_bytes;
+};
+
 struct trace_memory_files {
     uint32_t stack;
     enum trace_memory_file_kind kind;
@@ -271,6 +275,8 @@ struct trace_record {
         struct trace_tree_sample tree;
         struct trace_locked locked;
         struct trace_memory_files files;
+        struct trace_blank_page blank;
+        uint64_t busy_ns;
         struct trace_checkpoint checkpoint;
         const char *end_reason;
     };

@@ -37,7 +37,7 @@ static void put_heading(GByteArray *out, const struct trace_snapshot *snapshot)
 void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t page_bytes)
 {
     struct trace_snapshot *snapshot = &parts->snapshot;
-    snapshot->kind = take_at_most(fields, TRACE_SNAPSHOT_END);
+    snapshot->kind = take_at_most(fields, TRACE_SNAPSHOT_BEFORE_RELEASE);
     snapshot->flags = take_u32(fields);
     snapshot->label = take_text(fields, parts->label, '?');
     snapshot->kernel.virtual_bytes = take_optional(fields);

@@ -33,7 +33,9 @@ CREATE VIEW processes (
   object_rate,         -- one of those objects in this many was recorded; NULL if none was
   holders,             -- 1 if it was recorded with --holders, whether or not a scan succeeded
   masked_command,      -- command, with *** in place of credentials
-  masked_title         -- title, likewise
+  masked_title,        -- title, likewise
+  teardown_ns,         -- when it began its final release of memory; NULL if it made none
+  arguments            -- command, with the character 0x1f between its arguments
 ) AS
 SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_status, ended_by,
        complete, unmatched_frees, executable, allocator_path, allocator_settings, blocks_visible,
@@ -44,5 +46,5 @@ SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_st
        coalesce(pointer_bytes, iif(arch = 'i386', 4, 8)), coalesce(title, command),
        coalesce(objects, 0), coalesce(object_rate, nullif(objects, 0)),
        coalesce(holders, 0), coalesce(masked_command, executable, ''),
-       coalesce(masked_title, masked_command, executable, '')
+       coalesce(masked_title, masked_command, executable, ''), teardown_ns, arguments
 FROM _processes;

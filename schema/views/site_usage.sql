@@ -7,8 +7,11 @@ CREATE VIEW site_usage (
   live_bytes,    -- as requested
   live_blocks,   -- how many
   resident_bytes, -- the part of live_bytes that is in RAM; NULL if unknown
-  error_bytes    -- of live_bytes, as in ledger
+  error_bytes,   -- of live_bytes, as in ledger
+  largest_block_bytes, -- its largest block, if that has 64 KiB or more; else NULL
+  blank_live_bytes -- resident in such blocks and all zeros, from a sample of pages
 ) AS
 SELECT snapshot_id, stack_id, (SELECT function FROM stacks WHERE stacks.stack_id = u.stack_id),
-       live_bytes, live_blocks, resident_bytes, coalesce(live_error_bytes, 0)
+       live_bytes, live_blocks, resident_bytes, coalesce(live_error_bytes, 0), largest_bytes,
+       blank_bytes
 FROM _usage u;

@@ -1,11 +1,12 @@
--- One row per snapshot: every mark, failure and end, the highest peak of each process, and up to 8
--- periodic ones. Figures describe the program alone; add the matching tracer_ column to get the
+-- One row per snapshot: every mark, failure and end, the highest peak of each process, its last and
+-- longest steady states, the moment before its last large release, and up to 8 periodic ones.
+-- Figures describe the program alone; add the matching tracer_ column to get the
 -- kernel's. Within a process, ids are in order of time.
 CREATE VIEW snapshots (
   snapshot_id,             -- unique
   process_id,              -- processes.process_id
   time_ns,                 -- since the recording began
-  kind,                    -- mark, failure, peak, periodic or end
+  kind,                    -- mark, failure, peak, periodic, steady, before_release or end
   label,                   -- a mark's label; NULL for other kinds
   exact,                   -- 1 if the process did nothing while it was taken
   virtual_bytes,           -- everything mapped (VmSize)
@@ -39,7 +40,10 @@ CREATE VIEW snapshots (
   pages_known,             -- 1 if pinned and releasable bytes are known
   peak_heap_bytes,         -- about the most that blocks in heaps had needed at once so far
   live_error_bytes,        -- of live_bytes, as in ledger
-  skipped_marks            -- marks of its label that --window has dropped since the one before
+  skipped_marks,           -- marks of its label that --window has dropped since the one before
+  blank_anonymous_bytes,   -- anonymous, resident and all zeros, from a sample of pages
+  busy_ns,                 -- how long it had been running, or ready to, so far
+  in_teardown              -- 1 if it came after processes.teardown_ns
 ) AS
 SELECT snapshot_id, process_id, time_ns, kind, label, exact, virtual_bytes, reserved_bytes,
        private_bytes, resident_bytes, live_bytes, live_blocks, largest_free_bytes,
@@ -48,5 +52,8 @@ SELECT snapshot_id, process_id, time_ns, kind, label, exact, virtual_bytes, rese
        copied_bytes, huge_page_bytes, lazy_free_bytes, swap_bytes, arena_top_bytes, cgroup_bytes,
        cgroup_limit_bytes, address_limit_bytes, data_limit_bytes, mappings, max_mappings,
        arena_top_bytes IS NOT NULL, peak_heap_bytes,
-       iif(live_bytes IS NULL, NULL, coalesce(live_error_bytes, 0)), coalesce(skipped_marks, 0)
-FROM _snapshots;
+       iif(live_bytes IS NULL, NULL, coalesce(live_error_bytes, 0)), coalesce(skipped_marks, 0),
+       blank_bytes, busy_ns,
+       coalesce((SELECT s.time_ns > teardown_ns OR s.kind = 'end' FROM _processes p
+                 WHERE p.process_id = s.process_id AND teardown_ns IS NOT NULL), 0)
+FROM _snapshots s;

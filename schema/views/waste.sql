@@ -12,9 +12,10 @@ CREATE VIEW waste (
   remote_bytes,   -- freed by another thread than allocated them, which has been idle since
   purged_bytes,   -- given back to the kernel, and resident all the same
   cached_bytes,   -- what would fit in the caches of jemalloc's, tcmalloc's or mimalloc's threads
-  caching_threads -- how many threads those are
+  caching_threads, -- how many threads those are
+  free_only_bytes -- freed by a thread that has never allocated
 ) AS
 SELECT snapshot_id, stack_id, (SELECT function FROM stacks WHERE stacks.stack_id = w.stack_id),
        padding_bytes, freed_bytes, shrunk_bytes, aligned_bytes, remote_bytes, purged_bytes,
-       cached_bytes, caching_threads
+       cached_bytes, caching_threads, free_only_bytes
 FROM _waste w;

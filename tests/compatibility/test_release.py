@@ -10,7 +10,7 @@ from release import SAMPLES
 from support import BUILD, fragtrace
 
 FILES = sorted(path.name.removesuffix(".answers.xz") for path in SAMPLES.glob("*.answers.xz"))
-DATABASE_VERSION = 2
+DATABASE_VERSION = 3
 
 # Messages that loading a trace now words differently. A database keeps those that it was loaded with.
 REWORDED = {"in the block at byte": "in the chunk at byte"}

@@ -113,8 +113,8 @@ export async function loadView(index, snapshotId, previous) {
  * @param {Moment} moment
  */
 export function momentName(moment) {
-  if (moment.is_peak && ['peak', 'periodic'].includes(moment.kind)) return 'peak';
-  const name = moment.kind === 'mark' ? moment.label || 'mark' : moment.kind.replace('peak', 'high');
+  if (moment.is_peak && !['mark', 'failure', 'end'].includes(moment.kind)) return 'peak';
+  const name = moment.kind === 'mark' ? moment.label || 'mark' : moment.kind.replace('peak', 'high').replace('_', ' ');
   return moment.uses > 1 ? `${name} #${moment.use}` : name;
 }
 

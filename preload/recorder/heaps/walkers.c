@@ -90,7 +90,9 @@ void heap_observe(struct snapshot *snapshot, const struct proc *proc,
                   const struct trace_process *image, enum trace_snapshot_kind kind)
 {
     /* A thread waits for a mark or the end, but those are what the user looks at. */
-    int64_t budget_ms = kind == TRACE_SNAPSHOT_MARK ? 250 : kind == TRACE_SNAPSHOT_END ? 25 : 5;
+    int64_t budget_ms = kind == TRACE_SNAPSHOT_MARK || kind == TRACE_SNAPSHOT_STEADY ? 250
+                        : kind == TRACE_SNAPSHOT_END                                 ? 25
+                                                                                     : 5;
     if (kind == TRACE_SNAPSHOT_BASELINE || !(snapshot->flags & TRACE_SNAPSHOT_HAS_PAGES))
         return;
     struct heap_source source = {.map = snapshot->map, .runs = snapshot->runs};

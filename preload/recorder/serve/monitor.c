@@ -14,7 +14,10 @@ enum {
     REST_FACTOR = 40, /* times the CPU time that the last snapshot of its kind took */
     LONG_REST_MS = 400,
     PEAK_STEP_BYTES = 256 << 10,
-    MAX_READINGS = 4, /* at once, beyond which only a request starts another */
+    STEADY_MS = 200,
+    SMALLEST_RELEASE_BYTES = 4 << 20, /* that is worth a snapshot */
+    RESTS_PER_RUN = 50, /* a steady state or a release waits for this fraction of the time so far */
+    MAX_READINGS = 4,   /* at once, beyond which only a request starts another */
 };
 
 static unsigned readings;
@@ -126,12 +129,14 @@ static void start_request(struct image *image, enum trace_snapshot_kind kind)
 {
     struct monitor *monitor = &image->monitor;
     if (image->fate.exit_status >= 0 ||
-        (kind == TRACE_SNAPSHOT_PEAK && !monitor_is_at_peak(image))) {
+        (kind == TRACE_SNAPSHOT_PEAK && !monitor->is_falling && !monitor_is_at_peak(image))) {
+        monitor->is_falling = false;
         complete_request(image);
         return;
     }
     recording_tick(image->recording);
-    monitor->peak_live_bytes = kind == TRACE_SNAPSHOT_PEAK ? drain_live_bytes(image) : 0;
+    bool is_of_a_level = kind == TRACE_SNAPSHOT_PEAK || kind == TRACE_SNAPSHOT_STEADY;
+    monitor->peak_live_bytes = is_of_a_level ? drain_live_bytes(image) : 0;
     monitor->reading = reading_start(image, kind);
     readings++;
 }
@@ -155,13 +160,18 @@ static void end_reading(struct image *image, const char *label)
     if (monitor_totals(image, &totals) || snapshot->map != NULL)
         write_sample(image,
                      snapshot->map != NULL ? less(snapshot->kernel, snapshot->tracer) : totals);
-    uint64_t rested_ns = image->recording->now_ns + reading->cpu_ns * REST_FACTOR;
+    uint64_t now_ns = image->recording->now_ns, rested_ns = now_ns + reading->cpu_ns * REST_FACTOR;
     if (reading->kind == TRACE_SNAPSHOT_PEAK) {
         monitor->peak_bytes = monitor->last_sample.resident_bytes;
         monitor->rest_until_ns = rested_ns;
     } else if (reading->kind == TRACE_SNAPSHOT_PERIODIC) {
         monitor->periodic_ns = MAX(monitor->periodic_ns, rested_ns);
+    } else if (reading->kind == TRACE_SNAPSHOT_STEADY) {
+        monitor->steady.rest_until_ns = MAX(rested_ns, now_ns + now_ns / RESTS_PER_RUN);
+    } else if (reading->kind == TRACE_SNAPSHOT_BEFORE_RELEASE) {
+        monitor->release.rest_until_ns = MAX(rested_ns, now_ns + now_ns / RESTS_PER_RUN);
     }
+    monitor->snapshot_live_bytes = monitor->release.written_bytes;
     monitor->is_falling = false;
     readings--;
     reading_free(reading);
@@ -202,15 +212,73 @@ void monitor_snapshot(struct image *image, enum trace_snapshot_kind kind, const 
 
 bool monitor_holds_events(const struct monitor *monitor)
 {
-    return monitor->reading != NULL && (monitor->reading->pinned || monitor->is_falling);
+    return monitor->is_falling || (monitor->reading != NULL && monitor->reading->pinned);
+}
+
+static bool differs(uint64_t bytes, uint64_t other_bytes, uint64_t whole_bytes)
+{
+    return MAX(bytes, other_bytes) - MIN(bytes, other_bytes) > whole_bytes / 50 + PEAK_STEP_BYTES;
+}
+
+/* Whether `live_bytes` is the first clear step down from a high. */
+static bool begins_release(struct release_watch *watch, uint64_t live_bytes)
+{
+    bool was_under_way = watch->low_bytes < watch->high_bytes;
+    if (was_under_way && live_bytes > watch->low_bytes + watch->high_bytes / 20)
+        watch->high_bytes = watch->low_bytes = live_bytes;
+    else if (was_under_way || live_bytes < watch->high_bytes / 20 * 19)
+        watch->low_bytes = MIN(watch->low_bytes, live_bytes);
+    else
+        watch->high_bytes = watch->low_bytes = MAX(watch->high_bytes, live_bytes);
+    return !was_under_way && watch->low_bytes < watch->high_bytes;
+}
+
+/* Any release may be the teardown. The blocks are still as the last round left them. */
+static void hold_before_release(struct image *image)
+{
+    struct monitor *monitor = &image->monitor;
+    uint64_t written_bytes = monitor->release.written_bytes;
+    struct memory_totals totals;
+    if (written_bytes < SMALLEST_RELEASE_BYTES || !monitor_totals(image, &totals))
+        return;
+    bool is_peak = exceeds_peak(monitor, totals.resident_bytes, 2) &&
+                   !differs(written_bytes, monitor->release.most_bytes, 5 * written_bytes);
+    monitor->is_falling =
+        is_peak || (image->recording->now_ns >= monitor->release.rest_until_ns &&
+                    differs(written_bytes, monitor->snapshot_live_bytes, totals.resident_bytes));
+    if (monitor->is_falling)
+        monitor_request(image,
+                        (struct snapshot_request){.kind = is_peak ? TRACE_SNAPSHOT_PEAK
+                                                                  : TRACE_SNAPSHOT_BEFORE_RELEASE});
+    else
+        write_sample(image, totals);
 }
 
 void monitor_watch_fall(struct image *image)
 {
     struct monitor *monitor = &image->monitor;
+    uint64_t live_bytes = drain_live_bytes(image);
     if (monitor->reading != NULL && monitor->peak_live_bytes > PEAK_STEP_BYTES)
-        monitor->is_falling =
-            drain_live_bytes(image) + PEAK_STEP_BYTES < monitor->peak_live_bytes / 50 * 49;
+        monitor->is_falling = live_bytes + PEAK_STEP_BYTES < monitor->peak_live_bytes / 50 * 49;
+    if (!monitor->is_falling && begins_release(&monitor->release, live_bytes) &&
+        monitor->in_round && g_queue_is_empty(&monitor->requests) && readings < MAX_READINGS)
+        hold_before_release(image);
+    if (!monitor->is_falling) {
+        monitor->release.written_bytes = live_bytes;
+        monitor->release.most_bytes = MAX(monitor->release.most_bytes, live_bytes);
+    }
+}
+
+/* Whether the process has kept one size for a while, and no snapshot has been taken of that. */
+static bool has_settled(struct image *image, uint64_t resident)
+{
+    struct steady_watch *watch = &image->monitor.steady;
+    uint64_t live_bytes = drain_live_bytes(image), now_ns = image->recording->now_ns;
+    if (differs(resident, watch->resident_bytes, resident) ||
+        differs(live_bytes, watch->live_bytes, resident))
+        *watch = (struct steady_watch){resident, live_bytes, now_ns, watch->rest_until_ns, false};
+    return !watch->taken &&
+           now_ns >= MAX(watch->since_ns + MILLISECONDS(STEADY_MS), watch->rest_until_ns);
 }
 
 static void begin_snapshot(struct image *image, enum trace_snapshot_kind kind)
@@ -219,7 +287,8 @@ static void begin_snapshot(struct image *image, enum trace_snapshot_kind kind)
     monitor_serve(image);
 }
 
-static void take_due_snapshot(struct image *image, uint64_t resident, uint64_t resident_before)
+static void take_due_snapshot(struct image *image, uint64_t resident, uint64_t resident_before,
+                              bool settled)
 {
     struct monitor *monitor = &image->monitor;
     uint64_t now_ns = image->recording->now_ns;
@@ -228,6 +297,10 @@ static void take_due_snapshot(struct image *image, uint64_t resident, uint64_t r
     if (exceeds_peak(monitor, resident, rising ? 25 : 2) && !is_past_peak(image, resident) &&
         (rising ? rested && !periodic : rested || exceeds_peak(monitor, resident, 10))) {
         begin_snapshot(image, TRACE_SNAPSHOT_PEAK);
+    } else if (settled) {
+        monitor->steady.taken = true;
+        monitor->release.high_bytes = monitor->release.low_bytes = monitor->steady.live_bytes;
+        begin_snapshot(image, TRACE_SNAPSHOT_STEADY);
     } else if (periodic) {
         if (++monitor->periodic_count % PERIODIC_PER_DOUBLING == 0)
             monitor->periodic_interval_ns *= 2;
@@ -258,8 +331,9 @@ static void sample(struct image *image)
     monitor->most_live_bytes = drain_live_bytes(image);
     monitor->resident_bytes = totals.resident_bytes;
     monitor->active = totals.resident_bytes != resident_before;
+    bool settled = has_settled(image, totals.resident_bytes);
     if (monitor->reading == NULL && readings < MAX_READINGS)
-        take_due_snapshot(image, totals.resident_bytes, resident_before);
+        take_due_snapshot(image, totals.resident_bytes, resident_before, settled);
 }
 
 void monitor_step(struct image *image)

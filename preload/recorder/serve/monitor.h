@@ -2,9 +2,10 @@
  *
  * Samples come every 10 ms while it is active, and more rarely when it is idle or has run long.
  * A peak snapshot is taken when the resident size has risen well past the last one, or has risen a
- * little and then stopped. Periodic snapshots start at 100 ms and come ever more rarely. Neither
- * kind may take more than a small share of the time. An image has one snapshot under way at a time
- * (reading.h); further requests wait their turn.
+ * little and then stopped. Periodic snapshots start at 100 ms and come ever more rarely. One more
+ * is taken when the size has been steady for 200 ms, and one before a large release, which may be
+ * the teardown. No kind may take more than a small share of the time. An image has one snapshot
+ * under way at a time (reading.h); further requests wait their turn.
  */
 #ifndef PRELOAD_RECORDER_SERVE_MONITOR_H
 #define PRELOAD_RECORDER_SERVE_MONITOR_H
@@ -21,7 +22,24 @@ struct snapshot_request {
     uint32_t position; /* where it ends there */
 };
 
+/* The size that a process has kept since `since_ns`. */
+struct steady_watch {
+    uint64_t resident_bytes, live_bytes, since_ns, rest_until_ns;
+    bool taken;
+};
+
+/* Live bytes. A release is under way while the low is below the high. */
+struct release_watch {
+    uint64_t high_bytes, low_bytes;
+    uint64_t written_bytes, most_bytes; /* after the last round, and after any */
+    uint64_t rest_until_ns;
+};
+
 struct monitor {
+    struct steady_watch steady;
+    struct release_watch release;
+    uint64_t snapshot_live_bytes; /* at the last snapshot of any kind */
+    bool in_round; /* set by the main loop: another round will follow, so events may be held */
     uint64_t sample_ns, periodic_ns, periodic_interval_ns, rest_until_ns;
     uint64_t peak_bytes, resident_bytes; /* at the last peak snapshot, and the last look */
     uint64_t kernel_peak_bytes;          /* VmHWM at the last look */
@@ -35,7 +53,7 @@ struct monitor {
     GQueue requests; /* struct snapshot_request, oldest first */
     uint64_t ring_requests;
     struct reading *reading;  /* for the first of them, or NULL */
-    uint64_t peak_live_bytes; /* when that began, if it is of a peak */
+    uint64_t peak_live_bytes; /* when that began, if it is of a peak or a steady state */
     bool is_falling;          /* the events in hand would take the heap down from there */
     struct memory_totals last_sample;
     uint64_t written_ns;         /* when that was written */
@@ -69,7 +87,7 @@ bool monitor_is_at_peak(struct image *image);
 bool monitor_holds_events(const struct monitor *monitor);
 
 /* Called once a round has taken its events. Holds them if they would end the peak that is being
- * read: its pages would then look empty. */
+ * read, whose pages would then look empty, or if they begin a release that calls for a snapshot. */
 void monitor_watch_fall(struct image *image);
 
 /* The program's totals now, less an estimate of the tracer's. */

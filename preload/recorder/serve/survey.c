@@ -1,13 +1,15 @@
 #include "preload/recorder/serve/survey.h"
 
 #include "preload/recorder/serve/image.h"
+#include "preload/recorder/snapshot/blank.h"
 #include "preload/recorder/snapshot/memory_files.h"
 
 struct survey {
     struct image *image;
     enum trace_snapshot_kind kind;
     char *title, *name; /* these and the rest are NULL where they were not read */
-    GArray *locked, *files;
+    GArray *locked, *files, *blank;
+    uint64_t busy_ns;
     struct tree_sample *tree;
 };
 
@@ -66,6 +68,8 @@ void survey_read(struct survey *survey, const struct snapshot *snapshot)
     if (survey->kind == TRACE_SNAPSHOT_BASELINE || snapshot->map == NULL)
         return;
     survey->locked = locked_read(&image->proc, snapshot);
+    survey->blank = blank_read(&image->proc, snapshot);
+    survey->busy_ns = proc_busy_ns(&image->proc);
     survey->files = memory_files_read(&image->proc, image->pid, snapshot->map);
 }
 
@@ -90,6 +94,11 @@ void survey_write(const struct survey *survey)
         return;
     locked_write(survey->locked, &image->survey_notes.locks, writer);
     memory_files_write(survey->files, origins_of(&image->survey_notes), writer);
+    for (guint i = 0; i < survey->blank->len; i++)
+        writer_put(writer, &(struct trace_record){
+                               .tag = TRACE_BLANK_PAGE,
+                               .blank = g_array_index(survey->blank, struct trace_blank_page, i)});
+    writer_put(writer, &(struct trace_record){.tag = TRACE_BUSY, .busy_ns = survey->busy_ns});
 }
 
 void survey_free(struct survey *survey)
@@ -97,6 +106,7 @@ void survey_free(struct survey *survey)
     g_free(survey->title);
     g_free(survey->name);
     g_clear_pointer(&survey->locked, g_array_unref);
+    g_clear_pointer(&survey->blank, g_array_unref);
     g_clear_pointer(&survey->files, g_array_unref);
     g_clear_pointer(&survey->tree, tree_sample_free);
     g_free(survey);

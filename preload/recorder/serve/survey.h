@@ -1,5 +1,6 @@
 /* What each snapshot reads beside the process's map: its title, its locked memory, the memory that
- * its descriptors hold and, at a mark, the total of the whole tree. */
+ * its descriptors hold, blank pages, how busy it has been and, at a mark, the total of the whole
+ * tree. */
 #ifndef PRELOAD_RECORDER_SERVE_SURVEY_H
 #define PRELOAD_RECORDER_SERVE_SURVEY_H
 

@@ -1,11 +1,11 @@
 #include "preload/recorder/snapshot/locked.h"
 
-#include <unistd.h>
+#include "preload/recorder/snapshot/blank.h"
 
 enum { SAMPLED_PAGES = 2048 };
 
 struct sampler {
-    int mem; /* -1 if the memory cannot be read */
+    const struct proc *proc;
     uint64_t stride_bytes;
     uint8_t *page;
     GRand *random; /* evenly spaced pages could fall in step with the program's own layout */
@@ -28,10 +28,7 @@ static enum trace_contents sample(const struct sampler *sampler, uint64_t start,
 {
     size_t size = page_bytes();
     uint64_t address = start + g_rand_int(sampler->random) % ((end - start) / size) * size;
-    if (pread(sampler->mem, sampler->page, size, (off_t)address) != (ssize_t)size)
-        return TRACE_CONTENTS_UNKNOWN;
-    bool blank = sampler->page[0] == 0 && memcmp(sampler->page, sampler->page + 1, size - 1) == 0;
-    return blank ? TRACE_CONTENTS_BLANK : TRACE_CONTENTS_USED;
+    return page_contents(sampler->proc, address, sampler->page);
 }
 
 /* Where pages are locked as they are touched, those in RAM were all used. */
@@ -63,7 +60,7 @@ GArray *locked_read(const struct proc *proc, const struct snapshot *snapshot)
     if (pages == 0)
         return ranges;
 
-    struct sampler sampler = {proc->mem, (pages / SAMPLED_PAGES + 1) * page_bytes(),
+    struct sampler sampler = {proc, (pages / SAMPLED_PAGES + 1) * page_bytes(),
                               g_malloc(page_bytes()), g_rand_new_with_seed(0)};
     for (guint i = 0; i < snapshot->regions->len; i++)
         if (is_locked_memory(&regions[i]))

@@ -189,6 +189,15 @@ static void keep_held(struct fold *fold, const struct process *process)
         record.files = g_array_index(held->files, struct trace_memory_files, i);
         put(fold, &record);
     }
+    record.tag = TRACE_BLANK_PAGE;
+    for (guint i = 0; !held->complete && i < held->blank->len; i++) {
+        record.blank = g_array_index(held->blank, struct trace_blank_page, i);
+        put(fold, &record);
+    }
+    record.tag = TRACE_BUSY;
+    record.busy_ns = held->busy_ns;
+    if (!held->complete && held->busy_ns != UNKNOWN)
+        put(fold, &record);
 }
 
 static bool keep_snapshot(struct fold *fold, struct process *process, struct trace_record record)

@@ -23,7 +23,7 @@ struct image_facts {
     bool kept;
     GPtrArray *snapshots, *periodic;
     GHashTable *series; /* by label */
-    struct retained_snapshot *peak, *last_map;
+    struct retained_snapshot *peak, *steady, *last_map;
 };
 
 struct retention {
@@ -136,6 +136,8 @@ static void add_snapshot(struct retention *retention, const struct trace_record 
     else if (kind == TRACE_SNAPSHOT_PEAK &&
              (image->peak == NULL || snapshot->resident_bytes >= image->peak->resident_bytes))
         image->peak = snapshot;
+    else if (kind == TRACE_SNAPSHOT_STEADY)
+        image->steady = snapshot;
 }
 
 void retention_add(struct retention *retention, const struct trace_record *record)
@@ -209,6 +211,8 @@ static void keep_snapshots(struct image_facts *image)
     keep_periodic(image->periodic);
     if (image->peak != NULL)
         image->peak->kept = true;
+    if (image->steady != NULL)
+        image->steady->kept = true;
     /* A process that is killed is described from its last map. */
     if (image->last_map != NULL && !image->last_map->kept) {
         image->last_map->kept = true;
