@@ -91,4 +91,10 @@ static inline uintptr_t page_ceiling(uintptr_t address)
     return page_floor(address + cpu_page_bytes() - 1);
 }
 
+/* The kernel copies the signal set in before it rejects the invalid operation. */
+static inline bool page_is_readable(uintptr_t address)
+{
+    return SYS(rt_sigprocmask, ~0, page_floor(address) + 8, NULL, 8) == -EINVAL;
+}
+
 #endif

@@ -7,16 +7,29 @@ import pytest
 from support import PROGRAMS, PYTHON
 
 SCRIPTS = PROGRAMS / "scripts"
-OTHER_PYTHONS = os.environ.get("OTHER_PYTHONS", "").split()
-MISSING = pytest.mark.skip(reason="other Pythons are not installed; set OTHER_PYTHONS to their paths")
-PYTHONS = [pytest.param(PYTHON, id="debian"),
-           *[pytest.param(path, id=Path(path).parents[1].name, marks=pytest.mark.long) for path in OTHER_PYTHONS],
-           *([] if OTHER_PYTHONS else [pytest.param(None, marks=[MISSING, pytest.mark.long])])]
-INTERPRETERS = [*PYTHONS, "ruby", "perl"]
+
+
+def builds(debian, variable):
+    """Debian's interpreter, and for the long tests those whose paths are in the environment variable."""
+    others = [pytest.param(path, id=Path(path).parents[1].name, marks=pytest.mark.long)
+              for path in os.environ.get(variable, "").split()]
+    missing = pytest.mark.skip(reason=f"other builds are not installed; set {variable} to their paths")
+    return [pytest.param(debian, id=Path(debian).name),
+            *(others or [pytest.param(None, marks=[missing, pytest.mark.long])])]
+
+
+PYTHONS = builds(PYTHON, "OTHER_PYTHONS")
+RUBIES = builds("ruby", "OTHER_RUBIES")
+INTERPRETERS = [*PYTHONS, *RUBIES, "perl"]
+
+
+def language_of(interpreter):
+    """The extension of its scripts."""
+    return {"rub": "rb", "per": "pl", "pyt": "py"}[Path(interpreter).name[:3]]
 
 
 def script_for(interpreter, name):
-    return SCRIPTS / f"{name}.{ {'ruby': 'rb', 'perl': 'pl'}.get(interpreter, 'py')}"
+    return SCRIPTS / f"{name}.{language_of(interpreter)}"
 
 
 def line_marked(path, comment):

@@ -5,22 +5,21 @@ import json
 
 import pytest
 
-from interpreters import INTERPRETERS, PYTHONS, SCRIPTS, line_marked, script_for
-from support import PROGRAMS, PYTHON, SHIM, fragtrace, need, need_readable_ruby, record, run, sql, value
+from interpreters import INTERPRETERS, PYTHONS, SCRIPTS, language_of, line_marked, script_for
+from support import PROGRAMS, PYTHON, SHIM, fragtrace, need, record, run, sql, value
 
 LEAK = PROGRAMS / "diagnoses/script_leak.py"
 CULPRIT = f"handle (script_leak.py:{line_marked(LEAK, 'culprit')})"
 
 
 def without_repeats(frames):
-    """Ruby lists a native method too, at its caller's line."""
+    """Ruby lists a native method too, at its caller's line. Newer ones show their own Ruby code in that way."""
+    frames = [frame for frame in frames if not frame[1].startswith("<internal:")]
     return [list(group)[-1] for _, group in itertools.groupby(frames, key=lambda frame: frame[1:])]
 
 
 @pytest.mark.parametrize("interpreter", INTERPRETERS)
 def test_frames_are_those_of_the_interpreters_own_traceback(interpreter, tmp_path):
-    if interpreter == "ruby":
-        need_readable_ruby()
     trace = tmp_path / "run.frag"
     output = record(trace, need(interpreter), script_for(interpreter, "places"), env={"MALLOC_PERTURB_": "85"}).stdout
     expected = dict(map(json.loads, output.splitlines()))
@@ -31,7 +30,7 @@ def test_frames_are_those_of_the_interpreters_own_traceback(interpreter, tmp_pat
             JOIN script_frames USING (stack_id) ORDER BY 1, depth"""):
         found.setdefault(frame["size_bytes"], []).append([frame["function"], frame["file"], frame["line"]])
     assert len(expected) > 30
-    if interpreter == "ruby":
+    if language_of(interpreter) == "rb":
         found, expected = [{size: without_repeats(frames) for size, frames in each.items()}
                            for each in (found, expected)]
     assert found == expected
@@ -122,7 +121,7 @@ def test_frames_can_be_left_out(tmp_path):
 
 @pytest.mark.parametrize("flag, name", [("-DPYTHON=\"3.8.2 (main)\"", "Python 3.8.2"),
                                         ("-DPYTHON=\"3.12.1 (main)\"", "Python 3.12.1"),
-                                        ("-DRUBY", "Ruby 3.3.0"), ("-DPERL", "Perl 5.36")])
+                                        ("-DRUBY=\"3.3.0\"", "Ruby 3.3.0"), ("-DPERL", "Perl 5.36")])
 def test_an_unknown_build_gets_native_frames_and_a_note(program, tmp_path, flag, name):
     record(tmp_path / "run.frag", program("scripts/unknown_build.c", flag, "-rdynamic"), flags=["--objects"])
     assert f"a build of {name} whose frames cannot be read" in value(tmp_path / "run.frag", "SELECT text FROM notes")

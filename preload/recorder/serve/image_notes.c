@@ -11,8 +11,8 @@ static void note_limitations(const struct image *image, bool approximate_fork)
         recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
                        "Process %d may not change its own code, or a debugger has a breakpoint in "
                        "the way, so the mappings that libc makes for malloc and threads may lack "
-                       "call stacks, and a child started with a cleared environment may not be "
-                       "traced. Totals are still the kernel's.",
+                       "call stacks, scripts have no frames, and a child started with a cleared "
+                       "environment may not be traced. Totals are still the kernel's.",
                        image->pid);
     if (image->description->flags & TRACE_PROCESS_TWO_ALLOCATORS)
         recording_note(recording, image->number, TRACE_NOTE_DEGRADED,
@@ -38,7 +38,7 @@ static void note_interpreter(const struct image *image, const struct join_reques
         recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
                        "Process %d runs a build of %.*s whose frames cannot be read, so its call "
                        "stacks are native only. Script lines and --objects need 64-bit CPython 3.9 "
-                       "to 3.14 with the GIL, Ruby 3.1 or Debian's Perl 5.36 or 5.40.",
+                       "to 3.14 with the GIL, Ruby 3.1 to 4.0 or Debian's Perl 5.36 or 5.40.",
                        image->pid, (int)sizeof request->interpreter, request->interpreter);
 }
 

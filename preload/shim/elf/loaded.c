@@ -1,8 +1,10 @@
 #include "preload/shim/elf/loaded.h"
 
+#include <pthread.h>
+
 #include "preload/wire/sys.h"
 
-enum { MAX_LINK_MAP_WORDS = 128 };
+enum { MAX_LINK_MAP_WORDS = 128, MAX_THREAD_DATA_WORD = 160 };
 
 /* The start of _dl_find_object's result, which older headers do not declare. */
 struct found_object {
@@ -13,8 +15,8 @@ struct found_object {
     unsigned long long rest[16];
 };
 
-/* Two runs of a link_map's private fields. Each is alike in every glibc, but their places are not,
- * so they are sought in the shim's own link_map, where the values are known. */
+/* Three runs of a link_map's private fields. Each is alike in every glibc, but their places are
+ * not, so they are sought in the shim's own link_map, where the values are known. */
 struct header_fields {
     const ElfW(Phdr) * segments;
     uintptr_t entry;
@@ -23,6 +25,10 @@ struct header_fields {
 
 struct extent_fields {
     uintptr_t start, end;
+};
+
+struct thread_data_fields {
+    uintptr_t image, image_bytes, bytes, alignment, first_byte, offset, index;
 };
 
 extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
@@ -59,6 +65,39 @@ const ElfW(Phdr) * loaded_segments(const struct link_map *map, size_t *count)
     const struct header_fields *header = private_fields(map, header_word);
     *count = header_word != 0 ? header->count : 0;
     return header->segments;
+}
+
+static const ElfW(Phdr) * thread_segment(const struct link_map *map)
+{
+    size_t count;
+    const ElfW(Phdr) *segments = loaded_segments(map, &count);
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].p_type == PT_TLS)
+            return &segments[i];
+    return NULL;
+}
+
+struct thread_data loaded_thread_data(const struct link_map *map)
+{
+    const ElfW(Phdr) *own = thread_segment(shim_module);
+    for (size_t word = header_word; own != NULL && word < MAX_THREAD_DATA_WORD; word++) {
+        const struct thread_data_fields *fields = private_fields(shim_module, word);
+        if (fields->image == shim_module->l_addr + own->p_vaddr &&
+            fields->image_bytes == own->p_filesz && fields->bytes == own->p_memsz) {
+            fields = private_fields(map, word);
+            return (struct thread_data){fields->index, fields->bytes};
+        }
+    }
+    return (struct thread_data){0};
+}
+
+/* The thread's vector has two words for each module, after two that hold its length. */
+const void *loaded_own_thread_data(struct thread_data data)
+{
+    const uintptr_t *vector = cpu_thread_vector();
+    return data.index <= vector[-2] && vector[2 * data.index] != UINTPTR_MAX
+               ? (const void *)vector[2 * data.index]
+               : NULL;
 }
 
 static struct loaded_module describe(const struct link_map *map)

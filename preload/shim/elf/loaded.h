@@ -30,4 +30,15 @@ struct extent loaded_extent(const struct link_map *map);
 /* The module's program headers. Sets `count` to 0 if they are unknown. */
 const ElfW(Phdr) * loaded_segments(const struct link_map *map, size_t *count);
 
+/* Which of a thread's blocks holds a module's thread-local variables. `bytes` is 0 if none does. */
+struct thread_data {
+    size_t index, bytes;
+};
+
+struct thread_data loaded_thread_data(const struct link_map *map);
+
+/* The calling thread's block, or NULL if it has none yet. Unlike __tls_get_addr this never
+ * allocates or brings the thread up to date, so it may give the block of a module that has gone. */
+const void *loaded_own_thread_data(struct thread_data data);
+
 #endif

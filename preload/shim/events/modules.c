@@ -2,6 +2,7 @@
 
 #include "preload/shim/elf/loaded.h"
 #include "preload/shim/events/emit.h"
+#include "preload/shim/scripts/readable.h"
 
 enum { MAX_MODULES = 4096 };
 
@@ -64,8 +65,11 @@ void modules_loader_frees(const void *block)
         *module = modules[--module_count];
     }
     process_unlock();
-    if (gone.start != 0)
-        announce(gone.start, gone.end);
+    if (gone.start == 0)
+        return;
+    /* libc unloads its own plugins, such as iconv's, without dlclose. */
+    withdrawal_end(withdrawal_begin(gone.start, gone.end - gone.start));
+    announce(gone.start, gone.end);
 }
 
 static uint32_t hash_name(const char *name)

@@ -26,18 +26,24 @@ static bool is_same_place(const struct script_frame *a, const struct script_fram
     return a->code == b->code && a->position == b->position && a->version == b->version;
 }
 
-static __attribute__((noinline)) bool define_place(struct script_stack *stack,
-                                                   struct ring_producer *ring,
-                                                   const struct script_frame *frame, uint32_t slot)
+/* Returns the slot; 0, which is no place, if the frame is stale or the ring has failed. */
+static __attribute__((noinline)) uint32_t define_place(struct script_stack *stack,
+                                                       struct ring_producer *ring,
+                                                       const struct script_frame *frame,
+                                                       uint32_t slot)
 {
     struct ring_script_place *place = &stack->place;
     place->slot = slot;
     place->language = interpreter->language;
-    place->name_bytes = 0;
-    interpreter->describe(frame, place);
-    stack->slots[slot] = *frame;
+    place->line = place->name_bytes = 0;
+    struct reading reading = reading_begin();
+    bool described = slot != 0 && interpreter->describe(frame, place);
+    reading_end(reading);
     uint32_t words = (offsetof(struct ring_script_place, names) + place->name_bytes + 7) / 8;
-    return send_record(ring, ring_word(RING_SCRIPT_PLACE, words), place, words);
+    if (!described || !send_record(ring, ring_word(RING_SCRIPT_PLACE, words), place, words))
+        return 0;
+    stack->slots[slot] = *frame;
+    return slot;
 }
 
 static bool send_call(struct script_stack *stack, struct ring_producer *ring,
@@ -45,9 +51,8 @@ static bool send_call(struct script_stack *stack, struct ring_producer *ring,
 {
     uint64_t hash = ((uintptr_t)frame->code * 31 + frame->position) * UINT64_C(0x9e3779b97f4a7c15);
     uint32_t slot = frame->code != NULL ? (uint32_t)(hash >> 32) % (SCRIPT_SLOTS - 1) + 1 : 0;
-    if (UNLIKELY(!is_same_place(&stack->slots[slot], frame)) &&
-        !define_place(stack, ring, frame, slot))
-        return false;
+    if (UNLIKELY(!is_same_place(&stack->slots[slot], frame)))
+        slot = define_place(stack, ring, frame, slot);
     stack->sent[depth] = *frame;
     stack->depth = depth + 1;
     uint64_t argument = (uint64_t)depth << SCRIPT_DEPTH_SHIFT | slot << SCRIPT_SLOT_SHIFT |
@@ -82,11 +87,10 @@ static bool releases_memory(enum ring_tag tag, const struct ring_mapping *mappin
 void script_stack_send(struct script_stack *stack, struct ring_producer *ring, enum ring_tag tag,
                        const void *body)
 {
-    bool can_walk = !releases_memory(tag, body);
+    struct reading reading = reading_begin();
     stack->found.count = 0;
-    if (can_walk)
-        interpreter->walk(&stack->found, tag == RING_RESIZED);
+    if (!releases_memory(tag, body) && !interpreter->walk(&stack->found, tag == RING_RESIZED))
+        stack->found.count = 0;
+    reading_end(reading);
     send_changes(stack, ring);
-    if (can_walk && interpreter->end_walk != NULL)
-        interpreter->end_walk();
 }

@@ -10,6 +10,7 @@
 #include "preload/shim/events/modules.h"
 #include "preload/shim/events/peak.h"
 #include "preload/shim/events/warning.h"
+#include "preload/shim/scripts/readable.h"
 #include "preload/shim/unwind/verify.h"
 #include "preload/wire/connection.h"
 #include "preload/wire/sys.h"
@@ -99,6 +100,7 @@ static void adopt_child(struct fork_point point)
     own_pid = SYS(getpid, 0);
     if (session_recording && !atomic_load(&process.settled)) {
         int fds[2];
+        readable_start_over();
         session_recording = false;
         description.parent_key = membership.key;
         description.fork_serial = point.serial;
@@ -159,6 +161,7 @@ bool session_attach(const char *given_name, const struct join_request *given)
 {
     int fds[2];
     atomic_store(&process.settled, true);
+    readable_start_over();
     channels_discard();
     if (session != NULL)
         SYS(munmap, session, RING_HEADER_BYTES);

@@ -1,11 +1,12 @@
 /* Calls that create a file or a System V segment, which can keep memory in RAM unmapped. They are
  * rebound in libc, not exported, and only to learn their call stacks. The recorder finds out what a
- * descriptor is, so the program makes no new kind of system call. */
+ * descriptor is, so the program makes no new kind of system call. dlclose is rebound with them. */
 #include <fcntl.h>
 #include <stdio.h>
 
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/shapes.h"
+#include "preload/shim/scripts/readable.h"
 
 static void emit_resource(struct caller caller, struct ring_resource body)
 {
@@ -64,8 +65,17 @@ static bool creates(size_t flags)
 
 RESOURCES(DEFINE)
 
+/* The loader unmaps with system calls of its own. */
+HOOK(dlclose)
+{
+    struct withdrawal *withdrawal = withdrawal_begin(0, SIZE_MAX);
+    void *result = real_dlclose(a, b, c, d);
+    withdrawal_end(withdrawal);
+    return result;
+}
+
 void resources_redirect(void)
 {
-    static const struct binding bindings[] = {RESOURCES(LIST)};
+    static const struct binding bindings[] = {RESOURCES(LIST) BINDING(dlclose)};
     patch_glibc(bindings, COUNT_OF(bindings));
 }

@@ -9,6 +9,7 @@
 #include "preload/shim/hooks/huge_pages.h"
 #include "preload/shim/hooks/linked.h"
 #include "preload/shim/hooks/objects.h"
+#include "preload/shim/scripts/readable.h"
 #include "preload/shim/unwind/bounds.h"
 
 #ifndef MADV_DONTNEED_LOCKED
@@ -120,7 +121,27 @@ static long call_brk(long *arguments)
     return (uintptr_t)__curbrk < (uintptr_t)arguments[0] ? -ENOMEM : 0;
 }
 
-static long call_kernel(struct mapping_call *call)
+/* Begins the withdrawal of whatever the call can make unreadable. */
+static struct withdrawal *withdraw(const struct mapping_call *call)
+{
+    const unsigned long *given = (const unsigned long *)call->arguments;
+    bool takes_range = true;
+    if (call->tag == TRACE_BRK)
+        return given[0] != 0 && given[0] < (uintptr_t)__curbrk
+                   ? withdrawal_begin(given[0], (uintptr_t)__curbrk - given[0])
+                   : NULL;
+    if (call->tag == TRACE_MREMAP && (given[3] & MREMAP_FIXED))
+        return withdrawal_begin(0, SIZE_MAX);
+    if (call->tag == TRACE_MMAP)
+        takes_range = given[3] & MAP_FIXED;
+    else if (call->tag == TRACE_MPROTECT)
+        takes_range = !(given[2] & PROT_READ);
+    else if (call->tag == TRACE_MADVISE)
+        takes_range = given[2] >= MADV_HWPOISON; /* guard pages too */
+    return takes_range ? withdrawal_begin(given[0], given[1]) : NULL;
+}
+
+static long make_system_call(struct mapping_call *call)
 {
     long *a = call->arguments;
     switch (call->tag) {
@@ -137,6 +158,14 @@ static long call_kernel(struct mapping_call *call)
     default:
         return call_brk(a);
     }
+}
+
+static long call_kernel(struct mapping_call *call)
+{
+    struct withdrawal *withdrawal = withdraw(call);
+    long result = make_system_call(call);
+    withdrawal_end(withdrawal);
+    return result;
 }
 
 static bool is_wanted(const struct mapping_call *call)
@@ -216,13 +245,21 @@ static bool call_other(const struct mapping_call *call, long *result)
     return true;
 }
 
+static bool has_other(void)
+{
+    return other.mmap64 || other.munmap || other.mprotect || other.madvise || other.mremap;
+}
+
 long segments_forward(struct mapping_call *call)
 {
     long result;
     self.mapping_recorded = false;
     if (other.munmap != NULL && is_wanted(call) && released_bytes(call) >= PEAK_RELEASE_BYTES)
         peak_before_release();
-    if (!call_other(call, &result))
+    struct withdrawal *withdrawal = has_other() ? withdraw(call) : NULL;
+    bool forwarded = call_other(call, &result);
+    withdrawal_end(withdrawal);
+    if (!forwarded)
         return perform(call);
     if (self.mapping_recorded || !is_wanted(call) || session_image() == NULL)
         return result;

@@ -7,6 +7,7 @@
 #include "preload/shim/events/memory.h"
 #include "preload/shim/events/peak.h"
 #include "preload/shim/hooks/hooks.h"
+#include "preload/shim/scripts/readable.h"
 #include "preload/wire/sys.h"
 
 enum { SHEET_ATTACHMENTS = 240 };
@@ -93,7 +94,9 @@ static int stub_shmdt(const void *address)
     if (image != NULL)
         peak_before_release();
     mapping_begin(image);
+    struct withdrawal *withdrawal = withdrawal_begin((uintptr_t)address, SIZE_MAX);
     long result = SYS(shmdt, address);
+    withdrawal_end(withdrawal);
     struct attachment *attachment = result == 0 ? find((uintptr_t)address) : NULL;
     if (attachment != NULL) {
         struct ring_mapping body = {

@@ -1,7 +1,9 @@
-/* Reads the calling thread's frames from an interpreter that was loaded at start-up.
+/* Reads the calling thread's frames from an interpreter.
  *
  * The shim has neither its headers nor a link to it: each file here knows the layout of the
- * versions that it lists, and refuses any other. No call allocates, takes a lock or needs the
+ * versions that it lists, and refuses any other. An interpreter's state may be freed, half built or
+ * overwritten, so all of it is read as readable.h says, every loop has a bound, and none of it is
+ * passed to the interpreter's own functions. No call allocates, takes a lock or needs the
  * interpreter's own lock. Only names of functions and files are ever copied.
  */
 #ifndef PRELOAD_SHIM_SCRIPTS_INTERPRETER_H
@@ -10,10 +12,13 @@
 #include <string.h>
 
 #include "preload/shim/elf/dynamic.h"
-#include "preload/wire/compiler.h"
+#include "preload/shim/scripts/readable.h"
 #include "preload/wire/join.h"
 #include "preload/wire/script_records.h"
 #include "schema/trace_format.h"
+
+/* The most records that a walk visits. Not each gives a frame. */
+enum { SCRIPT_MAX_STEPS = 4 * TRACE_MAX_SCRIPT_DEPTH };
 
 /* Frames that are equal in their first three fields are at the same place. */
 struct script_frame {
@@ -28,45 +33,41 @@ struct script_frames {
     struct script_frame frames[TRACE_MAX_SCRIPT_DEPTH]; /* innermost first */
 };
 
+/* `walk` and `describe` are called inside a reading, and return false if the state is stale. */
 struct interpreter {
     enum trace_language language;
+    const char *sign; /* a function that every build exports */
+    /* Stores a name for the module's build, and returns whether its layout is known. */
+    bool (*accept)(const struct link_map *module, struct join_request *description);
     /* Fills an empty list. `resized` says that a block has just moved, unknown to its owner. */
-    void (*walk)(struct script_frames *found, bool resized);
-    /* For a frame of the present walk: sets the line, and adds the two names. */
-    void (*describe)(const struct script_frame *frame, struct ring_script_place *place);
-    void (*end_walk)(void); /* may be NULL */
+    bool (*walk)(struct script_frames *found, bool resized);
+    /* For a frame of the last walk: sets the line, and adds the two names. */
+    bool (*describe)(const struct script_frame *frame, struct ring_script_place *place);
 };
+
+extern const struct interpreter python_interpreter, ruby_interpreter, perl_interpreter;
 
 /* For start-up, between patch_begin and patch_end. Returns NULL unless the program has an
  * interpreter that is known, and tells `description` of any that it has. */
 const struct interpreter *interpreter_find(struct join_request *description);
-
-/* For this folder. Each returns NULL for a build that it does not know, and stores a name for
- * whichever build it finds. */
-const struct interpreter *python_find(struct join_request *description);
-const struct interpreter *perl_find(struct join_request *description);
-const struct interpreter *ruby_find(struct join_request *description);
 
 struct import {
     const char *name;
     void *address; /* of the pointer that receives it */
 };
 
-/* Returns whether the module defines them all. */
+/* Returns whether the module defines them all, and is a 64-bit one, as every layout assumes. */
 bool interpreter_import(const struct link_map *module, const struct import *imports, size_t count);
+
+/* The minor number of a version such as "3.11.2". Gives -1 for another major number, and for a
+ * pre-release such as 3.14.0a1, whose layouts may be those of no release. */
+int released_minor(const char *version, char major);
 
 /* The first has the second send the module's own calls of free to `hook`, which passes them on to
  * interpreter_free. */
 void interpreter_watch_free(const struct link_map *module, void (*hook)(void *));
 void interpreter_redirect(void);
 extern void (*interpreter_free)(void *);
-
-#define FIELD_AT(type, base, offset) (*(type const *)((const char *)(base) + (offset)))
-
-static inline const void *pointer_at(const void *base, size_t offset)
-{
-    return FIELD_AT(const void *, base, offset);
-}
 
 static inline bool frames_are_full(const struct script_frames *found)
 {
@@ -88,8 +89,9 @@ static inline void frames_end_evaluator(struct script_frames *found)
     found->frames[found->count - 1].is_entry = true;
 }
 
-/* Adds to the name in hand, as far as it fits, and ends it. */
-void place_append(struct ring_script_place *place, const char *text, size_t size);
+/* Adds to the name in hand, up to a NUL and as far as it fits. Returns false if `text` cannot be
+ * read. */
+bool place_append(struct ring_script_place *place, const char *text, size_t size);
 void place_end_name(struct ring_script_place *place);
 
 #endif

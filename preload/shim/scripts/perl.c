@@ -10,13 +10,13 @@
     "USE_LARGE_FILES USE_LOCALE_COLLATE USE_LOCALE_NUMERIC USE_LOCALE_TIME USE_PERLIO " \
     "USE_REENTRANT_API"
 
-/* The offsets in the interpreter that differ between them. */
+/* One offset in the interpreter differs between them. */
 static const struct build {
-    int version, compiling, phase;
+    int version, phase;
     const char *options;
 } builds[] = {
-    {36, 1936, 2512, OPTIONS("")},
-    {40, 1720, 2216, OPTIONS(" PERL_HASH_FUNC_SIPHASH13 PERL_HASH_USE_SBOX32")},
+    {36, 2512, OPTIONS("")},
+    {40, 2216, OPTIONS(" PERL_HASH_FUNC_SIPHASH13 PERL_HASH_USE_SBOX32")},
 };
 
 enum {
@@ -30,33 +30,44 @@ enum {
     STACK_PREVIOUS = 16,
     STACK_TOP = 32,
     STACK_MAX = 36,
+    STACK_BYTES_READ = 40,
 
     CONTEXT_BYTES = 104,
     CONTEXT_CALLER = 16,
     CONTEXT_RETURN = 48,
     CONTEXT_SUB = 72,
+    CONTEXT_OUTER_CALLS = 80, /* of the same subroutine */
     TYPE_MASK = 15,
     TYPE_SUB = 9,
     TYPE_FORMAT = 10,
     TYPE_EVAL = 11,
     EVAL_IS_BLOCK = 0xc0,
 
+    STATEMENT_TYPE = 32,
+    STATEMENT_TYPE_MASK = 0x1ff,
     STATEMENT_LINE = 36,
     STATEMENT_FILE = 48,
     STATEMENT_SEQUENCE = 60,
+    STATEMENT_BYTES_READ = 64,
 
     VALUE_FLAGS = 12,
+    VALUE_BYTES_READ = 16,
     VALUE_TYPE_MASK = 0xff,
     VALUE_IS_GLOB = 9,
+    VALUE_IS_HASH = 12,
+    VALUE_IS_SUB = 13,
+    VALUE_IS_FORMAT = 14,
     HASH_HAS_NAME = 0x2000000,
     SUB_PACKAGE = 32,
     SUB_NAME = 56,
     SUB_FLAGS = 92,
+    SUB_BYTES_READ = 96,
     SUB_HAS_NO_GLOB = 0x8000,
     GLOB_NAME = 32,
     GLOB_PACKAGE = 40,
     HASH_NAME = 32,
     HASH_NAME_COUNT = 60,
+    HASH_BYTES_READ = 64,
     KEY_LENGTH = 4,
     KEY_TEXT = 8,
 };
@@ -64,6 +75,7 @@ enum {
 static struct build build;
 static void *const *first_perl;
 static const pthread_key_t *perl_key;
+static unsigned statement_type; /* nextstate; the debugger's dbstate follows it */
 
 static const char *this_perl(void)
 {
@@ -78,122 +90,159 @@ static void on_free(void *block)
     interpreter_free(block);
 }
 
-/* The compiler's statement changes in place, and is no line that runs. */
-static void add_frame(struct script_frames *found, const char *perl, const void *statement,
-                      const void *sub)
+/* A statement may have been freed, with the subroutine that runs it. The compiler's own changes in
+ * place, and is no line that runs. Neither has a statement's type. */
+ALWAYS_INLINE bool is_statement(const char *statement)
 {
-    if (statement != NULL && statement != perl + build.compiling)
+    return can_read(statement, STATEMENT_BYTES_READ) &&
+           (FIELD_AT(uint16_t, statement, STATEMENT_TYPE) & STATEMENT_TYPE_MASK) - statement_type <
+               2;
+}
+
+ALWAYS_INLINE void add_frame(struct script_frames *found, const char *statement, const void *sub)
+{
+    if (is_statement(statement))
         frames_add(found, statement, (uintptr_t)sub,
                    FIELD_AT(uint32_t, statement, STATEMENT_SEQUENCE) * 65599 +
                        FIELD_AT(uint32_t, statement, STATEMENT_LINE));
 }
 
 /* Returns the statement that is running outside the context. */
-static const void *leave_context(struct script_frames *found, const char *perl,
-                                 const void *statement, const char *context)
+static const char *leave_context(struct script_frames *found, const char *statement,
+                                 const char *context)
 {
     uint8_t flags = FIELD_AT(uint8_t, context, 0), type = flags & TYPE_MASK;
     bool is_sub = type == TYPE_SUB || type == TYPE_FORMAT;
     if (!is_sub && (type != TYPE_EVAL || (flags & EVAL_IS_BLOCK)))
         return statement;
-    const void *caller = pointer_at(context, CONTEXT_CALLER);
-    /* Until its first statement, a subroutine still has its caller's. */
-    if (statement != caller)
-        add_frame(found, perl, statement, is_sub ? pointer_at(context, CONTEXT_SUB) : NULL);
+    const char *caller = pointer_at(context, CONTEXT_CALLER);
+    /* Until its first statement, a subroutine still has its caller's; in a recursion that may be
+     * its own. */
+    if (statement != caller ||
+        (type == TYPE_SUB && FIELD_AT(int32_t, context, CONTEXT_OUTER_CALLS) > 0))
+        add_frame(found, statement, is_sub ? pointer_at(context, CONTEXT_SUB) : NULL);
     if (pointer_at(context, CONTEXT_RETURN) == NULL)
         frames_end_evaluator(found);
     return caller;
 }
 
-static void walk(struct script_frames *found, bool resized)
+static bool is_running(const char *perl)
+{
+    if (perl == NULL || !can_read(perl + build.phase, sizeof(int)))
+        return false;
+    int phase = FIELD_AT(int, perl, build.phase);
+    return phase >= PHASE_START && phase <= PHASE_END;
+}
+
+static bool walk(struct script_frames *found, bool resized)
 {
     const char *perl = this_perl();
-    if (perl == NULL || FIELD_AT(int, perl, build.phase) < PHASE_START ||
-        FIELD_AT(int, perl, build.phase) > PHASE_END)
-        return;
-    const void *stack = pointer_at(perl, PERL_STACK), *statement = pointer_at(perl, PERL_STATEMENT);
+    if (!is_running(perl))
+        return false;
+    const char *stack = follow(perl, PERL_STACK), *statement = follow(perl, PERL_STATEMENT);
     /* The block that moved may be a full array of contexts. */
-    if (stack == NULL ||
+    if (!can_read(stack, STACK_BYTES_READ) ||
         (resized && FIELD_AT(int32_t, stack, STACK_TOP) >= FIELD_AT(int32_t, stack, STACK_MAX)))
-        return;
-    for (; stack != NULL; stack = pointer_at(stack, STACK_PREVIOUS)) {
+        return false;
+    for (int steps = SCRIPT_MAX_STEPS; stack != NULL; stack = pointer_at(stack, STACK_PREVIOUS)) {
+        if (--steps <= 0 || !can_read(stack, STACK_BYTES_READ))
+            return steps <= 0;
         const char *contexts = pointer_at(stack, STACK_CONTEXTS);
-        for (intptr_t i = FIELD_AT(int32_t, stack, STACK_TOP); i >= 0 && !frames_are_full(found);
-             i--)
-            statement = leave_context(found, perl, statement, contexts + i * CONTEXT_BYTES);
+        for (intptr_t i = FIELD_AT(int32_t, stack, STACK_TOP); i >= 0; i--) {
+            if (--steps <= 0 || frames_are_full(found))
+                return true;
+            if (!can_read(contexts + i * CONTEXT_BYTES, CONTEXT_BYTES))
+                return false;
+            statement = leave_context(found, statement, contexts + i * CONTEXT_BYTES);
+        }
     }
     uint32_t inner = found->count;
-    add_frame(found, perl, statement, NULL);
+    add_frame(found, statement, NULL);
     if (found->count > inner)
         frames_end_evaluator(found);
+    return true;
 }
 
-static void append_key(struct ring_script_place *place, const char *key)
+/* 0 for what is no value. */
+static uint32_t flags_of(const char *value)
 {
-    if (key != NULL)
-        place_append(place, key + KEY_TEXT, FIELD_AT(uint32_t, key, KEY_LENGTH));
+    return can_read(value, VALUE_BYTES_READ) ? FIELD_AT(uint32_t, value, VALUE_FLAGS) : 0;
 }
 
-static void append_package(struct ring_script_place *place, const void *package)
+static bool append_key(struct ring_script_place *place, const char *key)
 {
-    if (package == NULL || !(FIELD_AT(uint32_t, package, VALUE_FLAGS) & HASH_HAS_NAME))
-        return;
-    const void *body = pointer_at(package, 0), *name = pointer_at(body, HASH_NAME);
-    if (name != NULL && FIELD_AT(int32_t, body, HASH_NAME_COUNT) != 0)
-        name = pointer_at(name, 0);
-    append_key(place, name);
-    place_append(place, "::", 2);
+    return key == NULL ||
+           (can_read(key, KEY_TEXT) &&
+            place_append(place, key + KEY_TEXT, FIELD_AT(uint32_t, key, KEY_LENGTH)));
 }
 
-static void append_sub(struct ring_script_place *place, const void *sub)
+static bool append_package(struct ring_script_place *place, const char *package)
 {
-    const void *body = pointer_at(sub, 0), *name = pointer_at(body, SUB_NAME);
-    if (FIELD_AT(uint32_t, body, SUB_FLAGS) & SUB_HAS_NO_GLOB) {
-        append_package(place, pointer_at(body, SUB_PACKAGE));
-        append_key(place, name);
-    } else if (name != NULL &&
-               (FIELD_AT(uint32_t, name, VALUE_FLAGS) & VALUE_TYPE_MASK) == VALUE_IS_GLOB) {
-        append_package(place, pointer_at(pointer_at(name, 0), GLOB_PACKAGE));
-        append_key(place, pointer_at(pointer_at(name, 0), GLOB_NAME));
-    }
+    if ((flags_of(package) & (HASH_HAS_NAME | VALUE_TYPE_MASK)) != (HASH_HAS_NAME | VALUE_IS_HASH))
+        return true;
+    const char *body = pointer_at(package, 0);
+    if (!can_read(body, HASH_BYTES_READ))
+        return false;
+    const char *name = pointer_at(body, HASH_NAME);
+    bool has_several = FIELD_AT(int32_t, body, HASH_NAME_COUNT) != 0;
+    return append_key(place, has_several ? follow(name, 0) : name) && place_append(place, "::", 2);
 }
 
-static void describe(const struct script_frame *frame, struct ring_script_place *place)
+static bool append_sub(struct ring_script_place *place, const char *sub)
 {
-    const char *file = pointer_at(frame->code, STATEMENT_FILE);
+    uint32_t type = flags_of(sub) & VALUE_TYPE_MASK;
+    const char *body = type == VALUE_IS_SUB || type == VALUE_IS_FORMAT ? pointer_at(sub, 0) : NULL;
+    if (!can_read(body, SUB_BYTES_READ))
+        return false;
+    const char *name = pointer_at(body, SUB_NAME);
+    if (FIELD_AT(uint32_t, body, SUB_FLAGS) & SUB_HAS_NO_GLOB)
+        return append_package(place, pointer_at(body, SUB_PACKAGE)) && append_key(place, name);
+    if ((flags_of(name) & VALUE_TYPE_MASK) != VALUE_IS_GLOB)
+        return true;
+    const char *glob = pointer_at(name, 0);
+    return append_package(place, follow(glob, GLOB_PACKAGE)) &&
+           append_key(place, follow(glob, GLOB_NAME));
+}
+
+static bool describe(const struct script_frame *frame, struct ring_script_place *place)
+{
+    const char *sub = (const char *)frame->position;
+    if (!is_statement(frame->code) ||
+        !(sub != NULL ? append_sub(place, sub) : place_append(place, "<main>", SIZE_MAX)))
+        return false;
+    place_end_name(place);
     place->line = FIELD_AT(uint32_t, frame->code, STATEMENT_LINE);
-    if (frame->position != 0)
-        append_sub(place, (const void *)frame->position);
-    else
-        place_append(place, "<main>", SCRIPT_NAME_BYTES);
+    const char *file = pointer_at(frame->code, STATEMENT_FILE);
+    if (!place_append(place, file != NULL ? file : "", SIZE_MAX))
+        return false;
     place_end_name(place);
-    place_append(place, file != NULL ? file : "", SCRIPT_NAME_BYTES);
-    place_end_name(place);
+    return true;
 }
 
-const struct interpreter *perl_find(struct join_request *description)
+static bool accept_module(const struct link_map *module, struct join_request *description)
 {
-    static const struct interpreter perl = {TRACE_LANGUAGE_PERL, walk, describe, NULL};
-    struct definition version = dynamic_find_first("PL_version");
-    if (version.module == NULL)
-        return NULL;
-    snprintf(description->interpreter, sizeof description->interpreter, "Perl 5.%d",
-             *(const uint8_t *)version.address);
+    const uint8_t *version = &(uint8_t){0};
     const uint16_t *perl_bytes;
-    const char *options;
+    const char *options, *const *operations;
     const struct import imports[] = {
-        {"PL_curinterp", &first_perl},
-        {"PL_thr_key", &perl_key},
-        {"PL_interp_size", &perl_bytes},
-        {"PL_bincompat_options", &options},
+        {"PL_version", &version},           {"PL_curinterp", &first_perl},
+        {"PL_thr_key", &perl_key},          {"PL_interp_size", &perl_bytes},
+        {"PL_bincompat_options", &options}, {"PL_op_name", &operations},
     };
+    bool imported = interpreter_import(module, imports, COUNT_OF(imports));
+    snprintf(description->interpreter, sizeof description->interpreter, "Perl 5.%d", *version);
+    build = (struct build){0};
     for (size_t i = 0; i < COUNT_OF(builds); i++)
-        if (builds[i].version == *(const uint8_t *)version.address)
+        if (builds[i].version == *version)
             build = builds[i];
-    if (sizeof(void *) != 8 || build.options == NULL ||
-        !interpreter_import(version.module, imports, COUNT_OF(imports)) ||
-        *perl_bytes != PERL_BYTES || strcmp(options, build.options) != 0)
-        return NULL;
-    interpreter_watch_free(version.module, on_free);
-    return &perl;
+    if (!imported || build.options == NULL || *perl_bytes != PERL_BYTES ||
+        strcmp(options, build.options) != 0)
+        return false;
+    for (statement_type = 0; strcmp(operations[statement_type], "nextstate") != 0;)
+        statement_type++;
+    interpreter_watch_free(module, on_free);
+    return true;
 }
+
+const struct interpreter perl_interpreter = {TRACE_LANGUAGE_PERL, "perl_alloc", accept_module, walk,
+                                             describe};

@@ -1,4 +1,4 @@
-/* What the hooks for pymalloc need of CPython. Valid once python_find has accepted it. */
+/* What the hooks for pymalloc need of CPython. Valid once interpreter_find has accepted it. */
 #ifndef PRELOAD_SHIM_SCRIPTS_PYTHON_H
 #define PRELOAD_SHIM_SCRIPTS_PYTHON_H
 

@@ -69,9 +69,11 @@ static const struct interpreter *prepare(struct join_request *description)
         modules_follow_loader();
     rule_memory_source = tracer_map;
     learn_prepare();
-    if (!redirect_stubs())
-        description->flags |= TRACE_PROCESS_WRAPPERS_ONLY;
-    return interpreter_find(description);
+    if (redirect_stubs())
+        return interpreter_find(description);
+    /* An interpreter's state is safe to read only while every unmapping is seen. */
+    description->flags |= TRACE_PROCESS_WRAPPERS_ONLY;
+    return NULL;
 }
 
 /* The program has one thread and has run none of its code, so patching cannot race. */

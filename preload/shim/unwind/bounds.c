@@ -17,12 +17,6 @@ extern void *__libc_stack_end;
 
 THREAD_LOCAL struct stack_bounds own_stack;
 
-/* The kernel copies the signal set in before it rejects the invalid operation. */
-bool page_is_readable(uintptr_t address)
-{
-    return SYS(rt_sigprocmask, ~0, page_floor(address) + 8, NULL, 8) == -EINVAL;
-}
-
 /* A thread's descriptor lies at the top of its stack, and holds that stack's address and size side
  * by side. pthread_getattr_np would give them too, but it locks and allocates. The first thread's
  * descriptor has no such pair; its stack is where the kernel put it. */

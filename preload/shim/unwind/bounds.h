@@ -20,6 +20,4 @@ bool bounds_extend(uintptr_t sp);
  * its stack that it has used, and which a walker remembers. */
 void bounds_forget(uintptr_t start, size_t size);
 
-bool page_is_readable(uintptr_t address);
-
 #endif

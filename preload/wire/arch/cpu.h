@@ -10,6 +10,7 @@
  *   CPU_NEAR_JUMP_*, cpu_encode_far_jump, struct moved_code, cpu_place_code, cpu_has_shadow_stack
  *                                          for patching a function that must still be called
  *   CPU_UNWIND_*, cpu_unwind_base, cpu_signal_frame       for shim/unwind/learn.c
+ *   cpu_thread_vector()                    glibc's table of the thread's thread-local blocks
  *   caller_of_frame, cpu_thread_pointer, cpu_prefetch_for_write, CACHE_LINE_BYTES
  */
 #ifndef PRELOAD_WIRE_ARCH_CPU_H

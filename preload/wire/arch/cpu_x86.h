@@ -17,6 +17,7 @@ enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 #define cpu_page_bytes() CPU_MAX_PAGE_BYTES
 #define cpu_resolve_ifunc(resolver) ((void *(*)(void))(resolver))()
 #define cpu_thread_pointer() pthread_self() /* glibc's descriptor is there */
+#define cpu_thread_vector() (((const uintptr_t *const *)cpu_thread_pointer())[1])
 #define CPU_UNWIND_LIBRARY "libunwind-x86"
 
 static inline struct caller caller_of_frame(const uintptr_t *frame)

@@ -28,7 +28,7 @@ package Deep {
 
 threads->create(sub { allocate(70_004) })->join;
 allocate(70_001);
-Deep::descend(0);
+Deep::descend(100);
 { my $object = bless [], 'Deep' }
 sub by_size { allocate(70_005); 0 }
 my @sorted = sort by_size 1, 2;

@@ -5,7 +5,8 @@ KEPT = []
 
 def allocate(size)
   frames = [KEPT << "x" * (size - 1), caller_locations(0)].last
-  puts JSON.generate([size, frames.map { |frame| [frame.label, frame.path, frame.lineno] }])
+  # Since 3.4 a label starts with the method's class.
+  puts JSON.generate([size, frames.map { |frame| [frame.label.sub(/\w+[#.]/, ""), frame.path, frame.lineno] }])
 end
 
 def descend(depth)

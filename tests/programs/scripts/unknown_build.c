@@ -9,12 +9,14 @@ const char *Py_GetVersion(void)
     return PYTHON;
 }
 #elif defined RUBY
-const char ruby_version[] = "3.3.0", ruby_init;
+const char ruby_version[] = RUBY, ruby_init;
+const int ruby_patchlevel = -1;
+_Thread_local long ruby_current_ec;
 #else
 const unsigned char PL_version = 36;
 const unsigned short PL_interp_size = 3000;
 const char PL_bincompat_options[] = " PERLIO_LAYERS";
-long PL_curinterp = 1, PL_thr_key;
+long PL_curinterp = 1, PL_thr_key, PL_op_name, perl_alloc;
 #endif
 
 void *volatile kept;
