@@ -7,7 +7,7 @@ SHIM_WIRE := $(BOTH_WIRE) connection arch/cpu_$(ARCH)
 RECORDER_WIRE := $(BOTH_WIRE) consumer arch/instructions_$(ARCH)
 SHIM_SOURCES := $(call sources_in,preload/shim schema) $(SHIM_WIRE:%=preload/wire/%.c)
 RECORDER_SOURCES := $(call sources_in,preload/recorder) $(RECORDER_WIRE:%=preload/wire/%.c)
-RECORDER_LIBS := $(COMMON_LIBS) $(LIBDECODER)
+RECORDER_LIBS := $(call package_libs,libdw) $(COMMON_LIBS) $(LIBDECODER)
 
 # The shim's functions must neither call each other by their exported names nor be rewritten into
 # calls of malloc. Sanitizers and stack probes have no place in it.

@@ -1,88 +1,64 @@
 #include "preload/recorder/inject/call.h"
 
 #include <limits.h>
+#include <linux/futex.h>
+#include <linux/rseq.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include "common/base/error.h"
-#include "common/system/registers.h"
+#include "preload/recorder/stop/stop.h"
+#include "preload/recorder/stop/tracer.h"
 
 enum {
-    PATIENCE_US = 15000000, /* longer than the shim's own */
-    FIRST_PAUSE_US = 10,
-    LONGEST_PAUSE_US = 1000,
-    SET_ID_SIGNAL = 33, /* glibc's; its sender holds a lock that dlopen needs */
-    /* The kernel's results for a call that is to start again. */
-    RESTART = 512,
-    RESTART_UNLESS_HANDLED = 514,
-    RESTART_WITH_BLOCK = 516,
+    PATIENCE_US = 60000000,
+    SPIN_PATIENCE_US = 200000, /* with no system call, before the call is taken to spin on a lock */
+    SET_ID_SIGNAL = 33,        /* glibc's; its sender holds a lock that dlopen needs */
+    GET_SEQUENCE_AREA = 0x420f, /* PTRACE_GET_RSEQ_CONFIGURATION, from Linux 5.13 */
 };
 
-static bool transfer(int request, pid_t id, unsigned type, void *bytes, size_t size)
+static bool is_lock_wait(const cpu_registers *registers)
 {
-    return ptrace(request, id, (long)type, &(struct iovec){bytes, size}) == 0;
+    const uint64_t arguments[] = CPU_SYSTEM_ARGUMENTS(registers);
+    uint64_t call = CPU_SYSTEM_CALL(registers);
+    return (call == SYS_futex && (arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAKE) ||
+           call == SYS_sched_yield || call == SYS_nanosleep || call == SYS_clock_nanosleep;
 }
 
-bool thread_registers_get(pid_t id, cpu_registers *registers)
+/* While the others stay stopped, none can take a lock that the call needs and then wait for one
+ * that the borrowed thread holds. But one may have such a lock already. */
+static bool run_to_next_stop(struct borrowed_thread *thread, cpu_registers *registers,
+                             int64_t deadline_us)
 {
-    return transfer(PTRACE_GETREGSET, id, NT_PRSTATUS, registers, sizeof *registers);
-}
-
-static bool set_registers(pid_t id, cpu_registers registers)
-{
-    return transfer(PTRACE_SETREGSET, id, NT_PRSTATUS, &registers, sizeof registers);
-}
-
-bool thread_is_waiting(const cpu_registers *registers)
-{
-    uint64_t error = -CPU_SYSTEM_RESULT(registers);
-    return (int64_t)CPU_SYSTEM_CALL(registers) >= 0 &&
-           (error == RESTART || error == RESTART_UNLESS_HANDLED || error == RESTART_WITH_BLOCK);
-}
-
-bool thread_await(pid_t id, int resume, int64_t deadline_us)
-{
-    for (gulong pause_us = FIRST_PAUSE_US; g_get_monotonic_time() < deadline_us;) {
-        int status = 0;
-        pid_t changed = waitpid(id, &status, __WALL | WNOHANG);
-        if (changed < 0 || (changed > 0 && !WIFSTOPPED(status)))
-            return false;
-        if (changed == 0) {
-            g_usleep(pause_us);
-            pause_us = MIN(2 * pause_us, LONGEST_PAUSE_US);
-        } else if (status >> 16 == PTRACE_EVENT_STOP || WSTOPSIG(status) == (SIGTRAP | 0x80)) {
-            return true;
-        } else {
-            if (resume == PTRACE_CONT) /* the signal's stop has used up the interruption */
-                ptrace(PTRACE_INTERRUPT, id, 0L, 0L);
-            ptrace(resume, id, 0L, (long)WSTOPSIG(status));
-        }
-    }
-    return false;
-}
-
-static bool run_to_next_stop(pid_t id, cpu_registers *registers, int64_t deadline_us)
-{
-    return ptrace(PTRACE_SYSCALL, id, 0L, 0L) == 0 &&
-           thread_await(id, PTRACE_SYSCALL, deadline_us) && thread_registers_get(id, registers);
+    int64_t first_us =
+        thread->takes_locks ? g_get_monotonic_time() + SPIN_PATIENCE_US : deadline_us;
+    if (ptrace(PTRACE_SYSCALL, thread->id, 0L, 0L) != 0)
+        return false;
+    bool stopped = stop_await(thread->id, PTRACE_SYSCALL, first_us) &&
+                   thread_registers_get(thread->id, registers);
+    if (!thread->takes_locks || (stopped && !is_lock_wait(registers)))
+        return stopped;
+    thread->takes_locks = false;
+    stop_release_others(thread->id);
+    return stopped || (stop_await(thread->id, PTRACE_SYSCALL, deadline_us) &&
+                       thread_registers_get(thread->id, registers));
 }
 
 /* A real rt_sigreturn would make the kernel forget how long an interrupted sleep has left. So that
  * call becomes a harmless one, after which the thread stands ready to make it again. */
-static bool await_return(const struct borrowed_thread *thread, uint64_t *result)
+static bool await_return(struct borrowed_thread *thread, uint64_t *result)
 {
     int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
     cpu_registers now;
     do {
-        if (!run_to_next_stop(thread->id, &now, deadline_us))
+        if (!run_to_next_stop(thread, &now, deadline_us))
             return false;
     } while (CPU_IP(&now) != thread->stub + sizeof cpu_return_stub ||
              CPU_SYSTEM_CALL(&now) != SYS_rt_sigreturn);
     *result = CPU_STUB_RESULT(&now);
     CPU_SYSTEM_CALL(&now) = SYS_getpid;
     CPU_IP(&now) = thread->stub + CPU_STUB_SIGRETURN;
-    return set_registers(thread->id, now) && run_to_next_stop(thread->id, &now, deadline_us);
+    return thread_registers_set(thread->id, &now) && run_to_next_stop(thread, &now, deadline_us);
 }
 
 /* A fault with its signal blocked would also reset the program's handler. */
@@ -95,19 +71,25 @@ static uint64_t signals_to_block(uint64_t blocked)
     return mask | blocked;
 }
 
-uint64_t thread_call(struct borrowed_thread *thread, uint64_t function, uint64_t first,
-                     uint64_t second, uint64_t third)
+uint64_t thread_call(struct borrowed_thread *thread, uint64_t function, struct arguments arguments)
 {
     if (thread->lost || function == 0)
         return 0;
     cpu_registers registers = thread->registers;
     uint64_t result = 0, mask = signals_to_block(thread->blocked);
-    cpu_prepare_call(&registers, thread->frame, function, (uint64_t[]){first, second, third});
+    cpu_prepare_call(&registers, thread->frame, function, arguments.words);
     thread->lost = !tracee_write(thread->tracee, thread->frame, &thread->stub, sizeof(uint64_t)) ||
-                   !set_registers(thread->id, registers) ||
+                   !thread_registers_set(thread->id, &registers) ||
                    ptrace(PTRACE_SETSIGMASK, thread->id, sizeof mask, &mask) != 0 ||
                    !await_return(thread, &result);
     return thread->lost ? 0 : result;
+}
+
+uint64_t thread_call_libc(struct borrowed_thread *thread, const char *name,
+                          struct arguments arguments)
+{
+    return thread_call(thread, tracee_symbol(thread->tracee, &thread->tracee->libc, name),
+                       arguments);
 }
 
 uint64_t thread_text(const struct borrowed_thread *thread, const char *text)
@@ -118,17 +100,73 @@ uint64_t thread_text(const struct borrowed_thread *thread, const char *text)
     return written ? thread->text : 0;
 }
 
-/* The stub goes in the unused end of the last page of some code, and stays there. */
-static uint64_t place_stub(const struct tracee *tracee)
+/* An older kernel does not say, so only an area that glibc has registered is known. */
+static uint64_t sequence_area(const struct borrowed_thread *thread)
 {
-    const struct tracee_module *modules[] = {&tracee->libc, &tracee->loader};
-    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++) {
-        uint64_t end = modules[i]->code.end;
-        if (-end % page_bytes() >= sizeof cpu_return_stub &&
-            tracee_write(tracee, end, cpu_return_stub, sizeof cpu_return_stub))
-            return end;
-    }
-    return 0;
+    const struct tracee *tracee = thread->tracee;
+    struct {
+        uint64_t area;
+        uint32_t size, signature, flags, padding;
+    } registered;
+    int64_t offset = 0;
+    if (ptrace((int)GET_SEQUENCE_AREA, thread->id, sizeof registered, &registered) > 0)
+        return registered.area;
+    uint64_t place = tracee_symbol(tracee, &tracee->loader, "__rseq_offset");
+    return tracee_read(tracee, place, &offset, sizeof offset)
+               ? CPU_THREAD_POINTER(&thread->registers) + (uint64_t)offset
+               : 0;
+}
+
+/* The kernel aborts a restartable sequence when its thread next resumes. It would find this one
+ * elsewhere by then, and forget the sequence. */
+static void abort_sequence(struct borrowed_thread *thread)
+{
+    uint64_t current = 0;
+    struct rseq_cs sequence;
+    if (tracee_read(thread->tracee, sequence_area(thread) + offsetof(struct rseq, rseq_cs),
+                    &current, sizeof current) &&
+        tracee_read(thread->tracee, current, &sequence, sizeof sequence) &&
+        CPU_IP(&thread->registers) - sequence.start_ip < sequence.post_commit_offset)
+        CPU_IP(&thread->registers) = sequence.abort_ip;
+}
+
+static bool place_stub(struct borrowed_thread *thread)
+{
+    const struct tracee *tracee = thread->tracee;
+    thread->stub = tracee_spare_code(tracee, 0, sizeof cpu_return_stub);
+    return tracee_read(tracee, thread->stub, thread->under_stub, sizeof thread->under_stub) &&
+           tracee_write(tracee, thread->stub, cpu_return_stub, sizeof cpu_return_stub);
+}
+
+/* dlopen frees the message of an earlier failure, which the program may be about to ask for, or be
+ * reading. Before glibc 2.34 the form that libc has leaves it alone. */
+static void set_aside_errors(struct borrowed_thread *thread)
+{
+    const struct tracee *tracee = thread->tracee;
+    Elf64_Sym number, message;
+    thread->errno_address = thread_call_libc(thread, "__errno_location", ARGUMENTS(0));
+    if (!tracee_read(tracee, thread->errno_address, &thread->saved_errno, sizeof(int)) ||
+        !tracee_find(tracee, &tracee->libc, "errno", &number) ||
+        !tracee_find(tracee, &tracee->libc, "__libc_dlerror_result", &message))
+        return;
+    uint64_t address = thread->errno_address - number.st_value + message.st_value;
+    if (tracee_read(tracee, address, &thread->saved_dlerror, sizeof(uint64_t)) &&
+        tracee_write(tracee, address, &(uint64_t){0}, sizeof(uint64_t)))
+        thread->dlerror_address = address;
+}
+
+/* The first call of dlerror hands out a message, and the second frees it. */
+static void restore_errors(struct borrowed_thread *thread)
+{
+    const struct tracee *tracee = thread->tracee;
+    uint64_t left = 0;
+    tracee_read(tracee, thread->dlerror_address, &left, sizeof left);
+    for (int i = 0; i < 2 && left != 0; i++)
+        thread_call_libc(thread, "dlerror", ARGUMENTS(0));
+    if (thread->lost)
+        return;
+    tracee_write(tracee, thread->dlerror_address, &thread->saved_dlerror, sizeof(uint64_t));
+    tracee_write(tracee, thread->errno_address, &thread->saved_errno, sizeof(int));
 }
 
 /* rt_sigreturn restarts no system call, so the frame has the thread about to make it again. */
@@ -161,14 +199,14 @@ bool thread_borrow(struct borrowed_thread *thread, const struct tracee *tracee, 
         ptrace(PTRACE_SETOPTIONS, id, 0L, (long)PTRACE_O_TRACESYSGOOD) != 0)
         return fail_errno(error, "cannot save the registers of process %d", tracee->pid);
     thread->vector_bytes = vectors.iov_len;
-    if ((thread->stub = place_stub(tracee)) == 0 || !write_frame(thread))
+    abort_sequence(thread);
+    if (!place_stub(thread) || !write_frame(thread))
         return fail(error,
                     "cannot write to the memory of process %d: it has run another program, or the "
                     "kernel forbids it; try again, or use `fragtrace inspect --heap`",
                     tracee->pid);
-    thread->errno_address =
-        thread_call(thread, tracee_symbol(tracee, &tracee->libc, "__errno_location"), 0, 0, 0);
-    tracee_read(tracee, thread->errno_address, &thread->saved_errno, sizeof thread->saved_errno);
+    tracer_begin_step();
+    set_aside_errors(thread);
     return true;
 }
 
@@ -176,12 +214,12 @@ bool thread_borrow(struct borrowed_thread *thread, const struct tracee *tracee, 
  * the kernel look at them for a system call to restart. */
 void thread_give_back(struct borrowed_thread *thread)
 {
-    if (thread->lost)
-        return;
-    tracee_write(thread->tracee, thread->errno_address, &thread->saved_errno,
-                 sizeof thread->saved_errno);
-    if (transfer(PTRACE_SETREGSET, thread->id, CPU_VECTOR_SET, thread->vectors,
-                 thread->vector_bytes) &&
-        ptrace(PTRACE_SETSIGMASK, thread->id, sizeof thread->blocked, &thread->blocked) == 0)
-        set_registers(thread->id, thread->registers);
+    struct iovec vectors = {thread->vectors, thread->vector_bytes};
+    restore_errors(thread);
+    if (!thread->lost &&
+        ptrace(PTRACE_SETREGSET, thread->id, (long)CPU_VECTOR_SET, &vectors) == 0 &&
+        ptrace(PTRACE_SETSIGMASK, thread->id, sizeof thread->blocked, &thread->blocked) == 0 &&
+        thread_registers_set(thread->id, &thread->registers))
+        tracee_write(thread->tracee, thread->stub, thread->under_stub, sizeof thread->under_stub);
+    tracer_end_step();
 }

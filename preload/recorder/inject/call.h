@@ -1,13 +1,16 @@
 /* Borrows a stopped thread to call functions. All of this runs on the tracer (stop/stop.h).
  *
- * The tracer may die between any two steps: the thread then finishes the call and restores itself
- * (wire/arch/remote_call.h), though a sleep that it was in starts again in full.
+ * The thread gets back its registers, signal mask, errno and pending dlerror. Should the tracer
+ * itself be killed, the thread finishes the call and restores the first two by itself
+ * (wire/arch/remote_call.h).
  */
 #ifndef PRELOAD_RECORDER_INJECT_CALL_H
 #define PRELOAD_RECORDER_INJECT_CALL_H
 
+#include <sys/syscall.h>
+
+#include "preload/recorder/stop/thread.h"
 #include "preload/recorder/stop/tracee.h"
-#include "preload/wire/arch/remote_call.h"
 
 struct borrowed_thread {
     const struct tracee *tracee;
@@ -17,20 +20,20 @@ struct borrowed_thread {
     size_t vector_bytes;
     uint64_t blocked;
     uint64_t stub, frame, text; /* addresses */
-    uint64_t errno_address;
+    uint8_t under_stub[sizeof cpu_return_stub];
+    uint64_t errno_address, dlerror_address, saved_dlerror;
     int saved_errno;
-    bool lost; /* a call did not return, so the thread is no longer stopped */
+    bool takes_locks; /* the caller's to set: the other threads resume once a call has to wait */
+    bool lost;        /* a call did not return, so the thread is no longer stopped */
 };
 
-/* Of a thread in a ptrace stop. */
-bool thread_registers_get(pid_t id, cpu_registers *registers);
+struct arguments {
+    uint64_t words[CPU_CALL_ARGUMENTS];
+};
+#define ARGUMENTS(...) ((struct arguments){{__VA_ARGS__}})
 
-/* Whether it was stopped while it waited in a system call, to which it will go back. */
-bool thread_is_waiting(const cpu_registers *registers);
-
-/* Waits for the thread's next stop other than for a signal, and passes signals on by making the
- * request `resume`. Returns false if it has gone, or at the deadline. */
-bool thread_await(pid_t id, int resume, int64_t deadline_us);
+/* The system calls that a borrowed thread makes, whatever it calls. */
+#define BORROWED_CALLS SYS_rt_sigreturn, SYS_getpid
 
 /* The thread must be at a safe point. After success, give it back whatever else fails. */
 bool thread_borrow(struct borrowed_thread *thread, const struct tracee *tracee, pid_t id,
@@ -41,7 +44,10 @@ void thread_give_back(struct borrowed_thread *thread);
 uint64_t thread_text(const struct borrowed_thread *thread, const char *text);
 
 /* Returns what the function does; 0 once the thread is `lost`, or if `function` is 0. */
-uint64_t thread_call(struct borrowed_thread *thread, uint64_t function, uint64_t first,
-                     uint64_t second, uint64_t third);
+uint64_t thread_call(struct borrowed_thread *thread, uint64_t function, struct arguments arguments);
+
+/* The same, for one of libc's functions. */
+uint64_t thread_call_libc(struct borrowed_thread *thread, const char *name,
+                          struct arguments arguments);
 
 #endif

@@ -72,7 +72,7 @@ static bool link_if_safe(GArray *threads, void *context, GError **error)
         return id == 0;
     if (tracee_write(tracee, tracee->state.plan, linked_allocator_plan(&tracee->proc),
                      sizeof(struct linked_plan)))
-        thread_call(thread, tracee->state.link, 0, 0, 0);
+        thread_call(thread, tracee->state.link, ARGUMENTS(0));
     thread_give_back(thread);
     return attempt->done = true;
 }
@@ -120,7 +120,7 @@ static bool enter(struct attachment *attachment, const GArray *threads, pid_t id
     for (const struct code_patch *at = state->code; at < state->code + state->code_count; at++)
         replace(tracee, at->address, at->before, at->after, at->size);
     uint32_t flags = TRACE_PROCESS_ATTACHED | (attachment->walked ? 0 : TRACE_PROCESS_NOT_WALKED);
-    bool joined = (uint8_t)thread_call(thread, state->enter, flags, 0, 0) != 0;
+    bool joined = (uint8_t)thread_call(thread, state->enter, ARGUMENTS(flags)) != 0;
     thread_give_back(thread);
     return joined || fail(error,
                           "process %d could not join the recording; it needs three free "
@@ -211,8 +211,8 @@ static bool remove_if_settled(GArray *threads, void *context, GError **error)
     zero(tracee, state->recording, sizeof(bool));
     undo_words(tracee);
     for (size_t i = 0; i < threads->len; i++)
-        if (is_in_patch(tracee,
-                        g_array_index(threads, struct thread_registers, i).instruction_pointer))
+        if (tracee_is_in_patch(
+                tracee, g_array_index(threads, struct thread_registers, i).instruction_pointer))
             return true;
     for (const struct code_patch *at = state->code; at < state->code + state->code_count; at++)
         replace(tracee, at->address, at->after, at->before, at->size);

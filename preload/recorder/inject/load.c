@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
-#include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,12 +12,9 @@
 #include "common/base/same_file.h"
 #include "preload/recorder/inject/call.h"
 #include "preload/recorder/inject/safe_point.h"
-#include "preload/recorder/stop/stop.h"
 
 enum {
-    PATIENCE_US = 5000000,
-    RETRY_PAUSE_US = 500,
-    SETTLE_US = 2000,
+    JOIN_DESCRIPTORS = 3,
     AS_DLOPEN = INT32_MIN, /* glibc's __RTLD_DLOPEN */
     MESSAGE_BYTES = 400,
 };
@@ -33,28 +30,21 @@ struct loading {
     int copies[G_N_ELEMENTS(libraries) + 1]; /* the process's descriptors */
     size_t copy_count;
     char message[MESSAGE_BYTES]; /* the loader's last */
-    bool tried;
 };
-
-static uint64_t call_libc(struct loading *loading, const char *name, uint64_t first,
-                          uint64_t second, uint64_t third)
-{
-    const struct tracee *tracee = loading->tracee;
-    return thread_call(&loading->thread, tracee_symbol(tracee, &tracee->libc, name), first, second,
-                       third);
-}
 
 /* Before glibc 2.34 libc has only its private form of dlopen, which leaves no message. */
 static bool open_library(struct loading *loading, const char *name)
 {
     const struct tracee *tracee = loading->tracee;
-    uint64_t text = thread_text(&loading->thread, name), mode = RTLD_NOW | RTLD_NODELETE;
+    struct borrowed_thread *thread = &loading->thread;
+    uint64_t text = thread_text(thread, name), mode = RTLD_NOW | RTLD_NODELETE;
     if (text == 0)
         return false;
-    if (call_libc(loading, "dlopen", text, mode, 0) != 0 ||
-        call_libc(loading, "__libc_dlopen_mode", text, mode | (uint32_t)AS_DLOPEN, 0) != 0)
+    if (thread_call_libc(thread, "dlopen", ARGUMENTS(text, mode)) != 0 ||
+        thread_call_libc(thread, "__libc_dlopen_mode",
+                         ARGUMENTS(text, mode | (uint32_t)AS_DLOPEN)) != 0)
         return true;
-    uint64_t message = call_libc(loading, "dlerror", 0, 0, 0);
+    uint64_t message = thread_call_libc(thread, "dlerror", ARGUMENTS(0));
     if (pread(tracee->memory, loading->message, MESSAGE_BYTES - 1, (off_t)message) <= 0)
         strcpy(loading->message, "dlopen failed");
     return false;
@@ -84,8 +74,9 @@ static bool fill_copy(const struct loading *loading, int descriptor, const char 
 static bool open_copy(struct loading *loading, const char *path)
 {
     g_autofree char *name = g_path_get_basename(path);
-    int descriptor = (int)call_libc(loading, "syscall", SYS_memfd_create,
-                                    thread_text(&loading->thread, name), MFD_CLOEXEC);
+    int descriptor = (int)thread_call_libc(
+        &loading->thread, "syscall",
+        ARGUMENTS(SYS_memfd_create, thread_text(&loading->thread, name), MFD_CLOEXEC));
     if (descriptor < 0 || loading->thread.lost)
         return false;
     loading->copies[loading->copy_count++] = descriptor;
@@ -123,34 +114,44 @@ static bool open_all(struct loading *loading)
     return (same && open_path(loading, loading->path)) || open_copy(loading, loading->path);
 }
 
-/* dlopen may need a lock that another thread holds. */
-static void release_others(const GArray *threads, pid_t kept)
+/* The shim can never be unloaded, so what would keep it from joining is tried first. */
+static bool can_open_sockets(struct borrowed_thread *thread)
 {
-    for (size_t i = 0; i < threads->len; i++)
-        if (g_array_index(threads, struct thread_registers, i).id != kept)
-            ptrace(PTRACE_DETACH, g_array_index(threads, struct thread_registers, i).id, 0L, 0L);
+    int sockets[JOIN_DESCRIPTORS], count = 0;
+    while (count < JOIN_DESCRIPTORS) {
+        sockets[count] = (int)thread_call_libc(thread, "socket",
+                                               ARGUMENTS(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC));
+        if (sockets[count] < 0 || thread->lost)
+            break;
+        count++;
+    }
+    for (int i = 0; i < count; i++)
+        thread_call_libc(thread, "syscall", ARGUMENTS(SYS_close, sockets[i]));
+    return count == JOIN_DESCRIPTORS;
 }
 
-static bool load_if_safe(GArray *threads, void *context, GError **error)
+static bool load_on(pid_t id, void *context, GError **error)
 {
     struct loading *loading = context;
-    pid_t id = safe_thread(loading->tracee, threads, PLACE_CLEAR), pid = loading->tracee->pid;
-    /* It may take thousands of looks, and one within this stop costs far less than a new stop. */
-    if (id == 0 && settle_threads(loading->tracee, threads, PLACE_CLEAR, SETTLE_US) != PLACE_UNSAFE)
-        id = safe_thread(loading->tracee, threads, PLACE_CLEAR);
-    if (id == 0)
-        return true;
-    loading->tried = true;
-    release_others(threads, id);
-    if (!thread_borrow(&loading->thread, loading->tracee, id, error))
+    struct borrowed_thread *thread = &loading->thread;
+    pid_t pid = loading->tracee->pid;
+    if (!thread_borrow(thread, loading->tracee, id, error))
         return false;
-    bool loaded = open_all(loading);
+    thread->takes_locks = true;
+    bool can_join = can_open_sockets(thread), loaded = can_join && open_all(loading);
     while (loading->copy_count > 0)
-        call_libc(loading, "syscall", SYS_close, loading->copies[--loading->copy_count], 0);
-    thread_give_back(&loading->thread);
-    if (loading->thread.lost)
+        thread_call_libc(thread, "syscall",
+                         ARGUMENTS(SYS_close, loading->copies[--loading->copy_count]));
+    thread_give_back(thread);
+    if (thread->lost)
         return fail(error,
                     "process %d ended, or took too long, while it loaded the shim; try again", pid);
+    if (!can_join)
+        return fail(error,
+                    "cannot attach to process %d: it needs three free descriptors and the right to "
+                    "use Unix sockets; raise its limit with prlimit, or use `fragtrace inspect "
+                    "--heap`",
+                    pid);
     return loaded || fail(error,
                           "process %d cannot load the shim (%s); it needs glibc, free descriptors "
                           "and, where it cannot read %s, its own /proc",
@@ -160,19 +161,15 @@ static bool load_if_safe(GArray *threads, void *context, GError **error)
 bool load_shim(struct tracee *tracee, const char *path, GError **error)
 {
     g_autofree struct loading *loading = g_new0(struct loading, 1);
+    const char *obstacle = NULL;
     loading->tracee = tracee;
     loading->path = path;
-    for (int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
-         g_get_monotonic_time() < deadline_us; g_usleep(RETRY_PAUSE_US)) {
-        if (!while_stopped(tracee->pid, load_if_safe, loading, error) ||
-            !tracee_refresh(tracee, error))
-            return false;
-        if (loading->tried)
-            return true;
-    }
-    return fail(error,
-                "no thread of process %d came to a point where it can safely load the shim: each "
-                "stayed in libc, a lock or a signal handler, or on a small stack; try again, or "
-                "use `fragtrace inspect --heap`",
-                tracee->pid);
+    if (!at_safe_point(tracee, CALL_LOADER, load_on, loading, &obstacle, error))
+        return false;
+    return obstacle == NULL
+               ? tracee_refresh(tracee, error)
+               : fail(error,
+                      "no thread of process %d came to a point where it can safely "
+                      "load the shim: %s; try again, or use `fragtrace inspect --heap`",
+                      tracee->pid, obstacle);
 }

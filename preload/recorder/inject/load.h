@@ -5,7 +5,7 @@
 #include "preload/recorder/stop/tracee.h"
 
 /* `path` is the shim's. Where the process cannot open that, or lacks a library that the shim needs,
- * it gets a copy in memory. The other threads run meanwhile. Refreshes the tracee. */
+ * it gets a copy in memory. Refreshes the tracee. */
 bool load_shim(struct tracee *tracee, const char *path, GError **error);
 
 #endif

@@ -1,61 +1,30 @@
 #include "preload/recorder/inject/safe_point.h"
 
 #include <linux/futex.h>
-#include <sys/ptrace.h>
+#include <pthread.h>
+#include <sys/syscall.h>
 
 #include "preload/recorder/binaries/linked_allocator.h"
-#include "preload/recorder/inject/call.h"
-#include "preload/recorder/stop/registers.h"
+#include "preload/recorder/inject/handlers.h"
+#include "preload/recorder/stop/stop.h"
 
 enum {
     STACK_ROOM_BYTES = 48 << 10,
-    HANDLER_WORDS = 4096, /* of a stack, searched for a signal's frame */
-    CONTENDED = 2,        /* the value of one of glibc's locks that a thread waits for */
+    CONTENDED = 2, /* the value of one of glibc's locks that a thread waits for */
+    MAX_LOADER_DATA_BYTES = 64 << 10,
     FIRST_RUN_US = 10,
-    STOP_PATIENCE_US = 2000000,
+    SETTLE_US = 2000,
+    FIRST_PAUSE_US = 250,
+    LONGEST_PAUSE_US = 20000,
+    PATIENCE_US = 5000000,
 };
-
-static bool is_in_allocator(const struct tracee *tracee, uint64_t address)
-{
-    const struct tracee_module *module = tracee_module_at(tracee, address);
-    return module != NULL && module->allocates;
-}
-
-/* PLACE_CLEAR outside a signal's handler. An old frame may show through a buffer, but its mask is
- * then the one in force. */
-static enum thread_place place_in_handler(const struct tracee *tracee, pid_t id, uint64_t stack)
-{
-    enum { IP = CPU_FRAME_IP_OFFSET / sizeof(uint64_t) };
-    enum { MASK = offsetof(struct cpu_signal_frame, blocked) / sizeof(uint64_t) };
-    uint64_t words[HANDLER_WORDS], blocked = 0;
-    ptrace(PTRACE_GETSIGMASK, id, sizeof blocked, &blocked);
-    const struct region *region = map_find(tracee->map, stack);
-    size_t count = region != NULL ? MIN(HANDLER_WORDS, (region->end - stack) / sizeof *words) : 0;
-    if (blocked == 0 || !tracee_read(tracee, stack, words, count * sizeof *words))
-        return PLACE_CLEAR;
-    enum thread_place place = PLACE_CLEAR;
-    for (size_t i = 0; i + MASK < count; i++)
-        if (words[i] == tracee->signal_return && words[i + MASK] != blocked &&
-            (words[i + MASK] & ~blocked) == 0)
-            place = MAX(place, is_in_patch(tracee, words[i + IP]) ? PLACE_UNSAFE : PLACE_BUSY);
-    return place;
-}
-
-bool is_in_patch(const struct tracee *tracee, uint64_t ip)
-{
-    const struct attach_state *state = &tracee->state;
-    for (const struct code_patch *at = state->code; at < state->code + state->code_count; at++)
-        if (ip > at->address && ip < at->address + at->size)
-            return true;
-    return false;
-}
 
 static bool is_unsafe(const struct tracee *tracee, const cpu_registers *registers)
 {
     const struct attach_state *state = &tracee->state;
     uint64_t ip = CPU_IP(registers);
     bool unsafe = module_holds(&tracee->loader, ip) || module_holds(&tracee->shim, ip) ||
-                  is_in_patch(tracee, ip);
+                  tracee_is_in_patch(tracee, ip);
     for (size_t i = 0; i < G_N_ELEMENTS(state->busy_offsets) && state->version != 0; i++) {
         uint8_t busy = 0;
         tracee_read(tracee, CPU_THREAD_POINTER(registers) + state->busy_offsets[i], &busy, 1);
@@ -88,7 +57,7 @@ static bool has_made_own_call(const struct tracee *tracee, const cpu_registers *
     case SYS_madvise:
     case SYS_mremap:
         tracee_read(tracee, CPU_SP(registers), &caller, sizeof caller);
-        return tracee_module_at(tracee, caller) != NULL && !is_in_allocator(tracee, caller);
+        return tracee_module_at(tracee, caller) != NULL && !tracee_is_in_allocator(tracee, caller);
     case -1:
     case SYS_brk:
     case SYS_futex:
@@ -128,12 +97,13 @@ static enum thread_place place_of(const struct tracee *tracee, pid_t id)
     cpu_registers registers;
     if (!thread_registers_get(id, &registers) || is_unsafe(tracee, &registers))
         return PLACE_UNSAFE;
-    enum thread_place handler = place_in_handler(tracee, id, CPU_SP(&registers));
-    if (handler != PLACE_CLEAR)
-        return handler;
+    enum handler_state handler = handler_state_of(tracee, id, &registers);
+    if (handler != HANDLER_NONE)
+        return handler == HANDLER_OVER_PATCH ? PLACE_UNSAFE : PLACE_BUSY;
     if (thread_is_waiting(&registers))
         return place_in_wait(tracee, &registers);
-    return !is_in_allocator(tracee, CPU_IP(&registers)) || has_made_own_call(tracee, &registers) ||
+    return !tracee_is_in_allocator(tracee, CPU_IP(&registers)) ||
+                   has_made_own_call(tracee, &registers) ||
                    is_entering_allocator(tracee, &registers)
                ? PLACE_CLEAR
                : PLACE_BUSY;
@@ -162,23 +132,6 @@ pid_t safe_thread(const struct tracee *tracee, const GArray *threads, enum threa
     return 0;
 }
 
-/* Returns false if one of them does not stop again. */
-static bool run_for_an_instant(const GPtrArray *threads, gulong run_us)
-{
-    struct thread_registers **each = (struct thread_registers **)threads->pdata;
-    for (size_t i = 0; i < threads->len; i++)
-        ptrace(PTRACE_CONT, each[i]->id, 0L, 0L);
-    g_usleep(run_us);
-    for (size_t i = 0; i < threads->len; i++)
-        ptrace(PTRACE_INTERRUPT, each[i]->id, 0L, 0L);
-    bool stopped = true;
-    int64_t deadline_us = g_get_monotonic_time() + STOP_PATIENCE_US;
-    for (size_t i = 0; i < threads->len; i++)
-        stopped &= thread_await(each[i]->id, PTRACE_CONT, deadline_us) &&
-                   registers_of_stopped(each[i]->id, each[i]);
-    return stopped;
-}
-
 static uint64_t count_threads(const struct tracee *tracee)
 {
     return read_number_at(tracee->proc.folder, "status", "\nThreads:");
@@ -202,7 +155,90 @@ enum thread_place settle_threads(const struct tracee *tracee, GArray *threads,
         }
         if (unsettled->len == 0 || g_get_monotonic_time() > deadline_us)
             return worst;
-        if (!run_for_an_instant(unsettled, run_us) || count_threads(tracee) != count)
+        if (!stop_run_briefly(unsettled, run_us) || count_threads(tracee) != count)
             return PLACE_UNSAFE;
     }
+}
+
+/* Their places in the loader's data differ between releases, but they are its only recursive
+ * mutexes. */
+static bool is_loader_locked(const struct tracee *tracee)
+{
+    Elf64_Sym symbol;
+    if (!tracee_find(tracee, &tracee->loader, "_rtld_global", &symbol))
+        return false;
+    size_t size = MIN(symbol.st_size, MAX_LOADER_DATA_BYTES);
+    g_autofree uint8_t *data = g_malloc0(size);
+    tracee_read(tracee, tracee->loader.bias + symbol.st_value, data, size);
+    for (size_t at = 0; at + sizeof(pthread_mutex_t) <= size; at += sizeof(uint64_t)) {
+        const struct __pthread_mutex_s *mutex = (const void *)(data + at);
+        if (mutex->__kind == PTHREAD_MUTEX_RECURSIVE && mutex->__lock > 0 &&
+            mutex->__lock <= CONTENDED && mutex->__owner != 0 && mutex->__nusers == 1 &&
+            mutex->__list.__prev == NULL && mutex->__list.__next == NULL)
+            return true;
+    }
+    return false;
+}
+
+/* Such a thread may wait in its handler for the borrowed one, as under a collector that stops the
+ * world with signals. */
+static bool is_allocator_interrupted(const struct tracee *tracee, const GArray *threads)
+{
+    for (size_t i = 0; i < threads->len; i++) {
+        pid_t id = g_array_index(threads, struct thread_registers, i).id;
+        cpu_registers registers;
+        if (thread_registers_get(id, &registers) &&
+            handler_state_of(tracee, id, &registers) >= HANDLER_OVER_ALLOCATOR)
+            return true;
+    }
+    return false;
+}
+
+struct search {
+    struct tracee *tracee;
+    enum call_kind kind;
+    safe_work *work;
+    void *context;
+    const char *obstacle;
+    bool found;
+};
+
+/* It may take thousands of looks, and one within this stop costs far less than a new stop. */
+static bool work_if_safe(GArray *threads, void *context, GError **error)
+{
+    struct search *search = context;
+    const struct tracee *tracee = search->tracee;
+    if (!tracee_refresh(search->tracee, error))
+        return false;
+    pid_t id = safe_thread(tracee, threads, PLACE_CLEAR);
+    if (id == 0 && settle_threads(tracee, threads, PLACE_CLEAR, SETTLE_US) != PLACE_UNSAFE)
+        id = safe_thread(tracee, threads, PLACE_CLEAR);
+    if (id == 0)
+        search->obstacle = "each stayed in the allocator or libc, a lock or a signal handler, or "
+                           "on a small stack";
+    else if (search->kind == CALL_LOADER && is_loader_locked(tracee))
+        search->obstacle = "one of them kept the loader's lock, as in a library's constructor";
+    else if (is_allocator_interrupted(tracee, threads))
+        search->obstacle = "one of them stayed in a signal handler that has interrupted libc";
+    else
+        search->found = true;
+    return !search->found || search->work(id, search->context, error);
+}
+
+/* The pauses grow, so that a process that has no safe point is not kept from its work. */
+bool at_safe_point(struct tracee *tracee, enum call_kind kind, safe_work *work, void *context,
+                   const char **obstacle, GError **error)
+{
+    struct search search = {tracee, kind, work, context, NULL, false};
+    int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
+    for (gulong pause_us = FIRST_PAUSE_US;;
+         pause_us = MIN(pause_us + FIRST_PAUSE_US, LONGEST_PAUSE_US)) {
+        if (!while_stopped(tracee->pid, work_if_safe, &search, error))
+            return false;
+        if (search.found || g_get_monotonic_time() > deadline_us)
+            break;
+        g_usleep(pause_us);
+    }
+    *obstacle = search.found ? NULL : search.obstacle;
+    return true;
 }

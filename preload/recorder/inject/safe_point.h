@@ -1,5 +1,5 @@
-/* Judges stopped threads by where they are, and lets them run on to better places. All of this runs
- * on the tracer, and `threads` is as in stop/stop.h. */
+/* Judges stopped threads by where they are, and lets them run on to better places. `threads` is as
+ * in stop/stop.h, and what takes it runs on the tracer. */
 #ifndef PRELOAD_RECORDER_INJECT_SAFE_POINT_H
 #define PRELOAD_RECORDER_INJECT_SAFE_POINT_H
 
@@ -13,9 +13,6 @@ enum thread_place {
     PLACE_UNSAFE,    /* it is inside the loader, the shim, or code that is to be replaced */
 };
 
-/* Whether a thread at `ip` is part way through bytes that attaching and detaching replace. */
-bool is_in_patch(const struct tracee *tracee, uint64_t ip);
-
 /* A thread that is at `worst` or better, and has room for calls on a stack of glibc's; or 0. */
 pid_t safe_thread(const struct tracee *tracee, const GArray *threads, enum thread_place worst);
 
@@ -24,5 +21,16 @@ pid_t safe_thread(const struct tracee *tracee, const GArray *threads, enum threa
  * started or ended meanwhile: the process must then be stopped afresh. */
 enum thread_place settle_threads(const struct tracee *tracee, GArray *threads,
                                  enum thread_place wanted, int64_t patience_us);
+
+enum call_kind { CALL_ALLOCATOR, CALL_LOADER }; /* the loader calls the allocator too */
+
+/* Runs on the tracer, with every thread stopped. */
+typedef bool safe_work(pid_t id, void *context, GError **error);
+
+/* Stops the process again and again for up to five seconds, until a thread can make that kind of
+ * call, and gives `work` that thread. Then `obstacle` is NULL; else it says what the threads did.
+ * Fails if a stop or `work` does. Refreshes the tracee. */
+bool at_safe_point(struct tracee *tracee, enum call_kind kind, safe_work *work, void *context,
+                   const char **obstacle, GError **error);
 
 #endif

@@ -5,9 +5,8 @@
 #include <sys/uio.h>
 
 #include "common/system/memory.h"
+#include "preload/recorder/stop/thread.h"
 #include "preload/wire/arch/register_sets.h"
-
-enum { RESTART_UNLESS_HANDLED = 514 }; /* the kernel's ERESTARTNOHAND */
 
 static void add_words(struct thread_registers *thread, const uint8_t *set, size_t at, size_t end)
 {

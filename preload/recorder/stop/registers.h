@@ -10,7 +10,7 @@ bool registers_take_general(struct thread_registers *thread, const void *set, si
 void registers_take(struct thread_registers *thread, unsigned type, const void *set, size_t size);
 
 /* Of a thread in a ptrace stop. If the stop made a system call fail with EINTR, as it does
- * epoll_wait, that call is also set to start again, with its whole timeout. */
+ * epoll_wait, that call is also set to start again. */
 bool registers_of_stopped(pid_t id, struct thread_registers *thread);
 
 #endif

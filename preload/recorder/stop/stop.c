@@ -11,20 +11,25 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
+#include "preload/recorder/stop/mend.h"
 #include "preload/recorder/stop/registers.h"
+#include "preload/recorder/stop/tracer.h"
 
-enum { PATIENCE_US = 2000000, FIRST_PAUSE_US = 10, LONGEST_PAUSE_US = 5000 };
+enum { PATIENCE_US = 2000000, FIRST_PAUSE_US = 10, LONGEST_PAUSE_US = 1000 };
 
 struct stop {
     pid_t pid;
     stopped_work *work;
     void *context;
-    GError **error;
+    GError *error;
     GHashTable *seen; /* thread ids */
     GArray *threads;
+    struct mender *mender;
     int64_t deadline_us;
-    bool done;
+    bool done, forbidden;
 };
+
+static _Thread_local struct stop *current;
 
 static char *refusal(const struct proc *proc, const GString *status, int cause)
 {
@@ -82,73 +87,131 @@ static bool has_exited(pid_t id)
     return pages == 0 || pages == UNKNOWN;
 }
 
-static bool await_stop(struct stop *stop, pid_t id)
+bool stop_await(pid_t id, int resume, int64_t deadline_us)
 {
     for (gulong pause_us = FIRST_PAUSE_US;; pause_us = MIN(2 * pause_us, LONGEST_PAUSE_US)) {
         int status = 0;
         pid_t changed = waitpid(id, &status, __WALL | WNOHANG);
         if (changed < 0 || (changed > 0 && !WIFSTOPPED(status)))
+            return false;
+        if (changed > 0 &&
+            (status >> 16 == PTRACE_EVENT_STOP || WSTOPSIG(status) == (SIGTRAP | 0x80)))
             return true;
-        if (changed > 0 && status >> 16 == PTRACE_EVENT_STOP)
-            break;
-        if (changed > 0) { /* A signal came first: pass it on, and stop before its handler. */
+        if (changed > 0 && resume == PTRACE_CONT) /* the signal's stop used up the interruption */
             ptrace(PTRACE_INTERRUPT, id, 0L, 0L);
-            ptrace(PTRACE_CONT, id, 0L, (long)WSTOPSIG(status));
-        } else if (pause_us == LONGEST_PAUSE_US && has_exited(id)) {
-            return true;
-        }
-        if (g_get_monotonic_time() > stop->deadline_us)
-            return fail(stop->error,
-                        "cannot stop process %d: its thread %d is waiting in the kernel, as for a "
-                        "disk or after vfork; try again",
-                        stop->pid, id);
-        g_usleep(pause_us);
+        if (changed > 0)
+            ptrace(resume, id, 0L, (long)WSTOPSIG(status));
+        if (g_get_monotonic_time() > deadline_us ||
+            (changed == 0 && pause_us == LONGEST_PAUSE_US && has_exited(id)))
+            return false;
+        tracer_pause(pause_us);
     }
-    struct thread_registers thread;
-    if (registers_of_stopped(id, &thread))
-        g_array_append_val(stop->threads, thread);
+}
+
+/* For a thread that has been interrupted. */
+static bool take_thread(pid_t id, struct thread_registers *thread, int64_t deadline_us)
+{
+    if (!stop_await(id, PTRACE_CONT, deadline_us) || !registers_of_stopped(id, thread))
+        return false;
+    mender_mend(current->mender, id);
     return true;
 }
 
-/* Stops the threads that are listed now and were not before. */
-static bool stop_new_threads(struct stop *stop)
+static bool add_thread(struct stop *stop, pid_t id)
+{
+    struct thread_registers thread;
+    if (take_thread(id, &thread, stop->deadline_us))
+        g_array_append_val(stop->threads, thread);
+    else if (g_get_monotonic_time() > stop->deadline_us && !has_exited(id))
+        return fail(&stop->error,
+                    "cannot stop process %d: its thread %d is waiting in the kernel, as for a disk "
+                    "or after vfork; try again",
+                    stop->pid, id);
+    return true;
+}
+
+/* The threads that are listed now and were not before. */
+static GArray *new_threads(struct stop *stop)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/task", stop->pid);
     g_autoptr(GDir) tasks = g_dir_open(path, 0, NULL);
-    g_autoptr(GArray) seized = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    bool fine = true;
-    for (const char *name; fine && tasks != NULL && (name = g_dir_read_name(tasks)) != NULL;) {
+    GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    for (const char *name; tasks != NULL && (name = g_dir_read_name(tasks)) != NULL;) {
         pid_t id = (pid_t)strtol(name, NULL, 10);
-        if (!g_hash_table_add(stop->seen, GINT_TO_POINTER(id)))
-            continue;
-        if (ptrace(PTRACE_SEIZE, id, 0L, 0L) == 0) {
-            ptrace(PTRACE_INTERRUPT, id, 0L, 0L);
-            g_array_append_val(seized, id);
-        } else {
-            int cause = errno;
-            fine = has_exited(id) || refused(id, cause, stop->error);
+        if (g_hash_table_add(stop->seen, GINT_TO_POINTER(id))) {
+            g_array_append_val(ids, id);
+            mender_observe(stop->mender, id);
         }
     }
-    for (size_t i = 0; i < seized->len; i++)
-        fine &= await_stop(stop, g_array_index(seized, pid_t, i));
+    return ids;
+}
+
+static bool stop_new_threads(struct stop *stop)
+{
+    g_autoptr(GArray) listed = new_threads(stop);
+    pid_t *ids = (pid_t *)(void *)listed->data;
+    size_t seized = 0;
+    bool fine = true;
+    if (stop->deadline_us == 0)
+        stop->deadline_us = g_get_monotonic_time() + PATIENCE_US;
+    tracer_begin_step();
+    for (size_t i = 0; fine && i < listed->len; i++) {
+        if (ptrace(PTRACE_SEIZE, ids[i], 0L, 0L) == 0) {
+            ptrace(PTRACE_INTERRUPT, ids[i], 0L, 0L);
+            ids[seized++] = ids[i];
+        } else {
+            int cause = errno;
+            fine = has_exited(ids[i]) || refused(ids[i], cause, &stop->error);
+            stop->forbidden = !fine && seized + stop->threads->len == 0;
+        }
+    }
+    for (size_t i = 0; i < seized; i++)
+        fine &= add_thread(stop, ids[i]);
+    tracer_end_step();
     return fine;
 }
 
-/* A thread that never stopped cannot be detached from, except by the end of its tracer. */
-static void *trace(void *argument)
+bool stop_run_briefly(const GPtrArray *threads, gulong run_us)
 {
-    struct stop *stop = argument;
+    struct thread_registers **each = (struct thread_registers **)threads->pdata;
+    bool stopped = true;
+    for (size_t i = 0; i < threads->len; i++)
+        ptrace(PTRACE_CONT, each[i]->id, 0L, 0L);
+    tracer_begin_step();
+    g_usleep(run_us);
+    for (size_t i = 0; i < threads->len; i++)
+        ptrace(PTRACE_INTERRUPT, each[i]->id, 0L, 0L);
+    int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
+    for (size_t i = 0; i < threads->len; i++)
+        stopped &= take_thread(each[i]->id, each[i], deadline_us);
+    tracer_end_step();
+    return stopped;
+}
+
+void stop_release_others(pid_t kept)
+{
+    for (size_t i = 0; i < current->threads->len; i++) {
+        pid_t id = g_array_index(current->threads, struct thread_registers, i).id;
+        if (id != kept)
+            ptrace(PTRACE_DETACH, id, 0L, 0L);
+    }
+}
+
+static bool trace(void *argument)
+{
+    struct stop *stop = current = argument;
     bool fine = true;
+    g_hash_table_remove_all(stop->seen);
+    g_clear_error(&stop->error);
     for (guint known = G_MAXUINT; fine && known != g_hash_table_size(stop->seen);) {
         known = g_hash_table_size(stop->seen);
         fine = stop_new_threads(stop);
     }
     if (fine && stop->threads->len == 0)
-        fine = refused(stop->pid, ESRCH, stop->error);
-    stop->done = fine && stop->work(stop->threads, stop->context, stop->error);
-    for (size_t i = 0; i < stop->threads->len; i++)
-        ptrace(PTRACE_DETACH, g_array_index(stop->threads, struct thread_registers, i).id, 0L, 0L);
-    return NULL;
+        fine = refused(stop->pid, ESRCH, &stop->error);
+    stop->done = fine && stop->work(stop->threads, stop->context, &stop->error);
+    stop_release_others(0);
+    return !stop->forbidden;
 }
 
 bool while_stopped(pid_t pid, stopped_work *work, void *context, GError **error)
@@ -160,10 +223,10 @@ bool while_stopped(pid_t pid, stopped_work *work, void *context, GError **error)
                     pid);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(struct thread_registers));
-    struct stop stop = {
-        pid, work, context, error, seen, threads, g_get_monotonic_time() + PATIENCE_US, false};
-    GThread *tracer = g_thread_try_new("tracer", trace, &stop, error);
-    if (tracer != NULL)
-        g_thread_join(tracer);
+    struct stop stop = {pid, work, context, .seen = seen, .threads = threads, mender_new(pid)};
+    if (tracer_run(trace, &stop, error) && stop.error != NULL)
+        fail(error, "%s", stop.error->message);
+    g_clear_error(&stop.error);
+    mender_free(stop.mender);
     return stop.done;
 }

@@ -5,7 +5,6 @@
 
 #include "common/base/error.h"
 #include "preload/recorder/stop/stop.h"
-#include "preload/wire/arch/remote_call.h"
 
 enum { MAX_SEGMENTS = 64, MAX_DYNAMIC_ENTRIES = 1024, MAX_CHAIN = 1024, MAX_NAME_BYTES = 64 };
 
@@ -19,40 +18,45 @@ bool tracee_write(const struct tracee *tracee, uint64_t address, const void *byt
     return pwrite(tracee->memory, bytes, size, (off_t)address) == (ssize_t)size;
 }
 
-static uint64_t value_if_named(const struct tracee *tracee, const struct tracee_module *module,
-                               uint32_t index, const char *name)
+static bool defines(const struct tracee *tracee, const struct tracee_module *module, uint32_t index,
+                    const char *name, Elf64_Sym *symbol)
 {
-    Elf64_Sym symbol;
     char found[MAX_NAME_BYTES];
     size_t size = MIN(strlen(name) + 1, sizeof found);
-    bool same =
-        tracee_read(tracee, module->symbols + index * sizeof symbol, &symbol, sizeof symbol) &&
-        tracee_read(tracee, module->names + symbol.st_name, found, size) &&
-        memcmp(found, name, size) == 0;
-    return same && symbol.st_shndx != SHN_UNDEF ? module->bias + symbol.st_value : 0;
+    return tracee_read(tracee, module->symbols + index * sizeof *symbol, symbol, sizeof *symbol) &&
+           tracee_read(tracee, module->names + symbol->st_name, found, size) &&
+           memcmp(found, name, size) == 0 && symbol->st_shndx != SHN_UNDEF;
 }
 
-uint64_t tracee_symbol(const struct tracee *tracee, const struct tracee_module *module,
-                       const char *name)
+bool tracee_find(const struct tracee *tracee, const struct tracee_module *module, const char *name,
+                 Elf64_Sym *symbol)
 {
     struct {
         uint32_t buckets, first_symbol, filter_words, shift;
     } table;
     if (!tracee_read(tracee, module->hash_table, &table, sizeof table) || table.buckets == 0)
-        return 0;
+        return false;
     uint32_t index = 0, entry = 0;
     uint64_t buckets = module->hash_table + sizeof table + table.filter_words * sizeof(uint64_t);
-    uint64_t chains = buckets + table.buckets * sizeof index, value = 0;
+    uint64_t chains = buckets + table.buckets * sizeof index;
     /* GLib's hash is the one that the table uses. */
     tracee_read(tracee, buckets + g_str_hash(name) % table.buckets * sizeof index, &index,
                 sizeof index);
-    for (int i = 0; i < MAX_CHAIN && index != 0 && value == 0 && !(entry & 1); i++, index++) {
+    for (int i = 0; i < MAX_CHAIN && index != 0 && !(entry & 1); i++, index++) {
         if (!tracee_read(tracee, chains + (index - table.first_symbol) * sizeof entry, &entry,
                          sizeof entry))
             break;
-        value = value_if_named(tracee, module, index, name);
+        if (defines(tracee, module, index, name, symbol))
+            return true;
     }
-    return value;
+    return false;
+}
+
+uint64_t tracee_symbol(const struct tracee *tracee, const struct tracee_module *module,
+                       const char *name)
+{
+    Elf64_Sym symbol;
+    return tracee_find(tracee, module, name, &symbol) ? module->bias + symbol.st_value : 0;
 }
 
 /* The loader relocates these entries only where the section is writable. */
@@ -81,7 +85,7 @@ static bool read_module(const struct tracee *tracee, uint64_t start, struct trac
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > MAX_SEGMENTS ||
         !tracee_read(tracee, start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
         return false;
-    *module = (struct tracee_module){0};
+    *module = (struct tracee_module){.start = start};
     for (const Elf64_Phdr *at = segments; at < segments + header.e_phnum; at++) {
         if (at->p_type == PT_LOAD && at->p_offset == 0)
             module->bias = start - at->p_vaddr;
@@ -144,17 +148,6 @@ static void mark_allocators_helpers(struct tracee *tracee)
             modules[i].allocates |= tracee_symbol(tracee, &modules[i], signs[n]) != 0;
 }
 
-static uint64_t find_signal_return(const struct tracee *tracee)
-{
-    size_t size = tracee->libc.code.end - tracee->libc.code.start;
-    g_autofree char *code = g_try_malloc(size);
-    if (code == NULL || !tracee_read(tracee, tracee->libc.code.start, code, size))
-        return 0;
-    const char *found = memmem(code, size, cpu_return_stub + CPU_STUB_SIGRETURN,
-                               sizeof cpu_return_stub - CPU_STUB_SIGRETURN);
-    return found != NULL ? tracee->libc.code.start + (uint64_t)(found - code) : 0;
-}
-
 bool tracee_refresh(struct tracee *tracee, GError **error)
 {
     g_clear_pointer(&tracee->map, map_free);
@@ -168,8 +161,6 @@ bool tracee_refresh(struct tracee *tracee, GError **error)
         if (may_start_module(map, at) && read_module(tracee, at->start, &module))
             add_module(tracee, module, at->inode == 0);
     mark_allocators_helpers(tracee);
-    if (tracee->signal_return == 0)
-        tracee->signal_return = find_signal_return(tracee);
     tracee->state_address = tracee_symbol(tracee, &tracee->shim, ATTACH_SYMBOL);
     if (!tracee_read(tracee, tracee->state_address, &tracee->state, sizeof tracee->state))
         tracee->state = (struct attach_state){0};
@@ -186,6 +177,31 @@ const struct tracee_module *tracee_module_at(const struct tracee *tracee, uint64
         if (module_holds(&modules[i], address))
             return &modules[i];
     return NULL;
+}
+
+bool tracee_is_in_allocator(const struct tracee *tracee, uint64_t address)
+{
+    const struct tracee_module *module = tracee_module_at(tracee, address);
+    return module != NULL && module->allocates;
+}
+
+bool tracee_is_in_patch(const struct tracee *tracee, uint64_t ip)
+{
+    const struct attach_state *state = &tracee->state;
+    for (const struct code_patch *at = state->code; at < state->code + state->code_count; at++)
+        if (ip > at->address && ip < at->address + at->size)
+            return true;
+    return false;
+}
+
+uint64_t tracee_spare_code(const struct tracee *tracee, size_t offset, size_t size)
+{
+    const struct tracee_module *modules[] = {&tracee->libc, &tracee->loader,
+                                             tracee_module_at(tracee, tracee->entry_point)};
+    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)
+        if (modules[i] != NULL && -modules[i]->code.end % page_bytes() >= offset + size)
+            return modules[i]->code.end + offset;
+    return 0;
 }
 
 bool tracee_open(struct tracee *tracee, pid_t pid, GError **error)

@@ -7,6 +7,7 @@
 #define PRELOAD_WIRE_ARCH_REMOTE_CALL_H
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -24,11 +25,13 @@ enum {
     CPU_VECTOR_SET = NT_X86_XSTATE,
     CPU_VECTOR_BYTES = 16 << 10, /* the most */
     CPU_VECTOR_ALIGNMENT = 64,
-    CPU_CALL_ARGUMENTS = 3,
+    CPU_CALL_ARGUMENTS = 5,
     CPU_SYSTEM_CALL_BYTES = 2,
 };
 
 #define CPU_UNWIND_LIBRARY_64 "libunwind-x86_64.so.8"
+
+#define CPU_AUDIT_ARCH AUDIT_ARCH_X86_64 /* as seccomp names it */
 
 #define CPU_IP(registers) ((registers)->rip)
 #define CPU_SP(registers) ((registers)->rsp)
@@ -39,6 +42,11 @@ enum {
     { \
         (registers)->rdi, (registers)->rsi, (registers)->rdx \
     }
+#define CPU_DWARF_REGISTERS(r) \
+    { \
+        (r)->rax, (r)->rdx, (r)->rcx, (r)->rbx, (r)->rsi, (r)->rdi, (r)->rbp, (r)->rsp, (r)->r8, \
+            (r)->r9, (r)->r10, (r)->r11, (r)->r12, (r)->r13, (r)->r14, (r)->r15, (r)->rip \
+    }
 #define CPU_STUB_RESULT(registers) ((registers)->rdi) /* what the function returned */
 
 /* mov %rax, %rdi; then, as in libc's own return from a signal: mov $15, %rax; syscall */
@@ -46,7 +54,8 @@ static const uint8_t cpu_return_stub[] = {0x48, 0x89, 0xc7, 0x48, 0xc7, 0xc0,
                                           0x0f, 0,    0,    0,    0x0f, 0x05};
 enum { CPU_STUB_SIGRETURN = 3 }; /* where the second part starts */
 
-#define CPU_FRAME_IP_OFFSET offsetof(struct cpu_signal_frame, machine.gregs[REG_RIP])
+#define CPU_FRAME_IP(frame) ((uint64_t)(frame)->machine.gregs[REG_RIP])
+#define CPU_FRAME_RESULT(frame) ((frame)->machine.gregs[REG_RAX])
 
 struct cpu_signal_frame {
     uint64_t return_address, flags, link;
@@ -55,6 +64,14 @@ struct cpu_signal_frame {
     uint64_t blocked;
     siginfo_t info;
 };
+
+/* Whether the bytes at `address` look like a frame of the kernel's, which points just past itself.
+ */
+static inline bool cpu_is_signal_frame(const struct cpu_signal_frame *frame, uint64_t address)
+{
+    uint64_t gap = (uintptr_t)frame->machine.fpregs - (address + sizeof *frame);
+    return gap < CPU_VECTOR_ALIGNMENT && frame->link == 0 && frame->flags <= UINT8_MAX;
+}
 
 /* Turns what ptrace gives for CPU_VECTOR_SET into what a signal's frame holds, and returns the size
  * of that. The kernel refuses room for parts that the thread has not asked to use. */
@@ -123,6 +140,8 @@ static inline void cpu_prepare_call(cpu_registers *r, uint64_t frame, uint64_t f
     r->rdi = arguments[0];
     r->rsi = arguments[1];
     r->rdx = arguments[2];
+    r->rcx = arguments[3];
+    r->r8 = arguments[4];
     r->rax = 0;
     r->orig_rax = -1;
     r->eflags &= ~(uint64_t)DIRECTION_FLAG;

@@ -1,0 +1,24 @@
+/* When a blocking call on one of a stopped thread's descriptors would end, if left alone. */
+#ifndef PRELOAD_RECORDER_STOP_DESCRIPTOR_H
+#define PRELOAD_RECORDER_STOP_DESCRIPTOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct descriptor {
+    mode_t type;          /* S_IFSOCK or the like; 0 if it is closed, or never blocks */
+    bool is_stream;       /* a socket that keeps no boundaries */
+    bool passes_rights;   /* a socket that may carry descriptors */
+    uint64_t least_bytes; /* that a read waits for; UINT64_MAX for all that it asks */
+    int64_t timeout_us;   /* 0 if there is none */
+};
+
+/* A socket's or terminal's settings can be read from Linux 5.6. Before that they count as the
+ * defaults, and no socket counts as a stream. `pid` is the process's. */
+struct descriptor descriptor_of(pid_t pid, pid_t id, int number, bool sending);
+
+/* Forgets the socket's pending error. */
+void descriptor_clear_error(pid_t pid, int number);
+
+#endif

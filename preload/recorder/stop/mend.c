@@ -1,0 +1,144 @@
+#include "preload/recorder/stop/mend.h"
+
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+#include "common/base/allocators.h"
+#include "common/system/registers.h"
+#include "preload/recorder/stop/sleep.h"
+#include "preload/recorder/stop/thread.h"
+#include "preload/recorder/stop/transfers.h"
+
+/* Calls with a relative timeout that the kernel neither counts down nor remembers. */
+static const struct timed_call {
+    int number;
+    unsigned timeout_at;
+    bool in_milliseconds; /* else it points to a struct timespec */
+} timed_calls[] = {
+#ifdef SYS_epoll_wait
+    {SYS_epoll_wait, 3, true},
+#endif
+    {SYS_epoll_pwait, 3, true}, {SYS_epoll_pwait2, 3, false}, {SYS_rt_sigtimedwait, 2, false},
+    {SYS_semtimedop, 3, false}, {SYS_io_getevents, 4, false}, {SYS_io_pgetevents, 4, false},
+};
+
+struct mender {
+    pid_t pid;
+    struct cpu_clocks clocks;
+    GHashTable *sleeps; /* struct sleep, by thread */
+    /* Each is read only when needed, as the process waits meanwhile. */
+    struct map *map;
+    struct tracee *tracee;
+};
+
+struct mender *mender_new(pid_t pid)
+{
+    struct mender *mender = g_new0(struct mender, 1);
+    mender->pid = pid;
+    mender->sleeps = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return mender;
+}
+
+void mender_free(struct mender *mender)
+{
+    if (mender->tracee != NULL)
+        tracee_close(mender->tracee);
+    g_free(mender->tracee);
+    g_clear_pointer(&mender->map, map_free);
+    g_hash_table_unref(mender->sleeps);
+    g_free(mender);
+}
+
+static const struct timed_call *timed_call_of(int64_t number)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(timed_calls); i++)
+        if (timed_calls[i].number == number)
+            return &timed_calls[i];
+    return NULL;
+}
+
+void mender_observe(struct mender *mender, pid_t id)
+{
+    g_autoptr(GString) call = thread_file(id, "syscall");
+    int64_t number = call != NULL && g_ascii_isdigit(*call->str) ? strtol(call->str, NULL, 10) : -1;
+    if (timed_call_of(number) == NULL && !is_transfer(number))
+        return;
+    struct sleep sleep = sleep_observe(id, &mender->clocks);
+    g_hash_table_insert(mender->sleeps, GINT_TO_POINTER(id), g_memdup2(&sleep, sizeof sleep));
+}
+
+static int64_t take_slept_us(struct mender *mender, pid_t id)
+{
+    const struct sleep *sleep = g_hash_table_lookup(mender->sleeps, GINT_TO_POINTER(id));
+    int64_t slept_us = sleep != NULL ? sleep_length_us(id, *sleep) : 0;
+    g_hash_table_remove(mender->sleeps, GINT_TO_POINTER(id));
+    return slept_us;
+}
+
+static bool is_in_libc(struct mender *mender, uint64_t address)
+{
+    if (mender->map == NULL) {
+        struct proc proc;
+        proc_open(&proc, mender->pid);
+        mender->map = map_read(proc.maps);
+        proc_close(&proc);
+    }
+    const struct region *code = mender->map != NULL ? map_find(mender->map, address) : NULL;
+    return code != NULL &&
+           allocator_of_library(code->path) == &allocator_descriptors[ALLOCATOR_GLIBC];
+}
+
+/* Negative if there is none. */
+static int64_t timeout_us(pid_t id, const struct timed_call *timed, uint64_t argument)
+{
+    struct timespec timeout;
+    if (timed->in_milliseconds)
+        return (int64_t)(int)argument * 1000;
+    if (argument == 0 || !thread_read(id, argument, &timeout, sizeof timeout) ||
+        timeout.tv_sec > INT32_MAX)
+        return -1;
+    return timeout.tv_sec * G_USEC_PER_SEC + (timeout.tv_nsec + 999) / 1000;
+}
+
+/* libc's wrappers use neither their arguments afterwards nor the far end of the red zone, so there
+ * the call is changed in place. It then stays in code that a cancellation can unwind. */
+static void shorten_timeout(struct mender *mender, struct continuation *plan,
+                            const struct timed_call *timed, int64_t slept_us)
+{
+    cpu_registers *registers = &plan->registers;
+    struct system_call call = cpu_system_call_of(registers);
+    uint64_t *argument = &call.arguments[timed->timeout_at];
+    int64_t whole_us = timeout_us(plan->id, timed, *argument);
+    if (whole_us <= 0 || slept_us == 0 || !thread_is_waiting(registers))
+        return;
+    int64_t left_us = MAX(0, whole_us - slept_us);
+    struct timespec left = timespec_of(left_us);
+    bool in_place = plan->in_stub || is_in_libc(mender, CPU_IP(registers));
+    *argument = timed->in_milliseconds ? (uint64_t)(left_us + 999) / 1000
+                : in_place             ? CPU_SP(registers) - RED_ZONE_BYTES
+                                       : continuation_add_data(plan, &left, sizeof left);
+    if (!in_place) {
+        continuation_add_call(plan, call, 0);
+    } else if (timed->in_milliseconds || thread_write(plan->id, *argument, &left, sizeof left)) {
+        cpu_set_system_call(registers, &call);
+        thread_registers_set(plan->id, registers);
+    }
+}
+
+void mender_mend(struct mender *mender, pid_t id)
+{
+    struct continuation plan;
+    int64_t slept_us = take_slept_us(mender, id);
+    if (!continuation_begin(&plan, id))
+        return;
+    const struct timed_call *timed = timed_call_of((int64_t)CPU_SYSTEM_CALL(&plan.registers));
+    if (timed != NULL)
+        shorten_timeout(mender, &plan, timed, slept_us);
+    else if (!plan.in_stub || continuation_take_over(&plan))
+        transfer_plan(&plan, mender->pid, slept_us);
+    if (plan.step_count == 0)
+        return;
+    if (mender->tracee == NULL)
+        tracee_open(mender->tracee = g_new(struct tracee, 1), mender->pid, NULL);
+    continuation_start(&plan, mender->tracee);
+}
