@@ -35,6 +35,26 @@ CREATE TABLE _tree_timeline (
   tracer_pss_bytes INTEGER
 );
 
+-- After the time come the figures of schema/cgroup.h, in their order.
+CREATE TABLE _cgroup_samples (
+  time_ns INTEGER, traced_bytes INTEGER, untraced_bytes INTEGER, tracer_bytes INTEGER,
+  tmpfs_bytes INTEGER, page_cache_bytes INTEGER, kernel_bytes INTEGER, charged_bytes INTEGER,
+  working_set_bytes INTEGER, swap_bytes INTEGER, limit_bytes INTEGER, limit_charged_bytes INTEGER,
+  room_bytes INTEGER, oom_kills INTEGER, droppable_bytes INTEGER, kernel_stack_bytes INTEGER,
+  page_table_bytes INTEGER, socket_bytes INTEGER, reclaimable_slab_bytes INTEGER,
+  traced_processes INTEGER, untraced_processes INTEGER, version INTEGER, is_own INTEGER, path TEXT,
+  limit_path TEXT
+);
+CREATE INDEX _cgroup_samples_by_time ON _cgroup_samples (time_ns);
+
+CREATE TABLE _cgroup_holders (
+  time_ns INTEGER, count INTEGER, bytes INTEGER, largest_bytes INTEGER, pid INTEGER, category TEXT,
+  name TEXT
+);
+CREATE INDEX _cgroup_holders_by_time ON _cgroup_holders (time_ns);
+
+CREATE TABLE _oom_kills (time_ns INTEGER, process_id INTEGER, pid INTEGER, bytes INTEGER, name TEXT);
+
 CREATE TABLE _threads (
   process_id INTEGER, thread_id INTEGER, stack_id INTEGER, started_ns INTEGER, ended_ns INTEGER,
   joined INTEGER, detached INTEGER, released_ns INTEGER, segment_id INTEGER, name TEXT

@@ -231,6 +231,16 @@ enum trace_tag {
     TRACE_BLANK_PAGE = 148,
     /* ns for which the process has so far been running, or ready to */
     TRACE_BUSY = 149,
+
+    /* These three belong to the whole recording.
+     * text the cgroup's path, text that of the group whose limit binds, then each cgroup_figure
+     * (cgroup.h) +1 */
+    TRACE_CGROUP_SAMPLE = 160,
+    /* Processes or files of one name, in the sample before: category (a cgroup_figure), count,
+     * bytes, bytes of the largest, its pid, text name */
+    TRACE_CGROUP_HOLDER = 161,
+    /* process (0 if it was not traced), pid (0 if unknown), its bytes +1, text name */
+    TRACE_OOM_KILL = 162,
 };
 
 /* One of pymalloc's objects is a TRACE_ALIGNED with an alignment that no block can have. That says

@@ -1,5 +1,6 @@
 #include "analyzer/store/load.h"
 
+#include "analyzer/store/cgroup_rows.h"
 #include "analyzer/store/process_rows.h"
 #include "analyzer/store/schema.h"
 #include "analyzer/store/trace_copy.h"
@@ -20,7 +21,7 @@ struct loader {
     struct rows *rows;
     bool *keep_snapshot;
     uint32_t last_snapshot_id; /* derived snapshots are numbered after the trace's own */
-    uint64_t time_ns;
+    uint64_t time_ns, cgroup_ns;
     uint64_t window_start_ns, dropped_processes; /* the first is UNKNOWN without a checkpoint */
     char *end_reason;
 };
@@ -128,6 +129,8 @@ static void run_model(struct loader *loader)
             write_block_class(loader->rows, &record->block_class);
         else if (record->tag == TRACE_TREE_SAMPLE)
             write_tree_sample(loader, model, &record->tree);
+        else if (trace_is_of_cgroup(record->tag))
+            write_cgroup_record(loader->rows, record, &loader->cgroup_ns);
         else if (record->tag == TRACE_CHECKPOINT)
             note_window(loader, &record->checkpoint);
         else if (record->tag == TRACE_END)

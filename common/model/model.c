@@ -137,7 +137,8 @@ void model_apply(struct model *model, const struct trace_record *record)
     else if (record->tag == TRACE_CHECKPOINT)
         restore(model, record);
     else if (record->tag != TRACE_NOTE && record->tag != TRACE_POINTER_SCAN &&
-             record->tag != TRACE_TREE_SAMPLE && record->tag != TRACE_END)
+             record->tag != TRACE_TREE_SAMPLE && record->tag != TRACE_END &&
+             !trace_is_of_cgroup(record->tag))
         apply_to_process(model, record);
 }
 

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "common/trace/cgroup_codec.h"
 #include "common/trace/checkpoint_codec.h"
 #include "common/trace/malloc_state.h"
 #include "common/trace/scan_codec.h"
@@ -383,6 +384,9 @@ static const struct codec {
     [TRACE_BLANK_PAGE] = {OF_PROCESS, put_blank, take_blank},
     [TRACE_BUSY] = {OF_PROCESS, put_busy, take_busy},
     [TRACE_TREE_SAMPLE] = {OF_TRACE, put_tree_sample, take_tree_sample},
+    [TRACE_CGROUP_SAMPLE] = {OF_TRACE, put_cgroup_sample, take_cgroup_sample},
+    [TRACE_CGROUP_HOLDER] = {OF_TRACE, put_cgroup_holder, take_cgroup_holder},
+    [TRACE_OOM_KILL] = {OF_TRACE, put_oom_kill, take_oom_kill},
     [TRACE_NOTE] = {OF_TRACE, put_note, take_note},
     [TRACE_CHECKPOINT] = {OF_TRACE, put_checkpoint, take_checkpoint},
     [TRACE_END] = {OF_TRACE, put_end, take_end},

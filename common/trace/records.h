@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "schema/cgroup.h"
 #include "schema/checkpoint.h"
 #include "schema/free_space.h"
 #include "schema/sampling.h"
@@ -213,6 +214,29 @@ struct trace_tree_sample {
     uint64_t live_bytes; /* only then; may be UNKNOWN */
 };
 
+struct trace_cgroup_sample {
+    const uint64_t *figures; /* by enum cgroup_figure; the categories never exceed the charge */
+    const char *path, *limit_path;
+};
+
+struct trace_cgroup_holder {
+    enum cgroup_figure category;
+    uint32_t count, pid;
+    uint64_t bytes, largest_bytes;
+    const char *name;
+};
+
+struct trace_oom_kill {
+    uint32_t process, pid;
+    uint64_t bytes; /* may be UNKNOWN */
+    const char *name;
+};
+
+static inline bool trace_is_of_cgroup(enum trace_tag tag)
+{
+    return tag >= TRACE_CGROUP_SAMPLE && tag <= TRACE_OOM_KILL;
+}
+
 struct trace_locked {
     uint64_t address, size;
     enum trace_contents contents;
@@ -273,6 +297,9 @@ struct trace_record {
         struct trace_draw draw;
         struct trace_title title;
         struct trace_tree_sample tree;
+        struct trace_cgroup_sample cgroup;
+        struct trace_cgroup_holder cgroup_holder;
+        struct trace_oom_kill oom_kill;
         struct trace_locked locked;
         struct trace_memory_files files;
         struct trace_blank_page blank;

@@ -35,7 +35,8 @@ CREATE VIEW processes (
   masked_command,      -- command, with *** in place of credentials
   masked_title,        -- title, likewise
   teardown_ns,         -- when it began its final release of memory; NULL if it made none
-  arguments            -- command, with the character 0x1f between its arguments
+  arguments,           -- command, with the character 0x1f between its arguments
+  oom_killed           -- 1 if the kernel killed it for want of memory; NULL if that may be so, but no count was read
 ) AS
 SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_status, ended_by,
        complete, unmatched_frees, executable, allocator_path, allocator_settings, blocks_visible,
@@ -46,5 +47,8 @@ SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_st
        coalesce(pointer_bytes, iif(arch = 'i386', 4, 8)), coalesce(title, command),
        coalesce(objects, 0), coalesce(object_rate, nullif(objects, 0)),
        coalesce(holders, 0), coalesce(masked_command, executable, ''),
-       coalesce(masked_title, masked_command, executable, ''), teardown_ns, arguments
+       coalesce(masked_title, masked_command, executable, ''), teardown_ns, arguments,
+       CASE WHEN process_id IN (SELECT process_id FROM _oom_kills) THEN 1
+            WHEN ended_by <> 'signal' OR exit_status <> 137
+              OR EXISTS (SELECT 1 FROM _cgroup_samples WHERE oom_kills IS NOT NULL) AND ended_by IS NOT NULL THEN 0 END
 FROM _processes;

@@ -206,6 +206,7 @@ static const char *record(struct recorder *recorder)
         if (reason != NULL)
             return reason;
         tree_sampler_step(recording);
+        cgroup_watch_step(recording);
         publish(recorder);
         if (flushes == recorder->server.flushes->len)
             server_answer_flushes(&recorder->server);
@@ -215,7 +216,9 @@ static const char *record(struct recorder *recorder)
         atomic_store(&recording->session->idle, recorder->quiet_rounds >= NAPS_BEFORE_SLEEP);
         if (!more && recorder->server.flushes->len == 0)
             doorbell_sleep(recording, rings,
-                           recorder->quiet_rounds > NAPS_BEFORE_SLEEP ? SLEEP_MS : NAP_MS);
+                           cgroup_watch_pause_ms(
+                               &recording->cgroup_watch,
+                               recorder->quiet_rounds > NAPS_BEFORE_SLEEP ? SLEEP_MS : NAP_MS));
     }
 }
 
@@ -244,6 +247,7 @@ static void finish(struct recorder *recorder, const char *reason)
     const struct trace_output *output = recording->options.output;
     name_trace(recording);
     window_free(recorder->window);
+    cgroup_watch_finish(recording);
     end_images(recording, reason);
     scanner_collect(recording, true);
     int trace = dup(recording->writer->fd);

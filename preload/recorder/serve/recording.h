@@ -4,6 +4,7 @@
 
 #include "common/base/settings.h"
 #include "common/trace/writer.h"
+#include "preload/recorder/serve/cgroup_watch.h"
 #include "preload/recorder/serve/stacks.h"
 #include "preload/recorder/serve/trace_output.h"
 #include "preload/recorder/serve/tree_sample.h"
@@ -40,6 +41,7 @@ struct recording {
     GHashTable *keys;      /* of every image so far, to its number */
     GPtrArray *forks;      /* struct inheritance: children that have not joined yet */
     struct tree_sampler tree_sampler;
+    struct cgroup_watch cgroup_watch;
     bool root_ended;
     GPtrArray *warnings; /* for the user, at the end */
 };

@@ -44,6 +44,8 @@ struct survey *survey_new(struct image *image, enum trace_snapshot_kind kind)
 {
     struct survey *survey = g_new(struct survey, 1);
     *survey = (struct survey){.image = image, .kind = kind};
+    if (kind == TRACE_SNAPSHOT_MARK || kind == TRACE_SNAPSHOT_END)
+        cgroup_watch_catch_up(image->recording, kind == TRACE_SNAPSHOT_MARK);
     if (kind == TRACE_SNAPSHOT_MARK)
         survey->tree = tree_sample_for_mark(image->recording);
     return survey;

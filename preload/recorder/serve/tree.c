@@ -164,6 +164,7 @@ static void drain_to_the_end(struct recording *recording, struct image *image)
 void tree_reap(struct recording *recording, struct tree_process *process)
 {
     struct image *image = process->image;
+    cgroup_watch_note_death(recording);
     if (image != NULL) {
         drain_to_the_end(recording, image);
         int status = proc_wait_status(process->pidfd, process->proc_number);

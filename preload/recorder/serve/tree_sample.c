@@ -18,7 +18,7 @@ enum {
 
 struct member {
     pid_t proc_number;
-    uint64_t tracer_pss_bytes;
+    uint64_t tracer_pss_bytes, pss_bytes; /* the latter is UNKNOWN if it may not be read */
 };
 
 struct tree_sample {
@@ -45,7 +45,7 @@ static struct tree_sample *tree_sample_new(struct recording *recording)
     sample->members = g_array_new(FALSE, FALSE, sizeof(struct member));
     for (guint i = 0; i < recording->images->len; i++) {
         const struct image *image = recording->images->pdata[i];
-        struct member member = {image->process->proc_number, tracer_pss_bytes(image)};
+        struct member member = {image->process->proc_number, tracer_pss_bytes(image), 0};
         g_array_append_val(sample->members, member);
     }
     return sample;
@@ -71,26 +71,34 @@ struct tree_sample *tree_sample_for_mark(struct recording *recording)
     return tree_sample_new(recording);
 }
 
-/* A process that has just ended is left out. One that may not be read leaves the sum unknown. */
+/* 0 for a process that has ended. */
+static uint64_t read_bytes(const struct member *member, const char *file, const char *key)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", member->proc_number, file);
+    errno = 0;
+    uint64_t kib = read_number_at(AT_FDCWD, path, key);
+    return kib != UNKNOWN ? kib * 1024 : errno == EACCES || errno == EMFILE ? UNKNOWN : 0;
+}
+
+/* Reading takes long where memory is short, and meanwhile one process may die and the next take its
+ * pages. So a second, quick pass counts only what each still has. One that may not be read leaves
+ * the sum unknown. */
 void tree_sample_read(struct tree_sample *sample)
 {
     struct trace_tree_sample *totals = &sample->totals;
+    struct member *members = (void *)sample->members->data, *end = members + sample->members->len;
     uint64_t began_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
     bool refused = false;
-    for (guint i = 0; i < sample->members->len; i++) {
-        const struct member *member = &g_array_index(sample->members, struct member, i);
-        g_autofree char *path = g_strdup_printf("/proc/%d/smaps_rollup", member->proc_number);
-        errno = 0;
-        uint64_t kib = read_number_at(AT_FDCWD, path, "\nPss:");
-        if (kib != UNKNOWN) {
-            uint64_t tracer_bytes = MIN(member->tracer_pss_bytes, kib * 1024);
-            totals->pss_bytes += kib * 1024 - tracer_bytes;
-            totals->tracer_pss_bytes += tracer_bytes;
-            totals->processes++;
-        } else if (errno == EACCES || errno == EMFILE) {
-            refused = true;
-            totals->processes++;
-        }
+    for (struct member *member = members; member < end; member++)
+        member->pss_bytes = read_bytes(member, "smaps_rollup", "\nPss:");
+    for (const struct member *member = members; member < end; member++) {
+        uint64_t resident_bytes = read_bytes(member, "status", "\nVmRSS:");
+        uint64_t bytes = MIN(member->pss_bytes, resident_bytes);
+        uint64_t tracer_bytes = MIN(member->tracer_pss_bytes, bytes);
+        totals->pss_bytes += bytes - tracer_bytes;
+        totals->tracer_pss_bytes += tracer_bytes;
+        totals->processes += bytes > 0;
+        refused |= member->pss_bytes == UNKNOWN;
     }
     if (refused)
         totals->pss_bytes = totals->tracer_pss_bytes = UNKNOWN;

@@ -3,35 +3,19 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #define DELETED " (deleted)"
 
 enum {
-    BLOCK_BYTES = 512,
     SEGMENT_SLOTS = 1 << 15, /* no two segments that exist have the same remainder by this */
     CLOCK_TICK_US = 10000,   /* file times are this coarse */
-};
-
-/* The inode of a file, or the id of a segment with a device of 0. */
-struct file_id {
-    uint64_t device, inode;
 };
 
 struct origin {
     struct file_id id;
     uint32_t stack;
-};
-
-struct memory_file {
-    struct file_id id;
-    enum trace_memory_file_kind kind;
-    uint32_t stack;
-    uint64_t bytes;
-    int64_t made_us, accessed_us; /* the latter by a read or by mapping it, in any process */
-    char *path;
 };
 
 static guint hash_id(const void *id)
@@ -42,6 +26,11 @@ static guint hash_id(const void *id)
 static gboolean same_id(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct file_id)) == 0;
+}
+
+GHashTable *file_id_set_new(void)
+{
+    return g_hash_table_new_full(hash_id, same_id, g_free, NULL);
 }
 
 /* Keyed by descriptor or slot, so a later file takes the place of one that was closed. */
@@ -55,14 +44,14 @@ static void note_origin(GHashTable *origins, int key, struct origin origin)
     g_hash_table_insert(origins, GINT_TO_POINTER(key), g_memdup2(&origin, sizeof origin));
 }
 
-/* It does not wait for a network's file system. */
-static bool examine(int folder, const char *name, struct statx *status, struct file_id *id)
+bool file_examine(int folder, const char *name, struct statx *status, struct file_id *id)
 {
-    if (statx(folder, name, AT_STATX_DONT_SYNC, STATX_BASIC_STATS | STATX_BTIME, status) != 0)
+    if (statx(folder, name, AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT, STATX_BASIC_STATS | STATX_BTIME,
+              status) != 0)
         return false;
     *id = (struct file_id){(uint64_t)status->stx_dev_major << 32 | status->stx_dev_minor,
                            status->stx_ino};
-    return S_ISREG(status->stx_mode);
+    return true;
 }
 
 void memory_file_opened(GHashTable *origins, const struct proc *proc, uint32_t fd, uint32_t stack)
@@ -70,7 +59,7 @@ void memory_file_opened(GHashTable *origins, const struct proc *proc, uint32_t f
     g_autofree char *name = g_strdup_printf("fd/%u", fd);
     struct origin origin = {.stack = stack};
     struct statx status;
-    if (examine(proc->folder, name, &status, &origin.id))
+    if (file_examine(proc->folder, name, &status, &origin.id) && S_ISREG(status.stx_mode))
         note_origin(origins, (int)fd, origin);
 }
 
@@ -79,7 +68,7 @@ void memory_segment_made(GHashTable *origins, uint32_t id, uint32_t stack)
     note_origin(origins, -1 - (int)(id % SEGMENT_SLOTS), (struct origin){{0, id}, stack});
 }
 
-static bool is_in_ram(int folder, const char *name)
+bool file_is_in_ram(int folder, const char *name)
 {
     struct statfs system;
     int fd = openat(folder, name, O_PATH | O_CLOEXEC);
@@ -101,11 +90,11 @@ static bool read_file(int folder, const char *name, struct memory_file *file)
     char path[PATH_MAX] = "";
     struct statx status;
     if (readlinkat(folder, name, path, sizeof path - 1) <= 0 || !g_str_has_suffix(path, DELETED) ||
-        !examine(folder, name, &status, &file->id) || status.stx_nlink > 0 ||
-        status.stx_blocks == 0 || !is_in_ram(folder, name))
+        !file_examine(folder, name, &status, &file->id) || !S_ISREG(status.stx_mode) ||
+        status.stx_nlink > 0 || status.stx_blocks == 0 || !file_is_in_ram(folder, name))
         return false;
     file->kind = g_str_has_prefix(path, "/memfd:") ? TRACE_MEMFD : TRACE_DELETED_FILE;
-    file->bytes = status.stx_blocks * BLOCK_BYTES;
+    file->bytes = status.stx_blocks * FILE_BLOCK_BYTES;
     file->made_us =
         microseconds(status.stx_mask & STATX_BTIME ? status.stx_btime : status.stx_mtime);
     file->accessed_us = microseconds(status.stx_atime);
@@ -113,13 +102,13 @@ static bool read_file(int folder, const char *name, struct memory_file *file)
     return true;
 }
 
-static void read_descriptors(const struct proc *proc, GArray *files)
+static void read_descriptors(int proc_folder, GArray *files)
 {
-    int folder = openat(proc->folder, "fd", O_RDONLY | O_CLOEXEC);
+    int folder = openat(proc_folder, "fd", O_RDONLY | O_CLOEXEC);
     DIR *descriptors = folder >= 0 ? fdopendir(folder) : NULL;
     if (descriptors == NULL)
         return;
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(hash_id, same_id, g_free, NULL);
+    g_autoptr(GHashTable) seen = file_id_set_new();
     for (const struct dirent *entry; (entry = readdir(descriptors)) != NULL;) {
         struct memory_file file = {0};
         if (!read_file(folder, entry->d_name, &file))
@@ -138,7 +127,8 @@ static void subtract_mappings(GArray *files, const struct map *map)
     g_autoptr(GHashTable) by_inode = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (guint i = 0; i < files->len; i++) {
         struct memory_file *file = &g_array_index(files, struct memory_file, i);
-        g_hash_table_insert(by_inode, &file->id.inode, file);
+        if (file->path != NULL)
+            g_hash_table_insert(by_inode, &file->id.inode, file);
     }
     for (const struct region *region = map->regions; region < map->regions + map->count; region++) {
         struct memory_file *file = g_hash_table_lookup(by_inode, &region->inode);
@@ -173,14 +163,20 @@ static void clear_file(void *file)
     g_free(((struct memory_file *)file)->path);
 }
 
-GArray *memory_files_read(const struct proc *proc, pid_t pid, const struct map *map)
+GArray *memory_files_of(int proc_folder, pid_t pid)
 {
     GArray *files = g_array_new(FALSE, FALSE, sizeof(struct memory_file));
     g_array_set_clear_func(files, clear_file);
-    read_descriptors(proc, files);
+    read_descriptors(proc_folder, files);
+    read_segments(pid, files);
+    return files;
+}
+
+GArray *memory_files_read(const struct proc *proc, pid_t pid, const struct map *map)
+{
+    GArray *files = memory_files_of(proc->folder, pid);
     if (files->len > 0)
         subtract_mappings(files, map);
-    read_segments(pid, files);
     return files;
 }
 

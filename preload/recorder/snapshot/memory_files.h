@@ -3,7 +3,34 @@
 #ifndef PRELOAD_RECORDER_SNAPSHOT_MEMORY_FILES_H
 #define PRELOAD_RECORDER_SNAPSHOT_MEMORY_FILES_H
 
+#include <sys/stat.h>
+
 #include "preload/recorder/snapshot/snapshot.h"
+
+enum { FILE_BLOCK_BYTES = 512 }; /* the unit of stat's count of blocks */
+
+/* The inode of a file, or the id of a segment with a device of 0. */
+struct file_id {
+    uint64_t device, inode;
+};
+
+struct memory_file {
+    struct file_id id;
+    enum trace_memory_file_kind kind;
+    uint32_t stack;
+    uint64_t bytes;
+    int64_t made_us, accessed_us; /* the latter by a read or by mapping it, in any process */
+    char *path;                   /* NULL for a segment */
+};
+
+/* A set that owns its struct file_id. */
+GHashTable *file_id_set_new(void);
+/* It does not wait for a network's file system. */
+bool file_examine(int folder, const char *name, struct statx *status, struct file_id *id);
+bool file_is_in_ram(int folder, const char *name);
+
+/* A new array of struct memory_file, with all their bytes, whether those are mapped or not. */
+GArray *memory_files_of(int proc_folder, pid_t pid);
 
 /* The call stacks that made a process's files and segments. */
 GHashTable *memory_file_origins_new(void);

@@ -10,6 +10,7 @@
 
 enum {
     MAX_TREE_SAMPLES = 1024,
+    MAX_CGROUP_SAMPLES = 256,
     MAX_NOTES = 256,       /* of the whole recording; a process's go with it */
     MAX_LEAKY_POOLS = 256, /* that no kept snapshot saw */
 };
@@ -37,7 +38,9 @@ struct fold {
     bool replaying_kept; /* the reader will see for itself what this record does */
     bool refused;        /* a record was */
     uint32_t last_process, last_fork, processes_kept, notes, leaky_pools;
-    uint64_t end_ns, next_tree_sample_ns;
+    uint64_t end_ns, next_tree_sample_ns, next_cgroup_sample_ns, most_working_set_bytes;
+    bool keeps_cgroup_sample; /* the last one, and so its holders */
+    unsigned kills;
 };
 
 static void flush_rows(struct fold *fold)
@@ -249,13 +252,46 @@ static bool keep_of_process(struct fold *fold, struct process *process,
     return true;
 }
 
-/* Keeps the first in each step of time. Steps are powers of two, so later folds keep a subset. */
+/* Samples are thinned to the first in each step of time. Steps are powers of two, so later folds
+ * keep a subset. */
+static bool starts_step(const struct fold *fold, uint64_t time_ns, unsigned steps,
+                        uint64_t *next_ns)
+{
+    if (time_ns < *next_ns)
+        return false;
+    uint64_t step_ns = UINT64_C(1) << g_bit_storage(fold->end_ns / steps);
+    *next_ns = (time_ns & -step_ns) + step_ns;
+    return true;
+}
+
+/* A sample that is close to the limit is kept too, if it is fuller than any before. */
+static bool keeps_cgroup_sample(struct fold *fold, const struct trace_record *record)
+{
+    const uint64_t *figures = record->cgroup.figures;
+    bool is_fullest = figures[CGROUP_ROOM] < figures[CGROUP_LIMIT] / 4 &&
+                      figures[CGROUP_WORKING_SET] / 101 > fold->most_working_set_bytes / 100;
+    if (is_fullest)
+        fold->most_working_set_bytes = figures[CGROUP_WORKING_SET];
+    return starts_step(fold, record->time_ns, MAX_CGROUP_SAMPLES, &fold->next_cgroup_sample_ns) ||
+           is_fullest;
+}
+
+static void keep_of_cgroup(struct fold *fold, struct trace_record record)
+{
+    record.process = 0;
+    if (record.tag == TRACE_CGROUP_SAMPLE)
+        fold->keeps_cgroup_sample = keeps_cgroup_sample(fold, &record);
+    if (record.tag == TRACE_OOM_KILL && record.oom_kill.process != 0 &&
+        !retention_keeps_process(fold->retention, record.oom_kill.process))
+        record.oom_kill.process = 0;
+    if (record.tag == TRACE_OOM_KILL ? fold->kills++ < MAX_NOTES : fold->keeps_cgroup_sample)
+        put(fold, &record);
+}
+
 static void keep_tree_sample(struct fold *fold, struct trace_record record)
 {
-    if (record.time_ns < fold->next_tree_sample_ns)
+    if (!starts_step(fold, record.time_ns, MAX_TREE_SAMPLES, &fold->next_tree_sample_ns))
         return;
-    uint64_t step_ns = UINT64_C(1) << g_bit_storage(fold->end_ns / MAX_TREE_SAMPLES);
-    fold->next_tree_sample_ns = (record.time_ns & -step_ns) + step_ns;
     record.tree.live_bytes = model_tree_live_bytes(fold->model, &record.tree);
     record.tree.is_folded = true;
     put(fold, &record);
@@ -282,6 +318,8 @@ static void fold_record(struct fold *fold, const struct trace_record *record)
     fold->replaying_kept = false;
     if (tag == TRACE_PROCESS && retention_keeps_process(fold->retention, record->id))
         keep_process(fold, *record);
+    else if (trace_is_of_cgroup(tag))
+        keep_of_cgroup(fold, *record);
     else if (tag == TRACE_NOTE || tag == TRACE_POINTER_SCAN || tag == TRACE_TREE_SAMPLE)
         keep_of_trace(fold, *record);
     else if (tag != TRACE_PROCESS && process != NULL)
