@@ -22,13 +22,13 @@ struct memory {
     struct span listed; /* what `runs` describes */
     GArray *runs;
     size_t next_run;
-    GArray *page_runs; /* for asking about one page */
-
-    GArray *held; /* struct span; only for a stopped process, as are the rest */
-    pid_t thread;
+    GArray *page_runs;         /* for asking about a few pages */
     struct memory_piece ahead; /* what was read beyond the page that was asked for */
     uint8_t *ahead_contents;
     struct span last_read;
+
+    GArray *held; /* struct span; this and the next only for a stopped process */
+    pid_t thread;
 };
 
 struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes)
@@ -41,6 +41,7 @@ struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes)
         .pages = g_new0(struct memory_piece, CACHED_PAGES),
         .page_contents = g_malloc(CACHED_PAGES * page_bytes()),
         .window = g_malloc(WINDOW_BYTES),
+        .ahead_contents = g_malloc(WINDOW_BYTES),
         .runs = spans_new(),
         .page_runs = spans_new(),
     };
@@ -125,33 +126,32 @@ static const struct span *held_from(const struct memory *memory, uint64_t addres
     return index < memory->held->len ? &g_array_index(memory->held, struct span, index) : NULL;
 }
 
-/* Where the contents that start with that page end; at its start if it has none. */
-static uint64_t held_end(struct memory *memory, struct span page)
+/* Where the contents that start with `range` end, within it; at its start if there are none. */
+static uint64_t held_end(struct memory *memory, struct span range)
 {
-    if (memory->held == NULL)
-        return residency_read(memory->pagemap, page, memory->page_runs) &&
-                       memory->page_runs->len > 0
-                   ? page.end
-                   : page.start;
-    const struct span *held = held_from(memory, page.start);
-    return held != NULL && held->start <= page.start ? held->end : page.start;
+    const struct span *held = NULL;
+    if (memory->held != NULL)
+        held = held_from(memory, range.start);
+    else if (residency_read(memory->pagemap, range, memory->page_runs) &&
+             memory->page_runs->len > 0)
+        held = &g_array_index(memory->page_runs, struct span, 0);
+    return held != NULL && held->start <= range.start ? MIN(held->end, range.end) : range.start;
 }
 
-/* A reader that goes upwards gets twice as much each time. */
-static bool read_ahead(struct memory *memory, struct span held)
+/* Reads from the start of a page. A reader that goes upwards gets twice as much each time. */
+static struct memory_piece read_pages(struct memory *memory, uint64_t start, uint8_t *one_page)
 {
     struct span last = memory->last_read;
-    memory->last_read = (struct span){held.start, held.start + page_bytes()};
-    if (memory->held == NULL || held.start - last.end > page_bytes())
-        return false;
-    held.end = MIN(held.end, held.start + MIN(2 * (last.end - last.start), WINDOW_BYTES));
-    ssize_t size = read_much(memory, memory->thread, held, memory->ahead_contents);
-    if (size <= 0)
-        return false;
-    memory->last_read.end = held.start + (size_t)size;
-    memory->ahead =
-        (struct memory_piece){held.start, memory->last_read.end, memory->ahead_contents};
-    return true;
+    uint64_t page = page_bytes(),
+             wanted = start - last.end <= page ? 2 * (last.end - last.start) : 0;
+    struct span range = {start, start + CLAMP(wanted, page, WINDOW_BYTES)};
+    range.end = held_end(memory, range);
+    uint8_t *bytes = range.end - start > page ? memory->ahead_contents : one_page;
+    ssize_t size = range.end > start ? read_much(memory, memory->thread, range, bytes) : 0;
+    if (size < (ssize_t)page)
+        return (struct memory_piece){start, start + page, NULL};
+    memory->last_read = (struct span){start, start + (size_t)size};
+    return (struct memory_piece){start, memory->last_read.end, bytes};
 }
 
 static const struct memory_piece *live_page(struct memory *memory, uint64_t address)
@@ -161,13 +161,10 @@ static const struct memory_piece *live_page(struct memory *memory, uint64_t addr
     struct memory_piece *page = &memory->pages[slot];
     if (page->start == range.start && page->end == range.end)
         return page;
-    uint8_t *bytes = memory->page_contents + slot * size;
-    uint64_t end = held_end(memory, range);
-    if (end != range.start && read_ahead(memory, (struct span){range.start, end}))
-        return &memory->ahead;
-    bool held =
-        end != range.start && read_much(memory, memory->thread, range, bytes) == (ssize_t)size;
-    *page = (struct memory_piece){range.start, range.end, held ? bytes : NULL};
+    struct memory_piece read = read_pages(memory, range.start, memory->page_contents + slot * size);
+    if (read.bytes == memory->ahead_contents)
+        page = &memory->ahead;
+    *page = read;
     return page;
 }
 
@@ -290,7 +287,6 @@ struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes, c
     struct memory *memory = memory_live(proc->mem, proc->pagemap, pointer_bytes);
     memory->held = spans_new();
     memory->thread = thread;
-    memory->ahead_contents = g_malloc(WINDOW_BYTES);
     list_contents(memory, ranges, memory->held);
     return memory;
 }

@@ -4,6 +4,7 @@
  * never written, belongs to a file, or is in swap, which the map's figures tell apart. A copy and a
  * stopped process must miss nothing, and so bring pages back from swap.
  * Nothing here stops the process: what is read from a live one may be torn, and is cached.
+ * Reading upwards through one is as fast as copying it.
  * One thread at a time may use a `struct memory`.
  */
 #ifndef COMMON_SYSTEM_MEMORY_H
@@ -25,7 +26,7 @@ struct memory_piece {
 struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes);
 
 /* The same for a process that is stopped, of which only `ranges` are held: an ordered array of
- * struct span. Reading upwards is as fast as copying, and needs no room. `thread` is as for
+ * struct span. `thread` is as for
  * memory_copy. It may be used after the process has resumed, and is then torn like a live one. */
 struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes, const GArray *ranges,
                               pid_t thread);

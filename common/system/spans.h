@@ -20,6 +20,12 @@ uint64_t spans_bytes(const GArray *spans);
 /* The index of the first that ends after `address`; their number if none does. */
 size_t spans_search(const GArray *spans, uint64_t address);
 
+static inline bool spans_meet(const GArray *spans, struct span range)
+{
+    size_t first = spans_search(spans, range.start);
+    return first < spans->len && g_array_index(spans, struct span, first).start < range.end;
+}
+
 /* How many bytes of `range` they cover. */
 uint64_t spans_overlap(const GArray *spans, struct span range);
 

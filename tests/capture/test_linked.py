@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import debian
 from attaching import attached, running
 from capture import is_whole, launcher, leaks, notes
 from support import LIBRARIES, MIB, PROGRAMS, TOOL, fragtrace, need, record, row, run, sql, value
@@ -40,13 +41,7 @@ def prefixed(tmp_path_factory):
 def mimalloc(tmp_path_factory):
     """An object file. Debian has no archive of it, so this fetches the source, with lists of its own."""
     folder = tmp_path_factory.mktemp("mimalloc")
-    targets = run(need("apt-get"), "indextargets", "--format", "deb-src $(REPO_URI) $(RELEASE) main", "Label: Debian")
-    (folder / "lists/partial").mkdir(parents=True)
-    (folder / "sources.list").write_text("".join(sorted(targets.stdout.splitlines(True), key=len)[:1]))
-    apt = ["apt-get", "-qq", f"-oDir::Etc::sourcelist={folder}/sources.list", "-oDir::Etc::sourceparts=-",
-           f"-oDir::State::lists={folder}/lists", f"-oDir::Cache={folder}"]
-    if any(run(*apt, *words, cwd=folder, status=None).returncode for words in (["update"], ["source", "mimalloc"])):
-        pytest.skip("apt-get cannot fetch the source of mimalloc")
+    debian.fetch(folder, "deb-src", None, "source", "mimalloc")
     source = next(folder.glob("mimalloc-*/src"))
     run("gcc", "-O2", "-c", "-DMI_STAT=2", "-DNDEBUG", "-DMI_MALLOC_OVERRIDE", "-fno-builtin-malloc", f"-I{source}",
         f"-I{source.parent}/include", "-xc", "-", "-o", folder / "mimalloc.o", input=COUNTED_MIMALLOC)

@@ -4,7 +4,7 @@ import runpy
 import pytest
 
 from capture import is_whole, leaks, notes
-from conda import conda_env
+from conda import old_glibc_flags
 from support import BUILD, PROGRAMS, SHIM, record, run, value
 
 # glibc's checking allocator became a library in 2.34, and the sanitizer's is built for this system.
@@ -14,12 +14,7 @@ CASES = [source for source in sorted((PROGRAMS / "cases").glob("*.c*"))
 
 @pytest.fixture(scope="module")
 def old_flags():
-    """They also make the program find, for the shim, a libunwind that is built for that glibc."""
-    prefix = conda_env("glibc228", "sysroot_linux-64=2.28", "libunwind", "libstdcxx")
-    root = prefix / "x86_64-conda-linux-gnu/sysroot"
-    return (f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", f"-L{prefix}/lib",
-            "-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu", "-Wl,--no-as-needed,-ldl,--as-needed",
-            f"-Wl,--disable-new-dtags,-rpath,{root}/lib64:{prefix}/lib,-I,{root}/lib64/ld-linux-x86-64.so.2")
+    return old_glibc_flags()
 
 
 def test_the_shim_imports_nothing_newer():

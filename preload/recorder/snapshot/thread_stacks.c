@@ -76,7 +76,8 @@ static void add_named_stack(struct range_map *stacks, struct memory *memory, con
     uint64_t word = memory_pointer_bytes(memory), page = page_bytes();
     for (uint64_t at = descriptor; at - descriptor < DESCRIPTOR_BYTES; at += word) {
         uint64_t start = memory_word(memory, at), end = start + memory_word(memory, at + word);
-        if (start % page != 0 || start >= descriptor || end - descriptor - 1 >= DESCRIPTOR_BYTES)
+        if (start == 0 || start % page != 0 || start >= descriptor ||
+            end - descriptor - 1 >= DESCRIPTOR_BYTES)
             continue;
         const struct region *lowest = map_find(map, start);
         if (memory_word(memory, at + 2 * word) != 0 ||

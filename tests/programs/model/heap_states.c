@@ -121,6 +121,49 @@ static void own_brk(void)
         kept = filled(10000);
 }
 
+static void written_after_free(void)
+{
+    slots[0] = filled(2000);
+    kept = filled(2000);
+    free(slots[0]);
+    malloc_info(0, stderr);
+    memset(slots[0], 0, sizeof(void *));
+    checkpoint("idle");
+    while (read(STDIN_FILENO, &(char){0}, 1) > 0)
+        continue;
+    _exit(0);
+}
+
+/* glibc 2.43 miscounts at each step. */
+static void growing(void)
+{
+    for (size_t size = MIB; size < 4 * MIB; size += 8192)
+        kept = memset(realloc(kept, size), 1, size);
+    caches();
+}
+
+/* The main arena goes on in mappings. */
+static void blocked_brk(void)
+{
+    size_t page = sysconf(_SC_PAGESIZE);
+    kept = filled(2000);
+    void *above = (void *)(((size_t)sbrk(0) + page - 1) & -page);
+    require(mmap(above, page, PROT_READ, ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == above, "mmap");
+    mixed();
+}
+
+/* The bins are too long to follow link by link, and in no order. */
+static void shuffled(void)
+{
+    for (int i = 0; i < SLOTS; i++)
+        slots[i] = filled(24 + i % 3 * 16);
+    for (int i = 0; i < SLOTS; i++) {
+        int slot = rand() % SLOTS;
+        free(slots[slot]);
+        slots[slot] = NULL;
+    }
+}
+
 static void (*work)(void);
 
 static void *serve(void *unused)
@@ -136,10 +179,13 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*work)(void);
-    } kinds[] = {{"tops", tops},           {"padded", padded},       {"caches", caches},
-                 {"fast_bins", fast_bins}, {"unseen", unseen},       {"mixed", mixed},
-                 {"large", large},         {"survivors", survivors}, {"overrun", overrun},
-                 {"own_brk", own_brk}};
+    } kinds[] = {{"tops", tops},         {"padded", padded},
+                 {"caches", caches},     {"fast_bins", fast_bins},
+                 {"unseen", unseen},     {"mixed", mixed},
+                 {"large", large},       {"survivors", survivors},
+                 {"overrun", overrun},   {"own_brk", own_brk},
+                 {"growing", growing},   {"blocked_brk", blocked_brk},
+                 {"shuffled", shuffled}, {"written_after_free", written_after_free}};
     for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof *kinds; i++)
         work = strcmp(argv[1], kinds[i].name) == 0 ? kinds[i].work : work;
     require(work != NULL, "usage");
@@ -151,7 +197,11 @@ int main(int argc, char **argv)
     if (atoi(argv[2]) == 0)
         work();
     malloc_info(0, stderr);
+#if __GLIBC_PREREQ(2, 33)
     struct mallinfo2 info = mallinfo2();
+#else
+    struct mallinfo info = mallinfo();
+#endif
     print_figure("in_use", info.uordblks + info.hblkhd);
     checkpoint("idle");
     while (read(STDIN_FILENO, &(char){0}, 1) > 0)

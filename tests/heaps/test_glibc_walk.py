@@ -1,56 +1,12 @@
 """`inspect --heap` and `--core`, against mallinfo2, a real trim and a recorded run."""
-import contextlib
-import json
 import os
-import resource
-import signal
-import subprocess
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from support import (BUILD, MIB, PROGRAMS, PYTHON, ROOT, fragtrace, need, printed, record, row, run, sql, under, value,
-                     wait_until)
+from support import BUILD, MIB, PROGRAMS, PYTHON, ROOT, fragtrace, record, row, sql, value
+from walking import BLOCKS, dump, gcore, idle, ledger, verdict
 
 STATES = "model/heap_states.c"
-BLOCKS = "SELECT count(*), sum(address % 1000003), sum(size_bytes) FROM blocks"
-
-
-@contextlib.contextmanager
-def idle(*command, env=None, asleep=True, **options):
-    """Runs a program up to its "idle" line. finish() lets it go on, and gives all that it printed."""
-    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
-                          stderr=subprocess.DEVNULL, env=os.environ | (env or {}), **options) as process:
-        output = ""
-        while '"idle"' not in output:
-            output += process.stdout.readline() or pytest.fail("the program ended")
-        wait_until(lambda: not asleep or ") S" in Path(f"/proc/{process.pid}/stat").read_text(), "it to sleep")
-
-        def finish():
-            rest = process.communicate()[0]
-            assert process.returncode == 0
-            return printed(output + rest)
-        yield SimpleNamespace(pid=process.pid, printed=printed(output), finish=finish, wait=process.wait)
-
-
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "now.frag"
-
-
-def ledger(trace):
-    return {r["category"]: r["bytes"] for r in sql(trace, "SELECT * FROM ledger")}
-
-
-def verdict(trace, *words):
-    found = json.loads(fragtrace("report", "--json", trace, *words).stdout)["verdict"]
-    return found["kind"], found["cause"]
-
-
-def gcore(pid, folder):
-    run(need("gcore"), "-o", folder / "gdb", pid)
-    return folder / f"gdb.{pid}"
 
 
 @pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64", "32"])
@@ -132,20 +88,9 @@ def test_types_and_holders(program, trace, tmp_path, flags, source):
 @pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64", "32"])
 @pytest.mark.parametrize("writer", ["gdb", "kernel"])
 def test_a_core_gives_the_same_blocks(program, trace, tmp_path, flags, writer):
-    if writer == "kernel" and Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core":
-        pytest.skip("kernel.core_pattern is not `core`")
-    most = resource.getrlimit(resource.RLIMIT_CORE)[1]
-    if writer == "kernel" and most != resource.RLIM_INFINITY:
-        pytest.skip("the size of cores is limited")
     with idle(program(STATES, *flags), "mixed", 1, cwd=tmp_path) as target:
         fragtrace("inspect", target.pid, "--heap", "-o", trace)
-        if writer == "gdb":
-            core = gcore(target.pid, tmp_path)
-        else:
-            resource.prlimit(target.pid, resource.RLIMIT_CORE, (most, most))
-            os.kill(target.pid, signal.SIGABRT)
-            target.wait()
-            (core,) = tmp_path.glob("core*")
+        core = dump(writer, target, tmp_path)
     assert "does not say which pages" in fragtrace("inspect", "--core", core, cwd=tmp_path).stderr
     dumped = tmp_path / f"fragtrace.{target.pid}.frag"
     assert row(dumped, BLOCKS) == row(trace, BLOCKS)
@@ -157,11 +102,10 @@ def test_a_core_gives_the_same_blocks(program, trace, tmp_path, flags, writer):
     assert "cut short" in cut.stderr
 
 
-@pytest.mark.parametrize("kind, allocator, reason", [
-    ("overrun", "glibc", "impossible size"), ("own_brk", "glibc", "called sbrk"),
-    ("mixed", "jemalloc", "jemalloc")])
-def test_it_cannot_tell(program, trace, kind, allocator, reason):
-    with idle(program(STATES), kind, 0, env=under(allocator)) as target:
+@pytest.mark.parametrize("kind, reason", [("overrun", "impossible size"), ("own_brk", "called sbrk"),
+                                          ("written_after_free", "free lists of arena 0")])
+def test_it_cannot_tell(program, trace, kind, reason):
+    with idle(program(STATES), kind, 0) as target:
         assert reason in fragtrace("inspect", target.pid, "--heap", "-o", trace).stderr
     assert value(trace, "SELECT live_bytes FROM snapshots") is None
     text = " ".join(fragtrace("report", trace).stdout.split())
