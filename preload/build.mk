@@ -11,22 +11,20 @@ RECORDER_LIBS := $(call package_libs,libdw) $(COMMON_LIBS) $(LIBDECODER)
 
 # The shim's functions must neither call each other by their exported names nor be rewritten into
 # calls of malloc. Sanitizers and stack probes have no place in it.
-SHIM_CFLAGS := $(BASE_CFLAGS) -fPIC -fvisibility=hidden -fexceptions -fno-plt -fno-builtin-malloc \
+SHIM_CFLAGS := $(BASE_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-builtin-malloc \
 	-fno-builtin-calloc -fno-builtin-free -fasynchronous-unwind-tables
 SHIM_USER_FLAGS = $(filter-out -fsanitize% -D_FILE_OFFSET_BITS% -D_TIME_BITS% -fPIE -pie,$(1))
 
-# libgcc_s comes before libunwind, which would otherwise take over C++ exceptions.
-SHIM_LDFLAGS := -shared -Wl,-soname,libfragtrace.so,-z,now,-z,initfirst,-z,defs,-z,noexecstack
-SHIM_LIBS := -Wl,--no-as-needed -lc -lgcc_s
+# It needs libc alone: any other library would displace one of that name that a plugin brings.
+SHIM_LDFLAGS := -shared -static-libgcc -Wl,-soname,libfragtrace.so,-z,now,-z,initfirst,-z,defs,-z,noexecstack
 
-# $(1): object folder, $(2): library, $(3): compiler flag, $(4): libunwind's library
+# $(1): object folder, $(2): library, $(3): compiler flag
 define shim_rules
 all: $(2)
 
 $(2): $(SHIM_SOURCES:%.c=$(1)/%.o)
 	@mkdir -p $$(@D)
-	$$(CC) $(3) $$(call SHIM_USER_FLAGS,$$(CFLAGS) $$(LDFLAGS)) $$(SHIM_LDFLAGS) -o $$@ $$^ \
-		$$(SHIM_LIBS) $(4)
+	$$(CC) $(3) $$(call SHIM_USER_FLAGS,$$(CFLAGS) $$(LDFLAGS)) $$(SHIM_LDFLAGS) -o $$@ $$^
 
 $(1)/%.o: %.c
 	@mkdir -p $$(@D)
@@ -34,13 +32,13 @@ $(1)/%.o: %.c
 		-c -o $$@ $$<
 endef
 
-$(eval $(call shim_rules,$(BUILD)/obj/shim,$(BUILD)/lib/libfragtrace.so,,$(LIBUNWIND)))
+$(eval $(call shim_rules,$(BUILD)/obj/shim,$(BUILD)/lib/libfragtrace.so,))
 
 SHIM32 ?= $(shell echo 'int main(void) { return 0; }' | \
-	$(CC) -m32 -x c -include errno.h -include libunwind.h - -o /dev/null $(LIBUNWIND32) 2>/dev/null \
+	$(CC) -m32 -x c -include errno.h - -o /dev/null 2>/dev/null \
 	&& echo yes)
 ifeq ($(SHIM32),yes)
-$(eval $(call shim_rules,$(BUILD)/obj/shim32,$(BUILD)/lib/fragtrace/libfragtrace32.so,-m32,$(LIBUNWIND32)))
+$(eval $(call shim_rules,$(BUILD)/obj/shim32,$(BUILD)/lib/fragtrace/libfragtrace32.so,-m32))
 endif
 
 all: $(BUILD)/lib/fragtrace/fragtrace-recorder

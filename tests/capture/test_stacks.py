@@ -7,6 +7,7 @@ from capture import leaks, notes
 from support import PYTHON, ROOT, need, record, run, sql, value
 
 BUILDS = [(), ("-O0",), ("-fno-omit-frame-pointer",), ("-m32",), ("-no-pie",)]
+VERIFYING = {"FRAGTRACE_VERIFY_STACKS": "1", "LD_PRELOAD": "libgcc_s.so.1"}
 
 
 def stacks_through(trace, function):
@@ -46,7 +47,7 @@ def route_of(size):
 def test_repeated_stacks_are_never_confused(flags, program, tmp_path):
     trace, source = tmp_path / "run.frag", "capture/repeated_stacks.c"
     plugins = [program(source, *flags, f"-DPLUGIN={n}", "-shared", "-fPIC") for n in (1, 2)]
-    record(trace, program(source, *flags), *plugins, env={"FRAGTRACE_VERIFY_STACKS": "1"})
+    record(trace, program(source, *flags), *plugins, env=VERIFYING)
     assert re.findall(r"(\d+) differed", notes(trace)) == ["0", "0"]
     found = sql(trace, """SELECT size_bytes, count(*) AS blocks,
         (SELECT group_concat(function, ' ') FROM (SELECT function FROM frames
@@ -82,7 +83,7 @@ def test_every_stack_equals_a_plain_unwind(name, tmp_path):
         "clang": ["clang++", "-c", ROOT / "tests/bench/workloads/templates.cpp", "-o", "/dev/null"],
     }[name]
     record(tmp_path / "run.frag", need(command[0]), *command[1:],
-           env={"FRAGTRACE_VERIFY_STACKS": "1", "PYTHONMALLOC": "malloc"})
+           env={**VERIFYING, "PYTHONMALLOC": "malloc"})
     counts = re.findall(r"Verified (\d+) stacks .*: (\d+) differed", notes(tmp_path / "run.frag"))
     assert sum(int(verified) for verified, _ in counts) > 5000
     assert {wrong for _, wrong in counts} == {"0"}
@@ -90,8 +91,7 @@ def test_every_stack_equals_a_plain_unwind(name, tmp_path):
 
 @pytest.mark.parametrize("flags", [("-m32",), ("-fno-omit-frame-pointer",), ("-O0",)])
 def test_stacks_built_on_frame_pointers_equal_a_plain_unwind(flags, program, tmp_path):
-    record(tmp_path / "run.frag", program("../bench/workloads/churn.c", *flags), 2, 5000,
-           env={"FRAGTRACE_VERIFY_STACKS": "1"})
+    record(tmp_path / "run.frag", program("../bench/workloads/churn.c", *flags), 2, 5000, env=VERIFYING)
     assert re.search(r"Verified 100\d\d stacks .*: 0 differed", notes(tmp_path / "run.frag"))
 
 

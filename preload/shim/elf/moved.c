@@ -1,6 +1,5 @@
 #include "preload/shim/elf/moved.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 
@@ -12,8 +11,7 @@
     X(void *, pthread_getspecific, NULL, (pthread_key_t key), (key)) \
     X(int, pthread_setspecific, ENOSYS, (pthread_key_t key, const void *value), (key, value)) \
     X(int, pthread_attr_getstack, ENOSYS, \
-      (const pthread_attr_t *attributes, void **start, size_t *size), (attributes, start, size)) \
-    X(void *, dlsym, NULL, (void *handle, const char *name), (handle, name))
+      (const pthread_attr_t *attributes, void **start, size_t *size), (attributes, start, size))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are lists of parameters */
 #define DEFINE(type, name, failure, parameters, arguments) \

@@ -123,17 +123,11 @@ static packed_rule on_rule_miss(uintptr_t ip, const struct loaded_module *module
     return rule;
 }
 
-/* The shim, and libunwind's library for other processes, which only a debugger links. */
-static bool is_always_tracer(const struct link_map *map)
-{
-    return map == shim_module || strstr(map->l_name, "/" CPU_UNWIND_LIBRARY) != NULL;
-}
-
 static void list_permanent(void)
 {
     bool from_start = true;
     for (const struct link_map *map = _r_debug.r_map; map != NULL; map = map->l_next) {
-        if (module_count < MAX_MODULES && (from_start || is_always_tracer(map)))
+        if (module_count < MAX_MODULES && (from_start || map == shim_module))
             modules[module_count++] = (struct module){.map = map, .permanent = true};
         from_start &= map != last_permanent_module;
         newest = map;
@@ -158,38 +152,4 @@ void modules_start_over(void)
         if (!modules[module_count - 1].permanent)
             rules_forget(modules[module_count - 1].start, modules[module_count - 1].end);
     list_permanent();
-}
-
-static bool is_needed_by_program(const char *name)
-{
-    for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
-        const struct link_map *map = modules[i].map;
-        const char *names = dynamic_pointer(map, DT_STRTAB);
-        if (is_always_tracer(map) || strstr(map->l_name, "/libunwind.so") != NULL)
-            continue;
-        for (const ElfW(Dyn) *entry = map->l_ld; entry->d_tag != DT_NULL; entry++)
-            if (entry->d_tag == DT_NEEDED && strcmp(names + entry->d_un.d_val, name) == 0)
-                return true;
-    }
-    return false;
-}
-
-static bool is_tracer(const struct link_map *map)
-{
-    static const char *const brought_in[] = {"libunwind.so.8", "liblzma.so.5", "libgcc_s.so.1"};
-    const char *slash = strrchr(map->l_name, '/');
-    for (size_t i = 0; slash != NULL && i < COUNT_OF(brought_in); i++)
-        if (strcmp(slash + 1, brought_in[i]) == 0)
-            return !is_needed_by_program(brought_in[i]);
-    return is_always_tracer(map);
-}
-
-void modules_declare_tracer(void)
-{
-    for (unsigned i = 0; i < module_count && modules[i].permanent; i++) {
-        const struct link_map *map = modules[i].map;
-        struct extent extent = loaded_extent(map);
-        if (is_tracer(map))
-            emit_tracer_memory((const void *)extent.start, extent.bytes);
-    }
 }

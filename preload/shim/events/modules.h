@@ -20,7 +20,4 @@ void modules_start_over(void);
 void modules_loader_allocates(void);
 void modules_loader_frees(const void *block);
 
-/* Tells the recorder which modules are loaded only because the shim is. */
-void modules_declare_tracer(void);
-
 #endif

@@ -4,10 +4,10 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "preload/shim/elf/loaded.h"
 #include "preload/shim/events/emit.h"
 #include "preload/shim/events/fork.h"
 #include "preload/shim/events/memory.h"
-#include "preload/shim/events/modules.h"
 #include "preload/shim/events/peak.h"
 #include "preload/shim/events/warning.h"
 #include "preload/shim/scripts/readable.h"
@@ -74,7 +74,7 @@ static bool enter(const int fds[2])
     walk_cut_count = &image->stacks_cut;
     process.detours = verifying_stacks ? DETOUR_VERIFY : 0;
     atomic_store(&process.image, image);
-    modules_declare_tracer();
+    emit_tracer_memory((const void *)shim_extent.start, shim_extent.bytes);
     tracer_memory_declare();
     channel_acquire();
     return true;

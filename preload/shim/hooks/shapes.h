@@ -2,7 +2,7 @@
  *
  * Every argument of these functions is a word, and callers clean up the stack, so one signature of
  * four words forwards any of them. A hook is defined with expressions over its arguments a, b, c
- * and d, and is named by BINDING. Files that use these are compiled with -fexceptions.
+ * and d, and is named by BINDING.
  */
 #ifndef PRELOAD_SHIM_HOOKS_SHAPES_H
 #define PRELOAD_SHIM_HOOKS_SHAPES_H

@@ -13,7 +13,6 @@
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/objects.h"
 #include "preload/shim/hooks/segments.h"
-#include "preload/shim/unwind/learn.h"
 #include "preload/shim/unwind/verify.h"
 #include "preload/wire/attach.h"
 #include "preload/wire/environment.h"
@@ -68,7 +67,6 @@ static const struct interpreter *prepare(struct join_request *description)
     if (!(description->flags & TRACE_PROCESS_BLOCKS_HIDDEN))
         modules_follow_loader();
     rule_memory_source = tracer_map;
-    learn_prepare();
     if (redirect_stubs())
         return interpreter_find(description);
     /* An interpreter's state is safe to read only while every unmapping is seen. */
@@ -80,7 +78,8 @@ static const struct interpreter *prepare(struct join_request *description)
 static void start_preloaded(struct join_request *description, const struct interpreter *found)
 {
     char **environment = initial_environment();
-    verifying_stacks = environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL;
+    if (environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL)
+        verify_prepare();
     shim_rebind(description);
     patch_end();
     join_recording(environment, install.recorder, description);

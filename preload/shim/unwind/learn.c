@@ -1,230 +1,341 @@
-/* libunwind is asked to take one step in a make-believe process. Each register there holds a value
- * that names it, and each word of memory holds a value that names the word, so the registers after
- * the step spell out how they were computed. */
+/* Runs a function's call frame instructions (DWARF 5, section 6.4) up to one address, for the few
+ * registers that a walk follows. The shim links no unwinder for this, since a library that it
+ * brought in would take the place of one of the same name that the program loads later. */
 #include "preload/shim/unwind/learn.h"
 
-#include <libunwind.h>
+#include "preload/shim/unwind/tables.h"
 
-#include "preload/shim/unwind/sandbox.h"
-#include "preload/wire/sys.h"
+/* The first three have an operand in their low bits. */
+enum instruction {
+    CFA_ADVANCE = 0x40,
+    CFA_OFFSET = 0x80,
+    CFA_RESTORE = 0xc0,
+    CFA_OPERAND_MASK = 0x3f,
+    CFA_NOP = 0x00,
+    CFA_ADVANCE_1 = 0x02,
+    CFA_ADVANCE_2 = 0x03,
+    CFA_ADVANCE_4 = 0x04,
+    CFA_OFFSET_EXTENDED = 0x05,
+    CFA_RESTORE_EXTENDED = 0x06,
+    CFA_UNDEFINED = 0x07,
+    CFA_SAME_VALUE = 0x08,
+    CFA_REGISTER = 0x09,
+    CFA_REMEMBER_STATE = 0x0a,
+    CFA_RESTORE_STATE = 0x0b,
+    CFA_DEFINE = 0x0c,
+    CFA_DEFINE_REGISTER = 0x0d,
+    CFA_DEFINE_OFFSET = 0x0e,
+    CFA_DEFINE_EXPRESSION = 0x0f,
+    CFA_EXPRESSION = 0x10,
+    CFA_OFFSET_SIGNED = 0x11,
+    CFA_DEFINE_SIGNED = 0x12,
+    CFA_DEFINE_OFFSET_SIGNED = 0x13,
+    CFA_VALUE_OFFSET = 0x14,
+    CFA_VALUE_OFFSET_SIGNED = 0x15,
+    CFA_VALUE_EXPRESSION = 0x16,
+    CFA_TOGGLE_SIGNING = 0x2d,
+    CFA_ARGUMENT_BYTES = 0x2e,
+};
 
-static const unw_regnum_t numbers[UNWIND_REGISTERS] = {CPU_UNWIND_REGISTERS};
+enum operation {
+    OP_LOAD = 0x06,
+    OP_CONSTANT_1 = 0x08, /* then signed, and likewise for 2, 4 and 8 bytes */
+    OP_CONSTANT_8_SIGNED = 0x0f,
+    OP_AND = 0x1a,
+    OP_MINUS = 0x1c,
+    OP_PLUS = 0x22,
+    OP_PLUS_CONSTANT = 0x23,
+    OP_SHIFT_LEFT = 0x24,
+    OP_AT_LEAST = 0x2a,
+    OP_LITERAL_0 = 0x30,
+    OP_REGISTER_0 = 0x70, /* plus an offset */
+    OP_RUN = 32,          /* of each of those two */
+};
 
 enum {
-    OTHER_REGISTER = UNWIND_REGISTERS,
-    FIRST_LOAD,
-    MAX_LOADS = 40,
-    NAMES = FIRST_LOAD + MAX_LOADS,
+    MAX_REMEMBERED = 8,
+    MAX_OPERANDS = 8,
+    NOT_FOLLOWED = UNWIND_REGISTERS,
+    CONSTANT = UNWIND_IP, /* as a base, since no place is found from that register */
 };
 
-/* The header of .eh_frame_hdr as linkers write it: a table of pairs of 32-bit offsets. */
-struct frame_index {
-    uint8_t version, frames_encoding, count_encoding, table_encoding;
-    int32_t frames;
-    uint32_t count;
+static const struct location unknown = {.unknown = true};
+
+struct row {
+    struct location cfa;
+    struct location
+        registers[UNWIND_REGISTERS + 1]; /* the last takes those that are not followed */
+    bool has_no_caller;
 };
 
-enum { ENCODING_UDATA4 = 0x03, ENCODING_PCREL_SDATA4 = 0x1b, ENCODING_DATAREL_SDATA4 = 0x3b };
-
-struct question {
-    uintptr_t ip;
-    const struct loaded_module *module;
-    unw_word_t base;             /* of the make-believe values, away from the module */
-    unw_word_t loads[MAX_LOADS]; /* the address behind each value that was loaded */
-    unsigned load_count;
-    bool has_information;
-    struct full_rule *rule;
-    enum learn_result result;
+struct machine {
+    const struct frame_description *frame;
+    uintptr_t address, goal;
+    struct row row, initial, remembered[MAX_REMEMBERED];
+    unsigned remembered_count;
 };
 
-/* Exported by libunwind for its own ptrace and core-file back ends, but in no header. */
-extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *,
-                                              unw_proc_info_t *, int, void *);
-
-static unw_addr_space_t space;
-
-static unw_word_t value_named(const struct question *question, unsigned name)
+static unsigned register_in(const struct machine *machine, uint64_t column)
 {
-    return question->base + name * CPU_UNWIND_SPAN + CPU_UNWIND_SPAN / 2;
+    static const uint8_t columns[] = {CPU_UNWIND_COLUMNS};
+    if (column == machine->frame->return_column)
+        return UNWIND_IP;
+    unsigned which = UNWIND_SP;
+    while (which < UNWIND_REGISTERS && columns[which - UNWIND_SP] != column)
+        which++;
+    return which;
 }
 
-/* NAMES if the value is not make-believe. */
-static unsigned name_of(const struct question *question, unw_word_t value)
+static struct location from_register(unsigned which, int64_t offset)
 {
-    unw_word_t name = (value - question->base) / CPU_UNWIND_SPAN;
-    return name < NAMES ? (unsigned)name : NAMES;
+    return (struct location){.offset = (int32_t)offset,
+                             .base = (uint8_t)which,
+                             .unknown = which == UNWIND_IP || which == NOT_FOLLOWED};
 }
 
-static int32_t offset_of(const struct question *question, unw_word_t value)
+static struct location from_cfa(int64_t offset)
 {
-    return (int32_t)(value - value_named(question, name_of(question, value)));
+    return (struct location){.offset = (int32_t)offset, .from_cfa = true};
 }
 
-static int access_memory(unw_addr_space_t unused, unw_word_t address, unw_word_t *value, int write,
-                         void *argument)
+static struct location constant(int64_t value)
 {
-    (void)unused;
-    struct question *question = argument;
-    uintptr_t start = question->module->extent.start;
-    uintptr_t end = page_ceiling(start + question->module->extent.bytes);
-    if (write)
-        return -UNW_EINVAL;
-    if (address >= start && address <= end - sizeof *value) {
-        memcpy(value, (const void *)address, sizeof *value);
-        return 0;
+    return (struct location){.offset = (int32_t)value, .base = CONSTANT};
+}
+
+static bool is_constant(struct location value)
+{
+    return value.base == CONSTANT && !value.from_cfa && !value.unknown;
+}
+
+static struct location loaded_from(struct location address)
+{
+    address.unknown |= address.loads || is_constant(address);
+    address.loads = 1;
+    return address;
+}
+
+/* A location can only have a constant added, and only before it is loaded. */
+static struct location combine(unsigned operation, struct location left, struct location right)
+{
+    uint32_t a = (uint32_t)left.offset, b = (uint32_t)right.offset;
+    if (!is_constant(right) || left.loads)
+        return unknown;
+    if (operation == OP_PLUS || operation == OP_MINUS) {
+        left.offset = (int32_t)(operation == OP_PLUS ? a + b : a - b);
+        return left;
     }
-    /* Anything else is the address of a personality routine, which is of no interest. */
-    *value = 0;
-    if (name_of(question, address) == NAMES)
-        return 0;
-    unsigned load = 0;
-    while (load < question->load_count && question->loads[load] != address)
-        load++;
-    if (load == MAX_LOADS)
-        return -UNW_EINVAL;
-    if (load == question->load_count)
-        question->loads[question->load_count++] = address;
-    *value = value_named(question, FIRST_LOAD + load);
-    return 0;
+    return !is_constant(left)           ? unknown
+           : operation == OP_AND        ? constant(a & b)
+           : operation == OP_SHIFT_LEFT ? constant(a << b % 32)
+           : operation == OP_AT_LEAST   ? constant(left.offset >= right.offset)
+                                        : unknown;
 }
 
-static int access_register(unw_addr_space_t unused, unw_regnum_t number, unw_word_t *value,
-                           int write, void *argument)
+/* Returns false for an operation that takes operands. A PLT's frame depends on the low bits of the
+ * instruction pointer. */
+static bool read_operand(const struct machine *machine, unsigned operation, struct bytes *code,
+                         struct location *value)
 {
-    (void)unused;
-    const struct question *question = argument;
-    unsigned name = 0;
-    while (name < UNWIND_REGISTERS && numbers[name] != number)
-        name++;
-    /* The first frame is looked up at its very address, so that must lie inside the call. */
-    *value = name == UNWIND_IP ? question->ip - 1 : value_named(question, name);
-    return write ? -UNW_EINVAL : 0;
-}
-
-static int find_procedure(unw_addr_space_t unused, unw_word_t ip, unw_proc_info_t *info,
-                          int need_unwind_info, void *argument)
-{
-    (void)unused;
-    struct question *question = argument;
-    const struct frame_index *index = question->module->frame_index;
-    if (ip != question->ip - 1 || index == NULL || index->version != 1 ||
-        index->frames_encoding != ENCODING_PCREL_SDATA4 ||
-        index->count_encoding != ENCODING_UDATA4 ||
-        index->table_encoding != ENCODING_DATAREL_SDATA4)
-        return -UNW_EINVAL;
-    unw_dyn_info_t table = {
-        .start_ip = question->module->extent.start,
-        .end_ip = question->module->extent.start + question->module->extent.bytes,
-        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-        .u.rti = {.segbase = (uintptr_t)index,
-                  .table_data = (uintptr_t)(index + 1),
-                  .table_len = (unw_word_t)index->count * 8 / sizeof(unw_word_t)},
-    };
-    /* Not UNW_ENOINFO: libunwind would start guessing. */
-    if (UNW_OBJ(dwarf_search_unwind_table)(space, ip, &table, info, need_unwind_info, argument) < 0)
-        return -UNW_EINVAL;
-    question->has_information = true;
-    return 0;
-}
-
-static void put_unwind_info(unw_addr_space_t unused, unw_proc_info_t *info, void *argument)
-{
-    (void)unused, (void)info, (void)argument;
-}
-
-static int no_dynamic_info(unw_addr_space_t unused, unw_word_t *address, void *argument)
-{
-    (void)unused, (void)argument;
-    *address = 0;
-    return -UNW_ENOINFO;
-}
-
-static struct location locate(const struct question *question, unw_word_t value,
-                              const unw_word_t *cfa)
-{
-    struct location location = {0};
-    unsigned name = name_of(question, value);
-    if (name >= FIRST_LOAD && name < FIRST_LOAD + question->load_count &&
-        offset_of(question, value) == 0) {
-        location.loads = 1;
-        value = question->loads[name - FIRST_LOAD];
-        name = name_of(question, value);
-    }
-    if (cfa != NULL && location.loads && name == name_of(question, *cfa)) {
-        location.from_cfa = true;
-        location.offset = (int32_t)(value - *cfa);
-    } else if (name > UNWIND_IP && name < UNWIND_REGISTERS) {
-        location.base = (uint8_t)name;
-        location.offset = offset_of(question, value);
+    if (operation - OP_LITERAL_0 < OP_RUN) {
+        *value = constant(operation - OP_LITERAL_0);
+    } else if (operation - OP_REGISTER_0 < OP_RUN) {
+        unsigned which = register_in(machine, operation - OP_REGISTER_0);
+        int64_t offset = bytes_signed_number(code);
+        *value = which == UNWIND_IP ? constant((int64_t)(machine->goal + (uint64_t)offset))
+                                    : from_register(which, offset);
+    } else if (operation >= OP_CONSTANT_1 && operation <= OP_CONSTANT_8_SIGNED) {
+        size_t size = (size_t)1 << (operation - OP_CONSTANT_1) / 2;
+        *value = constant(operation % 2 ? bytes_fixed_signed(code, size)
+                                        : (int64_t)bytes_fixed(code, size));
     } else {
-        location = (struct location){.unknown = true};
+        return false;
     }
-    return location;
+    return true;
 }
 
-static void ask(void *argument)
+/* Takes an expression from the instructions. `first` is on its stack at the start. */
+static struct location evaluate(const struct machine *machine, struct bytes *instructions,
+                                struct location first)
 {
-    struct question *question = argument;
-    struct full_rule *rule = question->rule;
-    unw_cursor_t cursor;
-    unw_word_t cfa = 0;
-    int stepped = unw_init_remote(&cursor, space, question) == 0 ? unw_step(&cursor) : -1;
-    question->result = !question->has_information ? LEARNED_NOTHING
-                       : stepped == 0             ? LEARNED_OUTERMOST
-                                                  : LEARNED_TOO_HARD;
-    if (stepped <= 0 || unw_get_reg(&cursor, numbers[UNWIND_SP], &cfa) != 0)
-        return;
+    struct bytes code = bytes_take(instructions, bytes_number(instructions));
+    struct location stack[MAX_OPERANDS] = {first}, *top = stack;
+    while (code.at < code.end && top < stack + MAX_OPERANDS - 1) {
+        unsigned operation = (unsigned)bytes_fixed(&code, 1);
+        if (read_operand(machine, operation, &code, top + 1)) {
+            top++;
+        } else if (operation == OP_LOAD) {
+            *top = loaded_from(*top);
+        } else if (operation == OP_PLUS_CONSTANT) {
+            *top = combine(OP_PLUS, *top, constant((int64_t)bytes_number(&code)));
+        } else {
+            if (top == stack || (top[-1] = combine(operation, top[-1], *top)).unknown)
+                return unknown;
+            top--;
+        }
+    }
+    return code.at < code.end || code.failed || is_constant(*top) ? unknown : *top;
+}
 
-    *rule = (struct full_rule){0};
+static int64_t read_offset(const struct machine *machine, struct bytes *code, bool is_signed)
+{
+    uint64_t factored = is_signed ? (uint64_t)bytes_signed_number(code) : bytes_number(code);
+    return (int64_t)(factored * (uint64_t)machine->frame->data_factor);
+}
+
+static struct location read_location(const struct machine *machine, unsigned instruction,
+                                     unsigned which, struct bytes *code)
+{
+    switch (instruction) {
+    case CFA_OFFSET_EXTENDED:
+    case CFA_OFFSET_SIGNED:
+        return loaded_from(from_cfa(read_offset(machine, code, instruction == CFA_OFFSET_SIGNED)));
+    case CFA_VALUE_OFFSET:
+    case CFA_VALUE_OFFSET_SIGNED:
+        return from_cfa(read_offset(machine, code, instruction == CFA_VALUE_OFFSET_SIGNED));
+    case CFA_RESTORE_EXTENDED:
+        return machine->initial.registers[which];
+    case CFA_UNDEFINED:
+        return unknown;
+    case CFA_SAME_VALUE:
+        return from_register(which, 0);
+    case CFA_REGISTER:
+        return from_register(register_in(machine, bytes_number(code)), 0);
+    case CFA_EXPRESSION:
+        return loaded_from(evaluate(machine, code, from_cfa(0)));
+    case CFA_VALUE_EXPRESSION:
+        return evaluate(machine, code, from_cfa(0));
+    default:
+        code->failed = true;
+        return unknown;
+    }
+}
+
+static void set_register(struct machine *machine, unsigned instruction, uint64_t column,
+                         struct bytes *code)
+{
+    unsigned which = register_in(machine, column);
+    machine->row.registers[which] = read_location(machine, instruction, which, code);
+    if (which == UNWIND_IP)
+        machine->row.has_no_caller = instruction == CFA_UNDEFINED;
+}
+
+static void define_cfa(struct machine *machine, unsigned instruction, struct bytes *code)
+{
+    struct location *cfa = &machine->row.cfa;
+    if (instruction != CFA_DEFINE_OFFSET && instruction != CFA_DEFINE_OFFSET_SIGNED)
+        *cfa = from_register(register_in(machine, bytes_number(code)), cfa->offset);
+    if (instruction == CFA_DEFINE || instruction == CFA_DEFINE_OFFSET)
+        cfa->offset = (int32_t)bytes_number(code);
+    else if (instruction != CFA_DEFINE_REGISTER)
+        cfa->offset = (int32_t)read_offset(machine, code, true);
+}
+
+static void advance(struct machine *machine, uint64_t steps)
+{
+    machine->address += (uintptr_t)(steps * machine->frame->code_factor);
+}
+
+static void execute_extended(struct machine *machine, unsigned instruction, struct bytes *code)
+{
+    switch (instruction) {
+    case CFA_NOP:
+    case CFA_TOGGLE_SIGNING:
+        break;
+    case CFA_ARGUMENT_BYTES:
+        bytes_number(code);
+        break;
+    case CFA_ADVANCE_1:
+    case CFA_ADVANCE_2:
+    case CFA_ADVANCE_4:
+        advance(machine, bytes_fixed(code, (size_t)1 << (instruction - CFA_ADVANCE_1)));
+        break;
+    case CFA_REMEMBER_STATE:
+        if (!(code->failed |= machine->remembered_count == MAX_REMEMBERED))
+            machine->remembered[machine->remembered_count++] = machine->row;
+        break;
+    case CFA_RESTORE_STATE:
+        if (!(code->failed |= machine->remembered_count == 0))
+            machine->row = machine->remembered[--machine->remembered_count];
+        break;
+    case CFA_DEFINE:
+    case CFA_DEFINE_SIGNED:
+    case CFA_DEFINE_REGISTER:
+    case CFA_DEFINE_OFFSET:
+    case CFA_DEFINE_OFFSET_SIGNED:
+        define_cfa(machine, instruction, code);
+        break;
+    case CFA_DEFINE_EXPRESSION:
+        machine->row.cfa = evaluate(machine, code, unknown);
+        break;
+    default:
+        set_register(machine, instruction, bytes_number(code), code);
+    }
+}
+
+static bool execute(struct machine *machine, struct bytes code)
+{
+    while (code.at < code.end && !code.failed && machine->address <= machine->goal) {
+        unsigned byte = *code.at++, operand = byte & CFA_OPERAND_MASK;
+        if (byte >= CFA_RESTORE)
+            set_register(machine, CFA_RESTORE_EXTENDED, operand, &code);
+        else if (byte >= CFA_OFFSET)
+            set_register(machine, CFA_OFFSET_EXTENDED, operand, &code);
+        else if (byte >= CFA_ADVANCE)
+            advance(machine, operand);
+        else
+            execute_extended(machine, byte, &code);
+    }
+    return !code.failed;
+}
+
+/* In terms of this frame's registers alone. */
+static struct location without_cfa(struct location location, struct location cfa)
+{
+    if (!location.from_cfa)
+        return location;
+    struct location sum = combine(OP_PLUS, cfa, constant(location.offset));
+    return location.loads ? loaded_from(sum) : sum;
+}
+
+/* A rule counts from the caller's stack pointer. That is the CFA, unless the tables say where it
+ * was saved, as they do for a signal's frame. */
+static void fill_rule(const struct row *row, struct full_rule *rule)
+{
+    bool sp_is_saved = row->registers[UNWIND_SP].loads;
     for (unsigned i = 0; i < UNWIND_REGISTERS; i++) {
-        unw_word_t value = 0;
-        unw_get_reg(&cursor, numbers[i], &value);
-        rule->registers[i] = locate(question, value, i == UNWIND_SP ? NULL : &cfa);
+        struct location location = row->registers[i];
+        if (sp_is_saved)
+            location = without_cfa(location, row->cfa);
+        rule->registers[i] = location.unknown ? unknown : location;
     }
-    const struct location *ip = &rule->registers[UNWIND_IP], *sp = &rule->registers[UNWIND_SP];
-    /* Only the kernel's signal frame keeps both of these in memory, apart from each other. */
-    rule->is_signal_frame = sp->loads && !ip->from_cfa;
-    if (!ip->unknown && !sp->unknown)
-        question->result = LEARNED;
-}
-
-static void create_space(void *unused)
-{
-    (void)unused;
-    unw_accessors_t accessors = {
-        .find_proc_info = find_procedure,
-        .put_unwind_info = put_unwind_info,
-        .get_dyn_info_list_addr = no_dynamic_info,
-        .access_mem = access_memory,
-        .access_reg = access_register,
-    };
-    space = unw_create_addr_space(&accessors, 0);
-    if (space != NULL)
-        unw_set_caching_policy(space, UNW_CACHE_NONE);
-}
-
-void learn_prepare(void)
-{
-    sandbox_libunwind((void *)unw_create_addr_space);
-    sandbox_run(create_space, NULL);
+    if (!sp_is_saved)
+        rule->registers[UNWIND_SP] = row->cfa;
 }
 
 enum learn_result learn_rule(uintptr_t ip, const struct loaded_module *module,
                              struct full_rule *rule)
 {
-    struct question question = {
-        .ip = ip, .module = module, .base = cpu_unwind_base(ip), .rule = rule};
-    int32_t offsets[UNWIND_REGISTERS];
-    if (space == NULL)
+    struct frame_description frame;
+    /* The rule is that of the call. A signal handler returns to code that made none, and whose
+     * description may start only there. */
+    uintptr_t goal = ip - 1;
+    if (!frame_description_at(module, goal, &frame) &&
+        !(frame_description_at(module, ++goal, &frame) && frame.is_signal_frame))
         return LEARNED_NOTHING;
-    if (cpu_signal_frame(ip, module->extent.start, module->extent.start + module->extent.bytes,
-                         offsets)) {
-        *rule = (struct full_rule){.is_signal_frame = true};
-        for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
-            rule->registers[i] =
-                (struct location){.offset = offsets[i], .base = UNWIND_SP, .loads = 1};
-        return LEARNED;
-    }
-    sandbox_run(ask, &question);
-    return question.result;
+    struct machine machine = {.frame = &frame, .address = frame.start, .goal = goal};
+    machine.row.cfa = unknown;
+    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
+        machine.row.registers[i] = from_register(i, 0);
+    bool understood = execute(&machine, frame.common);
+    machine.initial = machine.row;
+    if (!understood || !execute(&machine, frame.own))
+        return LEARNED_TOO_HARD;
+    if (machine.row.has_no_caller)
+        return LEARNED_OUTERMOST;
+    *rule = (struct full_rule){.is_signal_frame = frame.is_signal_frame};
+    fill_rule(&machine.row, rule);
+    return rule->registers[UNWIND_IP].unknown || rule->registers[UNWIND_SP].unknown
+               ? LEARNED_TOO_HARD
+               : LEARNED;
 }

@@ -1,4 +1,4 @@
-/* Learns the unwind rule for one return address from libunwind. */
+/* Works out the unwind rule for one return address from the module's own tables. */
 #ifndef PRELOAD_SHIM_UNWIND_LEARN_H
 #define PRELOAD_SHIM_UNWIND_LEARN_H
 
@@ -11,11 +11,7 @@ enum learn_result {
     LEARNED_NOTHING,   /* the module has no unwind information for this address */
 };
 
-/* Called once, between patch_begin and patch_end. */
-void learn_prepare(void);
-
-/* One thread at a time, with signals blocked. Uses little of the caller's stack, and keeps errno.
- */
+/* Keeps no state, and needs about 1 KiB of stack. */
 enum learn_result learn_rule(uintptr_t ip, const struct loaded_module *module,
                              struct full_rule *rule);
 

@@ -7,6 +7,18 @@
 
 bool verifying_stacks;
 
+static __typeof__(_Unwind_Backtrace) *backtrace_with;
+static __typeof__(_Unwind_GetIPInfo) *ip_of;
+static __typeof__(_Unwind_GetCFA) *cfa_of;
+
+void verify_prepare(void)
+{
+    backtrace_with = dynamic_find_first("_Unwind_Backtrace").address;
+    ip_of = dynamic_find_first("_Unwind_GetIPInfo").address;
+    cfa_of = dynamic_find_first("_Unwind_GetCFA").address;
+    verifying_stacks = backtrace_with != NULL && ip_of != NULL && cfa_of != NULL;
+}
+
 struct comparison {
     const uintptr_t *ips;
     uintptr_t first_sp;
@@ -18,8 +30,8 @@ static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *
 {
     struct comparison *comparison = argument;
     int interrupted = 0;
-    uintptr_t ip = _Unwind_GetIPInfo(context, &interrupted) + (uintptr_t)interrupted;
-    if (ip == 0 || (comparison->matched == 0 && _Unwind_GetCFA(context) < comparison->first_sp) ||
+    uintptr_t ip = ip_of(context, &interrupted) + (uintptr_t)interrupted;
+    if (ip == 0 || (comparison->matched == 0 && cfa_of(context) < comparison->first_sp) ||
         extent_contains(shim_extent, ip))
         return _URC_NO_REASON;
 
@@ -44,7 +56,7 @@ void verify_stack(const uintptr_t *ips, uint32_t depth, const struct caller *cal
 {
     struct comparison comparison = {.ips = ips, .depth = depth, .first_sp = caller->sp};
     int saved_errno = errno;
-    _Unwind_Backtrace(compare_frame, &comparison);
+    backtrace_with(compare_frame, &comparison);
     errno = saved_errno;
     atomic_fetch_add(&image->stacks_verified, 1);
     if (comparison.wrong ||

@@ -9,6 +9,9 @@
 
 extern bool verifying_stacks;
 
+/* For start-up. Turns the mode on, if libgcc_s is loaded. */
+void verify_prepare(void);
+
 /* `ips` has the stack's return addresses, outermost first. */
 void verify_stack(const uintptr_t *ips, uint32_t depth, const struct caller *caller,
                   struct image_page *image);

@@ -9,7 +9,7 @@
  *                                          that jump, else 0; cpu_is_landing_pad, CPU_BREAKPOINT
  *   CPU_NEAR_JUMP_*, cpu_encode_far_jump, struct moved_code, cpu_place_code, cpu_has_shadow_stack
  *                                          for patching a function that must still be called
- *   CPU_UNWIND_*, cpu_unwind_base, cpu_signal_frame       for shim/unwind/learn.c
+ *   CPU_UNWIND_COLUMNS                     DWARF's numbers for the registers from UNWIND_SP on
  *   cpu_thread_vector()                    glibc's table of the thread's thread-local blocks
  *   caller_of_frame, cpu_thread_pointer, cpu_prefetch_for_write, CACHE_LINE_BYTES
  */

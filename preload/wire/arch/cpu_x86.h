@@ -5,7 +5,6 @@
 #include <elf.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/syscall.h>
 
 enum { CPU_MAX_PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, CPU_MAX_JUMP_BYTES = 13 };
@@ -18,7 +17,6 @@ enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 #define cpu_resolve_ifunc(resolver) ((void *(*)(void))(resolver))()
 #define cpu_thread_pointer() pthread_self() /* glibc's descriptor is there */
 #define cpu_thread_vector() (((const uintptr_t *const *)cpu_thread_pointer())[1])
-#define CPU_UNWIND_LIBRARY "libunwind-x86"
 
 static inline struct caller caller_of_frame(const uintptr_t *frame)
 {
@@ -100,10 +98,7 @@ static inline bool cpu_has_shadow_stack(void)
 #define CPU_DT_RELOCATION_BYTES DT_RELASZ
 #define CPU_DT_RELATIVE_COUNT DT_RELACOUNT
 #define CPU_FILE_OFFSET(offset) (offset)
-#define CPU_UNWIND_REGISTERS UNW_X86_64_RIP, UNW_X86_64_RSP, UNW_X86_64_RBP, UNW_X86_64_RBX
-#define CPU_UNWIND_SPAN ((uintptr_t)1 << 32)
-#define cpu_unwind_base(ip) ((uintptr_t)0xf << 60)
-#define cpu_signal_frame(ip, start, end, offsets) false
+#define CPU_UNWIND_COLUMNS 7, 6, 3 /* rsp, rbp, rbx */
 #define cpu_prefetch_for_write(address) __asm__("prefetchw %0" : : "m"(*(const char *)(address)))
 typedef Elf64_Rela cpu_relocation;
 
@@ -134,9 +129,7 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
 #define CPU_DT_RELOCATION_BYTES DT_RELSZ
 #define CPU_DT_RELATIVE_COUNT DT_RELCOUNT
 #define CPU_FILE_OFFSET(offset) (offset), (uint64_t)(offset) >> 32
-#define CPU_UNWIND_REGISTERS UNW_X86_EIP, UNW_X86_ESP, UNW_X86_EBP, UNW_X86_EBX
-#define CPU_UNWIND_SPAN ((uintptr_t)1 << 22)
-#define cpu_unwind_base(ip) (((ip) + 0x80000000U) & 0xc0000000U)
+#define CPU_UNWIND_COLUMNS 4, 5, 3 /* esp, ebp, ebx */
 #define cpu_prefetch_for_write(address) __builtin_prefetch(address, 1)
 typedef Elf32_Rel cpu_relocation;
 
@@ -156,26 +149,6 @@ static inline long cpu_syscall(long number, long a, long b, long c, long d, long
                      : "b"(a), "c"(b), "d"(c), "S"(d), "D"(e)
                      : "memory");
     return result;
-}
-
-/* libunwind cannot follow the tables that recent kernels give for the vDSO's returns from a signal,
- * so those are known by their code. Each has a struct sigcontext at a fixed place on the stack.
- * Returns whether `ip`, in the module from `start` to `end`, is one, with each register's offset.
- */
-static inline bool cpu_signal_frame(uintptr_t ip, uintptr_t start, uintptr_t end, int32_t *offsets)
-{
-    static const uint8_t plain[] = {0x58, 0xb8, 0x77, 0, 0, 0, 0xcd, 0x80};
-    static const uint8_t real_time[] = {0xb8, 0xad, 0, 0, 0, 0xcd, 0x80};
-    static const int32_t in_context[] = {
-        [UNWIND_IP] = 56, [UNWIND_SP] = 28, [UNWIND_FP] = 24, [UNWIND_BASE] = 32};
-    if (start != getauxval(AT_SYSINFO_EHDR) || ip + sizeof plain > end)
-        return false;
-    int32_t context = memcmp((const void *)ip, plain, sizeof plain) == 0           ? 4
-                      : memcmp((const void *)ip, real_time, sizeof real_time) == 0 ? 160
-                                                                                   : 0;
-    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
-        offsets[i] = context + in_context[i];
-    return context != 0;
 }
 
 #endif
