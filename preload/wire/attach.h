@@ -16,7 +16,12 @@
  * from taking a name such as /proc/self/fd/7 for one that the program uses later. */
 #define ATTACH_PATH_PREFIX "/././."
 
-enum { ATTACH_VERSION = 1, MAX_CODE_PATCHES = 32 + MAX_LINKED_ENTRIES, MAX_WORD_PATCHES = 1 << 15 };
+enum {
+    ATTACH_VERSION = 2,
+    MAX_SHARED_ENTRIES = 9,
+    MAX_CODE_PATCHES = 32 + MAX_SHARED_ENTRIES + MAX_LINKED_ENTRIES,
+    MAX_WORD_PATCHES = 1 << 15,
+};
 
 struct code_patch {
     uint64_t address, size;
@@ -27,13 +32,25 @@ struct word_patch {
     uint64_t address, before, after;
 };
 
+/* A standard function of a shared allocator. The shim gives the first two, or zeros. */
+struct shared_entry {
+    uint64_t function, bytes;
+    uint64_t address; /* of the jump */
+    struct moved_code moved;
+};
+
+enum entries_state { ENTRIES_NONE, ENTRIES_LISTED, ENTRIES_PLANNED, ENTRIES_PATCHED };
+
 struct attach_state {
     uint32_t version;  /* ATTACH_VERSION; 0 in a shim that was not injected */
     uint32_t walkable; /* all its blocks are glibc's */
     uint64_t enter;    /* bool enter(uint32_t flags): joins `session`, with further process flags */
-    /* While `plan` is not 0, the executable may have an allocator: the injector stores a struct
-     * linked_plan there and calls void link(void), which adds to the changes of code. */
+    /* The injector calls void link(void), which adds to the changes of code and then zeroes `link`.
+     * First it plans the entries that are listed, and stores a struct linked_plan at `plan`, unless
+     * that is 0 because the executable can have no allocator. */
     uint64_t plan, link;
+    struct shared_entry entries[MAX_SHARED_ENTRIES];
+    uint32_t entries_state;
     uint64_t image, recording; /* a pointer and a bool: zeroing both closes the gate */
 
     /* From a thread pointer: a pointer to the thread's ring, which must be zeroed before `enter`,

@@ -65,6 +65,15 @@ def test_every_free_of_busy_threads_matches(program, trace):
             assert value(trace, "SELECT max(live_blocks) FROM snapshots") < 4 * 64 + 100  # and the loader's
 
 
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc", "mimalloc"])
+def test_calls_through_copied_pointers_are_seen(program, trace, allocator):
+    with running(program(SERVICE), env=under(allocator)) as service, attached(service.pid, trace):
+        service.ask("copies")
+    assert value(trace, "SELECT sum(allocations) FROM sites WHERE function = 'use_copies'") >= 300
+    assert value(trace, "SELECT count(*) FROM leaks WHERE function = 'use_copies'") == 0
+    assert value(trace, "SELECT unmatched_frees FROM processes") == 0
+
+
 def test_top_counts_the_old_blocks(program, trace):
     with running(program(SERVICE)) as service:
         service.ask("bloat")

@@ -69,10 +69,9 @@ def test_detaching_undoes_every_change(program, trace):
         address = service.ask("nothing")
         before = {name: read_only_contents(service.pid, name) for name in ("/service", "/libc.so", "/ld-linux")}
         with attached(service.pid, trace):
-            assert service.ask("nothing") != address
-        changed = sum(old != new for name, contents in before.items()
-                      for old, new in zip(contents, read_only_contents(service.pid, name)))
-        assert changed <= 12  # the stub that injected calls return to, past the end of libc's code
+            assert service.ask("nothing") == address
+            assert read_only_contents(service.pid, "/libc.so") != before["/libc.so"]
+        assert all(contents == read_only_contents(service.pid, name) for name, contents in before.items())
         assert service.ask("leak") == address
 
 

@@ -4,6 +4,7 @@
 #include "common/base/error.h"
 #include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/inject/call.h"
+#include "preload/recorder/inject/entries.h"
 #include "preload/recorder/inject/safe_point.h"
 #include "preload/recorder/snapshot/description.h"
 #include "preload/recorder/stop/stop.h"
@@ -64,23 +65,27 @@ static bool link_if_safe(GArray *threads, void *context, GError **error)
     struct tracee *tracee = attempt->tracee;
     if (!tracee_refresh(tracee, error))
         return false;
-    if (tracee->state.plan == 0)
+    if (tracee->state.link == 0)
         return attempt->done = true;
     pid_t id = safe_thread(tracee, threads, PLACE_BUSY);
     g_autofree struct borrowed_thread *thread = g_new(struct borrowed_thread, 1);
     if (id == 0 || !thread_borrow(thread, tracee, id, error))
         return id == 0;
-    if (tracee_write(tracee, tracee->state.plan, linked_allocator_plan(&tracee->proc),
-                     sizeof(struct linked_plan)))
-        thread_call(thread, tracee->state.link, ARGUMENTS(0));
+    if (tracee->state.entries_state == ENTRIES_LISTED)
+        entries_plan(tracee);
+    if (tracee->state.plan != 0)
+        tracee_write(tracee, tracee->state.plan, linked_allocator_plan(&tracee->proc),
+                     sizeof(struct linked_plan));
+    thread_call(thread, tracee->state.link, ARGUMENTS(0));
     thread_give_back(thread);
     return attempt->done = true;
 }
 
 bool hooks_link(struct tracee *tracee, GError **error)
 {
-    return tracee->state.plan == 0 ||
-           linked_allocator_plan(&tracee->proc)->summary.outcome == LINKED_NONE ||
+    if (tracee->state.plan != 0) /* it may take long, and is kept */
+        linked_allocator_plan(&tracee->proc);
+    return tracee->state.link == 0 ||
            repeat_while_stopped(&(struct attempt){.tracee = tracee}, link_if_safe, error);
 }
 

@@ -10,8 +10,11 @@ struct mapping {
 };
 
 static struct mapping *mappings;
-static const void *code;
-static size_t code_bytes;
+static struct {
+    const void *start;
+    size_t bytes;
+} code[2];
+static size_t code_count;
 
 void *tracer_map(size_t size)
 {
@@ -30,14 +33,14 @@ void *tracer_map(size_t size)
 
 void tracer_memory_add_code(const void *start, size_t bytes)
 {
-    code = start;
-    code_bytes = bytes;
+    code[code_count].start = start;
+    code[code_count++].bytes = bytes;
 }
 
 void tracer_memory_declare(void)
 {
-    if (code != NULL)
-        emit_tracer_memory(code, code_bytes);
+    for (size_t i = 0; i < code_count; i++)
+        emit_tracer_memory(code[i].start, code[i].bytes);
     for (const struct mapping *mapping = mappings; mapping != NULL; mapping = mapping->next)
         emit_tracer_memory(mapping, mapping->bytes);
 }

@@ -8,7 +8,7 @@
 /* Zeroed, aligned for any type and never released; or NULL. Safe wherever emit.h is. */
 void *tracer_map(size_t size);
 
-/* Counts pages of code as the shim's too. Called once at most, before joining. */
+/* Counts pages of code as the shim's too. Called twice at most, before joining. */
 void tracer_memory_add_code(const void *start, size_t bytes);
 
 /* Tells a new image's recorder of all that has been mapped so far. */

@@ -1,6 +1,7 @@
 /* A library loaded with RTLD_DEEPBIND looks in libc before the shim. libc's symbol table is made to
  * give these hooks, which forward to libc's allocator even when the program uses another. So do
  * libc's other names for those functions, which the shim does not export. */
+#include "preload/shim/elf/journal.h"
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/hooks/blocks.h"
 #include "preload/shim/hooks/hooks.h"
@@ -79,6 +80,8 @@ void libc_blocks_redirect(void)
     /* An unknown library after the shim may be a wrapper that finds libc's malloc with dlsym, and
      * hands out other addresses than it is given. Its blocks would be counted twice. */
     if (!next_allocator.is_known)
+        return;
+    if (next_allocator.is_glibc && fragtrace_attach_state.entries_state == ENTRIES_PATCHED)
         return;
     patch_definitions(libc_module, bindings, COUNT_OF(bindings));
     patch_everywhere(libc_module, aliases, COUNT_OF(aliases));

@@ -7,12 +7,6 @@
 
 enum { MAX_PLACES = 64, PLACE_STEP_BYTES = 1 << 16 };
 
-/* What an entry's jump leads to, and what its hook calls. */
-struct trampoline {
-    alignas(16) uint8_t to_hook[CPU_FAR_JUMP_BYTES];
-    alignas(16) uint8_t original[CPU_MOVED_CODE_BYTES];
-};
-
 struct linked_plan linked_plan;
 static uintptr_t bias;
 
@@ -139,14 +133,20 @@ static struct trampoline *map_near(size_t bytes)
     return NULL;
 }
 
+bool trampoline_write(struct trampoline *place, void *hook, const struct moved_code *moved,
+                      uintptr_t moved_bias)
+{
+    struct trampoline made = {0};
+    cpu_encode_far_jump(made.to_hook, (uintptr_t)hook);
+    cpu_place_code(made.original, moved, (uintptr_t)place->original - moved_bias);
+    return patch_own_code(place, &made, sizeof made);
+}
+
 static bool write_trampolines(struct trampoline *trampolines)
 {
     for (size_t i = 0; i < linked_plan.entry_count; i++) {
         const struct linked_entry *entry = &linked_plan.entries[i];
-        struct trampoline made = {0};
-        cpu_encode_far_jump(made.to_hook, (uintptr_t)binding_of(entry)->hook);
-        cpu_place_code(made.original, &entry->moved, (uintptr_t)trampolines[i].original - bias);
-        if (!patch_own_code(&trampolines[i], &made, sizeof made))
+        if (!trampoline_write(&trampolines[i], binding_of(entry)->hook, &entry->moved, bias))
             return false;
     }
     return true;

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
+#include "preload/shim/elf/journal.h"
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/hooks/blocks.h"
 #include "preload/shim/hooks/segments.h"
@@ -98,13 +99,15 @@ MAPPING_FUNCTIONS(EXPORT, , forward)
 void exports_redirect(void)
 {
     static const char *const names[] = {
-        "malloc",         "calloc",   "free",          "realloc", "reallocarray",
-        "posix_memalign", "memalign", "aligned_alloc", "valloc",  "pvalloc"};
+        "reallocarray",   "malloc",   "calloc",        "free",   "realloc",
+        "posix_memalign", "memalign", "aligned_alloc", "valloc", "pvalloc"};
     struct binding bindings[COUNT_OF(names)];
     if (dynamic_find_first("malloc").module == shim_module)
         return;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
+    /* The rest are then seen at their entries. */
+    size_t count = fragtrace_attach_state.entries_state == ENTRIES_PATCHED ? 1 : COUNT_OF(names);
+    for (size_t i = 0; i < count; i++)
         bindings[i] =
             (struct binding){names[i], dynamic_find_in(shim_module, names[i]).address, NULL};
-    patch_everywhere(next_allocator.module, bindings, COUNT_OF(bindings));
+    patch_everywhere(next_allocator.module, bindings, count);
 }

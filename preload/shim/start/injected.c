@@ -7,6 +7,7 @@
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/linked.h"
 #include "preload/shim/hooks/objects.h"
+#include "preload/shim/hooks/shared_entries.h"
 #include "preload/shim/start/startup.h"
 
 static struct join_request description;
@@ -33,9 +34,10 @@ static void link_allocator(void)
 {
     patch_begin();
     linked_redirect(&description);
+    shared_entries_redirect(&fragtrace_attach_state);
     patch_end();
     fragtrace_attach_state.walkable &= !allocator_is_linked();
-    fragtrace_attach_state.plan = 0;
+    fragtrace_attach_state.link = 0;
 }
 
 static int64_t thread_offset(const void *variable)
@@ -58,6 +60,8 @@ void injected_prepare(const struct join_request *given, const struct interpreter
         !(given->flags & (TRACE_PROCESS_BLOCKS_HIDDEN | TRACE_PROCESS_TWO_ALLOCATORS));
     state->enter = (uintptr_t)enter;
     state->plan = linked_is_possible() ? (uintptr_t)&linked_plan : 0;
+    if (next_allocator.is_known && !(given->flags & TRACE_PROCESS_BLOCKS_HIDDEN))
+        shared_entries_list(state);
     state->link = (uintptr_t)link_allocator;
     state->image = (uintptr_t)&process.image;
     state->recording = (uintptr_t)&session_recording;

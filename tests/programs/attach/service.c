@@ -119,6 +119,27 @@ static void free_some_old(void)
         free(i % 16 == 0 ? old[i] : realloc(old[i], 900));
 }
 
+static void *(*volatile copied_malloc)(size_t);
+static void (*volatile copied_free)(void *);
+
+/* A thread's cache is emptied with calls of free as it ends. */
+static void *use_copies(void *unused)
+{
+    for (int i = 0; i < 100; i++) {
+        copied_free(leaked = malloc(777));
+        free(copied_malloc(777));
+        copied_free(realloc(leaked = strdup("text"), 777));
+    }
+    assert(copied_free == free);
+    return unused;
+}
+
+static void use_copies_on_thread(void)
+{
+    pthread_t thread;
+    assert(pthread_create(&thread, NULL, use_copies, NULL) == 0 && pthread_join(thread, NULL) == 0);
+}
+
 static void start_child(void)
 {
     int status;
@@ -147,6 +168,8 @@ static void *obey(void *unused)
             leak_later();
         else if (strcmp(line, "free\n") == 0)
             free_some_old();
+        else if (strcmp(line, "copies\n") == 0)
+            use_copies_on_thread();
         else if (strcmp(line, "child\n") == 0)
             start_child();
         else if (strcmp(line, "library\n") == 0)
@@ -190,6 +213,8 @@ int main(int argc, char **argv)
     pthread_t threads[4];
     int count = 0;
     sigset_t mask;
+    copied_malloc = malloc;
+    copied_free = free;
     setvbuf(stdout, NULL, _IOLBF, 0);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     assert(pipe(wakeup) == 0);
