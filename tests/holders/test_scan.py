@@ -1,10 +1,11 @@
 """record --holders: which blocks are lost, and what holds the others."""
+import os
 import re
 import resource
 
 import pytest
 
-from support import PYTHON, SHIM, fragtrace, need, printed, record, row, run, sql, under, value
+from support import PROGRAMS, PYTHON, SHIM, fragtrace, need, printed, record, row, run, sql, under, value
 
 PLANTED = "holders/planted.c"
 AT_END = "snapshot_id IN (SELECT snapshot_id FROM snapshots WHERE kind = 'end')"
@@ -133,3 +134,34 @@ def test_no_contents_reach_the_database(tmp_path):
     fragtrace("load", "--full", trace, "-o", tmp_path / "run.db")
     assert value(trace, "SELECT count(*) FROM scans") == 1
     assert b"retretret" not in (tmp_path / "run.db").read_bytes()
+
+
+@pytest.mark.parametrize("allocator, flags", [("glibc", ()), ("glibc", ("-m32",)), ("jemalloc", ())])
+def test_packed_pointers_and_those_that_the_kernel_keeps(program, tmp_path, allocator, flags):
+    trace = scan(tmp_path, program("holders/disguised.c", *flags), env=under(allocator))
+    assert lost(trace) == {("lose_one", "lost"): 1}
+    held = {each["holder"] for each in sql(trace, "SELECT holder FROM holders")}
+    assert held >= {"packed_list", "an epoll instance", "a timer"}
+    assert flags or held >= {"bit_field", "counted", "compact", "tagged_small", "six_bytes"}
+
+
+def test_a_new_threads_argument_is_never_lost(program, tmp_path):
+    """THREAD_RUNS sets the number of runs. Before the first instruction of a thread, only the shim has its argument."""
+    for _ in range(int(os.environ.get("THREAD_RUNS", 5))):
+        assert lost(scan(tmp_path, program("faults/thread_argument_lost.c"))) == {}
+    assert lost(scan(tmp_path, program("holders/unstarted.c")), "1") == {}
+
+
+def test_a_process_is_scanned_after_its_main_thread_has_left(program, tmp_path):
+    trace = scan(tmp_path, program("faults/main_thread_gone.c"))
+    assert value(trace, f"SELECT count(*) FROM scans WHERE {AT_END}") == 1 and lost(trace) == {}
+    assert "global" in {each["kind"] for each in sql(trace, "SELECT kind FROM holders")}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("flags", [[], ["-buildmode=pie", "-ldflags=-s"]])
+def test_go_is_scanned_at_its_exit(tmp_path, flags):
+    run(need("go"), "build", *flags, "-o", tmp_path / "forgetting", PROGRAMS / "holders/forgetting.go", timeout=600)
+    trace = scan(tmp_path, tmp_path / "forgetting", status=3)
+    assert 98000 <= lost_bytes(trace) <= 100000
+    assert value(trace, f"SELECT state FROM blocks WHERE size_bytes = 777 AND {AT_END}") == "reachable"

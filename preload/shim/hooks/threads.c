@@ -57,7 +57,8 @@ static struct launch *prepare_launch(struct caller caller, size_t routine, size_
         free_launches = launch->next_free;
         *launch = (struct launch){(void *(*)(void *))routine, (void *)argument, flags, NULL};
         emit_thread(&caller, (struct ring_thread){.action = TRACE_THREAD_CREATE,
-                                                  .token = (uintptr_t)launch});
+                                                  .token = (uintptr_t)launch,
+                                                  .argument = argument});
     }
     process_unlock();
     return launch;

@@ -81,6 +81,7 @@ static void start_preloaded(struct join_request *description, const struct inter
     if (environment_find(environment, "FRAGTRACE_VERIFY_STACKS") != NULL)
         verify_prepare();
     shim_rebind(description);
+    go_exit_redirect();
     patch_end();
     join_recording(environment, install.recorder, description);
     interpreter = session_membership()->scripts ? found : NULL;
