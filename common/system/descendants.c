@@ -67,3 +67,13 @@ GArray *descendants_of(pid_t root)
     }
     return found;
 }
+
+char *descendants_left_out(pid_t root)
+{
+    g_autoptr(GArray) found = descendants_of(root);
+    if (found->len == 0)
+        return NULL;
+    return g_strdup_printf("Process %d has %u %s, whose memory is left out. Add --tree to take the "
+                           "whole service.",
+                           root, found->len, found->len == 1 ? "descendant" : "descendants");
+}

@@ -15,6 +15,10 @@ struct descendant {
  * fragtrace's own processes, but not the commands that those run. */
 GArray *descendants_of(pid_t root);
 
+/* For a command that takes the root alone: a new sentence that says so, or NULL if it has no
+ * descendants. */
+char *descendants_left_out(pid_t root);
+
 /* The kernel's name for a process, as a new string; NULL if there is no such process. */
 char *process_name(pid_t pid);
 

@@ -253,6 +253,15 @@ uint64_t proc_busy_ns(const struct proc *proc)
            (waited != NULL ? strtoull(waited, NULL, 10) : 0);
 }
 
+bool proc_has_memory(pid_t number)
+{
+    struct proc proc;
+    proc_open(&proc, number);
+    bool has = proc_totals(&proc, &(struct memory_totals){0}, NULL);
+    proc_close(&proc);
+    return has;
+}
+
 struct limits proc_limits(const struct proc *proc)
 {
     g_autoptr(GString) text = read_file_at(proc->folder, "limits");

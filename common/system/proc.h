@@ -65,6 +65,8 @@ bool proc_totals(struct proc *proc, struct memory_totals *totals, uint64_t *peak
 /* Its threads' CPU time, plus the time for which the first of them has waited for a CPU. */
 uint64_t proc_busy_ns(const struct proc *proc);
 
+/* False once a process has let go of its memory, which is before it becomes a zombie. */
+bool proc_has_memory(pid_t number);
 struct limits proc_limits(const struct proc *proc);
 
 uint64_t page_bytes(void);

@@ -17,8 +17,9 @@ static int run(const struct arguments *arguments, GError **error)
             pid);
     } else {
         g_autofree char *number = g_strdup_printf("%" PRId64, pid);
-        const char *forced = option_given(arguments, "despite-seccomp") ? "despite-seccomp" : NULL;
-        become_recorder(arguments, "attach", (const char *[]){number, forced, NULL}, error);
+        const char *forced = option_given(arguments, "despite-seccomp") ? "despite-seccomp" : "";
+        const char *tree = option_given(arguments, "tree") ? "tree" : "";
+        become_recorder(arguments, "attach", (const char *[]){number, forced, tree, NULL}, error);
     }
     return STATUS_CANNOT_TRACE;
 }
@@ -34,11 +35,13 @@ const struct command attach_command = {
     .examples =
         (const struct example[]){
             {"fragtrace attach 4242 --duration 1m -o run.frag", "Trace process 4242 for a minute"},
+            {"fragtrace attach --tree 4242 --duration 1m", "The same, with all its workers"},
             {0},
         },
     .options =
         (const struct option_spec[]){
             RECORDING_OPTIONS,
+            {.name = "tree", .help = "Also trace the descendants that it has already"},
             {.name = "no-wait", .help = "Changes nothing: the trace always ends with the process"},
             {.name = "objects", .help = "Record each of CPython's small objects, not a sample"},
             {.name = "holders", .help = "Refused: see `inspect --heap --holders`"},

@@ -6,8 +6,8 @@
 #include "common/system/proc.h"
 #include "preload/wire/linked.h"
 
-/* Never NULL. It lasts until the exit, and serves every process that runs the same file. One thread
- * at a time may ask. */
+/* Never NULL. It lasts until the exit, and serves every process that runs the same file. Any thread
+ * may ask. */
 const struct linked_plan *linked_allocator_plan(const struct proc *proc);
 
 /* The assignments that make it purge at once, as a new string. */

@@ -5,7 +5,7 @@
 #include "preload/recorder/serve/recording.h"
 
 /* `options` gives the settings, and `output` is a pattern for trace_output_open. `words` has the
- * pid, and a second word to attach despite a seccomp filter. Returns the exit status. */
+ * pid, and then perhaps "despite-seccomp" and "tree". Returns the exit status. */
 int attach(struct recording_options *options, const char *output, char **words);
 
 #endif

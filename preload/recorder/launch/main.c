@@ -1,9 +1,9 @@
 /* fragtrace-recorder is run by `fragtrace` and by the shim, never by hand:
  *
  *   launch OUTPUT OPTION=VALUE... -- COMMAND...
- *   attach OUTPUT OPTION=VALUE... -- PID [despite-seccomp]
+ *   attach OUTPUT OPTION=VALUE... -- PID [despite-seccomp] [tree]
  *   serve SESSION OUTPUT       with the listening socket as descriptor 3
- *   inspect OUTPUT OPTION=VALUE... -- map|heap|core PID|FILE [holders]
+ *   inspect OUTPUT OPTION=VALUE... -- map|heap|core PID|FILE [holders] [tree]
  */
 #include <stdlib.h>
 #include <string.h>

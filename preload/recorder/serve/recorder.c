@@ -245,6 +245,8 @@ static void finish(struct recorder *recorder, const char *reason)
 {
     struct recording *recording = &recorder->recording;
     const struct trace_output *output = recording->options.output;
+    if (recording->options.hooks != NULL)
+        recording->options.hooks->end(&recorder->server);
     name_trace(recording);
     window_free(recorder->window);
     cgroup_watch_finish(recording);
@@ -326,7 +328,7 @@ static bool start(struct recorder *recorder, const struct recording_options *opt
         dup2(STDIN_FILENO, STDERR_FILENO);
     if (ready_fd >= 0 && write(ready_fd, "", 1) == 1)
         close(ready_fd);
-    return options->begin == NULL || options->begin(&recorder->server);
+    return options->hooks == NULL || options->hooks->begin(&recorder->server);
 }
 
 int recorder_run(const struct recording_options *options, int ready_fd)

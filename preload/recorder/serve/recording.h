@@ -12,7 +12,15 @@
 
 #define MILLISECONDS(count) ((uint64_t)(count)*1000000)
 
+struct image;
 struct server;
+
+/* For processes that are running already, and must be made to join. */
+struct recording_hooks {
+    bool (*begin)(struct server *server); /* makes the root join, or says why not */
+    void (*joined)(struct image *image);  /* before anything is read from the image's rings */
+    void (*end)(struct server *server);   /* after a `begin` that succeeded */
+};
 
 struct recording_options {
     const char *session;
@@ -22,8 +30,7 @@ struct recording_options {
     bool launched;   /* by `fragtrace record`: standard error is the user's */
     bool supervised; /* the root is a service, which may be stopped with all of its processes */
     struct settings settings;
-    /* For a root that is running already: makes it join, or says why not. May be NULL. */
-    bool (*begin)(struct server *server);
+    const struct recording_hooks *hooks; /* or NULL */
 };
 
 struct recording {

@@ -70,6 +70,8 @@ static void answer_join(struct recording *recording, int fd, pid_t pid,
         memcpy(CMSG_DATA(header), fds, sizeof fds);
     }
     sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (image != NULL && recording->options.hooks != NULL)
+        recording->options.hooks->joined(image);
 }
 
 /* No reply means that there is no plan. */
