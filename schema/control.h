@@ -14,6 +14,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "schema/cgroup.h"
 #include "schema/trace_format.h"
 
 #define CONTROL_NAME_PREFIX "fragtrace-"
@@ -24,6 +25,7 @@ enum {
     CONTROL_LABEL_BYTES = 1024,
     CONTROL_POOL_NAME_BYTES = 64,
     CONTROL_MAX_POOLS = 64,
+    CONTROL_MAX_PIDS = 1024,
 };
 
 enum control_kind {
@@ -33,6 +35,7 @@ enum control_kind {
     CONTROL_MARK = 2,           /* answered once the snapshot of `pid` is taken */
     CONTROL_COUNTERS = 3,       /* answered with the counters of `pid` */
     CONTROL_MARK_TREE = 4,      /* like CONTROL_MARK, for every process of the recording */
+    CONTROL_TREE = 5,           /* answered with the totals, and the processes after `pid` */
     CONTROL_FIRST_PRIVATE = 64, /* from here on: between the shim and the recorder */
 };
 
@@ -69,10 +72,24 @@ struct control_counters {
     uint64_t sample_rate; /* of --sample, under which figures about blocks are estimates; else 0 */
 };
 
+/* UINT64_MAX is a figure that is unknown. */
+struct control_tree {
+    uint64_t time_ns;
+    uint64_t pss_bytes; /* at the last sample, the tracer's share included */
+    uint32_t root_pid;  /* 0 once the command has ended */
+    uint32_t has_cgroup;
+    uint32_t count;                  /* if it is CONTROL_MAX_PIDS, more may follow the last */
+    uint32_t pids[CONTROL_MAX_PIDS]; /* rising */
+    uint64_t cgroup[CGROUP_FIGURES];
+};
+
 struct control_reply {
     uint32_t status;
     uint32_t reserved;
-    struct control_counters counters; /* zero except for CONTROL_COUNTERS */
+    union { /* zero except for CONTROL_COUNTERS and CONTROL_TREE */
+        struct control_counters counters;
+        struct control_tree tree;
+    };
 };
 
 /* Fills `address` for a session and returns its length. */

@@ -9,8 +9,8 @@ const struct weight weights[WEIGHT_COUNT] = {
     {"mapped", "mapped_space", "bytes", "regions"},
     {"allocated", "alloc_space", "bytes", "blocks"},
     {"allocations", "alloc_objects", "count", "blocks"},
-    {"leaked", "leaked_space", "bytes", "blocks"},
-    {"leaked-blocks", "leaked_objects", "count", "blocks"},
+    {"leaked", "leaked_space", "bytes", "leaks"},
+    {"leaked-blocks", "leaked_objects", "count", "leaks"},
 };
 
 const struct weight *weight_named(const char *name)

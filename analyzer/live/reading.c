@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "common/base/openmetrics.h"
+#include "common/base/credentials.h"
 #include "common/base/table.h"
 #include "common/base/terminal.h"
 #include "common/base/text.h"
@@ -11,48 +11,43 @@
 struct figure {
     const char *key;
     size_t offset;
-    const char *label, *metric, *help;
+    const char *label;
 };
-
-#define ESTIMATE_MARK "~"
 
 #define TOTAL(field) #field, offsetof(struct control_counters, field)
 #define POOL(field) #field, offsetof(struct control_pool, field)
 
 static const struct figure totals[] = {
-    {TOTAL(virtual_bytes), "virtual", "fragtrace_virtual_bytes", "Everything mapped."},
-    {TOTAL(reserved_bytes), "reserved", "fragtrace_reserved_bytes", "Mapped without access."},
-    {TOTAL(private_bytes), "private", "fragtrace_private_bytes", "Private and writable."},
-    {TOTAL(resident_bytes), "resident", "fragtrace_resident_bytes", "In RAM."},
-    {TOTAL(live_usable_bytes), "live (usable size)", "fragtrace_live_usable_bytes",
-     "Usable size of the blocks not yet freed."},
-    {TOTAL(live_blocks), "live blocks", "fragtrace_live_blocks", "Blocks not yet freed."},
-    {TOTAL(allocations), "allocations", "fragtrace_allocations_total", "Blocks allocated."},
-    {TOTAL(allocated_bytes), "allocated", "fragtrace_allocated_bytes_total", "Bytes allocated."},
-    {TOTAL(segments_mapped), "segments mapped", "fragtrace_segments_mapped_total",
-     "Successful mmap calls."},
-    {TOTAL(mappings), "mappings now", "fragtrace_mappings", "Lines of the memory map."},
-    {TOTAL(largest_free_bytes), "largest free region", "fragtrace_largest_free_bytes",
-     "The largest mmap that would find room."},
+    {TOTAL(virtual_bytes), "virtual"},
+    {TOTAL(reserved_bytes), "reserved"},
+    {TOTAL(private_bytes), "private"},
+    {TOTAL(resident_bytes), "resident"},
+    {TOTAL(live_usable_bytes), "live (usable size)"},
+    {TOTAL(live_blocks), "live blocks"},
+    {TOTAL(allocations), "allocations"},
+    {TOTAL(allocated_bytes), "allocated"},
+    {TOTAL(segments_mapped), "segments mapped"},
+    {TOTAL(mappings), "mappings now"},
+    {TOTAL(largest_free_bytes), "largest free region"},
     {0},
 };
 
 static const struct figure pool_figures[] = {
-    {POOL(capacity_bytes), "capacity", "fragtrace_pool_capacity_bytes", "What a pool holds."},
-    {POOL(used_bytes), "used", "fragtrace_pool_used_bytes", "What a pool has handed out."},
-    {POOL(segments), "segments", "fragtrace_pool_segments", "Segments not yet returned."},
-    {POOL(fresh), "fresh", "fragtrace_pool_fresh_total", "Segments taken for the first time."},
-    {POOL(reused), "reused", "fragtrace_pool_reused_total", "Segments taken again."},
-    {0},
+    {POOL(capacity_bytes), "capacity"}, {POOL(used_bytes), "used"},
+    {POOL(segments), "segments"},       {POOL(fresh), "fresh"},
+    {POOL(reused), "reused"},           {0},
 };
+
+json_t *reading_figure(uint64_t value)
+{
+    return value == UINT64_MAX ? json_null() : json_integer(MIN(value, INT64_MAX));
+}
 
 static void set_figures(json_t *object, const struct figure *figures, const void *source)
 {
     for (; figures->key != NULL; figures++) {
         uint64_t value = *(const uint64_t *)((const char *)source + figures->offset);
-        json_object_set_new(object, figures->key,
-                            value == UINT64_MAX ? json_null()
-                                                : json_integer(MIN(value, INT64_MAX)));
+        json_object_set_new(object, figures->key, reading_figure(value));
     }
 }
 
@@ -88,7 +83,7 @@ json_t *reading_new(int64_t pid, const char *command, const struct control_count
     return reading;
 }
 
-static void append_numbers(const json_t *object, GString *out)
+void reading_append_numbers(const json_t *object, GString *out)
 {
     const char *key;
     json_t *value;
@@ -96,19 +91,18 @@ static void append_numbers(const json_t *object, GString *out)
         if (json_is_integer(value))
             g_string_append_printf(out, "%s=%" PRId64 " ", key, field_int(object, key));
     }
+    out->str[out->len - 1] = '\n';
 }
 
 void reading_append_lines(const json_t *reading, GString *out)
 {
     const json_t *pools = json_object_get(reading, "pools");
-    append_numbers(reading, out);
-    out->str[out->len - 1] = '\n';
+    reading_append_numbers(reading, out);
     for (size_t i = 0; i < json_array_size(pools); i++) {
         const json_t *pool = json_array_get(pools, i);
         g_autofree char *name = json_to_text(json_object_get(pool, "name"), JSON_ENCODE_ANY);
         g_string_append_printf(out, "  pool=%s ", name);
-        append_numbers(pool, out);
-        out->str[out->len - 1] = '\n';
+        reading_append_numbers(pool, out);
     }
 }
 
@@ -180,60 +174,46 @@ void reading_append_screen(const json_t *reading, const json_t *first, size_t co
         append_pools(reading, columns, out);
 }
 
-static void start_family(const struct figure *figure, GString *out)
+/* Pools may share a name and samples may not, so such pools are added up. */
+static json_t *pools_by_name(const json_t *pools)
 {
-    if (g_str_has_suffix(figure->metric, "_total"))
-        openmetrics_counter(out, figure->metric, figure->help);
-    else
-        openmetrics_gauge(out, figure->metric, figure->help);
+    json_t *sums = json_object(), *pool;
+    size_t index;
+    json_array_foreach (pools, index, pool) {
+        json_t *sum = json_object_get(sums, field_text(pool, "name"));
+        if (sum == NULL)
+            json_object_set_new(sums, field_text(pool, "name"), json_copy(pool));
+        for (const struct figure *figure = pool_figures; sum != NULL && figure->key; figure++)
+            json_object_set_new(sum, figure->key,
+                                reading_figure((uint64_t)field_int(sum, figure->key) +
+                                               (uint64_t)field_int(pool, figure->key)));
+    }
+    return sums;
 }
 
-/* Pools may share a name and samples may not, so such pools are added up. */
-static void append_pool_family(const json_t *pools, const struct figure *figure, const char *pid,
-                               GString *out)
+void reading_add_metrics(const json_t *reading, const char *const *labels, struct metrics *metrics)
 {
-    g_autoptr(json_t) sums = json_object();
+    g_autoptr(json_t) pools = pools_by_name(json_object_get(reading, "pools"));
     const char *name;
-    json_t *sum;
-    for (size_t i = 0; i < json_array_size(pools); i++) {
-        const json_t *pool = json_array_get(pools, i);
-        name = field_text(pool, "name");
-        int64_t so_far = json_integer_value(json_object_get(sums, name));
-        int64_t value = field_int(pool, figure->key);
-        json_object_set_new(sums, name, json_integer(so_far + MIN(value, INT64_MAX - so_far)));
-    }
-    start_family(figure, out);
-    json_object_foreach (sums, name, sum) {
-        openmetrics_sample(out, figure->metric, (const char *[]){"pid", pid, "pool", name, NULL},
-                           json_integer_value(sum));
+    json_t *pool;
+    metrics_add_all(metrics, "", reading, labels);
+    json_object_foreach (pools, name, pool) {
+        g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+        g_strv_builder_addv(builder, (const char **)labels);
+        g_strv_builder_add_many(builder, "pool", name, NULL);
+        g_auto(GStrv) with_pool = g_strv_builder_end(builder);
+        metrics_add_all(metrics, "pool_", pool, (const char *const *)with_pool);
     }
 }
 
 void reading_append_metrics(const json_t *reading, bool traced, GString *out)
 {
-    const json_t *pools = json_object_get(reading, "pools");
+    g_autoptr(Metrics) metrics = metrics_new();
     g_autofree char *pid = g_strdup_printf("%" PRId64, field_int(reading, "pid"));
-    g_autofree char *command = text_shortened(field_text(reading, "command"), 200);
-    openmetrics_gauge(out, "fragtrace_up", "1 while the process is running and traced.");
-    openmetrics_sample(out, "fragtrace_up", (const char *[]){"pid", pid, "command", command, NULL},
-                       traced);
-    for (const struct figure *figure = totals; traced && figure->key != NULL; figure++) {
-        if (!field_known(reading, figure->key))
-            continue;
-        start_family(figure, out);
-        openmetrics_sample(out, figure->metric, (const char *[]){"pid", pid, NULL},
-                           field_int(reading, figure->key));
-    }
-    if (traced) {
-        openmetrics_gauge(
-            out, "fragtrace_sample_rate",
-            "Above 1, figures about blocks are estimates from one page in this many.");
-        openmetrics_sample(out, "fragtrace_sample_rate", (const char *[]){"pid", pid, NULL},
-                           field_int(reading, "sample_rate"));
-    }
-    if (traced && json_array_size(pools) > 0) {
-        for (const struct figure *figure = pool_figures; figure->key != NULL; figure++)
-            append_pool_family(pools, figure, pid, out);
-    }
-    openmetrics_end(out);
+    g_autofree char *masked = credentials_mask(field_text(reading, "command"), ' ');
+    g_autofree char *command = text_shortened(masked, 200);
+    metrics_add(metrics, "up", (const char *[]){"pid", pid, "command", command, NULL}, traced);
+    if (traced)
+        reading_add_metrics(reading, (const char *[]){"pid", pid, NULL}, metrics);
+    metrics_append(metrics, out);
 }

@@ -34,6 +34,12 @@ char *target_command(const struct target *target)
     return length > 0 ? g_strchomp(credentials_mask(text, '\x1f')) : NULL;
 }
 
+char *target_executable(const struct target *target)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", target->pid);
+    return g_file_read_link(link, NULL);
+}
+
 bool target_ended(const struct target *target)
 {
     g_autofree char *status = read_proc(target->pid, "status", NULL);
@@ -75,8 +81,7 @@ static int find_session(struct target *target)
     return result;
 }
 
-/* Returns whether the process exists. */
-static bool describe(pid_t pid, struct target *target)
+bool target_describe(pid_t pid, struct target *target)
 {
     g_autofree char *name = read_proc(pid, "comm", NULL);
     *target = (struct target){.pid = pid};
@@ -119,24 +124,51 @@ static bool refuse_ambiguous(const char *name, const GArray *traced, GError **er
                 name, traced->len, list->str, traced->len > MOST_LISTED ? ", ..." : "");
 }
 
-static bool find_by_name(const char *name, struct target *target, GError **error)
+/* Of the others with that name, it gives one, and why that is not among them. */
+static GArray *list_named(const char *name, struct target *other, int *cause)
 {
-    g_autoptr(GArray) traced = g_array_new(false, false, sizeof(struct target));
+    GArray *traced = g_array_new(false, false, sizeof(struct target));
     g_autoptr(GDir) processes = g_dir_open("/proc", 0, NULL);
-    struct target each, other = {0};
-    int cause = 0;
+    struct target each;
     for (const char *entry; processes != NULL && (entry = g_dir_read_name(processes)) != NULL;) {
         pid_t pid = (pid_t)strtol(entry, NULL, 10);
-        if (pid <= 0 || pid == getpid() || !describe(pid, &each) || !has_name(&each, name))
+        if (pid <= 0 || pid == getpid() || !target_describe(pid, &each) || !has_name(&each, name))
             continue;
         int result = find_session(&each);
         if (result == 0) {
             g_array_append_val(traced, each);
         } else {
-            other = each;
-            cause = result;
+            *other = each;
+            *cause = result;
         }
     }
+    return traced;
+}
+
+GArray *targets_named(const char *name)
+{
+    return list_named(name, &(struct target){0}, &(int){0});
+}
+
+static void keep_first_of_each_recording(GArray *targets)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    struct target *all = (void *)targets->data;
+    guint kept = 0;
+    for (guint i = 0; i < targets->len; i++) {
+        if (g_hash_table_add(seen, g_strdup(all[i].session)))
+            all[kept++] = all[i];
+    }
+    g_array_set_size(targets, kept);
+}
+
+static bool find_by_name(const char *name, bool for_tree, struct target *target, GError **error)
+{
+    struct target other = {0};
+    int cause = 0;
+    g_autoptr(GArray) traced = list_named(name, &other, &cause);
+    if (for_tree)
+        keep_first_of_each_recording(traced);
     if (traced->len > 1)
         return refuse_ambiguous(name, traced, error);
     if (traced->len == 1) {
@@ -157,7 +189,7 @@ static bool find_recorded_command(struct target *target)
     for (const char *entry; processes != NULL && (entry = g_dir_read_name(processes)) != NULL;) {
         pid_t pid = (pid_t)strtol(entry, NULL, 10);
         if (pid > 0 && proc_stat_field(pid, STAT_PARENT) == (uint64_t)target->pid &&
-            describe(pid, &child) && !g_str_has_prefix(child.name, "fragtrace-rec") &&
+            target_describe(pid, &child) && !g_str_has_prefix(child.name, "fragtrace-rec") &&
             find_session(&child) == 0) {
             *target = child;
             return true;
@@ -166,15 +198,20 @@ static bool find_recorded_command(struct target *target)
     return false;
 }
 
-bool target_find(const char *word, struct target *target, GError **error)
+bool target_is_name(const char *word)
+{
+    return word[strspn(word, "0123456789")] != '\0';
+}
+
+bool target_find(const char *word, bool for_tree, struct target *target, GError **error)
 {
     guint64 pid = 0;
     if (*word == '\0')
         return fail_usage(error, "the process's pid or name is empty");
-    if (word[strspn(word, "0123456789")] != '\0')
-        return find_by_name(word, target, error);
+    if (target_is_name(word))
+        return find_by_name(word, for_tree, target, error);
     if (!g_ascii_string_to_unsigned(word, 10, 1, INT32_MAX, &pid, NULL) ||
-        !describe((pid_t)pid, target))
+        !target_describe((pid_t)pid, target))
         return fail(error, "there is no process %s; check the pid with ps", word);
     int cause = find_session(target);
     if (cause == ENOENT && g_str_equal(target->name, "fragtrace") && find_recorded_command(target))
@@ -187,9 +224,13 @@ bool target_call(const struct target *target, struct control_request *request,
 {
     request->pid = (uint32_t)target->pid;
     int cause = control_call(target->session, request, reply, timeout_ms);
+    return (cause == 0 && reply->status == CONTROL_OK) || target_fail(target, cause, reply, error);
+}
+
+bool target_fail(const struct target *target, int cause, const struct control_reply *reply,
+                 GError **error)
+{
     const char *problem;
-    if (cause == 0 && reply->status == CONTROL_OK)
-        return true;
     if (target_ended(target))
         problem = "has ended";
     else if (cause == ETIMEDOUT)

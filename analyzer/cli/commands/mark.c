@@ -20,7 +20,7 @@ static int run(const struct arguments *arguments, GError **error)
         return STATUS_ERROR;
     }
     g_strlcpy(request.label, label, sizeof request.label);
-    if (!target_find(arguments->operands[0], &target, error) ||
+    if (!target_find(arguments->operands[0], option_given(arguments, "tree"), &target, error) ||
         !target_call(&target, &request, &reply, TIMEOUT_MS, error))
         return STATUS_ERROR;
     return STATUS_OK;

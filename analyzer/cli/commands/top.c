@@ -1,4 +1,5 @@
 /* fragtrace top */
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -9,6 +10,8 @@
 #include "analyzer/live/reading.h"
 #include "analyzer/live/screen.h"
 #include "analyzer/live/target.h"
+#include "analyzer/live/tree.h"
+#include "analyzer/live/tree_reading.h"
 #include "common/base/output.h"
 #include "common/base/terminal.h"
 #include "common/base/units.h"
@@ -28,7 +31,8 @@ enum progress { GOING, QUIT, ENDED, FAILED };
 struct watch {
     const struct arguments *arguments;
     struct target target;
-    bool on_screen;
+    struct live_tree *tree; /* or NULL */
+    bool on_screen, answered;
     struct pollfd sources[SOURCE_COUNT];
     struct control_counters before;
     json_t *first, *latest;
@@ -45,12 +49,14 @@ static void show(const struct watch *watch, bool in_place)
         return;
     g_autoptr(GString) text = g_string_new(NULL);
     if (watch->on_screen) {
-        reading_append_screen(watch->latest, watch->first, terminal_columns(), text);
+        (watch->tree != NULL ? tree_reading_append_screen : reading_append_screen)(
+            watch->latest, watch->first, terminal_columns(), text);
     } else if (option_given(watch->arguments, "json")) {
         g_autofree char *line = json_to_text(watch->latest, JSON_COMPACT);
         g_string_printf(text, "%s\n", line);
     } else {
-        reading_append_lines(watch->latest, text);
+        (watch->tree != NULL ? tree_reading_append_lines : reading_append_lines)(watch->latest,
+                                                                                 text);
     }
     if (in_place)
         screen_draw(text->str, "q quits; change is since top started");
@@ -65,7 +71,14 @@ static bool write_metrics(const struct watch *watch, bool traced, GError **error
     if (path == NULL || watch->latest == NULL)
         return true;
     g_autoptr(GString) text = g_string_new(NULL);
-    reading_append_metrics(watch->latest, traced, text);
+    /* No two files in a collector's folder have one name, so no two services share a series. */
+    g_autofree char *service = g_path_get_basename(path);
+    if (g_str_has_suffix(service, ".prom"))
+        *strrchr(service, '.') = '\0';
+    if (watch->tree != NULL)
+        tree_reading_append_metrics(watch->latest, service, text);
+    else
+        reading_append_metrics(watch->latest, traced, text);
     return output_write(path, NULL, text->str, text->len, error);
 }
 
@@ -127,17 +140,53 @@ static enum progress read_counters(struct watch *watch, struct control_counters 
     return progress;
 }
 
-static enum progress take_reading(struct watch *watch, GError **error)
+static enum progress read_process(struct watch *watch, json_t **reading, GError **error)
 {
     struct control_counters now = {0};
     enum progress progress = read_counters(watch, &now, error);
     if (progress != GOING)
         return progress;
     g_autofree char *command = target_command(&watch->target);
-    json_decref(watch->latest);
-    watch->latest = reading_new(watch->target.pid, command != NULL ? command : watch->target.name,
-                                &now, &watch->before);
+    *reading = reading_new(watch->target.pid, command != NULL ? command : watch->target.name, &now,
+                           &watch->before);
     watch->before = now;
+    return GOING;
+}
+
+/* What feeds a collector outlasts the service: once it has had an answer, none means "down". */
+static enum progress read_tree(struct watch *watch, json_t **reading, GError **error)
+{
+    bool outlasts = watch->answered && option_given(watch->arguments, "openmetrics");
+    g_autoptr(GError) failure = NULL;
+    if (outlasts)
+        live_tree_follow_restart(watch->tree);
+    *reading = live_tree_read(watch->tree, &failure);
+    if (outlasts || field_int(*reading, "time_ns") != 0)
+        return GOING;
+    if (failure == NULL && !watch->answered)
+        target_fail(&watch->target, ECONNREFUSED, NULL, &failure);
+    if (failure == NULL)
+        return ENDED;
+    g_propagate_error(error, g_steal_pointer(&failure));
+    return FAILED;
+}
+
+static enum progress read_target(struct watch *watch, json_t **reading, GError **error)
+{
+    enum progress progress =
+        (watch->tree != NULL ? read_tree : read_process)(watch, reading, error);
+    watch->answered = true;
+    return progress;
+}
+
+static enum progress take_reading(struct watch *watch, GError **error)
+{
+    g_autoptr(json_t) reading = NULL;
+    enum progress progress = read_target(watch, &reading, error);
+    if (progress != GOING)
+        return progress;
+    json_decref(watch->latest);
+    watch->latest = g_steal_pointer(&reading);
     if (watch->first == NULL)
         watch->first = json_incref(watch->latest);
     if (!write_metrics(watch, true, error))
@@ -163,7 +212,8 @@ static void open_sources(struct watch *watch)
     sigprocmask(SIG_BLOCK, &signals, NULL);
     watch->sources[SIGNALS].fd = signalfd(-1, &signals, SFD_CLOEXEC);
     /* Without a pidfd, the next reading notices the end. */
-    watch->sources[PROCESS].fd = (int)syscall(SYS_pidfd_open, watch->target.pid, 0);
+    watch->sources[PROCESS].fd =
+        watch->tree != NULL ? -1 : (int)syscall(SYS_pidfd_open, watch->target.pid, 0);
     watch->sources[KEYS].fd = watch->on_screen ? screen_enter() : -1;
     for (int i = 0; i < SOURCE_COUNT; i++)
         watch->sources[i].events = POLLIN;
@@ -173,7 +223,8 @@ static enum progress watch_process(struct watch *watch, int64_t interval_ms, int
                                    GError **error)
 {
     open_sources(watch);
-    enum progress progress = read_counters(watch, &watch->before, error);
+    g_autoptr(json_t) for_rates = NULL;
+    enum progress progress = read_target(watch, &for_rates, error);
     for (int64_t taken = 0; progress == GOING && taken < count; taken++) {
         progress = wait_for(watch, taken == 0 ? MIN(interval_ms, FIRST_INTERVAL_MS) : interval_ms);
         if (progress == GOING)
@@ -189,6 +240,7 @@ static int run(const struct arguments *arguments, GError **error)
 {
     int64_t interval_ms = option_number(arguments, "interval", NS_PER_SECOND) / NS_PER_MS;
     int64_t count = option_number(arguments, "count", INT64_MAX);
+    const char *word = arguments->operands[0];
     struct watch watch = {
         .arguments = arguments,
         .on_screen = screen_is_available() && !option_given(arguments, "json") &&
@@ -199,14 +251,18 @@ static int run(const struct arguments *arguments, GError **error)
     else if (count == 0)
         fail_usage(error, "--count must be at least 1");
     if (*error != NULL || !options_exclusive(arguments, "json", "plain", error) ||
-        !target_find(arguments->operands[0], &watch.target, error))
+        !target_find(word, option_given(arguments, "tree"), &watch.target, error))
         return STATUS_ERROR;
+    if (option_given(arguments, "tree"))
+        watch.tree = live_tree_new(&watch.target, target_is_name(word) ? word : NULL);
 
     enum progress progress = watch_process(&watch, interval_ms, count, error);
     if (progress == ENDED)
-        print_message("process %d (%s) has ended", watch.target.pid, watch.target.name);
+        print_message("%sprocess %d (%s) has ended", watch.tree != NULL ? "the recording of " : "",
+                      watch.target.pid, watch.target.name);
     if (progress == ENDED || progress == FAILED)
         write_metrics(&watch, false, progress == ENDED ? error : NULL);
+    g_clear_pointer(&watch.tree, live_tree_free);
     json_decref(watch.first);
     json_decref(watch.latest);
     return *error == NULL ? STATUS_OK : STATUS_ERROR;
@@ -219,17 +275,22 @@ const struct command top_command = {
     .description = "Shows the totals, allocation rate, segments, largest free region and pools of "
                    "a process that is being recorded, until it ends or you press q. Live bytes are "
                    "usable sizes here, so they include the allocator's rounding.\n"
+                   "With --tree and --openmetrics it runs on when the service ends, and follows "
+                   "its restarts.\n"
                    "Off a terminal, it prints a line of NAME=VALUE pairs for each reading.",
     .examples =
         (const struct example[]){
             {"fragtrace top redis-server", "Watch the one traced process of that name"},
             {"fragtrace top 4242 --json --count 1", "Print one reading as JSON"},
-            {"fragtrace top 4242 --quiet --interval 15s --openmetrics service.prom",
+            {"fragtrace top --tree 4242 --quiet --interval 15s --openmetrics service.prom",
              "Feed node_exporter's textfile collector"},
+            {"fragtrace top --tree gunicorn", "Watch a server, its workers and their cgroup"},
             {0},
         },
     .options =
         (const struct option_spec[]){
+            {.name = "tree",
+             .help = "Show every process of the recording, their total and their cgroup"},
             {.name = "interval",
              .letter = 'd',
              .kind = OPTION_TIME,

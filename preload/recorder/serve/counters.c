@@ -103,3 +103,29 @@ void counters_read(struct image *image, struct control_counters *counters)
     if (map != NULL)
         count_map(image, map, counters);
 }
+
+static int lowest_first(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+void counters_read_tree(const struct recording *recording, uint32_t after,
+                        struct control_tree *tree)
+{
+    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    for (guint i = 0; i < recording->images->len; i++) {
+        uint32_t pid = (uint32_t)((const struct image *)recording->images->pdata[i])->pid;
+        if (pid > after)
+            g_array_append_val(pids, pid);
+    }
+    g_array_sort(pids, lowest_first);
+    for (tree->count = 0; tree->count < MIN(pids->len, CONTROL_MAX_PIDS); tree->count++)
+        tree->pids[tree->count] = g_array_index(pids, uint32_t, tree->count);
+    tree->time_ns = recording->now_ns;
+    tree->pss_bytes =
+        recording->tree_sampler.pss_bytes != 0 ? recording->tree_sampler.pss_bytes : UNKNOWN;
+    tree->root_pid = recording->root_ended ? 0 : (uint32_t)recording->options.root_pid;
+    tree->has_cgroup = recording->cgroup_watch.has_figures;
+    memcpy(tree->cgroup, recording->cgroup_watch.figures, sizeof tree->cgroup);
+}

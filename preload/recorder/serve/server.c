@@ -185,6 +185,9 @@ static bool dispatch(struct server *server, int fd, union request *request, size
     } else if (size == sizeof request->control && kind >= CONTROL_MARK &&
                kind <= CONTROL_MARK_TREE) {
         return obey(server->recording, fd, &request->control);
+    } else if (size == sizeof request->control && kind == CONTROL_TREE) {
+        reply.status = CONTROL_OK;
+        counters_read_tree(server->recording, request->control.pid, &reply.tree);
     }
     answer(fd, &reply);
     return true;

@@ -108,7 +108,10 @@ void tree_sample_read(struct tree_sample *sample)
 
 void tree_sample_write(const struct tree_sample *sample)
 {
-    if (sample->totals.processes > 0)
+    const struct trace_tree_sample *totals = &sample->totals;
+    sample->recording->tree_sampler.pss_bytes =
+        totals->pss_bytes != UNKNOWN ? totals->pss_bytes + totals->tracer_pss_bytes : 0;
+    if (totals->processes > 0)
         writer_put(sample->recording->writer,
                    &(struct trace_record){.tag = TRACE_TREE_SAMPLE, .tree = sample->totals});
 }

@@ -20,6 +20,7 @@ struct tree_sampler {
     uint64_t last_ns, cost_ns; /* when the last one began, and its CPU time */
     uint64_t signature;        /* of the processes and their resident sizes then */
     uint64_t mark_rest_until_ns;
+    uint64_t pss_bytes; /* of the last sample, with the tracer's; 0 if unknown */
 };
 
 /* Between rounds: writes a sample that has been read, and starts one if it is due. */
