@@ -268,7 +268,7 @@ CREATE INDEX _scans_by_snapshot ON _scans (snapshot_id);
 -- path is a JSON array of stacks from the holder's end, with null for those left out.
 CREATE TABLE _scan_groups (
   snapshot_id INTEGER, stack_id INTEGER, bytes INTEGER, blocks INTEGER, via_stack_id INTEGER,
-  kind TEXT, holder TEXT, path TEXT
+  kind TEXT, holder TEXT, path TEXT, named_path TEXT
 );
 CREATE INDEX _scan_groups_by_stack ON _scan_groups (snapshot_id, stack_id);
 

@@ -210,8 +210,8 @@ enum trace_tag {
      * trace_scan_part, and that part's fields */
     TRACE_POINTER_SCAN = 133,
     /* A group of the blocks that a walk of the heap found: snapshot (0: as tracing began),
-     * least and greatest size, blocks, bytes, free bytes next to them on their pages, text C++ type
-     * (mangled) or "" */
+     * least and greatest size, blocks, bytes, free bytes next to them on their pages, text type
+     * (mangled as in C++, also where it is Python's) or "" */
     TRACE_BLOCK_CLASS = 134,
     /* An allocation that was drawn for the rates of a sampled process: stack, size, weight */
     TRACE_DRAW = 140,
@@ -261,7 +261,8 @@ static inline uint32_t trace_object_weight(uint8_t alignment_log2)
 enum trace_scan_part {
     /* The blocks of one stack and holder: trace_holder_kind, stack, bytes, blocks, text holder (a
      * global's is mangled), whether the path is cut, count, then the stacks of that many blocks on
-     * a shortest path, from these blocks towards the holder */
+     * a shortest path, from these blocks towards the holder; text path in a runtime's terms, or ""
+     */
     TRACE_SCAN_GROUP = 0,
     TRACE_SCAN_LOST = 1,     /* count, then that many addresses, each less the one before */
     TRACE_SCAN_INDIRECT = 2, /* likewise */
@@ -277,8 +278,9 @@ enum trace_holder_kind {
     TRACE_HOLDER_GLOBAL = 3,
     TRACE_HOLDER_THREAD = 4,
     TRACE_HOLDER_MAPPING = 5,
-    TRACE_HOLDER_PARENT = 6, /* inherited across fork, and unreachable in the child */
-    TRACE_HOLDER_KERNEL = 7, /* as the data of an epoll entry or a timer */
+    TRACE_HOLDER_PARENT = 6,  /* inherited across fork, and unreachable in the child */
+    TRACE_HOLDER_KERNEL = 7,  /* as the data of an epoll entry or a timer */
+    TRACE_HOLDER_GARBAGE = 8, /* only cycles do, which a runtime's collector has yet to find */
 };
 
 /* How much of a process's heap the trace knows. */

@@ -1,4 +1,4 @@
-/* Finds the block that an address points into, in constant time as a rule. Private to this folder.
+/* Finds the block that an address points into, in constant time as a rule.
  *
  * Blocks that lie close together form a zone, which is cut into about as many slots as it has
  * blocks. A slot knows the first block that can cover it.

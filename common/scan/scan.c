@@ -5,7 +5,7 @@
 #include "common/scan/packed.h"
 #include "common/scan/roots.h"
 
-enum { UNREACHED, LOST, INDIRECT, SHARED, INHERITED, FIRST_HOLDER };
+enum { UNREACHED, LOST, INDIRECT, SHARED, INHERITED, NAMED, FIRST_HOLDER };
 
 enum { BATCH_BLOCKS = 32, PREFETCHED_WORDS = 8 };
 
@@ -90,7 +90,10 @@ static inline void take_word(struct scan *scan, struct source *source, uint64_t 
                              uint64_t word)
 {
     uint32_t block = block_index_find(&scan->index, word & scan->mask);
-    if (block != NO_BLOCK)
+    const uint8_t *header_bytes = scan->input->names.header_bytes;
+    if (block != NO_BLOCK &&
+        (header_bytes == NULL ||
+         (word & scan->mask) - scan->index.blocks[block].address >= header_bytes[block]))
         take_pointer(scan, source, address, block);
 }
 
@@ -102,7 +105,9 @@ struct finder {
 static void take_packed_pointer(void *context, uint64_t address, uint32_t block)
 {
     const struct finder *finder = context;
-    if (finder->scan->label[block] == UNREACHED)
+    const uint8_t *header_bytes = finder->scan->input->names.header_bytes;
+    if (finder->scan->label[block] == UNREACHED &&
+        (header_bytes == NULL || header_bytes[block] == 0))
         take_pointer(finder->scan, finder->source, address, block);
 }
 
@@ -291,7 +296,9 @@ static void take_doubtful(struct scan *scan)
     scan->round_label = UINT32_MAX;
     for (uint32_t index = 0; index < scan->index.count; index++) {
         const struct scan_block *block = &scan->index.blocks[index];
-        if (scan->label[index] == UNREACHED)
+        if (scan->label[index] == NAMED)
+            take_block(scan, index, SHARED, true);
+        if (scan->label[index] == UNREACHED || scan->label[index] == NAMED)
             continue;
         uint64_t start = (block->address + block->size_bytes) & -(uint64_t)scan->word_bytes;
         take_memory(scan, &(struct source){.label = scan->label[index], .block = index},
@@ -352,28 +359,51 @@ static struct trace_scan_group new_group(const struct scan *scan, uint32_t block
     return group;
 }
 
+/* `places` finds the group by `number` and the block's stack. */
+static struct trace_scan_group *count_in_group(struct scan *scan, GHashTable *places,
+                                               uint32_t number, uint32_t block)
+{
+    _Static_assert(sizeof(void *) == sizeof(uint64_t), "a key holds a number and a stack");
+    GArray *groups = scan->result->groups;
+    void *key = GSIZE_TO_POINTER((uint64_t)number * 0x100000001 ^ scan->index.blocks[block].stack);
+    guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, key));
+    if (place == 0) {
+        struct trace_scan_group group = new_group(scan, block);
+        place = g_array_append_val(groups, group)->len;
+        g_hash_table_insert(places, key, GUINT_TO_POINTER(place));
+    }
+    struct trace_scan_group *group = &g_array_index(groups, struct trace_scan_group, place - 1);
+    group->bytes += scan->index.blocks[block].size_bytes;
+    group->blocks++;
+    return group;
+}
+
+/* Blocks that the input names are settled from the start, and are never in `order`. */
+static void sum_up_named(struct scan *scan)
+{
+    const struct scan_names *names = &scan->input->names;
+    GArray *groups = scan->result->groups;
+    g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+    for (uint32_t block = 0; block < scan->index.count; block++) {
+        if (scan->label[block] != NAMED)
+            continue;
+        size_t known = groups->len;
+        struct trace_scan_group *group = count_in_group(scan, places, names->paths[block], block);
+        if (groups->len > known)
+            names->describe(names->context, names->paths[block], group, scan->result->names);
+    }
+}
+
 /* Going by `order` gives each group the path of its nearest block. */
 static void sum_up(struct scan *scan)
 {
-    GArray *groups = scan->result->groups;
     g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
-    _Static_assert(sizeof(void *) == sizeof(uint64_t), "a key holds a label and a stack");
     for (uint32_t i = 0; i < scan->reached; i++) {
         uint32_t block = scan->order[i],
                  ahead = scan->order[MIN(i + BATCH_BLOCKS, scan->reached - 1)];
         __builtin_prefetch(&scan->index.blocks[ahead]);
         __builtin_prefetch(&scan->label[ahead]);
-        void *key = GSIZE_TO_POINTER((uint64_t)scan->label[block] * 0x100000001 ^
-                                     scan->index.blocks[block].stack);
-        guint place = GPOINTER_TO_UINT(g_hash_table_lookup(places, key));
-        if (place == 0) {
-            struct trace_scan_group group = new_group(scan, block);
-            place = g_array_append_val(groups, group)->len;
-            g_hash_table_insert(places, key, GUINT_TO_POINTER(place));
-        }
-        struct trace_scan_group *group = &g_array_index(groups, struct trace_scan_group, place - 1);
-        group->bytes += scan->index.blocks[block].size_bytes;
-        group->blocks++;
+        count_in_group(scan, places, scan->label[block], block);
     }
     for (uint32_t i = 0; i < scan->index.count; i++) {
         if (scan->label[i] < SHARED)
@@ -411,6 +441,10 @@ static void scan_init(struct scan *scan, const struct scan_input *input)
     unsigned address_bits = g_bit_storage(scan->index.low + scan->index.extent);
     scan->mask = UINT64_MAX >> (64 - MAX(address_bits, FEWEST_ADDRESS_BITS));
     roots_find(&scan->roots, input);
+    for (uint32_t i = 0; input->names.paths != NULL && i < scan->index.count; i++) {
+        scan->label[i] = input->names.paths[i] != 0 ? NAMED : UNREACHED;
+        scan->via[i] = NO_BLOCK;
+    }
 }
 
 static void scan_clear(struct scan *scan)
@@ -442,6 +476,7 @@ struct scan_result *scan_run(const struct scan_input *input)
     g_clear_pointer(&scan.packed, g_free);
     divide_lost(&scan);
     sum_up(&scan);
+    sum_up_named(&scan);
     scan_clear(&scan);
     return scan.result;
 }

@@ -37,6 +37,16 @@ struct scan_pointer {
     const char *holder; /* static */
 };
 
+/* What a runtime's own rules have found out about the blocks. All zero is nothing. */
+struct scan_names {
+    const uint32_t *paths;       /* by block: the number of a path that holds it, or 0 */
+    const uint8_t *header_bytes; /* by block: a pointer into these first bytes is no reference */
+    /* Sets a group's kind, holder and named path. */
+    void (*describe)(const void *context, uint32_t path, struct trace_scan_group *group,
+                     GStringChunk *texts);
+    const void *context;
+};
+
 /* One instant of a process. The caller owns all of it. */
 struct scan_input {
     struct memory *memory; /* a copy or a core, with at least the scan_ranges() */
@@ -48,6 +58,7 @@ struct scan_input {
     GArray *resizes;  /* struct scan_resize; or NULL */
     GArray *pointers; /* struct scan_pointer; or NULL */
     GArray *modules;  /* from scan_modules_open() */
+    struct scan_names names;
 };
 
 /* A new array of struct span: the regions that may hold a pointer. */

@@ -175,6 +175,7 @@ struct trace_scan_group {
     const char *holder;
     bool path_cut;
     uint32_t path_length, path[TRACE_MAX_PATH_STEPS];
+    const char *named_path; /* in a runtime's own terms; may be NULL or "" */
 };
 
 struct trace_scan_cost {

@@ -7,6 +7,8 @@ static void put_group(GByteArray *out, const struct trace_scan_group *group)
     PUT_NUMBERS(out, group->path_cut, group->path_length);
     for (uint32_t i = 0; i < group->path_length; i++)
         PUT_NUMBERS(out, group->path[i]);
+    if (group->named_path != NULL)
+        put_text(out, group->named_path);
 }
 
 void put_scan(GByteArray *out, const struct trace_record *record)
@@ -27,7 +29,7 @@ void put_scan(GByteArray *out, const struct trace_record *record)
 static void take_group(struct fields *fields, struct trace_scan_group *group,
                        struct codec_state *state)
 {
-    group->kind = take_at_most(fields, TRACE_HOLDER_KERNEL);
+    group->kind = take_at_most(fields, TRACE_HOLDER_GARBAGE);
     group->stack = take_id(fields, state->last_stack);
     group->bytes = take_extent(fields);
     group->blocks = take_u32(fields);
@@ -36,6 +38,7 @@ static void take_group(struct fields *fields, struct trace_scan_group *group,
     group->path_length = take_at_most(fields, TRACE_MAX_PATH_STEPS);
     for (uint32_t i = 0; i < group->path_length; i++)
         group->path[i] = take_id(fields, state->last_stack);
+    group->named_path = take_text(fields, state->texts[1], '?');
 }
 
 static void take_addresses(struct fields *fields, struct trace_scan *scan, uint64_t *addresses)

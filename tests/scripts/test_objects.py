@@ -1,4 +1,5 @@
 """Python's small objects, sampled and with --objects, against tracemalloc, the kernel, and its remedy applied."""
+import contextlib
 import http.client
 import json
 import socket
@@ -6,6 +7,7 @@ import subprocess
 
 import pytest
 
+from attaching import attached, running
 from interpreters import PYTHONS, SCRIPTS, line_marked
 from support import MIB, PYTHON, TOOL, fragtrace, need, record, row, run, sql, value, wait_until
 
@@ -62,6 +64,29 @@ def test_the_default_sample_estimates_what_objects_measures(python, tmp_path):
     assert (verdict["cause"], verdict["sites"][0]["script_line"]) == ("survivors", 10)
 
 
+KEEPER = """
+import sys
+kept = []
+print("ready", flush=True)
+for line in sys.stdin:
+    for number in range(int(line)):
+        kept.append(str(number).rjust(40))
+    print(sys._debugmallocstats(), flush=True)
+"""
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_attach_follows_every_new_object_and_leaves_pymalloc_as_it_was(python, tmp_path):
+    with open(tmp_path / "statistics", "w") as statistics, running(python, "-c", KEEPER, stderr=statistics) as keeper:
+        for flags in ["--objects"], ["--objects", "--sample", "64"]:
+            with attached(keeper.pid, tmp_path / "run.frag", *flags):
+                keeper.ask(20000)
+            assert value(tmp_path / "run.frag", """SELECT sum(u.live_blocks) FROM site_usage u JOIN stacks USING (stack_id)
+                JOIN snapshots USING (snapshot_id) WHERE kind = 'end' AND script_line = 7""") == pytest.approx(20000, abs=70)
+        keeper.ask(0)
+    assert (tmp_path / "statistics").read_text().count("arenas allocated total") == 1  # only unwrapped does it print that
+
+
 @pytest.mark.parametrize("allocator, noted", [("pymalloc", False), ("malloc", False), ("debug", True)])
 def test_another_allocator_is_left_alone(tmp_path, allocator, noted):
     record(tmp_path / "run.frag", PYTHON, "-c", "pass", flags=["--objects"], env={"PYTHONMALLOC": allocator})
@@ -87,25 +112,53 @@ def test_lines_agree_with_tracemalloc(python, tmp_path):
     assert sum(found.values()) < total + MIB  # tracemalloc misses the first modules
 
 
-@pytest.mark.long
-def test_two_leaks_under_gunicorn(tmp_path):
-    trace, path = tmp_path / "run.frag", tmp_path / "socket"
-
+@contextlib.contextmanager
+def gunicorn(folder, *prefix):
+    """Serves service.py; gives a function that makes one request and returns the answer."""
     def get(page):
         connection = http.client.HTTPConnection("service")
         connection.sock = socket.socket(socket.AF_UNIX)
-        wait_until(lambda: connection.sock.connect_ex(str(path)) == 0, "gunicorn to listen")
-        connection.request("GET", page)
-        assert connection.getresponse().read() == b"done"
-        connection.close()
+        wait_until(lambda: connection.sock.connect_ex(str(folder / "socket")) == 0, "gunicorn to listen")
+        with contextlib.closing(connection):
+            connection.request("GET", page)
+            return connection.getresponse().read()
 
-    with subprocess.Popen([TOOL, "record", "--objects", "-o", trace, "--", PYTHON, "-B", need("gunicorn"), "--threads",
-                           "4", "--bind", f"unix:{path}", "--chdir", SCRIPTS, "service"]) as server:
+    with subprocess.Popen([*prefix, PYTHON, "-B", need("gunicorn"), "--threads", "4", "--bind",
+                           f"unix:{folder}/socket", "--chdir", SCRIPTS, "service"]) as server:
         try:
-            for page in (["/"] * 40 + ["/mark"]) * 6:
-                get(page)
+            yield get
         finally:
             server.terminate()
+
+
+@pytest.mark.long
+def test_a_running_workers_leak_has_a_type_a_holder_and_a_line(tmp_path):
+    walked, traced = tmp_path / "walked.frag", tmp_path / "traced.frag"
+    with gunicorn(tmp_path) as get:
+        for _ in range(100):
+            get("/visit")
+        pid, census = json.loads(get("/census"))
+        fragtrace("inspect", pid, "--heap", "--holders", "-o", walked)
+        with attached(pid, traced):
+            for _ in range(100):
+                get("/visit")
+    counted = dict(each.values() for each in sql(walked, "SELECT type, sum(blocks) FROM block_classes GROUP BY 1"))
+    for name in "Visit", "function", "cell", "module":
+        assert counted[name] == pytest.approx(census[name], rel=0.01), name
+    assert value(walked, "SELECT type FROM block_classes ORDER BY blocks DESC LIMIT 1") == "Visit"
+    assert value(walked, "SELECT blocks FROM holders WHERE path = 'service.VISITS -> dict -> list -> Visit'") == 100_000
+    assert row(traced, """SELECT script_line, sum(u.live_blocks) AS blocks FROM site_usage u JOIN stacks USING (stack_id)
+        JOIN snapshots USING (snapshot_id) WHERE kind = 'end' AND script_line IS NOT NULL
+        GROUP BY script_site ORDER BY sum(u.live_bytes) DESC LIMIT 1""") == {
+        "script_line": line_marked(SCRIPTS / "service.py", "visit"), "blocks": pytest.approx(100_000, rel=0.05)}
+
+
+@pytest.mark.long
+def test_two_leaks_under_gunicorn(tmp_path):
+    trace = tmp_path / "run.frag"
+    with gunicorn(tmp_path, TOOL, "record", "-o", trace, "--") as get:
+        for page in (["/"] * 40 + ["/mark"]) * 6:
+            assert get(page) == b"done"
     verdict = json.loads(fragtrace("report", trace, "--at", "round", "--json").stdout)["verdict"]
     assert verdict["cause"] == "leak"
     assert [(site["script_file"], site["script_line"]) for site in verdict["sites"][:2]] == [

@@ -3,7 +3,7 @@
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/scan/copy.h"
-#include "common/scan/scan.h"
+#include "preload/recorder/heaps/python_holders.h"
 
 enum { FIXED_BYTES = 16 << 20 }; /* for reading the process and writing the trace */
 
@@ -25,6 +25,9 @@ static void clear_instant(struct heap_capture *capture)
 {
     g_clear_pointer(&capture->walks, g_ptr_array_unref);
     g_clear_pointer(&capture->walk, heap_walk_free);
+    g_clear_pointer(&capture->objects, heap_walk_free);
+    g_clear_pointer(&capture->arenas, g_array_unref);
+    g_clear_pointer(&capture->python, python_free);
     if (capture->threads != NULL)
         snapshot_clear(&capture->snapshot);
     g_clear_pointer(&capture->threads, g_array_unref);
@@ -43,6 +46,20 @@ static void begin_walks(struct heap_capture *capture)
 {
     struct heap_source source = source_of(capture);
     capture->walks = walks_begin(&source, capture->allocator, capture->searches);
+    if (capture->with_python)
+        capture->python = python_find(capture->memory, capture->snapshot.map, capture->proc);
+    if (capture->python == NULL)
+        return;
+    capture->arenas = spans_new();
+    capture->objects = pymalloc_walk(&source, capture->python->layout->pool_bytes, capture->arenas);
+}
+
+static void add_objects(struct heap_capture *capture)
+{
+    if (capture->objects->outcome == WALK_SOUND)
+        heap_walk_merge(capture->walk, capture->objects);
+    else
+        heap_walk_fail(capture->walk, capture->objects->outcome, "%s", capture->objects->doubt);
 }
 
 static void walk_in_place(struct heap_capture *capture)
@@ -96,6 +113,8 @@ bool heap_capture_walk(struct heap_capture *capture, GError **error)
         begin_walks(capture);
     struct heap_source source = source_of(capture);
     capture->walk = walks_finish(&source, g_steal_pointer(&capture->walks), capture->allocator);
+    if (capture->objects != NULL)
+        add_objects(capture);
     if (capture->walk->outcome != WALK_SOUND)
         return fail(error, "%s", capture->walk->doubt);
     heap_state_move(&capture->walk->state, &capture->snapshot);
@@ -144,9 +163,11 @@ void heap_capture_scan(const struct heap_capture *capture, bool lacks_memory, st
     const struct map *map = capture->snapshot.map;
     g_autoptr(GArray) blocks = blocks_to_scan(capture->walk);
     g_autoptr(GArray) excluded = allocator_spans(capture->walk);
+    if (capture->arenas != NULL)
+        g_array_append_vals(excluded, capture->arenas->data, capture->arenas->len);
     g_autoptr(GArray) modules = scan_modules_open(map, capture->proc);
     g_autoptr(GArray) pointers = capture->proc != NULL ? scan_kernel_pointers(capture->proc) : NULL;
-    struct scan_result *result = scan_run(&(struct scan_input){
+    struct scan_input input = {
         .pointers = pointers,
         .memory = capture->memory,
         .map = map,
@@ -155,7 +176,8 @@ void heap_capture_scan(const struct heap_capture *capture, bool lacks_memory, st
         .excluded = excluded,
         .stacks = capture->snapshot.stacks,
         .modules = modules,
-    });
+    };
+    struct scan_result *result = python_scan(capture->python, &input);
     if (lacks_memory)
         withhold_lost(result);
     uint64_t scan_ns = (uint64_t)(g_get_monotonic_time() - began_us) * 1000;

@@ -6,6 +6,8 @@
 #define PRELOAD_RECORDER_HEAPS_HEAP_CAPTURE_H
 
 #include "preload/recorder/heaps/core.h"
+#include "preload/recorder/heaps/pymalloc_walk.h"
+#include "preload/recorder/heaps/python_objects.h"
 #include "preload/recorder/heaps/walkers.h"
 
 struct heap_capture {
@@ -15,12 +17,16 @@ struct heap_capture {
     const char *allocator; /* this and the next as for walks_begin */
     bool searches;
     bool for_scan;
+    bool with_python; /* its small objects are blocks too, and all its objects have types */
 
     struct snapshot snapshot;
     struct memory *memory;
-    GArray *threads;        /* struct thread_registers */
-    GPtrArray *walks;       /* that are yet to be finished */
-    struct heap_walk *walk; /* once they are, whether sound or not */
+    GArray *threads;           /* struct thread_registers */
+    GPtrArray *walks;          /* that are yet to be finished */
+    struct heap_walk *walk;    /* once they are, whether sound or not */
+    struct python *python;     /* NULL unless that was asked for, and a known build was found */
+    struct heap_walk *objects; /* pymalloc's, until they join `walk` */
+    GArray *arenas;            /* struct span: pymalloc's, lowest first */
     uint64_t room_bytes;
     int64_t stopped_ns;
 };

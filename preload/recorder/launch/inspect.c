@@ -43,6 +43,18 @@ static void clear_note(void *added)
     g_free((char *)((struct trace_note *)added)->text);
 }
 
+static void take_python(struct inspection *inspection)
+{
+    const char *file = python_file_in(inspection->capture.snapshot.map);
+    if (inspection->capture.python != NULL)
+        inspection->image.flags |= TRACE_PROCESS_OBJECTS;
+    else if (file != NULL)
+        note(inspection, TRACE_NOTE_DEGRADED,
+             "The objects of %s cannot be read, so they have no types, and its arenas count as "
+             "mapped. That needs a 64-bit release of CPython 3.9 to 3.14 with the GIL.",
+             file);
+}
+
 /* Takes the outcome of the capture's walk. One that does not add up is no error: the trace then has
  * no blocks, and says why. `hint` is what else that may mean. */
 static bool take_walk(struct inspection *inspection, const char *hint, GError **error)
@@ -60,6 +72,7 @@ static bool take_walk(struct inspection *inspection, const char *hint, GError **
                                                  : hint);
         return true;
     }
+    take_python(inspection);
     if (strcmp(inspection->image.allocator, walk->allocator) != 0) {
         inspection->image.allocator = walk->allocator;
         inspection->image.allocator_path = "";
@@ -77,8 +90,10 @@ static bool write_trace(struct inspection *inspection, const char *output, GErro
     struct writer *writer = writer_new(trace->fd, inspection->image.pid, "");
     inspection->image.coverage = inspection->walked ? TRACE_COVERAGE_HEAP : TRACE_COVERAGE_NONE;
     writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = inspection->image});
-    if (inspection->walked)
+    if (inspection->walked) {
+        pymalloc_write_arenas(capture->arenas, writer);
         heap_walk_write(capture->walk, writer);
+    }
     snapshot_write(inspection->snapshot, writer, capture->proc, TRACE_SNAPSHOT_END, NULL);
     if (inspection->walked)
         block_classes_write(capture, 1, writer);
@@ -272,9 +287,10 @@ int inspect(struct recording_options *options, const char *output, char **words)
     g_autoptr(GError) error = NULL;
     g_autoptr(GArray) notes = g_array_new(FALSE, FALSE, sizeof(struct trace_note));
     g_array_set_clear_func(notes, clear_note);
-    struct inspection inspection = {.options = options,
-                                    .capture = {.searches = true, .for_scan = words[2] != NULL},
-                                    .notes = notes};
+    struct inspection inspection = {
+        .options = options,
+        .capture = {.searches = true, .with_python = true, .for_scan = words[2] != NULL},
+        .notes = notes};
     handle_out_of_memory();
     bool done = strcmp(mode, "core") == 0
                     ? inspect_core(&inspection, source, output, &error)

@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/scan/copy.h"
+#include "preload/recorder/heaps/python_holders.h"
 #include "preload/recorder/serve/image.h"
 #include "preload/recorder/stop/stop.h"
 
@@ -16,6 +17,7 @@ struct scan_job {
     GError *refusal;
 
     struct map *map;
+    struct proc files; /* only its folder, which the scan may need after the image has gone */
     struct scan_input input;
     struct live_heap *heap;
     uint32_t snapshot;
@@ -144,6 +146,7 @@ struct scan_job *scanner_plan(struct reading *reading)
         return NULL;
     struct scan_job *job = g_new0(struct scan_job, 1);
     job->reading = reading;
+    job->files.folder = fcntl(image->proc.folder, F_DUPFD_CLOEXEC, 0);
     job->blocks = live_heap_count(image->heap);
     return job;
 }
@@ -168,6 +171,8 @@ static void clear_input(struct scan_job *job)
 static void free_job(struct scan_job *job)
 {
     clear_input(job);
+    if (job->files.folder >= 0)
+        close(job->files.folder);
     live_heap_free(job->heap);
     g_clear_error(&job->refusal);
     if (job->result != NULL)
@@ -184,7 +189,9 @@ static void *run(void *pointer)
     job->input.stacks = g_array_new(FALSE, FALSE, sizeof(struct span));
     job->input.resizes = g_array_new(FALSE, FALSE, sizeof(struct scan_resize));
     live_heap_describe(job->heap, &job->input);
-    struct scan_result *result = scan_run(&job->input);
+    struct python *python = python_find(job->input.memory, job->map, &job->files);
+    struct scan_result *result = python_scan(python, &job->input);
+    python_free(python);
     clear_input(job);
     job->cost.scan_ns = now_ns() - began_ns;
     job->result = result;

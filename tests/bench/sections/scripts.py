@@ -1,4 +1,4 @@
-"""What script frames and --objects cost."""
+"""What script frames and Python's small objects cost."""
 import subprocess
 
 from measure import BUILD, HERE, ROOT, TOOL, compile_c, medians, report, traced
@@ -14,10 +14,18 @@ def objects():
     """Python's small objects, against memray"""
     subprocess.check_output([ROOT / "scripts/conda-env", BUILD / "memray", "python=3.12", "memray"])
     python = BUILD / "memray/bin/python"
-    memray = [python, "-m", "memray", "run", "--trace-python-allocators", "--native", "-f", "-o", "peer", WORKLOAD]
-    native, peer, ours = medians(3, [python, WORKLOAD], memray, recorded("--objects", python, WORKLOAD))
-    report("time that --objects adds, against memray", (ours - native) / (peer - native), at_most=0.5,
-           detail=f"memray {peer / native:.1f}x, fragtrace {ours / native:.1f}x")
+    library = BUILD / "memray/lib/python3.12"
+    programs = {"objects.py": [WORKLOAD],
+                "compileall": ["-m", "compileall", "-qf", "-x", "lib2to3|site-packages|test", library],
+                "lib2to3": ["-m", "lib2to3", library / "email"]}
+    memray = [python, "-m", "memray", "run", "-f", "-o", "peer"]
+    for name, words in programs.items():
+        native, peer, ours, whole_peer, whole = medians(
+            5, [python, *words], [*memray, *words], traced(python, *words),
+            [*memray, "--trace-python-allocators", *words], recorded("--objects", python, *words))
+        for what, theirs, own, most in ("record", peer, ours, 1), ("--objects", whole_peer, whole, 0.33):
+            report(f"{name}: what {what} adds, against memray", (own - native) / (theirs - native), at_most=most,
+                   detail=f"memray {theirs / native:.2f}x, fragtrace {own / native:.2f}x")
 
 
 def script_frames():
