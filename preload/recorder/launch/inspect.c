@@ -10,6 +10,7 @@
 #include "preload/recorder/binaries/linked_allocator.h"
 #include "preload/recorder/heaps/block_classes.h"
 #include "preload/recorder/heaps/heap_capture.h"
+#include "preload/recorder/snapshot/cgroup_ledger.h"
 #include "preload/recorder/snapshot/description.h"
 #include "preload/recorder/stop/stop.h"
 #include "preload/wire/arch/machine.h"
@@ -94,6 +95,8 @@ static bool write_trace(struct inspection *inspection, const char *output, GErro
         pymalloc_write_arenas(capture->arenas, writer);
         heap_walk_write(capture->walk, writer);
     }
+    if (capture->proc != NULL)
+        cgroup_ledger_write_once(&(pid_t){(pid_t)inspection->image.pid}, 1, writer);
     snapshot_write(inspection->snapshot, writer, capture->proc, TRACE_SNAPSHOT_END, NULL);
     if (inspection->walked)
         block_classes_write(capture, 1, writer);
