@@ -58,6 +58,10 @@ enum ring_tag {
      * giving one again withdraws those above it. */
     RING_STACK_ID,
 
+    /* A RING_ALIGNED whose native stack is one frame. The current stack stays as it is. Three
+     * words: the address as argument; ring_short_word with no id; and the return address. */
+    RING_ONE_FRAME,
+
     /* Added to RING_MALLOC or one of its kind, for a small block whose stack has an id. The current
      * stack stays as it is. Two words: the address as argument; and ring_short_word. */
     RING_SHORT = 0x80,

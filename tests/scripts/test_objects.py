@@ -81,10 +81,12 @@ def test_attach_follows_every_new_object_and_leaves_pymalloc_as_it_was(python, t
         for flags in ["--objects"], ["--objects", "--sample", "64"]:
             with attached(keeper.pid, tmp_path / "run.frag", *flags):
                 keeper.ask(20000)
-            assert value(tmp_path / "run.frag", """SELECT sum(u.live_blocks) FROM site_usage u JOIN stacks USING (stack_id)
-                JOIN snapshots USING (snapshot_id) WHERE kind = 'end' AND script_line = 7""") == pytest.approx(20000, abs=70)
+            assert value(tmp_path / "run.frag", """SELECT sum(u.live_blocks)
+                FROM site_usage u JOIN stacks USING (stack_id) JOIN snapshots USING (snapshot_id)
+                WHERE kind = 'end' AND script_line = 7""") == pytest.approx(20000, abs=70)
         keeper.ask(0)
-    assert (tmp_path / "statistics").read_text().count("arenas allocated total") == 1  # only unwrapped does it print that
+    # Python prints this only while nothing wraps pymalloc.
+    assert (tmp_path / "statistics").read_text().count("arenas allocated total") == 1
 
 
 @pytest.mark.parametrize("allocator, noted", [("pymalloc", False), ("malloc", False), ("debug", True)])

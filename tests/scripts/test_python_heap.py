@@ -5,8 +5,8 @@ import sqlite3
 import pytest
 
 from attaching import attached, running
-from interpreters import PYTHONS, SCRIPTS, line_marked
-from support import PYTHON, fragtrace, record, run, sql, value
+from interpreters import PYTHONS, SCRIPTS
+from support import PYTHON, fragtrace, record, sql, value
 
 APP = SCRIPTS / "holders_app.py"
 PATHS = {
@@ -32,7 +32,7 @@ def test_types_and_holders(python, tmp_path):
         census = json.loads(app.ask("census"))
         fragtrace("inspect", app.pid, "--heap", "-o", plain)
         fragtrace("inspect", app.pid, "--heap", "--holders", "-o", scanned)
-    counted = {each["type"]: each["n"] for each in sql(plain, "SELECT type, sum(blocks) AS n FROM block_classes GROUP BY 1")}
+    counted = dict(each.values() for each in sql(plain, "SELECT type, sum(blocks) FROM block_classes GROUP BY 1"))
     for name in "Session", "Slotted", "Step", "Node", "Waiting", "function", "cell":
         assert counted[name] == pytest.approx(census[name], rel=0.01), name
     found = {each["path"]: (each["kind"], each["blocks"]) for each in sql(scanned, "SELECT * FROM holders")}
@@ -46,8 +46,9 @@ def test_a_recording_names_the_holder_of_a_line(tmp_path):
     program = ("import ctypes\nclass Page: pass\npages = [Page() for _ in range(100)]\n"
                "for page in pages: page.text = bytes(5000)\ndel page\nctypes.CDLL(None).fragtrace_mark(b'idle')")
     record(tmp_path / "run.frag", PYTHON, "-c", program + "\nlambda: pages[0].text", flags=["--holders"])
-    assert sql(tmp_path / "run.frag", """SELECT path, sum(blocks) AS blocks FROM holders JOIN snapshots USING (snapshot_id)
-        JOIN stacks USING (stack_id) WHERE label = 'idle' AND script_line = 4 AND bytes > 5000 GROUP BY 1""") == [
+    assert sql(tmp_path / "run.frag", """SELECT path, sum(blocks) AS blocks
+        FROM holders JOIN snapshots USING (snapshot_id) JOIN stacks USING (stack_id)
+        WHERE label = 'idle' AND script_line = 4 AND bytes > 5000 GROUP BY 1""") == [
         {"path": "__main__.pages -> list -> Page.text -> bytes", "blocks": 100}]
 
 

@@ -365,6 +365,18 @@ static __attribute__((noinline)) const uint64_t *translate_heap(struct image *im
     return next;
 }
 
+static void translate_one_frame(struct image *image, const struct ring_reader *reader,
+                                const uint64_t *words)
+{
+    struct writer *writer = image->recording->writer;
+    struct block block = short_block_at(words);
+    block.tag = RING_ALIGNED;
+    uint32_t stack = stacks_of_one_frame(image->recording->stacks, &image->code, words[2]);
+    struct heap_cursor cursor = writer_cursor(writer);
+    put_block(image, reader, &cursor, &block, stack);
+    writer_commit(writer, &cursor);
+}
+
 /* Acts on the reader's records up to its next stamp. One that makes no sense marks the image
  * damaged. */
 static __attribute__((noinline)) void translate_run(struct image *image, struct ring_reader *reader)
@@ -374,6 +386,11 @@ static __attribute__((noinline)) void translate_run(struct image *image, struct 
                   (uint8_t)*next != RING_THREAD ? reader->tid : 0);
     while ((next = translate_heap(image, reader, next, end)) < end &&
            (uint8_t)*next != RING_STAMP) {
+        if ((uint8_t)*next == RING_ONE_FRAME && end - next >= RING_BLOCK_WORDS) {
+            translate_one_frame(image, reader, next);
+            next += RING_BLOCK_WORDS;
+            continue;
+        }
         size_t count = (uint16_t)(*next >> RING_TAG_BITS);
         if ((uint8_t)*next == RING_STACK && count < (size_t)(end - next) &&
             stacks_move(image->recording->stacks, &reader->path, &image->code,

@@ -215,3 +215,12 @@ bool stacks_move(struct stacks *stacks, struct stack_path *path, struct code_spa
         define(stacks, path, next);
     return true;
 }
+
+uint32_t stacks_of_one_frame(struct stacks *stacks, struct code_space *space, uint64_t address)
+{
+    struct stack_path path;
+    path.depth = 0;
+    path.steps[0] = (struct path_step){0};
+    stacks_move(stacks, &path, space, 0, &address, 1);
+    return path.stack;
+}

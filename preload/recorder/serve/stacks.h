@@ -39,4 +39,7 @@ struct script_stacks *stacks_of_scripts(const struct stacks *stacks);
 bool stacks_move(struct stacks *stacks, struct stack_path *path, struct code_space *space,
                  size_t kept, const uint64_t *addresses, size_t count);
 
+/* The number of the stack that has only this return address. */
+uint32_t stacks_of_one_frame(struct stacks *stacks, struct code_space *space, uint64_t address);
+
 #endif

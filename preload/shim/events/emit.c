@@ -243,6 +243,30 @@ void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t addres
     write_block(caller, tag, address, size, usable_and_alignment, channel);
 }
 
+void emit_script_block(const struct caller *caller, uintptr_t address, size_t size,
+                       uint64_t usable_and_alignment)
+{
+    struct image_page *image = atomic_load_explicit(&process.image, memory_order_acquire);
+    struct channel *channel = self.channel;
+    if (UNLIKELY(image == NULL || channel == NULL || self.writing || interpreter == NULL)) {
+        emit_block(caller, RING_ALIGNED, address, size, usable_and_alignment);
+        return;
+    }
+    set_writing(true);
+    send_script_stack(channel, RING_ALIGNED, NULL);
+    struct prefix prefix = {.stamp = order_stamp(image, channel->index, address, 0)};
+    struct ring_cursor cursor;
+    if (LIKELY(begin_event(channel, &prefix, RING_BLOCK_WORDS, &cursor))) {
+        ring_put(&cursor, ring_word(RING_ONE_FRAME, address));
+        ring_put(&cursor, ring_short_word(0, size, usable_and_alignment));
+        ring_put(&cursor, caller->ip);
+        ring_commit(&channel->ring, &cursor);
+    }
+    set_writing(false);
+    if (UNLIKELY(atomic_load_explicit(&process.detours, memory_order_acquire) != 0))
+        fork_wait();
+}
+
 void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes)
 {
     struct image_page *image = session_image();

@@ -16,6 +16,11 @@
 void emit_block(const struct caller *caller, enum ring_tag tag, uintptr_t address, size_t size,
                 uint64_t usable_and_alignment);
 
+/* emit_block for a small RING_ALIGNED that an interpreter makes for itself. Where its script frames
+ * are recorded, the native ones are only the caller's. */
+void emit_script_block(const struct caller *caller, uintptr_t address, size_t size,
+                       uint64_t usable_and_alignment);
+
 /* `tag` is RING_FREE or a resize record of one word. `freed_bytes` feeds the live counters. */
 void emit_release(enum ring_tag tag, uintptr_t address, int64_t freed_bytes);
 

@@ -10,7 +10,8 @@ enum {
     DOMAIN_MEMORY = 1,
     DOMAIN_OBJECTS = 2,
     LARGEST_OBJECT_BYTES = 512, /* pymalloc passes larger requests on to malloc */
-    MALLOC_NOT_CALLED = 1,      /* in self.last_block, which every call of malloc changes */
+    CLOSE_FRAMES = 5,
+    MALLOC_NOT_CALLED = 1, /* in self.last_block, which every call of malloc changes */
 };
 
 /* PyMemAllocatorEx and PyObjectArenaAllocator. */
@@ -34,6 +35,7 @@ static void (*set_allocator)(int domain, struct object_allocator *allocator);
 static void (*get_arena_allocator)(struct arena_allocator *allocator);
 static void (*set_arena_allocator)(struct arena_allocator *allocator);
 
+static struct extent python_extent;
 static uint32_t object_rate;
 THREAD_LOCAL bool objects_mapping_arena;
 static THREAD_LOCAL bool took_arena; /* since begin_object */
@@ -77,12 +79,18 @@ static bool start_gap(void)
     return true;
 }
 
+/* The interpreter's own frames are many, slow to walk, and never shown. An object keeps its whole
+ * native stack only if an extension is close to it. */
 static void emit_object(const struct caller *caller, void *object, size_t size, size_t usable)
 {
-    uint64_t kind = trace_object_alignment(object_rate);
-    if (LIKELY(object_mark(object, usable)))
-        emit_block(caller, RING_ALIGNED, (uintptr_t)object, size,
-                   usable | kind << RING_ALIGNMENT_SHIFT);
+    uint64_t usable_and_kind = usable | (uint64_t)trace_object_alignment(object_rate)
+                                            << RING_ALIGNMENT_SHIFT;
+    if (UNLIKELY(!object_mark(object, usable)))
+        return;
+    if (LIKELY(walk_stays_within(caller, python_extent, CLOSE_FRAMES)))
+        emit_script_block(caller, (uintptr_t)object, size, usable_and_kind);
+    else
+        emit_block(caller, RING_ALIGNED, (uintptr_t)object, size, usable_and_kind);
 }
 
 ALWAYS_INLINE void begin_object(void)
@@ -207,6 +215,7 @@ static bool import_functions(void)
         {"PyObject_GetArenaAllocator", &get_arena_allocator},
         {"PyObject_SetArenaAllocator", &set_arena_allocator},
     };
+    python_extent = loaded_extent(python_module);
     return interpreter_import(python_module, imports, COUNT_OF(imports));
 }
 

@@ -139,3 +139,18 @@ struct stack_change walk(struct walker *walker, const struct caller *caller)
     walker->depth = walker->reusable = (uint32_t)(kept + found);
     return change;
 }
+
+bool walk_stays_within(const struct caller *caller, struct extent extent, int frames)
+{
+    struct caller frame = *caller;
+    if (frame.sp <= own_stack.low || frame.sp >= own_stack.top)
+        return false;
+    while (extent_contains(extent, frame.ip)) {
+        if (--frames == 0)
+            return true;
+        packed_rule rule = rule_find(frame.ip);
+        if (rule == RULE_OUTERMOST || !step(&frame, rule, own_stack.top))
+            break;
+    }
+    return false;
+}

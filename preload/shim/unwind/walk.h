@@ -52,6 +52,9 @@ void walker_reset(struct walker *walker);
 
 struct stack_change walk(struct walker *walker, const struct caller *caller);
 
+/* Whether that many innermost frames are sure to be in the extent's code. */
+bool walk_stays_within(const struct caller *caller, struct extent extent, int frames);
+
 /* A whole walk that follows every kind of rule on any stack. `walk` falls back on it. */
 struct stack_change walk_carefully(struct walker *walker, const struct caller *caller);
 

@@ -17,7 +17,7 @@ def objects():
     library = BUILD / "memray/lib/python3.12"
     programs = {"objects.py": [WORKLOAD],
                 "compileall": ["-m", "compileall", "-qf", "-x", "lib2to3|site-packages|test", library],
-                "lib2to3": ["-m", "lib2to3", library / "email"]}
+                "lib2to3": ["-m", "lib2to3", library / "asyncio/tasks.py", library / "json", library / "html"]}
     memray = [python, "-m", "memray", "run", "-f", "-o", "peer"]
     for name, words in programs.items():
         native, peer, ours, whole_peer, whole = medians(
