@@ -234,6 +234,8 @@ static void add_native_frames(GArray *mixed, const struct stack *native, size_t 
                               size_t evaluator)
 {
     int64_t interpreter = evaluator < native->count ? native->frames[evaluator].module_id : -1;
+    if (native->count == 1) /* an object that the interpreter made has no more */
+        interpreter = native->frames[0].module_id;
     for (size_t i = from; i < to; i++) {
         struct stack_frame frame = native->frames[i];
         frame.in_interpreter = frame.module_id == interpreter;

@@ -149,7 +149,8 @@ def test_a_running_workers_leak_has_a_type_a_holder_and_a_line(tmp_path):
         assert counted[name] == pytest.approx(census[name], rel=0.01), name
     assert value(walked, "SELECT type FROM block_classes ORDER BY blocks DESC LIMIT 1") == "Visit"
     assert value(walked, "SELECT blocks FROM holders WHERE path = 'service.VISITS -> dict -> list -> Visit'") == 100_000
-    assert row(traced, """SELECT script_line, sum(u.live_blocks) AS blocks FROM site_usage u JOIN stacks USING (stack_id)
+    assert row(traced, """SELECT script_line, sum(u.live_blocks) AS blocks
+        FROM site_usage u JOIN stacks USING (stack_id)
         JOIN snapshots USING (snapshot_id) WHERE kind = 'end' AND script_line IS NOT NULL
         GROUP BY script_site ORDER BY sum(u.live_bytes) DESC LIMIT 1""") == {
         "script_line": line_marked(SCRIPTS / "service.py", "visit"), "blocks": pytest.approx(100_000, rel=0.05)}

@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from attaching import attached, running
+from attaching import running
 from interpreters import PYTHONS, SCRIPTS
 from support import PYTHON, fragtrace, record, sql, value
 
