@@ -110,8 +110,7 @@ static int lowest_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-void counters_read_tree(const struct recording *recording, uint32_t after,
-                        struct control_tree *tree)
+void counters_read_tree(struct recording *recording, uint32_t after, struct control_tree *tree)
 {
     g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     for (guint i = 0; i < recording->images->len; i++) {
@@ -122,6 +121,7 @@ void counters_read_tree(const struct recording *recording, uint32_t after,
     g_array_sort(pids, lowest_first);
     for (tree->count = 0; tree->count < MIN(pids->len, CONTROL_MAX_PIDS); tree->count++)
         tree->pids[tree->count] = g_array_index(pids, uint32_t, tree->count);
+    recording->tree_sampler.is_watched = true;
     tree->time_ns = recording->now_ns;
     tree->pss_bytes =
         recording->tree_sampler.pss_bytes != 0 ? recording->tree_sampler.pss_bytes : UNKNOWN;

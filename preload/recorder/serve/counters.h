@@ -24,7 +24,6 @@ void counters_read(struct image *image, struct control_counters *counters);
 
 /* The same of the whole recording, with the pids above `after`. */
 struct recording;
-void counters_read_tree(const struct recording *recording, uint32_t after,
-                        struct control_tree *tree);
+void counters_read_tree(struct recording *recording, uint32_t after, struct control_tree *tree);
 
 #endif

@@ -140,7 +140,7 @@ static bool is_due(const struct recording *recording)
     /* A lone process has a timeline of its own. */
     unsigned rest_factor = recording->images->len > 1 ? BUSY_REST_FACTOR : IDLE_REST_FACTOR;
     if (since_ns < MAX(MILLISECONDS(BUSY_PAUSE_MS), sampler->cost_ns * rest_factor) ||
-        since_ns < recording->now_ns / SAMPLES_PER_RUN)
+        (since_ns < recording->now_ns / SAMPLES_PER_RUN && !sampler->is_watched))
         return false;
     return since_ns >= MAX(MILLISECONDS(IDLE_PAUSE_MS), sampler->cost_ns * IDLE_REST_FACTOR) ||
            signature(recording) != sampler->signature;
@@ -159,6 +159,7 @@ void tree_sampler_step(struct recording *recording)
     if (sampler->pending != NULL || !is_due(recording))
         return;
     sampler->last_ns = recording->now_ns;
+    sampler->is_watched = false;
     sampler->signature = signature(recording);
     sampler->pending = tree_sample_new(recording);
     sampler->thread = g_thread_try_new("tree", read_on_thread, sampler->pending, NULL);

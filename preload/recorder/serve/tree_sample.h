@@ -2,7 +2,7 @@
  *
  * The kernel walks every page table to give it, so samples are read on a thread, and rest for many
  * times as long as the last one took: they use at most 2.5% of a core, and 0.25% while no process
- * changes. They also come more rarely as the recording grows old. */
+ * changes. They also come more rarely as the recording grows old, unless `top` is asking. */
 #ifndef PRELOAD_RECORDER_SERVE_TREE_SAMPLE_H
 #define PRELOAD_RECORDER_SERVE_TREE_SAMPLE_H
 
@@ -21,6 +21,7 @@ struct tree_sampler {
     uint64_t signature;        /* of the processes and their resident sizes then */
     uint64_t mark_rest_until_ns;
     uint64_t pss_bytes; /* of the last sample, with the tracer's; 0 if unknown */
+    bool is_watched;    /* someone has asked for that since */
 };
 
 /* Between rounds: writes a sample that has been read, and starts one if it is due. */
