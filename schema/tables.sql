@@ -180,6 +180,16 @@ CREATE TABLE _malloc_state (
   arena_max INTEGER, tcache_count INTEGER
 );
 
+CREATE TABLE _slab_state (
+  snapshot_id INTEGER PRIMARY KEY, allocated_bytes INTEGER, active_bytes INTEGER,
+  dirty_bytes INTEGER, purge_bytes INTEGER, thread_cache_bytes INTEGER, thread_caches INTEGER
+);
+
+CREATE TABLE _size_classes (
+  snapshot_id INTEGER, size_bytes INTEGER, slabs INTEGER, slab_bytes INTEGER,
+  resident_bytes INTEGER, slots INTEGER, blocks INTEGER, live_bytes INTEGER, cached_blocks INTEGER
+);
+
 CREATE TABLE _locked (
   snapshot_id INTEGER, address INTEGER, resident_bytes INTEGER, blank_bytes INTEGER,
   stack_id INTEGER, by_mlockall INTEGER,

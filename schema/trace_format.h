@@ -56,6 +56,7 @@ enum {
     TRACE_MAX_REGIONS = 1 << 21,      /* of one snapshot */
     TRACE_MAX_PAGE_RUNS = 1 << 24,    /* of one snapshot */
     TRACE_MAX_MALLOC_HEAPS = 1 << 14, /* of one snapshot */
+    TRACE_MAX_SIZE_CLASSES = 1 << 10, /* of one snapshot */
     TRACE_MAX_NAME_BYTES = 1 << 28,   /* of all paths and symbols together */
 };
 
@@ -158,13 +159,12 @@ enum trace_tag {
     TRACE_SAMPLE = 47,
 
     /* Defines a snapshot of the current process. Its regions follow, lowest first, perhaps
-     * TRACE_ALLOCATOR_STATE, and then TRACE_SNAPSHOT_DONE; nothing else comes between.
-     * trace_snapshot_kind, trace_snapshot_flags, text label,
-     * the kernel's virtual, private and resident bytes (each +1; the tracer's included),
-     * cgroup charge +1, cgroup limit +1, RLIMIT_AS +1, RLIMIT_DATA +1, vm.max_map_count +1,
-     * vm.overcommit_memory +1, RAM and swap +1, CommitLimit +1, Committed_AS +1,
-     * number of mappings as the kernel counts them, how many marks of its label a window has
-     * dropped since the one before */
+     * TRACE_ALLOCATOR_STATE or TRACE_SLAB_STATE and its pages, and then TRACE_SNAPSHOT_DONE;
+     * nothing else comes between. trace_snapshot_kind, trace_snapshot_flags, text label, the
+     * kernel's virtual, private and resident bytes (each +1; the tracer's included), cgroup charge
+     * +1, cgroup limit +1, RLIMIT_AS +1, RLIMIT_DATA +1, vm.max_map_count +1, vm.overcommit_memory
+     * +1, RAM and swap +1, CommitLimit +1, Committed_AS +1, number of mappings as the kernel counts
+     * them, how many marks of its label a window has dropped since the one before */
     TRACE_SNAPSHOT = 48,
     /* One line of smaps, split where the tracer's memory shares it; [vsyscall] is left out.
      * address, size, trace_region_flags, file offset, text path (or "[heap]" and the like), then
@@ -213,6 +213,15 @@ enum trace_tag {
      * least and greatest size, blocks, bytes, free bytes next to them on their pages, text type
      * (mangled as in C++, also where it is Python's) or "" */
     TRACE_BLOCK_CLASS = 134,
+    /* What jemalloc, tcmalloc or mimalloc said of itself; only inside a snapshot. Bytes in slots
+     * that are handed out, in slabs, in free pages that it keeps, that a purge would return, and in
+     * caches; number of caches, number of size classes. Then for each class, smallest first: size,
+     * slabs, their bytes, their resident bytes, slots, live blocks, those blocks' bytes, cached
+     * blocks. */
+    TRACE_SLAB_STATE = 135,
+    /* After that: trace_slab_pages, then pairs of (bytes passed over, bytes of that kind) to the
+     * end of the body, continuing from 0 or from the previous record of that kind. */
+    TRACE_SLAB_PAGES = 136,
     /* An allocation that was drawn for the rates of a sampled process: stack, size, weight */
     TRACE_DRAW = 140,
 
@@ -257,6 +266,13 @@ static inline uint32_t trace_object_weight(uint8_t alignment_log2)
 {
     return alignment_log2 < TRACE_EXACT_OBJECT ? 0 : 1U << (alignment_log2 - TRACE_EXACT_OBJECT);
 }
+
+enum trace_slab_pages {
+    TRACE_SLAB_PAGES_USED = 0,   /* slabs that have a live block */
+    TRACE_SLAB_PAGES_CACHED = 1, /* slabs that have none, which a cache or their thread keeps */
+    TRACE_SLAB_PAGES_FREE = 2,   /* in no slab */
+    TRACE_SLAB_PAGES_KINDS
+};
 
 enum trace_scan_part {
     /* The blocks of one stack and holder: trace_holder_kind, stack, bytes, blocks, text holder (a

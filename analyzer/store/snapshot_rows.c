@@ -1,6 +1,7 @@
 #include "analyzer/store/process_rows.h"
 #include "common/model/pymalloc.h"
 #include "common/model/sample.h"
+#include "common/trace/slab_state.h"
 
 void snapshot_rows_init(struct process_rows *writer)
 {
@@ -130,9 +131,14 @@ static void write_reservations(const struct process_rows *writer)
     write_hole_sizes(writer, "reservation", &sizes, writer->census->has_usage);
 }
 
+static bool knows_holes(const struct process *process)
+{
+    return !process_is_sampled(process) && (process->blocks_known || !process->blocks_visible);
+}
+
 static void write_heaps(const struct process_rows *writer)
 {
-    bool paged = writer->census->pages_known, whole = !process_is_sampled(writer->process);
+    bool paged = writer->census->pages_known, whole = knows_holes(writer->process);
     for (guint i = 0; i < writer->census->heaps->len; i++) {
         const struct heap_summary *heap =
             &g_array_index(writer->census->heaps, struct heap_summary, i);
@@ -160,6 +166,26 @@ static void write_heaps(const struct process_rows *writer)
     }
     if (whole)
         write_hole_sizes(writer, "heap", &writer->census->sweep.hole_sizes, paged);
+}
+
+static void write_slab_state(const struct process_rows *writer)
+{
+    const struct trace_slab_state *state = writer->census->slab_state;
+    if (state == NULL)
+        return;
+    rows_add(writer->rows, "_slab_state",
+             NUMBERS(writer->snapshot, state->allocated_bytes, state->active_bytes,
+                     state->dirty_bytes, state->purge_bytes, state->cache_bytes, state->caches),
+             NO_TEXTS);
+    for (guint i = 0; i < state->classes->len; i++) {
+        const struct trace_size_class *class =
+            &g_array_index(state->classes, struct trace_size_class, i);
+        rows_add(writer->rows, "_size_classes",
+                 NUMBERS(writer->snapshot, class->size_bytes, class->slabs, class->slab_bytes,
+                         class->resident_bytes, class->slots, class->blocks, class->live_bytes,
+                         class->cached_blocks),
+                 NO_TEXTS);
+    }
 }
 
 static void write_malloc_state(const struct process_rows *writer)
@@ -295,7 +321,7 @@ static void write_totals(const struct process_rows *writer)
             known_if(visible, heap->live_bytes + heap->live_slack_bytes),
             known_if(visible, heap->live_blocks), known_if(mapped, layout->largest_free_bytes),
             known_if(mapped, layout->free_bytes),
-            known_if(visible && whole, writer->census->largest_hole_bytes),
+            known_if(visible && knows_holes(writer->process), writer->census->largest_hole_bytes),
             known_if(mapped, layout->tracer.virtual_bytes),
             known_if(mapped, layout->tracer.private_bytes),
             known_if(mapped, layout->tracer.usage.resident), known_if(mapped, usage->anonymous),
@@ -355,6 +381,7 @@ void write_snapshot(struct process_rows *writer, uint32_t id, const struct trace
     write_reservations(writer);
     write_heaps(writer);
     write_malloc_state(writer);
+    write_slab_state(writer);
     write_usage(writer);
     if (census->pages_known && !process_is_sampled(writer->process))
         write_waste(writer);

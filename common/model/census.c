@@ -3,6 +3,7 @@
 #include "common/model/glibc.h"
 #include "common/model/pymalloc.h"
 #include "common/model/sample.h"
+#include "common/model/slab_pages.h"
 
 struct count {
     struct census *census;
@@ -12,6 +13,7 @@ struct count {
     uint64_t fresh_bytes;     /* private to a child, yet no copy of its parent's */
     struct sample *sample;    /* or NULL */
     struct arena_estimate arenas;
+    uint64_t slab_pinned_bytes; /* on pages with no block */
 };
 
 static bool is_accessible(const struct piece *piece)
@@ -22,6 +24,13 @@ static bool is_accessible(const struct piece *piece)
 static uint64_t segment_id(const struct piece *piece)
 {
     return piece->segment != NULL ? piece->segment->id : 0;
+}
+
+/* A sample has too few blocks to be set against the allocator's pages. */
+static bool is_in_slabs(const struct count *count, uint64_t start, uint64_t end)
+{
+    return count->sample == NULL &&
+           slab_pages_meet(count->census->slab_state, (struct span){start, end});
 }
 
 static bool is_heap_of_blocks(struct count *count, struct piece *piece)
@@ -35,7 +44,7 @@ static bool is_heap_of_blocks(struct count *count, struct piece *piece)
     if (has_block && piece->type != MEMORY_HEAP &&
         pymalloc_pass_objects(sweep, count->arenas.rate, piece->end))
         return false;
-    if (!has_block &&
+    if (!has_block && !is_in_slabs(count, piece->start, piece->end) &&
         glibc_stated_heap(count->census->malloc_state, piece->start, piece->end) == NULL)
         return piece->type == MEMORY_HEAP && piece->segment != NULL && piece->segment->holds_blocks;
     piece->type = MEMORY_HEAP;
@@ -91,17 +100,18 @@ static void count_other(struct count *count, const struct piece *piece)
 }
 
 /* Pages are read after the totals, so a busy process may have lost some that those count. */
-static void count_contents(struct count *count, const struct heap_summary *heap)
+static void count_contents(struct count *count, const struct heap_summary *heap,
+                           uint64_t seen_bytes)
 {
-    uint64_t *ledger = count->census->ledger, seen_bytes = 0;
+    uint64_t *ledger = count->census->ledger;
     const struct heap_contents *contents = &heap->contents;
     if (count->census->pages_known || count->is_format_1) {
         ledger[LEDGER_LIVE] += contents->live_bytes;
         ledger[LEDGER_PADDING] += contents->padding_bytes;
         ledger[LEDGER_PINNED] += contents->pinned_bytes;
         ledger[LEDGER_RELEASABLE] += contents->releasable_bytes;
-        seen_bytes = contents->live_bytes + contents->padding_bytes + contents->pinned_bytes +
-                     contents->releasable_bytes;
+        seen_bytes += contents->live_bytes + contents->padding_bytes + contents->pinned_bytes +
+                      contents->releasable_bytes;
     }
     ledger[LEDGER_UNKNOWN] += heap->resident_bytes - MIN(seen_bytes, heap->resident_bytes);
 }
@@ -158,6 +168,24 @@ static void sweep_contents(struct count *count, const struct piece *first,
         sample_heap(count->sample, sweep, start, has_top ? stated->top : end, end, &heap->picked);
 }
 
+/* Returns the bytes that it has put in the ledger itself, as being neither pinned nor releasable.
+ */
+static uint64_t apply_slabs(struct count *count, struct heap_summary *heap)
+{
+    struct census *census = count->census;
+    struct span range = {heap->address, heap->address + heap->size_bytes};
+    if (!is_in_slabs(count, range.start, range.end))
+        return 0;
+    struct blockless_pages pages =
+        slab_pages_divide(census->layout.snapshot, range, heap->contents.releasable_bytes);
+    heap->contents.releasable_bytes = pages.releasable_bytes;
+    heap->contents.pinned_bytes += pages.pinned_bytes;
+    count->slab_pinned_bytes += pages.pinned_bytes;
+    census->ledger[LEDGER_CACHED] += pages.cached_bytes;
+    census->ledger[LEDGER_OTHER] += pages.table_bytes;
+    return pages.cached_bytes + pages.table_bytes;
+}
+
 /* Counts the stretch of heap that starts with `first`, and returns the piece after it. */
 static struct piece *count_heap(struct count *count, struct piece *first, const struct piece *end)
 {
@@ -180,7 +208,7 @@ static struct piece *count_heap(struct count *count, struct piece *first, const 
         .huge_page_bytes = usage.huge,
     };
     sweep_contents(count, first, &heap);
-    count_contents(count, &heap);
+    count_contents(count, &heap, first->of_pymalloc ? 0 : apply_slabs(count, &heap));
     census->largest_hole_bytes = MAX(census->largest_hole_bytes, heap.contents.holes.largest_bytes);
     uint64_t fresh_bytes =
         MAX(added_bytes, heap.contents.own_page_bytes +
@@ -329,9 +357,10 @@ static void close_ledger(struct census *census, bool is_format_1)
     uint64_t *ledger = census->ledger, *resident_bytes = &census->totals.resident_bytes, sum = 0;
     if (*resident_bytes == UNKNOWN)
         return;
-    census->category_count = is_format_1                    ? LEDGER_UNKNOWN
-                             : census->malloc_state == NULL ? LEDGER_CACHED
-                                                            : LEDGER_CATEGORIES;
+    census->category_count = is_format_1 ? LEDGER_UNKNOWN
+                             : census->malloc_state == NULL && census->slab_state == NULL
+                                 ? LEDGER_CACHED
+                                 : LEDGER_CATEGORIES;
     for (size_t i = 0; i < (is_format_1 ? LEDGER_OTHER : LEDGER_CATEGORIES); i++)
         sum += ledger[i];
     /* A busy process may have gained pages after its totals were read. */
@@ -355,11 +384,14 @@ void census_take(struct census *census, const struct process *process,
     census->has_pages = map->flags & TRACE_SNAPSHOT_HAS_PAGES;
     census->pages_known = census->has_pages && process->blocks_known;
     census->malloc_state = census->pages_known ? map->malloc_state : NULL;
+    census->slab_state = census->pages_known ? map->slab_state : NULL;
     census->totals = find_totals(census, process);
     if (!(process->blocks_visible ? census->pages_known : census->has_pages)) {
         listener.pages = NULL;
         listener.pin = NULL;
     }
+    if (!process->blocks_known)
+        listener.hole = NULL; /* what lies between the blocks that are known may be others */
     if (process_is_sampled(process))
         listener = (struct sweep_listener){0};
     sweep_init(&census->sweep, map, &process->heap.blocks,
@@ -378,9 +410,11 @@ void census_take(struct census *census, const struct process *process,
         heap_indexes,
         0,
         sample_new(&process->heap.sampling, &census->sweep, map, &process->heap.blocks),
-        {0}};
+        {0},
+        0};
     arena_estimate_init(&count.arenas, process->heap.object_rate);
     count_pieces(&count);
+    slab_pages_share(&census->sweep, count.slab_pinned_bytes);
     arena_estimate_finish(&count.arenas, &census->sweep);
     if (count.sample != NULL && census->pages_known)
         add_estimates(census, count.sample);

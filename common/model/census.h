@@ -39,6 +39,7 @@ struct census {
     struct sweep sweep;         /* for its pins and hole sizes */
     GArray *heaps;              /* struct heap_summary, one for each segment */
     const struct trace_malloc_state *malloc_state; /* NULL unless it and `pages_known` are there */
+    const struct trace_slab_state *slab_state;     /* likewise */
     uint64_t ledger[LEDGER_CATEGORIES];
     uint64_t errors[LEDGER_CATEGORIES]; /* 0 unless sampled */
     size_t category_count;              /* 0 if the resident size is unknown */

@@ -7,6 +7,7 @@ struct trace_snapshot *snapshot_copy(const struct trace_snapshot *snapshot)
     *copy = *snapshot;
     copy->label = "";
     copy->malloc_state = NULL;
+    copy->slab_state = NULL;
     copy->regions = g_memdup2(snapshot->regions, snapshot->region_count * sizeof *copy->regions);
     copy->runs = g_memdup2(snapshot->runs, snapshot->run_count * sizeof *copy->runs);
     return copy;

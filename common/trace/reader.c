@@ -188,6 +188,13 @@ static bool take_body(struct fields *fields, struct trace_reader *reader, enum t
     case TRACE_ALLOCATOR_STATE:
         take_allocator_state(fields, &reader->parts);
         return false;
+    case TRACE_SLAB_STATE:
+        slab_state_free(reader->parts.slab_state);
+        reader->parts.slab_state = take_slab_state(fields);
+        return false;
+    case TRACE_SLAB_PAGES:
+        take_slab_pages(fields, reader->parts.slab_state);
+        return false;
     case TRACE_SNAPSHOT_DONE:
         finish_snapshot(fields, reader);
         return true;
@@ -225,6 +232,7 @@ static bool take_record(struct fields *in, struct trace_reader *reader)
 {
     enum trace_tag tag = *in->at;
     bool in_snapshot = tag == TRACE_REGION || tag == TRACE_PAGES || tag == TRACE_ALLOCATOR_STATE ||
+                       tag == TRACE_SLAB_STATE || tag == TRACE_SLAB_PAGES ||
                        tag == TRACE_SNAPSHOT_DONE;
     fields_require(in, !reader->ended, "records follow its end");
     if (!fields_require(in, in_snapshot == reader->parts.open, "a snapshot is out of order"))

@@ -153,6 +153,7 @@ struct trace_snapshot {
     const struct page_run *runs; /* the resident pages of all regions; none spans two */
     size_t run_count;
     const struct trace_malloc_state *malloc_state; /* NULL if it was not read */
+    const struct trace_slab_state *slab_state;     /* likewise; see slab_state.h */
 };
 
 struct trace_note {

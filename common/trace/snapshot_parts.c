@@ -19,6 +19,7 @@ void snapshot_parts_clear(struct snapshot_parts *parts)
     g_array_unref(parts->regions);
     g_array_unref(parts->runs);
     g_free(parts->malloc_state);
+    slab_state_free(parts->slab_state);
 }
 
 static void put_heading(GByteArray *out, const struct trace_snapshot *snapshot)
@@ -62,6 +63,7 @@ void take_snapshot(struct fields *fields, struct snapshot_parts *parts, uint64_t
     g_array_set_size(parts->regions, 0);
     g_array_set_size(parts->runs, 0);
     g_clear_pointer(&parts->malloc_state, g_free);
+    g_clear_pointer(&parts->slab_state, slab_state_free);
 }
 
 static const struct trace_region *last_region(const struct snapshot_parts *parts)
@@ -200,6 +202,8 @@ uint32_t put_snapshot(struct writer *writer, struct trace_snapshot snapshot)
         put_malloc_state(writer->body, snapshot.malloc_state);
         writer_end(writer, TRACE_ALLOCATOR_STATE);
     }
+    if (snapshot.slab_state != NULL)
+        put_slab_state(writer, snapshot.slab_state);
     writer_end(writer, TRACE_SNAPSHOT_DONE);
     return ++writer->snapshots;
 }
@@ -212,6 +216,7 @@ struct trace_snapshot snapshot_parts_finish(struct snapshot_parts *parts)
     snapshot.runs = (const struct page_run *)parts->runs->data;
     snapshot.run_count = parts->runs->len;
     snapshot.malloc_state = parts->malloc_state;
+    snapshot.slab_state = parts->slab_state;
     if (snapshot.region_count == 0)
         snapshot.flags &= ~(uint32_t)(TRACE_SNAPSHOT_HAS_REGIONS | TRACE_SNAPSHOT_HAS_PAGES);
     parts->open = false;

@@ -3,6 +3,7 @@
 #define COMMON_TRACE_SNAPSHOT_PARTS_H
 
 #include "common/trace/definitions.h"
+#include "common/trace/slab_state.h"
 
 struct snapshot_parts {
     bool open; /* between TRACE_SNAPSHOT and TRACE_SNAPSHOT_DONE */
@@ -10,6 +11,7 @@ struct snapshot_parts {
     GString *label;
     GArray *regions, *runs;
     struct trace_malloc_state *malloc_state;
+    struct trace_slab_state *slab_state;
     uint64_t page_bytes;
     uint64_t next_page; /* where the next TRACE_PAGES goes on from */
 };

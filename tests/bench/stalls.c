@@ -1,6 +1,7 @@
-/* stalls MIB: fills a heap of that size with small blocks. Prints the seconds that one copy of it
- * takes, from process to process and into memory that is already resident. Then, for each line of
- * input, it prints the longest time for which it has not run since the line before. */
+/* stalls MIB [BYTES]: fills a heap of that size with small blocks, of mixed sizes unless one is
+ * given. Prints the seconds that one copy of it takes, from process to process and into memory that
+ * is already resident. Then, for each line of input, it prints the longest time for which it has
+ * not run since the line before. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -31,13 +32,13 @@ static double copying_seconds(void *heap, size_t size)
 
 int main(int argc, char **argv)
 {
-    require(argc == 2, "usage");
+    require(argc >= 2, "usage");
     size_t size = (size_t)atoi(argv[1]) * MIB;
     char *heap = malloc(100), *last = heap;
     for (size_t i = 0; last < heap + size; i++) {
         char *previous = last;
-        last = memset(malloc(200 + i % 7 * 100), 1, 200);
-        if (i % 3 == 1)
+        last = memset(malloc(argc > 2 ? (size_t)atoi(argv[2]) : 200 + i % 7 * 100), 1, 200);
+        if (argc == 2 && i % 3 == 1)
             free(previous);
     }
     dprintf(STDOUT_FILENO, "%f\n", copying_seconds(heap, size));

@@ -1,5 +1,5 @@
 /* Takes any bytes as a core, walks its heap and scans it. The seeds are real cores of a program
- * with a small heap, less every page that the walk does not need. */
+ * with a small heap, under each allocator, less every page that the walk does not need. */
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,6 +8,34 @@
 #include "preload/recorder/heaps/heap_capture.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
+
+static uint8_t *word_in_use(uint8_t *data, size_t size, GRand *random)
+{
+    uint8_t *word = data;
+    for (int tries = 0; tries < 1000 && (word == data || word_from(word, sizeof(uint64_t)) == 0);
+         tries++)
+        word = data + sizeof(uint64_t) *
+                          (size_t)g_rand_int_range(random, 0, (gint32)(size / sizeof(uint64_t)));
+    return word;
+}
+
+/* Most of a core is zeros, and most changes move every segment. So three times in four this changes
+ * only a word that is in use: to another such word, which makes cycles, or by a little. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
+{
+    if (seed % 4 == 0 || size < sizeof(uint64_t))
+        return LLVMFuzzerMutate(data, size, most);
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    uint8_t *word = word_in_use(data, size, random);
+    if (seed % 4 == 1)
+        memmove(word, word_in_use(data, size, random), sizeof(uint64_t));
+    else
+        LLVMFuzzerMutate(word, sizeof(uint64_t), sizeof(uint64_t));
+    return size;
+}
 
 static void write_all(const struct heap_capture *capture, bool walked)
 {

@@ -26,7 +26,7 @@ def flags(request, tmp_path_factory):
 
 @pytest.mark.parametrize("kind, threads, settings", [
     ("mixed", 2, {"MALLOC_ARENA_TEST": "1"}), ("mixed", 2, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=2"}),
-    ("blocked_brk", 0, {}), ("shuffled", 1, {}), ("growing", 2, {})])
+    ("blocked_brk", 0, {}), ("shuffled", 1, {}), ("growing", 2, {}), ("impostors", 0, {})])
 def test_the_walk_equals_mallinfo(program, trace, flags, kind, threads, settings):
     with idle(program(STATES, *flags), kind, threads, env=settings) as target:
         assert "Cannot tell" not in fragtrace("inspect", target.pid, "--heap", "-o", trace).stderr

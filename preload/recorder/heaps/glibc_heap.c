@@ -81,7 +81,8 @@ static bool is_sbrk_base(const struct glibc_heap *heap, uint64_t at)
 {
     uint64_t base = word_at(heap, at, 0), mapped = word_at(heap, at, -2) | word_at(heap, at, -1);
     uint64_t bins = word_at(heap, at, 1), largest = word_at(heap, at, 2);
-    return (base == 0 ? glibc_arena(heap, 0)->system_bytes == 0 : base >= page_bytes()) &&
+    return (base == 0 ? glibc_arena(heap, 0)->system_bytes == 0
+                      : map_find(heap->source->map, base) != NULL) &&
            mapped % (2 * heap->word) == 0 && bins > 0 && bins <= MAX_CACHE_BINS &&
            largest <= MAX_CACHED_BYTES && largest >= (bins - 1) * CHUNK_ALIGNMENT &&
            word_at(heap, at, 3) <= UINT16_MAX;

@@ -3,11 +3,19 @@
 
 enum { OF_HUGE_PAGES = 1 }; /* from 2.43, a flag in a mapped chunk's first word */
 
+enum { MAX_CHOICES = 1 << 20, MAX_IMPOSTORS = 8 };
+
+/* What looks like a chunk that is mapped on its own. */
+struct candidate {
+    struct span mapping, block;
+    unsigned edges; /* of its two, how many are a region's or another candidate's */
+    bool is_impostor;
+};
+
 struct search {
     struct glibc_heap *heap;
-    struct heap_walk *walk;
-    struct block_list *blocks;
-    uint64_t mapped_bytes;
+    GArray *candidates;
+    bool looks_inside;      /* those too, since an impostor may cover a real one */
     uint64_t unfound_bytes; /* of the main arena */
     uint64_t steps_left;    /* so that starts which lead nowhere cannot multiply the work */
     GArray *parts;          /* struct glibc_extent */
@@ -30,7 +38,7 @@ static uint64_t mapped_block_end(const struct glibc_heap *heap, uint64_t start, 
     return short_bytes == 0 ? end : short_bytes == 2 * heap->word ? end + heap->word : 0;
 }
 
-/* Adds the block of the mapping at `start`, if that is one, and returns its end; else 0. memalign
+/* Notes the block of the mapping at `start`, if that is one, and returns its end; else 0. memalign
  * leaves the first header as it was, and writes the real one further on. */
 static uint64_t take_mapped_chunk(struct search *search, uint64_t start, uint64_t limit)
 {
@@ -39,7 +47,7 @@ static uint64_t take_mapped_chunk(struct search *search, uint64_t start, uint64_
     struct span block = {first + pair, mapped_block_end(heap, start, first)};
     if (block.end == 0 || block.end > limit || block.end - start > heap->mapped_bytes)
         return 0;
-    struct heap_mapping mapping = {.start = start, .end = page_end(block.end)};
+    struct span mapping = {start, page_end(block.end)};
     for (uint64_t alignment = CHUNK_ALIGNMENT; alignment < block.end - start; alignment *= 2) {
         uint64_t address = (first + pair + 2 * pair + alignment - 1) & -alignment;
         uint64_t end = mapped_block_end(heap, start, address - pair);
@@ -48,9 +56,8 @@ static uint64_t take_mapped_chunk(struct search *search, uint64_t start, uint64_
             break;
         }
     }
-    block_list_add(search->blocks, block);
-    g_array_append_val(search->walk->mappings, mapping);
-    search->mapped_bytes += mapping.end - mapping.start;
+    g_array_append_vals(search->candidates, &(struct candidate){.mapping = mapping, .block = block},
+                        1);
     return mapping.end;
 }
 
@@ -87,6 +94,8 @@ static void search_range(struct search *search, struct span range)
     for (struct span held; memory_next_held(heap->memory, &range, &held);) {
         for (at = MAX(at, held.start); at < held.end;) {
             uint64_t end = heap->mapped_chunks > 0 ? take_mapped_chunk(search, at, limit) : 0;
+            if (search->looks_inside)
+                end = 0;
             if (end == 0 && search->unfound_bytes > 0)
                 end = take_part(
                     search, heap->first_break - at < page_bytes() ? heap->first_break : at, limit);
@@ -111,6 +120,109 @@ static GArray *find_obstacles(const struct glibc_heap *heap)
     return obstacles;
 }
 
+static void search_all(struct search *search)
+{
+    g_autoptr(GArray) obstacles = find_obstacles(search->heap);
+    uint64_t at = 0;
+    for (size_t i = 0; i < obstacles->len; i++) {
+        struct span obstacle = g_array_index(obstacles, struct span, i);
+        search_range(search, (struct span){at, obstacle.start});
+        at = obstacle.end;
+    }
+}
+
+/* A program's own data may look like a header: a Java heap's often does. glibc's count says how
+ * many such impostors there are, and its total what they add up to. */
+struct elimination {
+    GPtrArray *suspects; /* struct candidate, those with the fewest edges first */
+    size_t chosen[MAX_IMPOSTORS], best[MAX_IMPOSTORS], count;
+    uint64_t excess_bytes, best_bytes, choices_left;
+};
+
+static uint64_t mapping_bytes(const struct candidate *candidate)
+{
+    return candidate->mapping.end - candidate->mapping.start;
+}
+
+static bool add_up(const struct glibc_heap *heap, const GArray *candidates)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < candidates->len; i++)
+        bytes += mapping_bytes(&g_array_index(candidates, struct candidate, i));
+    return candidates->len == heap->mapped_chunks && bytes == (heap->mapped_bytes & -page_bytes());
+}
+
+/* Finds those that leave the most without passing the total, which 2.43 overstates. */
+static void choose_impostors(struct elimination *work, size_t depth, size_t first, uint64_t bytes)
+{
+    if (depth == work->count && bytes >= work->excess_bytes && bytes < work->best_bytes) {
+        work->best_bytes = bytes;
+        memcpy(work->best, work->chosen, sizeof work->best);
+    }
+    for (size_t i = first; depth < work->count && i < work->suspects->len && work->choices_left > 0;
+         i++) {
+        work->choices_left--;
+        work->chosen[depth] = i;
+        choose_impostors(work, depth + 1, i + 1, bytes + mapping_bytes(work->suspects->pdata[i]));
+    }
+}
+
+static void count_edges(const struct map *map, struct candidate *all, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct span span = all[i].mapping;
+        const struct region *low = map_find(map, span.start), *high = map_find(map, span.end - 1);
+        all[i].edges = ((low != NULL && low->start == span.start) ||
+                        (i > 0 && all[i - 1].mapping.end == span.start)) +
+                       ((high != NULL && high->end == span.end) ||
+                        (i + 1 < count && all[i + 1].mapping.start == span.end));
+    }
+}
+
+static void mark_impostors(const struct glibc_heap *heap, GArray *candidates)
+{
+    struct candidate *all = (void *)candidates->data;
+    g_autoptr(GPtrArray) suspects = g_ptr_array_new();
+    struct elimination work = {.suspects = suspects,
+                               .count = candidates->len - heap->mapped_chunks,
+                               .best_bytes = UINT64_MAX,
+                               .choices_left = MAX_CHOICES};
+    if (candidates->len <= heap->mapped_chunks || work.count > MAX_IMPOSTORS)
+        return;
+    count_edges(heap->source->map, all, candidates->len);
+    uint64_t bytes = 0;
+    for (unsigned edges = 0; edges <= 2; edges++) {
+        for (size_t i = 0; i < candidates->len; i++) {
+            if (all[i].edges == edges) {
+                g_ptr_array_add(suspects, &all[i]);
+                bytes += mapping_bytes(&all[i]);
+            }
+        }
+    }
+    work.excess_bytes = bytes - MIN(heap->mapped_bytes, bytes);
+    choose_impostors(&work, 0, 0, 0);
+    for (size_t i = 0; i < work.count && work.best_bytes != UINT64_MAX; i++)
+        ((struct candidate *)suspects->pdata[work.best[i]])->is_impostor = true;
+}
+
+static uint64_t add_mapped_chunks(const GArray *candidates, struct heap_walk *walk,
+                                  struct block_list *blocks)
+{
+    uint64_t bytes = 0, last_end = 0;
+    for (size_t i = 0; i < candidates->len; i++) {
+        const struct candidate *candidate = &g_array_index(candidates, struct candidate, i);
+        struct heap_mapping mapping = {.start = candidate->mapping.start,
+                                       .end = candidate->mapping.end};
+        if (candidate->is_impostor || mapping.start < last_end)
+            continue;
+        last_end = mapping.end;
+        block_list_add(blocks, candidate->block);
+        g_array_append_val(walk->mappings, mapping);
+        bytes += mapping_bytes(candidate);
+    }
+    return bytes;
+}
+
 uint64_t glibc_find_strays(struct glibc_heap *heap, struct heap_walk *walk,
                            struct block_list *blocks)
 {
@@ -119,16 +231,15 @@ uint64_t glibc_find_strays(struct glibc_heap *heap, struct heap_walk *walk,
     if (heap->mapped_chunks == 0 && unfound_bytes == 0)
         return 0;
     g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct glibc_extent));
-    g_autoptr(GArray) obstacles = find_obstacles(heap);
+    g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
     uint64_t steps = 2 * spans_bytes(heap->source->runs) / CHUNK_ALIGNMENT;
-    struct search search = {heap, walk, blocks, 0, unfound_bytes, steps, parts};
-    uint64_t at = 0;
-    for (size_t i = 0; i < obstacles->len; i++) {
-        struct span obstacle = g_array_index(obstacles, struct span, i);
-        search_range(&search, (struct span){at, obstacle.start});
-        at = obstacle.end;
-    }
+    search_all(&(struct search){heap, candidates, false, unfound_bytes, steps, parts});
     g_array_append_vals(heap->extents, parts->data, parts->len);
     glibc_sort_extents(heap);
-    return search.mapped_bytes;
+    if (!add_up(heap, candidates)) {
+        g_array_set_size(candidates, 0);
+        search_all(&(struct search){.heap = heap, .candidates = candidates, .looks_inside = true});
+        mark_impostors(heap, candidates);
+    }
+    return add_mapped_chunks(candidates, walk, blocks);
 }

@@ -346,4 +346,5 @@ static void finish_walk(const struct heap_source *source, struct heap_walk *walk
     g_clear_pointer(&walk->notes, free_notes);
 }
 
-const struct walker glibc_walker = {walk_heap, finish_walk, glibc_read_state};
+const struct walker glibc_walker = {
+    .walk = walk_heap, .finish = finish_walk, .read_state = glibc_read_state};

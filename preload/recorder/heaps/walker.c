@@ -72,11 +72,13 @@ void heap_walk_free(struct heap_walk *walk)
 void heap_state_move(struct heap_state *state, struct snapshot *snapshot)
 {
     snapshot->malloc_state = g_steal_pointer(&state->malloc_state);
+    snapshot->slab_state = g_steal_pointer(&state->slab_state);
 }
 
 void heap_state_clear(struct heap_state *state)
 {
     g_clear_pointer(&state->malloc_state, g_free);
+    g_clear_pointer(&state->slab_state, slab_state_free);
 }
 
 static void put_call(struct writer *writer, enum trace_tag tag, uint64_t address, uint64_t size,

@@ -38,7 +38,8 @@ struct heap_mapping {
 
 /* What an allocator says of itself. */
 struct heap_state {
-    struct trace_malloc_state *malloc_state;
+    struct trace_malloc_state *malloc_state; /* glibc's */
+    struct trace_slab_state *slab_state;     /* any other's */
 };
 
 struct heap_walk {
@@ -55,6 +56,9 @@ struct heap_walk {
     GDestroyNotify free_notes;
 };
 
+struct slab_heap;
+typedef void slab_reader(struct slab_heap *heap);
+
 struct walker {
     /* Finds every block of a heap that is still. A process may be stopped for as long as it takes.
      */
@@ -64,9 +68,12 @@ struct walker {
     /* Reads only the state, of a heap that may be in use. It leaves out what it cannot be sure of.
      * May be NULL. */
     void (*read_state)(const struct heap_source *source, struct heap_state *state);
+
+    /* In place of those three, for an allocator of the kind that slabs.h describes. */
+    slab_reader *read_slabs;
 };
 
-extern const struct walker glibc_walker;
+extern const struct walker glibc_walker, jemalloc_walker, tcmalloc_walker, mimalloc_walker;
 
 /* For walkers. Records the first failure, and returns false. */
 bool heap_walk_fail(struct heap_walk *walk, enum walk_outcome outcome, const char *format, ...)

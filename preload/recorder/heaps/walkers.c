@@ -6,9 +6,13 @@
 #include "common/base/allocators.h"
 #include "common/base/error.h"
 #include "common/system/clock.h"
+#include "preload/recorder/heaps/slabs.h"
 
 static const struct walker *const walkers[ALLOCATOR_COUNT] = {
     [ALLOCATOR_GLIBC] = &glibc_walker,
+    [ALLOCATOR_JEMALLOC] = &jemalloc_walker,
+    [ALLOCATOR_TCMALLOC] = &tcmalloc_walker,
+    [ALLOCATOR_MIMALLOC] = &mimalloc_walker,
 };
 
 static const struct walker *walker_named(const char *allocator)
@@ -26,30 +30,50 @@ GPtrArray *walks_begin(const struct heap_source *source, const char *allocator, 
     FOR_EACH_ALLOCATOR (each) {
         struct heap_walk *walk = heap_walk_new(each->name);
         g_ptr_array_add(walks, walk);
-        if (walkers[each->id] != NULL && (searches || each == named || each->id == ALLOCATOR_GLIBC))
-            walkers[each->id]->walk(source, walk);
+        const struct walker *walker = walkers[each->id];
+        if (!searches && each != named && each->id != ALLOCATOR_GLIBC)
+            heap_walk_fail(walk, WALK_ABSENT, "%s was not looked for", each->name);
+        else if (walker->read_slabs != NULL)
+            slabs_walk(walker->read_slabs, source, walk);
         else
-            heap_walk_fail(walk, WALK_ABSENT, "%s's heap cannot be walked", each->name);
+            walker->walk(source, walk);
     }
     return walks;
 }
 
-/* One that is named, unless that is glibc, which is in every process. Otherwise the one that holds
- * most: a library's private allocator counts only if it outweighs malloc's. */
-static enum allocator_id choose_main(struct heap_walk *const *walks, const char *allocator)
+static uint64_t resident_bytes(const struct heap_source *source, const struct heap_walk *walk)
 {
-    const struct allocator_descriptor *named = allocator_named(allocator);
-    enum allocator_id best = named != NULL ? named->id : ALLOCATOR_GLIBC;
-    if (best != ALLOCATOR_GLIBC)
-        return best;
-    FOR_EACH_ALLOCATOR (each) {
-        const struct heap_walk *walk = walks[each->id];
-        if (walks[best]->outcome == WALK_ABSENT
-                ? walk->outcome != WALK_ABSENT
-                : walk->outcome == WALK_SOUND && walk->blocks.bytes > walks[best]->blocks.bytes)
-            best = each->id;
+    uint64_t bytes = 0;
+    for (size_t i = 0; walk->outcome == WALK_SOUND && i < walk->mappings->len; i++) {
+        const struct heap_mapping *mapping = &g_array_index(walk->mappings, struct heap_mapping, i);
+        bytes += spans_overlap(source->runs, (struct span){mapping->start, mapping->end});
     }
-    return best;
+    return bytes;
+}
+
+/* The one that has most in RAM: a library may be loaded and hardly used, or have an allocator for
+ * itself. Where that is not most of the process, one that could not be walked may have more. */
+static enum allocator_id choose_main(const struct heap_source *source,
+                                     struct heap_walk *const *walks,
+                                     const struct allocator_descriptor *named)
+{
+    enum allocator_id best = ALLOCATOR_GLIBC;
+    uint64_t most = 0;
+    FOR_EACH_ALLOCATOR (each) {
+        uint64_t bytes = resident_bytes(source, walks[each->id]);
+        if (bytes > most ||
+            (walks[best]->outcome == WALK_ABSENT && walks[each->id]->outcome != WALK_ABSENT)) {
+            best = each->id;
+            most = bytes;
+        }
+    }
+    if (named == NULL || named->id == ALLOCATOR_GLIBC || walks[named->id]->outcome == WALK_SOUND ||
+        most > spans_bytes(source->runs) / 2)
+        return best;
+    /* Its file is there, so it is of a kind that its walker does not recognise. */
+    if (walks[named->id]->outcome == WALK_ABSENT)
+        walks[named->id]->outcome = WALK_UNSUPPORTED;
+    return named->id;
 }
 
 struct heap_walk *walks_finish(const struct heap_source *source, GPtrArray *walks,
@@ -57,10 +81,12 @@ struct heap_walk *walks_finish(const struct heap_source *source, GPtrArray *walk
 {
     struct heap_walk **all = (struct heap_walk **)walks->pdata, *glibc = all[ALLOCATOR_GLIBC];
     FOR_EACH_ALLOCATOR (each) {
-        if (all[each->id]->outcome == WALK_SOUND && walkers[each->id]->finish != NULL)
-            walkers[each->id]->finish(source, all[each->id]);
+        const struct walker *walker = walkers[each->id];
+        if (all[each->id]->outcome == WALK_SOUND)
+            (walker->read_slabs != NULL ? slabs_finish : walker->finish)(source, all[each->id]);
     }
-    struct heap_walk *walk = g_steal_pointer(&all[choose_main(all, allocator)]);
+    struct heap_walk *walk =
+        g_steal_pointer(&all[choose_main(source, all, allocator_named(allocator))]);
     if (walk != glibc && glibc->outcome == WALK_SOUND)
         heap_walk_merge(walk, glibc);
     else if (walk != glibc && glibc->outcome != WALK_ABSENT)
@@ -82,7 +108,10 @@ static struct heap_state read_state(const struct proc *proc, const char *allocat
     source.memory = memory;
     source.room_bytes = UINT64_MAX;
     source.deadline_ns = budget_ns != 0 ? cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) + budget_ns : 0;
-    walker->read_state(&source, &state);
+    if (walker->read_slabs != NULL)
+        slabs_read_state(walker->read_slabs, &source, &state);
+    else
+        walker->read_state(&source, &state);
     return state;
 }
 
@@ -138,9 +167,11 @@ bool heap_predict_release(const struct proc *proc, const char *allocator, unsign
     g_autoptr(GArray) runs = resident_heap_pages(proc, map);
     struct heap_state state = read_state(proc, allocator, pointer_bytes,
                                          (struct heap_source){.map = map, .runs = runs}, budget_ns);
-    bool found = state.malloc_state != NULL;
-    if (found)
+    bool found = state.malloc_state != NULL || state.slab_state != NULL;
+    if (state.malloc_state != NULL)
         *release = glibc_release(state.malloc_state, runs);
+    else if (found)
+        *release = (struct heap_release){.bytes = state.slab_state->purge_bytes, .complete = true};
     heap_state_clear(&state);
-    return found || fail(error, "no heap of %s was found in it", allocator);
+    return found || fail(error, "no heap of %s that can be read was found in it", allocator);
 }

@@ -198,6 +198,7 @@ void snapshot_write(const struct snapshot *snapshot, struct writer *writer, cons
         .runs = (void *)snapshot->runs->data,
         .run_count = snapshot->runs->len,
         .malloc_state = snapshot->malloc_state,
+        .slab_state = snapshot->slab_state,
     };
     writer_put(writer, &(struct trace_record){.tag = TRACE_SNAPSHOT, .snapshot = whole});
 }
@@ -209,4 +210,5 @@ void snapshot_clear(struct snapshot *snapshot)
     g_array_unref(snapshot->runs);
     g_clear_pointer(&snapshot->stacks, g_array_unref);
     g_free(snapshot->malloc_state);
+    slab_state_free(snapshot->slab_state);
 }

@@ -4,6 +4,7 @@
 
 #include "common/system/memory.h"
 #include "common/system/regions.h"
+#include "common/trace/slab_state.h"
 #include "common/trace/writer.h"
 
 struct snapshot {
@@ -16,6 +17,7 @@ struct snapshot {
     struct memory_totals kernel; /* UNKNOWN where they could not be read */
     struct memory_totals tracer;
     struct trace_malloc_state *malloc_state; /* for the caller to set; freed with the rest */
+    struct trace_slab_state *slab_state;     /* likewise */
 };
 
 /* `tracer_spans` holds the tracer's private memory, sorted, as struct span. It may be NULL. */

@@ -164,6 +164,16 @@ static void shuffled(void)
     }
 }
 
+/* Pages of the program's own start as mapped chunks do. One claims to reach over a real chunk. */
+static void impostors(void)
+{
+    for (int i = 0; i < 3; i++)
+        kept = filled(MIB);
+    size_t *own = mmap(NULL, MIB, PROT_READ | PROT_WRITE, ANONYMOUS, -1, 0);
+    own[MIB / 4 / sizeof *own + 1] = 0x20002;
+    own[MIB / 2 / sizeof *own + 1] = 0x170002;
+}
+
 static void (*work)(void);
 
 static void *serve(void *unused)
@@ -179,13 +189,21 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*work)(void);
-    } kinds[] = {{"tops", tops},         {"padded", padded},
-                 {"caches", caches},     {"fast_bins", fast_bins},
-                 {"unseen", unseen},     {"mixed", mixed},
-                 {"large", large},       {"survivors", survivors},
-                 {"overrun", overrun},   {"own_brk", own_brk},
-                 {"growing", growing},   {"blocked_brk", blocked_brk},
-                 {"shuffled", shuffled}, {"written_after_free", written_after_free}};
+    } kinds[] = {{"tops", tops},
+                 {"padded", padded},
+                 {"caches", caches},
+                 {"fast_bins", fast_bins},
+                 {"unseen", unseen},
+                 {"mixed", mixed},
+                 {"large", large},
+                 {"survivors", survivors},
+                 {"overrun", overrun},
+                 {"own_brk", own_brk},
+                 {"growing", growing},
+                 {"impostors", impostors},
+                 {"blocked_brk", blocked_brk},
+                 {"shuffled", shuffled},
+                 {"written_after_free", written_after_free}};
     for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof *kinds; i++)
         work = strcmp(argv[1], kinds[i].name) == 0 ? kinds[i].work : work;
     require(work != NULL, "usage");
