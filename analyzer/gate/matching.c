@@ -1,4 +1,4 @@
-#include "analyzer/gate/matching.h"
+#include "analyzer/gate/candidates.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@ typedef bool may_pay(const struct account *debtor, const struct account *payer);
 
 /* Bounds on rearranging payments, which only thousands of unrelated sites reach. Past them, a site
  * stays unpaid, so the gate errs towards failing. */
-enum { MAX_CHAIN = 64, MAX_STEPS = 20 * 1000 * 1000 };
+enum { MAX_CHAIN = 64, MAX_STEPS = 5 * 1000 * 1000 };
 
 struct payment {
     struct account *debtor;
@@ -15,8 +15,10 @@ struct payment {
 
 struct flow {
     struct matching matching;
-    GArray **payments; /* by payer: what it has paid, as struct payment */
-    bool *visited;     /* by payer, while a chain is sought */
+    GArray **payments;             /* by payer: what it has paid, as struct payment */
+    struct candidates *candidates; /* while payments are rearranged */
+    guint *visited;                /* by payer: the last round in which a chain reached it */
+    guint round;
     int64_t steps_left;
 };
 
@@ -29,15 +31,6 @@ static bool identity_nested(const GPtrArray *left, const GPtrArray *right, guint
     for (guint i = skipped; i < whole->len && matched < part->len; i++)
         matched += whole->pdata[i] == part->pdata[matched];
     return matched >= part->len;
-}
-
-/* A bit for each name after the first `skipped`. Identities nest only if their digests do. */
-static uint64_t identity_digest(const GPtrArray *identity, guint skipped)
-{
-    uint64_t digest = 0;
-    for (guint i = skipped; i < identity->len; i++)
-        digest |= UINT64_C(1) << g_str_hash(identity->pdata[i]) % 61;
-    return digest;
 }
 
 static bool identity_shares(const GPtrArray *left, const GPtrArray *right, guint innermost)
@@ -78,8 +71,6 @@ static GArray *open_accounts(const struct footprint *footprint, const struct foo
             account.open_bytes = lost_excess(&account);
         if (account.open_bytes <= 0)
             continue;
-        account.digest = identity_digest(site->identity, 0);
-        account.callers_digest = identity_digest(site->identity, 1);
         g_array_append_val(accounts, account);
     }
     return accounts;
@@ -99,15 +90,9 @@ static bool same_blocks(const struct account *debtor, const struct account *paye
             debtor->open_bytes / debtor->open_count == payer->open_bytes / payer->open_count);
 }
 
-static bool digests_nested(uint64_t a, uint64_t b)
-{
-    return (a & b) == a || (a & b) == b;
-}
-
 static bool frames_lost(const struct account *debtor, const struct account *payer)
 {
-    return digests_nested(debtor->digest, payer->digest) &&
-           identity_nested(debtor->site->identity, payer->site->identity, 0);
+    return identity_nested(debtor->site->identity, payer->site->identity, 0);
 }
 
 static bool frames_lost_with_same_blocks(const struct account *debtor, const struct account *payer)
@@ -120,9 +105,7 @@ static bool frames_lost_with_same_blocks(const struct account *debtor, const str
 static bool are_neighbours(const struct account *debtor, const struct account *payer)
 {
     const GPtrArray *a = debtor->site->identity, *b = payer->site->identity;
-    return identity_shares(a, b, 1) ||
-           (digests_nested(debtor->callers_digest, payer->callers_digest) &&
-            identity_nested(a, b, 1));
+    return identity_shares(a, b, 1) || identity_nested(a, b, 1);
 }
 
 static bool same_blocks_moved(const struct account *debtor, const struct account *payer)
@@ -150,21 +133,19 @@ static bool reached_another_way(const struct account *debtor, const struct accou
     return identity_shares(debtor->site->identity, payer->site->identity, 2);
 }
 
-static void settle(struct flow *flow, may_pay *rule)
+static size_t blocks_traits(const struct account *account, G_GNUC_UNUSED bool is_payer,
+                            int64_t traits[MAX_TRAITS])
 {
-    GArray *debtors = flow->matching.run, *payers = flow->matching.baseline;
-    for (guint i = 0; i < debtors->len; i++) {
-        struct account *debtor = account_at(debtors, i);
-        for (guint j = 0; j < payers->len && debtor->open_bytes > 0; j++) {
-            struct account *payer = account_at(payers, j);
-            if (payer->open_bytes == 0 || !rule(debtor, payer))
-                continue;
-            int64_t bytes = MIN(debtor->open_bytes, payer->open_bytes);
-            reduce(debtor, bytes);
-            reduce(payer, bytes);
-            g_array_append_vals(flow->payments[j], &(struct payment){debtor, bytes}, 1);
-        }
-    }
+    traits[0] = account->open_bytes;
+    traits[1] = account->open_count > 0 ? -(account->open_bytes / account->open_count) : 0;
+    return 2;
+}
+
+/* 1 where the payer may have parted, and 0 where the debtor may have been joined. */
+static size_t mixed_traits(const struct account *account, bool is_payer, int64_t traits[MAX_TRAITS])
+{
+    traits[0] = mix_changed(account) == is_payer;
+    return mix_changed(account) || account->counterpart == NULL;
 }
 
 /* The rules that do not depend on what has been paid so far. */
@@ -174,18 +155,52 @@ static bool always_may_pay(const struct account *debtor, const struct account *p
            mixed_blocks_moved(debtor, payer);
 }
 
+enum { NEIGHBOURS = SAME_FUNCTION | NESTED_CALLERS };
+
+static const struct rule {
+    may_pay *holds;
+    struct filter filters[3]; /* each pair for which it holds passes one */
+} same_site = {frames_lost_with_same_blocks, {{NESTED, blocks_traits}}},
+  moved = {same_blocks_moved, {{NEIGHBOURS, blocks_traits}}},
+  nested = {frames_lost, {{NESTED, NULL}}},
+  lasting = {always_may_pay, {{NESTED | SAME_TWO_FUNCTIONS, NULL}, {NEIGHBOURS, mixed_traits}}};
+
+static void settle_debtor(struct flow *flow, struct account *debtor, may_pay *holds,
+                          struct candidates *candidates)
+{
+    g_autoptr(GArray) search = candidates_search(candidates, debtor);
+    for (guint j; debtor->open_bytes > 0 && candidates_next(candidates, search, &j);) {
+        struct account *payer = account_at(flow->matching.baseline, j);
+        if (!holds(debtor, payer))
+            continue;
+        int64_t bytes = MIN(debtor->open_bytes, payer->open_bytes);
+        reduce(debtor, bytes);
+        reduce(payer, bytes);
+        g_array_append_vals(flow->payments[j], &(struct payment){debtor, bytes}, 1);
+    }
+}
+
+static void settle(struct flow *flow, const struct rule *rule)
+{
+    g_autoptr(Candidates) candidates = candidates_new(flow->matching, rule->filters, true);
+    for (guint i = 0; i < flow->matching.run->len; i++) {
+        if (account_at(flow->matching.run, i)->open_bytes > 0)
+            settle_debtor(flow, account_at(flow->matching.run, i), rule->holds, candidates);
+    }
+}
+
 /* Finds up to `wanted` bytes for the debtor, if need be by moving a payer's other debtors to other
  * payers: an augmenting path, as in a maximum flow. Returns the bytes found. */
 static int64_t find_bytes(struct flow *flow, struct account *debtor, int64_t wanted, int depth)
 {
     if (depth >= MAX_CHAIN || flow->steps_left <= 0)
         return 0;
-    flow->steps_left -= flow->matching.baseline->len;
-    for (guint j = 0; j < flow->matching.baseline->len; j++) {
+    g_autoptr(GArray) search = candidates_search(flow->candidates, debtor);
+    for (guint j; candidates_next(flow->candidates, search, &j); flow->steps_left--) {
         struct account *payer = account_at(flow->matching.baseline, j);
-        if (flow->visited[j] || !always_may_pay(debtor, payer))
+        if (flow->visited[j] == flow->round || !always_may_pay(debtor, payer))
             continue;
-        flow->visited[j] = true;
+        flow->visited[j] = flow->round;
         int64_t found = MIN(wanted, payer->open_bytes);
         payer->open_bytes -= found;
         for (guint k = 0; found == 0 && k < flow->payments[j]->len; k++) {
@@ -206,13 +221,15 @@ static int64_t find_bytes(struct flow *flow, struct account *debtor, int64_t wan
  * that fails leaves its marks, as those payers can be of no use to the next one either. */
 static void rearrange(struct flow *flow)
 {
+    g_autoptr(Candidates) candidates = candidates_new(flow->matching, lasting.filters, false);
+    flow->candidates = candidates;
     for (guint i = 0; i < flow->matching.run->len; i++) {
         struct account *debtor = account_at(flow->matching.run, i);
         int64_t found;
         while (debtor->open_bytes > 0 &&
                (found = find_bytes(flow, debtor, debtor->open_bytes, 0)) > 0) {
             debtor->open_bytes -= found;
-            memset(flow->visited, 0, flow->matching.baseline->len * sizeof *flow->visited);
+            flow->round++;
         }
     }
 }
@@ -220,15 +237,16 @@ static void rearrange(struct flow *flow)
 static void pay(struct matching matching)
 {
     guint payers = matching.baseline->len;
-    struct flow flow = {matching, g_new(GArray *, payers), g_new0(bool, payers), MAX_STEPS};
+    struct flow flow = {matching, g_new(GArray *, payers), .visited = g_new0(guint, payers),
+                        .round = 1, .steps_left = MAX_STEPS};
     for (guint j = 0; j < payers; j++)
         flow.payments[j] = g_array_new(false, false, sizeof(struct payment));
     /* The surest matches go first, so that what is left unpaid is the likeliest culprit. */
-    settle(&flow, frames_lost_with_same_blocks);
-    settle(&flow, same_blocks_moved);
-    settle(&flow, frames_lost);
-    settle(&flow, always_may_pay);
-    settle(&flow, same_blocks_moved);
+    settle(&flow, &same_site);
+    settle(&flow, &moved);
+    settle(&flow, &nested);
+    settle(&flow, &lasting);
+    settle(&flow, &moved);
     rearrange(&flow);
     for (guint j = 0; j < payers; j++)
         g_array_unref(flow.payments[j]);

@@ -14,7 +14,6 @@ struct account {
     const struct site *counterpart; /* with its identity in the other footprint, or NULL */
     int64_t open_bytes;             /* of the run's site, unpaid; of the baseline's, unspent */
     int64_t open_count;
-    uint64_t digest, callers_digest; /* of its identity, to spare most comparisons */
 };
 
 /* Arrays of struct account, most open bytes first, for the sites that differ. */

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from gate_support import HABITS, OPTIMISED, REGISTRY, baseline_of, check, failed
-from support import PYTHON, ROOT, TOOL, fragtrace, run
+from support import PROGRAMS, PYTHON, ROOT, TOOL, fragtrace, run
 
 REBUILDS = [("gcc", "-DMOVED"), ("gcc", "-O0"), ("gcc", "-O3"), ("gcc", "-Os"), ("gcc", "-flto"), ("clang", "-O2")]
 TAIL_CALLS = "-foptimize-sibling-calls"
@@ -228,3 +228,16 @@ def test_a_report_cannot_replace_the_baseline(traced, tmp_path):
     file = shutil.copy(SAMPLE, tmp_path / "memory.json")
     fragtrace("check", traced(REGISTRY).trace, "--baseline", file, "--junit", "./memory.json", status=2, cwd=tmp_path)
     assert open(file).read() == SAMPLE.read_text()
+
+
+def test_hundreds_of_renamed_sites_match_only_with_the_same_blocks(tmp_path):
+    def built(prefix, size):
+        source = run(PYTHON, PROGRAMS / "faults/many_sites.py", 200, prefix, size).stdout
+        run("gcc", "-g", "-xc", "-", "-o", tmp_path / f"{prefix}{size}", input=source)
+        return tmp_path / f"{prefix}{size}"
+
+    baseline = baseline_of(tmp_path / "memory.json", built("old", 1000))
+    check("--baseline", baseline, "--", built("new", 1000))
+    result = check("--baseline", baseline, "--", built("new", 990), status=1)
+    (leaks,) = [each for each in result["checks"] if each["name"] == "baseline_leaks"]
+    assert len(leaks["sites"]) == 200 * 10 // 50  # the sizes from 990 to 999 are new
