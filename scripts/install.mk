@@ -14,10 +14,12 @@ ZSH_COMPLETION := share/zsh/site-functions/_fragtrace
 PKG_CONFIG_FILE := lib/pkgconfig/fragtrace.pc
 HEADER := include/fragtrace.h
 SHIM32_FILE := lib/fragtrace/libfragtrace32.so
+PLUGIN_FOLDER := lib/fragtrace/site-packages
+PYTEST_PLUGIN := $(PLUGIN_FOLDER)/fragtrace_pytest.py
 
 PROGRAMS := bin/fragtrace lib/fragtrace/fragtrace-recorder lib/fragtrace/fragtrace-replay
 DATA := lib/libfragtrace.so $(if $(filter yes,$(SHIM32)),$(SHIM32_FILE)) $(HEADER) \
-	$(PKG_CONFIG_FILE) $(MANUAL) $(BASH_COMPLETION) $(ZSH_COMPLETION)
+	$(PYTEST_PLUGIN) $(PKG_CONFIG_FILE) $(MANUAL) $(BASH_COMPLETION) $(ZSH_COMPLETION)
 DOCUMENTS := README.md LICENSE $(sort $(shell find docs -type f))
 DOCUMENT_FOLDER := share/doc/fragtrace
 
@@ -34,7 +36,7 @@ install: all
 
 uninstall:
 	for file in $(PROGRAMS) $(sort $(DATA) $(SHIM32_FILE)); do rm -f $(TREE)/$$file || exit; done
-	rm -rf $(TREE)/$(DOCUMENT_FOLDER)
+	rm -rf $(TREE)/$(DOCUMENT_FOLDER) $(TREE)/$(PLUGIN_FOLDER)
 	[ ! -d $(TREE)/lib/fragtrace ] || rmdir --ignore-fail-on-non-empty $(TREE)/lib/fragtrace
 
 deb: all
@@ -52,6 +54,9 @@ dist:
 	git archive --prefix=fragtrace-$(VERSION)/ -o $(BUILD)/fragtrace-$(VERSION).tar.gz HEAD
 
 $(BUILD)/$(HEADER): preload/$(HEADER)
+	install -D -m 644 $< $@
+
+$(BUILD)/$(PYTEST_PLUGIN): analyzer/gate/pytest/fragtrace_pytest.py
 	install -D -m 644 $< $@
 
 $(BUILD)/$(PKG_CONFIG_FILE): scripts/package/fragtrace.pc.in Makefile

@@ -16,6 +16,8 @@ struct gate {
     struct stack_reader *stacks;
     const struct footprint *run;
     json_t *result;
+    const json_t *tests; /* with --per-test, from per_test_collect(); else NULL */
+    GArray *suppressions;
 };
 
 /* Fills in the result's totals, and holds the run to the request's limits and queries. */

@@ -1,5 +1,5 @@
 #include "analyzer/gate/baseline.h"
-#include "analyzer/gate/checks.h"
+#include "analyzer/gate/per_test.h"
 #include "analyzer/gate/traced_run.h"
 #include "common/base/error.h"
 
@@ -61,7 +61,9 @@ static void select_processes(const struct gate *gate, GError **error)
 {
     g_autofree char *only = list_as_json(gate->request->only);
     g_autofree char *skip = list_as_json(gate->request->skip);
-    const struct parameter *patterns = BIND(bind_text(":only", only), bind_text(":skip", skip));
+    g_autofree char *tests = gate->tests != NULL ? json_to_text(gate->tests, 0) : g_strdup("[]");
+    const struct parameter *patterns =
+        BIND(bind_text(":only", only), bind_text(":skip", skip), bind_text(":tests", tests));
     sqlite3_exec(gate->db, "PRAGMA query_only = OFF", NULL, NULL, NULL);
     statement_int(gate->db, SQL("gate/selection"), NULL, error);
     statement_int(gate->db, SQL("gate/select"), patterns, error);
@@ -163,6 +165,8 @@ static void run_checks(const struct gate *gate, const struct footprint *baseline
     json_t *result = gate->result;
     size_t before = result_count(result, "checks");
     check_budgets(gate, error);
+    if (gate->tests != NULL)
+        check_tests(gate, error);
     if (baseline != NULL)
         compare_with_baseline(gate, baseline, error);
     remark_on_scans(gate, baseline, error);
@@ -199,10 +203,14 @@ json_t *gate_run(const struct gate_request *request, GError **error)
         .trace_path = g_strdup(request->trace),
         .keep = request->keep,
         .scans = wants_scans(request, baseline),
-        .objects = request->objects || (baseline != NULL && baseline->with_objects),
+        .objects =
+            request->objects || request->per_test || (baseline != NULL && baseline->with_objects),
     };
+    g_autofree char *tests_path =
+        *error == NULL && request->per_test ? per_test_prepare(request, error) : NULL;
     if (*error == NULL && request->program != NULL)
         traced_run_record(&traced, request->program, request->quiet, error);
+    g_autoptr(json_t) tests = tests_path != NULL ? per_test_collect(tests_path) : NULL;
     g_autoptr(sqlite3) db =
         *error == NULL ? open_trace(request, traced.trace_path, suppressions, error) : NULL;
     if (db == NULL)
@@ -212,14 +220,14 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     g_autoptr(json_t) root = query_row(db, SQL("gate/root"), NULL, error);
     g_autoptr(json_t) result = result_new(field_text(root, "command"));
     g_autoptr(Footprint) run = NULL;
-    struct gate gate = {request, db, stacks, NULL, result};
+    struct gate gate = {request, db, stacks, NULL, result, tests, suppressions};
     select_processes(&gate, error);
     judge_command(&gate, &traced, error);
     if (has_evidence(&gate, error)) {
         run = footprint_measure(db, stacks, suppressions, error);
         gate.run = run;
-        json_object_set_new(result, "suppressions", suppressions_describe(suppressions));
         run_checks(&gate, baseline, error);
+        json_object_set_new(result, "suppressions", suppressions_describe(suppressions));
     }
     if (request->update)
         update_baseline(&gate, traced.trace_path, error);

@@ -17,7 +17,7 @@ struct gate_request {
     const char *const *suppressions, *const *queries;
     const char *const *only, *const *skip; /* patterns for executables' names */
     int64_t limits[BUDGETS];               /* in the order of budget_option() */
-    bool no_growth;
+    bool no_growth, per_test;
     bool objects, no_scan; /* record with --objects; do without lost blocks */
 
     const char *baseline; /* or NULL */

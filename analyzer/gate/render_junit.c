@@ -83,9 +83,10 @@ static void add_checks(struct suite *suite, const json_t *result)
     size_t index;
     json_t *check;
     json_array_foreach (json_object_get(result, "checks"), index, check) {
+        const char *test = json_string_value(json_object_get(check, "test"));
         g_autofree char *name = field_is(check, "name", "sql")
                                     ? g_strdup_printf("sql_%d", ++queries)
-                                    : g_strdup(field_text(check, "name"));
+                                    : g_strjoin(": ", field_text(check, "name"), test, NULL);
         g_autoptr(GString) details = g_string_new(NULL);
         render_details(details, check, 0);
         if (field_known(result, "accept_command")) {

@@ -56,7 +56,7 @@ def test_uninstall_removes_what_install_added_and_nothing_else(tmp_path):
         "bin/fragtrace", "lib/libfragtrace.so", "lib/fragtrace/fragtrace-recorder", "lib/fragtrace/fragtrace-replay",
         "include/fragtrace.h", "lib/pkgconfig/fragtrace.pc", "share/man/man1/fragtrace.1",
         "share/bash-completion/completions/fragtrace", "share/zsh/site-functions/_fragtrace",
-        "share/doc/fragtrace/docs/views.md"}
+        "share/doc/fragtrace/docs/views.md", "lib/fragtrace/site-packages/fragtrace_pytest.py"}
     assert (prefix / "lib/fragtrace/libfragtrace32.so").exists() == HAS_SHIM32
     make("uninstall", *places)
     assert files_in(tmp_path) == {"it's a stage/opt/my tools/bin/other"}
@@ -118,7 +118,7 @@ def test_install_from_a_clone_that_is_then_deleted(program, open_folder, tmp_pat
          "LDFLAGS=-Wl,--build-id=0xfeedfeed", "SHIM32=no", "BUILD=build", cwd=tmp_path / "a clone")
     shutil.rmtree(tmp_path / "a clone")
     moved = (open_folder / "first").rename(open_folder / "my tools")
-    for binary in moved / "bin/fragtrace", moved / "lib/libfragtrace.so", *(moved / "lib/fragtrace").iterdir():
+    for binary in moved / "bin/fragtrace", moved / "lib/libfragtrace.so", *moved.glob("lib/fragtrace/*fragtrace*"):
         marks = run("readelf", "-n", "-p", ".GCC.command.line", binary).stdout
         assert "feedfeed" in marks and "clang" in marks, binary
     assert_works_for_a_user(moved, program("scenarios/registry.c"), open_folder)

@@ -60,14 +60,22 @@ static bool document_has_own_path(const struct arguments *arguments, const char 
 
 static bool check_usage(const struct arguments *arguments, GError **error)
 {
-    static const char *const need_baseline[] = {"update", "tolerance", "tolerance-bytes",
-                                                "peak-tolerance"};
+    static const char *const need_baseline[] = {"update", "tolerance", "peak-tolerance"};
     if ((arguments->operand_count > 0) == (arguments->program != NULL))
         return fail_usage(error, "give either a trace, or -- and a command to record");
     if (arguments->program == NULL && option_given(arguments, "output"))
         return fail_usage(error, "--output keeps the trace of a command; give -- and the command");
-    if (arguments->program == NULL && option_given(arguments, "objects"))
-        return fail_usage(error, "--objects is for recording; give -- and the command");
+    bool per_test = option_given(arguments, "per-test");
+    if (arguments->program == NULL && (per_test || option_given(arguments, "objects")))
+        return fail_usage(error, "--%s is for recording; give -- and the command",
+                          per_test ? "per-test" : "objects");
+    if (per_test && option_given(arguments, "baseline"))
+        return fail_usage(
+            error,
+            "--per-test repeats tests, so it cannot use a baseline; run check once for each");
+    if (option_given(arguments, "tolerance-bytes") && !per_test &&
+        !option_given(arguments, "baseline"))
+        return fail_usage(error, "--tolerance-bytes needs --baseline FILE or --per-test");
     if (option_given(arguments, "no-scan") && option_given(arguments, "max-lost"))
         return fail_usage(error, "--max-lost needs the scan; leave out --no-scan");
     if (option_given(arguments, "keep") && !option_given(arguments, "output"))
@@ -148,6 +156,7 @@ static struct gate_request read_request(const struct arguments *arguments, GErro
         .only = option_list(arguments, "only"),
         .skip = option_list(arguments, "skip"),
         .no_growth = option_given(arguments, "no-growth"),
+        .per_test = option_given(arguments, "per-test"),
         .objects = option_given(arguments, "objects"),
         .no_scan = option_given(arguments, "no-scan"),
         .baseline = option_text(arguments, "baseline"),
@@ -205,7 +214,7 @@ static const struct option_spec options[] = {
             "Let sites and totals exceed the baseline by this (default 2; with threads 10; if lost "
             "0)")},
     {OPTION("tolerance-bytes", OPTION_SIZE, "SIZE",
-            "And by this much more (default 512; if lost 0)")},
+            "And by this much more (default 512; if lost 0; for a run of a test 6K)")},
     {OPTION("peak-tolerance", OPTION_TEXT, "PERCENT",
             "Let peak live bytes exceed it by this and 1 MiB (default 10; with threads, warn)")},
     {OPTION("max-lost", OPTION_SIZE, "SIZE",
@@ -230,6 +239,8 @@ static const struct option_spec options[] = {
     {OPTION("suppressions", OPTION_FILE, "FILE",
             "Leave out the stacks in this LeakSanitizer or Valgrind file"),
      .repeatable = true},
+    {.name = "per-test",
+     .help = "Repeat each of pytest's tests, and fail those that keep memory every time"},
     {.name = "objects", .help = "Also record the small objects in CPython's own arenas"},
     {.name = "no-scan", .help = "Do not look for lost blocks, as where ptrace is forbidden"},
     {.name = "json", .help = "Print the result as JSON"},
@@ -256,6 +267,7 @@ const struct command check_command = {
             {"fragtrace check --baseline memory.json --update -- ./tests", "Create a baseline"},
             {"fragtrace check --baseline memory.json --junit memory.xml -- ./tests",
              "Gate a build against it"},
+            {"fragtrace check --per-test -- python3 -m pytest", "Find the tests that leak"},
             {"fragtrace check run.frag --max-leaked 0 --max-resident 256M --no-growth",
              "Hold a trace to fixed budgets"},
             {0},

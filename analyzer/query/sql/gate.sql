@@ -4,10 +4,11 @@ CREATE TEMP TABLE selected (process_id INTEGER PRIMARY KEY)
 -- name: programs
 -- Each process, and each program that ran untraced, with whether it is to be judged. :only and :skip are JSON arrays
 -- of patterns; one with a slash is for the whole path. Without :only, cargo's toolchain is left out: cargo itself, the
--- tools that it starts, and all that those start, except for the tests that rustdoc runs.
+-- tools that it starts, and all that those start, except for the tests that rustdoc runs. If :tests lists any,
+-- only the processes that ran them count.
 WITH RECURSIVE paths AS (
-  SELECT process_id, parent_id, coalesce(executable, '') AS path, NULL AS note FROM processes
-  UNION ALL SELECT NULL, process_id, substr(text, instr(text, ' ran ') + 5,
+  SELECT process_id, pid, parent_id, coalesce(executable, '') AS path, NULL AS note FROM processes
+  UNION ALL SELECT NULL, NULL, process_id, substr(text, instr(text, ' ran ') + 5,
     max(instr(text, ' untraced: ') - instr(text, ' ran ') - 5, 0)), text FROM notes WHERE kind = 'untraced'
 ), named AS MATERIALIZED (
   SELECT *, substr(path, length(rtrim(path, replace(path, '/', ''))) + 1) AS name FROM paths
@@ -20,7 +21,8 @@ WITH RECURSIVE paths AS (
 ), programs AS (
   SELECT *, iif(:only = '[]', coalesce(process_id, note) NOT IN (SELECT coalesce(process_id, note) FROM toolchain),
       EXISTS (SELECT 1 FROM json_each(:only) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value))
-    AND NOT EXISTS (SELECT 1 FROM json_each(:skip) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value) AS is_judged
+    AND NOT EXISTS (SELECT 1 FROM json_each(:skip) WHERE iif(instr(value, '/'), n.path, n.name) GLOB value)
+    AND (:tests = '[]' OR pid IN (SELECT json_extract(value, '$.pid') FROM json_each(:tests))) AS is_judged
   FROM named n)
 
 -- name: select
@@ -110,6 +112,22 @@ SELECT after_mark, before_mark, bytes FROM (
     kept_bytes - lag(kept_bytes, 1, 0) OVER run AS bytes
   FROM kept WINDOW run AS (ORDER BY is_end, snapshot_id))
 WHERE bytes > 0 ORDER BY bytes DESC, snapshot_id LIMIT 10
+
+-- name: test_marks
+-- :marks is a JSON array of three objects, each with the label of a mark in the process :pid.
+WITH marks AS (SELECT key AS place, snapshot_id FROM json_each(:marks) JOIN snapshots ON label = json_extract(value, '$.label')
+  WHERE process_id IN (SELECT process_id FROM processes WHERE pid = :pid))
+
+-- name: test_mark_count
+-- include gate/test_marks
+SELECT count(*) FROM marks
+
+-- name: test_gains
+-- include gate/test_marks
+SELECT stack_id, sum(live_bytes * (place = 0)) AS first_bytes, sum(live_bytes * (place = 1)) AS middle_bytes,
+  sum(live_bytes * (place = 2)) AS last_bytes
+FROM marks CROSS JOIN site_usage USING (snapshot_id)
+GROUP BY stack_id HAVING first_bytes != middle_bytes OR middle_bytes != last_bytes
 
 -- name: root
 SELECT masked_command AS command FROM processes ORDER BY process_id LIMIT 1
