@@ -39,6 +39,7 @@ const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT] = {
                          "tcache:false"},
         .small_pages = {"thp:never", SMALL_PAGES_COST, "thp:never"},
         .release_pages = {"mallctl", "mallctl(\"arena.4096.purge\", NULL, NULL, NULL, 0)"},
+        .release_control = "arena.4096.purge",
         .flush_thread = {"mallctl", "mallctl(\"thread.idle\"), or \"thread.tcache.flush\" before "
                                     "jemalloc 5.3,"},
         .caches = {.largest_bytes = 32 << 10, .blocks_each = 20, .bytes_each = 32 << 10},
@@ -92,6 +93,7 @@ const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT] = {
                      {NULL, {MIMALLOC_PURGE " " OLD_MIMALLOC_PURGE, PURGE_COST, "PURGE_DELAY=0$"},
                       true, false}},
         .release_pages = {"mi_collect", "mi_collect(true)"},
+        .release_argument = true,
         .flush_thread = {"mi_collect", "mi_collect(true)"},
         .caches = {.largest_bytes = 8 << 10, .bytes_each = 64 << 10},
         .slabs = {{8 << 10, 64 << 10}, {128 << 10, 512 << 10}},

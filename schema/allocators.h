@@ -55,6 +55,9 @@ struct allocator_descriptor {
     struct allocator_call {
         const char *function, *advice;
     } release_pages, flush_thread;
+    /* What `trim` passes to the first: the name of a control, or else a number; and then zeros. */
+    const char *release_control;
+    uint64_t release_argument;
 
     /* Roughly what a thread keeps of the blocks that it frees. glibc's caches are read instead. */
     struct allocator_caches {

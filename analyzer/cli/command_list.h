@@ -18,6 +18,7 @@ COMMAND(whatif)
 /* Running processes */
 COMMAND(inspect)
 COMMAND(attach)
+COMMAND(trim)
 COMMAND(top)
 COMMAND(mark)
 

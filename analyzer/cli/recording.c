@@ -28,19 +28,30 @@ static void add_settings(GStrvBuilder *words, const struct arguments *arguments)
     }
 }
 
+void run_recorder(const char *const *words, GError **error)
+{
+    g_autofree char *recorder = installed_path("lib/fragtrace/fragtrace-recorder", error);
+    if (recorder == NULL)
+        return;
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add(builder, recorder);
+    g_strv_builder_addv(builder, (const char **)words);
+    g_auto(GStrv) command = g_strv_builder_end(builder);
+    execv(recorder, command);
+    fail_errno(error, "install fragtrace again, as %s cannot be run", recorder);
+}
+
 void become_recorder(const struct arguments *arguments, const char *mode,
                      const char *const *subject, GError **error)
 {
-    g_autofree char *recorder = installed_path("lib/fragtrace/fragtrace-recorder", error);
-    if (recorder == NULL || !check_limits(arguments, error))
+    if (!check_limits(arguments, error))
         return;
     const char *output = option_text(arguments, "output");
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, recorder, mode, output != NULL ? output : "", NULL);
+    g_strv_builder_add_many(builder, mode, output != NULL ? output : "", NULL);
     add_settings(builder, arguments);
     g_strv_builder_add(builder, "--");
     g_strv_builder_addv(builder, (const char **)subject);
     g_auto(GStrv) words = g_strv_builder_end(builder);
-    execv(recorder, words);
-    fail_errno(error, "install fragtrace again, as %s cannot be run", recorder);
+    run_recorder((const char *const *)words, error);
 }

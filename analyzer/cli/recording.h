@@ -24,8 +24,10 @@
     {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby and Perl"}
 /* clang-format on */
 
-/* Runs the recorder in place of this process, with `subject` after the settings. Returns only on
- * failure. */
+/* Runs the recorder in place of this process, with these words. Returns only on failure. */
+void run_recorder(const char *const *words, GError **error);
+
+/* The same for a mode that writes a trace, with `subject` after the settings. */
 void become_recorder(const struct arguments *arguments, const char *mode,
                      const char *const *subject, GError **error);
 

@@ -28,6 +28,17 @@
 #define SHIM_LAUNCHING_CALLS(X) \
     X(bind) X(clone) X(close_range) X(dup3) X(fcntl) X(getrandom) X(listen) X(setsid) X(wait4)
 
+/* Not the shim's, but those of a thread that `attach` or `trim` borrows: to return from a call, in
+ * an allocator, and in dlopen. */
+#define BORROWED_CALLS(X) X(getpid) X(rt_sigreturn)
+#define ALLOCATOR_CALLS(X) \
+    X(brk) X(clock_gettime) X(futex) X(madvise) X(mmap) X(mprotect) X(munmap) X(sched_yield)
+#define DLOPEN_CALLS(X) X(fstat) X(getrandom) X(newfstatat) X(read) X(sched_getaffinity)
+
+/* A process is not attached to if its seccomp filter would kill it for one of these. */
+#define ATTACH_CALLS(X) \
+    BORROWED_CALLS(X) ALLOCATOR_CALLS(X) DLOPEN_CALLS(X) SHIM_OWN_CALLS(X) SHIM_OCCASIONAL_CALLS(X)
+
 /* clang-format on */
 
 #endif

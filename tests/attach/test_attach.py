@@ -157,9 +157,8 @@ def test_old_blocks_of_another_allocator_are_not_called_free(program, trace, all
 def test_a_process_in_other_namespaces_that_cannot_see_fragtrace(program, trace):
     if run(need("unshare"), "-mn", "true", status=None).returncode != 0:
         pytest.skip("needs the right to make namespaces")
-    hide = f'mount -t tmpfs none {BUILD} && mount --bind /dev/null "$(realpath $1)" && exec $2'
-    library = "/usr/lib/x86_64-linux-gnu/libunwind.so.8"
-    with running("unshare", "-mn", "sh", "-c", hide, "sh", library, program(SERVICE)) as service:
+    hide = f'mount -t tmpfs none {BUILD} && exec $1'
+    with running("unshare", "-mn", "sh", "-c", hide, "sh", program(SERVICE)) as service:
         descriptors = os.listdir(f"/proc/{service.pid}/fd")
         for _ in range(2):
             with attached(service.pid, trace):

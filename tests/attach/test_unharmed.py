@@ -166,17 +166,11 @@ def assert_refused(pid, trace, *phrases):
 @pytest.mark.parametrize("flags, mode, cause, remedy", [
     (["-static"], "idle", "statically linked", "fragtrace inspect"),
     (["-m32"], "idle", "32-bit", "fragtrace record"),
-    ([], "seccomp", "seccomp filter", "--despite-seccomp"),
     pytest.param([], "coroutine", "small stack", "inspect --heap", marks=pytest.mark.long)])
 def test_a_refusal_names_the_cause_and_the_remedy(program, trace, flags, mode, cause, remedy):
     with running(program(SERVICE, *flags), mode) as service:
         service.ask("nothing")
         assert_refused(service.pid, trace, cause, remedy)
-
-
-def test_a_seccomp_filter_can_be_overruled(program, trace):
-    with running(program(SERVICE), "seccomp") as service:
-        fragtrace("attach", service.pid, "-o", trace, "--duration", "10ms", "--despite-seccomp")
 
 
 def test_a_process_that_is_taken_is_refused(program, tmp_path, trace):

@@ -42,11 +42,10 @@ const struct command attach_command = {
         (const struct option_spec[]){
             RECORDING_OPTIONS,
             {.name = "tree", .help = "Also trace the descendants that it has already"},
-            {.name = "no-wait", .help = "Changes nothing: the trace always ends with the process"},
             {.name = "objects", .help = "Record each of CPython's small objects, not a sample"},
             {.name = "holders", .help = "Refused: see `inspect --heap --holders`"},
             {.name = "despite-seccomp",
-             .help = "Attach even though the process has a seccomp filter"},
+             .help = "Attach even though its seccomp filter cannot be shown to be harmless"},
             {0},
         },
     .min_operands = 1,

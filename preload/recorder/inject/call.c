@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 #include <linux/rseq.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "common/base/error.h"

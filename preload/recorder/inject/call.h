@@ -7,8 +7,6 @@
 #ifndef PRELOAD_RECORDER_INJECT_CALL_H
 #define PRELOAD_RECORDER_INJECT_CALL_H
 
-#include <sys/syscall.h>
-
 #include "preload/recorder/stop/thread.h"
 #include "preload/recorder/stop/tracee.h"
 
@@ -31,9 +29,6 @@ struct arguments {
     uint64_t words[CPU_CALL_ARGUMENTS];
 };
 #define ARGUMENTS(...) ((struct arguments){{__VA_ARGS__}})
-
-/* The system calls that a borrowed thread makes, whatever it calls. */
-#define BORROWED_CALLS SYS_rt_sigreturn, SYS_getpid
 
 /* The thread must be at a safe point. After success, give it back whatever else fails. */
 bool thread_borrow(struct borrowed_thread *thread, const struct tracee *tracee, pid_t id,

@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/base/error.h"
@@ -19,22 +19,17 @@ enum {
     MESSAGE_BYTES = 400,
 };
 
-/* What the shim needs beside libc, each after its own needs. */
-static const char *const libraries[] = {"libgcc_s.so.1", "liblzma.so.5", "libunwind.so.8",
-                                        CPU_UNWIND_LIBRARY_64};
-
 struct loading {
     struct tracee *tracee;
     const char *path;
     struct borrowed_thread thread;
-    int copies[G_N_ELEMENTS(libraries) + 1]; /* the process's descriptors */
-    size_t copy_count;
     char message[MESSAGE_BYTES]; /* the loader's last */
 };
 
 /* Before glibc 2.34 libc has only its private form of dlopen, which leaves no message. */
-static bool open_library(struct loading *loading, const char *name)
+static bool open_library(struct loading *loading, const char *path)
 {
+    g_autofree char *name = g_strconcat(ATTACH_PATH_PREFIX, path, NULL);
     const struct tracee *tracee = loading->tracee;
     struct borrowed_thread *thread = &loading->thread;
     uint64_t text = thread_text(thread, name), mode = RTLD_NOW | RTLD_NODELETE;
@@ -48,12 +43,6 @@ static bool open_library(struct loading *loading, const char *name)
     if (pread(tracee->memory, loading->message, MESSAGE_BYTES - 1, (off_t)message) <= 0)
         strcpy(loading->message, "dlopen failed");
     return false;
-}
-
-static bool open_path(struct loading *loading, const char *path)
-{
-    g_autofree char *name = g_strconcat(ATTACH_PATH_PREFIX, path, NULL);
-    return open_library(loading, name);
 }
 
 static bool fill_copy(const struct loading *loading, int descriptor, const char *path)
@@ -70,7 +59,12 @@ static bool fill_copy(const struct loading *loading, int descriptor, const char 
     return filled;
 }
 
-/* The descriptors stay open until all is loaded, as the loader knows a library by its path. */
+/* libc's close is a point of cancellation. */
+static void close_there(struct borrowed_thread *thread, int descriptor)
+{
+    thread_call_libc(thread, "syscall", ARGUMENTS(SYS_close, descriptor));
+}
+
 static bool open_copy(struct loading *loading, const char *path)
 {
     g_autofree char *name = g_path_get_basename(path);
@@ -79,20 +73,10 @@ static bool open_copy(struct loading *loading, const char *path)
         ARGUMENTS(SYS_memfd_create, thread_text(&loading->thread, name), MFD_CLOEXEC));
     if (descriptor < 0 || loading->thread.lost)
         return false;
-    loading->copies[loading->copy_count++] = descriptor;
     g_autofree char *there = g_strdup_printf("/proc/self/fd/%d", descriptor);
-    return fill_copy(loading, descriptor, path) && open_path(loading, there);
-}
-
-/* Loading the library here too is only a way to find its file. */
-static bool open_needed(struct loading *loading, const char *name)
-{
-    if (open_library(loading, name))
-        return true;
-    void *own = dlopen(name, RTLD_LAZY);
-    struct link_map *map = NULL;
-    return own != NULL && dlinfo(own, RTLD_DI_LINKMAP, &map) == 0 &&
-           open_copy(loading, map->l_name);
+    bool opened = fill_copy(loading, descriptor, path) && open_library(loading, there);
+    close_there(&loading->thread, descriptor);
+    return opened;
 }
 
 static bool sees_same_file(const struct tracee *tracee, const char *path)
@@ -103,15 +87,11 @@ static bool sees_same_file(const struct tracee *tracee, const char *path)
            is_same_file(&own, &its);
 }
 
-static bool open_all(struct loading *loading)
+static bool open_shim(struct loading *loading)
 {
-    bool same = sees_same_file(loading->tracee, loading->path);
-    if (same && open_path(loading, loading->path))
-        return true;
-    for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
-        if (!open_needed(loading, libraries[i]))
-            return false;
-    return (same && open_path(loading, loading->path)) || open_copy(loading, loading->path);
+    return (sees_same_file(loading->tracee, loading->path) &&
+            open_library(loading, loading->path)) ||
+           open_copy(loading, loading->path);
 }
 
 /* The shim can never be unloaded, so what would keep it from joining is tried first. */
@@ -126,7 +106,7 @@ static bool can_open_sockets(struct borrowed_thread *thread)
         count++;
     }
     for (int i = 0; i < count; i++)
-        thread_call_libc(thread, "syscall", ARGUMENTS(SYS_close, sockets[i]));
+        close_there(thread, sockets[i]);
     return count == JOIN_DESCRIPTORS;
 }
 
@@ -138,10 +118,7 @@ static bool load_on(pid_t id, void *context, GError **error)
     if (!thread_borrow(thread, loading->tracee, id, error))
         return false;
     thread->takes_locks = true;
-    bool can_join = can_open_sockets(thread), loaded = can_join && open_all(loading);
-    while (loading->copy_count > 0)
-        thread_call_libc(thread, "syscall",
-                         ARGUMENTS(SYS_close, loading->copies[--loading->copy_count]));
+    bool can_join = can_open_sockets(thread), loaded = can_join && open_shim(loading);
     thread_give_back(thread);
     if (thread->lost)
         return fail(error,
@@ -161,15 +138,15 @@ static bool load_on(pid_t id, void *context, GError **error)
 bool load_shim(struct tracee *tracee, const char *path, GError **error)
 {
     g_autofree struct loading *loading = g_new0(struct loading, 1);
-    const char *obstacle = NULL;
+    struct search_outcome outcome;
     loading->tracee = tracee;
     loading->path = path;
-    if (!at_safe_point(tracee, CALL_LOADER, load_on, loading, &obstacle, error))
+    if (!at_safe_point(tracee, CALL_LOADER, load_on, loading, &outcome, error))
         return false;
-    return obstacle == NULL
+    return outcome.obstacle == NULL
                ? tracee_refresh(tracee, error)
                : fail(error,
                       "no thread of process %d came to a point where it can safely "
                       "load the shim: %s; try again, or use `fragtrace inspect --heap`",
-                      tracee->pid, obstacle);
+                      tracee->pid, outcome.obstacle);
 }

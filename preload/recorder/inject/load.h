@@ -4,8 +4,8 @@
 
 #include "preload/recorder/stop/tracee.h"
 
-/* `path` is the shim's. Where the process cannot open that, or lacks a library that the shim needs,
- * it gets a copy in memory. Refreshes the tracee. */
+/* `path` is the shim's. Where the process cannot open that, it gets a copy in memory. Refreshes the
+ * tracee. */
 bool load_shim(struct tracee *tracee, const char *path, GError **error);
 
 #endif

@@ -199,9 +199,20 @@ struct search {
     enum call_kind kind;
     safe_work *work;
     void *context;
-    const char *obstacle;
-    bool found;
+    struct search_outcome outcome;
 };
+
+static const char *obstacle_to(const struct search *search, const GArray *threads, pid_t id)
+{
+    if (id == 0)
+        return "each stayed in the allocator or libc, a lock or a signal handler, or on a small "
+               "stack";
+    if (search->kind == CALL_LOADER && is_loader_locked(search->tracee))
+        return "one of them kept the loader's lock, as in a library's constructor";
+    return is_allocator_interrupted(search->tracee, threads)
+               ? "one of them stayed in a signal handler that has interrupted libc"
+               : NULL;
+}
 
 /* It may take thousands of looks, and one within this stop costs far less than a new stop. */
 static bool work_if_safe(GArray *threads, void *context, GError **error)
@@ -213,32 +224,26 @@ static bool work_if_safe(GArray *threads, void *context, GError **error)
     pid_t id = safe_thread(tracee, threads, PLACE_CLEAR);
     if (id == 0 && settle_threads(tracee, threads, PLACE_CLEAR, SETTLE_US) != PLACE_UNSAFE)
         id = safe_thread(tracee, threads, PLACE_CLEAR);
-    if (id == 0)
-        search->obstacle = "each stayed in the allocator or libc, a lock or a signal handler, or "
-                           "on a small stack";
-    else if (search->kind == CALL_LOADER && is_loader_locked(tracee))
-        search->obstacle = "one of them kept the loader's lock, as in a library's constructor";
-    else if (is_allocator_interrupted(tracee, threads))
-        search->obstacle = "one of them stayed in a signal handler that has interrupted libc";
-    else
-        search->found = true;
-    return !search->found || search->work(id, search->context, error);
+    search->outcome.obstacle = obstacle_to(search, threads, id);
+    bool fine = search->outcome.obstacle != NULL || search->work(id, search->context, error);
+    search->outcome.stopped_ns += stop_length_ns();
+    return fine;
 }
 
 /* The pauses grow, so that a process that has no safe point is not kept from its work. */
 bool at_safe_point(struct tracee *tracee, enum call_kind kind, safe_work *work, void *context,
-                   const char **obstacle, GError **error)
+                   struct search_outcome *outcome, GError **error)
 {
-    struct search search = {tracee, kind, work, context, NULL, false};
+    struct search search = {tracee, kind, work, context, {NULL, 0}};
     int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
     for (gulong pause_us = FIRST_PAUSE_US;;
          pause_us = MIN(pause_us + FIRST_PAUSE_US, LONGEST_PAUSE_US)) {
         if (!while_stopped(tracee->pid, work_if_safe, &search, error))
             return false;
-        if (search.found || g_get_monotonic_time() > deadline_us)
+        if (search.outcome.obstacle == NULL || g_get_monotonic_time() > deadline_us)
             break;
         g_usleep(pause_us);
     }
-    *obstacle = search.found ? NULL : search.obstacle;
+    *outcome = search.outcome;
     return true;
 }

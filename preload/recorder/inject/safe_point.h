@@ -27,10 +27,14 @@ enum call_kind { CALL_ALLOCATOR, CALL_LOADER }; /* the loader calls the allocato
 /* Runs on the tracer, with every thread stopped. */
 typedef bool safe_work(pid_t id, void *context, GError **error);
 
+struct search_outcome {
+    const char *obstacle; /* what the threads did instead, or NULL if one was found */
+    int64_t stopped_ns;   /* in all */
+};
+
 /* Stops the process again and again for up to five seconds, until a thread can make that kind of
- * call, and gives `work` that thread. Then `obstacle` is NULL; else it says what the threads did.
- * Fails if a stop or `work` does. Refreshes the tracee. */
+ * call, and gives `work` that thread. Fails if a stop or `work` does. Refreshes the tracee. */
 bool at_safe_point(struct tracee *tracee, enum call_kind kind, safe_work *work, void *context,
-                   const char **obstacle, GError **error);
+                   struct search_outcome *outcome, GError **error);
 
 #endif

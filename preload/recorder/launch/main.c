@@ -4,6 +4,7 @@
  *   attach OUTPUT OPTION=VALUE... -- PID [despite-seccomp] [tree]
  *   serve SESSION OUTPUT       with the listening socket as descriptor 3
  *   inspect OUTPUT OPTION=VALUE... -- map|heap|core PID|FILE [holders] [tree]
+ *   trim PID INTERVAL_NS LEAST_BYTES [tree] [dry-run] [json]
  */
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include "preload/recorder/launch/attach.h"
 #include "preload/recorder/launch/inspect.h"
 #include "preload/recorder/launch/launcher.h"
+#include "preload/recorder/launch/trim.h"
 #include "preload/recorder/serve/recorder.h"
 #include "preload/wire/join.h"
 
@@ -61,6 +63,8 @@ int main(int argc, char **argv)
         return record(attach, argv[2], argv + 3);
     if (strcmp(mode, "inspect") == 0 && argc > 5)
         return record(inspect, argv[2], argv + 3);
+    if (strcmp(mode, "trim") == 0 && argc > 4)
+        return trim(argv + 2);
     print_message("this program is run by fragtrace itself; use `fragtrace record`");
     return STATUS_ERROR;
 }

@@ -37,6 +37,14 @@ static void write_walked(struct image *image, const struct attachment *attachmen
 
 void old_blocks_write(struct image *image, const struct attachment *attachment)
 {
+    uint32_t entries = attachment->tracee.state.entries_state;
+    if (entries == ENTRIES_LISTED || entries == ENTRIES_PLANNED)
+        recording_note(image->recording, image->number, TRACE_NOTE_LOST_EVENTS,
+                       "The code of the allocator of process %d could not be patched, as when a "
+                       "probe is set in it. Blocks that are freed through a pointer to free that "
+                       "was copied earlier look live. Remove the probe and restart it, or use "
+                       "`fragtrace record`.",
+                       image->pid);
     if (attachment->walked) {
         write_walked(image, attachment);
         return;

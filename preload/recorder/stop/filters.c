@@ -164,6 +164,8 @@ static bool has_own_filters(pid_t id)
 static enum filter_verdict try_call(int call)
 {
     int status = 0;
+    if (call == SYS_rt_sigreturn) /* it would crash; no program can do without it */
+        return FILTER_HARMLESS;
     pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
     if (child == 0) {
         prctl(PR_SET_DUMPABLE, 0);

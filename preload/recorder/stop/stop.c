@@ -25,7 +25,7 @@ struct stop {
     GHashTable *seen; /* thread ids */
     GArray *threads;
     struct mender *mender;
-    int64_t deadline_us;
+    int64_t began_us;
     bool done, forbidden;
 };
 
@@ -120,9 +120,10 @@ static bool take_thread(pid_t id, struct thread_registers *thread, int64_t deadl
 static bool add_thread(struct stop *stop, pid_t id)
 {
     struct thread_registers thread;
-    if (take_thread(id, &thread, stop->deadline_us))
+    int64_t deadline_us = stop->began_us + PATIENCE_US;
+    if (take_thread(id, &thread, deadline_us))
         g_array_append_val(stop->threads, thread);
-    else if (g_get_monotonic_time() > stop->deadline_us && !has_exited(id))
+    else if (g_get_monotonic_time() > deadline_us && !has_exited(id))
         return fail(&stop->error,
                     "cannot stop process %d: its thread %d is waiting in the kernel, as for a disk "
                     "or after vfork; try again",
@@ -152,8 +153,8 @@ static bool stop_new_threads(struct stop *stop)
     pid_t *ids = (pid_t *)(void *)listed->data;
     size_t seized = 0;
     bool fine = true;
-    if (stop->deadline_us == 0)
-        stop->deadline_us = g_get_monotonic_time() + PATIENCE_US;
+    if (stop->began_us == 0)
+        stop->began_us = g_get_monotonic_time();
     tracer_begin_step();
     for (size_t i = 0; fine && i < listed->len; i++) {
         if (ptrace(PTRACE_SEIZE, ids[i], 0L, 0L) == 0) {
@@ -169,6 +170,11 @@ static bool stop_new_threads(struct stop *stop)
         fine &= add_thread(stop, ids[i]);
     tracer_end_step();
     return fine;
+}
+
+int64_t stop_length_ns(void)
+{
+    return (g_get_monotonic_time() - current->began_us) * 1000;
 }
 
 bool stop_run_briefly(const GPtrArray *threads, gulong run_us)

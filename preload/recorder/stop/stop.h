@@ -17,7 +17,10 @@ typedef bool stopped_work(GArray *threads, void *context, GError **error);
  * is refused, or if a thread does not stop within two seconds. */
 bool while_stopped(pid_t pid, stopped_work *work, void *context, GError **error);
 
-/* The next three are for `work` to call. */
+/* The next four are for `work` to call. */
+
+/* How long ago the first thread was interrupted. */
+int64_t stop_length_ns(void);
 
 /* Lets these struct thread_registers of its own run for an instant, and brings them up to date.
  * Returns false if one of them does not stop again. */

@@ -29,8 +29,6 @@ enum {
     CPU_SYSTEM_CALL_BYTES = 2,
 };
 
-#define CPU_UNWIND_LIBRARY_64 "libunwind-x86_64.so.8"
-
 #define CPU_AUDIT_ARCH AUDIT_ARCH_X86_64 /* as seccomp names it */
 
 #define CPU_IP(registers) ((registers)->rip)

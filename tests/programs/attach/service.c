@@ -1,13 +1,11 @@
 /* A stand-in for a running service. It prints "ready", obeys lines on its input and answers each,
  * and at the end of input checks itself: it exits with 0 only if nothing has disturbed it.
  *
- *   service idle|busy|read|epoll_wait|nanosleep|vectors|seccomp|coroutine
+ *   service idle|busy|read|epoll_wait|nanosleep|vectors|coroutine
  */
 #include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -193,13 +191,6 @@ static void obey_on_small_stack(void)
     swapcontext(&home, &away);
 }
 
-static void install_filter(void)
-{
-    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) == 0);
-}
-
 /* attach borrows the first thread that it can, so the work of interest is the first thread's. */
 int main(int argc, char **argv)
 {
@@ -218,8 +209,6 @@ int main(int argc, char **argv)
     setvbuf(stdout, NULL, _IOLBF, 0);
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     assert(pipe(wakeup) == 0);
-    if (strcmp(mode, "seccomp") == 0)
-        install_filter();
     for (; first == churn && count < 3; count++)
         pthread_create(&threads[count], NULL, churn, (void *)(size_t)(count + 1));
     if (first != NULL)
