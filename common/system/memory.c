@@ -6,7 +6,7 @@
 
 #include "common/system/spans.h"
 
-enum { CACHED_PAGES = 1024, WINDOW_BYTES = 256 << 10, CALL_BYTES = 1 << 30 };
+enum { CACHED_PAGES = 1024, WINDOW_BYTES = 256 << 10, CALL_BYTES = 1 << 30, CALL_PAGES = 512 };
 
 struct memory {
     unsigned pointer_bytes;
@@ -110,12 +110,32 @@ static struct span whole_pages(struct span range)
     return (struct span){range.start & ~mask, (range.end + mask) & ~mask};
 }
 
-/* process_vm_readv copies once where `mem` copies twice, but cannot read protected pages. */
+/* Shortens `run` to pages that are all like its first, and returns whether no other process maps
+ * those. */
+static bool is_exclusive(int pagemap, struct span *run)
+{
+    enum { EXCLUSIVE_BIT = 56 };
+    uint64_t entries[CALL_PAGES], page = page_bytes(), first = run->start / page;
+    size_t count = MIN((run->end - 1) / page + 1 - first, CALL_PAGES), alike = 1;
+    ssize_t size =
+        pread(pagemap, entries, count * sizeof *entries, (off_t)(first * sizeof *entries));
+    if (size != (ssize_t)(count * sizeof *entries))
+        return false;
+    while (alike < count && !((entries[alike] ^ entries[0]) >> EXCLUSIVE_BIT & 1))
+        alike++;
+    run->end = MIN(run->end, (first + alike) * page);
+    return entries[0] >> EXCLUSIVE_BIT & 1;
+}
+
+/* process_vm_readv copies once where `mem` copies twice. But it cannot read protected pages, and it
+ * pins what it reads, which gives a forked process its own copy of each page that it shared. */
 static ssize_t read_much(const struct memory *live, pid_t thread, struct span run, uint8_t *out)
 {
+    bool may_pin =
+        thread != 0 && run.end - run.start > page_bytes() && is_exclusive(live->pagemap, &run);
     struct iovec here = {out, MIN(run.end - run.start, CALL_BYTES)};
     struct iovec there = {(void *)(uintptr_t)run.start, here.iov_len};
-    ssize_t size = thread != 0 ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;
+    ssize_t size = may_pin ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;
     return size > 0 ? size : pread(live->mem, out, here.iov_len, (off_t)run.start);
 }
 
