@@ -13,6 +13,8 @@ static char *source_of(const struct arguments *arguments, GError **error)
     int64_t pid = 0;
     if ((core != NULL) == (operand != NULL))
         fail_usage(error, "give either a PID or --core FILE");
+    else if (core != NULL && option_given(arguments, "tree"))
+        fail_usage(error, "a core holds one process; leave out --tree");
     else if (core != NULL)
         return g_strdup(core);
     else if (!parse_count(operand, &pid, NULL) || pid == 0 || pid > INT32_MAX)
@@ -44,7 +46,8 @@ static int run(const struct arguments *arguments, GError **error)
                             option_given(arguments, "core")   ? "core"
                             : option_given(arguments, "heap") ? "heap"
                                                               : "map",
-                            source, option_given(arguments, "holders") ? "holders" : NULL, NULL);
+                            source, option_given(arguments, "holders") ? "holders" : "",
+                            option_given(arguments, "tree") ? "tree" : "", NULL);
     g_auto(GStrv) words = g_strv_builder_end(builder);
     int status = 0;
     if (!g_spawn_sync(NULL, words, NULL, G_SPAWN_CHILD_INHERITS_STDIN, NULL, NULL, NULL, NULL,
@@ -68,6 +71,7 @@ const struct command inspect_command = {
         (const struct example[]){
             {"fragtrace inspect 4242 --heap -o now.frag",
              "See what fills the heap of process 4242"},
+            {"fragtrace inspect --tree 4242", "See a server with all its workers"},
             {"fragtrace inspect --core core.4242 --holders",
              "The same from its core, with who holds it"},
             {0},
@@ -76,6 +80,7 @@ const struct command inspect_command = {
         (const struct option_spec[]){
             {.name = "heap",
              .help = "Stop the process while its memory is copied, and walk its heap"},
+            {.name = "tree", .help = "Also take each of its descendants, and their total"},
             {.name = "core",
              .kind = OPTION_FILE,
              .value_name = "FILE",

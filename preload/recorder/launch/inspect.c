@@ -1,306 +1,160 @@
 #include "preload/recorder/launch/inspect.h"
 
-#include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "common/base/error.h"
 #include "common/base/units.h"
-#include "common/scan/copy.h"
-#include "preload/recorder/binaries/linked_allocator.h"
-#include "preload/recorder/heaps/block_classes.h"
-#include "preload/recorder/heaps/heap_capture.h"
+#include "common/system/descendants.h"
+#include "common/system/ending_signals.h"
+#include "preload/recorder/launch/inspection.h"
 #include "preload/recorder/snapshot/cgroup_ledger.h"
-#include "preload/recorder/snapshot/description.h"
-#include "preload/recorder/stop/stop.h"
-#include "preload/wire/arch/machine.h"
 
-enum { MAX_ATTEMPTS = 5, RETRY_PAUSE_US = 20000 };
-
-struct inspection {
-    const struct recording_options *options;
-    struct trace_process image;
-    struct heap_capture capture;
-    const struct snapshot *snapshot;
-    bool walked;
-    bool lacks_memory; /* it is a core, and some of the process's is not in it */
-    GArray *notes;     /* struct trace_note */
+/* The processes are read and written one at a time, so only one is ever stopped, or held here. */
+struct visit {
+    struct writer *writer;
+    enum inspection_depth depth;
+    GArray *pids;        /* that have been written */
+    GHashTable *numbers; /* in the trace, by pid */
+    GHashTable *said;    /* a set of notes, since workers tend to have the same */
+    struct trace_tree_sample totals;
+    int64_t longest_stop_ns;
 };
 
-/* For the user now, and for whoever reads the trace. */
-G_GNUC_PRINTF(3, 4)
-static void note(struct inspection *inspection, enum trace_note_kind kind, const char *format, ...)
+static void take(struct visit *visit, struct inspection *inspection, pid_t parent)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    struct trace_note added = {1, kind, g_strdup_vprintf(format, arguments)};
-    va_end(arguments);
-    print_message("%s", added.text);
-    g_array_append_val(inspection->notes, added);
-}
-
-static void clear_note(void *added)
-{
-    g_free((char *)((struct trace_note *)added)->text);
-}
-
-static void take_python(struct inspection *inspection)
-{
-    const char *file = python_file_in(inspection->capture.snapshot.map);
-    if (inspection->capture.python != NULL)
-        inspection->image.flags |= TRACE_PROCESS_OBJECTS;
-    else if (file != NULL)
-        note(inspection, TRACE_NOTE_DEGRADED,
-             "The objects of %s cannot be read, so they have no types, and its arenas count as "
-             "mapped. That needs a 64-bit release of CPython 3.9 to 3.14 with the GIL.",
-             file);
-}
-
-/* Takes the outcome of the capture's walk. One that does not add up is no error: the trace then has
- * no blocks, and says why. `hint` is what else that may mean. */
-static bool take_walk(struct inspection *inspection, const char *hint, GError **error)
-{
-    const struct heap_walk *walk = inspection->capture.walk;
-    if (walk->outcome == WALK_NO_ROOM)
-        return fail(error, "%s; free some, or raise the limit", walk->doubt);
-    inspection->walked = walk->outcome == WALK_SOUND;
-    if (!inspection->walked) {
-        note(inspection, TRACE_NOTE_LOST_EVENTS,
-             "Cannot tell what is live or free: %s. %s. The map and resident pages are shown.",
-             walk->doubt,
-             walk->outcome == WALK_ABSENT        ? "The program may have an allocator of its own"
-             : walk->outcome == WALK_UNSUPPORTED ? "A recording would see its blocks"
-                                                 : hint);
-        return true;
+    pid_t pid = (pid_t)inspection->image.pid;
+    for (guint i = 0; i < inspection->notes->len; i++) {
+        const char *text = g_array_index(inspection->notes, struct trace_note, i).text;
+        if (g_hash_table_add(visit->said, g_strdup(text)))
+            print_message("%s", text);
     }
-    take_python(inspection);
-    if (strcmp(inspection->image.allocator, walk->allocator) != 0) {
-        inspection->image.allocator = walk->allocator;
-        inspection->image.allocator_path = "";
-    }
-    return !inspection->capture.for_scan || scan_check_room(0, walk->blocks.count, error);
+    void *parent_number = g_hash_table_lookup(visit->numbers, GINT_TO_POINTER(parent));
+    uint32_t number = inspection_write(inspection, GPOINTER_TO_UINT(parent_number), visit->writer);
+    g_hash_table_insert(visit->numbers, GINT_TO_POINTER(pid), GUINT_TO_POINTER(number));
+    g_array_append_val(visit->pids, pid);
+    visit->longest_stop_ns = MAX(visit->longest_stop_ns, inspection->capture.stopped_ns);
+    visit->totals.processes++;
+    visit->totals.pss_bytes += inspection->pss_bytes;
+    if (!inspection->walked)
+        visit->totals.live_bytes = UNKNOWN;
+    else if (visit->totals.live_bytes != UNKNOWN)
+        visit->totals.live_bytes += inspection->capture.walk->blocks.bytes;
 }
 
-static bool write_trace(struct inspection *inspection, const char *output, GError **error)
+/* Takes over `text`. */
+static void note_on_root(const struct visit *visit, char *text)
 {
-    const struct heap_capture *capture = &inspection->capture;
-    struct trace_output *trace = inspection->options->output;
-    if (!trace_output_open(trace, output, (pid_t)inspection->image.pid,
-                           inspection->options->settings.keep, error))
-        return false;
-    struct writer *writer = writer_new(trace->fd, inspection->image.pid, "");
-    inspection->image.coverage = inspection->walked ? TRACE_COVERAGE_HEAP : TRACE_COVERAGE_NONE;
-    writer_put(writer, &(struct trace_record){.tag = TRACE_PROCESS, .image = inspection->image});
-    if (inspection->walked) {
-        pymalloc_write_arenas(capture->arenas, writer);
-        heap_walk_write(capture->walk, writer);
-    }
-    if (capture->proc != NULL)
-        cgroup_ledger_write_once(&(pid_t){(pid_t)inspection->image.pid}, 1, writer);
-    snapshot_write(inspection->snapshot, writer, capture->proc, TRACE_SNAPSHOT_END, NULL);
-    if (inspection->walked)
-        block_classes_write(capture, 1, writer);
-    if (inspection->walked && capture->for_scan)
-        heap_capture_scan(capture, inspection->lacks_memory, writer, 1);
-    for (size_t i = 0; i < inspection->notes->len; i++)
-        writer_put(writer, &(struct trace_record){
-                               .tag = TRACE_NOTE,
-                               .note = g_array_index(inspection->notes, struct trace_note, i)});
-    writer_put(writer,
-               &(struct trace_record){.tag = TRACE_PROCESS_END,
-                                      .process_end = {TRACE_ENDED_RUNNING, UNKNOWN, false}});
-    int cause = writer_finish(writer, "inspect");
-    if (cause != 0) {
-        trace_output_discard(trace);
-        return fail(error, "cannot write %s: %s; make room or choose another place", trace->name,
-                    g_strerror(cause));
-    }
-    if (!trace_output_begin(trace, error))
-        return false;
-    trace_output_announce(trace);
-    return true;
+    print_message("%s", text);
+    writer_put(visit->writer,
+               &(struct trace_record){.tag = TRACE_NOTE, .note = {1, TRACE_NOTE_DEGRADED, text}});
+    g_free(text);
 }
 
-static bool walk_process(struct inspection *inspection, GError **error)
+/* One whose heap cannot be walked still has a map. One that has ended is not missed. */
+static void take_worker(struct visit *visit, const struct descendant *worker)
 {
-    struct heap_capture *capture = &inspection->capture;
-    if (!check_memory_open(capture->proc, error) ||
-        !heap_capture_prepare(capture, inspection->snapshot->map, error))
-        return false;
-    for (int attempt = 1;; attempt++, g_usleep(RETRY_PAUSE_US)) {
-        if (!while_stopped((pid_t)inspection->image.pid, heap_capture_take, capture, error))
-            return false;
-        heap_capture_walk(capture, NULL);
-        if (capture->walk->outcome != WALK_INCONSISTENT || attempt == MAX_ATTEMPTS)
-            break;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Inspection) inspection = inspection_of_process(worker->pid, visit->depth, &error);
+    if (inspection == NULL) {
+        inspection = inspection_of_process(worker->pid, INSPECT_MAP, NULL);
+        if (inspection != NULL && visit->depth != INSPECT_MAP)
+            inspection_note(inspection, TRACE_NOTE_LOST_EVENTS,
+                            "Cannot tell what is live or free: %s.", error->message);
     }
-    print_message("process %u was stopped for %s", inspection->image.pid,
-                  human_time(capture->stopped_ns).text);
-    inspection->snapshot = &capture->snapshot;
-    return take_walk(inspection, "The heap may be damaged, or very busy", error);
-}
-
-static bool check_readable(pid_t pid, const struct proc *proc, const struct map *map,
-                           GError **error)
-{
-    if (proc->error == ENOENT || proc->error == ESRCH)
-        return fail(error, "there is no process %d; find the right pid with ps or pgrep", pid);
-    if (proc->error != 0)
-        return fail(error,
-                    "cannot read the memory map of process %d: %s; run as its user, or as root",
-                    pid, g_strerror(proc->error));
-    return (map != NULL && map->count > 0) ||
-           fail(error,
-                "process %d has no memory: it has exited, or is a kernel thread; name a "
-                "running program",
-                pid);
-}
-
-static void add_linked_allocator(const struct proc *proc, struct join_request *request)
-{
-    request->linked = linked_allocator_plan(proc)->summary;
-    if (request->linked.outcome != LINKED_NONE && request->linked.has_malloc) {
-        g_strlcpy(request->allocator, request->linked.family, sizeof request->allocator);
-        request->path[0] = '\0';
-    }
-}
-
-static void note_unseen_allocator(struct inspection *inspection,
-                                  const struct linked_summary *linked)
-{
-    if (linked->outcome == LINKED_NONE || strcmp(inspection->image.allocator, linked->family) == 0)
+    if (!proc_has_memory(worker->pid))
         return;
-    g_autofree char *settings = linked_allocator_settings(linked);
-    note(inspection, TRACE_NOTE_DEGRADED,
-         "Process %u has %s linked in beside glibc's malloc, and its blocks are not shown. If it "
-         "keeps freed memory, %s makes it purge at once.",
-         inspection->image.pid, linked->family, settings);
+    if (inspection != NULL)
+        take(visit, inspection, worker->parent);
+    else
+        note_on_root(visit, g_strdup_printf("Process %d is left out, also of the total: %s.",
+                                            worker->pid, error->message));
 }
 
-static bool inspect_process(struct inspection *inspection, pid_t pid, bool heap, const char *output,
-                            GError **error)
+/* Ctrl-C leaves a trace of those that have been taken. */
+static void take_workers(struct visit *visit, const GArray *workers)
 {
-    struct proc proc;
-    struct snapshot snapshot;
-    proc_open(&proc, pid);
-    snapshot_take_untraced(&snapshot, &proc, NULL, NULL);
-    snapshot.flags |= TRACE_SNAPSHOT_SETTLED;
-    bool done = check_readable(pid, &proc, snapshot.map, error);
-    if (done) {
-        struct join_request request = description_guess(snapshot.map);
-        add_linked_allocator(&proc, &request);
-        struct trace_process *description = description_new(&proc, &request);
-        inspection->image = *description;
-        inspection->image.pid = (uint32_t)pid;
-        inspection->snapshot = &snapshot;
-        inspection->capture.proc = &proc;
-        inspection->capture.pointer_bytes = request.pointer_bytes;
-        inspection->capture.allocator = description->allocator;
-        done = !heap || walk_process(inspection, error);
-        if (done)
-            note_unseen_allocator(inspection, &request.linked);
-        done = done && write_trace(inspection, output, error);
-        description_release(description);
-    }
-    inspection->snapshot = NULL;
-    inspection->capture.proc = NULL;
-    snapshot_clear(&snapshot);
-    proc_close(&proc);
-    return done;
+    guint next = 0;
+    hold_ending_signals();
+    for (; next < workers->len && !has_ending_signal(); next++)
+        take_worker(visit, &g_array_index(workers, struct descendant, next));
+    if (next < workers->len)
+        note_on_root(visit, g_strdup_printf("The inspection was interrupted, so %u processes are "
+                                            "left out, also of the total.",
+                                            workers->len - next));
+    writer_put(visit->writer,
+               &(struct trace_record){.tag = TRACE_TREE_SAMPLE, .tree = visit->totals});
 }
 
-/* Without a scan, a guess at what gdb left out is not worth a pass over the core. */
-static void note_left_out(struct inspection *inspection, const struct core *core)
+static void tell_of_stops(const struct visit *visit, pid_t root)
 {
-    static const char why[] = "MADV_DONTDUMP and coredump_filter leave memory out";
-    const struct heap_capture *capture = &inspection->capture;
-    const char *effect =
-        capture->for_scan ? ", and no block is called lost, as it may point to any" : "";
-    uint64_t unlisted = 0;
-    if (capture->for_scan && !core->lists_all)
-        unlisted =
-            core_find_unlisted(capture->snapshot.map, capture->memory, capture->snapshot.stacks);
-    if (core->left_out_bytes > 0)
-        note(inspection, TRACE_NOTE_DEGRADED,
-             "The core lacks %s of writable memory, unless that was never written: %s. It is not "
-             "counted%s.",
-             human_size((int64_t)core->left_out_bytes).text, why, effect);
-    else if (unlisted != 0)
-        note(inspection, TRACE_NOTE_DEGRADED,
-             "The core lacks the memory at 0x%" PRIx64 ", to which the process points, unless that "
-             "was unmapped: %s. It is not counted%s.",
-             unlisted, why, effect);
-    inspection->lacks_memory = core->left_out_bytes > 0 || unlisted != 0;
+    struct human longest = human_time(visit->longest_stop_ns);
+    if (visit->pids->len > 1)
+        print_message("%u processes were stopped in turn, each for at most %s", visit->pids->len,
+                      longest.text);
+    else
+        print_message("process %d was stopped for %s", root, longest.text);
 }
 
-static bool walk_core(struct inspection *inspection, const struct core *core, GError **error)
+/* Frees `root`, to make room for the others. */
+static void write_all(struct inspection *root, enum inspection_depth depth, bool tree,
+                      struct writer *writer)
 {
-    note(inspection, TRACE_NOTE_DEGRADED,
-         "A core does not say which pages were in RAM: those with contents count as resident, and "
-         "files' unchanged pages do not. It has no limits, swap, huge pages or allocator "
-         "variables.");
-    if (core->missing_bytes > 0) {
-        note(inspection, TRACE_NOTE_LOST_EVENTS,
-             "Cannot tell what is live or free: the core is cut short, and lacks %s. Make room, "
-             "raise `ulimit -c`, and dump again.",
-             human_size((int64_t)MIN(core->missing_bytes, INT64_MAX)).text);
-        return true;
-    }
-    note_left_out(inspection, core);
-    heap_capture_walk(&inspection->capture, NULL);
-    return take_walk(inspection,
-                     inspection->lacks_memory
-                         ? "Part of the heap may be in what the core lacks"
-                         : "The heap may be damaged, or was in use at that instant",
-                     error);
+    g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    /* Each process has ended by the time of the sample, which must therefore bring its own live
+     * bytes. */
+    struct visit visit = {writer, depth, pids, numbers, said, .totals.is_folded = true};
+    pid_t pid = (pid_t)root->image.pid;
+    bool is_live = root->capture.proc != NULL;
+    take(&visit, root, 0);
+    inspection_free(root);
+    if (!is_live)
+        return;
+    g_autoptr(GArray) workers = tree ? descendants_of(pid) : NULL;
+    char *left_out = tree ? NULL : descendants_left_out(pid);
+    if (tree)
+        take_workers(&visit, workers);
+    if (left_out != NULL)
+        note_on_root(&visit, left_out);
+    cgroup_ledger_write_once((const pid_t *)(void *)pids->data, pids->len, writer);
+    if (depth != INSPECT_MAP)
+        tell_of_stops(&visit, pid);
 }
 
-static bool inspect_core(struct inspection *inspection, const char *path, const char *output,
-                         GError **error)
+static bool run(const struct recording_options *options, const char *output, char **words,
+                GError **error)
 {
-    g_autoptr(Core) core = core_open(path, error);
-    if (core == NULL)
+    struct trace_output *trace = options->output;
+    const char *const *flags = (const char *const *)words + 2;
+    enum inspection_depth depth = g_strv_contains(flags, "holders") ? INSPECT_HOLDERS
+                                  : g_str_equal(words[0], "map")    ? INSPECT_MAP
+                                                                    : INSPECT_HEAP;
+    g_autoptr(Inspection) root =
+        g_str_equal(words[0], "core")
+            ? inspection_of_core(words[1], depth, error)
+            : inspection_of_process((pid_t)strtol(words[1], NULL, 10), depth, error);
+    if (root == NULL ||
+        !trace_output_open(trace, output, (pid_t)root->image.pid, options->settings.keep, error))
         return false;
-    struct join_request request = description_guess(core->map);
-    unsigned pointer_bytes = memory_pointer_bytes(core->memory);
-    struct machine machine = machine_of(pointer_bytes, page_bytes());
-    inspection->image = (struct trace_process){
-        .pid = (uint32_t)core->pid,
-        .flags = request.flags,
-        .pointer_bytes = pointer_bytes,
-        .page_bytes = (uint32_t)page_bytes(),
-        .command = core->command,
-        .command_bytes = strlen(core->command),
-        .executable = core->executable,
-        .allocator = request.allocator,
-        .allocator_path = request.path,
-        .windows = {page_bytes(), machine.top, page_bytes(), machine.top},
-        .machine = machine.elf_machine,
-        .sample_rate = 1,
-    };
-    heap_capture_take_core(&inspection->capture, core);
-    inspection->snapshot = &inspection->capture.snapshot;
-    inspection->capture.allocator = request.allocator;
-    return walk_core(inspection, core, error) && write_trace(inspection, output, error);
+    struct writer *writer = writer_new(trace->fd, root->image.pid, "");
+    write_all(g_steal_pointer(&root), depth, g_strv_contains(flags, "tree"), writer);
+    int cause = writer_finish(writer, "inspect");
+    if (cause == 0)
+        return trace_output_begin(trace, error);
+    trace_output_discard(trace);
+    return fail(error, "cannot write %s: %s; make room or choose another place", trace->name,
+                g_strerror(cause));
 }
 
 int inspect(struct recording_options *options, const char *output, char **words)
 {
-    const char *mode = words[0], *source = words[1];
     g_autoptr(GError) error = NULL;
-    g_autoptr(GArray) notes = g_array_new(FALSE, FALSE, sizeof(struct trace_note));
-    g_array_set_clear_func(notes, clear_note);
-    struct inspection inspection = {
-        .options = options,
-        .capture = {.searches = true, .with_python = true, .for_scan = words[2] != NULL},
-        .notes = notes};
     handle_out_of_memory();
-    bool done = strcmp(mode, "core") == 0
-                    ? inspect_core(&inspection, source, output, &error)
-                    : inspect_process(&inspection, (pid_t)strtol(source, NULL, 10),
-                                      strcmp(mode, "heap") == 0, output, &error);
-    heap_capture_clear(&inspection.capture);
-    if (!done)
+    if (!run(options, output, words, &error)) {
         print_message("%s", error->message);
-    return done ? STATUS_OK : STATUS_ERROR;
+        return STATUS_ERROR;
+    }
+    trace_output_announce(options->output);
+    return STATUS_OK;
 }

@@ -9,6 +9,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "common/system/ending_signals.h"
 #include "preload/recorder/serve/rings.h"
 #include "preload/wire/producer.h"
 #include "preload/wire/sys.h"
@@ -70,11 +71,7 @@ bool doorbell_has_members(struct recording *recording)
 /* What a supervisor sends to every process of a service is meant for the service. */
 static void watch_signals(bool supervised)
 {
-    sigset_t signals, deferred, blocked;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
+    sigset_t signals = ending_signals(), deferred, blocked;
     sigemptyset(&deferred);
     if (supervised) {
         sigdelset(&signals, SIGTERM);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -16,6 +15,7 @@
 #include "common/base/output.h"
 #include "common/base/same_file.h"
 #include "common/base/text.h"
+#include "common/system/ending_signals.h"
 #include "common/system/proc.h"
 #include "schema/trace_format.h"
 
@@ -55,22 +55,13 @@ static bool is_replaced(int fd, const char *path)
     return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && !is_same_file(&opened, &named);
 }
 
-/* The launcher has these blocked. */
-static bool is_interrupted(void)
-{
-    sigset_t pending;
-    sigpending(&pending);
-    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
-           sigismember(&pending, SIGHUP) || sigismember(&pending, SIGQUIT);
-}
-
 /* Gives a pipe's reader a moment to arrive. */
 static bool open_stream(struct trace_output *output, bool is_pipe, GError **error)
 {
     int64_t deadline_us = g_get_monotonic_time() + READER_SECONDS * G_TIME_SPAN_SECOND;
     int fd;
     while ((fd = open(output->name, O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY)) < 0 &&
-           errno == ENXIO && g_get_monotonic_time() < deadline_us && !is_interrupted())
+           errno == ENXIO && g_get_monotonic_time() < deadline_us && !has_ending_signal())
         g_usleep(PAUSE_US);
     if (fd < 0 && errno == ENXIO && is_pipe)
         return fail(error,
