@@ -6,6 +6,8 @@ import pytest
 from capture import MODES, is_whole, launcher, leaks, notes
 from support import MIB, fragtrace, need, record, row, run, sql, value
 
+CURRENT, FUTURE, ON_FAULT = 1, 2, 4  # of mlockall
+
 
 @pytest.fixture
 def disturbed(program):
@@ -53,8 +55,16 @@ def test_a_subreaper_has_no_child_of_the_tracers(disturbed, trace):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_small_program_can_lock_itself_under_the_usual_limit(mode, program, trace):
-    run(*launcher(mode, trace), program("capture/refusals.c"), "fits")
+@pytest.mark.parametrize("flags, spare", [(CURRENT, 200_000), (CURRENT | FUTURE, 200_000), (CURRENT, -200_000),
+                                          (CURRENT | FUTURE | ON_FAULT, 4_000_000)])
+def test_mlockall_has_the_result_that_it_has_untraced(mode, flags, spare, program, trace):
+    command = program("capture/locks_all.c")
+    arguments = run(command, 0, 0, 0).stdout.strip(), spare, flags
+    outcome, locked = run(command, *arguments).stdout.split()
+    assert outcome == ("locked" if spare > 0 else "refused")
+    traced_outcome, traced_locked = run(*launcher(mode, trace), command, *arguments).stdout.split()
+    # The loader keeps a few more pages for the shim, and the stack may be deeper.
+    assert traced_outcome == outcome and abs(int(traced_locked) - int(locked)) < 40_000
 
 
 @pytest.mark.parametrize("name, call", [("mlock", "mlock"), ("mlockall", "mlock"), ("mmap", "mmap"), ("brk", "brk"),

@@ -217,6 +217,20 @@ void channel_acquire(void)
     process_unlock();
 }
 
+void channels_visit_memory(memory_visitor *visit)
+{
+    if (shared_channel.ring.image == NULL)
+        return;
+    visit(shared_channel.ring.session, RING_HEADER_BYTES);
+    visit(shared_channel.ring.image, RING_HEADER_BYTES + ring_bytes(0));
+    for (const struct channel *channel = all; channel != NULL; channel = channel->next) {
+        visit(channel, sizeof *channel);
+        visit(channel->ring.header, ring_bytes(channel->index));
+        if (channel->cache_memory != NULL)
+            visit(channel->cache_memory, cache_bytes(channel));
+    }
+}
+
 void channels_discard(void)
 {
     struct image_page *image = shared_channel.ring.image;

@@ -4,6 +4,7 @@
 #ifndef PRELOAD_SHIM_EVENTS_CHANNEL_H
 #define PRELOAD_SHIM_EVENTS_CHANNEL_H
 
+#include "preload/shim/events/memory.h"
 #include "preload/shim/events/script_stack.h"
 #include "preload/shim/events/state.h"
 #include "preload/shim/unwind/stack_cache.h"
@@ -44,6 +45,9 @@ void channel_acquire(void);
  * what stack_cache_add does, and the reader must then be told the id. */
 const struct cached_stack *channel_cache_stack(struct channel *channel,
                                                const struct caller *caller);
+
+/* Under the process lock: visits every ring, channel and cache, and the shared pages. */
+void channels_visit_memory(memory_visitor *visit);
 
 /* In a forked child: unmaps the parent's rings. */
 void channels_discard(void);

@@ -389,6 +389,8 @@ void emit_tracer_memory(const void *address, size_t size)
 {
     uintptr_t start = page_floor((uintptr_t)address);
     struct ring_range body = {start, page_ceiling((uintptr_t)address + size) - start};
+    if (process.locks_future) /* it must not use up the program's limit */
+        SYS(munlock, address, size);
     emit_record(NULL, RING_TRACER, &body, sizeof body);
 }
 

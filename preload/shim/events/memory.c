@@ -1,5 +1,6 @@
 #include "preload/shim/events/memory.h"
 
+#include "preload/shim/elf/loaded.h"
 #include "preload/shim/events/emit.h"
 #include "preload/wire/sys.h"
 
@@ -37,10 +38,11 @@ void tracer_memory_add_code(const void *start, size_t bytes)
     code[code_count++].bytes = bytes;
 }
 
-void tracer_memory_declare(void)
+void tracer_memory_visit(memory_visitor *visit)
 {
+    visit((const void *)shim_extent.start, shim_extent.bytes);
     for (size_t i = 0; i < code_count; i++)
-        emit_tracer_memory(code[i].start, code[i].bytes);
+        visit(code[i].start, code[i].bytes);
     for (const struct mapping *mapping = mappings; mapping != NULL; mapping = mapping->next)
-        emit_tracer_memory(mapping, mapping->bytes);
+        visit(mapping, mapping->bytes);
 }

@@ -11,7 +11,9 @@ void *tracer_map(size_t size);
 /* Counts pages of code as the shim's too. Called twice at most, before joining. */
 void tracer_memory_add_code(const void *start, size_t bytes);
 
-/* Tells a new image's recorder of all that has been mapped so far. */
-void tracer_memory_declare(void);
+typedef void memory_visitor(const void *start, size_t bytes);
+
+/* Visits all of that, and the shim's own module. */
+void tracer_memory_visit(memory_visitor *visit);
 
 #endif

@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "preload/shim/elf/loaded.h"
 #include "preload/shim/events/emit.h"
 #include "preload/shim/events/fork.h"
 #include "preload/shim/events/memory.h"
@@ -74,8 +73,7 @@ static bool enter(const int fds[2])
     walk_cut_count = &image->stacks_cut;
     process.detours = verifying_stacks ? DETOUR_VERIFY : 0;
     atomic_store(&process.image, image);
-    emit_tracer_memory((const void *)shim_extent.start, shim_extent.bytes);
-    tracer_memory_declare();
+    tracer_memory_visit(emit_tracer_memory);
     channel_acquire();
     return true;
 }

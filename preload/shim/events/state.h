@@ -18,6 +18,7 @@ enum { DETOUR_VERIFY = 1, DETOUR_FORK = 2 };
 struct process_state {
     alignas(CPU_MAX_PAGE_BYTES) struct image_page *_Atomic image; /* NULL: not recording now */
     atomic_bool settled; /* this process has joined the recording, or never will */
+    bool locks_future;   /* mlockall has had MCL_FUTURE, which a child does not inherit */
     _Atomic uint32_t detours;
     atomic_int marking; /* how many threads wait for a mark */
     alignas(CACHE_LINE_BYTES) _Atomic uint32_t lock;

@@ -3,6 +3,7 @@
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/events/emit.h"
 #include "preload/shim/hooks/hooks.h"
+#include "preload/shim/hooks/lock_all.h"
 #include "preload/wire/sys.h"
 
 /* Libraries lock each key or password on its own. */
@@ -35,7 +36,7 @@ static int stub_mlock2(uintptr_t address, size_t size, unsigned flags)
 
 static int stub_mlockall(int flags)
 {
-    return finish(CALLER, RING_RESOURCE_LOCK_ALL, SYS(mlockall, flags), 0, 0);
+    return finish(CALLER, RING_RESOURCE_LOCK_ALL, lock_all(flags), 0, 0);
 }
 
 bool locking_redirect(void)

@@ -1,6 +1,5 @@
 /* Meets a limit on locked memory or on threads. Usage: refusals CALL
- * Exits with 0 if the call was refused. "fits" instead locks a small process under the usual limit.
- */
+ * Exits with 0 if the call was refused. */
 #define _GNU_SOURCE
 #include "scenarios/scenario.h"
 #include <pthread.h>
@@ -50,12 +49,6 @@ static NOINLINE bool is_refused(const char *call)
 int main(int argc, char **argv)
 {
     require(argc == 2, "usage");
-    if (strcmp(argv[1], "fits") == 0) {
-        set_limit(RLIMIT_MEMLOCK, 8 * MIB);
-        sink = malloc(1);
-        checkpoint("unlocked");
-        return mlockall(MCL_CURRENT | MCL_FUTURE) != 0;
-    }
     if (strcmp(argv[1], "thread") == 0)
         set_limit(RLIMIT_NPROC, 0);
     else
