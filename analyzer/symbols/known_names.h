@@ -81,6 +81,8 @@ static const char *const wrapper_functions[] = {
     "v8::base::PageAllocator::AllocatePages "
     "v8::internal::AllocWithRetry node::Unchecked*alloc* uv__malloc uv__calloc uv__realloc "
     "uv__reallocf uv__strdup",
+    /* Go: cgo's stubs, its C.malloc, C.CString and C.CBytes, and the runtime's way into C */
+    "_cgo_*_Cfunc_* *._Cfunc_* *._C2func_* *._cgo_cmalloc* runtime.asmcgocall* runtime.cgocall",
     /* Perl, Ruby, PHP, Lua, Tcl */
     "Perl_safesys*alloc Perl_savepv Perl_savepvn ruby_x*alloc* objspace_x*alloc* _emalloc* "
     "_ecalloc _erealloc* _safe_emalloc __zend_malloc __zend_realloc l_alloc luaM_malloc_ "

@@ -45,7 +45,8 @@ static struct full_rule unpack(packed_rule rule)
 static bool same_rule(const struct full_rule *a, const struct full_rule *b)
 {
     return memcmp(a->registers, b->registers, sizeof a->registers) == 0 &&
-           a->is_signal_frame == b->is_signal_frame && a->is_hidden == b->is_hidden;
+           a->is_signal_frame == b->is_signal_frame && a->is_hidden == b->is_hidden &&
+           a->may_switch_stacks == b->may_switch_stacks;
 }
 
 static uint32_t slot_of(const struct location *location)
@@ -99,6 +100,12 @@ static packed_rule pack(const struct full_rule *rule)
     return RULE_FULL | saved_cfa_slot(rule) << RULE_SAVED_CFA_SHIFT | index << RULE_OFFSET_SHIFT;
 }
 
+/* Go has frame pointers and no tables, and runs C code on another stack than the goroutine's. */
+static bool is_go(const struct loaded_module *module)
+{
+    return dynamic_find_in(module->map, "_cgo_topofstack").module != NULL;
+}
+
 static packed_rule learn(uintptr_t ip, const struct loaded_module *module)
 {
     struct full_rule rule;
@@ -107,6 +114,11 @@ static packed_rule learn(uintptr_t ip, const struct loaded_module *module)
         rule.is_hidden = module->map == shim_module;
         return pack(&rule);
     case LEARNED_NOTHING:
+        if (is_go(module)) {
+            rule = unpack(RULE_FRAME_POINTER);
+            rule.may_switch_stacks = true;
+            return pack(&rule);
+        }
         /* In libc that is the bottom of a makecontext stack, where fp belongs to another stack; in
          * the loader it is the process's entry point. */
         return module->map == libc_module || extent_contains(loader_extent, ip)

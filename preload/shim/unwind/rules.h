@@ -25,8 +25,9 @@ struct location {
 
 struct full_rule {
     struct location registers[UNWIND_REGISTERS];
-    bool is_signal_frame; /* the next address is not a return address */
-    bool is_hidden;       /* the frame is the tracer's own */
+    bool is_signal_frame;   /* the next address is not a return address */
+    bool may_switch_stacks; /* the caller's frame may be on another stack */
+    bool is_hidden;         /* the frame is the tracer's own */
 };
 
 /* Nearly every frame fits in 32 bits: the caller's stack pointer (the CFA) is sp or fp plus an

@@ -5,6 +5,8 @@
 enum {
     LOWEST_CODE_ADDRESS = 1 << RULE_INDEX_BITS,
     MAX_FRAME_BYTES = 256 << 20,
+    ENTRY_FRAME_BYTES = 64,
+    COROUTINE_HEADER_BYTES = 512,
     MAX_STEPS = 2 * TRACE_MAX_STACK_DEPTH,
 };
 
@@ -48,11 +50,15 @@ static bool step(struct state *state, const struct full_rule *rule)
 {
     uintptr_t sp = state->registers[UNWIND_SP];
     uintptr_t cfa = evaluate(state, &rule->registers[UNWIND_SP], 0);
-    if (!rule->is_signal_frame && !is_plausible(sp, cfa))
+    if (!rule->is_signal_frame && !rule->may_switch_stacks && !is_plausible(sp, cfa))
         return false;
     uintptr_t next[UNWIND_REGISTERS];
     for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
         next[i] = i == UNWIND_SP ? cfa : evaluate(state, &rule->registers[i], cfa);
+    /* Go's outermost frames leave anything in the frame pointer. */
+    if (rule->may_switch_stacks && !is_plausible(sp, cfa) &&
+        loaded_module_at(next[UNWIND_IP]).map == NULL)
+        next[UNWIND_IP] = 0;
     /* An interrupted instruction is passed on as if it were a call of one byte. */
     next[UNWIND_IP] += rule->is_signal_frame;
     memcpy(state->registers, next, sizeof next);
@@ -78,6 +84,15 @@ static bool step_packed(struct state *state, packed_rule rule)
     return true;
 }
 
+/* Hand-written code that starts a process or a coroutine often has no tables. Its frame is at the
+ * top of the thread's stack, or of one that was mapped for the coroutine. */
+static bool is_at_top(uintptr_t sp)
+{
+    if (sp >= own_stack.low && sp <= own_stack.top)
+        return own_stack.top - sp <= ENTRY_FRAME_BYTES;
+    return page_ceiling(sp) - sp <= COROUTINE_HEADER_BYTES;
+}
+
 static size_t find_frames(struct walker *walker, const struct caller *caller)
 {
     struct state state = {
@@ -92,11 +107,13 @@ static size_t find_frames(struct walker *walker, const struct caller *caller)
         count -= full != NULL && full->is_hidden;
         if (packed == RULE_OUTERMOST)
             break;
+        uintptr_t sp = state.registers[UNWIND_SP];
         bool stepped = full != NULL ? step(&state, full) : step_packed(&state, packed);
         if (stepped && state.registers[UNWIND_IP] >= LOWEST_CODE_ADDRESS)
             continue;
         /* Coroutine libraries end their stacks with a return address of 0. */
-        if (!stepped || state.registers[UNWIND_IP] != 0 || packed == RULE_FRAME_POINTER)
+        if (packed == RULE_FRAME_POINTER ? !is_at_top(sp)
+                                         : !stepped || state.registers[UNWIND_IP] != 0)
             atomic_fetch_add_explicit(walk_cut_count, 1, memory_order_relaxed);
         break;
     }
