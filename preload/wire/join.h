@@ -25,8 +25,9 @@ struct join_request {
     uint64_t fork_serial;           /* 0 where the parent recorded no fork */
     uint32_t flags;                 /* trace_process_flags */
     uint32_t pointer_bytes;
-    uint32_t language;    /* a trace_language, if the shim can read its interpreter's frames */
-    char interpreter[28]; /* as "Python 3.8.2", whether it can or not; "" if there is none */
+    uint32_t language; /* a trace_language, if the shim can read its interpreter's frames */
+    char interpreter[INTERPRETER_NAME_BYTES]; /* as "Python 3.8.2", whether it can or not; "" if
+                                                 there is none */
     struct linked_summary linked;
     char allocator[64];
     char path[512]; /* the allocator's, or the program's for JOIN_SPAWNING */

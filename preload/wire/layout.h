@@ -24,6 +24,7 @@ enum {
     RING_DEFERRED_SLOTS = 8,
     RING_MAX_CACHE_BYTES = 1 << 20,
     IMAGE_MESSAGE_BYTES = 512,
+    INTERPRETER_NAME_BYTES = 28,
 };
 
 #define IMAGE_MAGIC UINT64_C(0x6567616d69676672)
@@ -57,6 +58,7 @@ struct image_page {
     _Atomic uint32_t mapping_calls; /* odd while one is in progress */
     _Atomic uint32_t lost_children; /* forked children that could not reach the recorder */
     _Atomic uint32_t lost_pid;      /* the last of them */
+    char unknown_interpreter[INTERPRETER_NAME_BYTES]; /* one that it came upon after joining */
     alignas(8) _Atomic uint64_t stacks_verified;
     alignas(8) _Atomic uint64_t stacks_wrong;
     alignas(CACHE_LINE_BYTES) _Atomic uint64_t

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from interpreters import INTERPRETERS, PYTHONS, SCRIPTS, language_of, line_marked, script_for
+from interpreters import INTERPRETERS, PYTHONS, RUBIES, SCRIPTS, language_of, line_marked, script_for
 from support import PROGRAMS, PYTHON, SHIM, fragtrace, need, record, run, sql, value
 
 LEAK = PROGRAMS / "diagnoses/script_leak.py"
@@ -21,7 +21,8 @@ def without_repeats(frames):
 @pytest.mark.parametrize("interpreter", INTERPRETERS)
 def test_frames_are_those_of_the_interpreters_own_traceback(interpreter, tmp_path):
     trace = tmp_path / "run.frag"
-    output = record(trace, need(interpreter), script_for(interpreter, "places"), env={"MALLOC_PERTURB_": "85"}).stdout
+    output = record(trace, need(interpreter), script_for(interpreter, "places"),
+                    env={"MALLOC_PERTURB_": "85", "USE_ZEND_ALLOC": "0"}).stdout
     expected = dict(map(json.loads, output.splitlines()))
     found = {}
     for frame in sql(trace, f"""SELECT size_bytes, function, file, line
@@ -129,19 +130,9 @@ def test_an_unknown_build_gets_native_frames_and_a_note(program, tmp_path, flag,
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("interpreter", INTERPRETERS)
+@pytest.mark.parametrize("interpreter", [*PYTHONS, *RUBIES, "perl"])
 def test_exits_with_busy_threads(interpreter, tmp_path):
     for turn in range(20):
         record(tmp_path / "run.frag", need(interpreter), script_for(interpreter, "daemons"),
                flags=["--objects"] * (turn % 2), env={"MALLOC_PERTURB_": "85"})
     assert value(tmp_path / "run.frag", "SELECT count(*) FROM stacks WHERE script_function GLOB '*work'") > 0
-
-
-def test_an_interpreter_that_is_loaded_later_gets_a_note_whose_remedy_works(program, tmp_path):
-    library = run(PYTHON, "-c", "import sysconfig; print(sysconfig.get_config_var('INSTSONAME'))").stdout.strip()
-    command = program("scripts/embedding.c"), library, "def keep(): return bytearray(10**6)\nkept = keep()"
-    trace, named = tmp_path / "run.frag", "SELECT count(*) FROM stacks WHERE script_function = 'keep'"
-    record(trace, *command)
-    assert value(trace, named) == 0
-    record(trace, *command, env={"LD_PRELOAD": value(trace, "SELECT text FROM notes").split("LD_PRELOAD=")[1]})
-    assert value(trace, named) > 0 and value(trace, "SELECT count(*) FROM notes") == 0

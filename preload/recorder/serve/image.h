@@ -33,7 +33,6 @@ struct image {
     struct fate fate;
     struct live_heap *heap; /* NULL without --holders */
     bool scan_refused;      /* and a note says why */
-    bool started_with_interpreter;
 };
 
 /* What a child starts with. */

@@ -31,15 +31,15 @@ static void note_limitations(const struct image *image, bool approximate_fork)
                        image->pid, g_strerror(image->proc.error));
 }
 
-static void note_interpreter(const struct image *image, const struct join_request *request)
+static void note_unknown_interpreter(const struct image *image, const char *name)
 {
-    if (request->interpreter[0] != '\0' && request->language == TRACE_LANGUAGE_NONE &&
-        !image->recording->options.settings.no_scripts)
+    if (name[0] != '\0' && !image->recording->options.settings.no_scripts)
         recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
                        "Process %d runs a build of %.*s whose frames cannot be read, so its call "
-                       "stacks are native only. Script lines and --objects need 64-bit CPython 3.9 "
-                       "to 3.14 with the GIL, Ruby 3.1 to 4.0 or Debian's Perl 5.36 or 5.40.",
-                       image->pid, (int)sizeof request->interpreter, request->interpreter);
+                       "stacks are native only. Script lines need a 64-bit release of CPython 3.9 "
+                       "to 3.14 with the GIL, Ruby 3.1 to 4.0, PHP 8.1, 8.2, 8.4 or 8.5 without "
+                       "threads, or Debian's Perl 5.36 or 5.40.",
+                       image->pid, INTERPRETER_NAME_BYTES, name);
 }
 
 static void note_linked_allocator(const struct image *image, const struct join_request *request)
@@ -52,9 +52,9 @@ static void note_linked_allocator(const struct image *image, const struct join_r
 void image_note_start(struct image *image, const struct join_request *request,
                       bool approximate_fork)
 {
-    image->started_with_interpreter = request->interpreter[0] != '\0';
     note_limitations(image, approximate_fork);
-    note_interpreter(image, request);
+    if (request->language == TRACE_LANGUAGE_NONE)
+        note_unknown_interpreter(image, request->interpreter);
     note_linked_allocator(image, request);
 }
 
@@ -93,25 +93,10 @@ static void note_cut_stacks(const struct image *image)
                        100.0 * (double)cut / (double)all, image->pid);
 }
 
-static void note_late_interpreter(const struct image *image)
-{
-    static const char *const libraries[] = {"*/libpython3.*.so*", "*/libruby*.so*",
-                                            "*/libperl.so*"};
-    if (image->started_with_interpreter || image->recording->options.settings.no_scripts)
-        return;
-    for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++) {
-        const char *path = code_map_find_path(image->code.map, libraries[i]);
-        if (path != NULL)
-            recording_note(image->recording, image->number, TRACE_NOTE_DEGRADED,
-                           "Process %d loaded its interpreter after it started, so its call stacks "
-                           "are native only. For script lines, start it with LD_PRELOAD=%s",
-                           image->pid, path);
-    }
-}
-
 void image_note_end(struct image *image)
 {
     note_losses(image);
     note_cut_stacks(image);
-    note_late_interpreter(image);
+    if (!image->rings.damaged)
+        note_unknown_interpreter(image, image->rings.page->unknown_interpreter);
 }

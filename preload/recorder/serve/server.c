@@ -29,13 +29,13 @@ void server_init(struct server *server, struct recording *recording)
     watch(server, recording->options.listener);
 }
 
-/* Objects are sampled for the sake of their lines, so not without script frames. */
+/* Objects are sampled for the sake of their lines, so not without script frames. Any process
+ * gets a rate, since it may load Python later. */
 static uint16_t choose_object_rate(const struct settings *settings,
                                    const struct join_request *request)
 {
     enum { DEFAULT_RATE = 16 };
-    if (request->language != TRACE_LANGUAGE_PYTHON ||
-        (request->flags & TRACE_PROCESS_BLOCKS_HIDDEN))
+    if (request->flags & TRACE_PROCESS_BLOCKS_HIDDEN)
         return 0;
     if (settings->objects || settings->no_scripts)
         return settings->objects ? 1 : 0;

@@ -150,10 +150,15 @@ static void *new_value(const struct rebinding *wanted, const char *name, uintptr
         return libc_function(name);
     if (wanted->old != NULL && (value < wanted->lowest || value > wanted->highest))
         return NULL;
-    for (size_t i = 0; i < wanted->count; i++)
-        if ((wanted->old == NULL || (uintptr_t)wanted->old[i] == value) &&
-            dynamic_same_name(name, wanted->bindings[i].name))
-            return wanted->bindings[i].hook;
+    for (size_t i = 0; i < wanted->count; i++) {
+        const struct binding *binding = &wanted->bindings[i];
+        if ((wanted->old != NULL && (uintptr_t)wanted->old[i] != value) ||
+            !dynamic_same_name(name, binding->name))
+            continue;
+        if (binding->hook == NULL)
+            *binding->original = (void *)value;
+        return binding->hook;
+    }
     return NULL;
 }
 

@@ -35,7 +35,9 @@ bool patch_code(const struct link_map *module, uintptr_t address, const void *by
 /* The same at once, and for any size, in executable pages that the shim has mapped. */
 bool patch_own_code(void *address, const void *bytes, size_t size);
 
-/* Makes one module's calls to these names go to the hooks. */
+/* Makes one module's calls to these names go to the hooks. A binding with no hook changes nothing,
+ * and only receives what they are bound to. This may also be used later, under the process lock, on
+ * a module that the calling thread is running in. */
 void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count);
 
 /* Binds a module's calls of libc's functions, apart from those that the shim exports, to libc's

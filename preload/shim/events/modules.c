@@ -2,7 +2,7 @@
 
 #include "preload/shim/elf/loaded.h"
 #include "preload/shim/events/emit.h"
-#include "preload/shim/scripts/readable.h"
+#include "preload/shim/scripts/interpreter.h"
 
 enum { MAX_MODULES = 4096 };
 
@@ -12,6 +12,8 @@ struct module {
     uint32_t name_hash;
     bool permanent; /* loaded at start-up */
 };
+
+void (*modules_on_use)(const struct link_map *);
 
 static struct module modules[MAX_MODULES];
 static unsigned module_count;
@@ -61,6 +63,7 @@ void modules_loader_frees(const void *block)
     struct module *module = find(block);
     if (module != NULL) {
         gone = *module;
+        interpreter_unloaded(block);
         rules_forget(module->start, module->end);
         *module = modules[--module_count];
     }
@@ -119,6 +122,8 @@ static packed_rule on_rule_miss(uintptr_t ip, const struct loaded_module *module
 {
     process_lock();
     packed_rule rule = rule_learn(ip, module, note_use(module));
+    if (modules_on_use != NULL)
+        modules_on_use(module->map);
     process_unlock();
     return rule;
 }
@@ -148,6 +153,7 @@ void modules_follow_loader(void)
 
 void modules_start_over(void)
 {
+    interpreter_unloaded(NULL);
     for (; module_count > 0; module_count--)
         if (!modules[module_count - 1].permanent)
             rules_forget(modules[module_count - 1].start, modules[module_count - 1].end);

@@ -7,7 +7,12 @@
 #ifndef PRELOAD_SHIM_EVENTS_MODULES_H
 #define PRELOAD_SHIM_EVENTS_MODULES_H
 
+#include <link.h>
 #include <stdbool.h>
+
+/* If set, it is called under the process lock whenever a call stack first has some address of a
+ * module. The module is then relocated, and cannot be unloaded. */
+extern void (*modules_on_use)(const struct link_map *module);
 
 void modules_prepare(void);
 

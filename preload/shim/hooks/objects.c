@@ -222,6 +222,8 @@ static bool import_functions(void)
 void objects_watch(uint32_t rate)
 {
     object_rate = rate;
+    arenas.map = NULL; /* Python may have been unloaded, and loaded again */
+    object_marks_clear();
     if (import_functions())
         python_while_starting = wrap_pymalloc;
     else

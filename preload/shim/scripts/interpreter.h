@@ -37,7 +37,8 @@ struct script_frames {
 struct interpreter {
     enum trace_language language;
     const char *sign; /* a function that every build exports */
-    /* Stores a name for the module's build, and returns whether its layout is known. */
+    /* Stores a name for the module's build, and returns whether its layout is known. If it stores
+     * none, it is asked again later. */
     bool (*accept)(const struct link_map *module, struct join_request *description);
     /* Fills an empty list. `resized` says that a block has just moved, unknown to its owner. */
     bool (*walk)(struct script_frames *found, bool resized);
@@ -50,6 +51,13 @@ extern const struct interpreter python_interpreter, ruby_interpreter, perl_inter
 /* For start-up, between patch_begin and patch_end. Returns NULL unless the program has an
  * interpreter that is known, and tells `description` of any that it has. */
 const struct interpreter *interpreter_find(struct join_request *description);
+
+/* The same for a module that the calling thread is running in, under the process lock. It may be
+ * called any number of times, and takes one interpreter at a time. The result stays valid, and
+ * finds no frames once interpreter_unloaded has been told of the module, or given NULL for any. */
+const struct interpreter *interpreter_adopt(const struct link_map *module,
+                                            struct join_request *description);
+void interpreter_unloaded(const void *module);
 
 struct import {
     const char *name;

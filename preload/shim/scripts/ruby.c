@@ -287,6 +287,7 @@ static bool accept_module(const struct link_map *module, struct join_request *de
             layout = layouts[i];
     thread_data = loaded_thread_data(module);
     context_offset = SIZE_MAX;
+    start_version();
     if (!imported || *patch_level < 0 || layout.major == 0 || thread_data.bytes == 0 ||
         !dynamic_imports(module, "free"))
         return false;

@@ -2,7 +2,6 @@
 #include "preload/shim/elf/journal.h"
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/events/modules.h"
-#include "preload/shim/events/script_stack.h"
 #include "preload/shim/events/session.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/linked.h"
@@ -24,8 +23,9 @@ static bool enter(uint32_t flags)
     shim_rebind(&request);
     patch_end();
     bool joined = session_attach(fragtrace_attach_state.session, &request);
-    interpreter = session_membership()->scripts ? found : NULL;
-    if (joined && session_membership()->object_rate != 0)
+    interpreters_follow(found, &request);
+    if (joined && request.language == TRACE_LANGUAGE_PYTHON &&
+        session_membership()->object_rate != 0)
         objects_attach(session_membership()->object_rate);
     return joined;
 }

@@ -7,12 +7,12 @@
 #include "preload/shim/elf/patch.h"
 #include "preload/shim/events/memory.h"
 #include "preload/shim/events/modules.h"
-#include "preload/shim/events/script_stack.h"
 #include "preload/shim/events/session.h"
 #include "preload/shim/hooks/allocator.h"
 #include "preload/shim/hooks/hooks.h"
 #include "preload/shim/hooks/objects.h"
 #include "preload/shim/hooks/segments.h"
+#include "preload/shim/scripts/interpreter.h"
 #include "preload/shim/unwind/verify.h"
 #include "preload/wire/attach.h"
 #include "preload/wire/environment.h"
@@ -84,8 +84,8 @@ static void start_preloaded(struct join_request *description, const struct inter
     go_exit_redirect();
     patch_end();
     join_recording(environment, install.recorder, description);
-    interpreter = session_membership()->scripts ? found : NULL;
-    if (session_membership()->object_rate != 0)
+    interpreters_follow(found, description);
+    if (description->language == TRACE_LANGUAGE_PYTHON && session_membership()->object_rate != 0)
         objects_watch(session_membership()->object_rate);
 }
 

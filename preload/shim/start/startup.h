@@ -26,8 +26,11 @@ void join_recording(char **environment, const char *recorder, struct join_reques
 /* Rebinds every symbol that has a hook; see patch_begin. */
 void shim_rebind(const struct join_request *description);
 
-/* For an injected shim: ends patching, and makes ready for `fragtrace attach`. */
+/* Called after joining. `found` is what interpreter_find gave. */
 struct interpreter;
+void interpreters_follow(const struct interpreter *found, const struct join_request *description);
+
+/* For an injected shim: ends patching, and makes ready for `fragtrace attach`. */
 void injected_prepare(const struct join_request *description, const struct interpreter *found);
 
 extern bool shim_started;
