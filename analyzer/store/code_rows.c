@@ -221,6 +221,29 @@ static uint32_t find_evaluators(const struct code_writer *writer, uint32_t node,
     return count;
 }
 
+/* Where the evaluator has no name, it shows as a run of three or more nameless frames of the
+ * interpreter. Stores the depth of the innermost run that called a named function, or else of the
+ * innermost run, and returns 1; or returns 0. */
+static uint32_t find_nameless_evaluator(const struct code_writer *writer, uint32_t node,
+                                        enum trace_language language, uint32_t *found)
+{
+    enum { RUN = 3 };
+    uint32_t count = 0, run = 0;
+    for (uint32_t depth = 0; node != 0; node = get_node(writer, node).parent) {
+        uint32_t frame = get_node(writer, node).frame, end = writer->first_ids[frame + 1];
+        const struct symbol_frame *outer = get_frame(writer, end - 1);
+        depth += end - writer->first_ids[frame];
+        run = !outer->named && script_may_be_evaluator(language, outer->function) ? run + 1 : 0;
+        if (run != RUN)
+            continue;
+        *found = depth - RUN;
+        count = 1;
+        if (*found > 0)
+            break;
+    }
+    return count;
+}
+
 /* Pairs the script's levels with the evaluator's calls from the inside, since either stack may lack
  * its outer end. A call is missed where it has jumped to a part of the evaluator that has no name,
  * so in a whole stack the innermost levels may have to share one. */
@@ -230,6 +253,8 @@ static const char *list_evaluator_depths(struct code_writer *writer, uint32_t le
     uint32_t depths[TRACE_MAX_STACK_DEPTH];
     enum trace_language language = trace_script_frame(writer->code, script->innermost)->language;
     uint32_t count = script->innermost != 0 ? find_evaluators(writer, leaf, language, depths) : 0;
+    if (count == 0 && script->innermost != 0)
+        count = find_nameless_evaluator(writer, leaf, language, depths);
     if (count == 0)
         return NULL;
     bool is_whole = get_node(writer, leaf).depth < TRACE_MAX_STACK_DEPTH;

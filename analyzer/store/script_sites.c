@@ -27,6 +27,13 @@ bool script_is_evaluator(enum trace_language language, const char *function)
     return g_str_has_prefix(function, languages[language].evaluator);
 }
 
+/* Ruby has not exported its evaluator since 3.3. */
+bool script_may_be_evaluator(enum trace_language language, const char *function)
+{
+    return language == TRACE_LANGUAGE_RUBY &&
+           (g_str_has_prefix(function, "libruby") || g_str_has_prefix(function, "ruby"));
+}
+
 static bool matches(const char *pattern, const char *path)
 {
     return g_regex_match_simple(pattern, path, G_REGEX_RAW, 0);

@@ -25,4 +25,7 @@ const char *script_language_name(enum trace_language language);
 /* Whether a native function is the one that runs the language's frames. */
 bool script_is_evaluator(enum trace_language language, const char *function);
 
+/* Whether a function that has no name, and so is spelt as a module and an offset, may be that. */
+bool script_may_be_evaluator(enum trace_language language, const char *function);
+
 #endif
