@@ -138,14 +138,14 @@ def depends(package):
 
 @pytest.mark.long
 def test_the_packages(packages, program, open_folder):
-    assert {"libc6", "libunwind8", "libsqlite3-0", "libjansson4"} <= depends(packages["fragtrace"])
+    assert {"libc6", "libsqlite3-0", "libjansson4"} <= depends(packages["fragtrace"])
     assert not [name for name in depends(packages["fragtrace"]) if re.search("-dev$|i386|^gcc|python", name)]
     run("dpkg-deb", "--extract", packages["fragtrace"], open_folder / "root")
     assert not (open_folder / "root/usr/lib/fragtrace/libfragtrace32.so").exists()
     assert_works_for_a_user(open_folder / "root/usr", program("scenarios/registry.c"), open_folder)
     if HAS_SHIM32:
         assert run("dpkg-deb", "--field", packages["fragtrace-i386"], "Architecture").stdout == "i386\n"
-        assert {"libunwind8", "fragtrace:amd64"} <= depends(packages["fragtrace-i386"])
+        assert {"libc6", "fragtrace:amd64"} <= depends(packages["fragtrace-i386"])
     run(need("lintian"), "--allow-root", "--fail-on", "error", *packages.values(), timeout=600)
 
 
@@ -161,6 +161,6 @@ def test_the_portable_tree_needs_only_an_old_glibc(program, open_folder):
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", described))) <= 28, binary
         outside = set(re.findall(r"NEEDED.*\[(.*)\]", described)) - bundled
         assert [name for name in outside if not re.match(r"lib(c|m|dl|rt|pthread)\.so|ld-linux", name)] == []
-    assert {"libglib", "elfutils", "libunwind", "libgcc", "libiberty", "zydis", "uplot"} <= \
+    assert {"libglib", "elfutils", "libiberty", "zydis", "uplot"} <= \
         {path.parent.name for path in tree.glob("share/doc/fragtrace/licences/*/*")}
     assert_works_for_a_user(tree, program("scenarios/registry.c"), open_folder)

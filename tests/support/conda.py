@@ -15,8 +15,8 @@ def conda_env(name, *packages):
 
 
 def old_glibc_flags():
-    """They build a program for glibc 2.28, and make it find, for the shim, a libunwind that is built for that."""
-    prefix = conda_env("glibc228", "sysroot_linux-64=2.28", "libunwind", "libstdcxx")
+    """They build a program for glibc 2.28."""
+    prefix = conda_env("glibc228", "sysroot_linux-64=2.28", "libstdcxx")
     root = prefix / "x86_64-conda-linux-gnu/sysroot"
     return (f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", f"-L{prefix}/lib",
             "-idirafter/usr/include", "-idirafter/usr/include/x86_64-linux-gnu", "-Wl,--no-as-needed,-ldl,--as-needed",

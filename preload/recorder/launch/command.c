@@ -86,9 +86,8 @@ static int find_shim(struct command *command, unsigned pointer_bytes)
     if (access(command->shim, R_OK) == 0)
         return 0;
     print_message("the shim %s/%s is missing; %s", libraries, name,
-                  pointer_bytes == 4
-                      ? "32-bit programs need a build with gcc-multilib and libunwind-dev:i386"
-                      : "install fragtrace again");
+                  pointer_bytes == 4 ? "32-bit programs need a build with gcc-multilib"
+                                     : "install fragtrace again");
     return STATUS_CANNOT_TRACE;
 }
 
