@@ -28,8 +28,12 @@ def test_the_ledgers_agree(program, trace, tmp_path, allocator):
         fragtrace("inspect", target.pid, "--heap", "-o", trace)
         found = ledger_of_attach(target.pid, tmp_path / "attached.frag")
         target.finish()
-    for category in "live", "pinned", "releasable", "mapped", "static", "stack", "unknown":
-        assert found[category] == pytest.approx(ledger(trace)[category], abs=MIB), category
+    walked = ledger(trace)
+    # Python's older small objects are `mapped` to attach.
+    groups = [("live", "pinned", "releasable", "mapped")] if allocator == "glibc" else [
+        ("live",), ("pinned",), ("releasable",), ("mapped",)]
+    for group in *groups, ("static",), ("stack",), ("unknown",):
+        assert sum(map(found.get, group)) == pytest.approx(sum(map(walked.get, group)), abs=MIB), group
 
 
 def test_memory_that_was_not_read_is_no_hole(program, trace):

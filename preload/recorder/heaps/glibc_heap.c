@@ -205,7 +205,8 @@ enum walk_outcome glibc_heap_find(struct glibc_heap *heap, const struct heap_sou
             return WALK_UNSUPPORTED;
         if (!find_extents(heap))
             return WALK_INCONSISTENT;
-        glibc_find_caches(heap, data);
+        if (!source->skips_caches)
+            glibc_find_caches(heap, data);
         return WALK_SOUND;
     }
     return WALK_ABSENT;

@@ -211,7 +211,7 @@ static bool find_heap(struct glibc_heap *heap, const struct heap_source *source,
     enum walk_outcome outcome = glibc_heap_find(heap, source);
     return outcome == WALK_SOUND ||
            heap_walk_fail(walk, outcome, "%s",
-                          outcome == WALK_ABSENT ? "glibc's arenas were not found"
+                          outcome == WALK_ABSENT ? "no arenas of a shared glibc were found"
                           : outcome == WALK_UNSUPPORTED
                               ? "this glibc's settings are not where 2.28 to 2.43 keep them"
                               : "the mappings of glibc's arenas do not lead to each other");

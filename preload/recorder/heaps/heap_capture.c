@@ -112,7 +112,8 @@ bool heap_capture_walk(struct heap_capture *capture, GError **error)
     if (capture->walks == NULL)
         begin_walks(capture);
     struct heap_source source = source_of(capture);
-    capture->walk = walks_finish(&source, g_steal_pointer(&capture->walks), capture->allocator);
+    capture->walk = walks_finish(&source, g_steal_pointer(&capture->walks), capture->allocator,
+                                 capture->searches);
     if (capture->objects != NULL)
         add_objects(capture);
     if (capture->walk->outcome != WALK_SOUND)

@@ -241,7 +241,7 @@ static void read_heap(struct slab_heap *heap)
         heap_walk_fail(heap->walk, WALK_ABSENT,
                        "jemalloc has no blocks, or was built for addresses of over 48 bits");
     slabs_sort(heap);
-    if (slabs_go_on(heap, 0))
+    if (slabs_go_on(heap, 0) && !heap->source->skips_caches)
         jemalloc_read_caches(&jemalloc);
 }
 

@@ -126,7 +126,8 @@ bool slabs_mark_cached(struct slab_heap *heap, uint64_t address, uint64_t slot_b
 
 void slabs_mark_cached_list(struct slab_heap *heap, uint64_t link, uint64_t slot_bytes)
 {
-    while (link != 0 && slabs_go_on(heap, 0) && slabs_mark_cached(heap, link, slot_bytes))
+    while (link != 0 && !heap->source->skips_caches && slabs_go_on(heap, 0) &&
+           slabs_mark_cached(heap, link, slot_bytes))
         link = memory_word(heap->memory, link);
 }
 

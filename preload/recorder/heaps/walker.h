@@ -20,6 +20,7 @@ struct heap_source {
     const GArray *threads; /* struct thread_registers; NULL while it runs */
     uint64_t room_bytes;   /* that a walk may take */
     int64_t deadline_ns;   /* of this thread's CPU time, for reading a state; 0 for none */
+    bool skips_caches;     /* a state need not say what is in threads' caches */
 };
 
 enum walk_outcome {
@@ -63,10 +64,10 @@ struct walker {
     /* Finds every block of a heap that is still. A process may be stopped for as long as it takes.
      */
     void (*walk)(const struct heap_source *source, struct heap_walk *walk);
-    /* Completes a sound walk without reading the process, which may have resumed. May be NULL. */
+    /* Completes a sound walk without reading the process, which may have resumed. */
     void (*finish)(const struct heap_source *source, struct heap_walk *walk);
     /* Reads only the state, of a heap that may be in use. It leaves out what it cannot be sure of.
-     * May be NULL. */
+     */
     void (*read_state)(const struct heap_source *source, struct heap_state *state);
 
     /* In place of those three, for an allocator of the kind that slabs.h describes. */

@@ -77,7 +77,7 @@ static enum allocator_id choose_main(const struct heap_source *source,
 }
 
 struct heap_walk *walks_finish(const struct heap_source *source, GPtrArray *walks,
-                               const char *allocator)
+                               const char *allocator, bool searches)
 {
     struct heap_walk **all = (struct heap_walk **)walks->pdata, *glibc = all[ALLOCATOR_GLIBC];
     FOR_EACH_ALLOCATOR (each) {
@@ -85,8 +85,10 @@ struct heap_walk *walks_finish(const struct heap_source *source, GPtrArray *walk
         if (all[each->id]->outcome == WALK_SOUND)
             (walker->read_slabs != NULL ? slabs_finish : walker->finish)(source, all[each->id]);
     }
-    struct heap_walk *walk =
-        g_steal_pointer(&all[choose_main(source, all, allocator_named(allocator))]);
+    const struct allocator_descriptor *named = allocator_named(allocator);
+    enum allocator_id chosen =
+        searches || named == NULL ? choose_main(source, all, named) : named->id;
+    struct heap_walk *walk = g_steal_pointer(&all[chosen]);
     if (walk != glibc && glibc->outcome == WALK_SOUND)
         heap_walk_merge(walk, glibc);
     else if (walk != glibc && glibc->outcome != WALK_ABSENT)
@@ -165,8 +167,9 @@ bool heap_predict_release(const struct proc *proc, const char *allocator, unsign
     if (map == NULL)
         return fail(error, "its memory map cannot be read");
     g_autoptr(GArray) runs = resident_heap_pages(proc, map);
-    struct heap_state state = read_state(proc, allocator, pointer_bytes,
-                                         (struct heap_source){.map = map, .runs = runs}, budget_ns);
+    struct heap_state state =
+        read_state(proc, allocator, pointer_bytes,
+                   (struct heap_source){.map = map, .runs = runs, .skips_caches = true}, budget_ns);
     bool found = state.malloc_state != NULL || state.slab_state != NULL;
     if (state.malloc_state != NULL)
         *release = glibc_release(state.malloc_state, runs);

@@ -5,12 +5,12 @@
 #include "preload/recorder/heaps/walker.h"
 
 /* The part of a walk for which the process must be still. `allocator` is the one that its files
- * suggest, or "". With `searches`, allocators that nothing suggests are looked for too. */
+ * suggest, or "". With `searches` that is only a guess, and others are looked for too. */
 GPtrArray *walks_begin(const struct heap_source *source, const char *allocator, bool searches);
 
 /* Takes those, and gives one walk of all that they found. It is named for the main allocator. */
 struct heap_walk *walks_finish(const struct heap_source *source, GPtrArray *walks,
-                               const char *allocator);
+                               const char *allocator, bool searches);
 
 /* Adds its allocator's state to a snapshot of a running process, where its memory can be read. */
 void heap_observe(struct snapshot *snapshot, const struct proc *proc,
