@@ -45,7 +45,7 @@ def test_it_returns_what_it_predicts(program, allocator):
     assert dry == real | {"returned_bytes": None, "stopped_ns": 0}
     assert real["returned_bytes"] == pytest.approx(gain, abs=MIB / 8)
     assert gain > 15 * MIB or allocator == "mimalloc"  # whose pages each hold a survivor
-    assert allocator != "glibc" or real["predicted_bytes"] == close_to(gain)
+    assert real["predicted_bytes"] == close_to(gain)
 
 
 def test_the_text_has_both_figures_and_a_small_gain_can_be_left(program):
