@@ -55,14 +55,16 @@ def test_a_borrowed_thread_finishes_its_call(program, stop, call):
         stop_until_all_time_out(service, lambda: stop("attach", service.pid))
 
 
-def test_a_static_program_finishes_its_calls(program, tmp_path):
-    with running(program(CALLS, "-static"), "sendmsg") as service:
+def test_a_32_bit_program_is_not_stopped_in_a_call_that_would_be_cut_short(program, stop):
+    with running(program(CALLS, "-m32"), "recv") as service:
         service.ask("step")
-        fragtrace("inspect", service.pid, "--heap", "-o", tmp_path / "run.frag")
+        wait_until(lambda: "State:\tS" in Path(f"/proc/{service.pid}/status").read_text(), "it to wait")
+        assert "would cut that short" in stop("inspect", service.pid, status=2)
 
 
-def test_a_write_that_keeps_moving_is_not_cut_short(program, stop):
-    with running(program(PLACES), "pipeline") as service:
+@pytest.mark.parametrize("work", ["pipeline", "endless"])
+def test_a_call_that_keeps_moving_is_not_cut_short(program, stop, work):
+    with running(program(PLACES), work) as service:
         for _ in range(STOPS):
             stop("inspect", service.pid)
 

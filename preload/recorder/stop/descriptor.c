@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -40,6 +41,15 @@ static void describe_socket(struct descriptor *descriptor, int socket, bool send
     descriptor->passes_rights = socket_option(socket, SO_DOMAIN) == AF_UNIX;
     if (descriptor->is_stream)
         descriptor->least_bytes = (uint64_t)socket_option(socket, SO_RCVLOWAT);
+}
+
+/* A Unix socket's name says its type from Linux 5.15. */
+static void describe_socket_by_name(struct descriptor *descriptor, const char *path)
+{
+    char name[32] = "";
+    getxattr(path, "system.sockprotoname", name, sizeof name - 1);
+    descriptor->passes_rights = strcmp(name, "UNIX-STREAM") == 0;
+    descriptor->is_stream = descriptor->passes_rights || g_str_has_prefix(name, "TCP");
 }
 
 /* /dev/zero, /dev/full, /dev/random and /dev/urandom. */
@@ -87,6 +97,8 @@ struct descriptor descriptor_of(pid_t pid, pid_t id, int number, bool sending)
     bool has_settings =
         descriptor.type == S_IFSOCK || (is_device && !sending && may_be_terminal(&file));
     int copy = has_settings ? copy_of(pid, number) : -1;
+    if (copy < 0 && descriptor.type == S_IFSOCK)
+        describe_socket_by_name(&descriptor, path);
     if (copy < 0)
         return descriptor;
     if (is_device)

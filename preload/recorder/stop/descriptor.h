@@ -14,8 +14,8 @@ struct descriptor {
     int64_t timeout_us;   /* 0 if there is none */
 };
 
-/* A socket's or terminal's settings can be read from Linux 5.6. Before that they count as the
- * defaults, and no socket counts as a stream. `pid` is the process's. */
+/* A socket's or terminal's settings count as the defaults where pidfd_getfd is missing, before
+ * Linux 5.6, or is forbidden. `pid` is the process's. */
 struct descriptor descriptor_of(pid_t pid, pid_t id, int number, bool sending);
 
 /* Forgets the socket's pending error. */

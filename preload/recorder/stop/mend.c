@@ -1,13 +1,18 @@
 #include "preload/recorder/stop/mend.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "common/base/allocators.h"
 #include "common/system/registers.h"
 #include "preload/recorder/stop/sleep.h"
 #include "preload/recorder/stop/thread.h"
 #include "preload/recorder/stop/transfers.h"
+#include "preload/wire/arch/narrow_calls.h"
+#include "preload/wire/executable.h"
 
 /* Calls with a relative timeout that the kernel neither counts down nor remembers. */
 static const struct timed_call {
@@ -22,8 +27,11 @@ static const struct timed_call {
     {SYS_semtimedop, 3, false}, {SYS_io_getevents, 4, false}, {SYS_io_pgetevents, 4, false},
 };
 
+enum { CALL_WORDS = 7 }; /* in /proc/PID/syscall: its number, and its arguments */
+
 struct mender {
     pid_t pid;
+    bool is_narrow; /* a 32-bit process */
     struct cpu_clocks clocks;
     GHashTable *sleeps; /* struct sleep, by thread */
     /* Each is read only when needed, as the process waits meanwhile. */
@@ -34,7 +42,9 @@ struct mender {
 struct mender *mender_new(pid_t pid)
 {
     struct mender *mender = g_new0(struct mender, 1);
+    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
     mender->pid = pid;
+    mender->is_narrow = executable_probe(AT_FDCWD, program).pointer_bytes == 4;
     mender->sleeps = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return mender;
 }
@@ -57,14 +67,39 @@ static const struct timed_call *timed_call_of(int64_t number)
     return NULL;
 }
 
-void mender_observe(struct mender *mender, pid_t id)
+/* `words` is the call's number and its arguments. */
+static bool is_narrow_transfer(pid_t id, const uint64_t *words)
 {
+    for (size_t i = 0; i < G_N_ELEMENTS(narrow_calls); i++) {
+        const struct narrow_call *call = &narrow_calls[i];
+        uint32_t flags = (uint32_t)words[1 + call->flags_at];
+        struct iovec there = {(void *)(words[2] + call->flags_at * sizeof flags), sizeof flags};
+        if (words[0] != (uint64_t)call->number ||
+            (call->operation != 0 && words[1] != (uint64_t)call->operation))
+            continue;
+        if (call->operation != 0)
+            process_vm_readv(id, &(struct iovec){&flags, sizeof flags}, 1, &there, 1, 0);
+        return call->flags_at == 0 || (flags & MSG_WAITALL);
+    }
+    return false;
+}
+
+bool mender_observe(struct mender *mender, pid_t id)
+{
+    uint64_t words[CALL_WORDS];
     g_autoptr(GString) call = thread_file(id, "syscall");
-    int64_t number = call != NULL && g_ascii_isdigit(*call->str) ? strtol(call->str, NULL, 10) : -1;
-    if (timed_call_of(number) == NULL && !is_transfer(number))
-        return;
-    struct sleep sleep = sleep_observe(id, &mender->clocks);
-    g_hash_table_insert(mender->sleeps, GINT_TO_POINTER(id), g_memdup2(&sleep, sizeof sleep));
+    if (call == NULL || !g_ascii_isdigit(*call->str))
+        return true;
+    char *rest = call->str;
+    for (size_t i = 0; i < CALL_WORDS; i++)
+        words[i] = strtoull(rest, &rest, 0);
+    if (mender->is_narrow)
+        return !is_narrow_transfer(id, words);
+    if (timed_call_of((int64_t)words[0]) != NULL || is_transfer((int64_t)words[0])) {
+        struct sleep sleep = sleep_observe(id, &mender->clocks);
+        g_hash_table_insert(mender->sleeps, GINT_TO_POINTER(id), g_memdup2(&sleep, sizeof sleep));
+    }
+    return true;
 }
 
 static int64_t take_slept_us(struct mender *mender, pid_t id)

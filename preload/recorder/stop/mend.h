@@ -15,8 +15,9 @@
 struct mender *mender_new(pid_t pid);
 void mender_free(struct mender *mender);
 
-/* Before any thread is interrupted: notes since when this one waits, if its call has a timeout. */
-void mender_observe(struct mender *mender, pid_t id);
+/* Before any thread is interrupted: notes since when this one waits, if its call has a timeout.
+ * Returns false if it is in a call that would be cut short and cannot be mended. */
+bool mender_observe(struct mender *mender, pid_t id);
 
 /* On the tracer, each time that the thread has stopped, after registers_of_stopped. */
 void mender_mend(struct mender *mender, pid_t id);

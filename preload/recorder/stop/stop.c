@@ -139,12 +139,24 @@ static GArray *new_threads(struct stop *stop)
     GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
     for (const char *name; tasks != NULL && (name = g_dir_read_name(tasks)) != NULL;) {
         pid_t id = (pid_t)strtol(name, NULL, 10);
-        if (g_hash_table_add(stop->seen, GINT_TO_POINTER(id))) {
+        if (g_hash_table_add(stop->seen, GINT_TO_POINTER(id)))
             g_array_append_val(ids, id);
-            mender_observe(stop->mender, id);
-        }
     }
     return ids;
+}
+
+static bool observe_threads(struct stop *stop, const pid_t *ids, size_t count)
+{
+    int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
+    for (size_t i = 0; i < count; i++) {
+        for (; !mender_observe(stop->mender, ids[i]); g_usleep(LONGEST_PAUSE_US))
+            if (g_get_monotonic_time() > deadline_us)
+                return fail(&stop->error,
+                            "cannot stop process %d: its thread %d waits to send or receive, and "
+                            "in a 32-bit program a stop would cut that short; try again",
+                            stop->pid, ids[i]);
+    }
+    return true;
 }
 
 static bool stop_new_threads(struct stop *stop)
@@ -152,7 +164,7 @@ static bool stop_new_threads(struct stop *stop)
     g_autoptr(GArray) listed = new_threads(stop);
     pid_t *ids = (pid_t *)(void *)listed->data;
     size_t seized = 0;
-    bool fine = true;
+    bool fine = observe_threads(stop, ids, listed->len);
     if (stop->began_us == 0)
         stop->began_us = g_get_monotonic_time();
     tracer_begin_step();

@@ -13,7 +13,6 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -32,7 +31,7 @@
 
 enum { LARGE = 4 << 20, SMALL = 250, STEP = 5000, MESSAGES = 3, TIMEOUT_MS = 1500 };
 
-enum channel { NONE, PIPE, UNIX, PACKETS, TERMINAL };
+enum channel { NONE, PIPE, UNIX, PACKETS, TCP, LISTENER, TERMINAL };
 
 struct call {
     const char *name;
@@ -121,6 +120,8 @@ CALL(sendmsg, sendmsg(fd, MESSAGE(pattern, LARGE), 0))
 CALL(sendfile, sendfile(fd, pattern_file(), NULL, LARGE))
 CALL(read, read(fd, call->received, SMALL))
 CALL(recv, recv(fd, call->received, SMALL, MSG_WAITALL))
+CALL(peek, recv(fd, call->received, SMALL, MSG_WAITALL | MSG_PEEK))
+CALL(accept, accept(fd, NULL, NULL))
 CALL(recvmsg, recvmsg(fd, MESSAGE(call->received, SMALL), MSG_WAITALL))
 CALL(recvmmsg, receive_messages(call))
 CALL(epoll, epoll_wait(fd, &(struct epoll_event){0}, 1, TIMEOUT_MS))
@@ -145,6 +146,10 @@ static struct call calls[] = {
     {"recv", make_recv, UNIX, SMALL},
     {"recvmsg", make_recvmsg, UNIX, SMALL},
     {"recvmmsg", make_recvmmsg, PACKETS, MESSAGES},
+    {"tcp-send", make_send, TCP, LARGE},
+    {"tcp-recv", make_recv, TCP, SMALL},
+    {"tcp-peek", make_peek, TCP, SMALL},
+    {"timed-accept", make_accept, LISTENER, 0, -1},
     {"timed-recv", make_recv, UNIX, 0, -1},
     {"timed-terminal", make_read, TERMINAL},
     {"epoll", make_epoll},
@@ -172,12 +177,35 @@ static void open_terminal(struct call *call)
     assert(tcsetattr(call->own, TCSANOW, &settings) == 0);
 }
 
+static int open_listener(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    assert(bind(listener, (void *)&address, sizeof address) == 0 && listen(listener, 1) == 0);
+    return listener;
+}
+
+static void open_connection(int ends[2])
+{
+    struct sockaddr_in address;
+    int listener = open_listener(), room = 64 << 10;
+    getsockname(listener, (void *)&address, &(socklen_t){sizeof address});
+    ends[1] = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
+    assert(connect(ends[1], (void *)&address, sizeof address) == 0);
+    ends[0] = accept(listener, NULL, NULL);
+}
+
 static void open_channel(struct call *call)
 {
     int ends[2] = {-1, -1}, least = SMALL;
     struct timeval limit = {timeout.tv_sec, timeout.tv_nsec / 1000};
     if (call->channel == PIPE)
         assert(pipe(ends) == 0);
+    else if (call->channel == TCP)
+        open_connection(ends);
+    else if (call->channel == LISTENER)
+        ends[1] = open_listener();
     else if (call->channel == NONE)
         ends[1] = epoll_create1(0);
     else if (call->channel != TERMINAL)

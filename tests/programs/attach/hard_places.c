@@ -7,10 +7,12 @@
  *   iterating   while another thread has the loader's list locked, and waits for this one
  *   full        with no descriptor free
  *   pipeline    while another thread makes large writes to a pipe, which a third drains
+ *   endless     while another thread makes large reads of random bytes and of zeros
  */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -19,6 +21,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -81,6 +84,16 @@ static void *drain(void *unused)
     return unused;
 }
 
+static void *read_endlessly(void *unused)
+{
+    static char bytes[8 << 20];
+    for (int zeros = open("/dev/zero", O_RDONLY);;) {
+        assert(getrandom(bytes, sizeof bytes / 8, 0) == sizeof bytes / 8);
+        assert(read(zeros, bytes, sizeof bytes) == sizeof bytes);
+    }
+    return unused;
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argv[argc - 1];
@@ -104,6 +117,9 @@ int main(int argc, char **argv)
         pthread_join(thread, NULL);
     } else if (strcmp(mode, "full") == 0) {
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){4, 4});
+        answer();
+    } else if (strcmp(mode, "endless") == 0) {
+        pthread_create(&thread, NULL, read_endlessly, NULL);
         answer();
     } else {
         assert(pipe(ends) == 0);
