@@ -98,7 +98,8 @@ CREATE TABLE _script_frames (
 
 CREATE TABLE _sites (
   process_id INTEGER, stack_id INTEGER, allocations INTEGER, allocated_bytes INTEGER,
-  peak_bytes INTEGER, temporary INTEGER, leaked_bytes INTEGER, leaked_blocks INTEGER, call TEXT,
+  peak_bytes INTEGER, temporary INTEGER, leaked_bytes INTEGER, leaked_blocks INTEGER,
+  collected_bytes INTEGER, call TEXT,
   PRIMARY KEY (process_id, stack_id)
 ) WITHOUT ROWID;
 
@@ -215,6 +216,7 @@ CREATE TABLE _usage (
   snapshot_id INTEGER, stack_id INTEGER, live_bytes INTEGER, live_blocks INTEGER,
   pinned_bytes INTEGER, sole_bytes INTEGER, resident_bytes INTEGER, pymalloc_bytes INTEGER,
   live_error_bytes INTEGER, pinned_error_bytes INTEGER, largest_bytes INTEGER, blank_bytes INTEGER,
+  recent_bytes INTEGER, freed_bytes INTEGER,
   PRIMARY KEY (snapshot_id, stack_id)
 ) WITHOUT ROWID;
 

@@ -256,6 +256,9 @@ enum trace_tag {
  * how many objects it stands for, which is a power of two and the same throughout a process. */
 enum { TRACE_EXACT_OBJECT = 57, TRACE_MAX_OBJECT_WEIGHT = 1 << (63 - TRACE_EXACT_OBJECT) };
 
+/* Added to the address in the TRACE_FREE of an object that Python's collector of cycles frees. */
+enum { TRACE_COLLECTED_OBJECT = 1 };
+
 static inline uint8_t trace_object_alignment(uint32_t weight)
 {
     return (uint8_t)(TRACE_EXACT_OBJECT + __builtin_ctz(weight));

@@ -55,7 +55,7 @@ static struct site write_sites(struct rows *rows, const struct process *process)
                          known_if(allocations > 0, allocated_bytes), site->peak_bytes,
                          known_if(whole && !(site->has_objects && process->heap.object_rate > 1),
                                   site->temporary),
-                         own_bytes, own_blocks),
+                         own_bytes, own_blocks, known_if(site->has_objects, site->collected_bytes)),
                  TEXTS(whole ? calls[site->tag] : NULL));
         total.allocations += allocations;
         total.allocated_bytes += allocated_bytes;

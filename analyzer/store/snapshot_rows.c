@@ -241,7 +241,10 @@ static void write_site_usage(const struct process_rows *writer, uint32_t stack,
                      error_of(writer->process, pins->pinned_bytes, site->has_objects),
                      large != NULL ? large->largest_bytes : UNKNOWN,
                      known_if(is_surveyed(writer),
-                              large != NULL ? MIN(large->blank_bytes, pins->resident_bytes) : 0)),
+                              large != NULL ? MIN(large->blank_bytes, pins->resident_bytes) : 0),
+                     site->live_bytes - MIN(site->surviving_bytes, site->live_bytes),
+                     site->allocated_bytes -
+                         MIN(site->live_bytes - site->inherited_bytes, site->allocated_bytes)),
              NO_TEXTS);
 }
 

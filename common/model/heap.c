@@ -89,6 +89,8 @@ count_release(struct heap *heap, const struct thread *thread, uint64_t address,
     INVARIANT(site->live_blocks >= weight && site->live_blocks <= heap->live_blocks);
     site->live_bytes -= bytes;
     site->live_blocks -= weight;
+    if (G_LIKELY(!block->is_object))
+        site->surviving_bytes = site->live_bytes;
     site->temporary += block->id == thread->newest_id;
     if (G_UNLIKELY(block->id <= heap->last_inherited_id)) {
         site->inherited_bytes -= bytes;
@@ -109,6 +111,20 @@ static void count_unmatched(struct heap *heap, uint64_t address)
     heap->unmatched_frees += sampling_weight(&heap->sampling, address, 1) != 0;
 }
 
+static bool release_collected(struct heap *heap, const struct thread *thread, uint64_t address,
+                              uint64_t time_ns, struct block *old)
+{
+    const struct block *object = block_table_find(&heap->blocks, address);
+    if (object == NULL || !object->is_object)
+        return false;
+    block_table_take(&heap->blocks, address, old);
+    count_release(heap, thread, address, old, time_ns);
+    struct site *site = site_table_get(&heap->sites, old->stack);
+    site->surviving_bytes = site->live_bytes;
+    site->collected_bytes += heap->object_rate * old->size_bytes;
+    return true;
+}
+
 static inline __attribute__((always_inline)) void release(struct heap *heap,
                                                           const struct thread *thread,
                                                           uint64_t address, uint64_t time_ns,
@@ -116,7 +132,7 @@ static inline __attribute__((always_inline)) void release(struct heap *heap,
 {
     if (block_table_take(&heap->blocks, address, old))
         count_release(heap, thread, address, old, time_ns);
-    else
+    else if (!release_collected(heap, thread, address - TRACE_COLLECTED_OBJECT, time_ns, old))
         count_unmatched(heap, address);
 }
 

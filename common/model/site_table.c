@@ -7,7 +7,8 @@ void site_table_inherit(struct site_table *table, const struct site_table *paren
         if (site->live_blocks == 0)
             continue;
         struct site *copy = site_table_get(table, stack);
-        copy->live_bytes = copy->inherited_bytes = copy->peak_bytes = site->live_bytes;
+        copy->live_bytes = copy->inherited_bytes = copy->peak_bytes = copy->surviving_bytes =
+            site->live_bytes;
         copy->live_blocks = copy->inherited_blocks = site->live_blocks;
         copy->has_objects = site->has_objects;
     }

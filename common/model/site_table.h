@@ -16,8 +16,11 @@ struct site {
     uint64_t allocations, allocated_bytes, peak_bytes, temporary;
     uint64_t live_bytes, live_blocks;           /* inherited ones included */
     uint64_t inherited_bytes, inherited_blocks; /* still live */
-    uint8_t tag;                                /* of its latest allocation */
-    bool has_objects;                           /* of pymalloc's, now or in the past */
+    uint64_t
+        surviving_bytes; /* live after its last free; of objects, after their last collection */
+    uint64_t collected_bytes; /* of objects that Python's collector freed */
+    uint8_t tag;              /* of its latest allocation */
+    bool has_objects;         /* of pymalloc's, now or in the past */
 };
 
 /* All zero is empty. */

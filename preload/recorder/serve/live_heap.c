@@ -102,7 +102,9 @@ void live_heap_apply(struct live_heap *heap, uint32_t thread, struct trace_heap_
 {
     struct block old;
     if (event.tag == TRACE_FREE) {
-        heap->count -= block_table_take(&heap->blocks, event.address, &old);
+        heap->count -= block_table_take(&heap->blocks, event.address, &old) ||
+                       block_table_take(&heap->blocks,
+                                        event.address & ~(uint64_t)TRACE_COLLECTED_OBJECT, &old);
         return;
     }
     /* With only some of its objects known, an arena is scanned as a whole. */
