@@ -95,6 +95,7 @@ const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT] = {
         .release_pages = {"mi_collect", "mi_collect(true)"},
         .release_argument = true,
         .flush_thread = {"mi_collect", "mi_collect(true)"},
+        .join_thread = {"mi_thread_init", "mi_thread_init()"},
         .caches = {.largest_bytes = 8 << 10, .bytes_each = 64 << 10},
         .slabs = {{8 << 10, 64 << 10}, {128 << 10, 512 << 10}},
         .libraries = {"libmimalloc.so.3", "libmimalloc.so.2"},

@@ -54,7 +54,7 @@ struct allocator_descriptor {
     /* Its functions, each with what to tell a programmer who would call it. */
     struct allocator_call {
         const char *function, *advice;
-    } release_pages, flush_thread;
+    } release_pages, flush_thread, join_thread;
     /* What `trim` passes to the first: the name of a control, or else a number; and then zeros. */
     const char *release_control;
     uint64_t release_argument;

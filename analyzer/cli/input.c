@@ -76,3 +76,15 @@ int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError 
     int64_t process_id = select_process(db, arguments, error);
     return process_id ? select_snapshot(db, process_id, option_text(arguments, "at"), error) : 0;
 }
+
+int64_t select_explaining(sqlite3 *db, struct diagnosis *diagnosis,
+                          const struct arguments *arguments, GError **error)
+{
+    if (option_given(arguments, "at"))
+        return select_requested(db, arguments, error);
+    bool is_named = option_given(arguments, "process") || option_given(arguments, "pid");
+    int64_t snapshot_id =
+        diagnosis_choose(diagnosis, is_named ? select_process(db, arguments, error) : 0);
+
+    return snapshot_id != 0 ? snapshot_id : select_requested(db, arguments, error);
+}

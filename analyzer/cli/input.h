@@ -3,6 +3,7 @@
 #define ANALYZER_CLI_INPUT_H
 
 #include "analyzer/cli/command.h"
+#include "analyzer/diagnosis/diagnosis.h"
 #include "analyzer/query/selection.h"
 #include "analyzer/store/store.h"
 
@@ -25,5 +26,9 @@ int64_t select_process(sqlite3 *db, const struct arguments *arguments, GError **
 /* Its snapshot_id at --at. A trace that is cut before its first snapshot is still readable: then
  * this gives 0 and no error. */
 int64_t select_requested(sqlite3 *db, const struct arguments *arguments, GError **error);
+
+/* The same, but without --at it is the moment, and the process, that best explain the run. */
+int64_t select_explaining(sqlite3 *db, struct diagnosis *diagnosis,
+                          const struct arguments *arguments, GError **error);
 
 #endif

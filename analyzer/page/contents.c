@@ -4,11 +4,8 @@
 
 #include "analyzer/page/merged_stacks.h"
 #include "analyzer/page/stacks.h"
-#include "analyzer/query/selection.h"
 #include "analyzer/report/caveats.h"
-#include "analyzer/report/report.h"
-#include "analyzer/report/verdict.h"
-#include "analyzer/store/store.h"
+#include "analyzer/report/next_steps.h"
 #include "common/base/terminal.h"
 #include "common/base/units.h"
 
@@ -39,6 +36,7 @@ enum { INSTRUCTIONS_PER_TICK = 10000, TICKS_PER_KIND = 15000 };
 
 struct contents {
     sqlite3 *db;
+    struct diagnosis *diagnosis;
     json_t *parts;
     GArray *stack_ids;
     int64_t allowance_bytes, left_bytes, ticks;
@@ -46,8 +44,8 @@ struct contents {
 
 /* `choice` is a row of the query page/priorities. Each step of `coarseness` halves the detail or
  * better. Returns false if the part has more rows than the browser should draw. */
-typedef bool fill_part(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
-                       GError **error);
+typedef bool fill_part(struct part *part, const struct contents *contents, const json_t *choice,
+                       int coarseness, GError **error);
 
 static int64_t row_limit(const json_t *choice, int coarseness)
 {
@@ -64,15 +62,16 @@ static void add_queries(struct part *part, sqlite3 *db, const char *const *names
             BIND(bind_int(":process", id), bind_int(":snapshot", id), bind_int(":n", rows)), error);
 }
 
-static bool fill_process(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
-                         GError **error)
+static bool fill_process(struct part *part, const struct contents *contents, const json_t *choice,
+                         int coarseness, GError **error)
 {
     static const char *const queries[] = {"failures", "pool_faults", "segments", "segment_sites",
                                           "timeline", "threads",     NULL};
     int64_t id = field_int(choice, "process_id"), rows = row_limit(choice, coarseness);
 
-    part_add_merged_stacks(part, db, "sites", BIND(bind_int(":process", id)), rows, error);
-    add_queries(part, db, queries, id, rows, error);
+    part_add_merged_stacks(part, contents->db, "sites", BIND(bind_int(":process", id)), rows,
+                           error);
+    add_queries(part, contents->db, queries, id, rows, error);
     return true;
 }
 
@@ -93,57 +92,53 @@ static void show_sites(struct part *part, const struct moment *moment, const jso
     }
 }
 
-static json_t *shown_findings(struct part *part, const struct moment *moment, const json_t *choice)
+static json_t *shown_findings(struct part *part, struct diagnosis *diagnosis, const json_t *choice)
 {
-    g_autofree char *when = snapshot_when(moment->db, moment->snapshot_id, moment->error);
-    g_autoptr(json_t) report =
-        json_pack("{sO so sO sO}", "file", json_object_get(choice, "file"), "when", json_text(when),
-                  "process", moment->process, "totals", choice);
-    json_t *findings = verdict_findings(moment->db, moment->snapshot_id, moment->error), *finding;
+    const struct moment *moment = diagnosis_moment(diagnosis, field_int(choice, "snapshot_id"));
+    json_t *findings = diagnosis_findings(diagnosis, moment->snapshot_id), *finding;
     size_t index;
 
     json_array_foreach (findings, index, finding) {
-        g_autofree char *command = report_prediction_command(report, finding);
+        g_autoptr(json_t) words = prediction_command(moment, field_text(choice, "file"), finding);
+        g_autofree char *command = words != NULL ? command_line(words) : NULL;
         json_object_set_new(finding, "command", json_text(command));
         show_sites(part, moment, finding);
     }
     return findings;
 }
 
-static bool fill_snapshot(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
-                          GError **error)
+static bool fill_snapshot(struct part *part, const struct contents *contents, const json_t *choice,
+                          int coarseness, GError **error)
 {
     static const char *const queries[] = {"totals",     "ledger", "regions", "heaps",   "pools",
                                           "hole_sizes", "arenas", "lost",    "holders", NULL};
     int64_t id = field_int(choice, "snapshot_id"), rows = row_limit(choice, coarseness);
-    g_auto(Moment) moment = {0};
 
-    if (moment_load(&moment, db, id, error)) {
-        part_add_value(part, "findings", shown_findings(part, &moment, choice));
-        part_add_value(part, "caveats", caveats_of(&moment, NULL));
-    }
-    part_add_merged_stacks(part, db, "usage", BIND(bind_int(":snapshot", id)), rows, error);
-    add_queries(part, db, queries, id, rows, error);
+    part_add_value(part, "findings", shown_findings(part, contents->diagnosis, choice));
+    part_add_value(part, "caveats", caveats_of(diagnosis_moment(contents->diagnosis, id), NULL));
+    part_add_merged_stacks(part, contents->db, "usage", BIND(bind_int(":snapshot", id)), rows,
+                           error);
+    add_queries(part, contents->db, queries, id, rows, error);
     return true;
 }
 
-static bool fill_pages(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
-                       GError **error)
+static bool fill_pages(struct part *part, const struct contents *contents, const json_t *choice,
+                       int coarseness, GError **error)
 {
     int64_t id = field_int(choice, "snapshot_id");
     int64_t cell_bytes = field_int(choice, "page_bytes") << (2 * coarseness);
 
     part_add_value(part, "cell_bytes", json_integer(cell_bytes));
-    return part_add_query(part, db, "cells",
+    return part_add_query(part, contents->db, "cells",
                           BIND(bind_int(":snapshot", id), bind_int(":cell", cell_bytes)),
                           error) <= MOST_CELLS &&
-           part_add_query(part, db, "pins",
+           part_add_query(part, contents->db, "pins",
                           BIND(bind_int(":snapshot", id), bind_int(":cell", cell_bytes)),
                           error) <= 2 * (size_t)MOST_CELLS;
 }
 
-static bool fill_blocks(struct part *part, sqlite3 *db, const json_t *choice, int coarseness,
-                        GError **error)
+static bool fill_blocks(struct part *part, const struct contents *contents, const json_t *choice,
+                        int coarseness, GError **error)
 {
     /* An odd stride does not fall into step with an allocator's power-of-two layout. */
     int64_t stride = ((field_int(choice, "live_blocks") / MOST_BLOCKS + 1) << coarseness) | 1;
@@ -153,7 +148,8 @@ static bool fill_blocks(struct part *part, sqlite3 *db, const json_t *choice, in
 
     part_add_value(part, "window_bytes", json_integer(BLOCK_WINDOW_BYTES));
     part_add_value(part, "stride", json_integer(stride));
-    return part_add_query(part, db, "blocks", parameters, error) <= 2 * (size_t)MOST_BLOCKS;
+    return part_add_query(part, contents->db, "blocks", parameters, error) <=
+           2 * (size_t)MOST_BLOCKS;
 }
 
 static int count_tick(void *data)
@@ -188,7 +184,7 @@ static bool add_part(struct contents *contents, const char *kind, int64_t id, fi
         return true;
     for (int coarseness = 0; coarseness < MOST_ATTEMPTS && *error == NULL; coarseness++) {
         g_autoptr(Part) part = part_new();
-        if (!fill(part, contents->db, choice, coarseness, error))
+        if (!fill(part, contents, choice, coarseness, error))
             continue;
 
         int64_t size_bytes = (int64_t)part_pack(part);
@@ -266,19 +262,20 @@ static void add_index(struct contents *contents, const json_t *choices, GError *
     }
 }
 
-json_t *page_contents(sqlite3 *db, const char *path, int64_t snapshot_id, GError **error)
+json_t *page_contents(sqlite3 *db, struct diagnosis *diagnosis, const char *path,
+                      int64_t snapshot_id, GError **error)
 {
     g_autoptr(json_t) parts = json_object();
     g_autoptr(GArray) stack_ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
-    struct contents contents = {.db = db, .parts = parts, .stack_ids = stack_ids};
+    struct contents contents = {
+        .db = db, .diagnosis = diagnosis, .parts = parts, .stack_ids = stack_ids};
     g_autoptr(json_t) choices =
         query_rows(db, SQL("page/priorities"),
                    BIND(bind_int(":snapshot", snapshot_id), bind_int(":n", MOST_SNAPSHOTS),
                         bind_text(":file", path)),
                    error);
 
-    /* The findings of every snapshot read it. */
-    if (choices == NULL || !store_keep_rows(db, "growing_stacks", error))
+    if (choices == NULL)
         return NULL;
     sqlite3_progress_handler(db, INSTRUCTIONS_PER_TICK, count_tick, &contents);
     add_summaries(&contents, choices, error);

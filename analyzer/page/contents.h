@@ -13,11 +13,12 @@
 #ifndef ANALYZER_PAGE_CONTENTS_H
 #define ANALYZER_PAGE_CONTENTS_H
 
-#include "analyzer/query/query.h"
+#include "analyzer/diagnosis/diagnosis.h"
 
 /* An object of packed parts (part.h) by name, under 9.5 MiB in all, for a page that opens on this
  * snapshot, or 0 if the recording has none. `path` is the file as the user named it. `db` has
  * STORE_BLOCKS detail. Fails as query.h says, with NULL. */
-json_t *page_contents(sqlite3 *db, const char *path, int64_t snapshot_id, GError **error);
+json_t *page_contents(sqlite3 *db, struct diagnosis *diagnosis, const char *path,
+                      int64_t snapshot_id, GError **error);
 
 #endif

@@ -16,7 +16,7 @@ int64_t select_numbered_process(sqlite3 *db, int64_t number, bool is_pid, GError
 
 /* The snapshot_id of that process at WHEN:
  *   NULL, end    its last snapshot
- *   peak         the one with the most resident bytes
+ *   peak         the one with the most resident bytes, before any teardown
  *   LABEL        the last mark with this label; LABEL#3 is the third
  *   label:LABEL  the same, where the label reads as one of the other forms
  *   12.5s        the one nearest to this time since the recording began */

@@ -1,8 +1,6 @@
 #include "analyzer/report/caveats.h"
-#include "analyzer/report/sampled.h"
-#include "analyzer/report/walked.h"
 
-#include "common/base/units.h"
+#include "analyzer/diagnosis/ranking.h"
 
 enum { MOST_NOTES = 6, MOST_MODULES_NAMED = 4 };
 
@@ -37,7 +35,7 @@ static void add_recording_caveats(const struct moment *moment, json_t *caveats)
             "The window has dropped %s process image%s that had ended.",
             field_count(recording, "dropped_processes").text,
             plural(field_int(recording, "dropped_processes")));
-    if (moment->process == NULL || field_int(moment->process, "inspected"))
+    if (moment->process == NULL || !(moment->known & KNOWN_STACKS))
         return;
     if (field_is(recording, "end_reason", "running") && stopped_early)
         add(caveats, "running",
@@ -60,26 +58,32 @@ static void add_recording_caveats(const struct moment *moment, json_t *caveats)
 
 static void add_process_caveats(const struct moment *moment, json_t *caveats)
 {
-    const struct runtime *runtime = moment_runtime(moment);
+    const struct runtime *runtime = moment->runtime;
 
-    if (is_walked(moment->process))
+    if (moment_is_walked(moment))
         add(caveats, "inspected",
             "The heap was walked, not traced: blocks have no stacks or ages, and their usable "
             "size.");
-    else if (field_int(moment->process, "inspected"))
+    else if (!(moment->known & KNOWN_STACKS))
         add(caveats, "inspected",
             "The process was inspected, not traced: there are no blocks or stacks.");
-    else if (!field_int(moment->process, "blocks_visible"))
+    else if (!(moment->known & KNOWN_BLOCKS))
         add(caveats, "blocks_hidden",
             "The allocator is linked into the executable, so its blocks cannot be seen. Its "
             "segments are shown, and count as `mapped` or `unknown`.");
     if (field_is(moment->process, "coverage", "attached"))
         add(caveats, "attached",
             "Tracing began while the process ran, so what it had by then has no stack.");
-    if (is_sampled(moment->process)) {
-        g_autofree char *note = sampled_note(moment);
-        add(caveats, "sampled", "%s", note);
-    }
+    if (moment_is_sampled(moment))
+        add(caveats, "sampled",
+            "Blocks were recorded on one page in %s, so figures about them are estimates: a site's "
+            "10 "
+            "MiB is within %s, and 100 MiB within %s, 19 times in 20. Small sites may be missing. "
+            "The "
+            "kernel's totals and the mappings are exact.",
+            field_count(moment->process, "sample_rate").text,
+            human_size(moment_error_of(moment, 10 * MIB)).text,
+            human_size(moment_error_of(moment, 100 * MIB)).text);
     if (runtime != NULL && runtime->collected)
         add(caveats, "collected_heap",
             "Objects inside the collected heap of %s are not visible: only the runtime's "
@@ -89,7 +93,8 @@ static void add_process_caveats(const struct moment *moment, json_t *caveats)
         add(caveats, "derived",
             "No snapshot could be taken at this moment. Blocks and mappings follow from the "
             "events; resident bytes are as last seen.");
-    if (field_int(moment->snapshot, "swap_bytes") > moment->resident_bytes / 10)
+    if (field_int(moment->snapshot, "swap_bytes") >
+        field_int(moment->snapshot, "resident_bytes") / NEGLIGIBLE)
         add(caveats, "swapped",
             "Another %s is swapped out. The resident figures leave it out, and so understate the "
             "waste.",
@@ -112,14 +117,15 @@ static void add_recorder_notes(const struct moment *moment, json_t *caveats)
 }
 
 /* "a, b and 3 more": the modules whose symbols are at this level. NULL if there are none. */
-static char *modules_with(const json_t *modules, const char *level)
+static char *modules_with(const json_t *modules, const char *level, bool needs_build_id)
 {
     g_autoptr(GString) names = g_string_new(NULL);
     size_t index, count = 0;
     json_t *module;
 
     json_array_foreach (modules, index, module) {
-        if (field_is(module, "symbols", level) && count++ < MOST_MODULES_NAMED)
+        if (field_is(module, "symbols", level) &&
+            field_known(module, "build_id") >= needs_build_id && count++ < MOST_MODULES_NAMED)
             g_string_append_printf(names, "%s%s", count > 1 ? ", " : "",
                                    field_text(module, "name"));
     }
@@ -130,9 +136,9 @@ static char *modules_with(const json_t *modules, const char *level)
 
 static void add_symbol_caveats(const json_t *modules, json_t *caveats)
 {
-    g_autofree char *missing = modules_with(modules, "no_file");
-    g_autofree char *stripped = modules_with(modules, "exported");
-    g_autofree char *without_lines = modules_with(modules, "symbols");
+    g_autofree char *missing = modules_with(modules, "no_file", true);
+    g_autofree char *stripped = modules_with(modules, "exported", false);
+    g_autofree char *without_lines = modules_with(modules, "symbols", false);
     size_t index;
     json_t *module;
 
@@ -152,6 +158,11 @@ static void add_symbol_caveats(const json_t *modules, json_t *caveats)
             "--debug-dir.",
             without_lines);
     json_array_foreach (modules, index, module) {
+        if (field_is(module, "symbols", "no_file") && !field_known(module, "build_id"))
+            add(caveats, "symbols",
+                "%s has no build id, so its file cannot be told from a later "
+                "build and gives no lines. Link it with -Wl,--build-id.",
+                field_text(module, "name"));
         if (field_known(module, "rejected_file"))
             add(caveats, "symbols", "%s was not used: its build id is not that of the traced %s.",
                 field_text(module, "rejected_file"), field_text(module, "name"));

@@ -2,7 +2,7 @@
 #ifndef ANALYZER_REPORT_CAVEATS_H
 #define ANALYZER_REPORT_CAVEATS_H
 
-#include "analyzer/report/moment.h"
+#include "analyzer/diagnosis/moment.h"
 
 /* A new array of {kind, text}: missing events, hidden blocks, the recorder's remarks, and modules
  * without symbols. `modules` holds the rows of `modules` that the report's call sites lie in. */

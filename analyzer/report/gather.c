@@ -1,11 +1,11 @@
 #include "analyzer/report/report.h"
 
+#include "analyzer/diagnosis/site_names.h"
+#include "analyzer/diagnosis/sites.h"
 #include "analyzer/query/selection.h"
 #include "analyzer/report/caveats.h"
-#include "analyzer/report/sampled.h"
-#include "analyzer/report/sites.h"
-#include "analyzer/report/verdict.h"
-#include "analyzer/report/walked.h"
+#include "analyzer/report/leading_sites.h"
+#include "analyzer/report/next_steps.h"
 
 static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
 {
@@ -14,59 +14,75 @@ static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
     return json_text(when);
 }
 
-/* Whether a verdict from another moment adds to the findings already told. */
-static bool is_news(const json_t *verdict, const json_t *told)
+static json_t *findings_at(struct diagnosis *diagnosis, int64_t snapshot_id)
 {
+    json_t *findings = diagnosis_findings(diagnosis, snapshot_id), *finding;
     size_t index;
-    json_t *finding;
 
-    if (field_is(verdict, "kind", "healthy") || field_is(verdict, "kind", "unknown"))
-        return false;
-
-    json_array_foreach (told, index, finding) {
-        if (field_is(finding, "kind", field_text(verdict, "kind")) &&
-            field_int(finding, "bytes") >= field_int(verdict, "bytes") / 2)
-            return false;
-    }
-    return true;
+    json_array_foreach (findings, index, finding)
+        sites_with_frames(diagnosis_moment(diagnosis, snapshot_id),
+                          json_object_get(finding, "sites"));
+    return findings;
 }
 
-/* By its end a program may have freed or trimmed everything. The moments most likely to differ are
- * the one with the most free heap (a mark, if one comes close), and the peak. */
-static json_t *other_moments(const struct moment *moment, const json_t *findings)
+static json_t *other_moments(struct diagnosis *diagnosis, const struct moment *moment)
 {
-    g_autoptr(json_t) candidates = moment_rows(moment, SQL("report/other_moments"), 0);
-    g_autoptr(json_t) told = json_copy((json_t *)findings);
-    json_t *others = json_array(), *candidate;
+    g_autoptr(GArray) ids = diagnosis_other_moments(diagnosis, moment->snapshot_id);
+    json_t *others = json_array();
 
-    size_t index;
-
-    json_array_foreach (candidates, index, candidate) {
-        int64_t id = field_int(candidate, "snapshot_id");
-        if (id == moment->snapshot_id)
-            continue;
-        g_autoptr(json_t) found = verdict_findings(moment->db, id, moment->error);
-        json_t *verdict = json_array_get(found, 0);
-        bool worth_telling =
-            field_int(verdict, "problem") ||
-            (field_int(candidate, "is_peak") && !field_int(json_array_get(findings, 0), "problem"));
-        if (verdict == NULL || !worth_telling || !is_news(verdict, told))
-            continue;
-        json_array_append(told, verdict);
+    for (guint i = 0; i < ids->len; i++) {
+        int64_t id = g_array_index(ids, int64_t, i);
+        g_autoptr(json_t) findings = findings_at(diagnosis, id);
         json_array_append_new(others, json_pack("{sI so sO}", "snapshot_id", (json_int_t)id, "when",
-                                                when_of(moment, id), "verdict", verdict));
+                                                when_of(moment, id), "verdict",
+                                                json_array_get(findings, 0)));
     }
     return others;
 }
 
-static json_t *other_processes(const struct moment *moment, int64_t most)
+/* Why the report opens where it does. */
+static const char *reason_for(const json_t *verdict)
 {
-    return moment_rows(moment, SQL("report/other_processes"), most);
+    if (field_is(verdict, "kind", "healthy") || field_is(verdict, "kind", "unknown"))
+        return NULL;
+    return field_int(verdict, "problem") ? "its worst moment" : "its fullest moment";
 }
 
-static json_t *totals(const struct moment *moment)
+/* `figure` of each category that has one. */
+static json_t *ledger_of(const struct moment *moment, const char *figure, bool with_zeros)
 {
-    return moment_row(moment, SQL("report/totals"), 0);
+    g_autoptr(json_t) rows = moment_rows(moment, SQL("report/ledger"), 0);
+    json_t *ledger = json_object(), *row;
+    size_t index;
+
+    json_array_foreach (rows, index, row) {
+        if (with_zeros || field_int(row, figure) > 0)
+            json_object_set(ledger, field_text(row, "category"), json_object_get(row, figure));
+    }
+    return ledger;
+}
+
+static json_t *block_classes(const struct moment *moment, int64_t most)
+{
+    json_t *classes = moment_rows(moment, SQL("walk/classes"), most), *class;
+    size_t index;
+
+    json_array_foreach (classes, index, class)
+        json_object_set_new(class, "name", json_text(block_class_name(class)));
+    return classes;
+}
+
+/* One line of the ledger may be half of the process. */
+static json_t *largest_mappings(const struct moment *moment, const json_t *findings, int64_t most)
+{
+    size_t index;
+    json_t *finding;
+
+    json_array_foreach (findings, index, finding) {
+        if (field_is(finding, "kind", "mapped"))
+            return moment_rows(moment, SQL("report/largest_mappings"), most);
+    }
+    return json_array();
 }
 
 /* Who commits and decommits inside the program's own reservations. A runtime does it all from one
@@ -85,7 +101,9 @@ static void add_site_sections(const struct moment *moment, json_t *report, int64
     } sections[] = {
         {"sites", sites_leading(moment, 2 * most)},
         {"leaks", sites_ranked(moment, SQL("sites/leaked"), most)},
-        {"mappings", sites_ranked(moment, SQL("sites/mapping"), most)},
+        {"mappings", moment_rows(moment, SQL("report/mappings"), most)},
+        {"largest_mappings",
+         largest_mappings(moment, json_object_get(report, "findings"), 2 * most)},
         {"commits", commit_sites(moment, most)},
         {"failures", moment_rows(moment, SQL("report/failures"), most)},
         {"pool_leaks", moment_rows(moment, SQL("report/pool_leaks"), 2 * most)},
@@ -129,46 +147,42 @@ static json_t *modules_lacking_symbols(const struct moment *moment, json_t *repo
     return modules;
 }
 
-static void add_findings(const struct moment *moment, json_t *report)
+static json_t *or_null(json_t *value)
 {
-    json_t *findings = verdict_findings(moment->db, moment->snapshot_id, moment->error), *finding;
-    size_t index;
-
-    json_array_foreach (findings, index, finding)
-        sites_with_frames(moment, json_object_get(finding, "sites"));
-    json_object_set(report, "verdict", json_array_get(findings, 0));
-    json_object_set_new(report, "other_moments", other_moments(moment, findings));
-    json_object_set_new(report, "findings", findings);
+    return value != NULL ? value : json_null();
 }
 
-json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_t most,
-                      GError **error)
+json_t *report_gather(struct diagnosis *diagnosis, const char *path, int64_t snapshot_id,
+                      bool was_chosen, int64_t most)
 {
-    g_auto(Moment) moment = {0};
+    const struct moment *moment = diagnosis_moment(diagnosis, snapshot_id);
+    json_t *findings = findings_at(diagnosis, snapshot_id), *verdict = json_array_get(findings, 0);
+    json_t *report = json_pack(
+        "{si so so so sO}", "format_version", REPORT_FORMAT_VERSION, "file", json_text(path),
+        "when", when_of(moment, snapshot_id), "why",
+        json_text(was_chosen && (moment->known & KNOWN_STACKS) ? reason_for(verdict) : NULL),
+        "verdict", verdict);
 
-    if (!moment_load(&moment, db, snapshot_id, error))
-        return NULL;
-    g_autoptr(json_t) report =
-        json_pack("{si so}", "format_version", REPORT_FORMAT_VERSION, "file", json_text(path));
-    json_object_set_new(report, "when", when_of(&moment, snapshot_id));
-    add_findings(&moment, report);
-    json_object_set(report, "process", moment.process != NULL ? moment.process : json_null());
-    json_object_set(report, "snapshot", moment.snapshot != NULL ? moment.snapshot : json_null());
-    json_object_set(report, "ledger", moment.ledger);
-    json_object_set_new(report, "ledger_errors", sampled_ledger_errors(&moment));
-    json_object_set_new(report, "totals", totals(&moment));
-    json_object_set_new(report, "holes", moment_rows(&moment, SQL("report/holes"), 0));
-    add_site_sections(&moment, report, most);
-    if (is_walked(moment.process))
-        json_object_set_new(report, "holders", moment_rows(&moment, SQL("walk/holders"), 2 * most));
-    json_object_set_new(report, "block_classes", walked_classes(&moment, 2 * most));
-    json_object_set_new(report, "pools", moment_rows(&moment, SQL("report/pools"), 2 * most));
-    json_t *tree = moment_row(&moment, SQL("holdings/tree"), 0);
-    json_object_set_new(report, "tree", tree != NULL ? tree : json_null());
-    json_object_set_new(report, "other_processes", other_processes(&moment, most));
+    json_object_set_new(report, "other_moments", other_moments(diagnosis, moment));
+    json_object_set_new(report, "findings", findings);
+    json_object_set(report, "process", or_null(moment->process));
+    json_object_set(report, "snapshot", or_null(moment->snapshot));
+    json_object_set_new(report, "ledger", ledger_of(moment, "bytes", true));
+    json_object_set_new(report, "ledger_errors", ledger_of(moment, "error_bytes", false));
+    json_object_set_new(report, "totals", moment_row(moment, SQL("report/totals"), 0));
+    json_object_set_new(report, "holes", moment_rows(moment, SQL("report/holes"), 0));
+    add_site_sections(moment, report, most);
+    if (moment_is_walked(moment))
+        json_object_set_new(report, "holders", moment_rows(moment, SQL("walk/holders"), 2 * most));
+    json_object_set_new(report, "block_classes", block_classes(moment, 2 * most));
+    json_object_set_new(report, "pools", moment_rows(moment, SQL("report/pools"), 2 * most));
+    json_object_set_new(report, "tree", or_null(moment_row(moment, SQL("holdings/tree"), 0)));
+    json_object_set_new(report, "other_processes",
+                        moment_rows(moment, SQL("report/other_processes"), most));
 
-    json_t *modules = modules_lacking_symbols(&moment, report);
-    json_object_set_new(report, "notes", caveats_of(&moment, modules));
+    json_t *modules = modules_lacking_symbols(moment, report);
+    json_object_set_new(report, "notes", caveats_of(moment, modules));
     json_object_set_new(report, "modules_without_symbols", modules);
-    return *error == NULL ? g_steal_pointer(&report) : NULL;
+    json_object_set_new(report, "next_steps", next_steps(moment, report));
+    return report;
 }

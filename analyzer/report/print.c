@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "analyzer/query/stack.h"
-#include "analyzer/report/sampled.h"
+#include "analyzer/report/next_steps.h"
 #include "analyzer/report/tables.h"
 #include "common/base/terminal.h"
 #include "common/base/text.h"
@@ -38,8 +38,11 @@ static char *describe_moment(const json_t *report)
         return g_strdup("at a failed call");
     if (field_is(report, "when", "peak"))
         return g_strdup("at its peak");
+    if (field_is(snapshot, "kind", "steady"))
+        return g_strdup("once it had settled");
     if (!field_is(report, "when", "end"))
-        return g_strdup("at a snapshot");
+        return g_strdup(field_is(snapshot, "kind", "before_release") ? "before a large release"
+                                                                     : "at a snapshot");
     if (field_is(process, "ended_by", "signal") && field_known(process, "exit_status"))
         return g_strdup_printf("when killed by signal %" PRId64,
                                field_int(process, "exit_status") - 128);
@@ -51,50 +54,21 @@ static char *describe_moment(const json_t *report)
 static void append_heading(GString *out, const json_t *report, size_t columns)
 {
     const json_t *process = json_object_get(report, "process");
-    const char *allocator = field_text(process, "allocator");
+    const char *allocator = field_text(process, "allocator"), *why = field_text(report, "why");
     g_autofree char *safe_allocator = text_shortened(allocator, WIDEST_LABEL);
     g_autofree char *moment = describe_moment(report);
     g_autofree char *age = g_strconcat(
         ", after ", human_time(field_int(json_object_get(report, "snapshot"), "time_ns")).text,
         NULL);
     g_autofree char *details = g_strdup_printf(
-        " (pid %" PRId64 "%s%s) %s%s", field_int(process, "pid"), allocator != NULL ? ", " : "",
-        safe_allocator, moment, field_int(process, "inspected") ? "" : age);
+        " (pid %" PRId64 "%s%s) %s%s%s%s", field_int(process, "pid"), allocator != NULL ? ", " : "",
+        safe_allocator, moment, field_int(process, "inspected") ? "" : age, why != NULL ? ": " : "",
+        why != NULL ? why : "");
     size_t room = columns > text_width(details) + 20 ? columns - text_width(details) : 20;
     g_autofree char *command = text_shortened(field_text(process, "title"), room);
 
     g_string_append_printf(out, "%s%s%s%s\n\n", style(STYLE_BOLD), command, style(STYLE_RESET),
                            details);
-}
-
-/* The words that select this report's file and process at `when`, for a command to copy. */
-static char *selection_words(const json_t *report, const char *when)
-{
-    g_autofree char *file = text_for_shell(field_text(report, "file"));
-    g_autofree char *moment = text_for_shell(when);
-    GString *words = g_string_new(file);
-
-    if (field_int(json_object_get(report, "totals"), "processes") > 1)
-        g_string_append_printf(words, " --process %" PRId64,
-                               field_int(json_object_get(report, "process"), "process_id"));
-    if (g_strcmp0(when, "end") != 0)
-        g_string_append_printf(words, " --at%s%s", *moment == '-' ? "=" : " ", moment);
-    return g_string_free(words, FALSE);
-}
-
-char *report_prediction_command(const json_t *report, const json_t *finding)
-{
-    g_autofree char *selection = selection_words(report, field_text(report, "when"));
-    g_autofree char *function = text_for_shell(field_text(finding, "isolate"));
-
-    const json_t *process = json_object_get(report, "process");
-    if (is_sampled(process) || field_int(process, "inspected"))
-        return NULL;
-    if (field_known(finding, "isolate"))
-        return g_strdup_printf("fragtrace whatif %s --isolate %s", selection, function);
-    return field_is(finding, "kind", "releasable")
-               ? g_strconcat("fragtrace whatif ", selection, NULL)
-               : NULL;
 }
 
 static void append_stack(GString *out, const json_t *finding, size_t frames)
@@ -107,11 +81,7 @@ static void append_stack(GString *out, const json_t *finding, size_t frames)
 static void append_verdict(GString *out, const json_t *report, size_t frames, size_t columns)
 {
     const json_t *verdict = json_object_get(report, "verdict");
-    const json_t *elsewhere = json_array_get(json_object_get(report, "other_moments"), 0);
-    bool only_now = field_is(verdict, "kind", "healthy") &&
-                    field_int(json_object_get(elsewhere, "verdict"), "problem");
-    g_autofree char *title =
-        g_strconcat(only_now ? "Fine at this moment" : field_text(verdict, "title"), ":", NULL);
+    g_autofree char *title = g_strconcat(field_text(verdict, "title"), ":", NULL);
     enum style colour = field_int(verdict, "problem")          ? STYLE_BAD
                         : field_is(verdict, "kind", "healthy") ? STYLE_GOOD
                                                                : STYLE_BOLD;
@@ -123,9 +93,6 @@ static void append_verdict(GString *out, const json_t *report, size_t frames, si
     json_array_foreach (json_object_get(verdict, "remedies"), index, remedy)
         append_paragraph(out, index == 0 ? "Remedy:" : "Or:", STYLE_BOLD,
                          field_text(remedy, "text"), columns);
-    g_autofree char *command = report_prediction_command(report, verdict);
-    if (command != NULL)
-        g_string_append_printf(out, "  To predict the gain: %s\n", command);
 }
 
 static void append_further_findings(GString *out, const json_t *report, size_t frames,
@@ -157,11 +124,22 @@ static void append_other_moments(GString *out, const json_t *report, size_t colu
         g_autofree char *when = text_shortened(field_text(other, "when"), WIDEST_LABEL);
         g_autofree char *name = g_ascii_strdown(field_text(verdict, "title"), -1);
         g_autofree char *title = g_strdup_printf("At %s, %s:", when, name);
-        g_autofree char *selection = selection_words(report, field_text(other, "when"));
 
         append_paragraph(out, title, field_int(verdict, "problem") ? STYLE_WARNING : STYLE_BOLD,
                          field_text(verdict, "summary"), columns);
-        g_string_append_printf(out, "  See: fragtrace report %s\n", selection);
+    }
+}
+
+/* A command has a line to itself, whatever its length, so that it can be copied. */
+static void append_next_steps(GString *out, const json_t *report)
+{
+    size_t index;
+    json_t *step;
+
+    json_array_foreach (json_object_get(report, "next_steps"), index, step) {
+        g_autofree char *command = command_line(json_object_get(step, "command"));
+        g_string_append_printf(out, "%s%s:%s %s\n", style(STYLE_BOLD), field_text(step, "text"),
+                               style(STYLE_RESET), command);
     }
 }
 
@@ -199,6 +177,7 @@ void report_print(const json_t *report, size_t frames)
     append_further_findings(out, report, frames, columns);
     append_other_moments(out, report, columns);
     append_notes(out, report, true, columns);
+    append_next_steps(out, report);
     if (field_known(report, "snapshot")) {
         append_memory_tables(out, report, columns);
         append_site_tables(out, report, columns);

@@ -3,19 +3,15 @@
 #ifndef ANALYZER_REPORT_REPORT_H
 #define ANALYZER_REPORT_REPORT_H
 
-#include "analyzer/query/query.h"
+#include "analyzer/diagnosis/diagnosis.h"
 
 enum { REPORT_FORMAT_VERSION = 1, REPORT_FRAMES = 4 };
 
-/* A new object whose lists of sites and processes have at most `most` rows; NULL on failure.
- * `snapshot_id` is 0 if the recording has no snapshot. `path` is the file as the user named it.
- * `error` must not be NULL. */
-json_t *report_gather(sqlite3 *db, const char *path, int64_t snapshot_id, int64_t most,
-                      GError **error);
-
-/* A new command line that predicts what a finding's remedy gains, or NULL if there is none. Of the
- * report it needs `file`, `when`, `process` and `totals.processes`. */
-char *report_prediction_command(const json_t *report, const json_t *finding);
+/* A new object whose lists of sites and processes have at most `most` rows. `snapshot_id` is 0 if
+ * the recording has no snapshot; `was_chosen` says that the diagnosis picked it. `path` is the file
+ * as the user named it. Errors are the diagnosis's. */
+json_t *report_gather(struct diagnosis *diagnosis, const char *path, int64_t snapshot_id,
+                      bool was_chosen, int64_t most);
 
 /* Writes it on standard output, with so many frames of the verdict's stack; 0 shows all. Any number
  * but REPORT_FRAMES also shows the stacks of further findings. */

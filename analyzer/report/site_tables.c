@@ -3,13 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyzer/diagnosis/site_names.h"
 #include "analyzer/query/stack.h"
-#include "analyzer/report/sampled.h"
-#include "analyzer/report/sites.h"
-#include "analyzer/report/walked.h"
 #include "common/base/table.h"
 
-enum cell_kind { SIZE, COUNT, NUMBER, WORD };
+enum cell_kind { SIZE, COUNT, NUMBER, ADDRESS, WORD };
 
 struct column {
     const char *heading, *key;
@@ -59,6 +57,11 @@ static const struct section mappings = {"mappings", NULL, {
     {"reused", "reused_bytes", SIZE, true},
     {"purged", "purged_bytes", SIZE, true},
     {"refilled", "refilled_bytes", SIZE, true},
+}};
+static const struct section largest_mappings = {"largest_mappings", NULL, {
+    {"address", "address", ADDRESS, false},
+    {"size", "size_bytes", SIZE, false},
+    {"in RAM", "resident_bytes", SIZE, false},
 }};
 static const struct section commits = {"commits", NULL, {
     {"calls", "calls", COUNT, false},
@@ -156,13 +159,14 @@ static void add_cell(Table *table, const struct column *column, const json_t *ro
 {
     char number[24];
 
-    g_snprintf(number, sizeof number, "%" PRId64, field_int(row, column->key));
+    g_snprintf(number, sizeof number, column->kind == ADDRESS ? "0x%" PRIx64 : "%" PRId64,
+               field_int(row, column->key));
     if (column->kind == SIZE)
         table_cell(table, field_size(row, column->key).text);
     else if (column->kind == COUNT)
         table_cell(table, field_count(row, column->key).text);
     else
-        table_cell(table, column->kind == NUMBER ? number : field_text(row, column->key));
+        table_cell(table, column->kind != WORD ? number : field_text(row, column->key));
 }
 
 static void append_section(GString *out, const json_t *report, const struct section *section,
@@ -214,19 +218,20 @@ static char *counted_title(const char *title, const json_t *report, const char *
 
 void append_site_tables(GString *out, const json_t *report, size_t columns)
 {
-    const json_t *totals = json_object_get(report, "totals");
+    const json_t *totals = json_object_get(report, "totals"),
+                 *process = json_object_get(report, "process");
     g_autofree char *failures_title =
         counted_title("Failed calls", report, failures.key, field_int(totals, "failures"));
     g_autofree char *pools_title =
         counted_title("Pools", report, pools.key, field_int(totals, "pools"));
     g_autofree char *processes_title =
         counted_title("Other processes", report, processes.key, field_int(totals, "processes") - 1);
-    g_autofree char *sites_title =
-        g_strdup_printf("Top sites%s (%s unfreed)",
-                        is_sampled(json_object_get(report, "process")) ? ", estimated" : "",
-                        field_size(totals, "leaked_bytes").text);
+    g_autofree char *sites_title = g_strdup_printf(
+        "Top sites%s (%s unfreed)", field_int(process, "sample_rate") > 1 ? ", estimated" : "",
+        field_size(totals, "leaked_bytes").text);
 
-    if (is_walked(json_object_get(report, "process"))) {
+    append_section(out, report, &largest_mappings, "Largest mappings with no blocks", columns);
+    if (json_object_get(report, "holders") != NULL) {
         append_section(out, report, &classes, "Blocks by type and size", columns);
         append_section(out, report, &holders, "Held by", columns);
         return;

@@ -173,18 +173,6 @@ sqlite3 *store_open(const char *path, const struct store_options *options, GErro
     return db;
 }
 
-bool store_keep_rows(sqlite3 *db, const char *view, GError **error)
-{
-    /* The first view is there if the database is older; the second hides the database's own. */
-    g_autofree char *sql = g_strdup_printf(
-        "PRAGMA query_only = OFF; CREATE TEMP TABLE IF NOT EXISTS _kept_%s AS SELECT * FROM %s;"
-        "DROP VIEW IF EXISTS temp.%s; CREATE TEMP VIEW %s AS SELECT * FROM _kept_%s;"
-        "PRAGMA query_only = ON",
-        view, view, view, view, view);
-    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           fail(error, "cannot read the view %s: %s", view, sqlite3_errmsg(db));
-}
-
 bool store_load(const char *trace_path, const char *output, const struct store_options *options,
                 GError **error)
 {

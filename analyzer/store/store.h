@@ -40,9 +40,6 @@ sqlite3 *store_open(const char *path, const struct store_options *options, GErro
 bool store_load(const char *trace_path, const char *output, const struct store_options *options,
                 GError **error);
 
-/* Works a costly view out once, so that this connection's later queries read a copy of its rows. */
-bool store_keep_rows(sqlite3 *db, const char *view, GError **error);
-
 /* The detail that the statements in `sql` read. It runs none of them, and leaves their errors for
  * the caller to meet. */
 enum store_detail store_detail_for_query(const char *sql);

@@ -14,6 +14,9 @@ static bool is_clone_suffix(const char *after_dot)
                                         "llvm", "clone",     "__uniq", "specialized", "localalias",
                                         "cfi",  "_omp_fn",   "__part", "argelim",     "argprom"};
     size_t length = strcspn(after_dot, ".");
+    /* A compiler numbers these, and a Go function may have such a name. */
+    if (g_str_equal(after_dot, "clone") || g_str_equal(after_dot, "part"))
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
         if (strlen(words[i]) == length && strncmp(after_dot, words[i], length) == 0)
             return true;
@@ -27,7 +30,10 @@ static char *without_suffixes(const char *symbol)
     char *version = *name != '\0' ? strchr(name + 1, '@') : NULL;
     if (version != NULL)
         *version = '\0';
-    for (char *dot = strchr(name, '.'); dot != NULL; dot = strchr(dot + 1, '.')) {
+    /* Rust spells the :: inside a name's parts as two dots, as in core..clone..Clone. */
+    char *start =
+        g_str_has_prefix(name, "_ZN") && name_is_rust(name) ? g_strrstr(name, "17h") : name;
+    for (char *dot = strchr(start, '.'); dot != NULL; dot = strchr(dot + 1, '.')) {
         if (dot > name && is_clone_suffix(dot + 1)) {
             *dot = '\0';
             break;

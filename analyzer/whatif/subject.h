@@ -2,10 +2,7 @@
 #ifndef ANALYZER_WHATIF_SUBJECT_H
 #define ANALYZER_WHATIF_SUBJECT_H
 
-#include "analyzer/query/query.h"
-
-/* A new row of the query whatif/subject. Fails for a process that cannot be replayed. */
-json_t *replay_subject(sqlite3 *db, int64_t snapshot_id, GError **error);
+#include "analyzer/query/replayable.h"
 
 /* A new set of stack ids (GUINT_TO_POINTER): those whose `function` this is or, if there are none,
  * those that pass through it. Fails if there are none of either. */

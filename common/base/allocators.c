@@ -59,6 +59,11 @@ bool settings_match(const char *settings, const char *pattern)
                                 G_REGEX_CASELESS | G_REGEX_MULTILINE | G_REGEX_RAW, 0);
 }
 
+bool allocator_setting_is_applied(const struct allocator_setting *setting, const char *settings)
+{
+    return setting->applied != NULL && settings_match(settings, setting->applied);
+}
+
 /* The recorder lists a variable that has a prefix first, and even where it is not set. */
 static char *list_variable(const struct allocator_descriptor *allocator, char **lines)
 {

@@ -23,6 +23,9 @@ const char *without_jemalloc_prefix(const char *entry);
 /* Whether they match a regular expression, whatever the case. */
 bool settings_match(const char *settings, const char *pattern);
 
+/* Whether the process already runs as `setting` would have it. */
+bool allocator_setting_is_applied(const struct allocator_setting *setting, const char *settings);
+
 /* What to put in the environment for an allocator_setting's `value`: one or more NAME=VALUE. A list
  * keeps the options that the process had. The caller frees it. */
 char *allocator_assignment(const struct allocator_descriptor *allocator, const char *settings,

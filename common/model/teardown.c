@@ -1,7 +1,7 @@
 #include "common/model/teardown.h"
 
 enum {
-    SHORTEST_PAUSE_NS = 400000000, /* a fall that stops for this long was not the last thing done */
+    SHORTEST_PAUSE_NS = 800000000, /* a fall that stops for this long was not the last thing done */
     PAUSES_IN_A_LIFE = 50,         /* but a long-lived service takes its time to stop */
     SMALLEST_FALL_BYTES = 1 << 20,
 };

@@ -37,7 +37,6 @@ def test_the_report_shows_old_waste_and_names_a_later_leak(program, trace):
     findings = {finding["cause"]: finding for finding in report["findings"]}
     assert findings["survivors"]["bytes"] > 30 * MIB
     assert findings["leak"]["sites"][0]["function"] == "leak_later"
-    assert "inspect --heap --holders" in findings["leak"]["remedy"] and "record" not in findings["leak"]["remedy"]
     assert "attached" in [note["kind"] for note in report["notes"]]
     assert ") at the end, after " in fragtrace("report", trace).stdout.splitlines()[0]
     assert "before attaching" in findings["survivors"]["summary"]

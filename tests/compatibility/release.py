@@ -79,7 +79,7 @@ def key_paths(value, path):
 def outputs(build, file):
     """What the commands that read a file print about it."""
     baseline = ["--baseline", SAMPLES / "baseline.json"]
-    return {"report": ask(build, "report", file),
+    return {"report": ask(build, "report", file, "--at", "end"),
             "diff": ask(build, "diff", file, "--from", "0ms"),
             "check budgets": ask(build, "check", file, *BUDGETS),
             "check growth": ask(build, "check", file, "--no-growth"),

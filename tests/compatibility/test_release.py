@@ -57,7 +57,8 @@ def test_no_column_is_gone(name, tmp_path):
 
 
 def test_no_json_key_is_gone(program, tmp_path):
-    assert released("json-keys") - release.json_keys(BUILD, program("compatibility/kinds.c"), tmp_path) == set()
+    gone = released("json-keys") - release.json_keys(BUILD, program("compatibility/kinds.c"), tmp_path)
+    assert {key for key in gone if not key.endswith(".remedy")} == set()  # docs/changelog.md has that step
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -19,7 +19,8 @@ def test_growth_names_its_holder(program, tmp_path):
     trace = scanned(tmp_path, program(AUDITING))
     (growth,) = findings(trace, "--at", "round")
     assert "2.86 MiB from make_payload is held by `audit_log`, through a vector from `main`." in growth["summary"]
-    assert "leaked" not in fragtrace("report", trace, "--at", "round").stdout and "--holders" not in growth["remedy"]
+    text = fragtrace("report", trace, "--at", "round").stdout
+    assert "lost" not in text.lower().replace(str(trace), "") and "--holders" not in text
 
 
 def test_lost_blocks_come_first(program, tmp_path):
@@ -32,5 +33,5 @@ def test_a_program_that_loses_a_block_is_not_called_healthy(program, tmp_path):
     assert [each["kind"] for each in findings(scanned(tmp_path, program("gate/suite.c")))] == ["lost"]
 
 
-def test_without_a_scan_the_option_is_mentioned(traced):
-    assert "--holders" in findings(traced(AUDITING).trace, "--at", "round")[0]["remedy"]
+def test_without_a_scan_the_option_is_offered(traced):
+    assert "--holders -- " in fragtrace("report", traced(AUDITING).trace, "--at", "round").stdout

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from support import MIB, PROGRAMS, fragtrace, printed, record, run, under
+from support import MIB, PROGRAMS, advice, fragtrace, printed, record, run, under
 
 EVIDENCE = "report/evidence.c"
 SCENARIOS = f"-I{PROGRAMS}/scenarios"
@@ -73,7 +73,7 @@ def test_a_remedy_keeps_the_other_settings(program, tmp_path, source, allocator,
 def test_the_remedies_fit_the_allocator(program, traced, source, allocator, cause):
     before = traced(f"diagnoses/{source}.c", allocator=allocator, flags=(SCENARIOS,))
     found = verdict(before.trace, "--at", "idle")
-    assert found["cause"] == cause and "malloc_trim" not in found["remedy"]
+    assert found["cause"] == cause and "malloc_trim" not in advice(found)
     for remedy in found["remedies"]:
         if remedy["environment"]:
             after = run(program(f"diagnoses/{source}.c", SCENARIOS), env={**under(allocator), **remedy["environment"]})

@@ -9,47 +9,7 @@ from support import (HAS_MIMALLOC_3, PROGRAMS, TOOL, fragtrace, need_glibc_that_
 
 FOLDER = PROGRAMS / "diagnoses"
 RUNNER = runpy.run_path(str(FOLDER / "run"))
-DIAGNOSED = [
-    "aligned_holes.c",
-    "aligned_tensors.c",
-    "arena_addresses.c",
-    "arena_jobs.c",
-    "arena_shrunk.c",
-    "arena_turns.c",
-    "connection_caches.c",
-    "deleted_spool.c",
-    "fast_bin_tops.c",
-    "huge_after_trim.c",
-    "huge_refill.c",
-    "idle_decay.c",
-    "killed_growing.c",
-    "killed_slowly.c",
-    "large_buffers.c",
-    "linked_jemalloc.c",
-    "locked_stacks.c",
-    "locked_table.c",
-    "memfd_leak.c",
-    "lost_among_held.cpp",
-    "moving_leak.c",
-    "padded_tops.c",
-    "remote_consumers.c",
-    "remote_frees.c",
-    "script_leak.py",
-    "script_leak.rb",
-    "script_survivors.pl",
-    "script_survivors.py",
-    "session_survivors.c",
-    "shared_leak.c",
-    "shrunk_blocks.c",
-    "shrunk_replies.c",
-    "sysv_leak.c",
-    "thread_caches.c",
-    "unjoined_requests.cpp",
-    "unjoined_threads.c",
-    "unseen_blocks.c",
-    "untouched_capacity.c",
-    "waiting_threads.c",
-]
+DIAGNOSED = sorted(path.name for path in FOLDER.glob("*.*"))
 # Each with the argument or the variable that cures it.
 CURED = [
     ("aligned_holes.c", "fix"),
@@ -63,6 +23,7 @@ CURED = [
     ("idle_decay.c", "MALLOC_CONF=dirty_decay_ms:0"),
     ("linked_jemalloc.c", "MALLOC_CONF=dirty_decay_ms:0"),
     ("large_buffers.c", "MALLOC_MMAP_THRESHOLD_=131072"),
+    ("limit_sized_table.c", "fix"),
     ("locked_stacks.c", "fix"),
     ("locked_table.c", "fix"),
     ("memfd_leak.c", "fix"),
@@ -72,28 +33,36 @@ CURED = [
     ("shared_leak.c", "fix"),
     ("shrunk_replies.c", "fix"),
     ("thread_caches.c", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"),
+    ("unbounded_queue.rs", "fix"),
     ("unjoined_requests.cpp", "fix"),
     ("unjoined_threads.c", "fix"),
 ]
 SLOW = {"arena_addresses.c", "killed_growing.c", "shared_leak.c", "shrunk_blocks.c", "sysv_leak.c",
-        "shrunk_replies.c", "unjoined_threads.c", "unjoined_requests.cpp", "script_leak.rb", "script_survivors.py"}
+        "shrunk_replies.c", "unjoined_threads.c", "unjoined_requests.cpp", "script_leak.rb", "script_survivors.py",
+        "unbounded_queue.rs"}
+# These give their first answer in the ordinary tests too.
+FIRST_AND_QUICK = {"arena_turns.c", "cleared_messages.cpp", "limit_sized_table.c", "script_survivors.pl"}
 
 
-def case(name, *rest):
-    return pytest.param(name, *rest, marks=[pytest.mark.long] if name in SLOW else [])
+def case(name, *rest, slow=False):
+    return pytest.param(name, *rest, marks=[pytest.mark.long] if slow or name in SLOW else [])
 
 
-@pytest.mark.parametrize("name", [case(name) for name in DIAGNOSED])
-def test_diagnosis(name, tmp_path):
+@pytest.mark.parametrize("name, first", [*(case(name, False) for name in DIAGNOSED),
+                                         *(case(name, True, slow=name not in FIRST_AND_QUICK) for name in DIAGNOSED)])
+def test_diagnosis(name, first, tmp_path):
     source = FOLDER / name
+    if reason := RUNNER["reason_to_skip"](source, first):
+        pytest.skip(reason)
     if name.startswith("aligned_"):
         need_glibc_that_wastes_aligned_holes()
     elif name.endswith(".rb"):
         need_readable_ruby()
     elif name.startswith("remote_") and HAS_MIMALLOC_3:  # there the pages only await a purge
-        text, source = source.read_text(), tmp_path / name
+        text, source = source.read_text(), tmp_path / "changed" / name
+        source.parent.mkdir()
         source.write_text(text.replace(".so.2", ".so.3").replace("cause: remote_frees", "cause: decay"))
-    assert RUNNER["faults"](source, str(tmp_path), str(TOOL)) == []
+    assert RUNNER["faults"](source, str(tmp_path), str(TOOL), first) == []
 
 
 @pytest.mark.parametrize("name, cure", [case(*pair) for pair in CURED])
@@ -102,7 +71,9 @@ def test_the_cured_form_has_no_problem(name, cure, tmp_path):
     words = [*RUNNER["field"](source, "env").split(), cure]
     if HAS_MIMALLOC_3:
         words = [word.replace("libmimalloc.so.2", "libmimalloc.so.3") for word in words]
-    record(trace, *RUNNER["build"](source, str(tmp_path)), *[word for word in words if "=" not in word],
-           env=dict(word.split("=", 1) for word in words if "=" in word))
-    report = json.loads(fragtrace("report", "--json", trace, "--at", RUNNER["field"](source, "at") or "idle").stdout)
+    variables = dict(word.split("=", 1) for word in words if "=" in word)
+    command = RUNNER["build"](source, str(tmp_path), variables, False)
+    record(trace, *command, *[word for word in words if "=" not in word], env=variables)
+    when = RUNNER["field"](source, "at") or "idle"
+    report = json.loads(fragtrace("report", "--json", trace, *(["--at", when] if when != "default" else [])).stdout)
     assert not report["verdict"]["problem"], report["verdict"]["summary"]

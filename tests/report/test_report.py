@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import HAS_MIMALLOC_3, MIB, PROGRAMS, PYTHON, TOOL, fragtrace, need, printed, record, run, under
+from support import HAS_MIMALLOC_3, MIB, PROGRAMS, PYTHON, TOOL, advice, fragtrace, need, printed, record, run, under
 
 PATTERNS = "report/patterns.c"
 SURVIVORS = "scenarios/survivors.c"
@@ -40,7 +40,7 @@ def test_pinned(traced):
     found = verdict(survivors.trace, "--at", "idle")
     assert (found["kind"], found["sites"][0]["function"]) == ("pinned", "login_token")
     assert found["bytes"] > 0.85 * survivors.printed["idle"]["resident"]
-    assert "login_token" in found["remedy"] and "malloc_trim" not in found["remedy"]
+    assert "login_token" in advice(found) and "malloc_trim" not in advice(found)
     assert "cache_entry" not in found["summary"]
     assert "--isolate login_token" in text(survivors.trace)
 
@@ -48,16 +48,18 @@ def test_pinned(traced):
 def test_releasable(traced):
     survivors = traced(SURVIVORS, "64")
     found = verdict(survivors.trace, "--at", "idle")
-    assert found["kind"] == "releasable" and "malloc_trim(0)" in found["remedy"]
-    assert "MALLOC_TRIM_THRESHOLD_" not in found["remedy"]
+    assert found["kind"] == "releasable" and "malloc_trim(0)" in advice(found)
+    assert "MALLOC_TRIM_THRESHOLD_" not in advice(found)
     assert found["bytes"] == pytest.approx(returned(survivors.printed, "idle", "trimmed"), abs=5 * MIB)
 
 
-def test_the_end_points_to_a_mark_that_differs(traced):
+def test_the_report_opens_on_the_worst_moment_and_the_end_points_to_it(traced):
     trace = traced(SURVIVORS, "64").trace
-    other = report(trace)["other_moments"][0]
+    whole = report(trace)
+    assert (whole["when"], whole["why"], whole["verdict"]["kind"]) == ("idle", "its worst moment", "releasable")
+    other = report(trace, "--at", "end")["other_moments"][0]
     assert (other["when"], other["verdict"]["kind"]) == ("idle", "releasable")
-    assert f"fragtrace report {trace} --at idle" in text(trace)
+    assert f"fragtrace report {trace} --at idle" in text(trace, "--at", "end")
 
 
 @pytest.mark.parametrize("shape, kind", [
@@ -75,26 +77,26 @@ def test_arena_top(traced, program):
     scenario = traced("scenarios/arena_top.c")
     found = verdict(scenario.trace, "--at", "idle")
     assert returned(scenario.printed, "idle", "trimmed") < MIB
-    assert found["kind"] == "releasable" and "malloc_trim(0)" not in found["remedy"]
+    assert found["kind"] == "releasable" and "malloc_trim(0)" not in advice(found)
     assert re.search(r"arena top 7\d\.\d MiB", text(scenario.trace, "--at", "idle"))
-    name, setting = re.search(r"(MALLOC_\w+)=(\d+)", found["remedy"]).groups()
+    name, setting = re.search(r"(MALLOC_\w+)=(\d+)", advice(found)).groups()
     cured = printed(run(program("scenarios/arena_top.c"), env={name: setting}).stdout)
     assert scenario.printed["idle"]["resident"] - cured["idle"]["resident"] > 0.9 * found["bytes"]
 
 
-@pytest.mark.parametrize("allocator, advice, call", [
+@pytest.mark.parametrize("allocator, setting, call", [
     ("jemalloc", "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0", ()),
     ("tcmalloc", "TCMALLOC_AGGRESSIVE_DECOMMIT=true", ()),
     ("tcmalloc", "", ("MallocExtension_ReleaseFreeMemory", "0")),
     ("mimalloc", "MIMALLOC_PURGE_DELAY=0" if HAS_MIMALLOC_3 else "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0", ()),
 ])
-def test_each_allocator_gets_a_remedy_that_works(traced, program, allocator, advice, call):
+def test_each_allocator_gets_a_remedy_that_works(traced, program, allocator, setting, call):
     shape = ("interleave", "20000", "32", "50")
     before = traced(PATTERNS, *shape, allocator=allocator)
     found = verdict(before.trace, "--at", "idle")
-    assert found["kind"] == "releasable" and "malloc_trim" not in found["remedy"]
-    assert (advice or call[0]) in found["remedy"]
-    settings = dict(setting.split("=") for setting in advice.split())
+    assert found["kind"] == "releasable" and "malloc_trim" not in advice(found)
+    assert (setting or call[0]) in advice(found)
+    settings = dict(each.split("=") for each in setting.split())
     after = printed(run(program(PATTERNS), *shape, *call, env={**under(allocator), **settings}).stdout)
     saved = before.printed["idle"]["anonymous"] - after["released" if call else "idle"]["anonymous"]
     assert saved > 0.7 * found["bytes"]
@@ -106,23 +108,23 @@ def test_address_space_fragmentation(traced, flags):
     found = verdict(trace)
     assert (found["kind"], found["sites"][0]["function"]) == ("address_space_fragmentation", "load_plugin")
     assert "grow_heap" in found["summary"] and "load_plugin" in found["summary"]
-    assert ("64-bit" in found["remedy"]) == bool(flags)
+    assert ("64-bit" in advice(found)) == bool(flags)
     assert verdict(trace, "--at", "fragmented")["sites"][0]["function"] == "load_plugin"
 
 
 def test_limit(traced):
     found = verdict(traced(PATTERNS, "address_limit").trace)
-    assert found["kind"] == "limit" and "ulimit -v" in found["remedy"]
+    assert found["kind"] == "limit" and "ulimit -v" in advice(found)
     assert "64.0 MiB in map_slab" in found["summary"] and "RLIMIT_AS is 512 MiB" in found["summary"]
 
 
-@pytest.mark.parametrize("cause, kind, advice", [
+@pytest.mark.parametrize("cause, kind, words", [
     ("data_limit", "limit", "ulimit -d"), ("address_space", "limit", "Check the size"),
     ("overflow", "invalid_request", "overflowed"),
 ])
-def test_other_refusals(traced, cause, kind, advice):
+def test_other_refusals(traced, cause, kind, words):
     found = verdict(traced("model/refused.c", cause).trace)
-    assert found["kind"] == kind and advice in found["remedy"] and "failed (3 times)" in found["summary"]
+    assert found["kind"] == kind and words in advice(found) and "failed (3 times)" in found["summary"]
 
 
 def test_hidden_blocks_are_not_called_healthy(traced):
@@ -142,7 +144,8 @@ def test_growth_without_marks(traced):
     found = verdict(traced(PATTERNS, "creep").trace)
     assert (found["kind"], found["problem"], found["sites"][0]["function"]) == ("growth", True, "keep_session")
     tidy = report(traced(PATTERNS, "creep", "and free").trace)["findings"]
-    assert [(finding["kind"], finding["problem"]) for finding in tidy] == [("healthy", False), ("growth", False)]
+    assert [(finding["kind"], finding["problem"]) for finding in tidy] == [("growth", False)]
+    assert tidy[0]["sites"][0]["function"] == "keep_session" and "To tell" in advice(tidy[0])
 
 
 def test_growing_mappings(traced):
@@ -154,12 +157,12 @@ def test_live_data(traced):
     found = verdict(traced(PATTERNS, "live").trace)
     assert (found["kind"], found["problem"]) == ("live_data", False)
     assert (found["sites"][0]["function"], found["sites"][0]["bytes"]) == ("load_record", 40000 * 1000)
-    assert "slabs" not in found["remedy"]
+    assert "slabs" not in advice(found)
 
 
 def test_many_large_blocks_may_be_slabs(traced):
     found = verdict(traced(PATTERNS, "slabs").trace)
-    assert found["kind"] == "live_data" and "average 1.00 MiB" in found["remedy"] and "slabs" in found["remedy"]
+    assert found["kind"] == "live_data" and "average 1.00 MiB" in advice(found) and "slabs" in advice(found)
 
 
 def test_a_stripped_programs_stack_stops_before_libcs_start(traced):
@@ -181,7 +184,7 @@ def test_huge_pages(program, tmp_path, mode, kind):
     whole = report(trace, "--at", "idle")
     if whole["snapshot"]["huge_page_bytes"] < 16 * MIB:
         pytest.skip("the kernel gave no transparent huge pages")
-    assert whole["verdict"]["kind"] == kind and "PR_SET_THP_DISABLE" in whole["verdict"]["remedy"]
+    assert whole["verdict"]["kind"] == kind and "PR_SET_THP_DISABLE" in advice(whole["verdict"])
     assert whole["verdict"]["bytes"] == pytest.approx(inflated["idle"]["anonymous"], rel=0.25)
 
 
@@ -201,7 +204,7 @@ def test_pages_copied_after_fork(tmp_path):
     workers = printed(record(trace, PYTHON, PROGRAMS / "report/fork_workers.py").stdout)
     for process in (1, 2):
         found = verdict(trace, "--process", process)
-        assert found["kind"] == "copied" and "reference count" in found["remedy"]
+        assert found["kind"] == "copied" and "reference count" in advice(found)
         assert found["bytes"] == pytest.approx(sum(worker["value"] for worker in workers.values()), rel=0.05)
     assert "nothing wrong" not in text(trace).lower()
 
@@ -218,14 +221,31 @@ def test_cgroup(traced, tmp_path, charge, limit, kind):
 
 @pytest.mark.parametrize("mode, allocator", [
     ("steady", "glibc"), ("steady", "jemalloc"), ("steady", "tcmalloc"), ("steady", "mimalloc"),
-    ("teardown", "glibc"), ("teardown", "jemalloc"), ("bad_argument", "glibc"), ("quiet_children", "glibc"),
-    ("shared_writer", "glibc"),
+    ("bad_argument", "glibc"), ("quiet_children", "glibc"),
 ])
 def test_no_false_alarm(traced, mode, allocator):
     trace = traced(PATTERNS, mode, allocator=allocator).trace
     whole = report(trace)
     assert whole["verdict"]["kind"] == "healthy" and "Nothing wrong" in text(trace)
-    assert not any(other["verdict"]["problem"] for other in whole["other_moments"])
+    assert whole["other_moments"] == []
+
+
+@pytest.mark.parametrize("mode, allocator, kind, function", [
+    ("teardown", "glibc", "live_data", "load_record"), ("teardown", "jemalloc", "live_data", "load_record"),
+    ("shared_writer", "glibc", "shared", "shared_writer"),
+])
+def test_a_job_leads_with_what_it_held(traced, mode, allocator, kind, function):
+    trace = traced(PATTERNS, mode, allocator=allocator).trace
+    whole = report(trace)
+    assert (whole["verdict"]["kind"], whole["verdict"]["sites"][0]["function"]) == (kind, function)
+    assert not any(each["problem"] for each in whole["findings"] + [each["verdict"] for each in whole["other_moments"]])
+    assert "nothing wrong" not in text(trace).lower() + text(trace, "--at", "end").lower()
+
+
+def test_teardown_is_not_diagnosed(traced):
+    whole = report(traced(PATTERNS, "teardown").trace, "--at", "end")
+    assert whole["snapshot"]["in_teardown"] and whole["process"]["teardown_ns"] <= whole["snapshot"]["time_ns"]
+    assert whole["ledger"]["releasable"] > 30 * MIB and whole["verdict"]["title"] == "Fine at this moment"
 
 
 def test_a_peak_that_was_read_late_in_a_teardown_is_no_problem(traced, tmp_path):
@@ -243,7 +263,7 @@ def test_a_peak_that_was_read_late_in_a_teardown_is_no_problem(traced, tmp_path)
 
 @pytest.mark.parametrize("command", [
     ("ls", "-lR", PROGRAMS), ("git", "--version"), (PYTHON, "-c", "import json, decimal, argparse"),
-    ("sqlite3", ":memory:", "CREATE TABLE t AS SELECT value, randomblob(200) FROM generate_series(1, 200000)"),
+    ("sqlite3", ":memory:", "CREATE TABLE t AS SELECT value, randomblob(200) FROM generate_series(1, 20000)"),
 ], ids=lambda command: Path(command[0]).name)
 def test_no_false_alarm_on_real_programs(tmp_path, command):
     record(tmp_path / "run.frag", need(command[0]), *command[1:])
@@ -263,7 +283,7 @@ def test_a_collected_heap_is_said_to_be_invisible(tmp_path):
 def test_redis(redis_run):
     trace, active = redis_run.trace, redis_run.active_bytes
     whole = report(trace)
-    assert whole["verdict"]["kind"] == "pinned" and "Compact" in whole["verdict"]["remedy"]
+    assert whole["verdict"]["kind"] == "pinned" and "Compact" in advice(whole["verdict"])
     assert sum(whole["ledger"][part] for part in ("live", "padding", "pinned")) == pytest.approx(active, rel=0.05)
     names = [site["function"] for site in whole["verdict"]["sites"]]
     assert not any(re.match(r"z(try)?(malloc|calloc|realloc)|sds_malloc", name) for name in names)

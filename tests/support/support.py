@@ -65,6 +65,15 @@ def printed(output):
     return {line["label"]: line for line in lines}
 
 
+def advice(finding):
+    """The text of all its remedies."""
+    return " ".join(remedy["text"] for remedy in finding["remedies"])
+
+
+def next_commands(report):
+    return [" ".join(step["command"]) for step in report["next_steps"]]
+
+
 def under(allocator):
     """Variables that put a program on this allocator. Skips the test where it is not installed."""
     library = ALLOCATORS[allocator]

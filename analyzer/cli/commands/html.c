@@ -15,8 +15,11 @@ static int run(const struct arguments *arguments, GError **error)
                                 : output_default_name(input, ".html");
     g_autoptr(Output) output = output_open(path, OUTPUT_DOCUMENT, input, error);
     g_autoptr(sqlite3) db = output ? input_open(arguments, input, STORE_BLOCKS, error) : NULL;
+    g_autoptr(Diagnosis) diagnosis = diagnosis_new(db, error);
     g_autoptr(json_t) parts =
-        db ? page_contents(db, input, select_requested(db, arguments, error), error) : NULL;
+        db ? page_contents(db, diagnosis, input, select_explaining(db, diagnosis, arguments, error),
+                           error)
+           : NULL;
 
     if (parts == NULL)
         return STATUS_ERROR;

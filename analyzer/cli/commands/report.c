@@ -7,11 +7,14 @@ enum { TEXT_ROWS = 3, JSON_ROWS = 10, MOST_ROWS = 1000000 };
 
 static json_t *gather(sqlite3 *db, const struct arguments *arguments, int64_t most, GError **error)
 {
-    int64_t snapshot_id = select_requested(db, arguments, error);
+    g_autoptr(Diagnosis) diagnosis = diagnosis_new(db, error);
+    int64_t snapshot_id = select_explaining(db, diagnosis, arguments, error);
 
     if (*error != NULL)
         return NULL;
-    return report_gather(db, arguments->operands[0], snapshot_id, most, error);
+    g_autoptr(json_t) report = report_gather(diagnosis, arguments->operands[0], snapshot_id,
+                                             !option_given(arguments, "at"), most);
+    return *error == NULL ? g_steal_pointer(&report) : NULL;
 }
 
 static int run(const struct arguments *arguments, GError **error)
@@ -35,13 +38,13 @@ const struct command report_command = {
     .summary = "Say where the memory went, who is responsible and what to do",
     .usage = "FILE [--at WHEN] [--json] [OPTIONS]",
     .description =
-        "Explains one process at one moment: a verdict with its call site and remedy, then the "
-        "totals, what the resident bytes are, holes, the top call sites, leaks and mappings. FILE "
-        "is a trace or a loaded database.\n"
-        "The report points to the peak or a mark when that tells a different story.",
+        "Explains a run, at the moment and in the process that best explain it: a verdict with its "
+        "call site and remedy, what to run next, then the totals, what the resident bytes are, "
+        "holes, the top call sites and mappings. FILE is a trace or a loaded database.\n"
+        "--at and --process choose another moment or process.",
     .examples =
         (const struct example[]){
-            {"fragtrace report run.frag", "Explain the largest process as it ended"},
+            {"fragtrace report run.frag", "Explain the run"},
             {"fragtrace report run.frag --at peak --top 10",
              "Explain its peak, with longer tables"},
             {"fragtrace report run.frag --json", "Print the same for a script, with whole stacks"},

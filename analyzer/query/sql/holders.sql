@@ -1,8 +1,5 @@
 -- What a pointer scan found at :snapshot.
 
--- name: scan
-SELECT 1 FROM scans WHERE snapshot_id = :snapshot
-
 -- name: lost_by_stack
 -- A stack's lost blocks are taken to be as resident as its others.
 WITH lost AS (
@@ -13,19 +10,12 @@ WITH lost AS (
   WHERE r.snapshot_id = :snapshot AND state != 'reachable' GROUP BY r.stack_id
 )
 
--- name: lost_totals
--- include holders/lost_by_stack
-SELECT sum(requested_bytes) AS bytes, sum(resident_bytes) AS resident_bytes, sum(blocks) AS blocks,
-  sum(blocks - direct_blocks) AS indirect_blocks
-FROM lost
-
 -- name: lost_sites
 -- By the blocks that nothing points to, which are the ones to free. Each counts, even if it is empty.
 -- include holders/lost_by_stack
--- include sites/head
-  , sum(direct_blocks) AS live_blocks, sum(resident_bytes * direct_bytes / requested_bytes) AS resident_bytes
-FROM (SELECT *, max(direct_bytes, direct_blocks > 0) AS bytes FROM lost)
--- include sites/tail
+SELECT stack_id, max(direct_bytes, direct_blocks > 0) AS bytes, direct_blocks AS live_blocks,
+  resident_bytes * direct_bytes / requested_bytes AS resident_bytes
+FROM lost
 
 -- name: of_stack
 -- What holds the most of the blocks of stack :n and of the function's other stacks.

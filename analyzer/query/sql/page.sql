@@ -238,7 +238,9 @@ ORDER BY address
 
 -- name: is_peak
 -- Whether it is the snapshot that `--at peak` opens.
-snapshot_id = first_value(snapshot_id) OVER (PARTITION BY process_id ORDER BY resident_bytes DESC, snapshot_id) AS is_peak,
+snapshot_id IN (WITH among AS (SELECT * FROM snapshots)
+-- include selection/peaks
+) AS is_peak,
 
 -- name: tree
 -- The whole tree over time, in at most :n points; each is the largest of its neighbours.

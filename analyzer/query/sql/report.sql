@@ -7,14 +7,20 @@ FROM recording
 SELECT DISTINCT kind, text
 FROM notes WHERE process_id IS NULL OR process_id = :process OR kind <> 'degraded' ORDER BY process_id IS NOT :process
 
--- name: other_moments
-SELECT snapshot_id, 0 AS is_peak
-FROM (SELECT snapshot_id FROM snapshots JOIN ledger USING (snapshot_id) WHERE process_id = :process
-  AND category IN ('pinned', 'releasable', 'cached') GROUP BY snapshot_id
-  ORDER BY sum(bytes) * iif(kind = 'mark', 1.1, 1) DESC LIMIT 1)
-UNION ALL
-SELECT *, 1
-FROM (SELECT snapshot_id FROM snapshots WHERE process_id = :process ORDER BY resident_bytes DESC, snapshot_id LIMIT 1)
+-- name: mappings
+-- The segments of the whole run. Those that reserve most and those that commit most take turns.
+SELECT function, stack_id, count(DISTINCT stack_id) AS stacks, CAST(total(size_bytes) AS INTEGER) AS bytes, max(size_bytes) AS largest_bytes,
+  count(*) AS segments, sum(origin = 'allocator') AS allocator_segments, path IS '[heap]' AS is_brk,
+  CAST(total(peak_committed_bytes) AS INTEGER) AS committed_bytes,
+  CAST(total(recommitted_bytes) AS INTEGER) AS recommitted_bytes,
+  CAST(total(reused_bytes) AS INTEGER) AS reused_bytes, CAST(total(purged_bytes) AS INTEGER) AS purged_bytes,
+  CAST(total(refilled_bytes) AS INTEGER) AS refilled_bytes
+FROM segments WHERE process_id = :process AND stack_id IS NOT NULL AND type IN ('heap', 'anonymous', 'shared')
+  AND origin <> 'pymalloc'
+GROUP BY (SELECT site_name FROM stacks WHERE stacks.stack_id = segments.stack_id), is_brk
+ORDER BY min(2 * row_number() OVER (ORDER BY total(size_bytes) DESC, function),
+  row_number() OVER (ORDER BY total(peak_committed_bytes) DESC, total(size_bytes) DESC, function)), bytes DESC
+LIMIT :n
 
 -- name: other_processes
 SELECT process_id, pid, command, title, ended_by, exit_status, complete, peak_resident_bytes,
@@ -39,7 +45,7 @@ WHERE process_id = :process AND type = 'anonymous' AND mapped_bytes + unmapped_b
   AND c.committed_bytes + c.decommitted_bytes > 0
 GROUP BY function, (SELECT function FROM frames WHERE frames.stack_id = c.stack_id AND role = 'program'
   AND named ORDER BY depth LIMIT 1)
-HAVING sum(c.committed_bytes + c.decommitted_bytes) >= 1048576
+HAVING sum(c.committed_bytes + c.decommitted_bytes) >= :listed_bytes
 ORDER BY sum(c.committed_bytes + c.decommitted_bytes) DESC LIMIT :n
 
 -- name: failures
@@ -72,3 +78,13 @@ SELECT * FROM ledger WHERE snapshot_id = :snapshot ORDER BY bytes DESC
 
 -- name: code_files
 SELECT DISTINCT path FROM regions WHERE snapshot_id = :snapshot AND path IS NOT NULL AND permissions LIKE '__x_'
+
+-- name: largest_mappings
+-- The regions in which no block is visible, by what is resident.
+SELECT r.stack_id, function, address, size_bytes, resident_bytes FROM regions r LEFT JOIN stacks USING (stack_id)
+WHERE snapshot_id = :snapshot AND type IN ('anonymous', 'heap') AND resident_bytes >= :listed_bytes
+  AND coalesce(segment_id NOT IN (SELECT segment_id FROM heaps WHERE snapshot_id = :snapshot), 1)
+ORDER BY resident_bytes DESC, address LIMIT :n
+
+-- name: first_process
+SELECT arguments FROM processes, recording WHERE pid = root_pid ORDER BY process_id LIMIT 1

@@ -13,8 +13,21 @@ SELECT max(process_id) FROM processes WHERE iif(:is_pid, pid, process_id) = :num
 SELECT snapshot_id
 FROM snapshots WHERE process_id = :process ORDER BY kind = 'end' DESC, time_ns DESC, snapshot_id DESC LIMIT 1
 
+-- name: peaks
+-- Of each process in `among`. Memory often stays resident until the last of its blocks is freed, so of the snapshots
+-- within a fiftieth of the highest, those that have lost half of their live bytes are passed over.
+SELECT snapshot_id FROM (
+  SELECT snapshot_id, row_number() OVER (PARTITION BY process_id
+    ORDER BY is_high DESC, 2 * live_bytes < most_live_bytes, resident_bytes DESC, snapshot_id) AS place
+  FROM (SELECT *, max(iif(is_high, live_bytes, 0)) OVER (PARTITION BY process_id) AS most_live_bytes
+        FROM (SELECT snapshot_id, process_id, resident_bytes, live_bytes, NOT in_teardown AND resident_bytes >=
+                max(iif(in_teardown, 0, resident_bytes)) OVER (PARTITION BY process_id) / 50 * 49 AS is_high
+              FROM among)))
+WHERE place = 1
+
 -- name: peak
-SELECT snapshot_id FROM snapshots WHERE process_id = :process ORDER BY resident_bytes DESC, snapshot_id LIMIT 1
+WITH among AS (SELECT * FROM snapshots WHERE process_id = :process)
+-- include selection/peaks
 
 -- name: marks
 SELECT snapshot_id, coalesce(label, '') AS label, skipped_marks
@@ -41,3 +54,15 @@ SELECT EXISTS (SELECT 1 FROM snapshots)
 
 -- name: damage
 SELECT damage FROM recording WHERE NOT intact
+
+-- name: known
+-- A column for each bit of known.h, in order.
+SELECT blocks_visible, blocks_visible AND sample_rate = 1, NOT inspected, coverage = 'full',
+  EXISTS (SELECT 1 FROM ledger WHERE snapshot_id = :snapshot),
+  (SELECT pages_known FROM snapshots WHERE snapshot_id = :snapshot),
+  EXISTS (SELECT 1 FROM malloc_state WHERE snapshot_id = :snapshot),
+  EXISTS (SELECT 1 FROM scans WHERE snapshot_id = :snapshot)
+FROM processes WHERE process_id = :process
+
+-- name: several_processes
+SELECT count(*) > 1 FROM processes

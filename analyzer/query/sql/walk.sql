@@ -11,14 +11,6 @@ FROM block_classes WHERE coalesce(snapshot_id, :snapshot) = :snapshot ORDER BY p
 -- name: largest_class
 SELECT * FROM block_classes WHERE coalesce(snapshot_id, :snapshot) = :snapshot ORDER BY bytes DESC LIMIT 1
 
--- name: wasteful_arenas
--- How many have :n bytes free below their tops.
-SELECT count(*) AS count
-FROM arenas WHERE snapshot_id = :snapshot AND pinned_bytes + releasable_bytes - top_bytes >= :n
-
--- name: failure
-SELECT 1 FROM notes WHERE process_id = :process AND kind = 'lost_events'
-
 -- name: holders
 -- What holds the most, by a pointer scan; at most :n.
 SELECT coalesce(holder, '(several at once)') AS name, kind, sum(bytes) AS bytes, sum(blocks) AS blocks

@@ -60,7 +60,9 @@ static bool drain_all(struct recorder *recorder)
     bool backlog = false, active = false;
     for (guint i = 0; i < recording->images->len;) {
         struct image *image = recording->images->pdata[i];
+        image->monitor.in_round = true;
         active |= drain(image) > 0;
+        image->monitor.in_round = false;
         monitor_serve(image);
         tree_review(recording, image);
         if (i == recording->images->len || recording->images->pdata[i] != image)

@@ -1,6 +1,10 @@
 // Two threads free a burst of images and sleep. jemalloc's decay does not run while nobody calls
-// it. env: LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=narenas:2,dirty_decay_ms:5000 expect-problem:
-// true expect-cause: decay expect-site: scale_image expect-setting: MALLOC_CONF
+// it.
+// env: LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=narenas:2,dirty_decay_ms:5000
+// expect-problem: true
+// expect-cause: decay
+// expect-site: scale_image
+// expect-setting: MALLOC_CONF
 #include "scenario.h"
 #include <pthread.h>
 

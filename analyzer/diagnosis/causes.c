@@ -1,0 +1,465 @@
+#include "analyzer/diagnosis/causes.h"
+
+#include "analyzer/diagnosis/ranking.h"
+
+/* Running out */
+
+static bool failed_for_room(const struct evidence *e)
+{
+    return e->failure.count > 0 && e->failure.lacked_room;
+}
+
+static bool failed_at_limit(const struct evidence *e)
+{
+    return e->failure.count > 0 && !e->failure.lacked_room;
+}
+
+static int64_t failed_bytes(const struct evidence *e)
+{
+    return e->failure.size_bytes;
+}
+
+/* A call that failed with much the same free space already tells of it. */
+static bool is_space_split(const struct evidence *e)
+{
+    return e->limits.largest_free_bytes < e->limits.free_bytes / SPLIT_SPACE &&
+           !(failed_for_room(e) && is_most(e->failure.free_bytes, e->limits.free_bytes));
+}
+
+static int64_t free_space(const struct evidence *e)
+{
+    return e->limits.free_bytes;
+}
+
+static bool is_near_a_limit(const struct evidence *e)
+{
+    return e->failure.count == 0 && !is_space_split(e) &&
+           (is_near(e->snapshot.virtual_bytes, e->limits.address_limit_bytes) ||
+            is_near(e->snapshot.private_bytes, e->limits.data_limit_bytes) ||
+            is_near(e->limits.mappings, e->limits.max_mappings) ||
+            (e->limits.free_bytes > 0 &&
+             is_negligible(e->limits.free_bytes, e->snapshot.virtual_bytes)));
+}
+
+static int64_t all_addresses(const struct evidence *e)
+{
+    return e->snapshot.virtual_bytes;
+}
+
+/* A cgroup's charge sits at its limit whenever page cache is allowed to fill it, so the limit is
+ * only pressing if memory that cannot be dropped makes up most of it. */
+static bool is_cgroup_full(const struct evidence *e)
+{
+    return is_near(e->limits.cgroup_bytes, e->limits.cgroup_limit_bytes) &&
+           is_most(e->tree.anonymous_bytes, e->limits.cgroup_limit_bytes);
+}
+
+static int64_t cgroup_charge(const struct evidence *e)
+{
+    return e->limits.cgroup_bytes;
+}
+
+static int64_t final_rise(const struct evidence *e)
+{
+    return e->final_rise.bytes;
+}
+
+/* Free memory in heaps */
+
+static int64_t lazily_freed(const struct evidence *e)
+{
+    return MIN(e->snapshot.lazy_free_bytes, e->ledger.releasable);
+}
+
+/* Only pages that no block ever covered, or that came back after a purge, are their doing. */
+static int64_t huge_pages(const struct evidence *e)
+{
+    int64_t never_used = e->ledger.pinned - e->heaps.in_pymalloc + e->ledger.releasable +
+                         e->ledger.cached - e->waste.freed_bytes;
+    int64_t refilled = e->waste.purged_bytes - e->snapshot.lazy_free_bytes;
+
+    if (!knows(e, KNOWN_HISTORY))
+        never_used = 0;
+    return MIN(MAX(never_used, 0) + MAX(refilled, 0),
+               MIN(e->heaps.in_huge_pages, e->ledger.releasable - lazily_freed(e)));
+}
+
+int64_t part_bytes(enum heap_part part, const struct evidence *e)
+{
+    int64_t huge = cause_bytes(CAUSE_HUGE_PAGES, e);
+    int64_t apart = lazily_freed(e) + (is_substantial(e, huge) ? huge : 0) +
+                    (ranking_clears_floor(CAUSE_LOCKED, e) ? e->locked.free_bytes : 0);
+    int64_t bytes[PART_COUNT] = {e->ledger.pinned - e->heaps.in_pymalloc,
+                                 e->ledger.releasable - apart, e->ledger.cached,
+                                 e->heaps.in_pymalloc};
+
+    return knows(e, KNOWN_PAGES) ? MAX(bytes[part], 0) : 0;
+}
+
+int64_t malloc_free_bytes(const struct evidence *e)
+{
+    return part_bytes(PART_PINNED, e) + part_bytes(PART_RELEASABLE, e);
+}
+
+int64_t unneeded_bytes(const struct evidence *e)
+{
+    return knows(e, KNOWN_HISTORY) ? MAX(0, e->heaps.resident_bytes - e->snapshot.peak_heap_bytes)
+                                   : 0;
+}
+
+/* Free bytes that no block ever covered lie among those that one did, and share their fate. */
+static int64_t share_of_free_heap(const struct evidence *e, int64_t freed_bytes)
+{
+    int64_t heap = malloc_free_bytes(e), whole = MAX(e->waste.freed_bytes, heap / MOST);
+
+    return whole > 0 ? (int64_t)((double)heap * (double)MIN(freed_bytes, whole) / (double)whole)
+                     : 0;
+}
+
+/* To align a block glibc asks for a longer one, which does not fit where an equal one was freed. */
+static int64_t alignment(const struct evidence *e)
+{
+    int64_t unfit = MAX(malloc_free_bytes(e) - e->holes.roomy_bytes, e->arenas.beyond_bytes);
+
+    return uses(e, ALLOCATOR_GLIBC)
+               ? MIN(share_of_free_heap(e, e->waste.aligned_bytes), MIN(unneeded_bytes(e), unfit))
+               : 0;
+}
+
+static int64_t shrunk_tails(const struct evidence *e)
+{
+    return uses(e, ALLOCATOR_GLIBC) ? share_of_free_heap(e, e->waste.shrunk_bytes) : 0;
+}
+
+static int64_t remote_frees(const struct evidence *e)
+{
+    if (e->allocator == NULL)
+        return 0;
+    return share_of_free_heap(e, e->release->owner_reclaims    ? e->waste.remote_bytes
+                                 : e->release->freer_must_join ? e->waste.free_only_bytes
+                                                               : 0);
+}
+
+/* glibc's caches are read. Another's pass their budget only by each thread's minimum, which shows
+ * as memory that was never reused. */
+static int64_t thread_caches(const struct evidence *e)
+{
+    if (uses(e, ALLOCATOR_GLIBC))
+        return e->glibc.thread_cache_bytes - e->ledger.cached;
+    if (e->allocator == NULL || (e->has_small_caches && e->allocator->caches.least_bytes == 0))
+        return 0;
+    int64_t budget = (int64_t)e->allocator->caches.budget_bytes;
+    return share_of_free_heap(e, budget > 0
+                                     ? MIN(e->waste.cached_bytes, MAX(budget, unneeded_bytes(e)))
+                                     : e->waste.cached_bytes);
+}
+
+static int64_t cached_pages(const struct evidence *e)
+{
+    return e->ledger.cached;
+}
+
+static int64_t arena_tops(const struct evidence *e)
+{
+    int64_t bytes = MAX(e->arenas.top_bytes, e->snapshot.arena_top_bytes);
+    return uses(e, ALLOCATOR_GLIBC) ? MIN(bytes, part_bytes(PART_RELEASABLE, e)) : 0;
+}
+
+/* Together they hold more than was ever needed at once, because each holds its own part of that. */
+static int64_t arenas(const struct evidence *e)
+{
+    int64_t bytes = MIN(unneeded_bytes(e), e->arenas.repeated_bytes) / 100 * ARENA_ROOM_PERCENT;
+    return uses(e, ALLOCATOR_GLIBC) && e->arenas.wasteful > 1 ? MIN(bytes, malloc_free_bytes(e))
+                                                              : 0;
+}
+
+/* Survivors are what is left of a heap that was full. Other causes leave free memory that was never
+ * all in use, and a sample cannot tell which of them did. */
+static int64_t once_in_use(const struct evidence *e, int64_t bytes)
+{
+    return knows(e, KNOWN_EVERY_BLOCK)
+               ? bytes
+               : MIN(bytes, e->process.peak_live_bytes - e->snapshot.live_bytes);
+}
+
+static int64_t pinning_survivors(const struct evidence *e)
+{
+    return once_in_use(e, part_bytes(PART_PINNED, e));
+}
+
+/* glibc shrinks a heap only from its end, and the others return only whole slabs. */
+static int64_t scattered_survivors(const struct evidence *e)
+{
+    int64_t bytes = part_bytes(PART_RELEASABLE, e);
+
+    if (uses(e, ALLOCATOR_GLIBC))
+        return once_in_use(e, bytes - e->arenas.unpinned_bytes);
+    return e->allocator != NULL && knows(e, KNOWN_EVERY_BLOCK) ? bytes - e->holes.whole_slab_bytes
+                                                               : 0;
+}
+
+static int64_t surviving_objects(const struct evidence *e)
+{
+    return e->heaps.in_pymalloc;
+}
+
+static int64_t decay(const struct evidence *e)
+{
+    bool delays = e->allocator != NULL && e->release->purge.value != NULL && !e->purges_at_once;
+    return delays ? MIN(part_bytes(PART_RELEASABLE, e), e->holes.whole_slab_bytes) : 0;
+}
+
+/* Memory that is not given up */
+
+static bool has_lost_blocks(const struct evidence *e)
+{
+    return e->lost.blocks > 0;
+}
+
+static int64_t lost(const struct evidence *e)
+{
+    return e->lost.bytes;
+}
+
+static int64_t backlog(const struct evidence *e)
+{
+    return e->backlog.bytes;
+}
+
+static int64_t growing_blocks(const struct evidence *e)
+{
+    return e->blocks.bytes;
+}
+
+static int64_t growing_mappings(const struct evidence *e)
+{
+    return e->mappings.bytes;
+}
+
+static int64_t unjoined_threads(const struct evidence *e)
+{
+    return e->unjoined.bytes;
+}
+
+static int64_t descriptors(const struct evidence *e)
+{
+    return e->memory_files.bytes;
+}
+
+static int64_t locked(const struct evidence *e)
+{
+    return e->locked.unused_bytes;
+}
+
+static int64_t locked_unread(const struct evidence *e)
+{
+    return e->locked.unread_bytes;
+}
+
+static int64_t blank(const struct evidence *e)
+{
+    return e->blank.bytes - MIN(e->blank.bytes, e->locked.blank_bytes);
+}
+
+static int64_t shrunk_padding(const struct evidence *e)
+{
+    return is_most(e->waste.shrunk_padding_bytes, e->ledger.padding) ? e->ledger.padding : 0;
+}
+
+static int64_t padding(const struct evidence *e)
+{
+    return e->ledger.padding > e->ledger.live && shrunk_padding(e) == 0 ? e->ledger.padding : 0;
+}
+
+static int64_t copied(const struct evidence *e)
+{
+    return e->copied.bytes;
+}
+
+static bool has_invalid_request(const struct evidence *e)
+{
+    return e->misuse.invalid_requests > 0;
+}
+
+static bool has_pool_misuse(const struct evidence *e)
+{
+    return e->misuse.pool_calls > 0;
+}
+
+/* Memory in use */
+
+static int64_t live_data(const struct evidence *e)
+{
+    return e->ledger.live + e->ledger.padding;
+}
+
+/* The process was far larger for a moment than at any snapshot. */
+static int64_t missed_peak(const struct evidence *e)
+{
+    int64_t live = MIN(e->process.peak_live_bytes, e->process.peak_resident_bytes);
+    bool is_missed = !is_most(e->process.seen_resident_bytes, e->process.peak_resident_bytes) ||
+                     (is_most(live, e->process.peak_resident_bytes) &&
+                      !is_most(e->process.seen_live_bytes, live));
+
+    return e->is_peak && is_missed ? e->process.peak_resident_bytes : 0;
+}
+
+/* Where no block can be seen, a heap is one more mapping. */
+static int64_t mapped(const struct evidence *e)
+{
+    return e->process.walk_failed
+               ? 0
+               : e->ledger.mapped + (knows(e, KNOWN_BLOCKS) ? 0 : e->ledger.unknown);
+}
+
+static int64_t stacks(const struct evidence *e)
+{
+    return e->ledger.stack;
+}
+
+static int64_t shared(const struct evidence *e)
+{
+    return e->ledger.shared;
+}
+
+static int64_t statics(const struct evidence *e)
+{
+    return e->ledger.statics;
+}
+
+static int64_t files(const struct evidence *e)
+{
+    return e->ledger.file;
+}
+
+/* What cannot be told */
+
+static bool lacks_pages(const struct evidence *e)
+{
+    return !knows(e, KNOWN_LEDGER) ||
+           (knows(e, KNOWN_BLOCKS) && !knows(e, KNOWN_PAGES) && !e->process.walk_failed);
+}
+
+static bool has_failed_walk(const struct evidence *e)
+{
+    return e->process.walk_failed;
+}
+
+static int64_t anonymous_unread(const struct evidence *e)
+{
+    return e->ledger.unknown + e->ledger.mapped;
+}
+
+static int64_t unseen(const struct evidence *e)
+{
+    return e->process.walk_failed ? 0 : e->ledger.unknown;
+}
+
+static int64_t sampling_doubt(const struct evidence *e)
+{
+    return MAX(MAX(e->errors.pinned, e->errors.releasable), e->errors.live);
+}
+
+static int64_t all_resident(const struct evidence *e)
+{
+    return e->snapshot.resident_bytes;
+}
+
+#define MALLOC_PARTS (BIT(PART_PINNED) | BIT(PART_RELEASABLE))
+#define HABITS (BIT(CAUSE_ALIGNMENT) | BIT(CAUSE_SHRUNK_TAILS) | BIT(CAUSE_REMOTE_FREES))
+#define CACHES (HABITS | BIT(CAUSE_THREAD_CACHES))
+#define MECHANISMS (CACHES | BIT(CAUSE_ARENA_TOPS) | BIT(CAUSE_ARENAS) | BIT(CAUSE_BACKLOG))
+#define LEAKS (BIT(CAUSE_GROWING_BLOCKS) | BIT(CAUSE_BACKLOG))
+#define SPACE "address_space_fragmentation", "Address-space fragmentation"
+
+const struct part parts[PART_COUNT] = {
+    [PART_PINNED] = {"pinned", "Pinned fragmentation"},
+    [PART_RELEASABLE] = {"releasable", "Releasable memory"},
+    [PART_CACHED] = {"cached", "Thread caches"},
+    [PART_OBJECTS] = {"pinned", "Pinned arenas"},
+};
+
+/* clang-format off */
+const struct cause causes[CAUSE_COUNT] = {
+    [CAUSE_FAILED_FOR_ROOM] = {NULL, SPACE, .explains = failed_bytes, .occurs = failed_for_room},
+    [CAUSE_SPLIT_SPACE] = {NULL, SPACE, .explains = free_space, .occurs = is_space_split},
+    [CAUSE_FAILED_AT_LIMIT] = {NULL, "limit", "Limit reached", .explains = failed_bytes,
+        .occurs = failed_at_limit},
+    [CAUSE_KILLED] = {"killed", "killed", "Killed while growing", .explains = final_rise},
+    [CAUSE_NEAR_LIMIT] = {NULL, "limit", "Limit nearly reached", .explains = all_addresses,
+        .occurs = is_near_a_limit},
+    [CAUSE_CGROUP] = {NULL, "cgroup", "Cgroup limit", .explains = cgroup_charge,
+        .occurs = is_cgroup_full},
+
+    [CAUSE_ALIGNMENT] = {"alignment", NULL, "Aligned requests", KNOWN_HISTORY, alignment,
+        .parts = MALLOC_PARTS},
+    [CAUSE_SHRUNK_TAILS] = {"shrunk_blocks", NULL, "Shrunk blocks", KNOWN_STACKS, shrunk_tails,
+        .parts = MALLOC_PARTS, .follows = BIT(CAUSE_ALIGNMENT)},
+    [CAUSE_REMOTE_FREES] = {"remote_frees", NULL, "Remote frees", KNOWN_STACKS, remote_frees,
+        .parts = MALLOC_PARTS},
+    [CAUSE_THREAD_CACHES] = {"thread_caches", NULL, "Thread caches", .explains = thread_caches,
+        .parts = MALLOC_PARTS, .follows = HABITS},
+    [CAUSE_CACHED_PAGES] = {"thread_caches", .explains = cached_pages, .parts = BIT(PART_CACHED)},
+    [CAUSE_ARENA_TOPS] = {"arena_tops", NULL, "Arena tops", .explains = arena_tops,
+        .parts = BIT(PART_RELEASABLE), .follows = CACHES | BIT(CAUSE_BACKLOG)},
+    [CAUSE_ARENAS] = {"arenas", NULL, "Thread arenas", KNOWN_HISTORY, arenas,
+        .parts = MALLOC_PARTS, .follows = CACHES | BIT(CAUSE_ARENA_TOPS)},
+    [CAUSE_PINNING_SURVIVORS] = {"survivors", .explains = pinning_survivors,
+        .parts = BIT(PART_PINNED), .follows = MECHANISMS},
+    [CAUSE_SCATTERED_SURVIVORS] = {"survivors", .explains = scattered_survivors,
+        .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
+    [CAUSE_SURVIVING_OBJECTS] = {"survivors", .explains = surviving_objects,
+        .parts = BIT(PART_OBJECTS), .follows = BIT(CAUSE_BACKLOG)},
+    [CAUSE_DECAY] = {"decay", .needs = KNOWN_EVERY_BLOCK, .explains = decay,
+        .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
+    [CAUSE_UNEXPLAINED] = {NULL, .follows = BIT(CAUSE_BACKLOG)},
+    [CAUSE_HUGE_PAGES] = {"huge_pages", "huge_pages", "Huge pages",
+        KNOWN_PAGES | KNOWN_STACKS | KNOWN_EVERY_BLOCK, huge_pages},
+    [CAUSE_LAZY_FREE] = {NULL, "lazy_free", "Lazily freed memory", KNOWN_PAGES, lazily_freed},
+
+    [CAUSE_LOST] = {"lost", "lost", "Lost blocks", KNOWN_SCAN, lost, has_lost_blocks},
+    [CAUSE_BACKLOG] = {"backlog", "backlog", "Backlog", KNOWN_STACKS, backlog},
+    [CAUSE_GROWING_BLOCKS] = {"leak", "growth", "Growth", KNOWN_STACKS, growing_blocks,
+        .follows = BIT(CAUSE_BACKLOG)},
+    [CAUSE_GROWING_MAPPINGS] = {"leak", "mapped_growth", "Growing mappings", KNOWN_STACKS,
+        growing_mappings, .follows = BIT(CAUSE_UNJOINED_THREADS)},
+    [CAUSE_UNJOINED_THREADS] = {"unjoined_threads", "stacks", "Unjoined threads", KNOWN_STACKS,
+        unjoined_threads},
+    [CAUSE_DESCRIPTORS] = {"descriptors", "unmapped", "Unmapped memory", .explains = descriptors},
+    [CAUSE_LOCKED] = {"locked", "locked", "Locked memory", .explains = locked},
+    [CAUSE_LOCKED_UNREAD] = {"locked", "locked", "Locked memory", .explains = locked_unread,
+        .follows = BIT(CAUSE_LOCKED)},
+    [CAUSE_BLANK] = {"blank", "blank", "Blank blocks", KNOWN_PAGES, blank, .follows = LEAKS},
+    [CAUSE_SHRUNK_PADDING] = {"shrunk_blocks", "padding", "Shrunk blocks", KNOWN_PAGES,
+        shrunk_padding},
+    [CAUSE_PADDING] = {NULL, "padding", "Padding", KNOWN_PAGES, padding, .follows = LEAKS},
+    [CAUSE_COPIED] = {NULL, "copied", "Pages copied after fork", .explains = copied},
+    [CAUSE_INVALID_REQUEST] = {NULL, "invalid_request", "Invalid request",
+        .occurs = has_invalid_request},
+    [CAUSE_POOL_MISUSE] = {NULL, "pool_misuse", "Pool misuse", .occurs = has_pool_misuse},
+
+    [CAUSE_LIVE_DATA] = {NULL, "live_data", "Live data", KNOWN_PAGES, live_data},
+    [CAUSE_MISSED_PEAK] = {NULL, "live_data", "A short peak", KNOWN_STACKS, missed_peak},
+    [CAUSE_MAPPED] = {NULL, "mapped", "Mapped memory", .explains = mapped},
+    [CAUSE_STACKS] = {NULL, "stack", "Stacks", .explains = stacks,
+        .follows = BIT(CAUSE_UNJOINED_THREADS) | BIT(CAUSE_LOCKED) | BIT(CAUSE_GROWING_MAPPINGS)},
+    [CAUSE_SHARED] = {NULL, "shared", "Shared memory", .explains = shared},
+    [CAUSE_STATIC] = {NULL, "static", "Static data", .explains = statics},
+    [CAUSE_FILES] = {NULL, "file", "Mapped files", .explains = files},
+
+    [CAUSE_NO_PAGES] = {NULL, "unknown", "Cannot tell", .occurs = lacks_pages},
+    [CAUSE_FAILED_WALK] = {NULL, "unknown", "Cannot tell", .explains = anonymous_unread,
+        .occurs = has_failed_walk},
+    [CAUSE_UNSEEN] = {NULL, "unknown", "Cannot tell", KNOWN_PAGES, unseen,
+        .follows = BIT(CAUSE_KILLED)},
+    [CAUSE_THIN_SAMPLE] = {NULL, "unknown", "Cannot tell", .explains = sampling_doubt},
+    [CAUSE_HEALTHY] = {NULL, "healthy", "Nothing wrong", .explains = all_resident},
+};
+/* clang-format on */
+
+int64_t cause_bytes(enum cause_id cause, const struct evidence *evidence)
+{
+    const struct cause *row = &causes[cause];
+    return row->explains != NULL && knows(evidence, row->needs) ? MAX(row->explains(evidence), 0)
+                                                                : 0;
+}

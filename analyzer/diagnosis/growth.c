@@ -1,0 +1,248 @@
+#include "analyzer/diagnosis/growth.h"
+
+#include <math.h>
+
+#include "analyzer/diagnosis/ranking.h"
+#include "analyzer/diagnosis/sites.h"
+
+struct growths {
+    struct grown of[GROWTH_SUBJECTS];
+};
+
+/* What one stack, or a group of them, held at each step. */
+struct track {
+    int64_t stack_id, final_bytes;
+    const char *type;
+    double bytes[SERIES_STEPS], resident_share, variance;
+    bool grows;
+};
+
+static const char *const holdings[] = {"growth/blocks", "growth/mappings"};
+
+/* Rows of stack_id, type, bytes, the share that is resident and the error; of some `stacks` only,
+ * or of all if that is NULL. */
+static sqlite3_stmt *held_at(const struct life *life, enum growth_subject subject,
+                             int64_t snapshot_id, const char *stacks)
+{
+    return statement_prepare(life->db, SQL(holdings[subject]),
+                             BIND(bind_int(":snapshot", snapshot_id), bind_text(":stacks", stacks)),
+                             life->error);
+}
+
+static struct track *find_track(GHashTable *by_stack, sqlite3_stmt *row)
+{
+    struct track *track =
+        g_hash_table_lookup(by_stack, GSIZE_TO_POINTER(sqlite3_column_int64(row, 0)));
+    return track != NULL && g_str_equal(track->type, sqlite3_column_text(row, 1)) ? track : NULL;
+}
+
+/* The stacks that rose most over the series. */
+static GPtrArray *risen_tracks(const struct life *life, enum growth_subject subject,
+                               const struct series *series, GHashTable *by_stack, GString *stacks)
+{
+    g_autoptr(sqlite3_stmt) rows = statement_prepare(
+        life->db,
+        SQL(subject == GROWTH_OF_BLOCKS ? "growth/risen_blocks" : "growth/risen_mappings"),
+        BIND(bind_int(":first", series->steps[0]->snapshot_id),
+             bind_int(":snapshot", series->steps[series->count - 1]->snapshot_id),
+             RANKING_PARAMETERS),
+        life->error);
+    GPtrArray *tracks = g_ptr_array_new_with_free_func(g_free);
+
+    while (statement_step(rows, life->error)) {
+        struct track *track = g_new0(struct track, 1);
+        track->stack_id = sqlite3_column_int64(rows, 0);
+        track->type = g_intern_string((const char *)sqlite3_column_text(rows, 1));
+        track->resident_share = sqlite3_column_double(rows, 2);
+        track->variance = pow(sqlite3_column_double(rows, 3), 2);
+        g_ptr_array_add(tracks, track);
+        g_hash_table_insert(by_stack, GSIZE_TO_POINTER(track->stack_id), track);
+        g_string_append_printf(stacks, "%" G_GINT64_FORMAT ",", track->stack_id);
+    }
+    g_string_append(stacks, "null]");
+    return tracks;
+}
+
+static GPtrArray *follow_tracks(const struct life *life, enum growth_subject subject,
+                                const struct series *series)
+{
+    const GArray *snapshots = life->course.snapshots;
+    const struct course_snapshot *final =
+        &g_array_index(snapshots, struct course_snapshot, snapshots->len - 1);
+    g_autoptr(GHashTable) by_stack = g_hash_table_new(NULL, NULL);
+    g_autoptr(GString) stacks = g_string_new("[");
+    GPtrArray *tracks = risen_tracks(life, subject, series, by_stack, stacks);
+
+    for (size_t step = 0; tracks->len > 0 && step <= series->count; step++) {
+        const struct course_snapshot *at = step < series->count ? series->steps[step] : final;
+        g_autoptr(sqlite3_stmt) rows = held_at(life, subject, at->snapshot_id, stacks->str);
+        while (statement_step(rows, life->error)) {
+            struct track *track = find_track(by_stack, rows);
+            if (track != NULL && step < series->count)
+                track->bytes[step] = sqlite3_column_double(rows, 2);
+            else if (track != NULL)
+                track->final_bytes = sqlite3_column_int64(rows, 2);
+        }
+    }
+    return tracks;
+}
+
+static void place_steps(const struct series *series, int64_t *places)
+{
+    for (size_t step = 0; step < series->count; step++)
+        places[step] =
+            series->is_marked ? series->steps[step]->place : series->steps[step]->time_ns;
+}
+
+static bool track_grows(const struct track *track, const struct series *series, bool is_group)
+{
+    int64_t places[SERIES_STEPS];
+
+    place_steps(series, places);
+    return ranking_is_growth(places, track->bytes, series->count,
+                             MAX(series->is_marked && !is_group ? 1 : LEAST_UNMARKED_RISE_BYTES,
+                                 SURE_ERRORS * sqrt(track->variance)));
+}
+
+static void add_track(struct track *sum, const struct track *track)
+{
+    for (size_t step = 0; step < SERIES_STEPS; step++)
+        sum->bytes[step] += track->bytes[step];
+    sum->variance += track->variance;
+}
+
+/* A leak whose path changes, as under a JIT, has many stacks that are each a plateau. So those that
+ * do not grow alone are judged together: by their site, or else by its caller. */
+static void judge_groups(const struct life *life, GPtrArray *tracks, const struct series *series,
+                         bool by_caller)
+{
+    g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+
+    for (int pass = 0; pass < 2; pass++) {
+        for (guint i = 0; i < tracks->len; i++) {
+            struct track *track = tracks->pdata[i];
+            const char *key =
+                track->grows ? NULL : site_group(life->sites, track->stack_id, by_caller);
+            if (key == NULL)
+                continue;
+            if (!g_hash_table_contains(groups, key))
+                g_hash_table_insert(groups, (void *)key, g_new0(struct track, 1));
+            if (pass == 0)
+                add_track(g_hash_table_lookup(groups, key), track);
+            else
+                track->grows = track_grows(g_hash_table_lookup(groups, key), series, true);
+        }
+    }
+}
+
+static int64_t held_in_all(const struct life *life, enum growth_subject subject,
+                           const struct course_snapshot *snapshot)
+{
+    return subject == GROWTH_OF_BLOCKS
+               ? snapshot->live_bytes
+               : statement_int(life->db, SQL("growth/all_mappings"),
+                               BIND(bind_int(":snapshot", snapshot->snapshot_id)), life->error);
+}
+
+static void describe_series(struct grown *grown, const struct life *life,
+                            enum growth_subject subject, const struct series *series, size_t middle)
+{
+    const struct course_snapshot *first = series->steps[0],
+                                 *last = series->steps[series->count - 1];
+    struct growth *figures = &grown->figures;
+    int64_t end_ns = field_int(
+        life->process, field_known(life->process, "teardown_ns") ? "teardown_ns" : "ended_ns");
+
+    figures->net_late_bytes =
+        held_in_all(life, subject, last) - held_in_all(life, subject, series->steps[middle]);
+    figures->span_ns = last->time_ns - first->time_ns;
+    figures->busy_ns = last->busy_ns - first->busy_ns;
+    figures->idle_ns = end_ns - last->time_ns;
+    figures->is_marked = series->is_marked;
+    figures->is_of_stacks = g_str_equal(grown->type, "stack");
+    figures->is_anonymous = g_str_equal(grown->type, "anonymous");
+    grown->marks = last->place - first->place + 1;
+    grown->late_marks = MAX(1, last->place - series->steps[middle]->place);
+    grown->last_id = last->snapshot_id;
+    grown->shown_from_ns = (series->is_marked ? series->steps[FEWEST_MARKS - 1] : last)->time_ns;
+}
+
+/* Sums the growing tracks of the type of the one that rose most. */
+static struct grown summarise(const struct life *life, enum growth_subject subject,
+                              const struct series *series, const GPtrArray *tracks)
+{
+    int64_t places[SERIES_STEPS], final_bytes = 0;
+    struct grown grown = {0};
+    struct track sum = {0};
+
+    place_steps(series, places);
+    size_t last = series->count - 1, middle = ranking_middle_step(places, series->count);
+    for (guint i = 0; i < tracks->len; i++) {
+        const struct track *track = tracks->pdata[i];
+        if (!track->grows || (grown.type != NULL && grown.type != track->type))
+            continue;
+        if (grown.type == NULL)
+            grown = (struct grown){.type = track->type,
+                                   .stacks = json_array(),
+                                   .figures.is_programs =
+                                       site_is_programs(life->sites, track->stack_id)};
+        double rise = track->bytes[last] - track->bytes[0];
+        json_array_append_new(grown.stacks, json_pack("[Ifff]", (json_int_t)track->stack_id,
+                                                      round(rise * track->resident_share), rise,
+                                                      track->bytes[last] - track->bytes[middle]));
+        grown.figures.bytes += llround(rise * track->resident_share);
+        final_bytes += track->final_bytes;
+        add_track(&sum, track);
+    }
+    if (grown.type == NULL)
+        return grown;
+    grown.figures.grown_bytes = llround(sum.bytes[last] - sum.bytes[0]);
+    grown.figures.late_bytes = llround(sum.bytes[last] - sum.bytes[middle]);
+    grown.figures.is_even = ranking_is_even(places, sum.bytes, series->count);
+    grown.figures.is_freed_at_end = !is_most(final_bytes, llround(sum.bytes[last]));
+    describe_series(&grown, life, subject, series, middle);
+    return grown;
+}
+
+static struct grown find_growth(const struct life *life, enum growth_subject subject,
+                                const GArray *all)
+{
+    struct grown most = {0};
+
+    for (guint i = 0; i < all->len; i++) {
+        const struct series *series = &g_array_index(all, struct series, i);
+        g_autoptr(GPtrArray) tracks = follow_tracks(life, subject, series);
+        for (guint n = 0; n < tracks->len; n++)
+            ((struct track *)tracks->pdata[n])->grows =
+                track_grows(tracks->pdata[n], series, false);
+        judge_groups(life, tracks, series, false);
+        judge_groups(life, tracks, series, true);
+        struct grown grown = summarise(life, subject, series, tracks);
+        bool is_more = grown.figures.grown_bytes > most.figures.grown_bytes;
+        json_decref(is_more ? most.stacks : grown.stacks);
+        most = is_more ? grown : most;
+    }
+    return most;
+}
+
+const struct grown *growth_at(const struct moment *moment, enum growth_subject subject)
+{
+    static const struct grown nothing;
+    struct life *life = moment->life;
+
+    if (life->growth == NULL) {
+        g_autoptr(GArray) series = moments_series(&life->course);
+        life->growth = g_new(struct growths, 1);
+        for (enum growth_subject each = 0; each < GROWTH_SUBJECTS; each++)
+            life->growth->of[each] = find_growth(life, each, series);
+    }
+    const struct grown *grown = &life->growth->of[subject];
+    return field_int(moment->snapshot, "time_ns") >= grown->shown_from_ns ? grown : &nothing;
+}
+
+void growths_free(struct growths *growths)
+{
+    for (size_t i = 0; growths != NULL && i < GROWTH_SUBJECTS; i++)
+        json_decref(growths->of[i].stacks);
+    g_free(growths);
+}

@@ -1,0 +1,131 @@
+#include "analyzer/diagnosis/moment.h"
+
+#include <inttypes.h>
+
+#include "analyzer/diagnosis/growth.h"
+#include "analyzer/diagnosis/ranking.h"
+#include "analyzer/diagnosis/sites.h"
+#include "common/base/error.h"
+#include "common/model/sample.h"
+
+#define PARAMETERS(moment, number) \
+    BIND(bind_int(":snapshot", (moment)->snapshot_id), bind_int(":process", (moment)->process_id), \
+         bind_int(":n", number), RANKING_PARAMETERS)
+
+/* No sum of a few figures overflows, whatever a damaged trace holds. */
+#define LARGEST_FIGURE (INT64_C(1) << 52)
+
+static bool step_figures(sqlite3_stmt *rows, void *figures, size_t size_bytes, GError **error)
+{
+    if (!statement_step(rows, error))
+        return false;
+    if ((size_t)sqlite3_column_count(rows) * sizeof(int64_t) != size_bytes)
+        fail_internally("the columns of '%s' do not fit their structure", sqlite3_sql(rows));
+    for (int i = 0; i < sqlite3_column_count(rows); i++)
+        ((int64_t *)figures)[i] =
+            CLAMP(sqlite3_column_int64(rows, i), -LARGEST_FIGURE, LARGEST_FIGURE);
+    return true;
+}
+
+static GArray *all_figures(const struct life *life, const char *sql, guint size_bytes)
+{
+    g_autoptr(sqlite3_stmt) rows =
+        statement_prepare(life->db, sql, BIND(bind_int(":process", life->process_id)), life->error);
+    g_autofree void *row = g_malloc(size_bytes);
+    GArray *all = g_array_new(FALSE, FALSE, size_bytes);
+
+    while (step_figures(rows, row, size_bytes, life->error))
+        g_array_append_vals(all, row, 1);
+    return all;
+}
+
+struct life *life_new(sqlite3 *db, int64_t process_id, GError **error)
+{
+    const struct parameter *parameters = BIND(bind_int(":process", process_id));
+    struct life *life = g_new0(struct life, 1);
+
+    *life = (struct life){
+        db,  error, process_id, query_row(db, SQL("report/process"), parameters, error),
+        {0}, NULL,  NULL};
+    life->course = (struct course){
+        all_figures(life, SQL("evidence/course_sample"), sizeof(struct course_sample)),
+        all_figures(life, SQL("evidence/course_snapshot"), sizeof(struct course_snapshot)),
+        statement_int(db, SQL("selection/peak"), parameters, error)};
+    life->sites = sites_new(life);
+    return life;
+}
+
+void life_free(void *data)
+{
+    struct life *life = data;
+
+    growths_free(life->growth);
+    sites_free(life->sites);
+    g_array_unref(life->course.samples);
+    g_array_unref(life->course.snapshots);
+    json_decref(life->process);
+    g_free(life);
+}
+
+static const struct runtime *find_runtime(const json_t *code_files)
+{
+    const struct runtime *found = NULL;
+    size_t index;
+    json_t *file;
+
+    json_array_foreach (code_files, index, file) {
+        const struct runtime *runtime = runtime_in_file(field_text(file, "path"));
+        found = runtime != NULL && (found == NULL || runtime < found) ? runtime : found;
+    }
+    return found;
+}
+
+void moment_load(struct moment *moment, struct life *life, int64_t snapshot_id)
+{
+    *moment = (struct moment){
+        .life = life,
+        .db = life->db,
+        .error = life->error,
+        .snapshot_id = snapshot_id,
+        .process_id = life->process_id,
+        .known = known_of(life->db, life->process_id, snapshot_id, life->error),
+        .process = life->process,
+    };
+    moment->snapshot = moment_row(moment, SQL("report/snapshot"), 0);
+    moment->code_files = moment_rows(moment, SQL("report/code_files"), 0);
+    moment->runtime = find_runtime(moment->code_files);
+    if (moment->snapshot == NULL && snapshot_id != 0)
+        fail(life->error, "there is no snapshot %" PRId64, snapshot_id);
+}
+
+void moment_clear(struct moment *moment)
+{
+    json_decref(moment->snapshot);
+    json_decref(moment->code_files);
+}
+
+json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number)
+{
+    return query_rows(moment->db, sql, PARAMETERS(moment, number), moment->error);
+}
+
+json_t *moment_row(const struct moment *moment, const char *sql, int64_t number)
+{
+    return query_row(moment->db, sql, PARAMETERS(moment, number), moment->error);
+}
+
+void moment_figures(const struct moment *moment, const char *sql, int64_t number, void *figures,
+                    size_t size_bytes)
+{
+    g_autoptr(sqlite3_stmt) row =
+        statement_prepare(moment->db, sql, PARAMETERS(moment, number), moment->error);
+
+    memset(figures, 0, size_bytes);
+    step_figures(row, figures, size_bytes, moment->error);
+}
+
+int64_t moment_error_of(const struct moment *moment, int64_t bytes)
+{
+    return (int64_t)sample_error(field_int(moment->process, "sample_rate"),
+                                 field_int(moment->process, "page_bytes"), MAX(bytes, 0));
+}

@@ -1,0 +1,230 @@
+/* Allocations that failed, and address space or limits that are about to run out. */
+#include <string.h>
+
+#include "analyzer/diagnosis/words/telling.h"
+#include "analyzer/query/stack.h"
+
+/* These sites' bytes are addresses, so they say nothing of RAM. */
+static const json_t *as_addresses(const struct telling *t)
+{
+    json_t *sites = json_object_get(t->json, "sites"), *site;
+    size_t index;
+
+    json_array_foreach (sites, index, site)
+        json_object_set_new(site, "resident_bytes", json_null());
+    return json_array_get(sites, 0);
+}
+
+/* Names who holds the most of what ran out: address space, or mappings if `by_count`. */
+static void name_holder(const struct telling *t, bool by_count)
+{
+    g_autoptr(json_t) holder = moment_row(t->moment, SQL("exhaustion/largest_holder"), by_count);
+    int64_t count = field_int(holder, "count"), bytes = field_int(holder, "bytes");
+
+    if (by_count ? !is_much(count, t->e->limits.mappings)
+                 : !is_much(bytes, t->e->snapshot.virtual_bytes))
+        return;
+    blame_row(t, holder, bytes);
+    say(t, "%s held %s in %s %s%s.", name_of(t, as_addresses(t)), SIZE(bytes), COUNT(count),
+        field_text(holder, "unit"), plural(count));
+}
+
+/* Each of glibc's arenas keeps the addresses that it once needed, and on 64 bits reserves more. */
+static void blame_arenas(const struct telling *t)
+{
+    const struct evidence *e = t->e;
+
+    if (!uses(e, ALLOCATOR_GLIBC) || e->arena_space.arenas < FEWEST_ARENAS ||
+        !is_most(e->arena_space.spare_bytes / 100 * ARENA_ROOM_PERCENT, e->snapshot.virtual_bytes))
+        return;
+    json_object_set_new(t->json, "cause", json_string(causes[CAUSE_ARENAS].name));
+    say(t, "%s arenas of glibc held %s of addresses more than blocks ever needed.",
+        COUNT(e->arena_space.arenas), SIZE(e->arena_space.spare_bytes));
+    advise_one_arena(t);
+}
+
+static void blame_splitters(const struct telling *t)
+{
+    blame_arenas(t);
+    if (blame(t, sites_ranked(t->moment, SQL("sites/splitting"), FINDING_SITES)) == NULL) {
+        name_holder(t, false);
+        remedy(t, NULL, "Reserve the large range at start-up, or ask for smaller pieces.");
+        return;
+    }
+    const json_t *site = as_addresses(t);
+    g_autoptr(json_t) islands =
+        moment_row(t->moment, SQL("exhaustion/islands"), field_int(site, "stack_id"));
+    say(t, "The space is split by %s mapping%s from %s, of %s in all.",
+        field_count(islands, "count").text, plural(field_int(islands, "count")), name_of(t, site),
+        field_size(islands, "bytes").text);
+    remedy(t, NULL,
+           "Keep the mappings from %s together, in one range reserved at start-up; or reserve the "
+           "large range before them and keep it.",
+           name_of(t, site));
+}
+
+static void advise_wider_addresses(const struct telling *t)
+{
+    if (t->e->process.pointer_bytes == sizeof(uint32_t))
+        advise(t, "A 64-bit build would have room.");
+}
+
+static void say_what_failed(const struct telling *t, const json_t *failure)
+{
+    const char *name = name_of(t, failure);
+    g_autoptr(json_t) frames = stack_frames(t->moment->db, field_int(failure, "stack_id"),
+                                            field_text(failure, "function"), t->moment->error);
+    const char *caller = strchr(name, ' ') == NULL ? named_caller(frames) : NULL;
+    g_autofree char *brief_caller = brief_function(caller);
+    g_autofree char *from = g_strdup_printf(", called by %s,", brief_caller);
+    g_autofree char *times = g_strdup_printf(" (%s times)", field_count(failure, "count").text);
+    g_autofree char *size = g_strdup_printf(" of %s", field_size(failure, "size_bytes").text);
+
+    say(t, "%s%s in %s%s failed%s.", field_text(failure, "call"),
+        field_is(failure, "limit_name", "threads") ? "" : size, name, caller != NULL ? from : "",
+        field_int(failure, "count") > 1 ? times : "");
+}
+
+static void explain_rlimit(const struct telling *t, bool of_data)
+{
+    const struct evidence *e = t->e;
+    int64_t reserved_bytes = field_int(t->moment->snapshot, "reserved_bytes");
+
+    say(t, "%s is %s, and %s of it was in use.", of_data ? "RLIMIT_DATA" : "RLIMIT_AS",
+        SIZE(of_data ? e->limits.data_limit_bytes : e->limits.address_limit_bytes),
+        SIZE(of_data ? e->snapshot.private_bytes : e->snapshot.virtual_bytes));
+    name_holder(t, false);
+    if (!of_data)
+        blame_arenas(t);
+    remedy(t, NULL, "Raise the limit (ulimit %s), or map less.", of_data ? "-d" : "-v");
+    if (!of_data && is_much(reserved_bytes, e->snapshot.virtual_bytes))
+        advise(t, "The limit also counts the %s that is only reserved.", SIZE(reserved_bytes));
+}
+
+static void explain_map_count(const struct telling *t)
+{
+    say(t, "The process had %s mappings, and vm.max_map_count allows %s.",
+        COUNT(t->e->limits.mappings), COUNT(t->e->limits.max_mappings));
+    name_holder(t, true);
+    advise(t, "Make fewer, larger mappings, or raise the sysctl vm.max_map_count.");
+}
+
+static void explain_full_space(const struct telling *t, int64_t free_bytes, int64_t wanted_bytes)
+{
+    say(t, "Only %s of the address space was free.", SIZE(free_bytes));
+    name_holder(t, false);
+    if (wanted_bytes < t->e->snapshot.virtual_bytes)
+        blame_arenas(t);
+    remedy(t, NULL, "%s ranges that are no longer needed.",
+           wanted_bytes > 0 ? "Check the size asked for, and release" : "Release");
+    advise_wider_addresses(t);
+}
+
+static void explain_limit(const struct telling *t, const json_t *failure)
+{
+    if (field_is(failure, "limit_name", "RLIMIT_MEMLOCK")) {
+        say(t, "It would have locked more memory than RLIMIT_MEMLOCK allows.");
+        if (field_known(failure, "limit_bytes"))
+            say(t, "That is %s.", field_size(failure, "limit_bytes").text);
+        advise(t, "Raise the limit (ulimit -l), or lock less.");
+    } else if (field_is(failure, "limit_name", "threads")) {
+        say(t, "The kernel would start no more threads.");
+        advise(t, "Join or reuse threads, or raise RLIMIT_NPROC (ulimit -u), the cgroup's pids.max "
+                  "or kernel.threads-max.");
+    } else if (field_is(failure, "cause", "rlimit")) {
+        explain_rlimit(t, field_is(failure, "limit_name", "RLIMIT_DATA"));
+    } else if (field_is(failure, "cause", "map_count")) {
+        explain_map_count(t);
+    } else if (field_is(failure, "cause", "commit")) {
+        say(t, "The kernel would not commit that much memory.");
+        if (field_known(failure, "limit_name"))
+            say(t, "Its limit, %s, is %s.", field_text(failure, "limit_name"),
+                field_size(failure, "limit_bytes").text);
+        advise(t, "Ask for less, reserve with PROT_NONE and commit as needed, or add memory or "
+                  "swap; vm.overcommit_memory sets the rule.");
+    } else {
+        explain_full_space(t, field_int(failure, "free_bytes"), field_int(failure, "size_bytes"));
+    }
+    blame_row(t, failure, t->bytes);
+    as_addresses(t);
+}
+
+static void explain_fragmentation(const struct telling *t, const json_t *failure)
+{
+    say(t, "%s was free, but the largest free region was %s.",
+        field_size(failure, "free_bytes").text, field_size(failure, "largest_free_bytes").text);
+    blame_splitters(t);
+    advise_wider_addresses(t);
+}
+
+/* A failure is explained by how things stood then. */
+static void tell_failure(const struct telling *t,
+                         void (*explain)(const struct telling *, const json_t *))
+{
+    g_autoptr(json_t) failure = moment_row(t->moment, SQL("exhaustion/first_failure"),
+                                           field_int(t->moment->snapshot, "time_ns"));
+    g_auto(Moment) then = {0};
+    struct evidence evidence;
+
+    moment_load(&then, t->moment->life,
+                field_known(failure, "snapshot_id") ? field_int(failure, "snapshot_id")
+                                                    : t->moment->snapshot_id);
+    evidence_load(&evidence, &then);
+    if (*t->moment->error != NULL)
+        return;
+    say_what_failed(t, failure);
+    explain(&(struct telling){&then, &evidence, t->finding, t->bytes, t->json}, failure);
+}
+
+void tell_failed_for_room(const struct telling *t)
+{
+    tell_failure(t, explain_fragmentation);
+}
+
+void tell_failed_at_limit(const struct telling *t)
+{
+    tell_failure(t, explain_limit);
+}
+
+void tell_split_space(const struct telling *t)
+{
+    say(t, "%s is free, but a request for more than %s would fail.", SIZE(t->bytes),
+        SIZE(t->e->limits.largest_free_bytes));
+    blame_splitters(t);
+}
+
+void tell_near_limit(const struct telling *t)
+{
+    const struct evidence *e = t->e;
+
+    if (is_near(e->snapshot.virtual_bytes, e->limits.address_limit_bytes))
+        explain_rlimit(t, false);
+    else if (is_near(e->snapshot.private_bytes, e->limits.data_limit_bytes))
+        explain_rlimit(t, true);
+    else if (is_near(e->limits.mappings, e->limits.max_mappings))
+        explain_map_count(t);
+    else
+        explain_full_space(t, e->limits.free_bytes, 0);
+}
+
+void tell_cgroup(const struct telling *t)
+{
+    say(t,
+        "The cgroup is charged %s of its %s limit, and %s of that is the traced processes' "
+        "anonymous memory. At the limit the kernel kills a process.",
+        SIZE(t->bytes), SIZE(t->e->limits.cgroup_limit_bytes), SIZE(t->e->tree.anonymous_bytes));
+    advise(t, "Raise the container's memory limit (memory.max), or shrink the largest part of the "
+              "resident memory.");
+}
+
+void tell_invalid_request(const struct telling *t)
+{
+    g_autoptr(json_t) failure = moment_row(t->moment, SQL("exhaustion/first_invalid_request"),
+                                           field_int(t->moment->snapshot, "time_ns"));
+
+    say_what_failed(t, failure);
+    say(t, "No allocator could meet its size or alignment.");
+    advise(t, "Look there for a negative or overflowed size, or a bad alignment.");
+    blame_row(t, failure, 0);
+    as_addresses(t);
+}

@@ -1,0 +1,252 @@
+/* The ways in which glibc keeps free memory, and their cures. */
+#include <inttypes.h>
+
+#include "analyzer/diagnosis/words/telling.h"
+
+/* glibc's own figures. */
+enum {
+    DEFAULT_THRESHOLD_BYTES = 128 << 10,
+    MOST_MMAP_THRESHOLD_BYTES = 32 << 20,
+    LEAST_MAPPED_BYTES =
+        32 << 10, /* below this, a mapping for each block wastes more than it saves */
+    FAST_BIN_POINTERS = 16,
+};
+
+#define GLIBC (&allocator_descriptors[ALLOCATOR_GLIBC])
+#define SHRINKING_REMEDY "Copy the data to a new block of the right size, and free the large one."
+#define MAPPING_COST "Each such block then costs a system call and fresh page faults."
+#define THRESHOLD_COST \
+    "That also stops glibc from raising its mmap threshold, so a loop that reuses blocks of 128 " \
+    "KiB or more will fault each in afresh; set MALLOC_MMAP_THRESHOLD_ above their size to avoid " \
+    "it."
+
+/* "NAME=VALUE". `variable` is the tunable's alias, which is used unless GLIBC_TUNABLES already sets
+ * it. */
+static char *tuning(const struct telling *t, const char *tunable, const char *variable,
+                    int64_t value)
+{
+    g_autofree char *pattern = g_strdup_printf("glibc\\.malloc\\.%s=", tunable);
+    g_autofree char *option = g_strdup_printf("glibc.malloc.%s=%" PRId64, tunable, value);
+
+    return is_tuned(t, pattern)
+               ? allocator_assignment(GLIBC, field_text(t->moment->process, "allocator_settings"),
+                                      option)
+               : g_strdup_printf("%s=%" PRId64, variable, value);
+}
+
+static void advise_trim(const struct telling *t)
+{
+    const struct evidence *e = t->e;
+    bool was_read = knows(e, KNOWN_ALLOCATOR_STATE);
+    int64_t bytes =
+        was_read ? e->glibc.trim_bytes : e->ledger.releasable - e->snapshot.arena_top_bytes;
+    bool sure = was_read && (e->snapshot.exact || e->glibc.estimated_bytes <=
+                                                      MAX(bytes / NEGLIGIBLE, PROMISE_SLACK_BYTES));
+
+    if (is_negligible(bytes, t->bytes))
+        return;
+    remedy(
+        t, REMEDY(.call = GLIBC->release_pages.function, .saves_bytes = sure ? bytes : 0),
+        "Call %s after freeing in bulk, or when idle: it would return %s %s. It locks each arena "
+        "in turn, and does not lower the peak.",
+        GLIBC->release_pages.advice, sure ? "about" : "at most", SIZE(bytes));
+    if (!was_read)
+        advise(t, "This trace does not show how much of that threads have cached.");
+    else if (!sure)
+        advise(t, "Busy arenas could not be read; a mark while idle gives a figure.");
+}
+
+/* Left alone, glibc raises its threshold to the largest mapped block that was freed, and serves
+ * later ones from its heaps. */
+static void advise_mapping_large_blocks(const struct telling *t)
+{
+    int64_t threshold = t->e->glibc.mmap_threshold_bytes;
+    if (threshold <= DEFAULT_THRESHOLD_BYTES || t->e->glibc.trim_threshold_bytes != 2 * threshold ||
+        is_tuned(t, "mmap_threshold"))
+        return;
+    g_autoptr(json_t) large = moment_row(t->moment, SQL("findings/freed_by_blocks_from"),
+                                         DEFAULT_THRESHOLD_BYTES + DEFAULT_THRESHOLD_BYTES / MOST);
+    g_autofree char *setting =
+        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", DEFAULT_THRESHOLD_BYTES);
+
+    if (is_most(field_int(large, "bytes"), malloc_free_bytes(t->e)))
+        remedy(t, REMEDY(.environment = setting),
+               "Set %s, so that large blocks are mapped on their own and go back when freed. Left "
+               "unset, glibc has raised that threshold to %s. " MAPPING_COST,
+               setting, SIZE(threshold));
+}
+
+void tell_alignment(const struct telling *t)
+{
+    int64_t block_bytes = t->e->holes.aligned_block_bytes;
+    g_autofree char *setting =
+        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_",
+               block_bytes / MOST >= DEFAULT_THRESHOLD_BYTES ? DEFAULT_THRESHOLD_BYTES
+                                                             : LEAST_MAPPED_BYTES);
+
+    say(t,
+        "It is the holes left by aligned blocks from %s: glibc cannot fit an aligned request "
+        "into a hole of its own size, so the heap grows instead.",
+        name_of(t, blame(t, sites_blamed(t->moment, SQL("sites/aligned")))));
+    if (block_bytes / MOST >= LEAST_MAPPED_BYTES)
+        remedy(t, REMEDY(.environment = setting),
+               "Set %s, so that each of them is mapped on its own. " MAPPING_COST, setting);
+    remedy(t, NULL, "Reuse those blocks, or take larger ones from malloc and align them yourself.");
+    advise_trim(t);
+}
+
+void tell_shrunk_tails(const struct telling *t)
+{
+    say(t, "It is what realloc cut off blocks from %s, and nothing has reused.",
+        name_of(t, blame(t, sites_blamed(t->moment, SQL("sites/shrunk")))));
+    remedy(t, NULL, SHRINKING_REMEDY);
+    advise_trim(t);
+}
+
+/* glibc shrinks a block that it mapped on its own with mremap, to whole pages. */
+void tell_shrunk_padding(const struct telling *t)
+{
+    const char *name = name_of(t, blame(t, sites_blamed(t->moment, SQL("sites/shrunk"))));
+    g_autoptr(json_t) mapped = moment_row(t->moment, SQL("findings/shrunk_mappings"), 0);
+    int64_t threshold = (int64_t)1 << g_bit_storage((gulong)field_int(mapped, "largest_bytes"));
+    g_autofree char *setting =
+        threshold <= MOST_MMAP_THRESHOLD_BYTES
+            ? tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", threshold)
+            : tuning(t, "mmap_max", "MALLOC_MMAP_MAX_", 0);
+
+    say(t, "%s of the %s resident is padding around %s of live blocks.", SIZE(t->bytes),
+        SIZE(t->e->snapshot.resident_bytes), SIZE(t->e->ledger.live));
+    if (!is_most(field_int(mapped, "bytes"), t->bytes) || !uses(t->e, ALLOCATOR_GLIBC)) {
+        say(t, "Blocks from %s kept their room when realloc shrank them.", name);
+    } else {
+        say(t,
+            "%s blocks from %s were mapped on their own and then shrunk by realloc, so each "
+            "keeps whole pages.",
+            field_count(mapped, "count").text, name);
+        remedy(t, REMEDY(.environment = setting),
+               "Set %s, so that they start in the heap. Other large blocks then stay there when "
+               "freed.",
+               setting);
+    }
+    remedy(t, NULL, SHRINKING_REMEDY);
+}
+
+void advise_one_arena(const struct telling *t)
+{
+    g_autofree char *setting = tuning(t, "arena_max", "MALLOC_ARENA_MAX", 1);
+
+    if (t->e->glibc.arena_max > 0 && !is_tuned(t, "arena_max"))
+        remedy(t, REMEDY(.call = "mallopt"), "Lower the program's own mallopt(M_ARENA_MAX) to 1.");
+    else
+        remedy(t, REMEDY(.environment = setting),
+               "Set %s, so that threads reuse each other's free memory.", setting);
+    advise(t, "If they then wait too long for its lock, try 2 or 4.");
+}
+
+void tell_arenas(const struct telling *t)
+{
+    say(t,
+        "Each of %s arenas keeps the room that its threads once needed, though all blocks "
+        "together never needed more than %s.",
+        COUNT(t->e->arenas.wasteful), SIZE(t->e->snapshot.peak_heap_bytes));
+    blame_last_users(t);
+    advise_one_arena(t);
+    advise_mapping_large_blocks(t);
+    advise_trim(t);
+}
+
+/* Without caches threads reuse each other's blocks, which saves nothing if all were needed. */
+void advise_glibc_caches(const struct telling *t)
+{
+    g_autofree char *setting = allocator_assignment(
+        GLIBC, field_text(t->moment->process, "allocator_settings"), GLIBC->small_caches.value);
+
+    if (knows(t->e, KNOWN_HISTORY) && !is_much(unneeded_bytes(t->e), t->bytes))
+        remedy(t, NULL,
+               "Turn the caches off with %s, and then call malloc_trim(0) when idle: neither is "
+               "enough alone. %s",
+               setting, GLIBC->small_caches.cost);
+    else
+        remedy_by_setting(t, GLIBC, &GLIBC->small_caches, "to turn the caches off");
+}
+
+/* The smallest blocks wait in fast bins, and join the top only when something merges them. */
+static bool tops_are_fast_bins(const struct telling *t, int64_t top_bytes)
+{
+    const struct evidence *e = t->e;
+    int64_t limit = e->glibc.trim_threshold_bytes + e->glibc.top_pad_bytes,
+            block_bytes = e->holes.freed_block_bytes;
+
+    return knows(e, KNOWN_ALLOCATOR_STATE) && !is_tuned(t, "mxfast=0") &&
+           (top_bytes / MAX(e->glibc.arenas, 1) / MOST > limit ||
+            (block_bytes > 0 && block_bytes < FAST_BIN_POINTERS * e->process.pointer_bytes &&
+             e->glibc.top_pad_bytes <= LISTED_BYTES));
+}
+
+/* free() returns a top that passes the trim threshold, all but the pad. Left alone, glibc raises
+ * that threshold to twice the largest mapped block that was freed. */
+static void advise_smaller_tops(const struct telling *t, int64_t saves_bytes)
+{
+    int64_t threshold = t->e->glibc.trim_threshold_bytes;
+    bool padded = knows(t->e, KNOWN_ALLOCATOR_STATE)
+                      ? t->e->glibc.top_pad_bytes > MAX(threshold, LISTED_BYTES)
+                      : is_tuned(t, "top_pad");
+    const char *tunable = padded ? "top_pad" : "trim_threshold",
+               *parameter = padded ? "TOP_PAD" : "TRIM_THRESHOLD";
+    bool automatic = !padded && (threshold <= DEFAULT_THRESHOLD_BYTES ||
+                                 threshold == 2 * t->e->glibc.mmap_threshold_bytes);
+    g_autofree char *variable = g_strdup_printf("MALLOC_%s_", parameter);
+    g_autofree char *setting = tuning(t, tunable, variable, DEFAULT_THRESHOLD_BYTES);
+
+    if (!automatic && !is_tuned(t, tunable))
+        remedy(t, REMEDY(.call = "mallopt"),
+               "Lower the program's own mallopt(M_%s), which overrides the environment, to %d.",
+               parameter, DEFAULT_THRESHOLD_BYTES);
+    else
+        remedy(t, REMEDY(.environment = setting, .saves_bytes = saves_bytes),
+               "Set %s, so that free() returns the tops.", setting);
+    advise(t, "%s",
+           automatic ? "Left unset, glibc raises that threshold after a large block is "
+                       "freed. " THRESHOLD_COST
+                     : "A heap that grows again then costs more system calls and page faults.");
+}
+
+void tell_arena_tops(const struct telling *t)
+{
+    static const struct allocator_setting merging = {
+        "glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072", THRESHOLD_COST, NULL};
+    const struct evidence *e = t->e;
+    int64_t bytes = cause_bytes(CAUSE_ARENA_TOPS, e), heap = malloc_free_bytes(e);
+    /* The setting also sends large blocks to mmap, which may free more than the tops. */
+    bool predictable =
+        knows(e, KNOWN_ALLOCATOR_STATE) && is_near(bytes, heap) &&
+        is_negligible(e->glibc.arenas * 2 * DEFAULT_THRESHOLD_BYTES, bytes) &&
+        MIN(e->glibc.top_pad_bytes, e->glibc.trim_threshold_bytes) <= DEFAULT_THRESHOLD_BYTES;
+
+    say(t, "%s of it is the free top of %s.", SIZE(bytes),
+        is_most(e->snapshot.arena_top_bytes, bytes) ? "thread arenas, which malloc_trim skips"
+                                                    : "the heap");
+    blame_last_users(t);
+    if (tops_are_fast_bins(t, bytes))
+        remedy_by_setting(t, GLIBC, &merging,
+                          "so that free() merges small blocks into the tops and returns those");
+    else
+        advise_smaller_tops(t, predictable ? bytes : 0);
+    if (is_most(cause_bytes(CAUSE_ARENAS, e), heap))
+        advise_one_arena(t);
+    advise_trim(t);
+    mention_huge_pages(t);
+}
+
+void advise_glibc_release(const struct telling *t)
+{
+    int64_t skipped = t->e->snapshot.arena_top_bytes;
+
+    advise_mapping_large_blocks(t);
+    advise_trim(t);
+    if (is_much(skipped, t->bytes)) {
+        say(t, "%s of it is the free top of thread arenas, which malloc_trim skips.",
+            SIZE(skipped));
+        advise_smaller_tops(t, 0);
+    }
+}

@@ -1,0 +1,226 @@
+/* Memory that piles up: growth, backlogs, lost blocks, and a process that was killed for it. */
+#include <string.h>
+
+#include "analyzer/diagnosis/growth.h"
+#include "analyzer/diagnosis/words/telling.h"
+#include "common/base/text.h"
+
+enum { WIDEST_LABEL = 40, WIDEST_HOLDER = 60 };
+
+#define HOW_TO_TELL \
+    "To tell, mark the same point in three or more cycles of its work, or give it twice the " \
+    "work: " \
+    "a leak doubles, and a cache levels off."
+
+/* "vector" or the like if a standard container allocated the block, else "block". */
+static char *container_name(const struct moment *moment, int64_t stack_id)
+{
+    g_autoptr(json_t) frames = moment_rows(moment, SQL("holders/container"), stack_id);
+    g_autoptr(GRegex) pattern = g_regex_new("^(?:std|alloc)::(?:\\w+::)*?(vector|deque|(?:forward_)"
+                                            "?list|(?:unordered_)?(?:multi)?(?:map|set)|"
+                                            "Vec|VecDeque|(?:Hash|BTree)(?:Map|Set))(?:<|::)",
+                                            0, 0, NULL);
+    size_t index;
+    json_t *frame;
+
+    json_array_foreach (frames, index, frame) {
+        g_autoptr(GMatchInfo) match = NULL;
+        if (g_regex_match(pattern, field_text(frame, "function"), 0, &match))
+            return g_match_info_fetch(match, 1);
+    }
+    return g_strdup("block");
+}
+
+void mention_holder(const struct telling *t)
+{
+    const json_t *site = json_array_get(json_object_get(t->json, "sites"), 0);
+    g_autoptr(json_t) row =
+        moment_row(t->moment, SQL("holders/of_stack"), field_int(site, "stack_id"));
+    if (site == NULL || !is_much(field_int(row, "bytes"), field_int(site, "bytes")))
+        return;
+    g_autofree char *holder = text_shortened(field_text(row, "holder"), WIDEST_HOLDER);
+    const char *quote = field_is(row, "kind", "global") && strchr(holder, ' ') == NULL ? "`" : "";
+    g_autoptr(GString) way = g_string_new(NULL);
+
+    if (field_known(row, "stack_id")) {
+        g_autofree char *container = container_name(t->moment, field_int(row, "stack_id"));
+        g_string_printf(way, ", through a%s %s from `%s`", *container == 'u' ? "n" : "", container,
+                        name_of(t, row));
+    }
+    say(t, "%s from %s is held by %s%s%s%s.", field_size(row, "bytes").text, name_of(t, site),
+        quote, field_known(row, "holder") ? holder : "several holders at once", quote, way->str);
+}
+
+void tell_lost(const struct telling *t)
+{
+    int64_t blocks = t->e->lost.blocks, indirect = t->e->lost.indirect_blocks;
+    const json_t *site =
+        blame(t, sites_ranked(t->moment, SQL("holders/lost_sites"), FINDING_SITES));
+
+    say(t, "%s in %s block%s lost: the program has no pointer left to %s.",
+        SIZE(t->e->lost.requested_bytes), COUNT(blocks), blocks == 1 ? " is" : "s are",
+        blocks == 1 ? "it" : "them");
+    if (!moment_is_walked(t->moment))
+        say(t, "%s allocated %s%s.", name_of(t, site),
+            blocks == 1 ? "it" : field_count(site, "live_blocks").text,
+            blocks == 1 ? "" : " of them");
+    if (indirect > 0)
+        say(t, "%s hang%s off other lost blocks.", COUNT(indirect), indirect == 1 ? "s" : "");
+    advise(t, "Free such a block on every path, before its last pointer goes.");
+    if (t->e->ledger.unknown >= LISTED_BYTES)
+        advise(t, "Blocks that the trace does not show may still point to them.");
+}
+
+/* Over marks, a site's `bytes` is what it gains at each. */
+static const json_t *blame_growth(const struct telling *t, const struct grown *grown, bool per_mark)
+{
+    g_autofree char *rows = json_to_text(grown->stacks, JSON_COMPACT);
+    json_t *sites = sites_ranked_by(
+               t->moment, &(struct site_query){SQL("growth/sites"), rows, 0, NULL}, FINDING_SITES),
+           *site;
+    size_t index;
+
+    json_array_foreach (sites, index, site) {
+        json_object_set_new(site, "bytes",
+                            json_integer(per_mark
+                                             ? field_int(site, "late_bytes") / grown->late_marks
+                                             : field_int(site, "grown_bytes")));
+        json_object_del(site, "late_bytes");
+    }
+    return blame(t, sites);
+}
+
+static char *label_of(const struct telling *t, const struct grown *grown)
+{
+    g_autoptr(json_t) mark =
+        query_row(t->moment->db, SQL("selection/snapshot"),
+                  BIND(bind_int(":snapshot", grown->last_id)), t->moment->error);
+    return text_shortened(field_text(mark, "label"), WIDEST_LABEL);
+}
+
+/* What a finding of growth must add about its evidence. */
+static void qualify(const struct telling *t, const struct growth *growth)
+{
+    if (!is_most(t->bytes, growth->grown_bytes))
+        say(t, "Only %s of it is resident.", SIZE(t->bytes));
+    if (t->finding->excuse == EXCUSE_USUAL)
+        say(t, "That is little, and %s keeps some more whenever it compiles or caches.",
+            t->e->runtime->name);
+    if (!growth->is_marked)
+        advise(t, "One run cannot tell a leak from a job's data or a cache that is still "
+                  "filling. " HOW_TO_TELL);
+}
+
+void tell_growing_blocks(const struct telling *t)
+{
+    const struct grown *grown = growth_at(t->moment, GROWTH_OF_BLOCKS);
+    const struct growth *growth = &grown->figures;
+    const json_t *site = blame_growth(t, grown, growth->is_marked);
+    g_autofree char *label = label_of(t, grown);
+
+    if (growth->is_marked)
+        say(t,
+            "Live memory from %s is growing by %s at each \"%s\": %s over %s marks, with no sign "
+            "of levelling off.",
+            name_of(t, site), field_size(site, "bytes").text, label,
+            field_size(site, "grown_bytes").text, COUNT(grown->marks));
+    else
+        say(t, "Live memory from %s kept growing as the program ran: by %s in %s%s.",
+            name_of(t, site), field_size(site, "grown_bytes").text, TIME(growth->span_ns),
+            growth->is_freed_at_end ? ", and it was freed only at the end" : "");
+    if (!is_near(field_int(site, "grown_bytes"), growth->grown_bytes))
+        say(t, "With other sites, the rise is %s.", SIZE(growth->grown_bytes));
+    mention_holder(t);
+    advise(
+        t, "%s: free those blocks, or bound whatever holds them.",
+        t->finding->problem
+            ? "Unless the program is meant to keep more and more, this is a leak, reachable or not"
+            : "If it should not keep them all");
+    qualify(t, growth);
+}
+
+void tell_growing_mappings(const struct telling *t)
+{
+    static const struct {
+        const char *type, *name, *remedy;
+    } types[] =
+        {
+            {"shared", "Shared mappings", "Unmap or detach them when their work is done."},
+            {"file", "Mapped files", "Unmap them when their work is done."},
+            {"stack", "Threads' stacks",
+             "End those threads when their work is done, or use a pool."},
+            {NULL, "Anonymous mappings", "Unmap or reuse them when their work is done."},
+        },
+      *type;
+    const struct grown *grown = growth_at(t->moment, GROWTH_OF_MAPPINGS);
+    const struct growth *growth = &grown->figures;
+    const struct runtime *runtime = t->e->runtime;
+    const char *name = name_of(t, blame_growth(t, grown, false));
+    g_autofree char *label = label_of(t, grown);
+
+    for (type = types; type->type != NULL && !g_str_equal(type->type, grown->type);)
+        type++;
+    if (growth->is_marked)
+        say(t,
+            "%s grow by %s from one \"%s\" to the next: %s over %s of them. Most is in ranges "
+            "mapped by %s.",
+            type->name, SIZE(growth->grown_bytes / MAX(grown->marks - 1, 1)), label,
+            SIZE(growth->grown_bytes), COUNT(grown->marks), name);
+    else
+        say(t, "%s from %s kept growing as the program ran: by %s in %s.", type->name, name,
+            SIZE(growth->grown_bytes), TIME(growth->span_ns));
+    if (runtime != NULL && runtime->advice != NULL && growth->is_anonymous)
+        advise(t, "Objects inside the %s heap are not visible. %s", runtime->name, runtime->advice);
+    else
+        advise(t, "%s", type->remedy);
+    qualify(t, growth);
+}
+
+void tell_backlog(const struct telling *t)
+{
+    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/queued")));
+
+    say(t,
+        "%s of the %s resident is %s blocks from %s that wait their turn. %s frees them in the "
+        "order in which they came, but more slowly, and ever later: the wait grew to %s.",
+        SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes), field_count(site, "live_blocks").text,
+        name_of(t, site),
+        is_most(t->e->backlog.handed_bytes, t->e->backlog.served_bytes) ? "Another thread"
+                                                                        : "The program",
+        TIME(t->e->backlog.longest_wait_ns));
+    mention_holder(t);
+    remedy(t, NULL,
+           "Bound the queue, so that the producer waits or drops work when it is full. No "
+           "setting of the allocator lowers this peak.");
+    remedy(t, NULL, "Make the consumer faster, or run more of them.");
+}
+
+void tell_killed(const struct telling *t)
+{
+    const struct evidence *e = t->e;
+    const json_t *site =
+        blame(t, sites_ranked_by(
+                     t->moment,
+                     &(struct site_query){SQL("sites/risen"), NULL, e->final_rise.before_id, NULL},
+                     FINDING_SITES));
+    int64_t held_bytes = MIN(field_int(site, "held_bytes"), e->snapshot.resident_bytes);
+    size_t index;
+    json_t *each;
+
+    json_array_foreach (json_object_get(t->json, "sites"), index, each) {
+        json_object_set(each, "bytes", json_object_get(each, "held_bytes"));
+        json_object_set(each, "resident_bytes", json_object_get(each, "held_bytes"));
+        json_object_del(each, "held_bytes");
+    }
+    json_object_set_new(t->json, "bytes", json_integer(MAX(t->bytes, held_bytes)));
+    say(t, "The process was killed at %s resident, having gained %s in its last %s.",
+        SIZE(e->snapshot.resident_bytes), SIZE(e->final_rise.bytes), TIME(e->final_rise.span_ns));
+    if (site != NULL)
+        say(t, "What grew was memory from %s, which held %s.", name_of(t, site), SIZE(held_bytes));
+    if (e->limits.cgroup_limit_bytes > 0)
+        say(t, "Its cgroup's limit is %s.", SIZE(e->limits.cgroup_limit_bytes));
+    advise(t,
+           "Bound what %s takes, or give the process more memory. The kernel's log (dmesg) says "
+           "whether it was the out-of-memory killer.",
+           site != NULL ? name_of(t, site) : "the program");
+}

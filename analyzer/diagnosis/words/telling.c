@@ -1,0 +1,109 @@
+#include "analyzer/diagnosis/words/telling.h"
+
+G_GNUC_PRINTF(3, 0)
+static void add_sentence(json_t *object, const char *key, const char *format, va_list arguments)
+{
+    g_autoptr(GString) text = g_string_new(field_text(object, key));
+
+    if (text->len > 0)
+        g_string_append_c(text, ' ');
+    g_string_append_vprintf(text, format, arguments);
+    json_object_set_new(object, key, json_text(text->str));
+}
+
+void say(const struct telling *t, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add_sentence(t->json, "summary", format, arguments);
+    va_end(arguments);
+}
+
+void say_share(const struct telling *t, int64_t bytes, const char *what)
+{
+    say(t, "%s of the %s resident is %s.", SIZE(bytes), SIZE(t->e->snapshot.resident_bytes), what);
+}
+
+static json_t *environment_of(const char *settings)
+{
+    if (settings == NULL)
+        return json_null();
+    g_auto(GStrv) words = g_regex_split_simple(" (?=[A-Z_]+=)", settings, 0, 0);
+    json_t *environment = json_object();
+
+    for (char **word = words; *word != NULL; word++) {
+        g_auto(GStrv) sides = g_strsplit(*word, "=", 2);
+        if (g_strv_length(sides) == 2)
+            json_object_set_new(environment, sides[0], json_text(sides[1]));
+    }
+    return environment;
+}
+
+/* Starts one if `how` is given, or there is none. */
+static json_t *last_remedy(const struct telling *t, const struct remedy *how)
+{
+    json_t *remedies = json_object_get(t->json, "remedies");
+    struct remedy start = how != NULL ? *how : (struct remedy){0};
+
+    if (how != NULL || json_array_size(remedies) == 0)
+        json_array_append_new(
+            remedies,
+            json_pack("{sn so so so}", "text", "environment", environment_of(start.environment),
+                      "call", json_text(start.call), "saves_bytes",
+                      start.saves_bytes > 0 ? json_integer(start.saves_bytes) : json_null()));
+    return json_array_get(remedies, json_array_size(remedies) - 1);
+}
+
+void remedy(const struct telling *t, const struct remedy *how, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add_sentence(last_remedy(t, how != NULL ? how : REMEDY(0)), "text", format, arguments);
+    va_end(arguments);
+}
+
+void advise(const struct telling *t, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add_sentence(last_remedy(t, NULL), "text", format, arguments);
+    va_end(arguments);
+}
+
+void remedy_by_setting(const struct telling *t, const struct allocator_descriptor *allocator,
+                       const struct allocator_setting *setting, const char *purpose)
+{
+    g_autofree char *assignment = allocator_assignment(
+        allocator, field_text(t->moment->process, "allocator_settings"), setting->value);
+
+    remedy(t, REMEDY(.environment = assignment), "Set %s %s. %s", assignment, purpose,
+           setting->cost);
+}
+
+bool is_tuned(const struct telling *t, const char *pattern)
+{
+    return settings_match(field_text(t->moment->process, "allocator_settings"), pattern);
+}
+
+const json_t *blame(const struct telling *t, json_t *sites)
+{
+    size_t index;
+    json_t *site;
+
+    json_array_foreach (sites, index, site) {
+        if (json_object_get(site, "resident_bytes") == NULL)
+            json_object_set(site, "resident_bytes", json_object_get(site, "bytes"));
+    }
+    json_object_set_new(t->json, "sites", sites != NULL ? sites : json_array());
+    return json_array_get(sites, 0);
+}
+
+const json_t *blame_row(const struct telling *t, const json_t *row, int64_t bytes)
+{
+    return blame(t, json_pack("[{sO sO si sI}]", "function", json_object_get(row, "function"),
+                              "stack_id", json_object_get(row, "stack_id"), "stacks", 1, "bytes",
+                              (json_int_t)bytes));
+}
