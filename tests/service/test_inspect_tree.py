@@ -31,13 +31,14 @@ def kernel_pss(pids):
 
 
 def assert_agrees_with_the_kernel(pid, trace, *flags):
+    """Other programs that come and go change its share of libraries, so the kernel is asked before and after."""
     pids = family(pid)
+    before = kernel_pss(pids)
     fragtrace("inspect", "--tree", pid, "-o", trace, *flags)
-    expected = kernel_pss(pids)
+    low, high = sorted([before, kernel_pss(pids)])
     assert sorted(each["pid"] for each in sql(trace, "SELECT pid FROM processes")) == sorted(pids)
     tree = json.loads(fragtrace("report", "--json", trace).stdout)["tree"]
-    print(len(pids), "processes:", tree["pss_bytes"], "against", expected)
-    assert tree["processes"] == len(pids) and tree["pss_bytes"] == pytest.approx(expected, rel=0.05)
+    assert tree["processes"] == len(pids) and 0.95 * low < tree["pss_bytes"] < 1.05 * high
 
 
 @pytest.mark.parametrize("flags", [[], ["--heap"], ["--heap", "--holders"]], ids=" ".join)
