@@ -234,7 +234,7 @@ const struct linked_plan *linked_allocator_plan(const struct proc *proc)
     static struct linked_plan none;
     static GHashTable *plans;
     static GMutex lock;
-    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&lock);
     struct stat status;
     if (fstatat(proc->folder, "exe", &status, 0) != 0)
         return &none;

@@ -72,7 +72,7 @@ bool attacher_load(struct tracee *tracee, GError **error)
 /* Nothing else is served until this returns: the old blocks must come before any event. */
 static void take_attachment(struct image *image)
 {
-    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&attacher.lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&attacher.lock);
     while (attacher.installing == image->pid && attacher.installed == NULL)
         g_cond_wait(&attacher.changed, &attacher.lock);
     if (attacher.installing != image->pid)
@@ -89,7 +89,7 @@ static bool install(struct attachment *attachment, GError **error)
     g_mutex_unlock(&attacher.lock);
     bool joined = hooks_install(attachment, error);
 
-    g_autoptr(GMutexLocker) held = g_mutex_locker_new(&attacher.lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&attacher.lock);
     attacher.installed = attachment;
     if (!joined)
         attacher.installing = 0;

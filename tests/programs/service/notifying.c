@@ -1,7 +1,6 @@
 /* A server as systemd expects one. It takes its socket by activation, says when it is ready, feeds
  * the watchdog, and obeys one letter from each client. It exits with 3 if the variables are meant
  * for another process, and with 4 if SIGTERM comes twice. */
-#define _GNU_SOURCE
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -27,9 +26,10 @@ static void count(int number)
 static void notify(const char *text)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (getenv("NOTIFY_SOCKET") == NULL)
+    const char *path = getenv("NOTIFY_SOCKET");
+    if (path == NULL)
         return;
-    strncpy(address.sun_path, getenv("NOTIFY_SOCKET"), sizeof address.sun_path - 1);
+    strncpy(address.sun_path, path, sizeof address.sun_path - 1);
     int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
     sendto(fd, text, strlen(text), 0, (struct sockaddr *)&address, sizeof address);
     close(fd);
@@ -37,7 +37,8 @@ static void notify(const char *text)
 
 static int is_for_another(const char *variable)
 {
-    return getenv(variable) != NULL && atoi(getenv(variable)) != getpid();
+    const char *value = getenv(variable);
+    return value != NULL && atoi(value) != getpid();
 }
 
 __attribute__((noinline)) static void leak_until_killed(void)

@@ -3,7 +3,6 @@
  *   leak     each worker leaks 1,000 blocks of KIB KiB, and the master none
  *   replace  the first worker is killed, and another takes its place
  * usage: prefork WORKERS [KIB] */
-#define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
