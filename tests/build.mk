@@ -57,11 +57,12 @@ $(SANITIZED)/obj/%.o: %.c
 bench: all
 	BUILD=$(BUILD) tests/bench/run $(BENCH)
 
-# `make units` builds the C unit tests, against sanitized copies of common/ and wire/.
+# `make units` builds the C unit tests, against sanitized copies of the code that they test.
 UNIT_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,\
 	$(filter-out %/ring_test.c,$(wildcard tests/unit/*_test.c)))
-UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/% preload/recorder/stop/%,$(RECORDER_SOURCES))
+UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/% preload/recorder/stop/%,$(RECORDER_SOURCES)) \
+	$(patsubst %,analyzer/diagnosis/%.c,moments causes ranking)
 
 .PHONY: units
 units: $(UNITS)

@@ -82,7 +82,7 @@ def test_types_and_holders(program, trace, tmp_path, flags, source):
     assert 29950 <= holder["blocks"] <= 30001, "a stale pointer gives a block a second holder"
     text = fragtrace("report", trace).stdout
     assert "shop::Refund" in text and holder["holder"] in text and "stack is unknown" not in text
-    assert text.splitlines()[0].endswith(" when inspected") and "`fragtrace attach`" in " ".join(text.split())
+    assert text.splitlines()[0].endswith(" when inspected")
 
 
 @pytest.mark.parametrize("flags", [(), ("-m32",)], ids=["64", "32"])

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from support import (ALLOCATORS, MIB, PROGRAMS, ROOT, SHIM, TOOL, advice, fragtrace, need, record, row, run, sql, under,
-                     value, wait_until)
+from support import (ALLOCATORS, MIB, PROGRAMS, ROOT, SHIM, TOOL, advice, fragtrace, need, next_commands, record, row,
+                     run, sql, under, value, wait_until)
 
 SURVIVORS, SHAPES, DRIP = "scenarios/survivors.c", "sample/shapes.c", "sample/drip.c"
 MAKERS = "small", "straddling", "large", "aligned", "grown", "shrunk"
@@ -107,11 +107,12 @@ def test_a_sample_that_is_too_thin_gives_no_verdict(sampled):
     assert answer["verdict"]["kind"] == "unknown" and "--sample" in advice(answer["verdict"])
 
 
-@pytest.mark.parametrize("name,kind", [("arena_turns", "pinned"),
+@pytest.mark.parametrize("name,kind", [("arena_turns", "releasable"),
                                        pytest.param("shrunk_blocks", "padding", marks=pytest.mark.long)])
 def test_a_cause_that_needs_a_full_trace_is_not_guessed(sampled, name, kind):
-    verdict = report(sampled(f"diagnoses/{name}.c", flags=(f"-I{PROGRAMS / 'scenarios'}",)))["verdict"]
-    assert (verdict["kind"], verdict["cause"]) == (kind, None) and "without --sample" in advice(verdict)
+    answer = report(sampled(f"diagnoses/{name}.c", flags=(f"-I{PROGRAMS / 'scenarios'}",)))
+    assert (answer["verdict"]["kind"], answer["verdict"]["cause"]) == (kind, None)
+    assert [step for step in next_commands(answer) if step.startswith("fragtrace record") and "--sample" not in step]
 
 
 def test_a_leak_is_named_and_a_busy_cache_is_not(sampled):

@@ -82,7 +82,8 @@ def test_marks_peaks_and_ends_are_whole(both, options):
     for view in ["ledger", "site_usage", "pinned", "regions", "heaps", "holes", "pools", "blocks", "snapshots",
                  *([] if sampled else ["waste"])]:
         assert_same(run, f"SELECT * FROM {view} WHERE snapshot_id IN "
-                    "(SELECT snapshot_id FROM snapshots WHERE kind <> 'periodic')", without=["block_id"])
+                    "(SELECT snapshot_id FROM snapshots WHERE kind IN ('mark', 'failure', 'peak', 'end'))",
+                    without=["block_id"])
 
 
 @pytest.mark.parametrize("view", ["segments", "threads", "allocations", "tree_timeline"])
