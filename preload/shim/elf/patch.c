@@ -155,7 +155,7 @@ static void *new_value(const struct rebinding *wanted, const char *name, uintptr
         if ((wanted->old != NULL && (uintptr_t)wanted->old[i] != value) ||
             !dynamic_same_name(name, binding->name))
             continue;
-        if (binding->hook == NULL)
+        if (binding->hook == NULL && binding->original != NULL)
             *binding->original = (void *)value;
         return binding->hook;
     }
