@@ -62,12 +62,13 @@ static bool send_call(struct script_stack *stack, struct ring_producer *ring,
 
 static void send_changes(struct script_stack *stack, struct ring_producer *ring)
 {
-    uint32_t count = stack->found.count, kept = 0;
-    const struct script_frame *frames = stack->found.frames;
-    while (kept < count && kept < stack->depth &&
-           is_same_place(&stack->sent[kept], &frames[count - 1 - kept]) &&
-           stack->sent[kept].is_entry == frames[count - 1 - kept].is_entry)
-        kept++;
+    uint32_t count = stack->found.count;
+    const struct script_frame *frames = stack->found.frames, *sent = stack->sent;
+    const struct script_frame *end = sent + (count < stack->depth ? count : stack->depth);
+    for (const struct script_frame *outer = frames + count;
+         sent < end && memcmp(sent, --outer, sizeof *sent) == 0;)
+        sent++;
+    uint32_t kept = (uint32_t)(sent - stack->sent);
     if (kept == count && kept < stack->depth) {
         stack->depth = kept;
         send_record(ring, ring_word(RING_SCRIPT_RETURN, (uint64_t)kept << SCRIPT_DEPTH_SHIFT), NULL,

@@ -25,7 +25,8 @@ struct script_frame {
     const void *code; /* NULL: the evaluator was entered, and has no line to show for it */
     uintptr_t position;
     uint32_t version; /* differs for other code that is later at the same address */
-    bool is_entry;    /* native code entered the evaluator to run it */
+    uint32_t
+        is_entry; /* native code entered the evaluator to run it; as wide, to leave no padding */
 };
 
 struct script_frames {

@@ -144,17 +144,20 @@ static bool walk(struct script_frames *found, bool resized)
     if (!can_read(stack, STACK_BYTES_READ) ||
         (resized && FIELD_AT(int32_t, stack, STACK_TOP) >= FIELD_AT(int32_t, stack, STACK_MAX)))
         return false;
-    for (int steps = SCRIPT_MAX_STEPS; stack != NULL; stack = pointer_at(stack, STACK_PREVIOUS)) {
-        if (--steps <= 0 || !can_read(stack, STACK_BYTES_READ))
-            return steps <= 0;
-        const char *contexts = pointer_at(stack, STACK_CONTEXTS);
-        for (intptr_t i = FIELD_AT(int32_t, stack, STACK_TOP); i >= 0; i--) {
-            if (--steps <= 0 || frames_are_full(found))
-                return true;
-            if (!can_read(contexts + i * CONTEXT_BYTES, CONTEXT_BYTES))
-                return false;
-            statement = leave_context(found, statement, contexts + i * CONTEXT_BYTES);
-        }
+    for (intptr_t steps = SCRIPT_MAX_STEPS; stack != NULL;
+         stack = pointer_at(stack, STACK_PREVIOUS)) {
+        if (!can_read(stack, STACK_BYTES_READ))
+            return false;
+        intptr_t count = (intptr_t)FIELD_AT(int32_t, stack, STACK_TOP) + 1;
+        const char *end = pointer_at(stack, STACK_CONTEXTS) + count * CONTEXT_BYTES;
+        count = count < steps ? count : steps;
+        const char *first = end - count * CONTEXT_BYTES;
+        if (count < 0 || (count > 0 && !can_read_all(first, (size_t)(end - first))))
+            return false;
+        while (end > first && !frames_are_full(found))
+            statement = leave_context(found, statement, end -= CONTEXT_BYTES);
+        if ((steps -= count + 1) <= 0)
+            return true;
     }
     uint32_t inner = found->count;
     add_frame(found, statement, NULL);

@@ -29,7 +29,6 @@ enum {
     FRAME_PC = 0,
     FRAME_CODE = 16,
     FRAME_ENVIRONMENT = 32, /* its first word holds the flags */
-    FRAME_BYTES_READ = 40,
     FRAME_MARK = 1,
     FRAME_IS_ENTRY = 0x20,
     FRAME_IS_NATIVE = 0x80,
@@ -163,12 +162,14 @@ static bool walk(struct script_frames *found, bool resized)
     uint32_t version = code_version;
     size_t frame_bytes = layout.frame_bytes;
     size_t count = (stack + stack_bytes - (uintptr_t)frame) / frame_bytes;
+    count = count < SCRIPT_MAX_STEPS ? count : SCRIPT_MAX_STEPS;
+    if (count == 0 || !can_read_all(frame, count * frame_bytes))
+        return false;
     /* The outermost frame is a dummy. */
-    for (count = count < SCRIPT_MAX_STEPS ? count : SCRIPT_MAX_STEPS;
-         count > 1 && !frames_are_full(found); count--, frame += frame_bytes) {
-        if (!can_read(frame, FRAME_BYTES_READ))
-            return false;
-        uintptr_t flags = (uintptr_t)follow(pointer_at(frame, FRAME_ENVIRONMENT), 0);
+    for (; count > 1 && !frames_are_full(found); count--, frame += frame_bytes) {
+        const char *environment = pointer_at(frame, FRAME_ENVIRONMENT);
+        uintptr_t flags =
+            can_read(environment, sizeof flags) ? FIELD_AT(uintptr_t, environment, 0) : 0;
         if (!(flags & FRAME_MARK))
             return false;
         if (flags & FRAME_IS_NATIVE)
