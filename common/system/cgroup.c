@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/system/mounts.h"
@@ -180,6 +182,12 @@ unsigned cgroup_version(const struct cgroup *cgroup)
 char *cgroup_path(const struct cgroup *cgroup, uint64_t level)
 {
     return ancestor_path(cgroup->path, level);
+}
+
+int64_t cgroup_age_seconds(const struct cgroup *cgroup)
+{
+    struct stat status;
+    return fstat(cgroup->folder, &status) == 0 ? time(NULL) - status.st_ctime : 0;
 }
 
 /* With a line break in front, so that every key has one. */

@@ -48,6 +48,10 @@ unsigned cgroup_version(const struct cgroup *cgroup);
  * it. */
 char *cgroup_path(const struct cgroup *cgroup, uint64_t level);
 
+/* The group is at least so old. The kernel dates its folder from when that was last looked up
+ * afresh. */
+int64_t cgroup_age_seconds(const struct cgroup *cgroup);
+
 struct cgroup_figures cgroup_read(const struct cgroup *cgroup);
 struct cgroup_limit cgroup_read_limit(const struct cgroup *cgroup);
 /* These two are single counters, and cheap enough to poll. */

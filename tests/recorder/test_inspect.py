@@ -15,6 +15,7 @@ from trace_writer import LAST, READ_WRITE, REGION, SNAPSHOT, SNAPSHOT_DONE, Trac
 @pytest.fixture(scope="module")
 def stopped():
     process = start(PYTHON, "-c", "import mmap; m = mmap.mmap(-1, 1 << 24, mmap.MAP_PRIVATE); "
+                                  "m.madvise(mmap.MADV_NOHUGEPAGE); "
                                   "m[::8192] = bytes([1]) * 2048; print(flush=True); input()")
     process.stdout.readline()
     process.send_signal(signal.SIGSTOP)

@@ -118,16 +118,25 @@ static double seconds_since_first(const struct cgroup_ledger *ledger)
     return (double)(g_get_monotonic_time() - ledger->first_us) / G_USEC_PER_SEC;
 }
 
+static bool began_with_service(const struct cgroup_ledger *ledger, double age_seconds)
+{
+    double service_seconds = ledger->ages.service_seconds + seconds_since_first(ledger);
+    return age_seconds - service_seconds <= MAX(START_UP_SECONDS, service_seconds / 10);
+}
+
 /* A group that was made for the service began with it. A login session or a build machine's
- * container has processes from long before. A unit with a limit is a service's in any case. */
+ * container has processes from long before, or at least the page cache that those left. One with a
+ * limit of its own may be used again and again, and a unit may start its service late. */
 static bool is_own(const struct cgroup_ledger *ledger)
 {
-    double lead_seconds = ledger->ages.group_seconds - ledger->ages.service_seconds;
-    double age_seconds = ledger->ages.service_seconds + seconds_since_first(ledger);
+    bool has_no_elders =
+        began_with_service(ledger, ledger->ages.group_seconds + seconds_since_first(ledger));
+    if (ledger->limit_level != 0)
+        return has_no_elders &&
+               began_with_service(ledger, (double)cgroup_age_seconds(ledger->cgroup));
     g_autofree char *path = cgroup_path(ledger->cgroup, 0);
-    return lead_seconds <= MAX(START_UP_SECONDS, age_seconds / 10) ||
-           (g_str_has_suffix(path, ".service") && ledger->limit_level == 0 &&
-            ledger->figures[CGROUP_UNTRACED_PROCESSES] <= FEW_PROCESSES);
+    return has_no_elders || (g_str_has_suffix(path, ".service") &&
+                             ledger->figures[CGROUP_UNTRACED_PROCESSES] <= FEW_PROCESSES);
 }
 
 static void search_files(struct cgroup_ledger *ledger, bool is_urgent)

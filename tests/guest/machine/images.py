@@ -70,7 +70,7 @@ def make_kernel(folder, suite, architecture, package):
 def root_of(guest):
     """A folder with `disk` and `busybox`."""
     recipe = guest.suite, guest.architecture.debian
-    return cached("root-{}-{}".format(*recipe), make_root, *recipe, PACKAGES)
+    return cached("root-{}-{}".format(*recipe), make_root, *recipe, PACKAGES + guest.architecture.packages)
 
 
 def kernel_of(guest):

@@ -1,0 +1,8 @@
+"""The guests' list of tests goes stale when a test is renamed, and that should show without booting one."""
+from support import PYTHON, ROOT, run
+
+
+def test_every_listed_test_exists():
+    names = [line for line in (ROOT / "tests/guest/ordinary.txt").read_text().splitlines() if "::" in line]
+    found = run(PYTHON, "-m", "pytest", "--collect-only", "-q", *names, cwd=ROOT).stdout
+    assert set(names) <= set(found.splitlines())
