@@ -46,17 +46,40 @@ static int64_t all_addresses(const struct evidence *e)
     return e->snapshot.virtual_bytes;
 }
 
-/* A cgroup's charge sits at its limit whenever page cache is allowed to fill it, so the limit is
- * only pressing if memory that cannot be dropped makes up most of it. */
-static bool is_cgroup_full(const struct evidence *e)
-{
-    return is_near(e->limits.cgroup_bytes, e->limits.cgroup_limit_bytes) &&
-           is_most(e->tree.anonymous_bytes, e->limits.cgroup_limit_bytes);
-}
-
 static int64_t cgroup_charge(const struct evidence *e)
 {
-    return e->limits.cgroup_bytes;
+    return e->cgroup.limit_bytes > 0 ? e->cgroup.charged_bytes : e->limits.cgroup_bytes;
+}
+
+static int64_t if_it_leads(const struct evidence *e, enum cgroup_part part)
+{
+    return cgroup_leading_part(&e->cgroup) == part ? MAX(cgroup_part_bytes(&e->cgroup, part), 1)
+                                                   : 0;
+}
+
+static int64_t tmpfs_charge(const struct evidence *e)
+{
+    return if_it_leads(e, CHARGE_OF_TMPFS);
+}
+
+static int64_t untraced_charge(const struct evidence *e)
+{
+    return if_it_leads(e, CHARGE_OF_UNTRACED);
+}
+
+static int64_t kernel_charge(const struct evidence *e)
+{
+    return if_it_leads(e, CHARGE_OF_KERNEL);
+}
+
+static int64_t workers_charge(const struct evidence *e)
+{
+    return if_it_leads(e, CHARGE_OF_WORKERS);
+}
+
+static int64_t page_cache_charge(const struct evidence *e)
+{
+    return if_it_leads(e, CHARGE_OF_PAGE_CACHE);
 }
 
 static int64_t final_rise(const struct evidence *e)
@@ -385,11 +408,16 @@ const struct cause causes[CAUSE_COUNT] = {
     [CAUSE_SPLIT_SPACE] = {NULL, SPACE, .explains = free_space, .occurs = is_space_split},
     [CAUSE_FAILED_AT_LIMIT] = {NULL, "limit", "Limit reached", .explains = failed_bytes,
         .occurs = failed_at_limit},
-    [CAUSE_KILLED] = {"killed", "killed", "Killed while growing", .explains = final_rise},
+    [CAUSE_TMPFS] = {"tmpfs", "cgroup", "Files in memory", .explains = tmpfs_charge,
+        .follows = BIT(CAUSE_DESCRIPTORS) | BIT(CAUSE_GROWING_MAPPINGS)},
+    [CAUSE_UNTRACED] = {"untraced", "cgroup", "Other processes", .explains = untraced_charge},
+    [CAUSE_KERNEL] = {"kernel", "cgroup", "Kernel memory", .explains = kernel_charge},
+    [CAUSE_WORKERS] = {"workers", "cgroup", "Many workers", .explains = workers_charge},
+    [CAUSE_KILLED] = {"killed", "killed", "Killed while growing", .explains = final_rise,
+        .follows = BIT(CAUSE_TMPFS) | BIT(CAUSE_UNTRACED) | BIT(CAUSE_KERNEL) | BIT(CAUSE_WORKERS)},
     [CAUSE_NEAR_LIMIT] = {NULL, "limit", "Limit nearly reached", .explains = all_addresses,
         .occurs = is_near_a_limit},
-    [CAUSE_CGROUP] = {NULL, "cgroup", "Cgroup limit", .explains = cgroup_charge,
-        .occurs = is_cgroup_full},
+    [CAUSE_CGROUP] = {NULL, "cgroup", "Cgroup limit", .explains = cgroup_charge},
 
     [CAUSE_ALIGNMENT] = {"alignment", NULL, "Aligned requests", KNOWN_HISTORY, alignment,
         .parts = MALLOC_PARTS},
@@ -447,6 +475,7 @@ const struct cause causes[CAUSE_COUNT] = {
     [CAUSE_STATIC] = {NULL, "static", "Static data", .explains = statics},
     [CAUSE_FILES] = {NULL, "file", "Mapped files", .explains = files},
 
+    [CAUSE_PAGE_CACHE] = {"page_cache", "cgroup", "Page cache", .explains = page_cache_charge},
     [CAUSE_NO_PAGES] = {NULL, "unknown", "Cannot tell", .occurs = lacks_pages},
     [CAUSE_FAILED_WALK] = {NULL, "unknown", "Cannot tell", .explains = anonymous_unread,
         .occurs = has_failed_walk},

@@ -13,6 +13,10 @@ enum cause_id {
     CAUSE_SPLIT_SPACE,
     CAUSE_FAILED_FOR_ROOM,
     CAUSE_FAILED_AT_LIMIT,
+    CAUSE_TMPFS, /* these four are parts of a cgroup's charge, and urgent only near its limit */
+    CAUSE_UNTRACED,
+    CAUSE_KERNEL,
+    CAUSE_WORKERS,
     CAUSE_KILLED,
     CAUSE_NEAR_LIMIT,
     CAUSE_CGROUP,
@@ -54,6 +58,7 @@ enum cause_id {
     CAUSE_SHARED,
     CAUSE_STATIC,
     CAUSE_FILES,
+    CAUSE_PAGE_CACHE,
     /* What cannot be told. */
     CAUSE_NO_PAGES,
     CAUSE_FAILED_WALK,

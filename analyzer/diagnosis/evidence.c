@@ -100,6 +100,8 @@ void evidence_load(struct evidence *evidence, const struct moment *moment)
     LOAD(final_rise, 0);
     if (evidence->limits.cgroup_limit_bytes > 0)
         LOAD(tree, time_ns);
+    moment_figures(moment, SQL("cgroup/figures"), number_from(moment, SQL("cgroup/sample"), 0),
+                   &evidence->cgroup, sizeof evidence->cgroup);
     LOAD(waste, 0);
     LOAD(heaps, 0);
     LOAD(glibc, 0);

@@ -7,6 +7,7 @@
 #ifndef ANALYZER_DIAGNOSIS_EVIDENCE_H
 #define ANALYZER_DIAGNOSIS_EVIDENCE_H
 
+#include "analyzer/diagnosis/cgroup.h"
 #include "analyzer/diagnosis/moment.h"
 #include "common/base/allocators.h"
 
@@ -69,6 +70,7 @@ struct evidence {
     struct {
         int64_t anonymous_bytes;
     } tree;
+    struct cgroup_evidence cgroup;
 
     /* What last used the free bytes of heaps. */
     struct {

@@ -123,6 +123,82 @@ static enum excuse excuse_growth(const struct evidence *e, const struct growth *
     return e->runtime != NULL && is_slight(e, growth) && !is_own_leak ? EXCUSE_USUAL : EXCUSE_NONE;
 }
 
+/* Cgroups */
+
+/* Without a limit to press on, a part of the charge must outweigh a build tool or a test runner
+ * that started along with the service. */
+#define NOTABLE_CHARGE_BYTES (64 * MIB)
+#define NOTABLE_UNTRACED_BYTES (128 * MIB)
+
+/* The charge sits at the limit whenever page cache is allowed to fill it, so only what cannot be
+ * dropped presses on it. A trace that is cut may have missed the last of the rise. */
+static bool is_pressed(const struct cgroup_evidence *cgroup)
+{
+    int64_t held_bytes = cgroup_held_bytes(cgroup), limit_bytes = cgroup->limit_bytes;
+
+    return cgroup->kills > 0 || (is_most(held_bytes, limit_bytes) &&
+                                 is_near(held_bytes + cgroup->neighbours_bytes +
+                                             (cgroup->is_cut ? limit_bytes / MUCH : 0),
+                                         limit_bytes));
+}
+
+static bool is_crowded(const struct cgroup_evidence *cgroup)
+{
+    int64_t held_bytes = cgroup_held_bytes(cgroup), limit_bytes = cgroup->limit_bytes;
+
+    return limit_bytes > 0 &&
+           (held_bytes >= limit_bytes - limit_bytes / MUCH ||
+            (is_most(held_bytes, limit_bytes) && is_near(cgroup->charged_bytes, limit_bytes)));
+}
+
+/* In a cgroup that holds much else, the rest is no business of the process's until it is killed.
+ * Shared memory that it maps is told with its own. */
+static bool is_notable_charge(enum cause_id cause, const struct evidence *e, int64_t bytes)
+{
+    const struct cgroup_evidence *cgroup = &e->cgroup;
+    bool is_large =
+        (cgroup->limit_bytes > 0 && is_much(bytes, cgroup->limit_bytes) && bytes >= NOTABLE_BYTES);
+
+    if (bytes == 0 || !(cgroup->is_own || cgroup->traced_kills > 0))
+        return false;
+    if (is_pressed(cgroup))
+        return true;
+    if (cause == CAUSE_WORKERS)
+        return is_crowded(cgroup);
+    is_large |= bytes >= (cause == CAUSE_UNTRACED ? NOTABLE_UNTRACED_BYTES : NOTABLE_CHARGE_BYTES);
+    return is_large && bytes > cgroup->most_traced_bytes &&
+           !(cause == CAUSE_TMPFS && is_most(e->ledger.shared, bytes) && !is_crowded(cgroup));
+}
+
+/* An older trace has only the charge and the limit, at each snapshot. */
+static bool is_full_of_heap(const struct evidence *e)
+{
+    const struct cgroup_evidence *cgroup = &e->cgroup;
+
+    if (cgroup->limit_bytes == 0 && cgroup->traced_kills == 0)
+        return is_near(e->limits.cgroup_bytes, e->limits.cgroup_limit_bytes) &&
+               is_most(e->tree.anonymous_bytes, e->limits.cgroup_limit_bytes);
+    return cgroup_leading_part(cgroup) == CHARGE_OF_HEAP && is_pressed(cgroup) &&
+           (cgroup->is_own || cgroup->traced_kills > 0 ||
+            is_most(cgroup->traced_bytes, cgroup->limit_bytes));
+}
+
+static bool is_killed_growing(const struct evidence *e)
+{
+    return e->final_rise.bytes >= MAX(LEAST_MAPPED_RISE_BYTES, e->snapshot.resident_bytes / SLIGHT);
+}
+
+/* Away from the limit, a part competes with the heap's problems by its size, without being one.
+ * A moment that knows of a kill says more than one before it. */
+static void weigh_charge(struct finding *finding, const struct cgroup_evidence *cgroup)
+{
+    finding->weight *= cgroup->kills > 0 ? MOST : 1;
+    if (finding->cause == CAUSE_CGROUP || is_pressed(cgroup))
+        return;
+    finding->standing = STANDING_PROBLEM;
+    finding->problem = is_crowded(cgroup);
+}
+
 /* What is a finding at all */
 
 bool ranking_clears_floor(enum cause_id cause, const struct evidence *e)
@@ -133,7 +209,15 @@ bool ranking_clears_floor(enum cause_id cause, const struct evidence *e)
         return knows(e, causes[cause].needs) && causes[cause].occurs(e);
     switch (cause) {
     case CAUSE_KILLED:
-        return bytes >= MAX(LEAST_MAPPED_RISE_BYTES, e->snapshot.resident_bytes / SLIGHT);
+        return is_killed_growing(e);
+    case CAUSE_CGROUP: /* the finding of a kill tells of the cgroup too */
+        return is_full_of_heap(e) && !is_killed_growing(e);
+    case CAUSE_TMPFS:
+    case CAUSE_UNTRACED:
+    case CAUSE_KERNEL:
+    case CAUSE_WORKERS:
+    case CAUSE_PAGE_CACHE:
+        return is_notable_charge(cause, e, bytes);
     case CAUSE_GROWING_BLOCKS:
         return is_a_rise(e, &e->blocks, 0);
     case CAUSE_GROWING_MAPPINGS:
@@ -291,6 +375,8 @@ static struct finding *add_finding(struct verdict *verdict, const struct evidenc
                                 bytes, standing, EXCUSE_NONE, standing >= STANDING_PROBLEM};
     if (cause == CAUSE_LOST)
         finding->weight *= LOST_WEIGHT;
+    if ((cause >= CAUSE_TMPFS && cause <= CAUSE_WORKERS) || cause == CAUSE_CGROUP)
+        weigh_charge(finding, &e->cgroup);
     finding->error_bytes = error_of(e, finding);
     lower(finding, part != PART_COUNT ? excuse_free_heap(e, part) : EXCUSE_NONE, e);
     lower(finding, excuse_cause(e, finding), e);

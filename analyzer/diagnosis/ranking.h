@@ -30,6 +30,10 @@ enum {
     ROOMY_HOLE_BLOCKS = 4,    /* in a hole of so many, any alignment can be met */
     FEWEST_ARENAS = 3,        /* that can fill an address space; two come with any thread */
 
+    /* So many processes, of which none has a third of their memory, are a pool of workers. */
+    FEWEST_WORKERS = 4,
+    WORKER_SHARE = 3,
+
     /* A private allocator takes many large blocks of one size. */
     FEWEST_SLABS = 16,
     SMALLEST_SLAB_BYTES = 32 << 10,
@@ -60,6 +64,7 @@ enum {
  *   patience_ns        workers that finish early wait a while to be joined
  *   queue_*            a queue's waits grow, to a length that is no scheduling delay, and its
  *                      consumer takes a real share of it
+ *   kill_lead_ns       so long before a kill, the cgroup was already as it was then
  *   last_stretch       the part of a killed process's life in which it must have risen */
 #define RANKING_PARAMETERS \
     bind_int(":most", MOST), bind_int(":a_tenth", NEGLIGIBLE), \
@@ -67,7 +72,8 @@ enum {
         bind_int(":arena_room_percent", ARENA_ROOM_PERCENT), bind_int(":suspects", 4), \
         bind_int(":patience_ns", 5 * NS_PER_SECOND), bind_int(":queue_wait_ratio", 4), \
         bind_int(":queue_wait_ns", NS_PER_SECOND / 4), bind_int(":queue_served", 20), \
-        bind_int(":queue_blocks", 16), bind_int(":last_stretch", 4)
+        bind_int(":queue_blocks", 16), bind_int(":last_stretch", 4), bind_int(":slight", SLIGHT), \
+        bind_int(":kill_lead_ns", 2 * NS_PER_SECOND)
 
 static inline bool is_most(int64_t part, int64_t whole)
 {

@@ -5,4 +5,4 @@ from support import PYTHON, ROOT, run
 def test_every_listed_test_exists():
     names = [line for line in (ROOT / "tests/guest/ordinary.txt").read_text().splitlines() if "::" in line]
     found = run(PYTHON, "-m", "pytest", "--collect-only", "-q", *names, cwd=ROOT).stdout
-    assert set(names) <= set(found.splitlines())
+    assert [name for name in names if name not in found] == []

@@ -207,16 +207,6 @@ void tell_near_limit(const struct telling *t)
         explain_full_space(t, e->limits.free_bytes, 0);
 }
 
-void tell_cgroup(const struct telling *t)
-{
-    say(t,
-        "The cgroup is charged %s of its %s limit, and %s of that is the traced processes' "
-        "anonymous memory. At the limit the kernel kills a process.",
-        SIZE(t->bytes), SIZE(t->e->limits.cgroup_limit_bytes), SIZE(t->e->tree.anonymous_bytes));
-    advise(t, "Raise the container's memory limit (memory.max), or shrink the largest part of the "
-              "resident memory.");
-}
-
 void tell_invalid_request(const struct telling *t)
 {
     g_autoptr(json_t) failure = moment_row(t->moment, SQL("exhaustion/first_invalid_request"),

@@ -58,8 +58,13 @@ static inline const char *name_of(const struct telling *t, const json_t *site)
     return site_name(t->moment, site);
 }
 
+/* cgroup.c */
+teller tell_tmpfs, tell_untraced, tell_kernel, tell_workers, tell_page_cache, tell_cgroup;
+/* Says whom the kernel killed, and what the cgroup was charged for. */
+teller mention_cgroup;
+
 /* exhaustion.c */
-teller tell_split_space, tell_failed_for_room, tell_failed_at_limit, tell_near_limit, tell_cgroup,
+teller tell_split_space, tell_failed_for_room, tell_failed_at_limit, tell_near_limit,
     tell_invalid_request;
 
 /* free_heap.c */

@@ -5,7 +5,7 @@
 -- The processes that could explain the run, the largest last: the few largest, and those that failed or were killed.
 WITH ranked AS (
   SELECT process_id, peak_resident_bytes AS bytes, max(peak_resident_bytes) OVER () AS most_bytes,
-    process_id IN (SELECT process_id FROM failures WHERE cause <> 'invalid') OR exit_status IS 137 AS is_troubled
+    process_id IN (SELECT process_id FROM failures WHERE cause <> 'invalid') OR exit_status IS 137 OR oom_killed IS 1 AS is_troubled
   FROM processes WHERE :process IN (0, process_id) AND process_id IN (SELECT process_id FROM snapshots)),
 placed AS (
   SELECT *, row_number() OVER (PARTITION BY is_troubled ORDER BY bytes DESC, process_id DESC) AS place FROM ranked)
