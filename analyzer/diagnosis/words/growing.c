@@ -217,10 +217,14 @@ void tell_killed(const struct telling *t)
         SIZE(e->snapshot.resident_bytes), SIZE(e->final_rise.bytes), TIME(e->final_rise.span_ns));
     if (site != NULL)
         say(t, "What grew was memory from %s, which held %s.", name_of(t, site), SIZE(held_bytes));
-    if (e->limits.cgroup_limit_bytes > 0)
+    if (e->cgroup.traced_kills > 0 && t->finding->problem)
+        mention_cgroup(t);
+    else if (e->limits.cgroup_limit_bytes > 0)
         say(t, "Its cgroup's limit is %s.", SIZE(e->limits.cgroup_limit_bytes));
-    advise(t,
-           "Bound what %s takes, or give the process more memory. The kernel's log (dmesg) says "
-           "whether it was the out-of-memory killer.",
+    advise(t, "Bound what %s takes, or give the process more memory.",
            site != NULL ? name_of(t, site) : "the program");
+    if (!field_known(t->moment->process, "oom_killed"))
+        advise(t, "The kernel's log (dmesg) says whether it was the out-of-memory killer.");
+    else if (field_int(t->moment->process, "oom_killed") == 0)
+        say(t, "The kernel counted no kill for want of memory, so the signal came from elsewhere.");
 }
