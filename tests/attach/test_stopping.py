@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from attaching import running
-from support import TOOL, fragtrace, wait_until
+from support import TOOL, fragtrace, value, wait_until
 
 STOPS = int(os.environ.get("STOPS", 4))
 RUNS = int(os.environ.get("RUNS", 1))
@@ -113,3 +113,13 @@ def test_a_program_that_was_once_harmed(program, stop, tmp_path, name, way, thre
                 assert process.communicate(timeout=30)[0] == b"ok\n"
             finally:
                 process.kill()
+
+
+@pytest.mark.long
+def test_a_queue_that_was_given_free_does_not_leak(program, tmp_path):
+    for _ in range(RUNS):
+        with subprocess.Popen([program("faults/attach_copied_free.c")], stdout=subprocess.PIPE) as process:
+            wait_until(lambda: "State:\tS" in Path(f"/proc/{process.pid}/status").read_text(), "it to start")
+            fragtrace("attach", process.pid, "-o", tmp_path / "run.frag")
+            assert process.communicate()[0] == b"ok\n"
+        assert value(tmp_path / "run.frag", "SELECT count(*) FROM leaks WHERE function = 'make_message'") == 0

@@ -9,33 +9,28 @@ enum {
     MOST_DOUBLINGS = 6,
 };
 
-static void back_off(struct trim_pace *pace)
+static void judge_last_trim(struct trim_pace *pace, bool futile)
 {
-    pace->futile_trims = MIN(pace->futile_trims + 1, MOST_DOUBLINGS);
-    pace->next_trim_ns = MAX(pace->next_trim_ns,
-                             pace->after_trim.time_ns + (pace->interval_ns << pace->futile_trims));
-}
-
-static void judge_last_trim(struct trim_pace *pace, struct vitals now)
-{
-    if (now.resident_bytes - pace->after_trim.resident_bytes > pace->returned_bytes / 2)
-        back_off(pace);
-    else
-        pace->futile_trims = 0;
+    struct back_off *back_off = &pace->back_offs[pace->is_quiet];
+    back_off->futile_trims = futile ? MIN(back_off->futile_trims + 1, MOST_DOUBLINGS) : 0;
+    back_off->until_ns = pace->after_trim.time_ns + (pace->interval_ns << back_off->futile_trims);
     pace->returned_bytes = 0;
 }
 
 /* A process that has not run has freed nothing. */
 bool pace_tick(struct trim_pace *pace, struct vitals now)
 {
-    bool quiet = (now.cpu_ns - pace->last.cpu_ns) * QUIET_ONE_IN < now.time_ns - pace->last.time_ns;
-    pace->last = now;
-    pace->was_busy |= !quiet;
+    int64_t regained_bytes = now.resident_bytes - pace->after_trim.resident_bytes;
     if (pace->returned_bytes > 0)
-        judge_last_trim(pace, now);
-    if (now.cpu_ns == pace->looked_cpu_ns)
+        judge_last_trim(pace, regained_bytes > pace->returned_bytes / 2);
+    pace->is_quiet =
+        (now.cpu_ns - pace->last.cpu_ns) * QUIET_ONE_IN < now.time_ns - pace->last.time_ns;
+    pace->was_busy |= !pace->is_quiet;
+    pace->last = now;
+    if (now.cpu_ns == pace->looked_cpu_ns || now.time_ns < pace->back_offs[pace->is_quiet].until_ns)
         return false;
-    return (quiet && pace->was_busy) || now.time_ns >= MAX(pace->next_look_ns, pace->next_trim_ns);
+    return (pace->is_quiet && pace->was_busy) ||
+           now.time_ns >= MAX(pace->next_look_ns, pace->next_stop_ns);
 }
 
 void pace_looked(struct trim_pace *pace, int64_t cost_ns)
@@ -51,9 +46,9 @@ void pace_trimmed(struct trim_pace *pace, struct vitals now, int64_t returned_by
                   int64_t stopped_ns)
 {
     pace->last = pace->after_trim = now;
-    pace->next_trim_ns = now.time_ns + stopped_ns * TIMES_A_STOP;
+    pace->next_stop_ns = now.time_ns + stopped_ns * TIMES_A_STOP;
     if (returned_bytes > 0 && returned_bytes >= pace->least_bytes / 2)
         pace->returned_bytes = returned_bytes;
     else
-        back_off(pace);
+        judge_last_trim(pace, true);
 }

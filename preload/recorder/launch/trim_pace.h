@@ -15,13 +15,20 @@ struct vitals {
     int64_t time_ns, cpu_ns, resident_bytes;
 };
 
+struct back_off {
+    unsigned futile_trims; /* in a row */
+    int64_t until_ns;
+};
+
 struct trim_pace {
     int64_t interval_ns, least_bytes; /* the caller's to set; the rest start as zeros */
     struct vitals last, after_trim;
-    int64_t looked_cpu_ns, next_look_ns, next_trim_ns;
+    int64_t looked_cpu_ns, next_look_ns, next_stop_ns;
     int64_t returned_bytes; /* by the last trim, until the next tick has judged it */
-    unsigned futile_trims;  /* in a row */
-    bool was_busy;          /* since the last trim */
+    /* By `is_quiet`: that a trim lasts between bursts says nothing of one during a burst. */
+    struct back_off back_offs[2];
+    bool is_quiet; /* in the last interval */
+    bool was_busy; /* since the last look */
 };
 
 /* Called once in each interval. Returns whether to look. */
