@@ -368,11 +368,12 @@ enum trace_snapshot_kind {
 };
 
 enum trace_snapshot_flags {
-    TRACE_SNAPSHOT_EXACT = 1,       /* no event of any thread happened while it was taken */
-    TRACE_SNAPSHOT_SETTLED = 2,     /* no mapping call did: its regions may correct the model */
-    TRACE_SNAPSHOT_HAS_REGIONS = 4, /* the map could be read */
-    TRACE_SNAPSHOT_HAS_PAGES = 8,   /* page residency could be read */
-    TRACE_SNAPSHOT_HAS_BSS = 16,    /* only regions with TRACE_REGION_BSS are such data */
+    TRACE_SNAPSHOT_EXACT = 1,         /* no event of any thread happened while it was taken */
+    TRACE_SNAPSHOT_SETTLED = 2,       /* no mapping call did: its regions may correct the model */
+    TRACE_SNAPSHOT_HAS_REGIONS = 4,   /* the map could be read */
+    TRACE_SNAPSHOT_HAS_PAGES = 8,     /* page residency could be read */
+    TRACE_SNAPSHOT_HAS_BSS = 16,      /* only regions with TRACE_REGION_BSS are such data */
+    TRACE_SNAPSHOT_MISSED_FREES = 32, /* blocks were freed unseen, so none is known from here on */
 };
 
 enum trace_region_flags {
