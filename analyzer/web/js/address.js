@@ -6,7 +6,11 @@ import { chooseSite, chooseSnapshot, onChange, state } from './state.js';
 /** @type {{name: string, read: () => string, restore: (value: string) => void}[]} */
 const viewParts = [];
 let restoring = false;
-let section = '';
+let hasJumped = false;
+/** @type {EventTarget?} the search field whose text made the last step */
+let typedIn = null;
+
+const SCROLL_REST_MS = 150;
 
 /**
  * Parts are restored in the order in which they were added, after the snapshot and the site.
@@ -49,6 +53,24 @@ export function rangesIn(text) {
     .map(([start, end]) => ({ start, end }));
 }
 
+/** The section at the top of the window, and how many of its pixels are above that. */
+function placeOnPage() {
+  const below = (/** @type {Element} */ section) =>
+    Math.round(section.getBoundingClientRect().top - parseFloat(getComputedStyle(section).scrollMarginTop));
+  const top = [...document.querySelectorAll('section:not([hidden])')].findLast((section) => below(section) <= 1);
+  return top
+    ? [
+        ['section', top.id],
+        ['offset', below(top) < -1 ? String(-below(top)) : ''],
+      ]
+    : [];
+}
+
+/** @param {string} address */
+function withoutPlace(address) {
+  return address.replace(/&section=.*/, '');
+}
+
 function currentAddress() {
   const { view, site } = state;
   const pairs = [
@@ -56,30 +78,56 @@ function currentAddress() {
     ['site', site?.function ?? ''],
     ['stack', String(site?.stackId ?? '')],
     ...viewParts.map(({ name, read }) => [name, read()]),
-    ['section', section],
+    ...placeOnPage(),
   ];
   return `#${new URLSearchParams(pairs.filter(([, value]) => value))}`;
 }
 
-/** @param {boolean} isStep whether Back should undo it; typing is not worth a step for each key */
-function noteView(isStep) {
+/**
+ * Back undoes each change of the view and each jump, but a search only as a whole, and no scrolling.
+ * @param {EventTarget?} source
+ */
+function noteView(source = null) {
   setTimeout(() => {
-    if (restoring || document.body.ariaBusy === 'true' || currentAddress() === location.hash) return;
-    history[isStep ? 'pushState' : 'replaceState'](null, '', currentAddress());
+    if (restoring || document.body.ariaBusy === 'true') return;
+    const address = currentAddress();
+    const field = source instanceof Element && source.matches('[type=search]') ? source : null;
+    const changed = withoutPlace(address) !== withoutPlace(location.hash);
+    const isStep = hasJumped || (changed && (field === null || field !== typedIn));
+    if (changed || hasJumped) typedIn = field;
+    hasJumped = false;
+    if (address !== location.hash) history[isStep ? 'pushState' : 'replaceState'](null, '', address);
   });
 }
 
-/** @param {string} id */
+/**
+ * Takes the keyboard's focus there too.
+ * @param {string} id
+ */
 export function goToSection(id) {
-  section = id;
-  byId(id).scrollIntoView();
+  const section = byId(id);
+  section.tabIndex = -1;
+  section.focus({ preventScroll: true });
+  section.scrollIntoView();
+  hasJumped = true;
+}
+
+/** @param {URLSearchParams} given */
+function restorePlace(given) {
+  const section = document.getElementById(given.get('section') ?? location.hash.slice(1));
+  if (section?.matches('section')) {
+    section.scrollIntoView();
+    scrollBy(0, Number(given.get('offset')) || 0);
+  } else {
+    scrollTo(0, 0);
+  }
 }
 
 async function restoreView() {
   const given = new URLSearchParams(location.hash.slice(1));
   const { snapshots, recording } = state.index;
   const moment = snapshots.find((each) => String(each.snapshot_id) === given.get('snapshot'));
-  const [name, before] = [given.get('site'), section];
+  const name = given.get('site');
 
   restoring = true;
   await chooseSnapshot(moment?.snapshot_id ?? recording[0].opening_snapshot_id);
@@ -87,20 +135,25 @@ async function restoreView() {
     name === null ? null : { function: name, stackId: given.has('stack') ? Number(given.get('stack')) : null },
   );
   for (const part of viewParts) part.restore(given.get(part.name) ?? '');
-  const wanted = given.get('section') ?? location.hash.slice(1);
-  section = document.getElementById(wanted)?.matches('section') ? wanted : '';
-  if (section && section !== before) goToSection(section);
+  restorePlace(given);
   restoring = false;
-  noteView(false);
+  typedIn = null;
+  history.replaceState(null, '', currentAddress());
 }
 
 /** Shows the view that the address names. Call it once every section is set up. */
 export async function followAddress() {
+  history.scrollRestoration = 'manual';
   await restoreView();
   addEventListener('popstate', restoreView);
-  onChange(['snapshot', 'site'], () => noteView(true));
+  onChange(['snapshot', 'site'], () => noteView());
+  let resting = 0;
+  addEventListener('scroll', () => {
+    clearTimeout(resting);
+    resting = setTimeout(noteView, SCROLL_REST_MS);
+  });
   for (const type of ['click', 'dblclick', 'change', 'mouseup', 'keyup', 'input']) {
-    addEventListener(type, ({ target }) => noteView(!(target instanceof Element && target.matches('[type=search]'))));
+    addEventListener(type, ({ target }) => noteView(target));
   }
   addEventListener('click', (event) => {
     const link = event.target;

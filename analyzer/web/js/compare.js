@@ -53,7 +53,8 @@ function changesByFunction(before, after) {
         mapped,
       };
     })
-    .filter((row) => row.live || row.blocks || row.pinned || row.mapped);
+    .filter((row) => row.live || row.blocks || row.pinned || row.mapped)
+    .sort((a, b) => Math.abs(b.mapped) - Math.abs(a.mapped));
 }
 
 /**

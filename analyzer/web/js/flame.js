@@ -2,8 +2,16 @@
 // keyboard.
 import { keepControlInAddress, keepInAddress } from './address.js';
 import { actionButton, byId, el, figure, fill, inputById, selectById, setUsable } from './dom.js';
-import { formatShare, formatSize, shortName } from './format.js';
-import { lacksCallers, mergedStacksNote, OTHER_FUNCTIONS, RUN_WEIGHTS } from './site_rows.js';
+import { counted, formatShare, formatSize, shortName } from './format.js';
+import {
+  lacksCallers,
+  mergedStacksNote,
+  OTHER_FUNCTIONS,
+  rowsMatching,
+  RUN_WEIGHTS,
+  searchWords,
+  sumOf,
+} from './site_rows.js';
 import { leadingWeight } from './sites.js';
 import { framesFromSite } from './stacks.js';
 import { onChange, state } from './state.js';
@@ -15,6 +23,7 @@ import { onChange, state } from './state.js';
  * @property {boolean} library not the program's own code
  * @property {number} bytes its own and its callees'
  * @property {boolean} atLeast stacks whose callers were left out may belong here too
+ * @property {boolean} found by the search
  * @property {Box?} parent
  * @property {Map<string, Box>} children
  * @property {HTMLButtonElement?} button while it is drawn
@@ -42,7 +51,7 @@ let flameZoom = [];
  * @returns {Box}
  */
 function newBox(name, library, parent) {
-  return { name, library, bytes: 0, atLeast: false, parent, children: new Map(), button: null };
+  return { name, library, bytes: 0, atLeast: false, found: false, parent, children: new Map(), button: null };
 }
 
 /**
@@ -57,6 +66,18 @@ function flamePath(row) {
 }
 
 /**
+ * A stack that matches only by a wrapper or a file has no box of that name, so its site stands in.
+ * @param {Box} site
+ * @param {string[]} words
+ */
+function markFound(site, words) {
+  const named = ancestry(site).filter(
+    (box) => box.parent && words.some((word) => box.name.toLowerCase().includes(word)),
+  );
+  for (const box of named.length > 0 ? named : [site]) box.found = true;
+}
+
+/**
  * @param {StackRow[]} rows
  * @param {Weight} weight
  */
@@ -64,6 +85,8 @@ function flameTree(rows, weight) {
   const root = newBox('all', true, null);
   const weighed = rows.filter((each) => each[weight]);
   const partial = weighed.some(lacksCallers);
+  const words = searchWords(flameSearch());
+  const matching = new Set(words.length > 0 ? rowsMatching(weighed, flameSearch()) : []);
   for (const row of weighed) {
     let box = root;
     root.bytes += row[weight] ?? 0;
@@ -74,6 +97,7 @@ function flameTree(rows, weight) {
       child.atLeast = partial && framesFromSite(row.stack_id).length > 0;
       box = child;
     }
+    if (matching.has(row)) markFound(box, words);
   }
   return root;
 }
@@ -95,26 +119,33 @@ function flameSearch() {
   return inputById('flame-search').value.trim().toLowerCase();
 }
 
-/** @param {Box} box */
-function isFound(box) {
-  return box.parent !== null && flameSearch() !== '' && box.name.toLowerCase().includes(flameSearch());
-}
-
 /**
- * The boxes that match, but for those inside another that does.
+ * How many matches have no box in the graph, nor one around them.
  * @param {Box} box
- * @returns {Box[]}
+ * @returns {number}
  */
-function outermostFound(box) {
-  return isFound(box) ? [box] : [...box.children.values()].flatMap(outermostFound);
+function countUnlit(box) {
+  if (box.found) return box.button?.isConnected ? 0 : 1;
+  return [...box.children.values()].reduce((sum, child) => sum + countUnlit(child), 0);
 }
 
 /** @param {Box} root */
-function totalFound(root) {
-  const found = outermostFound(root);
-  const bytes = found.reduce((sum, box) => sum + box.bytes, 0);
+function showUnlit(root) {
+  const count = countUnlit(root);
+  fill(
+    byId('flame-unlit'),
+    count > 0 && `Too narrow to draw, or outside the zoom: ${counted(count, 'matching frame')}.`,
+  );
+}
+
+/**
+ * @param {Box} root
+ * @param {number} bytes
+ */
+function totalFound(root, bytes) {
   const lead = root.children.has(UNKNOWN_CALLERS) ? 'Matches have at least ' : 'Matches have ';
   fill(byId('flame-found'), ...(flameSearch() ? [lead, figure(bytes), ` (${formatShare(bytes, root.bytes)}).`] : []));
+  showUnlit(root);
 }
 
 /**
@@ -167,11 +198,12 @@ function boxButton(box, depth, left, width) {
       .slice(1)
       .map((each) => each.name);
     drawFlame(box);
+    showUnlit(ancestry(box)[0]);
     box.button?.focus({ preventScroll: true });
   });
   box.button = button;
   button.classList.toggle('chosen', box.name === state.site?.function);
-  button.classList.toggle('found', isFound(box));
+  button.classList.toggle('found', box.found);
   button.title = box.name + size;
   button.tabIndex = -1;
   Object.assign(button.style, {
@@ -222,13 +254,13 @@ function showFlame() {
     root.children.has(UNKNOWN_CALLERS) &&
       ' The callers of some stacks are not in this page, so boxes marked ≥ are lower bounds.',
   );
-  totalFound(root);
   if (root.bytes > 0) {
     drawFlame(zoomedBox(root));
   } else {
     fill(byId('flame-graph'), el('p', 'hint', 'No stack is known to have any of these bytes.'));
     fill(byId('flame-details'));
   }
+  totalFound(root, sumOf(rowsMatching(rows, flameSearch()), weight));
 }
 
 export function setUpFlame() {

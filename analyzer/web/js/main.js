@@ -28,6 +28,7 @@ function showTrouble(why) {
 }
 
 async function start() {
+  byId('unstarted').remove();
   setUpTheme();
   [state.index] = await Promise.all([loadIndex(), loadStacks()]);
   const [{ opening_snapshot_id: opening, damage }] = state.index.recording;

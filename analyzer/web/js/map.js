@@ -6,7 +6,7 @@ import { addressMeant } from './map_details.js';
 import { MapView } from './map_view.js';
 import { chosenRows, notableFunctions, sumOf, weightsByFunction } from './site_rows.js';
 import { Space } from './space.js';
-import { chosenStackTest, siteButton } from './stacks.js';
+import { chosenStackTest, isOnMap, siteButton } from './stacks.js';
 import { onChange, state } from './state.js';
 
 /** @import {Footprint} from './space.js' */
@@ -38,7 +38,7 @@ function sitesToOffer() {
   const pinners = weightsByFunction(usage)
     .map((row) => ({ function: row.function, bytes: row.pinned_bytes ?? 0 }))
     .sort((a, b) => b.bytes - a.bytes);
-  return [...new Set([findings[0].sites, pinners].flatMap(notableFunctions))].slice(0, 4);
+  return [...new Set([findings[0].sites, pinners].flatMap(notableFunctions))].filter(isOnMap).slice(0, 4);
 }
 
 /** A mapping made by the site that the verdict blames, if the verdict is about mappings. */
@@ -195,6 +195,13 @@ function keepMapInAddress() {
     () => mapView.trail.map(({ start, end }) => `${start}-${end}`).join(),
     (ranges) => {
       mapView.trail = rangesIn(ranges).map((range) => mapView.fitted(range));
+    },
+  );
+  keepInAddress(
+    'cursor',
+    () => String(mapView.cursor ?? ''),
+    (address) => {
+      mapView.cursor = address === '' || !Number.isFinite(Number(address)) ? mapView.cursor : Number(address);
       if (!byId('map').hidden) mapView.render();
     },
   );

@@ -1,6 +1,6 @@
 // Arithmetic on rows of weights by stack, which may be merged as page/merged_stacks.h says.
 import { formatCount } from './format.js';
-import { framesFromSite } from './stacks.js';
+import { allFrames, framesFromSite, isBlamedCaller, passesThrough } from './stacks.js';
 import { state } from './state.js';
 
 /** @import {StackRow, Weight} from './data.js' */
@@ -56,9 +56,33 @@ export function counterpartIn(rows) {
  */
 export function chosenRows(rows) {
   const { site } = state;
+  if (site === null) return [];
+  if (site.stackId !== null) return rows.filter((row) => row.stack_id === site.stackId);
+  const isCaller = isBlamedCaller(site.function);
   return rows.filter(
-    (row) => site !== null && (site.stackId === null ? row.function === site.function : row.stack_id === site.stackId),
+    (row) => row.function === site.function || (isCaller && passesThrough(row.stack_id, site.function)),
   );
+}
+
+/** @param {string} search */
+export function searchWords(search) {
+  return search.toLowerCase().split(/\s+/).filter(Boolean);
+}
+
+/**
+ * The stacks that have every word of the search in some frame, wrappers included.
+ * @param {StackRow[]} rows
+ * @param {string} search
+ */
+export function rowsMatching(rows, search) {
+  const words = searchWords(search);
+  if (words.length === 0) return rows;
+  return rows.filter((row) => {
+    const text = [row.function, ...allFrames(row.stack_id).map((frame) => `${frame.function} ${frame.location}`)]
+      .join(' ')
+      .toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
 }
 
 /**

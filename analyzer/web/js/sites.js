@@ -8,12 +8,13 @@ import {
   lacksCallers,
   mergedStacksNote,
   OTHER_FUNCTIONS,
+  rowsMatching,
   RUN_WEIGHTS,
   SNAPSHOT_WEIGHTS,
   sumOf,
   weightsByFunction,
 } from './site_rows.js';
-import { allFrames, siteWithCallers, stackList } from './stacks.js';
+import { siteWithCallers, stackList } from './stacks.js';
 import { onChange, state } from './state.js';
 import { SortableTable } from './table.js';
 
@@ -56,19 +57,9 @@ function joinedRows(usage, sites) {
   }));
 }
 
-/**
- * The stacks that have every word of the search in some frame.
- * @param {StackRow[]} rows
- */
+/** @param {StackRow[]} rows */
 function matchingStacks(rows) {
-  const words = inputById('site-search').value.toLowerCase().split(/\s+/).filter(Boolean);
-  if (words.length === 0) return rows;
-  return rows.filter((row) => {
-    const text = [row.function, ...allFrames(row.stack_id).map((frame) => `${frame.function} ${frame.location}`)]
-      .join(' ')
-      .toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
+  return rowsMatching(rows, inputById('site-search').value);
 }
 
 /** @param {StackRow[]} rows */
@@ -126,8 +117,9 @@ function stackSummary(row) {
   return el('p', '', ...figures.slice(1));
 }
 
-/** @param {Weight} weight the order of a function's stacks */
-function showSiteDetails(weight) {
+/** @param {SortableTable} table whose order the stacks follow */
+function showSiteDetails(table) {
+  const weight = SITE_COLUMNS.find((column) => column.key === table.sortKey)?.key ?? 'live_bytes';
   const { site, view } = state;
   if (site === null) {
     fill(
@@ -136,7 +128,8 @@ function showSiteDetails(weight) {
     );
     return;
   }
-  const rows = chosenRows(joinedRows(view.snapshot.usage, view.run.sites));
+  const all = chosenRows(joinedRows(view.snapshot.usage, view.run.sites));
+  const rows = matchingStacks(all);
   const detailed = rows
     .filter((row) => (row.stack_id ?? 0) > 0)
     .sort((a, b) => (b[weight] ?? 0) - (a[weight] ?? 0))
@@ -149,7 +142,8 @@ function showSiteDetails(weight) {
     el('h3', 'code', site.function),
     el('p', '', link),
     ...detailed.flatMap((row) => [stackSummary(row), stackList(row.stack_id ?? 0)]),
-    rows.length === 0 && site.stackId !== null && stackList(site.stackId),
+    rows.length < all.length && el('p', 'hint', `The search leaves out ${counted(all.length - rows.length, 'stack')}.`),
+    all.length === 0 && site.stackId !== null && stackList(site.stackId),
     ...rest.flatMap((row) => [
       detailed.length > 0 && el('p', 'hint', `And ${counted(row.stacks, 'smaller stack')}, together:`),
       stackSummary(row),
@@ -175,13 +169,25 @@ export function setUpSites() {
     'live_bytes',
     'No call site matches.',
   );
-  byId('site-search').addEventListener('input', () => showSiteTable(table));
+  byId('site-search').addEventListener('input', () => {
+    showSiteTable(table);
+    showSiteDetails(table);
+  });
+  // In a narrow window the stacks are below the table.
+  byId('site-table').addEventListener('click', ({ target }) => {
+    if (state.site && target instanceof Element && target.closest('button.site')) {
+      const [details, list] = ['site-details', 'site-table'].map((id) => byId(id).getBoundingClientRect());
+      if (details.top >= list.bottom || details.top < 0) byId('site-details').scrollIntoView({ block: 'nearest' });
+    }
+  });
+  table.afterSort = () => showSiteDetails(table);
   byId('site-grouping').addEventListener('change', () => showSiteTable(table));
   keepControlInAddress('site-search');
   keepControlInAddress('site-grouping', () => 'function');
-  onChange(['process'], () => table.sortBy(leadingWeight(), true));
+  onChange(['process'], () => {
+    table.usualKey = leadingWeight();
+    table.sortBy(table.usualKey, true);
+  });
   onChange(['snapshot'], () => showSiteTable(table));
-  onChange(['snapshot', 'site'], () =>
-    showSiteDetails(SITE_COLUMNS.find((column) => column.key === table.sortKey)?.key ?? 'live_bytes'),
-  );
+  onChange(['snapshot', 'site'], () => showSiteDetails(table));
 }

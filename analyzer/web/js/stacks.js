@@ -1,5 +1,5 @@
 // Call stacks: looking them up, listing them, and choosing a site.
-import { actionButton, el } from './dom.js';
+import { actionButton, el, fill } from './dom.js';
 import { shortName } from './format.js';
 import { readColumns } from './parts.js';
 import { chooseSite, state } from './state.js';
@@ -75,6 +75,31 @@ export function functionOf(stackId) {
 }
 
 /**
+ * @param {number?} stackId
+ * @param {string} name
+ */
+export function passesThrough(stackId, name) {
+  return framesFromSite(stackId).some((frame) => frame.function === name);
+}
+
+/**
+ * Whether a finding blames this function for what it calls, and not for its own blocks.
+ * @param {string} name
+ */
+export function isBlamedCaller(name) {
+  const sites = state.view.snapshot.findings.flatMap((finding) => finding.sites);
+  return sites.some((site) => site.function === name && (functionOf(site.stack_id) ?? name) !== name);
+}
+
+/**
+ * Whether the map has anything of that function to light. It has nothing of a file that is not mapped.
+ * @param {string?} name
+ */
+export function isOnMap(name) {
+  return name !== null && (isBlamedCaller(name) || state.view.snapshot.usage.some((row) => row.function === name));
+}
+
+/**
  * Whether a stack belongs to the chosen site. The answer is fast enough to ask for every block.
  * @returns {(stackId: number?) => boolean}
  */
@@ -82,11 +107,21 @@ export function chosenStackTest() {
   const { site, view } = state;
   if (site === null) return () => false;
   if (site.stackId !== null) return (stackId) => stackId === site.stackId;
+  if (isBlamedCaller(site.function)) return remembering((stackId) => passesThrough(stackId, site.function));
   /** @type {Map<number?, boolean>} */
   const known = new Map(view.snapshot.usage.map((row) => [row.stack_id, row.function === site.function]));
   known.set(null, site.function === NO_STACK);
+  return remembering((stackId) => functionOf(stackId) === site.function, known);
+}
+
+/**
+ * @param {(stackId: number?) => boolean} test
+ * @param {Map<number?, boolean>} known
+ * @returns {(stackId: number?) => boolean}
+ */
+function remembering(test, known = new Map()) {
   return (stackId) => {
-    if (!known.has(stackId)) known.set(stackId, functionOf(stackId) === site.function);
+    if (!known.has(stackId)) known.set(stackId, test(stackId));
     return known.get(stackId) === true;
   };
 }
@@ -155,9 +190,10 @@ export function markChosenSiteButtons() {
 export function siteButton(name, stackId = null) {
   /** @type {Site} */
   const site = { function: name ?? NO_STACK, stackId };
-  const button = actionButton('site code', shortName(site.function), () =>
-    chooseSite(button.ariaPressed === 'true' ? null : site),
-  );
+  const button = actionButton('site code', '', () => chooseSite(button.ariaPressed === 'true' ? null : site));
+  // An ellipsis must spare the place in a script's "handle (app.py:18)".
+  const [start, place] = shortName(site.function).split(/(?= \([^()]*:\d+\)$)/);
+  fill(button, el('span', 'shortened', start), place && el('span', 'place', place));
   button.title = site.function;
   button.dataset.function = site.function;
   button.dataset.stack = String(stackId);
@@ -175,5 +211,7 @@ export function siteWithCallers(name, stackId) {
   const line = site?.location.includes(':') ? ` ${site.location}` : '';
   const hint = el('span', 'hint', line, ...callers.map((frame) => ` ← ${shortName(frame.function)}`));
   hint.title = hint.textContent ?? '';
-  return [siteButton(name, stackId), hint];
+  const button = siteButton(name, stackId);
+  button.style.maxWidth = `max(4rem, 100% - ${line ? line.length + 2 : 0}ch)`;
+  return [button, hint];
 }

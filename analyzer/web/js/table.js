@@ -1,4 +1,5 @@
 // Tables: plain ones, and ones that sort and grow on demand.
+import { keepInAddress } from './address.js';
 import { actionButton, el, figure, fill } from './dom.js';
 import { counted, formatCount } from './format.js';
 
@@ -10,7 +11,7 @@ import { counted, formatCount } from './format.js';
  * @property {string} [help]
  * @property {string} [className] "number" by default
  * @property {boolean} [count] the figure is a count, not a size
- * @property {boolean} [change] the figure is a difference
+ * @property {boolean} [change] the figure is a difference, and is sorted by its size whatever its sign
  * @property {(row: any) => Child | Child[]} [cell]
  */
 
@@ -70,7 +71,8 @@ export class SortableTable {
   constructor(parent, columns, sortKey, whenEmpty = 'None.') {
     this.columns = columns;
     this.whenEmpty = whenEmpty;
-    this.sortKey = sortKey;
+    this.sortKey = this.usualKey = sortKey;
+    this.afterSort = () => {};
     this.descending = true;
     this.limit = FIRST_ROWS;
     /** @type {any[]} */
@@ -83,6 +85,14 @@ export class SortableTable {
     });
     this.note = el('p', 'merged');
     fill(parent, scrollingTable(this.headings, this.body), this.more, this.note);
+    keepInAddress(
+      `${parent.id}-sort`,
+      () => (this.descending ? (this.sortKey === this.usualKey ? '' : this.sortKey) : `-${this.sortKey}`),
+      (order) => {
+        const key = columns.find((column) => column.key === order.replace(/^-/, ''))?.key;
+        this.sortBy(key ?? this.usualKey, !key || key === order);
+      },
+    );
   }
 
   /** @param {Column} column */
@@ -108,6 +118,7 @@ export class SortableTable {
     this.sortKey = key;
     this.descending = descending;
     this.render();
+    this.afterSort();
   }
 
   /** @param {any[]} rows where a query cut them short, they have `rows_in_all` */
@@ -125,7 +136,10 @@ export class SortableTable {
   }
 
   sorted() {
-    const valueOf = (/** @type {any} */ row) => row[this.sortKey] ?? -Number.MAX_VALUE;
+    const { sortKey: key } = this;
+    const isChange = this.columns.some((column) => column.key === key && column.change);
+    const valueOf = (/** @type {any} */ row) =>
+      (isChange && row[key] ? Math.abs(row[key]) : row[key]) ?? -Number.MAX_VALUE;
     return [...this.rows].sort((first, second) => {
       const [a, b] = this.descending ? [valueOf(second), valueOf(first)] : [valueOf(first), valueOf(second)];
       return typeof a === 'number' && typeof b === 'number' ? a - b : String(a).localeCompare(String(b));

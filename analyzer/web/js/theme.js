@@ -1,4 +1,5 @@
 // Light or dark: as the system has it, unless the reader chooses.
+import { keepControlInAddress } from './address.js';
 import { selectById } from './dom.js';
 import { announce, state } from './state.js';
 
@@ -10,5 +11,6 @@ export function setUpTheme() {
   };
   systemIsDark.addEventListener('change', apply);
   selectById('theme').addEventListener('change', apply);
+  keepControlInAddress('theme');
   apply();
 }

@@ -1,10 +1,10 @@
 // What the page opens on: the verdict, the totals and the ledger.
 import { goToSection } from './address.js';
 import { momentAndTime } from './data.js';
-import { actionButton, byId, el, figure, fill, swatch } from './dom.js';
+import { actionButton, byId, el, figure, fill, swatch, withCode } from './dom.js';
 import { formatShare, formatSize } from './format.js';
 import { notableFunctions } from './site_rows.js';
-import { siteButton, stackList } from './stacks.js';
+import { isOnMap, siteButton, stackList } from './stacks.js';
 import { chooseSnapshot, onChange, state } from './state.js';
 import { plainTable } from './table.js';
 
@@ -41,12 +41,14 @@ const LEDGER_CATEGORIES = [
 
 /** @param {Finding} finding */
 function findingBody(finding) {
-  const names = notableFunctions(finding.sites);
+  const names = notableFunctions(finding.sites).filter(isOnMap);
   const stackId = finding.sites[0]?.function ? finding.sites[0].stack_id : null;
   return [
-    el('p', 'summary', finding.summary),
+    el('p', 'summary', ...withCode(finding.summary)),
     stackId !== null && stackList(stackId, 2),
-    ...finding.remedies.map((remedy, i) => el('p', 'remedy', i === 0 && el('strong', '', 'What to do: '), remedy.text)),
+    ...finding.remedies.map((remedy, i) =>
+      el('p', 'remedy', i === 0 && el('strong', '', 'What to do: '), ...withCode(remedy.text)),
+    ),
     finding.command && el('p', 'command', 'To predict the gain: ', el('code', '', finding.command)),
     names.length > 0 &&
       el(
@@ -166,8 +168,8 @@ function showCaveats() {
   if (!totals.exact && !totals.derived) {
     remarks.push('The process ran on during this snapshot, so its figures may differ slightly.');
   }
-  fill(byId('warnings'), ...caveats.filter(isGrave).map((caveat) => el('p', 'warning', caveat.text)));
-  fill(byId('caveats'), remarks.join(' '));
+  fill(byId('warnings'), ...caveats.filter(isGrave).map((caveat) => el('p', 'warning', ...withCode(caveat.text))));
+  fill(byId('caveats'), ...withCode(remarks.join(' ')));
 }
 
 export function setUpVerdict() {
