@@ -38,6 +38,14 @@ const char *budget_option(int index)
     return budgets[index].option;
 }
 
+bool has_budgets(const struct gate_request *request)
+{
+    bool given = request->no_growth || *request->queries != NULL;
+    for (int i = 0; i < BUDGETS; i++)
+        given |= request->limits[i] >= 0;
+    return given;
+}
+
 bool budgets_need_blocks(const struct gate_request *request)
 {
     bool needed = request->no_growth;

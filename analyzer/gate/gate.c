@@ -164,7 +164,8 @@ static void run_checks(const struct gate *gate, const struct footprint *baseline
 {
     json_t *result = gate->result;
     size_t before = result_count(result, "checks");
-    check_budgets(gate, error);
+    if (gate->run != NULL)
+        check_budgets(gate, error);
     if (gate->tests != NULL)
         check_tests(gate, error);
     if (baseline != NULL)
@@ -224,7 +225,9 @@ json_t *gate_run(const struct gate_request *request, GError **error)
     select_processes(&gate, error);
     judge_command(&gate, &traced, error);
     if (has_evidence(&gate, error)) {
-        run = footprint_measure(db, stacks, suppressions, error);
+        /* A suite has a hundred thousand stacks, and its tests are judged without their totals. */
+        if (!request->per_test || has_budgets(request))
+            run = footprint_measure(db, stacks, suppressions, error);
         gate.run = run;
         run_checks(&gate, baseline, error);
         json_object_set_new(result, "suppressions", suppressions_describe(suppressions));

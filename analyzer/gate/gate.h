@@ -29,6 +29,7 @@ struct gate_request {
 
 /* A budget's name, such as "max-leaked". */
 const char *budget_option(int index);
+bool has_budgets(const struct gate_request *request);
 /* Whether any that it gives is about blocks, of which a sample is not enough. */
 bool budgets_need_blocks(const struct gate_request *request);
 
