@@ -95,7 +95,8 @@ def test_the_flame_graphs_search_finds_wrappers_and_owns_up_to_what_it_cannot_dr
 
 def test_in_a_small_window_a_line_and_a_stack_stay_in_sight(opened, tmp_path):
     name = "keep_" + "very_" * 20 + "much"
-    (tmp_path / "app.py").write_text(f"import os\ndef {name}():\n    return b'x' * (50 << 20)\nkept = {name}()\nos._exit(0)")
+    (tmp_path / "app.py").write_text(
+        f"import os\ndef {name}():\n    return b'x' * (50 << 20)\nkept = {name}()\nos._exit(0)")
     record(tmp_path / "run.frag", PYTHON, tmp_path / "app.py")
     page = opened(tmp_path / "run.frag")
     with page.window(700, 500):

@@ -98,7 +98,7 @@ def test_survivors(traced, opened):
     assert page.text("#map-range").startswith("The whole address space")
 
     assert_compares(page, trace, busy, idle)
-    assert page.table("#compare-sites")[-1]["live"] == -200000 * 1000
+    assert page.table("#compare-sites")[0]["live"] == -200000 * 1000
 
 
 def test_flame_graphs_and_segments(traced, opened):

@@ -62,7 +62,7 @@ def test_the_flame_graph_is_searched_and_keeps_its_zoom(traced, opened):
     assert page.text("#flame-details").endswith("in all") and page.all("#flame-graph .found") == []
 
 
-def test_comparing_sets_both_ends_and_puts_growers_first(traced, opened):
+def test_comparing_sets_both_ends_and_puts_the_largest_changes_first(traced, opened):
     trace = traced(SURVIVORS).trace
     busy, idle = snapshot_of(trace, "busy"), snapshot_of(trace, "idle")
     page = opened(trace)
@@ -70,7 +70,7 @@ def test_comparing_sets_both_ends_and_puts_growers_first(traced, opened):
     page.choose("#compare-to", idle)
     assert page.text("#compare-order") == ""
     changes = [each["live"] for each in page.table("#compare-sites")]
-    assert changes == sorted(changes, reverse=True)
+    assert changes == sorted(changes, key=abs, reverse=True)
     page.choose("#compare-from", idle)
     page.choose("#compare-to", busy)
     assert "backwards" in page.text("#compare-order")
