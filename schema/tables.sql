@@ -204,7 +204,7 @@ CREATE TABLE _memory_files (
 
 CREATE TABLE _block_classes (
   snapshot_id INTEGER, min_bytes INTEGER, max_bytes INTEGER, blocks INTEGER, bytes INTEGER,
-  pinned_bytes INTEGER, type TEXT
+  pinned_bytes INTEGER, process_id INTEGER, type TEXT
 );
 
 CREATE TABLE _ledger (

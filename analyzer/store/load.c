@@ -126,7 +126,7 @@ static void run_model(struct loader *loader)
         else if (record->tag == TRACE_POINTER_SCAN)
             write_scan(loader->rows, &record->scan, loader->options->detail);
         else if (record->tag == TRACE_BLOCK_CLASS)
-            write_block_class(loader->rows, &record->block_class);
+            write_block_class(loader->rows, record->process, &record->block_class);
         else if (record->tag == TRACE_TREE_SAMPLE)
             write_tree_sample(loader, model, &record->tree);
         else if (trace_is_of_cgroup(record->tag))

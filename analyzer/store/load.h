@@ -25,6 +25,6 @@ void write_code(struct rows *rows, const struct trace_code *code, struct symboli
 bool declare_stored_modules(sqlite3 *db, struct symbolizer *symbolizer);
 
 /* class_rows.c */
-void write_block_class(struct rows *rows, const struct trace_block_class *class);
+void write_block_class(struct rows *rows, uint32_t process, const struct trace_block_class *class);
 
 #endif

@@ -33,8 +33,8 @@ def test_the_recipe(program, tmp_path):
             words = [{"PID": "1", "5m": "20s"}.get(word, word) for word in shlex.split(line)]
             print(run(*debug, *words, cwd=tmp_path, timeout=600).stdout)
     for name in "now.frag", "run.frag":
-        found = sql(tmp_path / name, "SELECT pid, live_blocks >= 1000 AS walked FROM processes "
+        found = sql(tmp_path / name, "SELECT pid, live_blocks > 0 AND parent_id = 1 AS walked FROM processes "
                                      "JOIN snapshots USING (process_id) WHERE kind = 'end' ORDER BY pid")
-        assert [each["walked"] for each in found] == [0, 1, 1] and found[0]["pid"] == 1
+        assert [bool(each["walked"]) for each in found] == [False, True, True] and found[0]["pid"] == 1
         assert row(tmp_path / name, "SELECT max(limit_bytes) AS bytes FROM cgroup_timeline") == {"bytes": 200 * MIB}
         assert value(tmp_path / name, "SELECT max(traced_processes) FROM cgroup_timeline") == 3

@@ -1,4 +1,5 @@
 """`attach --tree`: a server with the workers that it has already."""
+import json
 import os
 import signal
 from pathlib import Path
@@ -42,6 +43,8 @@ def test_old_and_new_workers_are_traced_and_released(program, trace):
                      for pid in (server.pid, *old, new)]
     assert leaks(trace) == {"leak_in_worker": (3 * 1000 * 1024 + 1000 * 2000, 4000)}
     for pid in old[1:]:
+        classes = json.loads(fragtrace("report", "--json", trace, "--pid", pid).stdout)["block_classes"]
+        assert 1000 <= sum(each["blocks"] for each in classes) < 1010
         assert 2000 <= value(trace, f"""SELECT live_blocks FROM snapshots JOIN processes USING (process_id)
                                         WHERE pid = {pid} AND kind = 'end'""") < 2010
 
