@@ -124,14 +124,16 @@ GArray *diagnosis_other_moments(struct diagnosis *diagnosis, int64_t snapshot_id
     return ids;
 }
 
+bool diagnosis_is_healthy(struct diagnosis *diagnosis, int64_t snapshot_id)
+{
+    return judge(diagnosis, snapshot_id)->verdict.findings[0].standing == STANDING_HEALTHY;
+}
+
 json_t *diagnosis_findings(struct diagnosis *diagnosis, int64_t snapshot_id)
 {
     const struct judged *judged = judge(diagnosis, snapshot_id);
-    bool is_healthy = judged->verdict.findings[0].standing == STANDING_HEALTHY;
-    bool is_run_healthy =
-        is_healthy &&
-        judge(diagnosis, diagnosis_choose(diagnosis, 0))->verdict.findings[0].standing ==
-            STANDING_HEALTHY;
+    bool is_run_healthy = diagnosis_is_healthy(diagnosis, snapshot_id) &&
+                          diagnosis_is_healthy(diagnosis, diagnosis_choose(diagnosis, 0));
 
     return words_for(&judged->moment, &judged->evidence, &judged->verdict, is_run_healthy);
 }

@@ -27,6 +27,8 @@ int64_t diagnosis_choose(struct diagnosis *diagnosis, int64_t process_id);
  * `diagnosis`. */
 const struct moment *diagnosis_moment(struct diagnosis *diagnosis, int64_t snapshot_id);
 
+bool diagnosis_is_healthy(struct diagnosis *diagnosis, int64_t snapshot_id);
+
 /* A new array of at least one finding. The first is the verdict. */
 json_t *diagnosis_findings(struct diagnosis *diagnosis, int64_t snapshot_id);
 

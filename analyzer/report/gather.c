@@ -6,6 +6,7 @@
 #include "analyzer/report/caveats.h"
 #include "analyzer/report/leading_sites.h"
 #include "analyzer/report/next_steps.h"
+#include "analyzer/report/workers.h"
 
 static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
 {
@@ -164,6 +165,7 @@ json_t *report_gather(struct diagnosis *diagnosis, const char *path, int64_t sna
         "verdict", verdict);
 
     json_object_set_new(report, "other_moments", other_moments(diagnosis, moment));
+    json_object_set_new(report, "other_workers", workers_compare(diagnosis, moment, findings));
     json_object_set_new(report, "findings", findings);
     json_object_set(report, "process", or_null(moment->process));
     json_object_set(report, "snapshot", or_null(moment->snapshot));

@@ -42,7 +42,9 @@ static json_t *on_snapshot(const struct moment *moment, const char *name, const 
                            int64_t snapshot_id)
 {
     g_autofree char *when = snapshot_when(moment->db, snapshot_id, moment->error);
-    g_autofree char *process = g_strdup_printf("%" PRId64, moment->process_id);
+    g_autofree char *process = g_strdup_printf(
+        "%" PRId64, statement_int(moment->db, SQL("selection/snapshot"),
+                                  BIND(bind_int(":snapshot", snapshot_id)), moment->error));
     g_autofree char *path = g_strconcat(*file == '-' ? "./" : "", file, NULL);
     g_autofree char *joined = g_strconcat("--at=", when, NULL);
     json_t *command = add_words(json_array(), "fragtrace", name, path, NULL);
@@ -251,6 +253,9 @@ json_t *next_steps(const struct moment *moment, const json_t *report)
     }
     json_array_foreach (json_object_get(report, "other_moments"), index, each)
         add_step(&planner, "See that other moment",
+                 on_snapshot(moment, "report", planner.file, field_int(each, "snapshot_id")));
+    json_array_foreach (json_object_get(report, "other_workers"), index, each)
+        add_step(&planner, "See that other process",
                  on_snapshot(moment, "report", planner.file, field_int(each, "snapshot_id")));
     return planner.steps;
 }

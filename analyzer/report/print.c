@@ -130,6 +130,21 @@ static void append_other_moments(GString *out, const json_t *report, size_t colu
     }
 }
 
+static void append_other_workers(GString *out, const json_t *report, size_t columns)
+{
+    size_t index;
+    json_t *other;
+
+    json_array_foreach (json_object_get(report, "other_workers"), index, other) {
+        const json_t *finding = json_object_get(other, "finding");
+        g_autofree char *name = g_ascii_strdown(field_text(finding, "title"), -1);
+        g_autofree char *title =
+            g_strdup_printf("In pid %" PRId64 ", %s:", field_int(other, "pid"), name);
+
+        append_paragraph(out, title, STYLE_WARNING, field_text(finding, "summary"), columns);
+    }
+}
+
 /* A command has a line to itself, whatever its length, so that it can be copied. */
 static void append_next_steps(GString *out, const json_t *report)
 {
@@ -176,6 +191,7 @@ void report_print(const json_t *report, size_t frames)
     append_verdict(out, report, frames, columns);
     append_further_findings(out, report, frames, columns);
     append_other_moments(out, report, columns);
+    append_other_workers(out, report, columns);
     append_notes(out, report, true, columns);
     append_next_steps(out, report);
     if (field_known(report, "snapshot")) {

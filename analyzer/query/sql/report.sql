@@ -31,6 +31,22 @@ FROM processes p LEFT JOIN (SELECT process_id, sum(count) AS failures FROM failu
   GROUP BY 1) USING (process_id)
 WHERE process_id <> :process ORDER BY failures > 0 DESC, peak_resident_bytes DESC LIMIT :n
 
+-- name: peers
+-- The other processes that ran at this moment, the largest first; at most :n. Workers are stopped one after
+-- another, so one that ended just before counts. Each has its nearest mark of this snapshot's label, if any.
+WITH here AS (
+  SELECT time_ns AS at, label, min((time_ns - started_ns) / :a_tenth, :patience_ns) AS slack_ns
+  FROM snapshots JOIN processes USING (process_id) WHERE snapshot_id = :snapshot),
+peers AS (
+  SELECT process_id, peak_resident_bytes FROM processes, here
+  WHERE process_id <> :process AND started_ns <= at AND ended_ns >= at - iif(ended_by = 'exec', 0, slack_ns)
+  ORDER BY peak_resident_bytes DESC LIMIT :n),
+marks AS (
+  SELECT process_id, snapshot_id, min(abs(time_ns - at)) FROM snapshots JOIN here USING (label)
+  WHERE kind = 'mark' GROUP BY process_id)
+SELECT process_id, snapshot_id AS mark_id FROM peers LEFT JOIN marks USING (process_id)
+ORDER BY peak_resident_bytes DESC, process_id
+
 -- name: totals
 SELECT coalesce(sum(bytes), 0) AS leaked_bytes, coalesce(sum(blocks), 0) AS leaked_blocks,
   (SELECT count(*) FROM failures WHERE process_id = :process) AS failures,
