@@ -61,7 +61,7 @@ bench: all
 UNIT_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,\
 	$(filter-out %/ring_test.c,$(wildcard tests/unit/*_test.c)))
-UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/% preload/recorder/stop/%,$(RECORDER_SOURCES)) \
+UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/% preload/recorder/stop/% %/trim_pace.c,$(RECORDER_SOURCES)) \
 	$(patsubst %,analyzer/diagnosis/%.c,moments causes ranking)
 
 .PHONY: units

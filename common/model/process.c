@@ -144,6 +144,8 @@ static void apply_snapshot(struct process *process, const struct trace_record *r
 {
     const struct trace_snapshot *snapshot = &record->snapshot;
     bool has_map = snapshot->flags & TRACE_SNAPSHOT_HAS_REGIONS;
+    if (snapshot->flags & TRACE_SNAPSHOT_MISSED_FREES)
+        process->blocks_visible = process->blocks_known = false;
     if (has_map) {
         if (snapshot->flags & TRACE_SNAPSHOT_SETTLED)
             reconcile(&process->space, snapshot);

@@ -308,7 +308,7 @@ char *linked_allocator_note(const struct linked_summary *summary, pid_t pid)
     if (summary->outcome == LINKED_EXPORTED)
         return g_strdup_printf("Process %d has %s linked in and is stripped, so only the functions "
                                "that it exports are followed. If it calls the allocator's own, "
-                               "their blocks are missed, and those that they free look live. Run a "
+                               "the blocks that they make are missed. Run a "
                                "build that has symbols to be sure.",
                                pid, family);
     g_autofree char *obstacle = describe_obstacle(summary);

@@ -31,8 +31,9 @@ struct image {
     struct monitor monitor;
     struct survey_notes survey_notes;
     struct fate fate;
-    struct live_heap *heap; /* NULL without --holders */
-    bool scan_refused;      /* and a note says why */
+    struct live_heap *heap;            /* NULL without --holders */
+    bool may_miss_frees, misses_frees; /* its allocator may have entries with no hook; it has */
+    bool scan_refused;                 /* and a note says why */
 };
 
 /* What a child starts with. */

@@ -6,6 +6,7 @@
 #include "preload/recorder/heaps/walkers.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/serve/heartbeat.h"
+#include "preload/recorder/serve/image_notes.h"
 #include "preload/recorder/serve/scanner.h"
 #include "preload/wire/producer.h"
 
@@ -97,6 +98,7 @@ struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind
         .survey = survey_new(image, kind),
         .shared_words = taken_words(&image->rings, 1),
         .all_words = taken_words(&image->rings, SIZE_MAX),
+        .live_bytes = drain_live_bytes(image),
         .mapping_calls = atomic_load(&image->rings.page->mapping_calls),
         .owner = g_thread_self(),
     };
@@ -166,6 +168,7 @@ void reading_write(struct reading *reading, const char *label)
         if (reading->kind != TRACE_SNAPSHOT_MARK && reading->kind != TRACE_SNAPSHOT_FAILURE)
             return;
     }
+    image_note_missed_frees(image, &reading->snapshot, reading->live_bytes);
     writer_set_time(image->recording->writer, reading->began_ns);
     writer_select(image->recording->writer, image->number, 0);
     write_records(reading, label);

@@ -1,0 +1,19 @@
+"""A stripped allocator that is linked in has entry points that get no hook."""
+import json
+
+import pytest
+
+from support import LIBRARIES, fragtrace, record, row
+
+JEMALLOC = LIBRARIES / "libjemalloc_pic.a"
+
+
+@pytest.mark.skipif(not JEMALLOC.exists(), reason="libjemalloc-dev is not installed; run scripts/deps test")
+@pytest.mark.parametrize("arguments, known, status", [([], 1, 0), (["sized"], 0, 3)])
+def test_blocks_that_are_freed_unseen_are_not_called_leaks(program, tmp_path, arguments, known, status):
+    trace = tmp_path / "run.frag"
+    record(trace, program("capture/sized_frees.c", JEMALLOC, "-lm", "-s"), *arguments)
+    assert row(trace, "SELECT blocks_visible, complete FROM processes") == {"blocks_visible": known, "complete": known}
+    assert "leak" not in [finding["cause"] for finding in json.loads(
+        fragtrace("report", "--json", trace).stdout)["findings"]]
+    fragtrace("check", trace, status=status)
