@@ -138,7 +138,7 @@ static bool is_pressed(const struct cgroup_evidence *cgroup)
 
     return cgroup->kills > 0 || (is_most(held_bytes, limit_bytes) &&
                                  is_near(held_bytes + cgroup->neighbours_bytes +
-                                             (cgroup->is_cut ? limit_bytes / MUCH : 0),
+                                             (cgroup->is_cut ? limit_bytes / NEGLIGIBLE : 0),
                                          limit_bytes));
 }
 

@@ -39,7 +39,7 @@ SELECT :n AS time_ns, is_own, charged_bytes, limit_bytes, droppable_bytes, recla
   (SELECT max(largest_bytes) FROM cgroup_holders WHERE time_ns = :n AND category = 'traced') AS largest_traced_bytes,
   (SELECT max(bytes) FROM cgroup_ledger WHERE category = 'traced') AS most_traced_bytes,
   (SELECT count(*) FROM kills) AS kills, (SELECT count(process_id) FROM kills) AS traced_kills,
-  (SELECT end_reason = 'running' OR end_reason IS NULL FROM recording)
+  (SELECT end_reason IS NULL FROM recording)
     AND (SELECT kind = 'end' FROM snapshots WHERE snapshot_id = :snapshot) AS is_cut
 FROM (SELECT 1) LEFT JOIN cgroup_timeline ON time_ns = :n
 

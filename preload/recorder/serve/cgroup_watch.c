@@ -77,6 +77,11 @@ static void *read_on_thread(void *data)
     return GINT_TO_POINTER(has_read);
 }
 
+static bool is_reading(const struct cgroup_watch *watch)
+{
+    return watch->thread != NULL && !atomic_load(&watch->is_done);
+}
+
 static void collect(struct recording *recording, bool must_write)
 {
     struct cgroup_watch *watch = &recording->cgroup_watch;
@@ -93,7 +98,9 @@ static void open_cgroup(struct recording *recording)
 {
     struct cgroup_watch *watch = &recording->cgroup_watch;
     const struct image *oldest = recording->images->pdata[0];
-    struct cgroup *cgroup = cgroup_open_or_note(oldest->proc.folder, recording->writer);
+    struct cgroup *cgroup = watch->has_started
+                                ? cgroup_open(oldest->proc.folder)
+                                : cgroup_open_or_note(oldest->proc.folder, recording->writer);
     watch->has_started = true;
     if (cgroup == NULL && watch->ledger != NULL)
         return;
@@ -113,7 +120,8 @@ static void prepare_reading(struct recording *recording)
     struct cgroup_ledger *ledger = watch->ledger;
     watch->read_ns = recording->now_ns;
     watch->charge_bytes = cgroup_read_charge(ledger->cgroup);
-    g_hash_table_remove_all(ledger->traced);
+    g_hash_table_remove_all(ledger->traced.numbers);
+    ledger->traced.seconds = (double)recording->now_ns / NS_PER_SECOND;
     ledger->ring_bytes = 0;
     for (guint i = 0; i < recording->images->len; i++) {
         const struct image *image = recording->images->pdata[i];
@@ -213,21 +221,24 @@ void cgroup_watch_catch_up(struct recording *recording, bool is_mark)
 {
     struct cgroup_watch *watch = &recording->cgroup_watch;
     bool is_wanted = watch->has_figures ? watch->figures[CGROUP_IS_OWN] : is_mark;
-    if (watch->ledger == NULL || !is_wanted || watch->cost_ns > MILLISECONDS(CHEAP_MS) ||
-        recording->now_ns < watch->catch_up_ns ||
+    if (watch->ledger == NULL || is_reading(watch) || !is_wanted ||
+        watch->cost_ns > MILLISECONDS(CHEAP_MS) || recording->now_ns < watch->catch_up_ns ||
         (watch->has_figures && !has_moved(watch, cgroup_read_charge(cgroup_of(watch)))))
         return;
     check_kills(recording);
-    read_now(recording, is_mark);
+    read_now(recording, false);
     watch->catch_up_ns = recording->now_ns + watch->cost_ns * PRESSED_REST_FACTOR;
 }
 
 void cgroup_watch_finish(struct recording *recording)
 {
     struct cgroup_watch *watch = &recording->cgroup_watch;
+    if (!watch->has_started && recording->images->len > 0)
+        open_cgroup(recording);
     if (watch->kills.unnamed > 0)
         check_kills(recording);
     if (watch->ledger != NULL && recording->images->len > 0)
-        read_now(recording, true);
-    collect(recording, true);
+        read_now(recording, false);
+    else if (!is_reading(watch)) /* the exit of a short process waits for no reading */
+        collect(recording, true);
 }

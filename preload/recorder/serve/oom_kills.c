@@ -9,6 +9,7 @@
 #include "preload/recorder/snapshot/cgroup_members.h"
 
 enum {
+    BURST_MS = 200,
     VICTIM_LIFE_MS = 60000, /* while it frees its memory, and until it is reaped */
 };
 
@@ -137,8 +138,12 @@ void oom_kills_write(struct oom_kills *kills, struct recording *recording, const
     }
     if (kills->has_risen)
         return;
-    /* The machine's count may tell of a kill elsewhere. */
+    /* The machine's count may tell of a kill elsewhere, and a kill of the whole group counts its
+     * first victim twice. */
+    bool are_real =
+        kills->in_group != UNKNOWN &&
+        (kills->named_ns == 0 || recording->now_ns - kills->named_ns > MILLISECONDS(BURST_MS));
     for (; kills->unnamed > 0; kills->unnamed--)
-        if (kills->in_group != UNKNOWN)
+        if (are_real)
             write_kill(recording, (struct trace_oom_kill){.bytes = UNKNOWN});
 }

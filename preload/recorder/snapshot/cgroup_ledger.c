@@ -24,7 +24,7 @@ struct cgroup_ledger *cgroup_ledger_new(struct cgroup *cgroup, int trace_fd)
     struct cgroup_ledger *ledger = g_new(struct cgroup_ledger, 1);
     *ledger = (struct cgroup_ledger){
         .cgroup = cgroup,
-        .traced = g_hash_table_new(NULL, NULL),
+        .traced.numbers = g_hash_table_new(NULL, NULL),
         .trace_fd = trace_fd,
         .members = g_array_new(FALSE, FALSE, sizeof(struct cgroup_member)),
         .files = cgroup_holders_new(),
@@ -35,7 +35,7 @@ struct cgroup_ledger *cgroup_ledger_new(struct cgroup *cgroup, int trace_fd)
 void cgroup_ledger_free(struct cgroup_ledger *ledger)
 {
     cgroup_unref(ledger->cgroup);
-    g_hash_table_unref(ledger->traced);
+    g_hash_table_unref(ledger->traced.numbers);
     g_array_unref(ledger->members);
     g_hash_table_unref(ledger->files);
     g_free(ledger);
@@ -43,12 +43,13 @@ void cgroup_ledger_free(struct cgroup_ledger *ledger)
 
 void cgroup_ledger_add_traced(struct cgroup_ledger *ledger, pid_t pid, pid_t proc_number)
 {
-    g_hash_table_insert(ledger->traced, GINT_TO_POINTER(pid), GINT_TO_POINTER(proc_number));
+    g_hash_table_insert(ledger->traced.numbers, GINT_TO_POINTER(pid), GINT_TO_POINTER(proc_number));
 }
 
 struct census {
     uint64_t bytes[CGROUP_CATEGORIES], count[CGROUP_CATEGORIES];
     bool has_hidden, has_recorder;
+    bool has_namesake; /* of a traced process, among the untraced: probably a fork */
 };
 
 static struct census count_members(const GArray *members)
@@ -60,20 +61,23 @@ static struct census count_members(const GArray *members)
         census.bytes[member->category] += member->bytes;
         census.count[member->category]++;
         census.has_hidden |= member->proc_number == 0;
+        census.has_namesake |=
+            member->category == CGROUP_UNTRACED &&
+            strcmp(member->name, g_array_index(members, struct cgroup_member, 0).name) == 0;
         census.has_recorder |= member->pid == recorder;
     }
     return census;
 }
 
-/* Resident sizes are cheap to read, and right unless processes share pages, which shows as a sum
- * above the charge. Even then they will do, if there is nobody to divide the charge with. */
+/* Resident sizes are cheap to read, and right unless processes share pages. Forks do, and it also
+ * shows as a sum above the charge. Even then they will do, if there is nobody to divide it with. */
 static bool needs_shares(const struct census *census, const struct cgroup_figures *kernel)
 {
     const uint64_t *bytes = census->bytes;
     uint64_t slack = kernel->charge_bytes / SLACK_PARTS;
+    uint64_t sum = bytes[CGROUP_TRACED] + bytes[CGROUP_UNTRACED] + bytes[CGROUP_TRACER];
     return (bytes[CGROUP_UNTRACED] > slack || census->has_hidden) &&
-           bytes[CGROUP_TRACED] + bytes[CGROUP_UNTRACED] + bytes[CGROUP_TRACER] >
-               kernel->anonymous_bytes + slack;
+           (census->has_namesake || sum > kernel->anonymous_bytes + slack);
 }
 
 static struct census split_anonymous(struct cgroup_ledger *ledger,
@@ -196,7 +200,7 @@ bool cgroup_ledger_read(struct cgroup_ledger *ledger, bool is_urgent)
     copy_figures(figures, &kernel);
     ledger->limit_level = kernel.limit.level;
     g_array_unref(ledger->members);
-    ledger->members = cgroup_members_read(ledger->cgroup, ledger->traced);
+    ledger->members = cgroup_members_read(ledger->cgroup, &ledger->traced);
     struct census census = split_anonymous(ledger, &kernel);
     uint64_t ours = ledger->ring_bytes;
     ours += census.has_recorder ? trace_bytes_in_ram(ledger->trace_fd) : 0;
@@ -268,7 +272,7 @@ void cgroup_ledger_write_once(const pid_t *pids, size_t count, struct writer *wr
     struct cgroup_ledger *ledger = cgroup_ledger_new(cgroup, writer->fd);
     for (size_t i = 0; i < count; i++)
         cgroup_ledger_add_traced(ledger, pids[i], pids[i]);
-    if (cgroup_ledger_read(ledger, true))
+    if (cgroup_ledger_read(ledger, false))
         cgroup_ledger_write(ledger, writer);
     cgroup_ledger_free(ledger);
 }

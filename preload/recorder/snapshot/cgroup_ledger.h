@@ -10,7 +10,7 @@
 struct cgroup_ledger {
     /* The caller sets these. */
     struct cgroup *cgroup;
-    GHashTable *traced;  /* as for cgroup_members_read */
+    struct traced_processes traced;
     uint64_t ring_bytes; /* that are resident in those processes */
     int trace_fd;
 

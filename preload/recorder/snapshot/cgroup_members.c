@@ -32,13 +32,14 @@ static bool is_only_a_fork(pid_t number)
 
 /* A child that a traced process has just forked is about to join the recording. */
 static enum cgroup_figure category_of(const struct cgroup_member *member, const GString *status,
-                                      GHashTable *traced)
+                                      const struct traced_processes *traced)
 {
     pid_t parent = (pid_t)number_after(status, "\nPPid:");
     if (g_str_has_prefix(member->name, "fragtrace") || strcmp(member->name, "signal-witness") == 0)
         return CGROUP_TRACER;
-    bool is_joining = g_hash_table_contains(traced, GINT_TO_POINTER(parent)) &&
-                      is_only_a_fork(member->pid) && age_seconds(member->pid) < JOINING_SECONDS;
+    bool is_joining = g_hash_table_contains(traced->numbers, GINT_TO_POINTER(parent)) &&
+                      is_only_a_fork(member->pid) &&
+                      age_seconds(member->pid) < MIN(JOINING_SECONDS, traced->seconds);
     return is_joining ? CGROUP_TRACED : CGROUP_UNTRACED;
 }
 
@@ -62,10 +63,11 @@ static uint64_t anonymous_kib(const struct cgroup_member *member, const GString 
 }
 
 /* Returns false for one that has ended, and for a thread of the kernel. */
-static bool read_member(struct cgroup_member *member, GHashTable *traced, bool proc_has_our_pids)
+static bool read_member(struct cgroup_member *member, const struct traced_processes *traced,
+                        bool proc_has_our_pids)
 {
     member->proc_number =
-        GPOINTER_TO_INT(g_hash_table_lookup(traced, GINT_TO_POINTER(member->pid)));
+        GPOINTER_TO_INT(g_hash_table_lookup(traced->numbers, GINT_TO_POINTER(member->pid)));
     member->category = member->proc_number != 0 ? CGROUP_TRACED : CGROUP_UNTRACED;
     if (member->proc_number == 0 && proc_has_our_pids)
         member->proc_number = member->pid;
@@ -89,7 +91,7 @@ static int by_category(const void *left, const void *right)
     return (int)a->category - (int)b->category;
 }
 
-GArray *cgroup_members_read(const struct cgroup *cgroup, GHashTable *traced)
+GArray *cgroup_members_read(const struct cgroup *cgroup, const struct traced_processes *traced)
 {
     bool proc_has_our_pids = read_number_at(AT_FDCWD, "/proc/self/stat", "") == (uint64_t)getpid();
     g_autoptr(GArray) pids = cgroup_read_pids(cgroup);

@@ -13,9 +13,13 @@ struct cgroup_member {
     char name[16];
 };
 
-/* A new array of struct cgroup_member, the traced ones first. `traced` maps the pid of each traced
- * process to its number in /proc. */
-GArray *cgroup_members_read(const struct cgroup *cgroup, GHashTable *traced);
+struct traced_processes {
+    GHashTable *numbers; /* in /proc, by pid */
+    double seconds;      /* for which they have been followed; a child that is younger will join */
+};
+
+/* A new array of struct cgroup_member, the traced ones first. */
+GArray *cgroup_members_read(const struct cgroup *cgroup, const struct traced_processes *traced);
 
 /* Its folder in /proc, or -1. */
 int cgroup_member_open(const struct cgroup_member *member);
