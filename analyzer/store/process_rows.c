@@ -42,6 +42,8 @@ static struct site write_sites(struct rows *rows, const struct process *process)
     bool whole = !process_is_sampled(process);
     struct site total = {0};
     const struct site *site;
+    if (process->image.coverage != TRACE_COVERAGE_NONE && !process->blocks_visible)
+        return total; /* frees were missed */
     for (uint32_t stack = 0; (site = site_table_next(&process->heap.sites, &stack)); stack++) {
         if (site->allocations == 0 && site->tag == 0)
             continue;

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from support import LIBRARIES, fragtrace, record, row
+from support import LIBRARIES, fragtrace, record, row, value
 
 JEMALLOC = LIBRARIES / "libjemalloc_pic.a"
 
@@ -16,4 +16,5 @@ def test_blocks_that_are_freed_unseen_are_not_called_leaks(program, tmp_path, ar
     assert row(trace, "SELECT blocks_visible, complete FROM processes") == {"blocks_visible": known, "complete": known}
     assert "leak" not in [finding["cause"] for finding in json.loads(
         fragtrace("report", "--json", trace).stdout)["findings"]]
+    assert value(trace, "SELECT count(*) FROM leaks WHERE blocks > 100") == 0
     fragtrace("check", trace, status=status)
