@@ -21,7 +21,7 @@
      .help = "Finish the trace after this long; the program runs on"}, \
     {.name = "sample", .kind = OPTION_COUNT, .value_name = "N", \
      .help = "Record the blocks on one page in N, such as 64, and estimate the rest"}, \
-    {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby and Perl"}
+    {.name = "no-scripts", .help = "Leave out the frames of Python, Ruby, PHP and Perl"}
 /* clang-format on */
 
 /* Runs the recorder in place of this process, with these words. Returns only on failure. */

@@ -15,6 +15,8 @@ static const struct language {
                              "/ruby/[0-9]+\\.[.0-9]+/|^<internal:", "^\\(.*\\)$"},
     [TRACE_LANGUAGE_PERL] = {"perl", "Perl_runops_", "/perl5/|^/usr/local/.*/perl/5",
                              "^/usr/.*/perl(-base/|/5)", "^\\(.*eval "},
+    [TRACE_LANGUAGE_PHP] = {"php", "execute_ex", "/vendor/", "^/usr/share/php/",
+                            "eval\\(\\)'d code$|^Command line code$"},
 };
 
 const char *script_language_name(enum trace_language language)

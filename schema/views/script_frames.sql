@@ -1,9 +1,9 @@
--- One row per frame of Python, Ruby or Perl in a stack. As with `frames`, filter or join by
--- stack_id where you can.
+-- One row per frame of Python, Ruby, PHP or Perl in a stack. As with `frames`, filter or join
+-- by stack_id where you can.
 CREATE VIEW script_frames (
   stack_id,     -- stacks.stack_id
   depth,        -- 0 is the innermost
-  language,     -- python, ruby or perl
+  language,     -- python, ruby, php or perl
   function,     -- as the language's own tracebacks name it
   file,         -- as the interpreter knows it
   line,         -- NULL if unknown

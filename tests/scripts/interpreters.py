@@ -20,12 +20,14 @@ def builds(debian, variable):
 
 PYTHONS = builds(PYTHON, "OTHER_PYTHONS")
 RUBIES = builds("ruby", "OTHER_RUBIES")
-INTERPRETERS = [*PYTHONS, *RUBIES, "perl"]
+PHPS = [pytest.param(*each.values, id=each.id, marks=[*each.marks, pytest.mark.long])
+        for each in builds("php", "OTHER_PHPS")]
+INTERPRETERS = [*PYTHONS, *RUBIES, *PHPS, "perl"]
 
 
 def language_of(interpreter):
     """The extension of its scripts."""
-    return {"rub": "rb", "per": "pl", "pyt": "py"}[Path(interpreter).name[:3]]
+    return {"rub": "rb", "per": "pl", "php": "php", "pyt": "py"}[Path(interpreter).name[:3]]
 
 
 def script_for(interpreter, name):

@@ -122,7 +122,8 @@ def test_frames_can_be_left_out(tmp_path):
 
 @pytest.mark.parametrize("flag, name", [("-DPYTHON=\"3.8.2 (main)\"", "Python 3.8.2"),
                                         ("-DPYTHON=\"3.12.1 (main)\"", "Python 3.12.1"),
-                                        ("-DRUBY=\"3.3.0\"", "Ruby 3.3.0"), ("-DPERL", "Perl 5.36")])
+                                        ("-DRUBY=\"3.3.0\"", "Ruby 3.3.0"), ("-DPERL", "Perl 5.36"),
+                                        ("-DPHP=\"3.4.33\"", "PHP 7.4.33"), ("-DPHP=\"4.4.0RC1\"", "PHP 8.4.0RC1")])
 def test_an_unknown_build_gets_native_frames_and_a_note(program, tmp_path, flag, name):
     record(tmp_path / "run.frag", program("scripts/unknown_build.c", flag, "-rdynamic"), flags=["--objects"])
     assert f"a build of {name} whose frames cannot be read" in value(tmp_path / "run.frag", "SELECT text FROM notes")

@@ -11,6 +11,7 @@ GARBAGE_SEEDS = int(os.environ.get("GARBAGE_SEEDS", 1))
 NESTED_CHDIR = {
     "py": ("-c", "import os\ndef nest(n): list(map(nest, [n - 1])) if n else os.chdir('PATH')\nnest(3)"),
     "rb": ("-e", "def nest(n) = n > 0 ? [n - 1].each { |m| nest(m) } : Dir.chdir('PATH'); nest(3)"),
+    "php": ("-r", "function nest($n) { $n ? array_map('nest', [$n - 1]) : chdir('PATH'); } nest(3);"),
     "pl": ("-e", "sub nest { my $n = shift; $n ? nest($n - 1) : chdir 'PATH' } nest(3)"),
 }
 

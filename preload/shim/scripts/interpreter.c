@@ -9,7 +9,7 @@ static const struct link_map *watched_module;
 static void (*free_hook)(void *);
 
 static const struct interpreter *const interpreters[] = {&python_interpreter, &ruby_interpreter,
-                                                         &perl_interpreter};
+                                                         &perl_interpreter, &php_interpreter};
 
 const struct interpreter *interpreter_find(struct join_request *description)
 {

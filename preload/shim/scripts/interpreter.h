@@ -47,7 +47,8 @@ struct interpreter {
     bool (*describe)(const struct script_frame *frame, struct ring_script_place *place);
 };
 
-extern const struct interpreter python_interpreter, ruby_interpreter, perl_interpreter;
+extern const struct interpreter python_interpreter, ruby_interpreter, perl_interpreter,
+    php_interpreter;
 
 /* For start-up, between patch_begin and patch_end. Returns NULL unless the program has an
  * interpreter that is known, and tells `description` of any that it has. */

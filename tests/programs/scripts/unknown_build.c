@@ -12,6 +12,13 @@ const char *Py_GetVersion(void)
 const char ruby_version[] = RUBY, ruby_init;
 const int ruby_patchlevel = -1;
 _Thread_local long ruby_current_ec;
+#elif defined PHP
+char executor_globals[2000];
+
+const char *get_zend_version(void)
+{
+    return "Zend Engine v" PHP ", Copyright";
+}
 #else
 const unsigned char PL_version = 36;
 const unsigned short PL_interp_size = 3000;
