@@ -9,9 +9,11 @@ void append_tree_total(GString *out, const json_t *report, size_t columns)
     if (!json_is_object(tree))
         return;
     g_autoptr(GString) text = g_string_new(NULL);
-    g_string_printf(text, "All %s processes: %s after %s (PSS: shared memory counts once).",
-                    field_count(tree, "processes").text, field_size(tree, "pss_bytes").text,
-                    human_time(field_int(tree, "time_ns")).text);
+    g_string_printf(text, "All %s processes: %s", field_count(tree, "processes").text,
+                    field_size(tree, "pss_bytes").text);
+    if (field_int(tree, "time_ns") > 0) /* `inspect` has no clock */
+        g_string_append_printf(text, " after %s", human_time(field_int(tree, "time_ns")).text);
+    g_string_append(text, " (PSS: shared memory counts once).");
     if (field_int(tree, "ring_bytes") > field_int(tree, "pss_bytes") / 50)
         g_string_append_printf(text, " About %s of that is the tracer's.",
                                field_size(tree, "ring_bytes").text);

@@ -29,7 +29,8 @@ static const char *site_text(const json_t *finding, const char *key)
 /* Equal for findings that are the same; NULL for one that is not about a single process. */
 static char *key_of(const struct moment *moment, const json_t *finding)
 {
-    static const char *const of_none[] = {"healthy", "unknown", "cgroup", "copied", NULL};
+    static const char *const of_none[] = {"healthy", "unknown", "cgroup", "copied",
+                                          "shared",  "file",    NULL};
     if (g_strv_contains(of_none, field_text(finding, "kind")))
         return NULL;
     g_autoptr(json_t) parts =
