@@ -71,6 +71,13 @@ def test_notifications_come_from_the_process_that_was_started(trace, tmp_path):
         assert output == run(PYTHON, "-c", NOTIFY, env=env).stdout and is_finished(trace)
 
 
+def test_under_runit_the_command_has_the_pid_that_was_started(trace, tmp_path):
+    (tmp_path / "runsv").symlink_to("/bin/sh")
+    supervisor = [tmp_path / "runsv", "-c", '"$@" & echo $!; wait', "sh"]
+    started, own = run(*supervisor, *launcher("record", trace), "sh", "-c", "echo $$").stdout.split()
+    assert started == own and is_finished(trace)
+
+
 def test_a_script_that_a_service_runs_is_no_supervisor(trace):
     env = {"NOTIFY_SOCKET": "/nonexistent", "INVOCATION_ID": "1"}
     run(*AS_UNIT, "sh", "-c", '"$@"; true', "sh", *launcher("record", trace), "sh", "-c", "sleep 1.5 &", env=env)

@@ -68,9 +68,16 @@ def test_a_worker_that_refuses_is_left_out(program, trace):
     assert f"Process {suspended} is left out" in notes(trace)
 
 
+def test_the_duration_begins_once_all_have_joined(program, trace):
+    with running(program(PREFORK), 5) as server:
+        fragtrace("attach", "--tree", server.pid, "-o", trace, "--duration", "1ms")
+    assert value(trace, "SELECT count(*) FROM processes") == 6
+
+
 def test_an_early_end_leaves_no_worker_hooked(program, trace):
     with running(program(PREFORK), 20) as server:
-        said = fragtrace("attach", "--tree", server.pid, "-o", trace, "--duration", "1ms").stderr
-        assert "idle hooks" not in said and value(trace, "SELECT intact FROM recording") == 1
+        with attached(server.pid, trace, "--tree"):
+            pass
+        assert value(trace, "SELECT intact FROM recording") == 1
         assert value(trace, "SELECT count(*) FROM processes") == 21 or "ended before" in notes(trace)
         server.ask("leak")

@@ -190,8 +190,7 @@ static void attach_workers(const struct recording_options *options)
         }
     }
     if (missed > 0)
-        note(g_strdup_printf("The trace ended before %u of the descendants had been attached to. "
-                             "Give it longer.",
+        note(g_strdup_printf("The trace ended before %u of the descendants had been attached to.",
                              missed));
     print_message("tracing %u of its descendants too, each stopped for at most %s",
                   attacher.workers, human_time(attacher.longest_stop_ns).text);
@@ -235,6 +234,11 @@ static bool begin(struct server *server)
     return attacher.root_joined;
 }
 
+static bool is_busy(void)
+{
+    return !attacher.finished;
+}
+
 static void end(struct server *server)
 {
     attacher.cancelled = true;
@@ -247,7 +251,7 @@ static void end(struct server *server)
 
 void attacher_drive(struct recording_options *options, struct attach_request request)
 {
-    static const struct recording_hooks hooks = {begin, take_attachment, end};
+    static const struct recording_hooks hooks = {begin, take_attachment, is_busy, end};
     attacher.request = request;
     attacher.tried = g_hash_table_new(NULL, NULL);
     attacher.notes = g_ptr_array_new_with_free_func(g_free);

@@ -30,7 +30,7 @@ struct recorder {
     struct recording recording;
     struct server server;
     struct window *window; /* or NULL */
-    uint64_t flushed_ns, root_ended_ns;
+    uint64_t flushed_ns, root_ended_ns, all_joined_ns;
     unsigned quiet_rounds;
     bool named_descendants;
     const char *warning_shown;
@@ -131,7 +131,10 @@ static const char *reason_to_end(struct recorder *recorder)
         return "exit";
     if (recording_is_full(recording))
         return "max_size";
-    if (settings->duration_ns != 0 && recording->now_ns >= (uint64_t)settings->duration_ns)
+    if (recording->options.hooks != NULL && recording->options.hooks->is_busy())
+        recorder->all_joined_ns = recording->now_ns;
+    if (settings->duration_ns != 0 &&
+        recording->now_ns - recorder->all_joined_ns >= (uint64_t)settings->duration_ns)
         return "duration";
     if (doorbell_interrupted() ||
         ((settings->no_wait || doorbell_terminated()) && recording->root_ended))

@@ -19,6 +19,7 @@ struct server;
 struct recording_hooks {
     bool (*begin)(struct server *server); /* makes the root join, or says why not */
     void (*joined)(struct image *image);  /* before anything is read from the image's rings */
+    bool (*is_busy)(void);                /* more are yet to join, so --duration has not begun */
     void (*end)(struct server *server);   /* after a `begin` that succeeded */
 };
 
