@@ -154,21 +154,29 @@ static int64_t shrunk_tails(const struct evidence *e)
     return uses(e, ALLOCATOR_GLIBC) ? share_of_free_heap(e, e->waste.shrunk_bytes) : 0;
 }
 
+/* mimalloc has no caches of blocks: what its state counts as cached waits for the owning thread. */
+static int64_t read_remote_frees(const struct evidence *e)
+{
+    return uses(e, ALLOCATOR_MIMALLOC) ? e->slabs.thread_cache_bytes : 0;
+}
+
 static int64_t remote_frees(const struct evidence *e)
 {
-    if (e->allocator == NULL)
-        return 0;
+    if (e->allocator == NULL || e->slabs.was_read)
+        return read_remote_frees(e);
     return share_of_free_heap(e, e->release->owner_reclaims    ? e->waste.remote_bytes
                                  : e->release->freer_must_join ? e->waste.free_only_bytes
                                                                : 0);
 }
 
-/* glibc's caches are read. Another's pass their budget only by each thread's minimum, which shows
- * as memory that was never reused. */
+/* Caches that were not read pass their budget only by each thread's minimum, which shows as memory
+ * that was never reused. */
 static int64_t thread_caches(const struct evidence *e)
 {
     if (uses(e, ALLOCATOR_GLIBC))
         return e->glibc.thread_cache_bytes - e->ledger.cached;
+    if (e->slabs.was_read)
+        return e->slabs.thread_cache_bytes - read_remote_frees(e) - e->ledger.cached;
     if (e->allocator == NULL || (e->has_small_caches && e->allocator->caches.least_bytes == 0))
         return 0;
     int64_t budget = (int64_t)e->allocator->caches.budget_bytes;
@@ -210,6 +218,15 @@ static int64_t pinning_survivors(const struct evidence *e)
     return once_in_use(e, part_bytes(PART_PINNED, e));
 }
 
+/* The releasable bytes that lie in no slab. Where the allocator was read, the ledger has no others,
+ * unless it is from a sample. -1 if nothing tells. */
+static int64_t outside_slabs(const struct evidence *e)
+{
+    if (e->slabs.was_read)
+        return knows(e, KNOWN_EVERY_BLOCK) ? e->ledger.releasable : e->slabs.dirty_bytes;
+    return knows(e, KNOWN_EVERY_BLOCK) ? e->holes.whole_slab_bytes : -1;
+}
+
 /* glibc shrinks a heap only from its end, and the others return only whole slabs. */
 static int64_t scattered_survivors(const struct evidence *e)
 {
@@ -217,8 +234,7 @@ static int64_t scattered_survivors(const struct evidence *e)
 
     if (uses(e, ALLOCATOR_GLIBC))
         return once_in_use(e, bytes - e->arenas.unpinned_bytes);
-    return e->allocator != NULL && knows(e, KNOWN_EVERY_BLOCK) ? bytes - e->holes.whole_slab_bytes
-                                                               : 0;
+    return e->allocator != NULL && outside_slabs(e) >= 0 ? bytes - outside_slabs(e) : 0;
 }
 
 static int64_t surviving_objects(const struct evidence *e)
@@ -229,7 +245,7 @@ static int64_t surviving_objects(const struct evidence *e)
 static int64_t decay(const struct evidence *e)
 {
     bool delays = e->allocator != NULL && e->release->purge.value != NULL && !e->purges_at_once;
-    return delays ? MIN(part_bytes(PART_RELEASABLE, e), e->holes.whole_slab_bytes) : 0;
+    return delays ? MIN(part_bytes(PART_RELEASABLE, e), outside_slabs(e)) : 0;
 }
 
 /* Memory that is not given up */
@@ -423,11 +439,12 @@ const struct cause causes[CAUSE_COUNT] = {
         .parts = MALLOC_PARTS},
     [CAUSE_SHRUNK_TAILS] = {"shrunk_blocks", NULL, "Shrunk blocks", KNOWN_STACKS, shrunk_tails,
         .parts = MALLOC_PARTS, .follows = BIT(CAUSE_ALIGNMENT)},
-    [CAUSE_REMOTE_FREES] = {"remote_frees", NULL, "Remote frees", KNOWN_STACKS, remote_frees,
-        .parts = MALLOC_PARTS},
+    [CAUSE_REMOTE_FREES] = {"remote_frees", NULL, "Remote frees", .explains = remote_frees,
+        .parts = MALLOC_PARTS | BIT(PART_CACHED)},
     [CAUSE_THREAD_CACHES] = {"thread_caches", NULL, "Thread caches", .explains = thread_caches,
         .parts = MALLOC_PARTS, .follows = HABITS},
-    [CAUSE_CACHED_PAGES] = {"thread_caches", .explains = cached_pages, .parts = BIT(PART_CACHED)},
+    [CAUSE_CACHED_PAGES] = {"thread_caches", .explains = cached_pages, .parts = BIT(PART_CACHED),
+        .follows = BIT(CAUSE_REMOTE_FREES)},
     [CAUSE_ARENA_TOPS] = {"arena_tops", NULL, "Arena tops", .explains = arena_tops,
         .parts = BIT(PART_RELEASABLE), .follows = CACHES | BIT(CAUSE_BACKLOG)},
     [CAUSE_ARENAS] = {"arenas", NULL, "Thread arenas", KNOWN_HISTORY, arenas,
@@ -438,7 +455,7 @@ const struct cause causes[CAUSE_COUNT] = {
         .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
     [CAUSE_SURVIVING_OBJECTS] = {"survivors", .explains = surviving_objects,
         .parts = BIT(PART_OBJECTS), .follows = BIT(CAUSE_BACKLOG)},
-    [CAUSE_DECAY] = {"decay", .needs = KNOWN_EVERY_BLOCK, .explains = decay,
+    [CAUSE_DECAY] = {"decay", .explains = decay,
         .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
     [CAUSE_UNEXPLAINED] = {NULL, .follows = BIT(CAUSE_BACKLOG)},
     [CAUSE_HUGE_PAGES] = {"huge_pages", "huge_pages", "Huge pages",

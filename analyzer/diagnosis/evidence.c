@@ -105,6 +105,7 @@ void evidence_load(struct evidence *evidence, const struct moment *moment)
     LOAD(waste, 0);
     LOAD(heaps, 0);
     LOAD(glibc, 0);
+    LOAD(slabs, 0);
     load_allocator(evidence, moment);
     if (is_substantial(evidence, free_heap_bytes(evidence)))
         load_free_heap(evidence, moment);

@@ -90,6 +90,10 @@ struct evidence {
         int64_t arenas, trim_bytes, estimated_bytes, thread_cache_bytes, trim_threshold_bytes,
             mmap_threshold_bytes, top_pad_bytes, arena_max;
     } glibc;
+    /* What another allocator said of itself, if it `was_read`. */
+    struct {
+        int64_t was_read, dirty_bytes, purge_bytes, thread_cache_bytes, thread_caches;
+    } slabs;
     /* `beyond_bytes` is what single arenas hold beyond the most that all blocks ever needed at
      * once, which no sharing would cure; `repeated_bytes` is what they hold within that, the
      * largest aside. */

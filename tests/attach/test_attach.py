@@ -141,16 +141,15 @@ def test_python_lines_are_named_at_each_attach(tmp_path, trace):
 
 
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
-def test_old_blocks_of_another_allocator_are_not_called_free(program, trace, allocator):
+def test_old_blocks_of_another_allocator_are_known(program, trace, allocator):
     with running(program(SERVICE), env=under(allocator)) as service:
         service.ask("bloat")
         with attached(service.pid, trace):
             service.ask("free")
             service.ask("leak")
     assert leaked(trace) == 1000
-    assert value(trace, "SELECT coalesce(max(bytes), 0) FROM ledger WHERE category = 'releasable'") == 0
-    report = fragtrace("report", trace).stdout
-    assert "before tracing began are unknown" in " ".join(report.split()) and "Nothing wrong" not in report
+    assert value(trace, "SELECT unmatched_frees FROM processes") == 0
+    assert "before tracing began are unknown" not in " ".join(fragtrace("report", trace).stdout.split())
 
 
 def test_a_process_in_other_namespaces_that_cannot_see_fragtrace(program, trace):

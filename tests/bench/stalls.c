@@ -22,9 +22,13 @@ static double copying_seconds(void *heap, size_t size)
 {
     void *room = mmap(NULL, size, PROT_READ | PROT_WRITE, ANONYMOUS | MAP_POPULATE, -1, 0);
     double began = seconds();
-    require(process_vm_readv(getpid(), &(struct iovec){room, size}, 1, &(struct iovec){heap, size},
-                             1, 0) == (ssize_t)size,
-            "process_vm_readv");
+    for (size_t done = 0; done < size;) { /* a call moves less than 2 GiB */
+        ssize_t moved =
+            process_vm_readv(getpid(), &(struct iovec){(char *)room + done, size - done}, 1,
+                             &(struct iovec){(char *)heap + done, size - done}, 1, 0);
+        require(moved > 0, "process_vm_readv");
+        done += (size_t)moved;
+    }
     double taken = seconds() - began;
     munmap(room, size);
     return taken;

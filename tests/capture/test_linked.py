@@ -216,10 +216,12 @@ def test_waste_in_glibcs_heap_is_not_blamed_on_the_allocator_beside_it(prefixed,
     assert verdict["cause"] == "survivors" and verdict["remedies"][0]["call"] == "malloc_trim"
 
 
-def test_inspect_names_the_allocator(service, tmp_path):
+def test_inspect_walks_the_allocator(service, tmp_path):
     with running(service("tcmalloc")) as process:
         said = fragtrace("inspect", process.pid, "--heap", "-o", tmp_path / "run.frag").stderr
-    assert "uses tcmalloc" in said and value(tmp_path / "run.frag", "SELECT allocator FROM processes") == "tcmalloc"
+    assert "Cannot tell" not in said
+    assert row(tmp_path / "run.frag", "SELECT allocator, coverage FROM processes") == {
+        "allocator": "tcmalloc", "coverage": "heap"}
 
 
 @pytest.mark.long

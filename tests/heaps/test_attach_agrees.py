@@ -40,6 +40,9 @@ def test_memory_that_was_not_read_is_no_hole(program, trace):
     with idle(program("model/heap_states.c"), "own_brk", 0) as target:
         with attached(target.pid, trace):
             pass
+    assert value(trace, "SELECT max(bytes) FROM ledger WHERE category = 'releasable'") == 0
+    report = " ".join(fragtrace("report", trace).stdout.split())
+    assert "before tracing began are unknown" in report and "Nothing wrong" not in report
     assert value(trace, "SELECT count(*) FROM holes WHERE scope = 'heap'") == 0
     assert row(trace, "SELECT max(largest_hole_bytes) AS largest, max(holes) AS holes FROM heaps") == {
         "largest": None, "holes": None}

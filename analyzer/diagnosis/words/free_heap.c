@@ -206,21 +206,22 @@ void tell_remote_frees(const struct telling *t)
 {
     const struct allocator_descriptor *allocator = t->e->allocator;
     bool waits = t->e->release->owner_reclaims;
-    const char *name = name_of(
-        t, blame(t, sites_blamed(t->moment, SQL(waits ? "sites/remote" : "sites/free_only"))));
+    const json_t *site =
+        blame(t, sites_blamed(t->moment, SQL(waits ? "sites/remote" : "sites/free_only")));
+    const char *from = site != NULL ? " from " : "", *name = site != NULL ? name_of(t, site) : "";
 
     if (!waits) {
         say(t,
-            "It held blocks from %s that were freed by a thread which never allocates. This "
+            "It held blocks%s%s that were freed by a thread which never allocates. This "
             "release of %s does not put those pages back in use.",
-            name, allocator->name);
+            from, name, allocator->name);
         remedy(t, REMEDY(.call = allocator->join_thread.function),
                "Call %s once in the thread that frees them.", allocator->join_thread.advice);
     } else {
         say(t,
-            "It held blocks from %s that other threads freed. %s leaves those to the thread that "
+            "It held blocks%s%s that other threads freed. %s leaves those to the thread that "
             "allocated them, which has been idle since.",
-            name, allocator->name);
+            from, name, allocator->name);
         remedy(t, REMEDY(.call = allocator->flush_thread.function),
                "Call %s from time to time in the thread that allocates them, or in the main thread "
                "if that one has ended. No purge setting reaches them.",
@@ -232,8 +233,9 @@ void tell_remote_frees(const struct telling *t)
 static void advise_smaller_caches(const struct telling *t)
 {
     const struct allocator_descriptor *allocator = t->e->allocator;
-    int64_t least_bytes = t->e->waste.caching_threads * (int64_t)allocator->caches.least_bytes;
-    int64_t cached_bytes = cause_bytes(CAUSE_THREAD_CACHES, t->e);
+    int64_t least_bytes = MAX(t->e->waste.caching_threads, t->e->slabs.thread_caches) *
+                          (int64_t)allocator->caches.least_bytes;
+    int64_t cached_bytes = cause_bytes(CAUSE_THREAD_CACHES, t->e) + t->e->ledger.cached;
 
     if (allocator->small_caches.value != NULL && !t->e->has_small_caches &&
         is_much(cached_bytes - least_bytes, cached_bytes))
@@ -266,8 +268,12 @@ static void advise_purging(const struct telling *t)
     remedy_by_setting(t, allocator, &t->e->release->purge, "to purge at once");
     if (uses(t->e, ALLOCATOR_JEMALLOC) && !is_tuned(t, "background_thread:true|decay_ms:-1"))
         advise(t, "If it may stay for half a minute, background_thread:true is cheaper.");
-    remedy(t, REMEDY(.call = allocator->release_pages.function), "Call %s after freeing in bulk.",
-           allocator->release_pages.advice);
+    /* For mimalloc the figure is only the least, which may be little. */
+    int64_t bytes = is_most(t->e->slabs.purge_bytes, t->bytes) ? t->e->slabs.purge_bytes : 0;
+    remedy(t, REMEDY(.call = allocator->release_pages.function, .saves_bytes = bytes),
+           "Call %s after freeing in bulk.", allocator->release_pages.advice);
+    if (bytes > 0)
+        advise(t, "At this moment that would return %s.", SIZE(bytes));
 }
 
 void tell_decay(const struct telling *t)

@@ -43,7 +43,7 @@ FROM snapshots WHERE snapshot_id = :snapshot
 -- name: process
 SELECT ended_ns - started_ns AS life_ns, ended_by IN ('exit', 'exec') AS finished, peak_live_bytes, peak_resident_bytes,
   seen_live_bytes, seen_resident_bytes, pointer_bytes,
-  inspected AND process_id IN (SELECT process_id FROM notes WHERE kind = 'lost_events') AS walk_failed
+  (SELECT end_reason IS 'inspect' FROM recording) AND process_id IN (SELECT process_id FROM notes WHERE kind = 'lost_events') AS walk_failed
 FROM processes, (SELECT max(live_bytes) AS seen_live_bytes, max(resident_bytes) AS seen_resident_bytes
                  FROM snapshots WHERE process_id = :process)
 WHERE process_id = :process
@@ -121,6 +121,10 @@ SELECT total(resident_bytes) FROM hole_sizes WHERE snapshot_id = :snapshot AND s
 SELECT arenas, trim_bytes, estimated_bytes, thread_cache_bytes, trim_threshold_bytes, mmap_threshold_bytes,
   top_pad_bytes, arena_max
 FROM malloc_state WHERE snapshot_id = :snapshot
+
+-- name: slabs
+SELECT 1 AS was_read, dirty_bytes, purge_bytes, thread_cache_bytes, thread_caches
+FROM slab_state WHERE snapshot_id = :snapshot
 
 -- name: arenas
 -- One is wasteful with more than :n bytes free.

@@ -13,6 +13,7 @@ struct classifier {
     struct constants constants;
     struct python *python; /* or NULL */
     const GArray *arenas;  /* struct span: pymalloc's; or NULL */
+    const GArray *runs;    /* struct span: the resident pages */
     GHashTable *types;     /* the address of a vtable to its name, or NULL */
     GStringChunk *names;
 };
@@ -73,23 +74,35 @@ static int compare_classes(const void *left, const void *right, void *unused G_G
     return a->type == b->type ? 0 : g_strcmp0(a->type, b->type);
 }
 
-/* The free bytes that follow the block on its last page, and that precede it on its first unless
- * another block lies there. One of pymalloc's keeps all of its arena. */
-static uint64_t pinned_by(const GArray *arenas, struct span block, uint64_t header,
-                          uint64_t last_end, uint64_t next_start)
+/* `spans` may be NULL. */
+static const struct span *span_holding(const GArray *spans, uint64_t address)
 {
-    uint64_t start = block.start - header;
-    uint64_t low = start & -page_bytes(), high = (block.end + page_bytes() - 1) & -page_bytes();
-    size_t index = arenas != NULL ? spans_search(arenas, block.start) : 0;
-    if (arenas != NULL && index < arenas->len &&
-        g_array_index(arenas, struct span, index).start <= block.start) {
-        low = g_array_index(arenas, struct span, index).start;
-        high = g_array_index(arenas, struct span, index).end;
-        start = block.start;
-        header = 0;
-    }
-    high = CLAMP(next_start - header, block.end, high);
-    return (last_end > low ? 0 : start - low) + (high - block.end);
+    size_t index = spans != NULL ? spans_search(spans, address) : 0;
+    const struct span *span =
+        spans != NULL && index < spans->len ? &g_array_index(spans, struct span, index) : NULL;
+    return span != NULL && span->start <= address ? span : NULL;
+}
+
+/* The resident free bytes that follow the block in what it keeps from going back, and that precede
+ * it there unless another block does. That is its pages, its slab, or its arena of pymalloc's.
+ * `room` reaches from the block before it to the one after. */
+static uint64_t pinned_by(const struct classifier *classifier, const struct heap_walk *walk,
+                          struct span block, struct span room)
+{
+    if (block.start - room.start <= walk->header_bytes &&
+        room.end - block.end <= walk->header_bytes)
+        return 0;
+    const struct span *whole = span_holding(classifier->arenas, block.start);
+    whole = whole != NULL ? whole : span_holding(walk->slabs, block.start);
+    uint64_t header = whole != NULL ? 0 : walk->header_bytes, start = block.start - header;
+    struct span kept =
+        whole != NULL
+            ? *whole
+            : (struct span){start & -page_bytes(), (block.end + page_bytes() - 1) & -page_bytes()};
+    return spans_overlap(classifier->runs,
+                         (struct span){room.start > kept.start ? start : kept.start, start}) +
+           spans_overlap(classifier->runs,
+                         (struct span){block.end, MIN(room.end - header, kept.end)});
 }
 
 static void count_blocks(struct classifier *classifier, const struct heap_walk *walk,
@@ -114,8 +127,8 @@ static void count_blocks(struct classifier *classifier, const struct heap_walk *
         class->max_bytes = MAX(class->max_bytes, size);
         class->blocks++;
         class->bytes += size;
-        class->pinned_bytes += pinned_by(classifier->arenas, block, walk->header_bytes, last_end,
-                                         has_next ? next.start : UINT64_MAX);
+        class->pinned_bytes += pinned_by(
+            classifier, walk, block, (struct span){last_end, has_next ? next.start : UINT64_MAX});
     }
 }
 
@@ -125,13 +138,8 @@ void block_classes_write(const struct heap_capture *capture, uint32_t snapshot,
     g_autoptr(GHashTable) types = g_hash_table_new(NULL, NULL);
     g_autoptr(GStringChunk) names = g_string_chunk_new(MAX_NAME_BYTES);
     g_autoptr(GTree) classes = g_tree_new_full(compare_classes, NULL, g_free, NULL);
-    struct classifier classifier = {capture->memory,
-                                    capture->snapshot.map,
-                                    {0},
-                                    capture->python,
-                                    capture->arenas,
-                                    types,
-                                    names};
+    struct classifier classifier = {capture->memory, capture->snapshot.map,  {0},   capture->python,
+                                    capture->arenas, capture->snapshot.runs, types, names};
     constants_init(&classifier.constants, capture->memory, capture->snapshot.map, capture->proc);
     count_blocks(&classifier, capture->walk, classes);
     constants_clear(&classifier.constants);

@@ -297,13 +297,13 @@ static bool parse(struct parser *parser, const char *path, GError **error)
                     path);
     take_segments(parser);
     parser->core->map = join_map(parser);
-    parser->core->left_out_bytes = count_left_out(parser->core->map, parser->empty);
     parser->core->memory = memory_of_pieces(parser->pieces, parser->word);
     if (parser->core->threads->len == 0 || parser->core->map->count == 0)
         return fail(error,
                     "%s is cut short or damaged: it lists no threads or no memory; make "
                     "room, raise `ulimit -c`, and dump again",
                     path);
+    parser->core->left_out_bytes = count_left_out(parser->core->map, parser->empty);
     return true;
 }
 

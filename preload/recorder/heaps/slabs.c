@@ -250,11 +250,14 @@ void slabs_finish(const struct heap_source *source, struct heap_walk *walk)
     struct slab_heap *heap = walk->notes;
     g_autoptr(GArray) areas = g_array_copy(heap->dirty);
     heap->source = source;
+    walk->slabs = spans_new();
     g_array_append_vals(areas, heap->clean->data, heap->clean->len);
     for (size_t i = 0; i < heap->slabs->len && slabs_go_on(heap, 0); i++) {
         const struct slab *slab = &g_array_index(heap->slabs, struct slab, i);
         add_blocks(heap, slab);
-        spans_add(areas, (struct span){slab->start, slab->end});
+        struct span pages = {slab->start, slab->end};
+        spans_add(areas, pages);
+        g_array_append_val(walk->slabs, pages);
     }
     /* One break in a list hides many blocks, so the excuse must also be small beside the heap. */
     if (heap->faults >

@@ -65,6 +65,7 @@ void heap_walk_free(struct heap_walk *walk)
     heap_state_clear(&walk->state);
     block_list_clear(&walk->blocks);
     g_array_unref(walk->mappings);
+    g_clear_pointer(&walk->slabs, g_array_unref);
     g_free(walk->doubt);
     g_free(walk);
 }

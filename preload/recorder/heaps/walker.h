@@ -51,6 +51,7 @@ struct heap_walk {
     struct block_list blocks;
     uint64_t header_bytes; /* before each block */
     GArray *mappings;      /* struct heap_mapping: all the allocator's memory, in no order */
+    GArray *slabs;         /* struct span, in order; NULL for glibc */
     struct heap_state state;
 
     void *notes; /* what `walk` leaves for `finish` */
