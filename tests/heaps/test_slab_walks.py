@@ -40,7 +40,8 @@ def walk_and_check(trace, allocator, *command, env, names=FIGURES):
     assert_as_it_counts(trace, target, names)
     assert_finds_its_blocks(trace, target)
     assert ledger(trace)["unknown"] == 0
-    assert value(trace, "SELECT sum(pinned_bytes) FROM block_classes") == pytest.approx(ledger(trace)["pinned"], rel=0.05)
+    assert value(trace, "SELECT sum(pinned_bytes) FROM block_classes") == pytest.approx(
+        ledger(trace)["pinned"], rel=0.05)
 
 
 @pytest.mark.parametrize("threads", [0, 4])

@@ -29,7 +29,7 @@ const struct command attach_command = {
     .summary = "Trace a process that is already running",
     .usage = "PID [OPTIONS]",
     .description =
-        "Stops the process briefly, finds the blocks that glibc's heap already has, and traces it "
+        "Stops the process briefly, finds the blocks that its heap already has, and traces it "
         "and its new children until it ends, --duration passes or Ctrl-C. It then runs on as "
         "before. Exits with 125 if tracing could not start.",
     .examples =

@@ -65,7 +65,8 @@ const struct command inspect_command = {
     .usage = "PID [OPTIONS]\n--core FILE [OPTIONS]",
     .description =
         "Reads the map, holes and resident pages of a running process from /proc, without "
-        "stopping or changing it. With --heap or --core it also finds the blocks of glibc's heap. "
+        "stopping or changing it. With --heap or --core it also finds the blocks of its heap, "
+        "under glibc, jemalloc, tcmalloc or mimalloc. "
         "The result is a trace with no call stacks, which every other command accepts.",
     .examples =
         (const struct example[]){
@@ -78,8 +79,7 @@ const struct command inspect_command = {
         },
     .options =
         (const struct option_spec[]){
-            {.name = "heap",
-             .help = "Stop the process while its memory is copied, and walk its heap"},
+            {.name = "heap", .help = "Stop the process for a moment, and walk its heap"},
             {.name = "tree", .help = "Also take each of its descendants, and their total"},
             {.name = "core",
              .kind = OPTION_FILE,
