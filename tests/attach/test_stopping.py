@@ -69,7 +69,7 @@ def test_a_call_that_keeps_moving_is_not_cut_short(program, stop, work):
             stop("inspect", service.pid)
 
 
-@pytest.mark.parametrize("place", ["old-frame", "dlerror"])
+@pytest.mark.parametrize("place", ["unblocked", "suspended", "old-frame", "dlerror"])
 def test_a_safe_place_is_used_and_left_as_it_was(program, stop, place):
     with running(program(PLACES), place) as service:
         stop("attach", service.pid)

@@ -5,10 +5,10 @@
 #include <elfutils/libdwfl.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 #include "common/system/mapped_file.h"
-#include "preload/wire/arch/continued_call.h"
+#include "preload/recorder/stop/transfers.h"
 
 enum { SEARCHED_BYTES = 1 << 20, MAX_FRAMES = 4096 };
 
@@ -17,7 +17,6 @@ struct unwinding {
     const cpu_registers *registers;
     Dwarf_Addr last_ip;
     unsigned frames;
-    bool met_signal;
 };
 
 static int open_module(Dwfl_Module *module, void **unwinding, const char *name, Dwarf_Addr start,
@@ -66,9 +65,10 @@ static int visit_frame(Dwfl_Frame *frame, void *context)
     Dwarf_CFI *table = dwfl_module_eh_cfi(dwfl_addrmodule(dwfl, ip), &bias);
     if (table == NULL || dwarf_cfi_addrframe(table, ip - bias, &rule) != 0)
         return DWARF_CB_ABORT;
-    dwarf_frame_info(rule, NULL, NULL, &unwinding->met_signal);
+    bool is_signal = false;
+    dwarf_frame_info(rule, NULL, NULL, &is_signal);
     free(rule);
-    return !unwinding->met_signal && unwinding->frames < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return !is_signal && unwinding->frames < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
 static void report_modules(Dwfl *dwfl, struct unwinding *unwinding)
@@ -84,7 +84,7 @@ static void report_modules(Dwfl *dwfl, struct unwinding *unwinding)
     dwfl_report_end(dwfl, NULL, NULL);
 }
 
-/* Returns whether it came to where the thread began. */
+/* Returns whether it came to where the thread began, and met no signal's frame. */
 static bool unwind(struct unwinding *unwinding, pid_t id)
 {
     static const Dwfl_Callbacks files = {.find_elf = open_module};
@@ -105,31 +105,40 @@ static bool unwind(struct unwinding *unwinding, pid_t id)
                          tracee_module_at(tracee, tracee->entry_point));
 }
 
-/* A call that waited has failed with EINTR, or is about to be made again. */
+/* A call that waited has failed with EINTR, or is about to be made again. One that may wait for a
+ * lock of libc's does not count. */
 static bool interrupted_wait(const struct tracee *tracee, const struct cpu_signal_frame *frame)
 {
     uint8_t code[CPU_SYSTEM_CALL_BYTES];
-    uint64_t back = CPU_FRAME_RESULT(frame) == -EINTR ? sizeof code : 0;
-    return tracee_read(tracee, CPU_FRAME_IP(frame) - back, code, sizeof code) &&
+    int64_t result = CPU_FRAME_RESULT(frame);
+    uint64_t back = result == -EINTR ? sizeof code : 0;
+    return (result == -EINTR || is_transfer(result) || result == SYS_futex ||
+            result == SYS_wait4) &&
+           (uint32_t)CPU_FRAME_THIRD_ARGUMENT(frame) != CONTENDED &&
+           tracee_read(tracee, CPU_FRAME_IP(frame) - back, code, sizeof code) &&
            cpu_is_system_call(code);
 }
 
-static enum handler_state state_under(const struct tracee *tracee,
-                                      const struct cpu_signal_frame *frame)
+/* A signal that was pending comes as soon as the program unblocks it. */
+static bool interrupted_unblocking(const struct tracee *tracee, uint64_t ip)
 {
-    if (tracee_is_in_patch(tracee, CPU_FRAME_IP(frame)))
-        return HANDLER_OVER_PATCH;
-    return tracee_is_in_allocator(tracee, CPU_FRAME_IP(frame)) && !interrupted_wait(tracee, frame)
-               ? HANDLER_OVER_ALLOCATOR
-               : HANDLER_ACTIVE;
+    Elf64_Sym function;
+    return tracee_find(tracee, &tracee->libc, "pthread_sigmask", &function) &&
+           ip - tracee->libc.bias - function.st_value < function.st_size;
 }
 
-/* Most handlers run with more signals blocked than the code that they interrupt. */
-static bool has_narrower_mask(const struct cpu_signal_frame *frame, pid_t id)
+static enum handler_state state_under(const struct tracee *tracee,
+                                      const struct cpu_signal_frame *frame, uint64_t sp)
 {
-    uint64_t blocked = 0;
-    ptrace(PTRACE_GETSIGMASK, id, sizeof blocked, &blocked);
-    return frame->blocked != blocked && (frame->blocked & ~blocked) == 0;
+    uint64_t ip = CPU_FRAME_IP(frame);
+    if (tracee_is_in_patch(tracee, ip))
+        return HANDLER_OVER_PATCH;
+    if (tracee_is_in_allocator(tracee, ip) && !interrupted_wait(tracee, frame) &&
+        !interrupted_unblocking(tracee, ip))
+        return HANDLER_OVER_ALLOCATOR;
+    return sp - (uintptr_t)frame->alternate_stack.ss_sp < frame->alternate_stack.ss_size
+               ? HANDLER_ON_SIGNAL_STACK
+               : HANDLER_HARMLESS;
 }
 
 enum handler_state handler_state_of(const struct tracee *tracee, pid_t id,
@@ -140,20 +149,16 @@ enum handler_state handler_state_of(const struct tracee *tracee, pid_t id,
     size_t size = stack != NULL ? MIN(SEARCHED_BYTES, stack->end - start) : 0;
     g_autofree uint8_t *bytes = g_malloc(size);
     if (!tracee_read(tracee, start, bytes, size))
-        return HANDLER_NONE;
-    struct unwinding unwinding = {.tracee = tracee, .registers = registers};
-    enum handler_state worst = HANDLER_NONE;
-    bool masked = false;
+        return HANDLER_HARMLESS;
+    enum handler_state worst = HANDLER_HARMLESS;
     for (size_t at = 0; at + sizeof(struct cpu_signal_frame) <= size; at += sizeof(uint64_t)) {
         const struct cpu_signal_frame *frame = (const void *)(bytes + at);
         if (!cpu_is_signal_frame(frame, start + at) ||
             tracee_module_at(tracee, frame->return_address) == NULL)
             continue;
-        enum handler_state state = state_under(tracee, frame);
+        enum handler_state state = state_under(tracee, frame, start);
         worst = MAX(worst, state);
-        masked |= has_narrower_mask(frame, id);
     }
-    if (worst == HANDLER_NONE || unwind(&unwinding, id))
-        return HANDLER_NONE;
-    return unwinding.met_signal || masked || worst > HANDLER_ACTIVE ? worst : HANDLER_NONE;
+    struct unwinding unwinding = {.tracee = tracee, .registers = registers};
+    return worst == HANDLER_HARMLESS || unwind(&unwinding, id) ? HANDLER_HARMLESS : worst;
 }

@@ -10,7 +10,6 @@
 
 enum {
     STACK_ROOM_BYTES = 48 << 10,
-    CONTENDED = 2, /* the value of one of glibc's locks that a thread waits for */
     MAX_LOADER_DATA_BYTES = 64 << 10,
     FIRST_RUN_US = 10,
     SETTLE_US = 2000,
@@ -98,7 +97,7 @@ static enum thread_place place_of(const struct tracee *tracee, pid_t id)
     if (!thread_registers_get(id, &registers) || is_unsafe(tracee, &registers))
         return PLACE_UNSAFE;
     enum handler_state handler = handler_state_of(tracee, id, &registers);
-    if (handler != HANDLER_NONE)
+    if (handler != HANDLER_HARMLESS)
         return handler == HANDLER_OVER_PATCH ? PLACE_UNSAFE : PLACE_BUSY;
     if (thread_is_waiting(&registers))
         return place_in_wait(tracee, &registers);

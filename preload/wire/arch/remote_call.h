@@ -53,6 +53,7 @@ static const uint8_t cpu_return_stub[] = {0x48, 0x89, 0xc7, 0x48, 0xc7, 0xc0,
 enum { CPU_STUB_SIGRETURN = 3 }; /* where the second part starts */
 
 #define CPU_FRAME_IP(frame) ((uint64_t)(frame)->machine.gregs[REG_RIP])
+#define CPU_FRAME_THIRD_ARGUMENT(frame) ((frame)->machine.gregs[REG_RDX])
 #define CPU_FRAME_RESULT(frame) ((frame)->machine.gregs[REG_RAX])
 
 struct cpu_signal_frame {

@@ -51,8 +51,10 @@ static atomic_bool ending;
 static const struct timespec timeout = {TIMEOUT_MS / 1000, TIMEOUT_MS % 1000 * 1000000};
 
 #define PARTS(bytes, size) \
-    ((struct iovec[]){ \
-        {bytes, 7}, {bytes + 7, size / 2 - 7}, {bytes, 0}, {bytes + size / 2, size / 2}})
+    ((struct iovec[]){{bytes, 7}, \
+                      {(bytes) + 7, (size) / 2 - 7}, \
+                      {bytes, 0}, \
+                      {(bytes) + (size) / 2, (size) / 2}})
 #define MESSAGE(bytes, size) (&(struct msghdr){.msg_iov = PARTS(bytes, size), .msg_iovlen = 4})
 #define CALL(name, expression) \
     static long make_##name(struct call *call) \
@@ -133,32 +135,32 @@ CALL(signal, wait_for_signal())
 CALL(futex, wait_for_futex())
 
 static struct call calls[] = {
-    {"pipe-write", make_write, PIPE, LARGE},
-    {"pipe-writev", make_writev, PIPE, LARGE},
-    {"socket-write", make_write, UNIX, LARGE},
-    {"socket-writev", make_writev, UNIX, LARGE},
-    {"send", make_send, UNIX, LARGE},
-    {"sendmsg", make_sendmsg, UNIX, LARGE},
-    {"sendfile", make_sendfile, UNIX, LARGE},
-    {"terminal-write", make_write, TERMINAL, LARGE},
-    {"terminal-read", make_read, TERMINAL, SMALL / 5},
-    {"socket-read", make_read, UNIX, SMALL},
-    {"recv", make_recv, UNIX, SMALL},
-    {"recvmsg", make_recvmsg, UNIX, SMALL},
-    {"recvmmsg", make_recvmmsg, PACKETS, MESSAGES},
-    {"tcp-send", make_send, TCP, LARGE},
-    {"tcp-recv", make_recv, TCP, SMALL},
-    {"tcp-peek", make_peek, TCP, SMALL},
-    {"timed-accept", make_accept, LISTENER, 0, -1},
-    {"timed-recv", make_recv, UNIX, 0, -1},
-    {"timed-terminal", make_read, TERMINAL},
-    {"epoll", make_epoll},
-    {"inline-epoll", make_inline_epoll},
-    {"poll", make_poll},
-    {"select", make_select},
-    {"sleep", make_sleep},
-    {"signal", make_signal, NONE, 0, -1},
-    {"futex", make_futex, NONE, 0, 1},
+    {.name = "pipe-write", .make = make_write, .channel = PIPE, .bytes = LARGE},
+    {.name = "pipe-writev", .make = make_writev, .channel = PIPE, .bytes = LARGE},
+    {.name = "socket-write", .make = make_write, .channel = UNIX, .bytes = LARGE},
+    {.name = "socket-writev", .make = make_writev, .channel = UNIX, .bytes = LARGE},
+    {.name = "send", .make = make_send, .channel = UNIX, .bytes = LARGE},
+    {.name = "sendmsg", .make = make_sendmsg, .channel = UNIX, .bytes = LARGE},
+    {.name = "sendfile", .make = make_sendfile, .channel = UNIX, .bytes = LARGE},
+    {.name = "terminal-write", .make = make_write, .channel = TERMINAL, .bytes = LARGE},
+    {.name = "terminal-read", .make = make_read, .channel = TERMINAL, .bytes = SMALL / 5},
+    {.name = "socket-read", .make = make_read, .channel = UNIX, .bytes = SMALL},
+    {.name = "recv", .make = make_recv, .channel = UNIX, .bytes = SMALL},
+    {.name = "recvmsg", .make = make_recvmsg, .channel = UNIX, .bytes = SMALL},
+    {.name = "recvmmsg", .make = make_recvmmsg, .channel = PACKETS, .bytes = MESSAGES},
+    {.name = "tcp-send", .make = make_send, .channel = TCP, .bytes = LARGE},
+    {.name = "tcp-recv", .make = make_recv, .channel = TCP, .bytes = SMALL},
+    {.name = "tcp-peek", .make = make_peek, .channel = TCP, .bytes = SMALL},
+    {.name = "timed-accept", .make = make_accept, .channel = LISTENER, .timeout = -1},
+    {.name = "timed-recv", .make = make_recv, .channel = UNIX, .timeout = -1},
+    {.name = "timed-terminal", .make = make_read, .channel = TERMINAL},
+    {.name = "epoll", .make = make_epoll},
+    {.name = "inline-epoll", .make = make_inline_epoll},
+    {.name = "poll", .make = make_poll},
+    {.name = "select", .make = make_select},
+    {.name = "sleep", .make = make_sleep},
+    {.name = "signal", .make = make_signal, .timeout = -1},
+    {.name = "futex", .make = make_futex, .timeout = 1},
 };
 /* clang-format on */
 

@@ -2,7 +2,9 @@
  * seems to. It prints "ready", answers lines, and exits with 0 if nothing has disturbed it.
  *
  *   handler     in a handler that has interrupted libc, with no signal blocked, below a large frame
- *   old-frame   outside any handler, below a buffer in which such a handler's frame still lies
+ *   unblocked   in a handler that ran as its signal was unblocked, and so holds no lock
+ *   suspended   likewise, in one that interrupted a wait
+ *   old-frame   outside any handler, below a buffer in which a frame of the first kind still lies
  *   dlerror     between a dlopen that failed and the call of dlerror
  *   iterating   while another thread has the loader's list locked, and waits for this one
  *   full        with no descriptor free
@@ -23,6 +25,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <unistd.h>
 
 static sem_t entered, released;
@@ -53,6 +56,19 @@ static void interrupt_libc(void (*handler)(int))
 {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_NODEFER}, NULL);
     raise(SIGUSR1);
+}
+
+static void interrupt_harmlessly(int in_wait)
+{
+    sigset_t none, one;
+    sigemptyset(&none);
+    sigemptyset(&one);
+    sigaddset(&one, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+    interrupt_libc(answer_below_buffer);
+    if (in_wait)
+        pselect(0, NULL, NULL, NULL, NULL, &none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 static int stay(struct dl_phdr_info *module, size_t size, void *unused)
@@ -101,6 +117,8 @@ int main(int argc, char **argv)
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     if (strcmp(mode, "handler") == 0) {
         interrupt_libc(answer_below_buffer);
+    } else if (strcmp(mode, "unblocked") == 0 || strcmp(mode, "suspended") == 0) {
+        interrupt_harmlessly(strcmp(mode, "suspended") == 0);
     } else if (strcmp(mode, "old-frame") == 0) {
         interrupt_libc(do_nothing);
         answer_below_buffer(0);

@@ -14,17 +14,18 @@ static volatile sig_atomic_t stop;
 
 static inline int try_increment(struct rseq *area)
 {
-    asm goto(".pushsection __rseq_cs, \"aw\"\n.balign 32\n3: .long 0, 0\n.quad 1f, 2f - 1f, "
-             "4f\n.popsection\n"
-             "leaq 3b(%%rip), %%rax\nmovq %%rax, 8(%0)\n"
-             "1: movq (%1), %%rdx\nmovl $20, %%ecx\n5: decl %%ecx\njnz 5b\nincq %%rdx\nmovq %%rdx, "
-             "(%1)\n2:\n"
-             ".pushsection __rseq_failure, \"ax\"\n.byte 0x0f, 0xb9, 0x3d\n.long 0x53053053\n"
-             "4: jmp %l[aborted]\n.popsection\n"
-             :
-             : "r"(area), "r"(&counter)
-             : "rax", "rcx", "rdx", "memory", "cc"
-             : aborted);
+    __asm__ goto(
+        ".pushsection __rseq_cs, \"aw\"\n.balign 32\n3: .long 0, 0\n.quad 1f, 2f - 1f, "
+        "4f\n.popsection\n"
+        "leaq 3b(%%rip), %%rax\nmovq %%rax, 8(%0)\n"
+        "1: movq (%1), %%rdx\nmovl $20, %%ecx\n5: decl %%ecx\njnz 5b\nincq %%rdx\nmovq %%rdx, "
+        "(%1)\n2:\n"
+        ".pushsection __rseq_failure, \"ax\"\n.byte 0x0f, 0xb9, 0x3d\n.long 0x53053053\n"
+        "4: jmp %l[aborted]\n.popsection\n"
+        :
+        : "r"(area), "r"(&counter)
+        : "rax", "rcx", "rdx", "memory", "cc"
+        : aborted);
     return 1;
 aborted:
     return 0;
