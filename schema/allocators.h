@@ -83,7 +83,7 @@ struct allocator_descriptor {
 extern const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT];
 
 #define FOR_EACH_ALLOCATOR(each) \
-    for (const struct allocator_descriptor *each = allocator_descriptors; \
+    for (const struct allocator_descriptor *(each) = allocator_descriptors; \
          (each) < allocator_descriptors + ALLOCATOR_COUNT; (each)++)
 
 #endif

@@ -115,6 +115,14 @@ static bool only_idled(const struct course_snapshot *before, const struct course
            (now->occasion == AT_END || is_negligible(now->busy_ns - before->busy_ns, span_ns));
 }
 
+/* A buffer that doubles peaks while it is in both places, which is no rise and fall. */
+static bool is_spike(const struct course *course, guint index)
+{
+    return snapshot_at(course, index)->snapshot_id == course->peak_id &&
+           index + 1 < course->snapshots->len && !snapshot_at(course, index + 1)->in_teardown &&
+           snapshot_at(course, index + 1)->live_bytes < snapshot_at(course, index)->live_bytes;
+}
+
 GArray *moments_series(const struct course *course)
 {
     GArray *all = g_array_new(FALSE, FALSE, sizeof(struct series));
@@ -126,7 +134,7 @@ GArray *moments_series(const struct course *course)
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);
         void *label = GSIZE_TO_POINTER(each->series);
-        if (!each->in_teardown &&
+        if (!each->in_teardown && !is_spike(course, i) &&
             (working->len == 0 || !only_idled(working->pdata[working->len - 1], each)))
             g_ptr_array_add(working, (void *)each);
         if (each->occasion != AT_MARK)

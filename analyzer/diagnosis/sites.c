@@ -231,6 +231,24 @@ static const char *nearest_name(struct sites *sites, const struct site *site)
     return NULL;
 }
 
+/* A function in one of the distribution's libraries gives way to the user's own that called in. */
+static bool leave_library(struct sites *sites, struct site *site)
+{
+    struct stack stack = site->wrappers == 0 ? stack_of(sites, site) : (struct stack){0};
+    size_t own = stack.site;
+
+    while (own < stack.count && !frame_is_own(&stack.frames[own]))
+        own++;
+    if (own == stack.site || own == stack.count || !stack.frames[own].named ||
+        strcmp(stack.frames[own].function, "main") == 0)
+        return false;
+    give_way(sites, site, g_intern_string(stack.frames[own].function));
+    while (own > stack.site && !stack.frames[--own].in_program)
+        continue;
+    site->through = g_intern_string(stack.frames[own].function);
+    return true;
+}
+
 /* Moves the stacks of a site that should give way. Returns whether it moved any. */
 static bool settle(struct sites *sites, struct site *example)
 {
@@ -239,6 +257,11 @@ static bool settle(struct sites *sites, struct site *example)
         !g_hash_table_add(sites->settled, (void *)name) || members_of(sites, name) == NULL)
         return false;
     g_autoptr(GPtrArray) members = g_ptr_array_copy(members_of(sites, name), NULL, NULL);
+    if (leave_library(sites, example)) {
+        for (guint i = 0; i < members->len; i++)
+            leave_library(sites, members->pdata[i]);
+        return true;
+    }
     const char *named = is_address(example->function) && example->wrappers == 0
                             ? nearest_name(sites, example)
                             : NULL;

@@ -1,7 +1,7 @@
 /* Rankings of call sites. A site here is a function or a script's line, with all the stacks that
  * end in it: one cause often has many callers, and would otherwise be split into rows that each
  * look small. It is the user's where that can be told, so a function that only allocates what its
- * callers ask for gives way to them, and so does a library's nameless one.
+ * callers ask for gives way to them, and so does one in a distribution's library, or with no name.
  *
  * A ranking's query gives a row for each stack: stack_id, `bytes`, and any more figures, which are
  * summed. The result is a new array of at most `most` objects, largest first, with those figures,

@@ -13,8 +13,7 @@ static json_t *text_or_null(const char *text)
     return json_text(*text != '\0' ? text : NULL);
 }
 
-/* What the distribution installed is not the user's, and nor is generated code without a name. */
-static bool is_own(const struct stack_frame *frame)
+bool frame_is_own(const struct stack_frame *frame)
 {
     const char *path = frame->module + (g_str_has_prefix(frame->module, "/usr/") ? 4 : 0);
 
@@ -30,7 +29,7 @@ json_t *frame_to_json(const struct stack_frame *frame)
                      text_or_null(frame->file), "line",
                      frame->line != 0 ? json_integer(frame->line) : json_null(), "inlined",
                      frame->inlined, "module", text_or_null(slash ? slash + 1 : frame->module),
-                     "role", text_or_null(frame->role), "own", is_own(frame));
+                     "role", text_or_null(frame->role), "own", frame_is_own(frame));
 }
 
 json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error)

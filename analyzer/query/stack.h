@@ -4,6 +4,9 @@
 
 #include "analyzer/query/stack_reader.h"
 
+/* What the distribution installed is not the user's, and nor is generated code without a name. */
+bool frame_is_own(const struct stack_frame *frame);
+
 /* A new {function, file, line, inlined, module, role, own}. */
 json_t *frame_to_json(const struct stack_frame *frame);
 

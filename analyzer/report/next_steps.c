@@ -97,16 +97,28 @@ static char *new_trace_name(const char *file, const char *suffix)
     return g_strdup_printf("%s%s-%s.frag", *name == '-' ? "./" : "", name, suffix);
 }
 
+struct planner {
+    const struct moment *moment;
+    const char *file;
+    char pid[24]; /* "" unless the process is running */
+    json_t *steps;
+};
+
 /* `option` may be NULL. The whole command is run again, as the process may be one of its workers.
  */
-static json_t *record_again(const struct moment *moment, const char *file, const char *option)
+static json_t *record_again(const struct planner *planner, const char *option)
 {
+    const struct moment *moment = planner->moment;
     g_autoptr(json_t) first = moment_row(moment, SQL("report/first_process"), 0);
-    g_autofree char *output = new_trace_name(file, option != NULL ? option + strlen("--") : "full");
+    g_autofree char *output =
+        new_trace_name(planner->file, option != NULL ? option + strlen("--") : "full");
     if (!field_known(first, "arguments") || *field_text(first, "arguments") == '\0')
         return NULL;
     g_auto(GStrv) arguments =
         g_strsplit(field_text(first, "arguments"), (const char[]){ARGUMENT_SEPARATOR, '\0'}, -1);
+    /* A core keeps only the start of a command, as one word. */
+    if (!(moment->known & KNOWN_STACKS) && arguments[1] == NULL && *planner->pid == '\0')
+        return NULL;
     /* A server may have overwritten its arguments, and a trace may come from another machine. */
     g_autofree char *program = g_find_program_in_path(arguments[0]);
     if (program == NULL)
@@ -118,13 +130,6 @@ static json_t *record_again(const struct moment *moment, const char *file, const
         add_words(command, *word, NULL);
     return command;
 }
-
-struct planner {
-    const struct moment *moment;
-    const char *file;
-    char pid[24]; /* "" unless the process is running */
-    json_t *steps;
-};
 
 /* Takes `command`, which may be NULL. */
 static void add_step(const struct planner *planner, const char *text, json_t *command)
@@ -173,6 +178,13 @@ static bool has_note(const json_t *report, const char *kind)
     return false;
 }
 
+/* A process that has the shim is being recorded, or has been attached to already. */
+static bool can_be_attached_to(const struct moment *moment)
+{
+    return field_int(moment->process, "pointer_bytes") == sizeof(void *) &&
+           field_int(moment->snapshot, "tracer_virtual_bytes") == 0;
+}
+
 /* What the way of recording left out. */
 static void supply_evidence(const struct planner *planner, const json_t *report,
                             const json_t *finding)
@@ -185,15 +197,15 @@ static void supply_evidence(const struct planner *planner, const json_t *report,
     if (!is_traced && !(moment->known & KNOWN_BLOCKS) && !is_unread)
         add_step(planner, "See what is in use and what is free, without a restart",
                  on_process(planner, "inspect", "heap", "--heap", NULL));
-    else if (!is_traced && !is_unread && !field_is(finding, "kind", "healthy"))
+    else if (!is_traced && !is_unread && !field_is(finding, "kind", "healthy") &&
+             can_be_attached_to(moment))
         add_step(planner, "See which code allocates now, without a restart",
                  on_process(planner, "attach", "attached", "--duration", "30s"));
     if (moment_is_sampled(moment)
             ? lacks_cause
             : !(moment->known & KNOWN_HISTORY) && (lacks_cause || *planner->pid == '\0') &&
                   (!is_traced || field_is(moment->process, "coverage", "attached")))
-        add_step(planner, "Record every block, from the start",
-                 record_again(moment, planner->file, NULL));
+        add_step(planner, "Record every block, from the start", record_again(planner, NULL));
 }
 
 /* `trim` makes the allocator's own call, which a shared library exports. */
@@ -234,7 +246,7 @@ static void follow_up(const struct planner *planner, const json_t *report, const
     add_step(planner, text,
              *planner->pid != '\0'
                  ? on_process(planner, "inspect", "holders", "--heap", "--holders")
-                 : record_again(moment, planner->file, "--holders"));
+                 : record_again(planner, "--holders"));
 }
 
 json_t *next_steps(const struct moment *moment, const json_t *report)

@@ -2,7 +2,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from capture import NOBODY, copy_for_anyone, is_whole, launcher, start
+from serving import accepts, free_port, nginx_options
 from support import PROGRAMS, PYTHON, ROOT, fragtrace, need, record, run, value, wait_until
 
 GIT = """export GIT_AUTHOR_DATE='2020-01-01 0:0Z' GIT_COMMITTER_DATE='2020-01-01 0:0Z'; set -e; git init -q .
@@ -72,24 +72,10 @@ def test_make_of_this_project(tmp_path):
     assert value(tmp_path / "run.frag", "SELECT count(*) FROM processes WHERE executable GLOB '*/cc1'") > 100
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def accepts(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
-
-
 @pytest.mark.long
 def test_nginx_under_load(open_folder):
     port, trace = free_port(), open_folder / "run.frag"
-    (open_folder / "index.html").write_text("hello " * 1000)
-    temporary = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    (open_folder / "nginx.conf").write_text(f"""daemon off; worker_processes 2; pid pid; error_log stderr; events {{}}
-        http {{ access_log off; {temporary} server {{ listen 127.0.0.1:{port}; root .; }} }}""")
-    server = start(*launcher("record", trace), need("nginx"), "-e", "stderr", "-p", open_folder, "-c", "nginx.conf")
+    server = start(*launcher("record", trace), need("nginx"), *nginx_options(open_folder, port))
     try:
         wait_until(lambda: accepts(port), "nginx")
         load = run(need("wrk"), "-t1", "-c20", "-d2", f"http://127.0.0.1:{port}/").stdout

@@ -4,6 +4,7 @@ import runpy
 
 import pytest
 
+from conda import conda_env
 from support import (HAS_MIMALLOC_3, PROGRAMS, TOOL, fragtrace, need_glibc_that_wastes_aligned_holes,
                      need_readable_ruby, record)
 
@@ -39,7 +40,7 @@ CURED = [
 ]
 SLOW = {"arena_addresses.c", "killed_growing.c", "shared_leak.c", "shrunk_blocks.c", "sysv_leak.c",
         "shrunk_replies.c", "unjoined_threads.c", "unjoined_requests.cpp", "script_leak.rb", "script_survivors.py",
-        "unbounded_queue.rs"}
+        "unbounded_queue.rs", "free_only_thread.c"}
 # These give their first answer in the ordinary tests too.
 FIRST_AND_QUICK = {"arena_turns.c", "cleared_messages.cpp", "limit_sized_table.c", "script_survivors.pl"}
 
@@ -50,8 +51,10 @@ def case(name, *rest, slow=False):
 
 @pytest.mark.parametrize("name, first", [*(case(name, False) for name in DIAGNOSED),
                                          *(case(name, True, slow=name not in FIRST_AND_QUICK) for name in DIAGNOSED)])
-def test_diagnosis(name, first, tmp_path):
+def test_diagnosis(name, first, tmp_path, monkeypatch):
     source = FOLDER / name
+    if "libmimalloc.so.3" in RUNNER["field"](source, "env"):
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(conda_env("mimalloc3", "mimalloc=3") / "lib"))
     if reason := RUNNER["reason_to_skip"](source, first):
         pytest.skip(reason)
     if name.startswith("aligned_"):

@@ -1,39 +1,17 @@
-"""Verdicts on real programs: none for the healthy, and remedies that work for the others."""
+"""Verdicts on real programs: their causes, and remedies that work."""
 import json
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import MIB, PROGRAMS, PYTHON, ROOT, TOOL, fragtrace, need, printed, record, run, sql
+from support import MIB, PROGRAMS, TOOL, fragtrace, need, printed, record, run
 
 pytestmark = pytest.mark.long
-
-HEALTHY = {
-    "compiler": ["g++", "-std=c++17", "-O2", "-S", "-o", "/dev/null", PROGRAMS / "diagnoses/lost_among_held.cpp"],
-    "pipeline": ["bash", "-c", "seq 2000000 | sort -r | xz -T2 -1 | cksum"],
-    "git": ["git", "-C", ROOT, "log", "-p", "-n", "60"],
-    "perl": ["perl", "-e", "for my $round (1 .. 30) { my %seen = map { $_ => 'x' x 100 } 1 .. 20000 }"],
-    "python": [PYTHON, "-c", "import json, time\nend = time.time() + 4\n"
-                             "while time.time() < end: json.loads(json.dumps([{'n': n} for n in range(5000)]))"],
-    "ruby": ["ruby", "-e", "stop = Time.now + 4; (1..5000).map { |n| n.to_s * 9 }.join while Time.now < stop"],
-    "node": ["node", "-e", "for (const end = Date.now() + 4000; Date.now() < end;)"
-                           " JSON.parse(JSON.stringify(Array.from({length: 5000}, (_, n) => ({n}))))"],
-    "java": ["java", PROGRAMS / "capture/Words.java"],
-}
 
 
 def report(trace, *flags):
     return json.loads(fragtrace("report", "--json", trace, *flags).stdout)
-
-
-@pytest.mark.parametrize("name", HEALTHY)
-def test_a_healthy_program_has_no_problem(name, tmp_path):
-    trace = tmp_path / "run.frag"
-    record(trace, need(HEALTHY[name][0]), *HEALTHY[name][1:], cwd=tmp_path)
-    for process in sql(trace, "SELECT process_id FROM processes"):
-        verdict = report(trace, "--process", process["process_id"])["verdict"]
-        assert not verdict["problem"], verdict["summary"]
 
 
 def test_rubys_busy_threads(tmp_path):
