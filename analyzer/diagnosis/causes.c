@@ -265,6 +265,23 @@ static int64_t backlog(const struct evidence *e)
     return e->backlog.bytes;
 }
 
+static int64_t uncollected(const struct evidence *e)
+{
+    return MIN(e->garbage_bytes, e->ledger.live);
+}
+
+/* A pool's buffers have headers in malloc's heap, which go when they do. */
+static int64_t private_decay(const struct evidence *e)
+{
+    bool is_unused = is_negligible(e->pool.beside_bytes, e->pool.most_beside_bytes);
+    return is_unused && !e->pool.purges_at_once ? e->pool.bytes : 0;
+}
+
+static int64_t private_pool(const struct evidence *e)
+{
+    return e->pool.bytes - private_decay(e);
+}
+
 static int64_t growing_blocks(const struct evidence *e)
 {
     return e->blocks.bytes;
@@ -346,9 +363,9 @@ static int64_t missed_peak(const struct evidence *e)
 /* Where no block can be seen, a heap is one more mapping. */
 static int64_t mapped(const struct evidence *e)
 {
-    return e->process.walk_failed
-               ? 0
-               : e->ledger.mapped + (knows(e, KNOWN_BLOCKS) ? 0 : e->ledger.unknown);
+    return e->process.walk_failed ? 0
+                                  : e->ledger.mapped - e->pool.bytes +
+                                        (knows(e, KNOWN_BLOCKS) ? 0 : e->ledger.unknown);
 }
 
 static int64_t stacks(const struct evidence *e)
@@ -408,7 +425,7 @@ static int64_t all_resident(const struct evidence *e)
 #define HABITS (BIT(CAUSE_ALIGNMENT) | BIT(CAUSE_SHRUNK_TAILS) | BIT(CAUSE_REMOTE_FREES))
 #define CACHES (HABITS | BIT(CAUSE_THREAD_CACHES))
 #define MECHANISMS (CACHES | BIT(CAUSE_ARENA_TOPS) | BIT(CAUSE_ARENAS) | BIT(CAUSE_BACKLOG))
-#define LEAKS (BIT(CAUSE_GROWING_BLOCKS) | BIT(CAUSE_BACKLOG))
+#define LEAKS (BIT(CAUSE_UNCOLLECTED) | BIT(CAUSE_GROWING_BLOCKS) | BIT(CAUSE_BACKLOG))
 #define SPACE "address_space_fragmentation", "Address-space fragmentation"
 
 const struct part parts[PART_COUNT] = {
@@ -464,8 +481,12 @@ const struct cause causes[CAUSE_COUNT] = {
 
     [CAUSE_LOST] = {"lost", "lost", "Lost blocks", KNOWN_SCAN, lost, has_lost_blocks},
     [CAUSE_BACKLOG] = {"backlog", "backlog", "Backlog", KNOWN_STACKS, backlog},
+    [CAUSE_UNCOLLECTED] = {"uncollected", "garbage", "Uncollected garbage", KNOWN_PAGES,
+        uncollected},
+    [CAUSE_PRIVATE_DECAY] = {"decay", "mapped", "A library's own allocator", KNOWN_HISTORY,
+        private_decay},
     [CAUSE_GROWING_BLOCKS] = {"leak", "growth", "Growth", KNOWN_STACKS, growing_blocks,
-        .follows = BIT(CAUSE_BACKLOG)},
+        .follows = BIT(CAUSE_BACKLOG) | BIT(CAUSE_UNCOLLECTED)},
     [CAUSE_GROWING_MAPPINGS] = {"leak", "mapped_growth", "Growing mappings", KNOWN_STACKS,
         growing_mappings, .follows = BIT(CAUSE_UNJOINED_THREADS)},
     [CAUSE_UNJOINED_THREADS] = {"unjoined_threads", "stacks", "Unjoined threads", KNOWN_STACKS,
@@ -485,6 +506,7 @@ const struct cause causes[CAUSE_COUNT] = {
 
     [CAUSE_LIVE_DATA] = {NULL, "live_data", "Live data", KNOWN_PAGES, live_data},
     [CAUSE_MISSED_PEAK] = {NULL, "live_data", "A short peak", KNOWN_STACKS, missed_peak},
+    [CAUSE_PRIVATE_POOL] = {NULL, "mapped", "A library's own allocator", .explains = private_pool},
     [CAUSE_MAPPED] = {NULL, "mapped", "Mapped memory", .explains = mapped},
     [CAUSE_STACKS] = {NULL, "stack", "Stacks", .explains = stacks,
         .follows = BIT(CAUSE_UNJOINED_THREADS) | BIT(CAUSE_LOCKED) | BIT(CAUSE_GROWING_MAPPINGS)},

@@ -38,6 +38,8 @@ enum cause_id {
     /* Memory that is not given up, or is larger than its use. */
     CAUSE_LOST,
     CAUSE_BACKLOG,
+    CAUSE_UNCOLLECTED,
+    CAUSE_PRIVATE_DECAY,
     CAUSE_GROWING_BLOCKS,
     CAUSE_GROWING_MAPPINGS,
     CAUSE_UNJOINED_THREADS,
@@ -53,6 +55,7 @@ enum cause_id {
     /* Memory in use. */
     CAUSE_LIVE_DATA,
     CAUSE_MISSED_PEAK,
+    CAUSE_PRIVATE_POOL,
     CAUSE_MAPPED,
     CAUSE_STACKS,
     CAUSE_SHARED,

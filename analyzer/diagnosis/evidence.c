@@ -1,5 +1,6 @@
 #include "analyzer/diagnosis/evidence.h"
 
+#include "analyzer/diagnosis/garbage.h"
 #include "analyzer/diagnosis/growth.h"
 #include "analyzer/diagnosis/ranking.h"
 #include "analyzer/diagnosis/sites.h"
@@ -112,6 +113,10 @@ void evidence_load(struct evidence *evidence, const struct moment *moment)
     LOAD(backlog, 0);
     if (is_substantial(evidence, evidence->snapshot.blank_bytes))
         LOAD(blank, 0);
+    if (is_substantial(evidence, evidence->ledger.live))
+        evidence->garbage_bytes = garbage_bytes(moment);
+    if (knows(evidence, KNOWN_STACKS) && is_substantial(evidence, evidence->ledger.mapped))
+        evidence->pool = private_pool_find(moment);
     LOAD(lost, 0);
     LOAD(unjoined, 0);
     LOAD(locked, 0);

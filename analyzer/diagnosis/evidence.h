@@ -9,6 +9,7 @@
 
 #include "analyzer/diagnosis/cgroup.h"
 #include "analyzer/diagnosis/moment.h"
+#include "analyzer/diagnosis/private_pool.h"
 #include "common/base/allocators.h"
 
 /* What kept growing: the blocks of some call sites, or their mappings. */
@@ -34,6 +35,8 @@ struct evidence {
     bool is_peak;
     struct spell spell;
     struct growth blocks, mappings;
+    int64_t garbage_bytes; /* as asked for; see garbage.h */
+    struct private_pool pool;
 
     struct {
         int64_t live, padding, pinned, releasable, cached, mapped, statics, stack, file, shared,

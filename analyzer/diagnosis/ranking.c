@@ -236,6 +236,9 @@ bool ranking_clears_floor(enum cause_id cause, const struct evidence *e)
         return is_notable(e, bytes) || (!knows(e, KNOWN_BLOCKS) && bytes >= LISTED_BYTES);
     case CAUSE_FILES:
         return is_notable(e, bytes) && bytes >= NOTABLE_FILE_BYTES;
+    case CAUSE_UNCOLLECTED:
+    case CAUSE_PRIVATE_DECAY:
+    case CAUSE_PRIVATE_POOL:
     case CAUSE_BLANK:
     case CAUSE_LIVE_DATA:
     case CAUSE_MISSED_PEAK:
@@ -310,6 +313,10 @@ static enum excuse excuse_cause(const struct evidence *e, const struct finding *
         return excuse_if(!is_much(bytes, e->snapshot.resident_bytes) ||
                              (bytes < NOTABLE_BYTES && !is_most(bytes, e->snapshot.resident_bytes)),
                          EXCUSE_USUAL);
+    case CAUSE_UNCOLLECTED: /* every collector needs some room to work in */
+        return excuse_if(!is_most(bytes, e->snapshot.resident_bytes), EXCUSE_USUAL);
+    case CAUSE_PRIVATE_DECAY:
+        return excuse_if(e->occasion != AT_MARK && e->spell.quiet_ns < BRIEF_NS, EXCUSE_BRIEF);
     case CAUSE_HUGE_PAGES:
         return excuse_if(excuse_free_heap(e, PART_RELEASABLE) == EXCUSE_TEARDOWN, EXCUSE_TEARDOWN);
     case CAUSE_COPIED: /* an interpreter's worker copies this much merely by running */

@@ -106,9 +106,9 @@ static const char runtime_functions[] =
     "StubRoutines* *~Runtime1~stub call_stub java.* jdk.internal.* sun.*";
 
 /* What a site is not named after where a method of the program called it: the native code of the
- * JVM and of node, and the rest of Java's own packages. */
+ * JVM, of node and of .NET, and the rest of Java's own packages. */
 static const char engine_modules[] = "libjvm.so libjava.so libnio.so libnet.so libzip.so libj9* "
-                                     "node nodejs node-* libnode.so* libv8*";
+                                     "node nodejs node-* libnode.so* libv8* libcoreclr.so";
 
 static const char engine_methods[] = "jdk.* javax.* com.sun.*";
 

@@ -59,3 +59,13 @@ def test_a_reference_that_was_never_released_is_lost(tmp_path):
         fragtrace("inspect", app.pid, "--heap", "--holders", "-o", tmp_path / "run.frag")
     lost = value(tmp_path / "run.frag", "SELECT sum(bytes) FROM reachability WHERE state != 'reachable'")
     assert lost == pytest.approx(1000 * 1130, rel=0.1)
+
+
+@pytest.mark.long
+def test_a_view_holds_its_base(tmp_path):
+    program = "import numpy, sys\nclips = [numpy.ones(50000)[:5] for _ in range(20)]\nprint('ready', flush=True)\n"
+    with running(PYTHON, "-c", program + "sys.stdin.read()") as app:
+        fragtrace("inspect", app.pid, "--heap", "--holders", "-o", tmp_path / "run.frag")
+    assert sql(tmp_path / "run.frag", "SELECT path, bytes FROM holders ORDER BY bytes DESC LIMIT 1") == [
+        {"path": "__main__.clips -> list -> numpy.ndarray -> numpy.ndarray -> (data)",
+         "bytes": pytest.approx(20 * 400_000, rel=0.02)}]

@@ -73,6 +73,21 @@ def test_node(record_with_map):
 
 
 @pytest.mark.long
+def test_the_flags_that_node_is_told_to_take_name_its_function(record_with_map, tmp_path):
+    script = tmp_path / "pages.js"
+    script.write_text("function render() { return Buffer.alloc(1 << 20, 1); }\n"
+                      "globalThis.pages = [];\nfor (let i = 0; i < 100; i++) pages.push(render());\n"
+                      "setTimeout(() => {}, 1500);\n")
+    record(tmp_path / "plain.frag", need("node"), script)
+    verdict = answer("report", tmp_path / "plain.frag")["verdict"]
+    assert "Buffers" in verdict["summary"]
+    flags = re.findall(r"--[a-z-]+", verdict["remedies"][-1]["text"])
+    verdict = answer("report", record_with_map("node", *flags, script))["verdict"]
+    assert verdict["sites"][0]["function"] == "render" and "Buffers" in verdict["summary"]
+    assert not any(flag in json.dumps(verdict["remedies"]) for flag in flags)
+
+
+@pytest.mark.long
 def test_java(record_with_map, tmp_path):
     run(need("javac"), "-d", tmp_path, PROGRAMS / "runtimes/Buffers.java")
     trace = record_with_map(need("java"), "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
@@ -152,7 +167,9 @@ def test_dotnet_assemblies(managed):
 @pytest.mark.long
 def test_dotnet_large_objects(managed):
     trace = managed("large-objects").trace
-    assert answer("report", trace, "--at=refresh")["verdict"]["kind"] == "mapped_growth"
+    verdict = answer("report", trace, "--at=refresh")["verdict"]
+    assert (verdict["kind"], verdict["sites"][0]["function"]) == ("mapped_growth", "Managed::Refresh")
+    assert "DOTNET_PerfMapEnabled" not in json.dumps(verdict)
     assert value(trace, "SELECT sum(committed_bytes) FROM mapping_calls WHERE stack_id IN "
                         "(SELECT stack_id FROM frames WHERE function = 'Managed::Refresh')") > 50 * MIB
 

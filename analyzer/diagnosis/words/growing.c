@@ -31,14 +31,27 @@ static char *container_name(const struct moment *moment, int64_t stack_id)
     return g_strdup("block");
 }
 
+/* A scan knows a collected heap only as one of the process's mappings. */
+static char *holder_name(const struct telling *t, const json_t *row)
+{
+    const struct runtime *runtime = t->e->runtime;
+
+    if (runtime != NULL && runtime->collected && field_is(row, "kind", "mapping") &&
+        g_str_has_prefix(field_text(row, "holder"), "mapping at "))
+        return g_strdup_printf("objects in %s's collected heap", runtime->name);
+    return text_shortened(field_text(row, "holder"), WIDEST_HOLDER);
+}
+
 void mention_holder(const struct telling *t)
 {
+    if (mention_named_holder(t))
+        return;
     const json_t *site = json_array_get(json_object_get(t->json, "sites"), 0);
     g_autoptr(json_t) row =
         moment_row(t->moment, SQL("holders/of_stack"), field_int(site, "stack_id"));
     if (site == NULL || !is_much(field_int(row, "bytes"), field_int(site, "bytes")))
         return;
-    g_autofree char *holder = text_shortened(field_text(row, "holder"), WIDEST_HOLDER);
+    g_autofree char *holder = holder_name(t, row);
     const char *quote = field_is(row, "kind", "global") && strchr(holder, ' ') == NULL ? "`" : "";
     g_autoptr(GString) way = g_string_new(NULL);
 
@@ -131,11 +144,11 @@ void tell_growing_blocks(const struct telling *t)
     if (!is_near(field_int(site, "grown_bytes"), growth->grown_bytes))
         say(t, "With other sites, the rise is %s.", SIZE(growth->grown_bytes));
     mention_holder(t);
-    advise(
-        t, "%s: free those blocks, or bound whatever holds them.",
-        t->finding->problem
-            ? "Unless the program is meant to keep more and more, this is a leak, reachable or not"
-            : "If it should not keep them all");
+    if (!advise_on_runtime_growth(t))
+        advise(t, "%s: free those blocks, or bound whatever holds them.",
+               t->finding->problem ? "Unless the program is meant to keep more and more, this is a "
+                                     "leak, reachable or not"
+                                   : "If it should not keep them all");
     qualify(t, growth);
 }
 
@@ -155,7 +168,8 @@ void tell_growing_mappings(const struct telling *t)
     const struct grown *grown = growth_at(t->moment, GROWTH_OF_MAPPINGS);
     const struct growth *growth = &grown->figures;
     const struct runtime *runtime = t->e->runtime;
-    const char *name = name_of(t, blame_growth(t, grown, false));
+    blame_growth(t, grown, false);
+    const char *name = name_of(t, blame_heap_growers(t));
     g_autofree char *label = label_of(t, grown);
 
     for (type = types; type->type != NULL && !g_str_equal(type->type, grown->type);)

@@ -92,6 +92,21 @@ teller mention_holder;
 teller tell_unjoined_threads, tell_descriptors, tell_locked, tell_locked_unread, tell_copied,
     tell_pool_misuse;
 
+/* runtime.c */
+teller tell_uncollected, tell_private_pool;
+/* Says what a runtime took the first site's memory for, and how to have the program's part named.
+ */
+teller explain_runtime_site;
+/* Where the finding's first site only reserved a runtime's heap, blames instead the sites for which
+ * that had to grow. Returns the first site. */
+const json_t *blame_heap_growers(const struct telling *t);
+/* For a walk of Python's heap. */
+teller mention_object_types;
+/* Each returns false, having said nothing, where it does not apply. The first says what holds the
+ * memory, by Python's names. The second advises on growth that may be garbage. */
+bool mention_named_holder(const struct telling *t);
+bool advise_on_runtime_growth(const struct telling *t);
+
 /* usage.c */
 teller tell_blank, tell_padding, tell_live_data, tell_missed_peak, tell_mapped, tell_stacks,
     tell_shared, tell_static, tell_files, tell_no_pages, tell_failed_walk, tell_unseen,

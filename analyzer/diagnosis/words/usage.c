@@ -60,6 +60,8 @@ static void tell_walked_data(const struct telling *t)
     say(t, "%s of the %s resident is blocks in use; those of %s take %s.", SIZE(t->e->ledger.live),
         SIZE(t->e->snapshot.resident_bytes), block_class_name(class),
         field_size(class, "bytes").text);
+    mention_object_types(t);
+    mention_named_holder(t);
     advise(t, "One look cannot tell a leak from data that is needed.");
 }
 
@@ -182,7 +184,8 @@ static void explain_mapped(const struct telling *t)
 
 void tell_mapped(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/mapped")));
+    blame(t, sites_blamed(t->moment, SQL("sites/mapped")));
+    const json_t *site = blame_heap_growers(t);
     /* What lies in heaps has a finding of its own. */
     int64_t lazy_bytes = t->e->snapshot.lazy_free_bytes - t->e->ledger.releasable;
 

@@ -29,6 +29,8 @@ static teller *const tellers[CAUSE_COUNT] = {
     [CAUSE_LAZY_FREE] = tell_lazy_free,
     [CAUSE_LOST] = tell_lost,
     [CAUSE_BACKLOG] = tell_backlog,
+    [CAUSE_UNCOLLECTED] = tell_uncollected,
+    [CAUSE_PRIVATE_DECAY] = tell_private_pool,
     [CAUSE_GROWING_BLOCKS] = tell_growing_blocks,
     [CAUSE_GROWING_MAPPINGS] = tell_growing_mappings,
     [CAUSE_UNJOINED_THREADS] = tell_unjoined_threads,
@@ -43,6 +45,7 @@ static teller *const tellers[CAUSE_COUNT] = {
     [CAUSE_POOL_MISUSE] = tell_pool_misuse,
     [CAUSE_LIVE_DATA] = tell_live_data,
     [CAUSE_MISSED_PEAK] = tell_missed_peak,
+    [CAUSE_PRIVATE_POOL] = tell_private_pool,
     [CAUSE_MAPPED] = tell_mapped,
     [CAUSE_STACKS] = tell_stacks,
     [CAUSE_SHARED] = tell_shared,
@@ -133,6 +136,7 @@ static void tell(const struct telling *t, const json_t *same)
         say(t, "It has the same cause.");
     } else {
         tellers[t->finding->cause](t);
+        explain_runtime_site(t);
     }
     if (dismissal != NULL) {
         say(t, "%s", dismissal);

@@ -11,6 +11,7 @@
 #include "preload/recorder/heaps/python_roots.h"
 
 enum { LIST_ITEMS = 24, SET_MASK = 32, SET_TABLE = 40, SET_BYTES = 200 };
+enum { ARRAY_DATA = 16, ARRAY_BASE = 48 };
 enum { NOT_AN_OBJECT = UINT8_MAX };
 enum { WEAK_PREVIOUS = 40, WEAK_NEXT = 48 }; /* among the weak references to one object */
 
@@ -100,9 +101,11 @@ static void take_data(struct tracing *tracing, uint32_t block, uint32_t from)
 static void claim_data(struct tracing *tracing, uint64_t word, uint32_t from)
 {
     uint32_t block = unreached_target(tracing, word);
-    if (block != NO_BLOCK && tracing->counts == NULL && object_of(tracing, block) == 0)
+    if (block == NO_BLOCK || object_of(tracing, block) != 0)
+        return;
+    if (tracing->counts == NULL)
         tracing->path[block] = path_to(tracing, block, from, NULL);
-    else if (block != NO_BLOCK && object_of(tracing, block) == 0)
+    else
         tracing->counts[block]++;
 }
 
@@ -180,15 +183,23 @@ static void take_items(struct tracing *tracing, uint64_t object, enum python_kin
 }
 
 /* Whether a field, at an offset from the object, may be a reference that it owns. */
-static bool may_own(const struct python_type *type, int64_t offset, bool has_table)
+static bool may_own(const struct python *python, uint64_t object, const struct python_type *type,
+                    int64_t offset)
 {
     if ((offset >= -2 * (int64_t)PYTHON_WORD && offset <= PYTHON_TYPE) ||
         offset == type->weak_list_offset)
         return false;
-    if (type->kind == PYTHON_SET) /* its small table is left as it was once there is a large one */
-        return offset < SET_TABLE || offset >= SET_BYTES || !has_table;
-    return type->kind != PYTHON_WEAK_REFERENCE ||
-           (offset != PYTHON_CONTENTS && offset != WEAK_PREVIOUS && offset != WEAK_NEXT);
+    switch (type->kind) {
+    case PYTHON_SET: /* its small table is left as it was once there is a large one */
+        return offset < SET_TABLE || offset >= SET_BYTES ||
+               python_word(python, object + SET_TABLE) - object < SET_BYTES;
+    case PYTHON_ARRAY: /* a view's data is its base's */
+        return offset != ARRAY_DATA || python_word(python, object + ARRAY_BASE) == 0;
+    case PYTHON_WEAK_REFERENCE:
+        return offset != PYTHON_CONTENTS && offset != WEAK_PREVIOUS && offset != WEAK_NEXT;
+    default:
+        return true;
+    }
 }
 
 /* Where its fields end. The rest of a block has what an earlier object left there. */
@@ -219,13 +230,12 @@ static void take_object(struct tracing *tracing, uint32_t block, uint32_t from)
     if (from != UNNAMED)
         take_named(tracing, object, type, from);
     take_items(tracing, object, type->kind, from);
-    bool has_table = type->kind == PYTHON_SET &&
-                     python_word(tracing->python, object + SET_TABLE) - object >= SET_BYTES;
     bool has_bytes = type->kind == PYTHON_BUFFER || type->kind == PYTHON_STRING;
     uint64_t end = fields_end(tracing, block, type);
     for (uint64_t at = span_of(tracing, block).start; at + PYTHON_WORD <= end; at += PYTHON_WORD) {
-        uint64_t word =
-            may_own(type, (int64_t)(at - object), has_table) ? python_word(tracing->python, at) : 0;
+        if (!may_own(tracing->python, object, type, (int64_t)(at - object)))
+            continue;
+        uint64_t word = python_word(tracing->python, at);
         if (has_bytes && at > object)
             claim_data(tracing, word, from);
         take_word(tracing, word, from, NULL);

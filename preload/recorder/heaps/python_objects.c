@@ -68,6 +68,7 @@ static enum python_kind kind_named(const char *name)
         {"tuple", PYTHON_TUPLE},
         {"list", PYTHON_LIST},
         {"dict", PYTHON_DICT},
+        {"numpy.ndarray", PYTHON_ARRAY},
         {"set", PYTHON_SET},
         {"frozenset", PYTHON_SET},
         {"bytearray", PYTHON_BUFFER},

@@ -42,6 +42,7 @@ enum python_kind {
     PYTHON_DICT,
     PYTHON_SET,
     PYTHON_BUFFER, /* what it has in blocks of data is never a reference */
+    PYTHON_ARRAY,  /* numpy's */
     PYTHON_CLASS,
     PYTHON_MODULE,
     PYTHON_FUNCTION,

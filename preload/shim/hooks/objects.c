@@ -4,6 +4,7 @@
 #include "preload/shim/elf/loaded.h"
 #include "preload/shim/hooks/blocks.h"
 #include "preload/shim/hooks/object_marks.h"
+#include "preload/shim/hooks/python_collector.h"
 #include "preload/shim/scripts/python.h"
 
 enum {
@@ -148,7 +149,8 @@ static void *object_realloc(void *context, void *block, size_t size)
 
 static __attribute__((noinline)) void free_recorded(void *context, void *block, size_t usable)
 {
-    emit_free((uintptr_t)block, usable * object_rate);
+    uintptr_t how = python_collector_is_running() ? TRACE_COLLECTED_OBJECT : 0;
+    emit_free((uintptr_t)block + how, usable * object_rate);
     pymalloc.free(context, block);
 }
 
@@ -216,6 +218,7 @@ static bool import_functions(void)
         {"PyObject_SetArenaAllocator", &set_arena_allocator},
     };
     python_extent = loaded_extent(python_module);
+    python_collector_find();
     return interpreter_import(python_module, imports, COUNT_OF(imports));
 }
 
@@ -248,7 +251,7 @@ static void replace_between(uintptr_t at, uintptr_t end, const void *old, const 
                             size_t size)
 {
     const uintptr_t *old_words = old, *new_words = new;
-    for (at = (at + sizeof at - 1) & -sizeof at; at + size <= end; at += sizeof at) {
+    for (at = (at + sizeof at - 1) & -sizeof at; at != 0 && at + size <= end; at += sizeof at) {
         uintptr_t *words = (uintptr_t *)at;
         if (words[1] != old_words[1] || memcmp(words, old, size) != 0)
             continue;

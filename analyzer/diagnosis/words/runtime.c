@@ -1,0 +1,200 @@
+/* What is said in a runtime's own terms: garbage, the memory behind its objects, Python's types and
+ * holders, and the allocators that its libraries bring. */
+#include <string.h>
+
+#include "analyzer/diagnosis/garbage.h"
+#include "analyzer/diagnosis/words/telling.h"
+#include "analyzer/query/stack.h"
+#include "common/base/text.h"
+
+enum { WIDEST_PATH = 160, WIDEST_TYPE = 40, NAMED_TYPES = 3 };
+
+static const json_t *first_site(const struct telling *t)
+{
+    return json_array_get(json_object_get(t->json, "sites"), 0);
+}
+
+/* To much of the first site's blocks, or of the finding's if it has no site; or NULL. */
+static json_t *largest_path(const struct telling *t)
+{
+    const json_t *site = first_site(t);
+    g_autoptr(json_t) row =
+        knows(t->e, KNOWN_SCAN)
+            ? moment_row(t->moment, SQL("runtimes/largest_path"), field_int(site, "stack_id"))
+            : NULL;
+
+    return is_much(field_int(row, "bytes"),
+                   site != NULL ? field_int(site, "resident_bytes") : t->bytes)
+               ? g_steal_pointer(&row)
+               : NULL;
+}
+
+bool mention_named_holder(const struct telling *t)
+{
+    g_autoptr(json_t) row = largest_path(t);
+    if (row == NULL)
+        return false;
+    g_autofree char *holder = text_shortened(field_text(row, "holder"), WIDEST_PATH);
+    g_autofree char *path = text_shortened(field_text(row, "path"), WIDEST_PATH);
+
+    if (field_is(row, "kind", "garbage"))
+        say(t, "The largest part is `%s`.", path);
+    else
+        say(t, "`%s` holds %s of it, the largest part as `%s`.", holder,
+            field_size(row, "bytes").text, path);
+    return true;
+}
+
+void mention_object_types(const struct telling *t)
+{
+    g_autoptr(json_t) types = moment_rows(t->moment, SQL("runtimes/largest_types"), NAMED_TYPES);
+    g_autoptr(GString) list = g_string_new(NULL);
+    size_t index;
+    json_t *type;
+
+    if (!field_int(t->moment->process, "objects"))
+        return;
+    json_array_foreach (types, index, type) {
+        g_autofree char *name = text_shortened(field_text(type, "type"), WIDEST_TYPE);
+        g_string_append_printf(list, "%s%s `%s` (%s)", index > 0 ? ", " : "",
+                               field_count(type, "blocks").text, name,
+                               field_size(type, "bytes").text);
+    }
+    if (list->len > 0)
+        say(t, "By type, the objects that take most are %s.", list->str);
+}
+
+void tell_uncollected(const struct telling *t)
+{
+    const struct runtime *runtime = t->e->runtime;
+    g_autoptr(json_t) stacks = garbage_stacks(t->moment);
+    g_autofree char *rows = json_to_text(stacks, JSON_COMPACT);
+
+    say_share(t, t->bytes, "garbage that awaits a collection");
+    if (!moment_is_walked(t->moment))
+        say(t, "Most is from %s.",
+            name_of(t, blame(t, sites_ranked_by(
+                                    t->moment,
+                                    &(struct site_query){SQL("runtimes/sites"), rows, 0, NULL},
+                                    FINDING_SITES))));
+    if (knows(t->e, KNOWN_SCAN) && runtime->counts_references)
+        say(t, "Nothing but reference cycles holds it.");
+    else
+        say(t, "Such blocks pile up until %s's collector runs, which then frees them.",
+            runtime->name);
+    mention_named_holder(t);
+    remedy(t, NULL, "%s", runtime->garbage_advice);
+    remedy(t, REMEDY(.call = runtime->collect_function),
+           "After every few pieces of work, call %s. Each collection pauses the program.",
+           runtime->collect);
+}
+
+bool advise_on_runtime_growth(const struct telling *t)
+{
+    const struct runtime *runtime = t->e->runtime;
+    int64_t stack_id = field_int(first_site(t), "stack_id");
+    const struct runtime_memory *memory = runtime_memory_of(t->moment, stack_id);
+
+    if (runtime == NULL || runtime->collect == NULL ||
+        !(memory != NULL ? memory->is_collected
+                         : site_is_programs(t->moment->life->sites, stack_id)))
+        return false;
+    g_autoptr(json_t) path = largest_path(t);
+
+    if (path != NULL && !field_is(path, "kind", "garbage"))
+        advise(t, "It is no garbage: drop the references when they are done with, or bound the "
+                  "container that has them.");
+    else
+        advise(
+            t,
+            "Either the program still refers to them, which is a leak unless it is meant to keep "
+            "more and more, or they are garbage that %s has yet to collect. To tell, call %s: "
+            "what stays is referred to, so drop those references or bound their container.",
+            runtime->name, runtime->collect);
+    return true;
+}
+
+/* A runtime reserves its heap as it starts, which says nothing of the program. */
+const json_t *blame_heap_growers(const struct telling *t)
+{
+    const struct runtime *runtime = t->e->runtime;
+    g_autoptr(json_t) reserves = runtime != NULL && runtime->naming_flags != NULL
+                                     ? moment_row(t->moment, SQL("runtimes/only_reserves"),
+                                                  field_int(first_site(t), "stack_id"))
+                                     : NULL;
+    g_autoptr(json_t) growers =
+        reserves != NULL
+            ? sites_ranked_by(
+                  t->moment, &(struct site_query){SQL("runtimes/committers"), NULL, t->bytes, NULL},
+                  FINDING_SITES)
+            : NULL;
+
+    return json_array_size(growers) > 0 ? blame(t, g_steal_pointer(&growers)) : first_site(t);
+}
+
+/* A flag that is in the environment shows only by the names that it gives. */
+static char *missing_flags(const struct telling *t, const json_t *frames)
+{
+    const char *command = field_text(t->moment->process, "command");
+    g_autoptr(GString) missing = g_string_new(NULL);
+    g_auto(GStrv) flags = g_strsplit(t->e->runtime->naming_flags, " ", -1);
+    bool has_nameless = false, has_named = false;
+    size_t index;
+    json_t *frame;
+
+    json_array_foreach (frames, index, frame) {
+        bool is_generated = !field_known(frame, "module");
+        *(is_address(field_text(frame, "function")) ? &has_nameless : &has_named) |= is_generated;
+    }
+    for (char **flag = flags; *flag != NULL && has_nameless && !has_named; flag++) {
+        if (strstr(command, *flag) == NULL)
+            g_string_append_printf(missing, "%s%s", missing->len > 0 ? " " : "", *flag);
+    }
+    return missing->len > 0 ? g_strdup(missing->str) : NULL;
+}
+
+void explain_runtime_site(const struct telling *t)
+{
+    const struct runtime *runtime = t->e->runtime;
+    int64_t stack_id = field_int(first_site(t), "stack_id");
+    if (runtime == NULL || runtime->naming_flags == NULL || first_site(t) == NULL)
+        return;
+    const struct runtime_memory *memory = runtime_memory_of(t->moment, stack_id);
+    g_autoptr(json_t) frames = stack_frames(t->moment->db, stack_id, NULL, t->moment->error);
+    g_autofree char *flags = missing_flags(t, frames);
+
+    if (memory != NULL)
+        say(t, "That memory is %s.", memory->name);
+    if (memory != NULL && memory->advice != NULL)
+        advise(t, "%s", memory->advice);
+    if (flags != NULL)
+        remedy(t, NULL, "To see which of your %s that is, start the program with %s.",
+               runtime->functions_are, flags);
+}
+
+void tell_private_pool(const struct telling *t)
+{
+    const struct private_pool *pool = &t->e->pool;
+    const struct allocator_setting *purge = &allocator_release(pool->allocator, NULL)->purge;
+    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/mapped")));
+    bool is_free = t->finding->cause == CAUSE_PRIVATE_DECAY;
+    g_autofree char *library = text_shortened(pool->library, WIDEST_TYPE);
+    g_autofree char *plain = allocator_assignment(pool->allocator, "", purge->value);
+    g_autofree char *setting = g_strconcat(pool->prefix, plain, NULL);
+
+    say(t, "%s of the %s resident is in a %s that %s has inside itself, beside malloc.",
+        SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes), pool->allocator->name, library);
+    say(t, "It grew for %s.", name_of(t, site));
+    if (is_free)
+        say(t, "The library has since freed the blocks that went with its buffers, so this is free "
+               "memory that the allocator keeps.");
+    else
+        say(t, "Its blocks are not visible, so how much of that is free is unknown.");
+    if (!pool->purges_at_once)
+        remedy(t, REMEDY(.environment = setting), "Set %s to have freed pages returned at once. %s",
+               setting, purge->cost);
+    remedy(
+        t, NULL,
+        "If the library has a call that releases its pool's unused memory, make it after a large "
+        "job. Nothing that is done to malloc reaches this memory.");
+}
