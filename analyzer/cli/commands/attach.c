@@ -35,7 +35,7 @@ const struct command attach_command = {
     .examples =
         (const struct example[]){
             {"fragtrace attach 4242 --duration 1m -o run.frag", "Trace process 4242 for a minute"},
-            {"fragtrace attach --tree 4242 --duration 1m", "The same, with all its workers"},
+            {"fragtrace attach 4242 --tree --duration 1m", "The same, with all its workers"},
             {0},
         },
     .options =
