@@ -4,13 +4,15 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum {
     STACK_BYTES = 1 << 20,
+    SEARCHED_DESCRIPTORS = 1024,
     ORPHANED = SIGUSR1,
-    GRACE_SECONDS = 2, /* the step may wait for a lock or an answer of the dead caller's */
+    GRACE_SECONDS = 2, /* the step may wait for a lock of the dead caller's */
 };
 
 struct job {
@@ -23,11 +25,23 @@ struct job {
 /* The tracer has the thread-local variables of its caller, which sleeps meanwhile. */
 static _Thread_local volatile sig_atomic_t open_steps, orphaned, in_process;
 
+/* A shim that is joining would wait for an answer for as long as the caller's sockets are open. */
+static void close_sockets(void)
+{
+    struct stat file;
+    int saved_errno = errno;
+    for (int fd = STDERR_FILENO + 1; fd < SEARCHED_DESCRIPTORS; fd++)
+        if (fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode))
+            close(fd);
+    errno = saved_errno;
+}
+
 static void on_orphaned(int number)
 {
     orphaned = number;
     if (open_steps == 0)
         _exit(0);
+    close_sockets();
     alarm(GRACE_SECONDS);
 }
 
