@@ -87,3 +87,10 @@ def test_a_filter_that_kills_on_mincore(program, tmp_path):
     trace = tmp_path / "run.frag"
     assert run(program("faults/system_service_filter.c"), *launcher("record", trace), "echo", "ok").stdout == "ok\n"
     assert is_whole(trace) and notes(trace) == "" and value(trace, "SELECT count(*) FROM allocations") > 0
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param(("-m32",), marks=pytest.mark.long)], ids="".join)
+def test_a_hook_ends_its_record_when_an_exception_passes(flags, traced):
+    trace = traced("capture/throwing_new.cpp", flags=flags).trace
+    assert value(trace, "SELECT count(*) FROM failures WHERE function = 'main'") == 2
+    assert value(trace, "SELECT function FROM sites WHERE allocated_bytes = 12345") == "main"

@@ -9,11 +9,11 @@ static const struct link_map *watched_module;
 static void (*free_hook)(void *);
 
 static const struct interpreter *const interpreters[] = {&python_interpreter, &ruby_interpreter,
-                                                         &perl_interpreter, &php_interpreter};
+                                                         &perl_interpreter, &php_interpreter, NULL};
 
 const struct interpreter *interpreter_find(struct join_request *description)
 {
-    for (size_t i = 0; i < COUNT_OF(interpreters); i++) {
+    for (size_t i = 0; interpreters[i] != NULL; i++) {
         const struct interpreter *found = interpreters[i];
         const struct link_map *module = dynamic_find_first(found->sign).module;
         if (module == NULL || !found->accept(module, description))
@@ -47,7 +47,7 @@ static void *free_of(const struct link_map *module)
 
 static const struct interpreter *kind_of(const struct link_map *module)
 {
-    for (size_t i = 0; i < COUNT_OF(interpreters); i++)
+    for (size_t i = 0; interpreters[i] != NULL; i++)
         if (dynamic_find_in(module, interpreters[i]->sign).module != NULL)
             return interpreters[i];
     return NULL;

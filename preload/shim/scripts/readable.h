@@ -66,8 +66,11 @@ ALWAYS_INLINE bool can_read(const void *address, size_t size)
     uintptr_t start = (uintptr_t)address;
     uintptr_t known = atomic_load_explicit(
         &readable_granules[start / READABLE_GRANULE_BYTES % READABLE_SLOTS], memory_order_relaxed);
-    return LIKELY(known == ((start + size - 1) | (READABLE_GRANULE_BYTES - 1))) ||
-           can_read_all(address, size);
+    bool readable = LIKELY(known == ((start + size - 1) | (READABLE_GRANULE_BYTES - 1))) ||
+                    can_read_all(address, size);
+    if (readable && address == NULL)
+        __builtin_unreachable();
+    return readable;
 }
 
 #define FIELD_AT(type, base, offset) (*(type const volatile *)((const char *)(base) + (offset)))
