@@ -43,9 +43,8 @@ static enum cgroup_part largest_held_part(const struct cgroup_evidence *cgroup)
 enum cgroup_part cgroup_leading_part(const struct cgroup_evidence *cgroup)
 {
     enum cgroup_part largest = largest_held_part(cgroup);
-    int64_t held_bytes = cgroup_held_bytes(cgroup) + cgroup->neighbours_bytes;
 
-    if (cgroup->kills > 0 && cgroup->limit_bytes > 0 && !is_much(held_bytes, cgroup->limit_bytes))
+    if (cgroup->kills > 0 && is_negligible(cgroup_part_bytes(cgroup, largest), cgroup->limit_bytes))
         return cgroup->traced_kills > 0 ? CHARGE_OF_HEAP : CHARGE_OF_UNTRACED;
     if (cgroup->kills > 0 || is_much(cgroup_part_bytes(cgroup, largest), cgroup->charged_bytes))
         return largest;

@@ -31,8 +31,9 @@ def report(path, victim=None, **sample):
     trace.map_heap(4)
     add_sample(trace, **sample)
     if victim:
+        add_sample(trace, **sample | {"traced": 0, "other": sample["traced"] + 1})  # it is exiting
         trace.wait(50_000)
-        trace.sized(OOM_KILL, *([process, 100, MIB, ""] if victim == "traced" else [0, 77, MIB, victim]))
+        trace.sized(OOM_KILL, *([process, 100, MIB, "made"] if victim == "traced" else [0, 77, MIB, victim]))
         add_sample(trace, kills=1, traced=1, own=sample.get("own", True))
     trace.snapshot(LAST, [True] * 4)
     trace.sized(PROCESS_END, *([SIGNAL, 138] if victim == "traced" else [0, 1]), 1)
@@ -68,10 +69,11 @@ def test_a_process_is_not_blamed_for_the_rest(tmp_path, sample):
 
 
 @pytest.mark.parametrize("victim, sample, cause, said", [
-    ("traced", dict(tmpfs=400, traced=20), "tmpfs", "(pid 100) after 150 ms"),
+    ("traced", dict(tmpfs=400, traced=20), "tmpfs", "made (pid 100) after 250 ms"),
     ("traced", dict(untraced=400, traced=90, own=False), "untraced", "400 MiB is held by other processes"),
     ("traced", dict(traced=90, neighbours=400), "untraced", "limit of /a.slice"),
     ("traced", dict(traced=90, limit=None), None, "whole machine"),
+    ("traced", dict(traced=480, kernel=2), None, "480 MiB for the traced"),
     ("convert", dict(traced=20), "untraced", "convert (pid 77)"),
 ])
 def test_the_moment_before_a_kill(tmp_path, victim, sample, cause, said):

@@ -70,16 +70,16 @@ static void test_version_1_in_a_container(void)
 {
     g_autoptr(Cgroup) cgroup = open_layout(FILES(
         "cgroup", "5:cpu:/other\n4:blkio,memory:/made/abc\n0::/made/abc\n",
-        "mountinfo", V2_MOUNT("/")
+        "mountinfo", (V2_MOUNT("/")
             "40 24 0:30 /made/abc /a\\040b rw - cgroup cgroup rw,blkio,memory\n"
-            "41 24 0:31 /made/abc /cpu rw - cgroup cgroup rw,cpu\n",
+            "41 24 0:31 /made/abc /cpu rw - cgroup cgroup rw,cpu\n"),
         "root/a b/memory.usage_in_bytes", "1000\n",
         "root/a b/memory.limit_in_bytes", "9223372036854771712\n",
         "root/a b/memory.kmem.usage_in_bytes", "80\n",
         "root/a b/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 2\n",
         "root/a b/memory.stat",
-            "cache 1\nrss 1\nshmem 1\nhierarchical_memory_limit 1500\ntotal_cache 650\n"
-            "total_rss 300\ntotal_rss_huge 0\ntotal_shmem 50\ntotal_inactive_file 600\n"));
+           ("cache 1\nrss 1\nshmem 1\nhierarchical_memory_limit 1500\ntotal_cache 650\n"
+            "total_rss 300\ntotal_rss_huge 0\ntotal_shmem 50\ntotal_inactive_file 600\n")));
     struct cgroup_figures figures = cgroup_read(cgroup);
     struct cgroup_figures expected = {
         1000, 400, UNKNOWN, 2, {1500, 1000, 1100, UNKNOWN}, 300, 50, 600, 50, 600,

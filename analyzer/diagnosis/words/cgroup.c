@@ -130,7 +130,7 @@ static int64_t say_holders(const struct telling *t, const char *sql, const char 
 
     json_array_foreach (holders, index, holder) {
         if (field_is(holder, "category", category) && named->len < NAMED_HOLDERS &&
-            field_int(holder, "bytes") >= t->bytes / SLIGHT) {
+            field_int(holder, "bytes") >= t->bytes / NEGLIGIBLE) {
             g_ptr_array_add(named, holder);
             bytes += field_int(holder, "bytes");
         }

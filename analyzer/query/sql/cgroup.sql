@@ -6,7 +6,8 @@ SELECT * FROM oom_kills WHERE time_ns <= (SELECT time_ns + 1000 FROM snapshots W
 
 -- name: sample
 -- The fullest of the samples that stand for the moment: those around the last kill; at a process's end, all of its life,
--- since the cgroup's peak need not be near any snapshot; otherwise the last one. A sample before a kill was read before it.
+-- since the cgroup's peak need not be near any snapshot; otherwise the last one.
+-- The pages of a victim that is exiting are "other", and explain nothing.
 WITH now AS (
   SELECT time_ns + 1000 AS now_ns, kind = 'end' AS is_end, started_ns, (SELECT max(time_ns) FROM (
 -- include cgroup/kills
@@ -16,9 +17,10 @@ span AS (
   SELECT coalesce(kill_ns - :kill_lead_ns, iif(is_end, started_ns, now_ns)) AS from_ns,
     coalesce((SELECT min(time_ns) FROM cgroup_timeline WHERE time_ns > kill_ns), now_ns) AS to_ns
   FROM now)
-SELECT time_ns FROM cgroup_timeline, span
+SELECT time_ns FROM cgroup_timeline sample, span
 WHERE time_ns BETWEEN coalesce((SELECT max(time_ns) FROM cgroup_timeline WHERE time_ns <= from_ns), 0) AND to_ns
 ORDER BY charged_bytes - droppable_bytes - coalesce(reclaimable_slab_bytes, 0)
+  - (SELECT bytes FROM cgroup_ledger WHERE time_ns = sample.time_ns AND category = 'other')
   + iif(limit_bytes IS NULL OR limit_charged_bytes < limit_bytes / :most, 0, limit_charged_bytes / :slight) DESC,
   time_ns DESC
 LIMIT 1
@@ -59,7 +61,8 @@ SELECT * FROM cgroup_holders WHERE time_ns = :n ORDER BY bytes DESC
 -- Files are searched for less often than the charge is read, and for certain after a kill.
 SELECT * FROM cgroup_holders
 WHERE category = 'tmpfs' AND time_ns = (
-  SELECT time_ns FROM cgroup_holders WHERE category = 'tmpfs' ORDER BY abs(time_ns - :n) LIMIT 1)
+  SELECT time_ns FROM cgroup_holders WHERE category = 'tmpfs'
+  ORDER BY max(abs(time_ns - :n), :kill_lead_ns), bytes DESC LIMIT 1)
 ORDER BY bytes DESC
 
 -- name: victims

@@ -50,19 +50,20 @@ static bool is_worth_writing(const struct cgroup_watch *watch, uint64_t now_ns)
 }
 
 /* What was written near the limit is flushed: the kernel may kill the whole group, recorder too. */
-static void take_reading(struct recording *recording, bool must_write)
+static void take_reading(struct recording *recording, const struct cgroup_ledger *ledger,
+                         bool must_write)
 {
     struct cgroup_watch *watch = &recording->cgroup_watch;
     must_write |= !watch->has_figures;
-    memcpy(watch->figures, watch->ledger->figures, sizeof watch->figures);
+    memcpy(watch->figures, ledger->figures, sizeof watch->figures);
     watch->has_figures = true;
     g_clear_pointer(&watch->members, g_array_unref);
-    watch->members = g_array_ref(watch->ledger->members);
-    watch->cost_ns = watch->ledger->cost_ns;
+    watch->members = g_array_ref(ledger->members);
+    watch->cost_ns = ledger->cost_ns;
     if (!must_write && !is_worth_writing(watch, recording->now_ns))
         return;
     writer_set_time(recording->writer, recording->now_ns);
-    cgroup_ledger_write(watch->ledger, recording->writer);
+    cgroup_ledger_write(ledger, recording->writer);
     memcpy(watch->written, watch->figures, sizeof watch->written);
     watch->written_ns = recording->now_ns;
     if (has_limit(watch) && watch->figures[CGROUP_ROOM] < watch->figures[CGROUP_LIMIT] / 2)
@@ -74,7 +75,7 @@ static void *read_on_thread(void *data)
     struct cgroup_watch *watch = data;
     bool has_read = cgroup_ledger_read(watch->ledger, false);
     atomic_store(&watch->is_done, true);
-    return GINT_TO_POINTER(has_read);
+    return has_read ? watch->ledger : NULL;
 }
 
 static bool is_reading(const struct cgroup_watch *watch)
@@ -85,8 +86,10 @@ static bool is_reading(const struct cgroup_watch *watch)
 static void collect(struct recording *recording, bool must_write)
 {
     struct cgroup_watch *watch = &recording->cgroup_watch;
-    if (watch->thread != NULL && g_thread_join(g_steal_pointer(&watch->thread)) != NULL)
-        take_reading(recording, must_write);
+    const struct cgroup_ledger *ledger =
+        watch->thread != NULL ? g_thread_join(g_steal_pointer(&watch->thread)) : NULL;
+    if (ledger != NULL)
+        take_reading(recording, ledger, must_write);
 }
 
 static const struct cgroup *cgroup_of(const struct cgroup_watch *watch)
@@ -135,7 +138,7 @@ static void read_now(struct recording *recording, bool is_urgent)
     collect(recording, true);
     prepare_reading(recording);
     if (cgroup_ledger_read(recording->cgroup_watch.ledger, is_urgent))
-        take_reading(recording, true);
+        take_reading(recording, recording->cgroup_watch.ledger, true);
 }
 
 static void start_reading(struct recording *recording)

@@ -72,12 +72,25 @@ static bool may_be_victim(const struct image *image)
            (status < 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
 }
 
-static void add_traced(GArray *victims, const struct recording *recording)
+/* Not its command line, which is long and may hold a password. */
+static const char *name_of(const struct image *image, const GArray *members)
+{
+    for (guint i = 0; members != NULL && i < members->len; i++) {
+        const struct cgroup_member *member = &g_array_index(members, struct cgroup_member, i);
+        if (member->pid == image->pid)
+            return member->name;
+    }
+    const char *executable = image->description->executable;
+    const char *slash = executable != NULL ? strrchr(executable, '/') : NULL;
+    return slash != NULL ? slash + 1 : executable;
+}
+
+static void add_traced(GArray *victims, const struct recording *recording, const GArray *members)
 {
     for (guint i = 0; i < recording->images->len; i++) {
         const struct image *image = recording->images->pdata[i];
         struct trace_oom_kill kill = {image->number, (uint32_t)image->pid,
-                                      image->monitor.resident_bytes, NULL};
+                                      image->monitor.resident_bytes, name_of(image, members)};
         if (may_be_victim(image))
             g_array_append_val(victims, kill);
     }
@@ -120,7 +133,7 @@ static void write_kill(struct recording *recording, struct trace_oom_kill kill)
 void oom_kills_write(struct oom_kills *kills, struct recording *recording, const GArray *members)
 {
     g_autoptr(GArray) victims = g_array_new(FALSE, FALSE, sizeof(struct trace_oom_kill));
-    add_traced(victims, recording);
+    add_traced(victims, recording, members);
     if (members != NULL)
         add_untraced(victims, members);
     g_array_sort(victims, largest_first);

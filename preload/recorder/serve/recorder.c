@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -300,6 +301,9 @@ static void detach(const struct recording_options *options, int ready_fd)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    /* Where huge pages are the default, its stacks and sparse buffers would cost the program's
+     * cgroup several times what they use. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     static const int lifted[] = {RLIMIT_NOFILE, RLIMIT_AS, RLIMIT_DATA};
     for (size_t i = 0; i < G_N_ELEMENTS(lifted); i++) {
         struct rlimit limit;
