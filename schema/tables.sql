@@ -14,7 +14,7 @@ CREATE TABLE _notes (process_id INTEGER, kind TEXT, text TEXT);
 
 CREATE TABLE _processes (
   process_id INTEGER PRIMARY KEY, pid INTEGER, parent_id INTEGER, page_bytes INTEGER,
-  blocks_visible INTEGER, forked INTEGER, inspected INTEGER, started_ns INTEGER, ended_ns INTEGER,
+  blocks_visible INTEGER, forked INTEGER, started_ns INTEGER, ended_ns INTEGER,
   exit_status INTEGER, complete INTEGER, unmatched_frees INTEGER, allocations INTEGER,
   allocated_bytes INTEGER, peak_live_bytes INTEGER, peak_virtual_bytes INTEGER,
   peak_private_bytes INTEGER, peak_resident_bytes INTEGER, sample_rate INTEGER,

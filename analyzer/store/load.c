@@ -116,7 +116,7 @@ static void run_model(struct loader *loader)
 {
     struct model_listener listener = {on_created, on_started, on_snapshot,       on_pool_closed,
                                       on_ended,   on_dropped, on_segment_closed, loader};
-    struct model *model = model_new(loader->file->header.version, &listener);
+    struct model *model = model_new(&listener);
     const struct trace_record *record;
     for (uint64_t count = 0; (record = trace_reader_next(loader->reader)) != NULL; count++) {
         loader->time_ns = record->time_ns;

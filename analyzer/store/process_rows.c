@@ -188,8 +188,7 @@ void write_process(const struct process_rows *writer, const struct trace_process
     rows_add(
         rows, "_processes",
         NUMBERS(process->id, image->pid, unless_zero(image->parent), image->page_bytes, visible,
-                image->fork != 0, (image->flags & TRACE_PROCESS_INSPECTED) != 0,
-                process->started_ns, process->last_seen_ns,
+                image->fork != 0, process->started_ns, process->last_seen_ns,
                 end != NULL ? end->exit_status : UNKNOWN, complete, process->heap.unmatched_frees,
                 known_if(visible, total.allocations), known_if(visible, total.allocated_bytes),
                 known_if(visible, process->heap.peak_live_bytes),

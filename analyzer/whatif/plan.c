@@ -180,7 +180,7 @@ static void run_model(struct planner *planner, struct trace_file *file, double p
 {
     struct model_listener listener = {
         .started = on_started, .snapshot = on_snapshot, .data = planner};
-    struct model *model = model_new(file->header.version, &listener);
+    struct model *model = model_new(&listener);
     struct trace_reader *reader = trace_reader_new(file);
     const struct trace_record *record;
     while (!planner->reached && (record = trace_reader_next(reader)) != NULL) {

@@ -8,7 +8,6 @@
 struct count {
     struct census *census;
     const struct process *process;
-    bool is_format_1;
     GHashTable *heap_indexes; /* segment to its place in `heaps`, plus one */
     uint64_t fresh_bytes;     /* private to a child, yet no copy of its parent's */
     struct sample *sample;    /* or NULL */
@@ -64,7 +63,7 @@ static void count_other(struct count *count, const struct piece *piece)
     case MEMORY_HEAP:
         /* No block was seen in it: the program's own use of brk, or the allocator's tables. glibc
          * keeps none outside its arenas. */
-        if (by_program || (count->is_format_1 && !count->process->blocks_visible))
+        if (by_program)
             ledger[LEDGER_MAPPED] += resident;
         else if (count->process->blocks_known && count->census->malloc_state == NULL &&
                  count->sample == NULL)
@@ -105,7 +104,7 @@ static void count_contents(struct count *count, const struct heap_summary *heap,
 {
     uint64_t *ledger = count->census->ledger;
     const struct heap_contents *contents = &heap->contents;
-    if (count->census->pages_known || count->is_format_1) {
+    if (count->census->pages_known) {
         ledger[LEDGER_LIVE] += contents->live_bytes;
         ledger[LEDGER_PADDING] += contents->padding_bytes;
         ledger[LEDGER_PINNED] += contents->pinned_bytes;
@@ -351,23 +350,19 @@ static struct trace_sample find_totals(const struct census *census, const struct
     return totals;
 }
 
-/* Format 1 was released with no `unknown`, and with `other` as all that the rest leave. */
-static void close_ledger(struct census *census, bool is_format_1)
+static void close_ledger(struct census *census)
 {
     uint64_t *ledger = census->ledger, *resident_bytes = &census->totals.resident_bytes, sum = 0;
     if (*resident_bytes == UNKNOWN)
         return;
-    census->category_count = is_format_1 ? LEDGER_UNKNOWN
-                             : census->malloc_state == NULL && census->slab_state == NULL
+    census->category_count = census->malloc_state == NULL && census->slab_state == NULL
                                  ? LEDGER_CACHED
                                  : LEDGER_CATEGORIES;
-    for (size_t i = 0; i < (is_format_1 ? LEDGER_OTHER : LEDGER_CATEGORIES); i++)
+    for (size_t i = 0; i < LEDGER_CATEGORIES; i++)
         sum += ledger[i];
     /* A busy process may have gained pages after its totals were read. */
     *resident_bytes = MAX(*resident_bytes, sum);
-    if (is_format_1)
-        ledger[LEDGER_OTHER] = *resident_bytes - sum;
-    else if (census->layout.derived != NULL)
+    if (census->layout.derived != NULL)
         ledger[LEDGER_UNKNOWN] += *resident_bytes - sum; /* the rise since the last map */
     else
         INVARIANT(sum == *resident_bytes);
@@ -406,7 +401,6 @@ void census_take(struct census *census, const struct process *process,
     struct count count = {
         census,
         process,
-        process->context->trace_version == 1,
         heap_indexes,
         0,
         sample_new(&process->heap.sampling, &census->sweep, map, &process->heap.blocks),
@@ -421,7 +415,7 @@ void census_take(struct census *census, const struct process *process,
     finish_heaps(census, process->space.page_bytes, count.sample);
     census->errors[LEDGER_CACHED] = census->errors[LEDGER_RELEASABLE];
     sample_free(count.sample);
-    close_ledger(census, count.is_format_1);
+    close_ledger(census);
 }
 
 void census_clear(struct census *census)

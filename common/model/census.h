@@ -16,8 +16,8 @@ enum ledger_category {
     LEDGER_FILE,
     LEDGER_SHARED,
     LEDGER_OTHER,
-    LEDGER_UNKNOWN, /* this and later ones are not in the ledger of a trace of format 1 */
-    LEDGER_CACHED,  /* only where the allocator's state was read */
+    LEDGER_UNKNOWN,
+    LEDGER_CACHED, /* only where the allocator's state was read */
     LEDGER_CATEGORIES
 };
 

@@ -18,11 +18,10 @@ struct model {
     uint32_t last_fork;
 };
 
-struct model *model_new(uint32_t trace_version, const struct model_listener *listener)
+struct model *model_new(const struct model_listener *listener)
 {
     struct model *model = g_new0(struct model, 1);
     model->listener = *listener;
-    model->context.trace_version = trace_version;
     model->context.segments =
         (struct segment_registry){0, listener->segment_closed, listener->data};
     model->context.texts = g_string_chunk_new(256);

@@ -21,7 +21,7 @@ struct model_listener {
     void *data;
 };
 
-struct model *model_new(uint32_t trace_version, const struct model_listener *listener);
+struct model *model_new(const struct model_listener *listener);
 /* Ends the images that are left: as still running, unless the trace is `cut`. */
 void model_close(struct model *model, bool cut);
 

@@ -69,7 +69,7 @@ void process_start(struct process *process, const struct trace_record *record)
     process->lacks_inheritance = image->fork != 0 && process->forked_from == 0;
     process->blocks_visible = image->coverage != TRACE_COVERAGE_NONE;
     process->blocks_known = process->blocks_visible && !(image->flags & TRACE_PROCESS_NOT_WALKED) &&
-                            (!process->lacks_inheritance || process->context->trace_version == 1);
+                            !process->lacks_inheritance;
     TREE_FOREACH (node, process->pools)
         ((struct pool *)g_tree_node_value(node))->id = ++process->context->last_pool_id;
 }

@@ -11,7 +11,6 @@
 
 /* What the processes of one recording share. */
 struct model_context {
-    uint32_t trace_version;
     struct segment_registry segments;
     uint64_t last_block_id, last_pool_id;
     GStringChunk *texts;                                /* that a checkpoint restored */

@@ -5,7 +5,7 @@
 -- slab_state). With the latter, all free pages of a slab that has a live block are `pinned`.
 -- Elsewhere: `mapped` (anonymous memory in which no block is visible), `static` (modules' writable
 -- data), `stack`, `file`, `shared`, `other` (the allocator's tables and the kernel's pages), and
--- `unknown` (of which the trace cannot say what it holds; a trace of format 1 has no such row).
+-- `unknown` (of which the trace cannot say what it holds).
 CREATE VIEW ledger (
   snapshot_id, -- snapshots.snapshot_id
   category,    -- one of the above

@@ -16,7 +16,6 @@ CREATE VIEW processes (
   allocator_settings,  -- the variables that tune the allocator, one NAME=VALUE a line
   blocks_visible,      -- 0 if its blocks cannot be seen; figures about them are then NULL
   forked,              -- 1 if it began as a copy of its parent
-  inspected,           -- 1 if it was never traced: it has one snapshot and no stacks
   started_ns,          -- when it was first seen
   ended_ns,            -- when it was last seen
   allocations,         -- blocks that it allocated; a resize counts as one
@@ -40,7 +39,7 @@ CREATE VIEW processes (
 ) AS
 SELECT process_id, pid, parent_id, command, arch, page_bytes, allocator, exit_status, ended_by,
        complete, unmatched_frees, executable, allocator_path, allocator_settings, blocks_visible,
-       forked, inspected, started_ns, ended_ns, allocations, allocated_bytes, peak_live_bytes,
+       forked, started_ns, ended_ns, allocations, allocated_bytes, peak_live_bytes,
        peak_virtual_bytes, peak_private_bytes, peak_resident_bytes,
        coalesce(coverage, iif(blocks_visible, 'full', 'none')),
        coalesce(sample_rate, iif(blocks_visible, 1, NULL)),

@@ -36,8 +36,8 @@ FROM programs WHERE is_judged AND note IS NOT NULL
 
 -- name: judged
 -- A process that ended in exec is a wrapper script, or a fork on its way to another program.
-WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(masked_command, 1, 60)) AS title FROM processes
-    WHERE process_id IN selected),
+WITH titled AS (SELECT *, printf('pid %d (%s)', pid, substr(masked_command, 1, 60)) AS title,
+    (SELECT end_reason IS 'inspect' FROM recording) AS inspected FROM processes WHERE process_id IN selected),
   judged AS (SELECT * FROM titled WHERE ended_by IS NOT 'exec'),
   judged_ids AS (SELECT process_id FROM judged),
   judged_snapshots AS (SELECT * FROM snapshots WHERE process_id IN judged_ids),

@@ -36,7 +36,8 @@ FROM recording
 -- name: processes
 -- The processes that the chooser lists: the opening one (:process) and the :n largest.
 SELECT process_id, pid, substr(masked_title, 1, 200) AS command, forked, parent_id, coverage, sample_rate, arch, page_bytes, allocator,
-       exit_status, ended_by, blocks_visible, inspected, started_ns, ended_ns,
+       exit_status, ended_by, blocks_visible, started_ns, ended_ns,
+       (SELECT end_reason IS 'inspect' FROM recording) AS inspected,
        peak_resident_bytes
 FROM processes
 ORDER BY process_id = :process DESC, peak_resident_bytes DESC, process_id

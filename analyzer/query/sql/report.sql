@@ -1,5 +1,5 @@
 -- name: recording
-SELECT *, (SELECT count(*) FROM processes WHERE NOT complete AND NOT inspected
+SELECT *, (SELECT count(*) FROM processes WHERE NOT complete AND end_reason IS NOT 'inspect'
   AND process_id <> :process) AS incomplete_others
 FROM recording
 
@@ -87,7 +87,7 @@ SELECT * FROM pools WHERE snapshot_id = :snapshot ORDER BY capacity_bytes DESC L
 SELECT * FROM snapshots WHERE snapshot_id = :snapshot
 
 -- name: process
-SELECT * FROM processes WHERE process_id = :process
+SELECT *, (SELECT end_reason IS 'inspect' FROM recording) AS inspected FROM processes WHERE process_id = :process
 
 -- name: ledger
 SELECT * FROM ledger WHERE snapshot_id = :snapshot ORDER BY bytes DESC

@@ -57,7 +57,8 @@ SELECT damage FROM recording WHERE NOT intact
 
 -- name: known
 -- A column for each bit of known.h, in order.
-SELECT blocks_visible, blocks_visible AND sample_rate = 1, NOT inspected, coverage = 'full',
+SELECT blocks_visible, blocks_visible AND sample_rate = 1, NOT (SELECT end_reason IS 'inspect' FROM recording),
+  coverage = 'full',
   EXISTS (SELECT 1 FROM ledger WHERE snapshot_id = :snapshot),
   (SELECT pages_known FROM snapshots WHERE snapshot_id = :snapshot),
   EXISTS (SELECT 1 FROM malloc_state WHERE snapshot_id = :snapshot),

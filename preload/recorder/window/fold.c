@@ -378,7 +378,7 @@ static void write_checkpoint(struct fold *fold, struct trace_file *file)
                                       .segment_closed = on_segment_closed,
                                       .data = fold};
     struct trace_reader *reader = trace_reader_new(file);
-    fold->model = model_new(file->header.version, &listener);
+    fold->model = model_new(&listener);
     if (read_all(fold, reader, fold_record) == 0)
         save_running(fold);
     model_close(fold->model, true);
