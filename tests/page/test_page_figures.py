@@ -1,6 +1,7 @@
 """Figures of the page that could mislead, and its findings, each against the views or the report."""
 import itertools
 import json
+import re
 import math
 import os
 import sqlite3
@@ -24,10 +25,10 @@ def test_the_cause_remedies_line_and_command_are_the_reports(traced, opened):
     shown = opened(trace, "--at", "idle").text("#findings")
     line = value(trace, "SELECT DISTINCT line FROM stacks WHERE function = 'login_token'")
     for text in [verdict["cause"].replace("_", " "), f"survivors.c:{line}",
-                 *(remedy["text"] for remedy in verdict["remedies"])]:
+                 *(remedy["text"].replace("`", "") for remedy in verdict["remedies"])]:
         assert text in shown
     printed = fragtrace("report", trace, "--at", "idle").stdout
-    assert next(each.strip() for each in printed.splitlines() if "To predict the gain" in each) in shown
+    assert re.search("fragtrace whatif .*", printed)[0] in shown
 
 
 def test_script_frames(opened, tmp_path):

@@ -191,8 +191,8 @@ export function siteButton(name, stackId = null) {
   /** @type {Site} */
   const site = { function: name ?? NO_STACK, stackId };
   const button = actionButton('site code', '', () => chooseSite(button.ariaPressed === 'true' ? null : site));
-  // An ellipsis must spare the place in a script's "handle (app.py:18)".
-  const [start, place] = shortName(site.function).split(/(?= \([^()]*:\d+\)$)/);
+  // An ellipsis must spare the line in a script's "handle (app.py:18)", and the file too if it is short.
+  const [start, place] = shortName(site.function).split(/( \([^()]{0,14}:\d+\)$|:\d+\)$)/);
   fill(button, el('span', 'shortened', start), place && el('span', 'place', place));
   button.title = site.function;
   button.dataset.function = site.function;
