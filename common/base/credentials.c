@@ -38,8 +38,8 @@ static const char *const embedded_patterns[] = {
     "(?:identified +(?:with +\\w+ +)?by|password) +\\\\?['\"]([^'\"\\x1f]+)",
     "(?:hooks\\.slack\\.com/services|discord(?:app)?\\.com/api/webhooks)/([^\\s\\x1f\"']+)",
     "-----BEGIN [A-Z ]*PRIVATE KEY-----([^\\x1f]+)",
-    "(?<![\\w-])(?-i)((?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|[sr]k_(?:live|test)_|hf_|npm_"
-    "|pypi-|hvs\\.|AIza|AKIA|ASIA|eyJ)[\\w.-]{16,})",
+    ("(?<![\\w-])(?-i)((?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|sk-|[sr]k_(?:live|test)_|hf_|npm_"
+     "|pypi-|hvs\\.|AIza|AKIA|ASIA|eyJ)[\\w.-]{16,})"),
 };
 
 /* NAME=VALUE or NAME: VALUE inside an argument: a query, a connection string, JSON or a header. */

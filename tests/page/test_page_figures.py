@@ -1,9 +1,9 @@
 """Figures of the page that could mislead, and its findings, each against the views or the report."""
 import itertools
 import json
-import re
 import math
 import os
+import re
 import sqlite3
 import sys
 

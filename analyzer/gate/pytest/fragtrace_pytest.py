@@ -39,7 +39,7 @@ class Repeater:
 
     def live_bytes(self) -> int:
         # The interpreter's cache of attributes keeps thousands of names alive, and fills slowly.
-        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         gc.collect()
         connection = socket(AF_UNIX, SOCK_SEQPACKET)
         try:
