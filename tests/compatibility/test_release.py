@@ -29,6 +29,7 @@ def answers(name):
     if name.endswith(".frag"):  # these are the versions of the database into which it is loaded, and of the loader
         recording = found["rows"]["recording"][0]
         recording[0], recording[recording.index("0.1.0")] = DATABASE_VERSION, fragtrace("--version").stdout.split()[1]
+        del found["verdicts"]["diff"]["totals"]["resident_bytes"]  # see without_guesses
     return found
 
 
