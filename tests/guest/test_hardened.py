@@ -1,8 +1,8 @@
-"""Units that systemd confines can be recorded."""
+"""Units that systemd confines can be recorded, attached to and trimmed."""
 from pathlib import Path
 
 from capture import is_whole, leaks
-from support import TOOL
+from support import TOOL, fragtrace, wait_until
 from systemd_units import install, unit
 
 HARDENING = {"SystemCallFilter": "@system-service", "MemoryDenyWriteExecute": "yes", "ProtectSystem": "strict",
@@ -15,3 +15,13 @@ def test_a_hardened_unit_records(program):
         assert service.wait() == "success", service.journal()
     assert is_whole(trace)
     assert leaks(trace) == {"leak_in_parent": (330, 3), "leak_in_spawned": (440, 2)}
+
+
+def test_the_filter_of_a_hardened_unit_is_no_obstacle(tmp_path):
+    with unit("sleep", 1000, **HARDENING) as service:
+        pid = service.show("MainPID")
+        wait_until(lambda: "(sleep) S" in Path(f"/proc/{pid}/stat").read_text(), "it to sleep", 300)
+        assert "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()
+        fragtrace("trim", pid)
+        fragtrace("attach", pid, "-o", tmp_path / "run.frag", "--duration", "10ms")
+        assert service.show("SubState") == "running"
