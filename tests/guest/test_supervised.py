@@ -1,5 +1,6 @@
 """The manual's unit under systemd: activation, readiness, the watchdog, reloads, stops, crashes and kills."""
 import contextlib
+import re
 import shutil
 import socket
 import time
@@ -92,9 +93,11 @@ def test_each_of_three_kills_for_memory_leaves_its_trace(installed):
     with installed("MemoryMax=64M\nMemorySwapMax=0\n"):
         for _ in range(3):
             restart_by("g")
-        assert SERVER.journal().count("result 'oom-kill'") == 3
-    for age in 1, 2, 3:
-        assert value(f"{TRACE}.{age}", "SELECT intact FROM recording") == 1
+    killed = re.findall(r"Killed process (\d+) \(server\)", run("dmesg").stdout)
+    assert len(killed) == 3
+    for age, pid in enumerate(reversed(killed), 1):
+        assert row(f"{TRACE}.{age}", "SELECT intact, pid, oom_killed FROM recording, processes") == {
+            "intact": 1, "pid": int(pid), "oom_killed": 1}
         verdict = fragtrace("report", f"{TRACE}.{age}").stdout.split("\n\n")[1]
         assert " killed " in verdict.lower().replace("\n", " ") and "leak_until_killed" in verdict
 
