@@ -1,11 +1,9 @@
 """How much memory `inspect --heap` takes, and what it does when there is too little."""
-import os
 import resource
-import subprocess
 
 import pytest
 
-from support import MIB, TOOL, fragtrace, value
+from support import MIB, fragtrace, value
 from walking import idle
 
 MANY_SMALL = "faults/many_small.c", 3  # 92 MiB
@@ -23,10 +21,7 @@ def limited_to(size):
 
 
 def test_a_walk_takes_a_small_part_of_the_heap(target, trace):
-    with subprocess.Popen([TOOL, "inspect", str(target.pid), "--heap", "-o", trace], stderr=subprocess.DEVNULL,
-                          **limited_to(64 * MIB)) as tool:
-        _, status, _ = os.wait4(tool.pid, 0)
-    assert status == 0
+    fragtrace("inspect", target.pid, "--heap", "-o", trace, **limited_to(64 * MIB))
     assert value(trace, "SELECT sum(blocks) FROM block_classes") >= 3_000_000
 
 

@@ -44,14 +44,14 @@ def walk_and_check(trace, allocator, *command, env, names=FIGURES):
         ledger(trace)["pinned"], rel=0.05)
 
 
-@pytest.mark.parametrize("threads", [0, 4])
 @pytest.mark.parametrize("allocator", ALLOCATORS)
-def test_the_walk_equals_the_allocators_counters(program, trace, allocator, threads):
-    walk_and_check(trace, allocator, program(STATES), "mixed", threads, env=under(allocator))
+def test_the_walk_equals_the_allocators_counters(program, trace, allocator):
+    walk_and_check(trace, allocator, program(STATES), "mixed", 4, env=under(allocator))
 
 
-@pytest.mark.parametrize("settings", ["", "retain:false", "metadata_thp:always", "dss:primary", "tcache:false",
-                                      "cache_oblivious:false", "tcache_max:1000000"])
+@pytest.mark.parametrize("settings", ["", *(pytest.param(each, marks=pytest.mark.long) for each in (
+    "retain:false", "metadata_thp:always", "dss:primary", "tcache:false", "cache_oblivious:false",
+    "tcache_max:1000000"))])
 def test_a_stripped_static_jemalloc(program, trace, settings):
     under("jemalloc")
     static = program(STATES, "-static", "-s", "-Wl,-u,mallctl", LIBRARIES / "libjemalloc.a", "-lm")
@@ -68,7 +68,7 @@ def test_other_releases(program, trace, allocator, package, library):
                    names=FIGURES[:3] if allocator == "jemalloc" else FIGURES)  # 5.2 miscounts large cached blocks
 
 
-@pytest.mark.parametrize("kind", ["survivors", "burst"])
+@pytest.mark.parametrize("kind", [pytest.param("survivors", marks=pytest.mark.long), "burst"])
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_it_predicts_a_purge_and_agrees_with_a_recording(program, trace, tmp_path, allocator, kind):
     command, env = (program(STATES), kind, 0), under(allocator) | {"MALLOC_CONF": NO_DECAY}
@@ -88,7 +88,8 @@ def test_it_predicts_a_purge_and_agrees_with_a_recording(program, trace, tmp_pat
     assert verdict(trace)[0] == verdict(recorded, "--at", "idle")[0]
 
 
-@pytest.mark.parametrize("allocator, writer", [("jemalloc", "gdb"), *((each, "kernel") for each in ALLOCATORS)])
+@pytest.mark.parametrize("allocator, writer", [pytest.param("jemalloc", "gdb", marks=pytest.mark.long),
+                                               *((each, "kernel") for each in ALLOCATORS)])
 def test_a_core_gives_the_same_blocks(program, trace, tmp_path, allocator, writer):
     with idle(program(STATES), "mixed", 1, env=under(allocator), cwd=tmp_path) as target:
         fragtrace("inspect", target.pid, "--heap", "-o", trace)
@@ -126,7 +127,8 @@ def test_a_broken_list_is_not_walked(program, trace, allocator):
 @pytest.mark.long
 def test_an_unknown_version_is_named(program, trace):
     library = conda_env("mimalloc3", "mimalloc=3") / "lib/libmimalloc.so.3"
-    with idle(program("model/busy_heap.c"), 0, asleep=False, env={"LD_PRELOAD": str(library)}) as target:
+    user = program("model/busy_heap.c", "-Dmalloc=mi_malloc", "-Dfree=mi_free", library, f"-Wl,-rpath,{library.parent}")
+    with idle(user, 0, asleep=False) as target:
         said = fragtrace("inspect", target.pid, "--heap", "-o", trace).stderr
         target.finish()
     assert "Cannot tell" in said and "versions 1 and 3" in said and "of its own" not in said

@@ -40,6 +40,15 @@ void block_list_add(struct block_list *list, struct span block)
     *run = (struct block_run){block.start, size, 1, 0};
 }
 
+static uint64_t next_number(struct block_reader *reader)
+{
+    const uint8_t *packed = reader->list->packed, *end = packed + reader->list->packed_bytes;
+    uint64_t number = 0;
+    reader->next_byte =
+        (size_t)(trace_get_varint(packed + reader->next_byte, end, &number) - packed);
+    return number;
+}
+
 static bool next_run(struct block_reader *reader)
 {
     const struct block_list *list = reader->list;
@@ -52,13 +61,11 @@ static bool next_run(struct block_reader *reader)
         *run = list->open;
         return run->count > 0;
     }
-    const uint8_t *in = list->packed + reader->next_byte, *end = list->packed + list->packed_bytes;
-    uint64_t distance = 0, size = 0;
-    in = trace_get_varint(trace_get_varint(in, end, &distance), end, &size);
-    *run = (struct block_run){run->start + distance, size >> 1, 1, 0};
-    if (size & 1)
-        in = trace_get_varint(trace_get_varint(in, end, &run->count), end, &run->stride);
-    reader->next_byte = (size_t)(in - list->packed);
+    run->start += next_number(reader);
+    uint64_t size = next_number(reader);
+    run->size_bytes = size >> 1;
+    run->count = size & 1 ? next_number(reader) : 1;
+    run->stride = size & 1 ? next_number(reader) : 0;
     return true;
 }
 

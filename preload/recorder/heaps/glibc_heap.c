@@ -103,12 +103,17 @@ static bool find_settings(struct glibc_heap *heap, const struct region *data)
         for (size_t i = 0; i < G_N_ELEMENTS(huge_pages); i++) {
             uint64_t ints = at + (2 + huge_pages[i].words) * heap->word;
             uint64_t base = ints + 4 * sizeof(int) + 2 * heap->word;
-            uint32_t mapped_chunks;
+            struct {
+                int32_t now, allowed, most, is_threshold_fixed;
+            } mapped;
             if (!is_sbrk_base(heap, base))
                 continue;
             memory_read(heap->memory,
-                        ints - (huge_pages[i].has_flags ? heap->word - sizeof(int) : 0),
-                        &mapped_chunks, sizeof mapped_chunks);
+                        ints - (huge_pages[i].has_flags ? heap->word - sizeof(int) : 0), &mapped,
+                        sizeof mapped);
+            if (mapped.now < 0 || mapped.most < 0 || (uint32_t)mapped.is_threshold_fixed > 1 ||
+                (mapped.allowed == 0 && !mapped.is_threshold_fixed))
+                continue;
             heap->settings = (struct malloc_settings){
                 .trim_threshold = word_at(heap, at, -3),
                 .top_pad = word_at(heap, at, -2),
@@ -116,7 +121,7 @@ static bool find_settings(struct glibc_heap *heap, const struct region *data)
                 .arena_max = word_at(heap, at, 1),
                 .cache_count = word_at(heap, base, 3),
             };
-            heap->mapped_chunks = mapped_chunks;
+            heap->mapped_chunks = (uint64_t)mapped.now;
             heap->mapped_bytes = word_at(heap, base, -2);
             heap->first_break = word_at(heap, base, 0);
             return true;
