@@ -14,9 +14,10 @@ static const struct runtime runtimes[] = {
         .memories = {
             {"^SystemNative_(Malloc|Calloc|Realloc|AlignedAlloc)$",
              "native memory from Marshal.AllocHGlobal or NativeMemory",
-             "The collector never frees that: free it in Dispose, or keep it in a SafeHandle."},
+             "The collector never frees that: free it in Dispose, or keep it in a SafeHandle.",
+             false},
             {"^CompressionNative_", "the state of compression streams",
-             "Dispose of each stream when it is done."},
+             "Dispose of each stream when it is done.", false},
         },
     },
     {
