@@ -153,8 +153,10 @@ static void search_files(struct cgroup_ledger *ledger, bool is_urgent)
         ledger->searched_bytes = 0;
         return;
     }
+    /* New highs are few, and a list from before one would explain too little of it. */
+    bool is_due = began_us >= ledger->next_search_us || bytes / 5 * 4 > ledger->most_searched_bytes;
     if (change < bytes / SLACK_PARTS || ledger->members->len == 0 ||
-        !(is_urgent || (ledger->figures[CGROUP_IS_OWN] && began_us >= ledger->next_search_us)))
+        !(is_urgent || (ledger->figures[CGROUP_IS_OWN] && is_due)))
         return;
     double age_seconds = ledger->ages.group_seconds + seconds_since_first(ledger);
     struct tmpfs_search search = {
@@ -168,6 +170,7 @@ static void search_files(struct cgroup_ledger *ledger, bool is_urgent)
     g_hash_table_remove_all(ledger->files);
     tmpfs_files_find(&search, ledger->files);
     ledger->searched_bytes = bytes;
+    ledger->most_searched_bytes = MAX(ledger->most_searched_bytes, bytes);
     uint64_t cost_ns = cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
     ledger->next_search_us = began_us + (int64_t)(cost_ns / 1000 * SEARCH_REST_FACTOR);
 }

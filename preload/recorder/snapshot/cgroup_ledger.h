@@ -24,7 +24,7 @@ struct cgroup_ledger {
     int64_t first_us; /* on the monotonic clock; `ages` are as of then */
     struct cgroup_ages ages;
     GHashTable *files; /* as the last search found them */
-    uint64_t searched_bytes;
+    uint64_t searched_bytes, most_searched_bytes;
     int64_t next_search_us;
 };
 
@@ -35,7 +35,7 @@ void cgroup_ledger_free(struct cgroup_ledger *ledger);
 void cgroup_ledger_add_traced(struct cgroup_ledger *ledger, pid_t pid, pid_t proc_number);
 
 /* Returns false, and leaves the last reading, if the group is gone. Searches for tmpfs files take
- * at most 2% of the time, unless `is_urgent`. */
+ * at most 2% of the time, unless `is_urgent` or the files have reached a new high. */
 bool cgroup_ledger_read(struct cgroup_ledger *ledger, bool is_urgent);
 
 /* Writes the last reading as TRACE_CGROUP_SAMPLE and TRACE_CGROUP_HOLDER. */
