@@ -1,5 +1,5 @@
 # Builds fragtrace under $(BUILD), laid out as it is installed.
-VERSION := 0.2.0
+VERSION := 0.3.0
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config

@@ -9,18 +9,35 @@
     moment_figures(moment, SQL("evidence/" #group), number, &evidence->group, \
                    sizeof evidence->group)
 
-static void load_allocator(struct evidence *evidence, const struct moment *moment)
+/* Another may work beside glibc's malloc. tcmalloc takes over the break, so it never does. */
+static const struct allocator_descriptor *keeper_of_free_heap(const struct evidence *evidence,
+                                                              const struct moment *moment)
 {
+    const struct allocator_descriptor *glibc = &allocator_descriptors[ALLOCATOR_GLIBC];
     const struct allocator_descriptor *allocator =
         allocator_named(field_text(moment->process, "allocator"));
+    size_t index;
+    json_t *file;
+
+    if (allocator == NULL || allocator->id == ALLOCATOR_TCMALLOC)
+        return allocator;
+    if (is_most(evidence->heaps.in_libc, free_heap_bytes(evidence)))
+        return glibc;
+    json_array_foreach (moment->code_files, index, file) {
+        const struct allocator_descriptor *other = allocator_of_library(field_text(file, "path"));
+        if (allocator == glibc && other != NULL && free_heap_bytes(evidence) > 0)
+            allocator = other;
+    }
+    return allocator;
+}
+
+static void load_allocator(struct evidence *evidence, const struct moment *moment)
+{
+    const struct allocator_descriptor *allocator = keeper_of_free_heap(evidence, moment);
     const char *settings = field_text(moment->process, "allocator_settings"), *library = NULL;
     size_t index;
     json_t *file;
 
-    /* Another may work beside glibc's malloc. tcmalloc takes over the break, so it never does. */
-    if (allocator != NULL && allocator->id != ALLOCATOR_TCMALLOC &&
-        is_most(evidence->heaps.in_libc, free_heap_bytes(evidence)))
-        allocator = &allocator_descriptors[ALLOCATOR_GLIBC];
     if ((evidence->allocator = allocator) == NULL)
         return;
     json_array_foreach (moment->code_files, index, file) {

@@ -50,6 +50,7 @@ struct evidence {
     struct {
         int64_t life_ns, finished, peak_live_bytes, peak_resident_bytes, seen_live_bytes,
             seen_resident_bytes, pointer_bytes, walk_failed;
+        int64_t only_launches; /* it was forked, and went on to exec */
     } process;
     struct {
         int64_t free_bytes, largest_free_bytes, mappings, max_mappings, address_limit_bytes,

@@ -115,12 +115,17 @@ static bool only_idled(const struct course_snapshot *before, const struct course
            (now->occasion == AT_END || is_negligible(now->busy_ns - before->busy_ns, span_ns));
 }
 
-/* A buffer that doubles peaks while it is in both places, which is no rise and fall. */
-static bool is_spike(const struct course *course, guint index)
+/* A buffer that doubles peaks while it is in both places, which is no rise and fall. This gives the
+ * live bytes at a peak that the process came down from before its teardown. */
+static int64_t spike_bytes(const struct course *course)
 {
-    return snapshot_at(course, index)->snapshot_id == course->peak_id &&
-           index + 1 < course->snapshots->len && !snapshot_at(course, index + 1)->in_teardown &&
-           snapshot_at(course, index + 1)->live_bytes < snapshot_at(course, index)->live_bytes;
+    for (guint i = 0; i + 1 < course->snapshots->len; i++) {
+        const struct course_snapshot *each = snapshot_at(course, i), *next = each + 1;
+        if (each->snapshot_id == course->peak_id && !next->in_teardown &&
+            next->live_bytes < each->live_bytes)
+            return each->live_bytes;
+    }
+    return INT64_MAX;
 }
 
 GArray *moments_series(const struct course *course)
@@ -130,11 +135,12 @@ GArray *moments_series(const struct course *course)
     g_autoptr(GPtrArray) working = g_ptr_array_new();
     g_autoptr(GHashTable) by_label =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    int64_t spike = spike_bytes(course);
 
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);
         void *label = GSIZE_TO_POINTER(each->series);
-        if (!each->in_teardown && !is_spike(course, i) &&
+        if (!each->in_teardown && each->live_bytes != spike &&
             (working->len == 0 || !only_idled(working->pdata[working->len - 1], each)))
             g_ptr_array_add(working, (void *)each);
         if (each->occasion != AT_MARK)

@@ -12,7 +12,9 @@ bool is_substantial(const struct evidence *e, int64_t bytes)
 
 /* Any interpreter takes a dozen MiB to start. */
 #define NOTABLE_BYTES (16 * MIB)
-/* And a large one brings this much code. */
+/* A worker copies about all of that, and of its framework, merely by running. */
+#define RUNTIME_COPY_BYTES (24 * MIB)
+/* A large interpreter brings this much code. */
 #define NOTABLE_FILE_BYTES (128 * MIB)
 /* Mappings come in large pieces, and a server starts threads as its clients come. */
 #define LEAST_MAPPED_RISE_BYTES (4 * MIB)
@@ -94,7 +96,9 @@ static bool is_a_rise(const struct evidence *e, const struct growth *growth, int
     if (growth->is_marked)
         return growth->grown_bytes >=
                MAX(least_bytes, e->runtime != NULL ? LEAST_RUNTIME_RISE_BYTES : 1);
-    return growth->bytes >= least_bytes && growth->span_ns >= SHORTEST_RISE_NS &&
+    bool has_shrunk = growth->net_late_bytes < -growth->grown_bytes;
+    return growth->bytes >= least_bytes &&
+           growth->span_ns >= (has_shrunk ? SHORTEST_LEAK_NS : SHORTEST_RISE_NS) &&
            !is_slight(e, growth);
 }
 
@@ -108,7 +112,9 @@ static bool may_be_ordinary(const struct evidence *e, const struct growth *growt
     return growth->span_ns < SHORTEST_LEAK_NS || !growth->is_even ||
            growth->idle_ns >= MAX(SHORTEST_RISE_NS, growth->span_ns / MUCH) ||
            (e->process.finished && is_most(growth->busy_ns, growth->span_ns)) ||
-           (young && (growth->is_freed_at_end || (collected && growth->is_anonymous) ||
+           (young && (growth->is_freed_at_end ||
+                      (collected &&
+                       (growth->is_anonymous || (e->process.finished && !growth->is_programs))) ||
                       ((e->process.finished || collected) &&
                        is_negligible(growth->bytes, e->snapshot.resident_bytes))));
 }
@@ -279,7 +285,7 @@ static enum excuse excuse_free_heap(const struct evidence *e, enum heap_part par
 
     if (e->spell.is_marked || !knows(e, KNOWN_STACKS))
         return EXCUSE_NONE;
-    if (e->snapshot.in_teardown)
+    if (e->snapshot.in_teardown || e->process.only_launches)
         return EXCUSE_TEARDOWN;
     if (e->occasion == AT_END && part == PART_PINNED)
         return EXCUSE_NONE;
@@ -319,8 +325,9 @@ static enum excuse excuse_cause(const struct evidence *e, const struct finding *
         return excuse_if(e->occasion != AT_MARK && e->spell.quiet_ns < BRIEF_NS, EXCUSE_BRIEF);
     case CAUSE_HUGE_PAGES:
         return excuse_if(excuse_free_heap(e, PART_RELEASABLE) == EXCUSE_TEARDOWN, EXCUSE_TEARDOWN);
-    case CAUSE_COPIED: /* an interpreter's worker copies this much merely by running */
-        return excuse_if(e->runtime != NULL && e->copied.most_bytes < NOTABLE_BYTES, EXCUSE_USUAL);
+    case CAUSE_COPIED:
+        return excuse_if(e->runtime != NULL && e->copied.most_bytes < RUNTIME_COPY_BYTES,
+                         EXCUSE_USUAL);
     case CAUSE_UNJOINED_THREADS:
         return excuse_if(!is_most(e->unjoined.forgotten, e->unjoined.threads), EXCUSE_USED_LATER);
     case CAUSE_DESCRIPTORS:
@@ -559,7 +566,8 @@ bool ranking_is_news(const struct verdict *verdict, const struct verdict *const 
 {
     const struct finding *news = &verdict->findings[0];
 
-    if (news->standing == STANDING_HEALTHY || news->cause >= CAUSE_NO_PAGES)
+    if (news->standing == STANDING_HEALTHY || news->cause >= CAUSE_NO_PAGES ||
+        (news->cause == CAUSE_CGROUP && told[0]->findings[0].cause == CAUSE_KILLED))
         return false;
     for (size_t i = 0; i < count; i++) {
         const struct finding *first = &told[i]->findings[0];

@@ -135,7 +135,7 @@ static void write_queues(struct rows *rows, const struct process *process)
     g_hash_table_iter_init(&each, process->heap.queues);
     for (void *stack, *value; g_hash_table_iter_next(&each, &stack, &value);) {
         const struct queue *queue = value;
-        if (queue->served_bytes > 0)
+        if (queue_is_served_in_turn(queue))
             rows_add(rows, "_queues",
                      NUMBERS(process->id, stack_key(GPOINTER_TO_UINT(stack)), queue->served_bytes,
                              queue->handed_bytes, queue->first_wait_us * 1000,

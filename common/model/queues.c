@@ -32,10 +32,11 @@ static void settle(struct queue *queue, const struct site *site)
     if (rose) {
         queue->served_bytes += queue->pending_bytes;
         queue->handed_bytes += queue->pending_handed_bytes;
+        queue->skipped_bytes += queue->pending_skipped_bytes;
         queue->peak_bytes = site->peak_bytes;
     }
     if (rose || site->live_bytes < site->peak_bytes / 2)
-        queue->pending_bytes = queue->pending_handed_bytes = 0;
+        queue->pending_bytes = queue->pending_handed_bytes = queue->pending_skipped_bytes = 0;
 }
 
 void queues_release(GHashTable *queues, const struct block *block, const struct site *site,
@@ -52,8 +53,12 @@ void queues_release(GHashTable *queues, const struct block *block, const struct 
     settle(queue, site);
     queue->first_wait_us = queue->first_wait_us != 0 ? queue->first_wait_us : wait_us;
     queue->longest_wait_us = MAX(queue->longest_wait_us, wait_us);
-    if (is_oldest && !is_outgrown && site->live_bytes >= site->peak_bytes / 2) {
+    if (is_outgrown || site->live_bytes < site->peak_bytes / 2)
+        return;
+    if (is_oldest) {
         queue->pending_bytes += bytes;
         queue->pending_handed_bytes += thread != block->thread_id ? bytes : 0;
+    } else {
+        queue->pending_skipped_bytes += bytes;
     }
 }

@@ -11,7 +11,8 @@ struct queue {
     uint64_t served_bytes, handed_bytes; /* schema/views/queues.sql says what each is */
     uint64_t first_wait_us, longest_wait_us;
     /* The rest is private. */
-    uint64_t pending_bytes, pending_handed_bytes; /* served since the stack's last high */
+    uint64_t skipped_bytes;                                              /* freed out of turn */
+    uint64_t pending_bytes, pending_handed_bytes, pending_skipped_bytes; /* since the last high */
     uint64_t peak_bytes, newest_size_bytes;
 };
 
@@ -22,5 +23,11 @@ void queues_allocate(GHashTable *queues, const struct block *block);
 /* `site` is its stack's, and `bytes` what the block stands for. */
 void queues_release(GHashTable *queues, const struct block *block, const struct site *site,
                     uint64_t bytes, uint32_t thread, uint64_t time_ns);
+
+/* Blocks that are replaced at random grow older too, but most of them go out of turn. */
+static inline bool queue_is_served_in_turn(const struct queue *queue)
+{
+    return queue->served_bytes > queue->skipped_bytes;
+}
 
 #endif

@@ -3,22 +3,28 @@ test_release.py holds this build to it."""
 import json
 import lzma
 import re
+import shutil
 import subprocess
 from contextlib import contextmanager
 
 from support import ROOT, run
 
-SAMPLES = ROOT / "tests/samples/0.1.0"
+SAMPLES = ROOT / "tests/samples"  # it has a folder for each release
 BUDGETS = ["--max-leaked=0", "--max-unreleased=0", "--max-live=0", "--max-private=0", "--max-virtual=0",
            "--max-resident=0", "--max-pinned=0", "--max-allocations=0", "--max-failures=0", "--min-largest-free=1G"]
 
 
-def unpack(name, folder):
-    """A copy of a sample in the folder. Databases are stored compressed."""
-    packed = SAMPLES / f"{name}.xz"
+def unpack(release, name, folder):
+    """A copy of a sample in the folder, beside its release's baseline. Databases are stored compressed."""
+    packed = SAMPLES / release / f"{name}.xz"
     (folder / name).write_bytes(lzma.decompress(packed.read_bytes()) if packed.exists()
-                                else (SAMPLES / name).read_bytes())
+                                else (SAMPLES / release / name).read_bytes())
+    shutil.copy(SAMPLES / release / "baseline.json", folder)
     return folder / name
+
+
+def version(build):
+    return run(build / "bin/fragtrace", "--version").stdout.split()[1]
 
 
 def ask(build, *words, **options):
@@ -78,7 +84,7 @@ def key_paths(value, path):
 
 def outputs(build, file):
     """What the commands that read a file print about it."""
-    baseline = ["--baseline", SAMPLES / "baseline.json"]
+    baseline = ["--baseline", file.with_name("baseline.json")]
     return {"report": ask(build, "report", file, "--at", "end"),
             "diff": ask(build, "diff", file, "--from", "0ms"),
             "check budgets": ask(build, "check", file, *BUDGETS),
@@ -86,16 +92,16 @@ def outputs(build, file):
             "check baseline": ask(build, "check", file, *baseline)}
 
 
-def json_keys(build, kinds, folder):
+def json_keys(build, release, kinds, folder):
     """`kinds` is that program, built."""
     (folder / "known.supp").write_text("leak:keep_token\n")
-    trace = SAMPLES / "pinned.frag"
+    trace = SAMPLES / release / "pinned.frag"
     printed = [("help", ask(build, "help")),
                ("report", ask(build, "report", trace, "--at", "full")),
                ("whatif", ask(build, "whatif", trace, "--scenario", "glibc+trim")),
                ("check", ask(build, "check", trace, "--suppressions", folder / "known.supp"))]
-    for file in SAMPLES.glob("*.db.xz"):
-        printed += outputs(build, unpack(file.stem, folder)).items()
+    for file in (SAMPLES / release).glob("*.db.xz"):
+        printed += outputs(build, unpack(release, file.stem, folder)).items()
     with waiting(build / "bin/fragtrace", "record", "-o", folder / "top.frag", "--", kinds, "wait") as pid:
         printed.append(("top", ask(build, "top", pid, "--count", "1")))
     return {path for command, value in printed for path in key_paths(value, command.split()[0])}

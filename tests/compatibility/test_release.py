@@ -1,4 +1,4 @@
-"""What worked with release 0.1.0 still does: its names all exist, and its files give the answers that it gave.
+"""What worked with each release still does: its names all exist, and its files give the answers that it gave.
 The expected values are that release's own output; see tests/samples/make-release-samples."""
 import json
 import lzma
@@ -7,9 +7,10 @@ import pytest
 
 import release
 from release import SAMPLES
-from support import BUILD, fragtrace
+from support import BUILD
 
-FILES = sorted(path.name.removesuffix(".answers.xz") for path in SAMPLES.glob("*.answers.xz"))
+FILES = sorted((path.parent.name, path.name.removesuffix(".answers.xz")) for path in SAMPLES.glob("*/*.answers.xz"))
+RELEASES = sorted({version for version, _ in FILES})
 DATABASE_VERSION = 3
 INSPECTED_PLACE, RESIDENT_PLACE = 16, 9  # in processes, and in snapshots
 
@@ -19,8 +20,8 @@ REWORDED = {"in the block at byte": "in the chunk at byte"}
 CORRECTED = {'["growth", true, 2000000,': '["growth", true, 1862374,'}
 
 
-def answers(name):
-    text = lzma.decompress((SAMPLES / f"{name}.answers.xz").read_bytes()).decode()
+def answers(version, name):
+    text = lzma.decompress((SAMPLES / version / f"{name}.answers.xz").read_bytes()).decode()
     for old, new in (REWORDED | CORRECTED).items() if name.endswith(".frag") else ():
         text = text.replace(old, new)
     found = json.loads(text)
@@ -28,14 +29,15 @@ def answers(name):
         del process[INSPECTED_PLACE]
     if name.endswith(".frag"):  # these are the versions of the database into which it is loaded, and of the loader
         recording = found["rows"]["recording"][0]
-        recording[0], recording[recording.index("0.1.0")] = DATABASE_VERSION, fragtrace("--version").stdout.split()[1]
+        recording[0], recording[recording.index(version)] = DATABASE_VERSION, release.version(BUILD)
         del found["verdicts"]["diff"]["totals"]["resident_bytes"]  # see without_guesses
     return found
 
 
-def released(name):
+def released(version, name):
     """Less the column `inspected`; docs/changelog.md has that step."""
-    return {line for line in (SAMPLES / f"{name}.txt").read_text().splitlines() if not line.endswith(" inspected")}
+    lines = (SAMPLES / version / f"{name}.txt").read_text().splitlines()
+    return {line for line in lines if not line.endswith(" inspected")}
 
 
 def without_guesses(view, rows):
@@ -59,34 +61,39 @@ def without_new_keys(now, then):
 
 
 @pytest.mark.parametrize("kind", ["options", "variables", "functions"])
-def test_no_name_is_gone(kind):
-    assert released(kind) - getattr(release, kind)(BUILD) == set()
+@pytest.mark.parametrize("version", RELEASES)
+def test_no_name_is_gone(version, kind):
+    gone = released(version, kind) - getattr(release, kind)(BUILD)
+    assert gone <= {"attach --no-wait takes flag"}  # docs/changelog.md has that step
 
 
 @pytest.mark.parametrize("name", ["pinned.frag", "pinned.db"])
-def test_no_column_is_gone(name, tmp_path):
+@pytest.mark.parametrize("version", RELEASES)
+def test_no_column_is_gone(version, name, tmp_path):
     wanted = {f"{view} {int(place) - (view == 'processes' and int(place) > INSPECTED_PLACE):02} {column}"
-              for view, place, column in map(str.split, released("columns"))}
-    assert wanted - release.columns(BUILD, release.unpack(name, tmp_path)) == set()
+              for view, place, column in map(str.split, released(version, "columns"))}
+    assert wanted - release.columns(BUILD, release.unpack(version, name, tmp_path)) == set()
 
 
-def test_no_json_key_is_gone(program, tmp_path):
-    gone = released("json-keys") - release.json_keys(BUILD, program("compatibility/kinds.c"), tmp_path)
+@pytest.mark.parametrize("version", RELEASES)
+def test_no_json_key_is_gone(version, program, tmp_path):
+    keys = release.json_keys(BUILD, version, program("compatibility/kinds.c"), tmp_path)
+    gone = released(version, "json-keys") - keys
     assert {key for key in gone if not key.endswith(".remedy")} == set()  # docs/changelog.md has that step
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_rows_and_verdicts_are_the_same(name, tmp_path):
-    file, expected = release.unpack(name, tmp_path), answers(name)
+@pytest.mark.parametrize("version, name", FILES)
+def test_rows_and_verdicts_are_the_same(version, name, tmp_path):
+    file, expected = release.unpack(version, name, tmp_path), answers(version, name)
     before = file.read_bytes()
-    for view, rows in release.rows(BUILD, file, released("columns")).items():
+    for view, rows in release.rows(BUILD, file, released(version, "columns")).items():
         now, then = (without_guesses(view, each) if name.endswith(".frag") else each
                      for each in (rows, expected["rows"][view]))
         same = now == then
         assert same, f"{view} {first_differences(now, then)}"
     verdicts = release.verdicts(BUILD, file)
     for check in verdicts["check baseline"]["checks"]:
-        if check[0] == "baseline_peak_live_bytes":  # the release named no site here
+        if check[0] == "baseline_peak_live_bytes":  # the releases named no site here
             check[-1] = []
     assert without_new_keys(verdicts, expected["verdicts"]) == expected["verdicts"]
     assert file.read_bytes() == before

@@ -13,7 +13,7 @@ import pytest
 
 from capture import launcher, start
 from manual import PAGES, blocks, commands, name_of
-from support import ROOT, fragtrace, need, record, run, sql, value
+from support import PYTHON, ROOT, fragtrace, need, record, run, sql, value
 
 EXAMPLE = re.compile(r"^ *(?:\$ |- )?(?:sudo )?(?:build/bin/)?fragtrace ([a-z]+\b.*)", re.M)
 SYNOPSIS = re.compile(r"^\w+ (\[|(FILE|TRACE|OLD|PID)\b)")
@@ -65,6 +65,9 @@ def prepare(words, stand_in, folder):
     options = {f"--{option['name']}": option for option in commands()[name]["options"]}
     program = ["--", stand_in.executable] if "--" in words and commands()[name]["runs_program"] else []
     words = words[:words.index("--")] if program else words
+    if "--per-test" in words:
+        (folder / "test_nothing.py").write_text("def test_nothing(): pass")
+        program = ["--", "env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", PYTHON, "-m", "pytest", "test_nothing.py"]
     mine = {"--isolate": "keep_some", "--process": "1", "--new-process": "1", "--interval": "10ms",
             "--pid": value(stand_in.database, "SELECT pid FROM processes")}
     for index, (before, word) in enumerate(zip([None, *words], words)):
@@ -88,10 +91,14 @@ def prepare(words, stand_in, folder):
         run(need("gdb"), "-batch", "-p", stand_in.pid, "-ex", f"gcore {words[words.index('--core') + 1]}", cwd=folder)
     elif name in LIVE:
         words[words[0] == "--tree"] = stand_in.pid
+    if name == "trim":
+        words[words[0] == "--tree"] = stand_in.untraced_pid
+        words = words[:words.index("--every")] if "--every" in words else words  # that would never end
     if name == "attach":
         words[0], words[words.index("--duration") + 1] = stand_in.untraced_pid, "10ms"
     if name == "top" and "--count" not in words:
         words += ["--count", "1"]
+    assert "4242" not in words, "the example's pid is somebody else's process"
     return [name, *words, *program]
 
 

@@ -275,7 +275,8 @@ def test_a_collected_heap_is_said_to_be_invisible(tmp_path):
     trace = tmp_path / "run.frag"
     record(trace, need("node"), "-e", "globalThis.kept = Array.from({length: 1e6}, (_, i) => ({i}))")
     whole = report(trace, "--at", "peak")
-    assert whole["verdict"]["kind"] == "mapped" and "collected heap are not visible" in whole["verdict"]["summary"]
+    (mapped,) = [each for each in whole["findings"] if each["kind"] == "mapped"]
+    assert not whole["verdict"]["problem"] and "collected heap are not visible" in mapped["summary"]
     assert whole["mappings"][0]["bytes"] > whole["mappings"][0]["committed_bytes"]
 
 

@@ -98,6 +98,8 @@ def test_rust_names(tmp_path, flags):
     record(tmp_path / "run.frag", tmp_path / "ledger")
     leak = row(tmp_path / "run.frag", "SELECT function FROM leaks WHERE bytes = 7007")
     assert re.fullmatch("<?ledger::books::Ledger>?::open", leak["function"])
+    leak = row(tmp_path / "run.frag", "SELECT function FROM leaks WHERE bytes = 7009")
+    assert leak["function"] == "<ledger::books::Ledger as core::clone::Clone>::clone"
 
 
 def test_clone_suffixes_are_dropped(program, tmp_path):

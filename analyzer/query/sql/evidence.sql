@@ -44,8 +44,10 @@ FROM snapshots WHERE snapshot_id = :snapshot
 SELECT ended_ns - started_ns AS life_ns, ended_by IN ('exit', 'exec') AS finished, peak_live_bytes, peak_resident_bytes,
   seen_live_bytes, seen_resident_bytes, pointer_bytes,
   (SELECT end_reason IS 'inspect' FROM recording)
-    AND process_id IN (SELECT process_id FROM notes WHERE kind = 'lost_events') AS walk_failed
-FROM processes, (SELECT max(live_bytes) AS seen_live_bytes, max(resident_bytes) AS seen_resident_bytes
+    AND process_id IN (SELECT process_id FROM notes WHERE kind = 'lost_events') AS walk_failed,
+  ended_by = 'exec' AND EXISTS (SELECT 1 FROM processes parent WHERE parent.process_id = p.parent_id AND parent.pid <> p.pid
+                                  AND parent.executable = p.executable) AS only_launches
+FROM processes p, (SELECT max(live_bytes) AS seen_live_bytes, max(resident_bytes) AS seen_resident_bytes
                  FROM snapshots WHERE process_id = :process)
 WHERE process_id = :process
 

@@ -1,4 +1,4 @@
-// Leaks 7,007 bytes through Rust's standard library, from a method.
+// Leaks 7,007 bytes through Rust's standard library, from a method, and 7,009 from a trait's.
 mod books {
     pub struct Ledger;
 
@@ -8,8 +8,17 @@ mod books {
             std::hint::black_box(vec![1u8; size].leak()).len()
         }
     }
+
+    impl Clone for Ledger {
+        #[inline(never)]
+        fn clone(&self) -> Self {
+            std::hint::black_box(vec![1u8; 7009].leak());
+            Ledger
+        }
+    }
 }
 
 fn main() {
     println!("{}", books::Ledger::open(std::hint::black_box(7007)));
+    std::hint::black_box(books::Ledger.clone());
 }

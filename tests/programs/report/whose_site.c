@@ -1,0 +1,70 @@
+/* Holds memory in a way that makes the innermost function a poor answer.
+ *
+ *   whose_site wrapper|library|doubling|replaced
+ */
+#include "scenarios/scenario.h"
+#include <signal.h>
+#include <zlib.h>
+
+static void *volatile sink;
+
+static NOINLINE void *get_bytes(size_t size)
+{
+    return memset(malloc(size), 1, size);
+}
+
+static NOINLINE void keep_name(void)
+{
+    sink = get_bytes(40);
+}
+
+static NOINLINE void keep_picture(void)
+{
+    sink = get_bytes(40000);
+}
+
+static NOINLINE void open_compressor(void)
+{
+    require(deflateInit(sink = calloc(1, sizeof(z_stream)), 6) == Z_OK, "deflateInit");
+}
+
+static NOINLINE void append_output(size_t size)
+{
+    static size_t used, room;
+    if (used + size > room) {
+        char *old = sink, *larger = malloc(room = 2 * room + size);
+        sink = used > 0 ? memcpy(larger, old, used) : larger;
+        free(old);
+    }
+    memset((char *)sink + used, 1, size);
+    used += size;
+}
+
+/* The table fills up ever more slowly, and the values that are replaced are ever older. */
+static NOINLINE void set_random_keys(int count)
+{
+    static void *volatile values[25000];
+    while (count-- > 0) {
+        size_t key = (size_t)random() % (sizeof values / sizeof *values);
+        free(values[key]);
+        values[key] = get_bytes(1000);
+    }
+}
+
+int main(int count, char **words)
+{
+    require(count == 2, "usage");
+    for (int turn = 0; turn < 500; turn++) {
+        if (strcmp(words[1], "wrapper") == 0) {
+            keep_name();
+            keep_picture();
+        } else if (strcmp(words[1], "library") == 0) {
+            open_compressor();
+        } else {
+            strcmp(words[1], "doubling") == 0 ? append_output(200000) : set_random_keys(250);
+            usleep(8000);
+        }
+    }
+    checkpoint("idle");
+    return raise(SIGTERM);
+}
