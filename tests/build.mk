@@ -62,7 +62,7 @@ UNIT_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=address,undefined -fno-sa
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,\
 	$(filter-out %/ring_test.c,$(wildcard tests/unit/*_test.c)))
 UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/% preload/recorder/stop/% %/trim_pace.c,$(RECORDER_SOURCES)) \
-	$(patsubst %,analyzer/diagnosis/%.c,moments causes ranking)
+	$(patsubst %,analyzer/diagnosis/%.c,moments causes cgroup ranking)
 
 .PHONY: units
 units: $(UNITS)

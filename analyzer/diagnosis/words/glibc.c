@@ -34,14 +34,22 @@ static char *tuning(const struct telling *t, const char *tunable, const char *va
                : g_strdup_printf("%s=%" PRId64, variable, value);
 }
 
+static bool fit_fast_bins(const struct evidence *e)
+{
+    return e->holes.freed_block_bytes > 0 &&
+           e->holes.freed_block_bytes < FAST_BIN_POINTERS * e->process.pointer_bytes;
+}
+
 static void advise_trim(const struct telling *t)
 {
     const struct evidence *e = t->e;
     bool was_read = knows(e, KNOWN_ALLOCATOR_STATE);
     int64_t bytes =
         was_read ? e->glibc.trim_bytes : e->ledger.releasable - e->snapshot.arena_top_bytes;
-    bool sure = was_read && (e->snapshot.exact || e->glibc.estimated_bytes <=
-                                                      MAX(bytes / NEGLIGIBLE, PROMISE_SLACK_BYTES));
+    /* Where the lists went unread, small blocks may be in fast bins, on their way to a top. */
+    bool sure =
+        was_read && ((e->snapshot.exact && !(e->glibc.arenas > 1 && fit_fast_bins(e))) ||
+                     e->glibc.estimated_bytes <= MAX(bytes / NEGLIGIBLE, PROMISE_SLACK_BYTES));
 
     if (is_negligible(bytes, t->bytes))
         return;
@@ -53,7 +61,7 @@ static void advise_trim(const struct telling *t)
     if (!was_read)
         advise(t, "This trace does not show how much of that threads have cached.");
     else if (!sure)
-        advise(t, "Busy arenas could not be read; a mark while idle gives a figure.");
+        advise(t, "The arenas were too busy or too large to read in full.");
 }
 
 /* Left alone, glibc raises its threshold to the largest mapped block that was freed, and serves
@@ -174,13 +182,11 @@ void advise_glibc_caches(const struct telling *t)
 static bool tops_are_fast_bins(const struct telling *t, int64_t top_bytes)
 {
     const struct evidence *e = t->e;
-    int64_t limit = e->glibc.trim_threshold_bytes + e->glibc.top_pad_bytes,
-            block_bytes = e->holes.freed_block_bytes;
+    int64_t limit = e->glibc.trim_threshold_bytes + e->glibc.top_pad_bytes;
 
     return knows(e, KNOWN_ALLOCATOR_STATE) && !is_tuned(t, "mxfast=0") &&
            (top_bytes / MAX(e->glibc.arenas, 1) / MOST > limit ||
-            (block_bytes > 0 && block_bytes < FAST_BIN_POINTERS * e->process.pointer_bytes &&
-             e->glibc.top_pad_bytes <= LISTED_BYTES));
+            (fit_fast_bins(e) && e->glibc.top_pad_bytes <= LISTED_BYTES));
 }
 
 /* free() returns a top that passes the trim threshold, all but the pad. Left alone, glibc raises
