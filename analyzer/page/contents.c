@@ -107,14 +107,35 @@ static json_t *shown_findings(struct part *part, struct diagnosis *diagnosis, co
     return findings;
 }
 
+/* The titles of the verdicts that the report would go on to. */
+static json_t *other_moments(struct diagnosis *diagnosis, int64_t snapshot_id)
+{
+    g_autoptr(GArray) ids = diagnosis_other_moments(diagnosis, snapshot_id);
+    json_t *others = json_array();
+
+    for (guint i = 0; i < ids->len; i++) {
+        json_int_t id = g_array_index(ids, int64_t, i);
+        g_autoptr(json_t) findings = diagnosis_findings(diagnosis, id);
+        json_array_append_new(others,
+                              json_pack("{sI sO}", "snapshot_id", id, "title",
+                                        json_object_get(json_array_get(findings, 0), "title")));
+    }
+    return others;
+}
+
 static bool fill_snapshot(struct part *part, const struct contents *contents, const json_t *choice,
                           int coarseness, GError **error)
 {
-    static const char *const queries[] = {"totals",     "ledger", "regions", "heaps",   "pools",
-                                          "hole_sizes", "arenas", "lost",    "holders", NULL};
+    static const char *const queries[] = {"totals",  "ledger",        "regions",      "heaps",
+                                          "pools",   "hole_sizes",    "arenas",       "lost",
+                                          "holders", "block_classes", "size_classes", NULL};
     int64_t id = field_int(choice, "snapshot_id"), rows = row_limit(choice, coarseness);
 
     part_add_value(part, "findings", shown_findings(part, contents->diagnosis, choice));
+    part_add_value(part, "other_moments",
+                   field_int(choice, "rows") == FULL_DETAIL_ROWS
+                       ? other_moments(contents->diagnosis, id)
+                       : json_array());
     part_add_value(part, "caveats", caveats_of(diagnosis_moment(contents->diagnosis, id), NULL));
     part_add_merged_stacks(part, contents->db, "usage", BIND(bind_int(":snapshot", id)), rows,
                            error);
@@ -255,6 +276,9 @@ static void add_index(struct contents *contents, const json_t *choices, GError *
                        BIND(bind_text(":chosen", chosen), bind_int(":n", limit)), error);
         part_add_query(part, contents->db, "tree",
                        BIND(bind_int(":n", MIN(limit, FULL_DETAIL_ROWS))), error);
+        part_add_query(part, contents->db, "cgroup",
+                       BIND(bind_int(":n", MIN(limit, FULL_DETAIL_ROWS))), error);
+        part_add_query(part, contents->db, "kills", NULL, error);
         if (part_pack(part) <= INDEX_BYTES) {
             keep(contents, "index", part);
             return;

@@ -279,3 +279,36 @@ SELECT holder, stack_id, site_name AS function, bytes, blocks, path,
        (SELECT count(*) FROM holders WHERE snapshot_id = :snapshot) AS rows_in_all
 FROM holders h JOIN stacks USING (stack_id)
 WHERE snapshot_id = :snapshot ORDER BY bytes DESC LIMIT min(:n, 256)
+
+-- name: block_classes
+-- The :n classes of blocks without stacks that take most at snapshot :snapshot.
+SELECT type, min_bytes, max_bytes, blocks, bytes, pinned_bytes, count(*) OVER () AS rows_in_all
+FROM block_classes WHERE snapshot_id = :snapshot OR snapshot_id IS NULL AND process_id = (
+  SELECT iif(forked, parent_id, process_id) FROM processes JOIN snapshots USING (process_id) WHERE snapshot_id = :snapshot)
+ORDER BY bytes DESC LIMIT min(:n, 256)
+
+-- name: size_classes
+-- The :n most resident size classes at snapshot :snapshot.
+SELECT size_bytes, slabs, resident_bytes, live_bytes, blocks, slots, count(*) OVER () AS rows_in_all
+FROM size_classes WHERE snapshot_id = :snapshot ORDER BY resident_bytes DESC LIMIT :n
+
+-- name: cgroup
+-- The service's cgroup over time, in at most :n points; each is the fullest of its neighbours. One that holds
+-- much else is shown only after a kill.
+WITH points AS (
+  SELECT time_ns, max(charged_bytes) AS charged_bytes, limit_bytes
+  FROM (SELECT *, ntile(max(:n, 1)) OVER (ORDER BY time_ns) AS tile FROM cgroup_timeline)
+  WHERE EXISTS (SELECT 1 FROM cgroup_timeline WHERE is_own) OR EXISTS (SELECT 1 FROM oom_kills WHERE process_id)
+  GROUP BY tile)
+SELECT time_ns, charged_bytes, limit_bytes,
+       sum(bytes * (category = 'traced')) AS traced, sum(bytes * (category = 'untraced')) AS untraced,
+       sum(bytes * (category = 'tracer')) AS tracer, sum(bytes * (category = 'tmpfs')) AS tmpfs,
+       sum(bytes * (category = 'page_cache')) AS page_cache, sum(bytes * (category = 'kernel')) AS kernel,
+       sum(bytes * (category = 'other')) AS other
+FROM points JOIN cgroup_ledger USING (time_ns)
+GROUP BY time_ns
+ORDER BY time_ns
+
+-- name: kills
+-- The first processes that the kernel killed.
+SELECT time_ns, process_id, pid, name FROM oom_kills ORDER BY time_ns LIMIT 20

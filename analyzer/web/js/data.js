@@ -16,7 +16,11 @@ import { readColumns, readRows } from './parts.js';
  *   opening_snapshot_id: number}} Recording
  * @typedef {{version: string, recording: Recording[], processes: Process[],
  *   snapshots: Moment[], tree: {time_ns: number, pss_bytes: number, live_bytes: number?,
- *   processes: number}[]}} Index
+ *   processes: number}[], cgroup: CgroupSample[], kills: Kill[]}} Index
+ * @typedef {'traced' | 'untraced' | 'tracer' | 'tmpfs' | 'page_cache' | 'kernel' | 'other'} Charge
+ * @typedef {{time_ns: number, charged_bytes: number, limit_bytes: number?} &
+ *   Record<Charge, number>} CgroupSample
+ * @typedef {{time_ns: number, process_id: number?, pid: number?, name: string?}} Kill
  *
  * @typedef {'live_bytes' | 'live_blocks' | 'pinned_bytes' | 'mapped_bytes' | 'allocated_bytes' |
  *   'allocations' | 'leaked_bytes'} Weight
@@ -55,7 +59,8 @@ import { readColumns, readRows } from './parts.js';
  *   error_bytes: number}[],
  *   usage: StackRow[], regions: Region[], heaps: Heap[], hole_sizes: HoleSize[],
  *   pools: {name: string}[], caveats: {kind: string, text: string}[], arenas: object[],
- *   lost: object[], holders: object[]}} Snapshot
+ *   lost: object[], holders: object[], block_classes: object[], size_classes: object[],
+ *   other_moments: {snapshot_id: number, title: string}[]}} Snapshot
  *
  * @typedef {{cell_bytes: number,
  *   cells: Record<'address' | 'size_bytes' | 'resident_bytes' | 'pinned_bytes' |

@@ -34,7 +34,7 @@ const FLAME_WEIGHTS = {
   pinned_bytes: 'pinned bytes',
   mapped_bytes: 'mapped bytes',
   allocated_bytes: 'allocated bytes (whole run)',
-  leaked_bytes: 'leaked bytes (at the end)',
+  leaked_bytes: 'unfreed bytes (at the end)',
 };
 const FLAME_ROW_PIXELS = 22;
 const NARROWEST_SHARE = 0.002;

@@ -19,7 +19,8 @@ function holeChart([scope, title, colour]) {
   if (rows.length === 0) {
     const { process, snapshot } = state.view;
     const unseen = snapshot.regions.length === 0 ? 'the map' : scope === 'heap' && !process.blocks_visible && 'blocks';
-    chart.append(el('p', 'hint', unseen ? `Unknown: ${unseen} could not be seen.` : 'None.'));
+    const none = scope === 'heap' && process.sample_rate > 1 ? 'Unknown: a sample does not show them.' : 'None.';
+    chart.append(el('p', 'hint', unseen ? `Unknown: ${unseen} could not be seen.` : none));
     return chart;
   }
   const sum = (/** @type {'bytes' | 'holes' | 'resident_bytes'} */ key) =>

@@ -1,6 +1,8 @@
 // Starts the page. analyzer/page/document.h says how the modules become one script.
 import { followAddress } from './address.js';
+import { setUpCgroup } from './cgroup.js';
 import { hideDeadLinks, setUpChooser } from './chooser.js';
+import { setUpClasses } from './classes.js';
 import { setUpCompare } from './compare.js';
 import { loadIndex } from './data.js';
 import { byId } from './dom.js';
@@ -41,11 +43,13 @@ async function start() {
   setUpFailures();
   setUpTimeline();
   setUpTree();
+  setUpCgroup();
   setUpMap();
   setUpSites();
   setUpFlame();
   setUpCompare();
   setUpHolders();
+  setUpClasses();
   setUpThreads();
   setUpHoles();
   setUpPools();

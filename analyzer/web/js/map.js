@@ -55,7 +55,8 @@ function blamedAddress() {
 function whereLit(lit) {
   const layers = [lit.pages, lit.regions, lit.around];
   const { start, end } = mapView.trail.at(-1) ?? mapView.space.whole;
-  if (layers.every((layer) => layer.starts.length === 0)) return ', but this page has no room to say where.';
+  const why = state.view.process.sample_rate > 1 ? 'a sample does not' : 'this page has no room to';
+  if (layers.every((layer) => layer.starts.length === 0)) return `, but ${why} say where.`;
   if (layers.every((layer) => layer.between(start, end) === 0)) return ', all outside this view: see the whole space.';
   const sampled = lit.around.starts.length > 0 && state.view.blocks?.stride !== 1;
   return `: lit and underlined below${sampled ? ', going by a sample of its blocks' : ''}.`;

@@ -144,7 +144,9 @@ function mergedDetail({ space: { view } }) {
   if (snapshot.regions.some((region) => region.merged > 1)) {
     notes.push('The smallest neighbouring mappings are merged, with the gaps between them.');
   }
-  if (pages === null) {
+  if (process.sample_rate > 1) {
+    notes.push('A sample does not show single pages, so each heap is coloured evenly, by its estimated shares.');
+  } else if (pages === null) {
     notes.push(`The page had no room for this snapshot's pages, so each mapping is coloured evenly; ${remedy}`);
   } else if (pages.cell_bytes > process.page_bytes) {
     notes.push(`Pages are merged into cells of ${formatRoundSize(pages.cell_bytes)}.`);

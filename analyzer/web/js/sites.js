@@ -33,7 +33,7 @@ const SITE_COLUMNS = [
   { title: 'Mapped', key: 'mapped_bytes', help: 'Address space mapped during its calls' },
   { title: 'Allocated', key: 'allocated_bytes', help: 'Everything that it allocated in the run' },
   { title: 'Allocations', key: 'allocations', count: true, help: 'How many blocks it allocated in the run' },
-  { title: 'Leaked', key: 'leaked_bytes', help: 'Not freed when the process ended' },
+  { title: 'Unfreed', key: 'leaked_bytes', help: 'Not freed when the process ended, whether lost or still in use' },
 ];
 
 /**

@@ -127,8 +127,9 @@ function chooseNearestOnClick(plot) {
  * @returns {uPlot.Series}
  */
 function lineSeries({ key, label, colour, dash }) {
+  const isEstimate = key === 'live_bytes' && state.view.process.sample_rate > 1;
   return {
-    label,
+    label: isEstimate ? 'Live (estimated)' : label,
     stroke: themeColour(colour),
     fill: `${themeColour(colour)}18`,
     width: 2,

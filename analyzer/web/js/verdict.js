@@ -69,6 +69,13 @@ function causeLabel({ cause }) {
   return cause && el('span', 'moment', ` (cause: ${cause.replaceAll('_', ' ')})`);
 }
 
+/** @param {{snapshot_id: number, title: string}} other */
+function otherMoment({ snapshot_id: id, title }) {
+  const moment = state.view.moments.find((each) => each.snapshot_id === id);
+  const button = moment && actionButton('', `Show ${momentAndTime(moment)}`, () => chooseSnapshot(id));
+  return el('p', 'other-moment', `At another moment: ${title}. `, button);
+}
+
 function showFindings() {
   const [verdict, ...others] = state.view.snapshot.findings;
   const classOf = (/** @type {Finding} */ finding) => (finding.problem ? 'finding problem' : 'finding');
@@ -83,6 +90,7 @@ function showFindings() {
         ...findingBody(finding),
       ),
     ),
+    ...state.view.snapshot.other_moments.map(otherMoment),
   );
 }
 
