@@ -38,7 +38,7 @@ def test_the_report_shows_old_waste_and_names_a_later_leak(program, trace):
     assert findings["survivors"]["bytes"] > 30 * MIB
     assert findings["leak"]["sites"][0]["function"] == "leak_later"
     assert "attached" in [note["kind"] for note in report["notes"]]
-    assert ") at the end, after " in fragtrace("report", trace).stdout.splitlines()[0]
+    assert ") at the end, after " in fragtrace("report", trace, "--at", "end").stdout.splitlines()[0]
     assert "before attaching" in findings["survivors"]["summary"]
     assert "12,500 blocks of 504 B" in findings["survivors"]["summary"]
     text = fragtrace("report", trace).stdout

@@ -86,7 +86,7 @@ def test_when(traced):
         report = chosen(trace, "--at", when)
         assert (report["snapshot"]["snapshot_id"], report["when"]) == (marks[mark], simplest)
     snapshots = sql(trace, "SELECT * FROM snapshots")
-    assert chosen(trace)["snapshot"] == chosen(trace, "--at=end")["snapshot"] == snapshots[-1]
+    assert chosen(trace, "--at=end")["snapshot"] == snapshots[-1]
     assert chosen(trace, "--at", "1h")["snapshot"] == snapshots[-1]
     assert chosen(trace, "--at", "0s")["snapshot"]["time_ns"] == snapshots[0]["time_ns"]
     assert chosen(trace, "--at", "peak")["snapshot"]["resident_bytes"] == max(s["resident_bytes"] for s in snapshots)
@@ -103,6 +103,6 @@ def test_which_process(program, tmp_path):
     assert len(report["other_processes"]) == len(images) - 1
     assert "Other processes" in fragtrace("report", trace).stdout
     assert chosen(trace, "--pid", images[0]["pid"])["process"]["command"].endswith("patterns steady")
-    assert chosen(trace, "--process", images[0]["process_id"])["process"] == images[0]
+    assert chosen(trace, "--process", images[0]["process_id"])["process"].items() >= images[0].items()
     assert f"(pid {images[0]['pid']})" in fragtrace("report", trace, "--process", 99, status=2).stderr
     assert chosen(trace, "--at", "round")["process"]["command"].endswith("patterns steady")

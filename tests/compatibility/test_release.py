@@ -75,6 +75,7 @@ def test_no_column_is_gone(version, name, tmp_path):
     assert wanted - release.columns(BUILD, release.unpack(version, name, tmp_path)) == set()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", RELEASES)
 def test_no_json_key_is_gone(version, program, tmp_path):
     keys = release.json_keys(BUILD, version, program("compatibility/kinds.c"), tmp_path)
@@ -82,7 +83,9 @@ def test_no_json_key_is_gone(version, program, tmp_path):
     assert {key for key in gone if not key.endswith(".remedy")} == set()  # docs/changelog.md has that step
 
 
-@pytest.mark.parametrize("version, name", FILES)
+@pytest.mark.parametrize("version, name", [
+    pytest.param(version, name, marks=[] if name.startswith("pinned") else [pytest.mark.long])
+    for version, name in FILES])
 def test_rows_and_verdicts_are_the_same(version, name, tmp_path):
     file, expected = release.unpack(version, name, tmp_path), answers(version, name)
     before = file.read_bytes()

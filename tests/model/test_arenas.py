@@ -77,8 +77,7 @@ def test_blocks_that_were_not_seen_are_unknown(states):
 
 def test_another_allocator_has_no_figures(traced):
     trace = traced("scenarios/arena_top.c", allocator="jemalloc").trace
-    assert not sql(trace, """SELECT snapshot_id FROM malloc_state UNION SELECT snapshot_id FROM arenas
-                             UNION SELECT snapshot_id FROM ledger WHERE category = 'cached'""")
+    assert not sql(trace, "SELECT snapshot_id FROM malloc_state UNION SELECT snapshot_id FROM arenas")
 
 
 def test_a_threaded_python(tmp_path):

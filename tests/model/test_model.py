@@ -199,9 +199,9 @@ def test_a_page_with_no_known_block_is_releasable_only_if_every_block_is_known(t
         "coverage": name, "sample_rate": rate, "pages_known": coverage != tw.UNSEEN, "pinning": known}
 
 
-@pytest.mark.parametrize("version, category", [(1, "other"), (2, "unknown")])
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("cause", ["no_pages", "lost_pages", "rise"])
-def test_what_cannot_be_placed_is_unknown_and_in_format_1_other(tmp_path, version, category, cause):
+def test_what_cannot_be_placed_is_unknown(tmp_path, version, cause):
     trace = Trace(version)
     trace.process()
     trace.map_heap(4)
@@ -216,8 +216,7 @@ def test_what_cannot_be_placed_is_unknown_and_in_format_1_other(tmp_path, versio
         trace.sized(tw.SNAPSHOT_DONE)
         trace.index += tw.encode(1, 1, tw.LAST, 0, 3 * PAGE)
     path = trace.save(tmp_path / "t.frag")
-    assert ledger_of(path) == ({category: 3} if cause == "no_pages" else {"live": 1, category: 2})
-    assert value(path, "SELECT count(*) FROM ledger WHERE category = 'unknown'") == (version > 1)
+    assert ledger_of(path) == ({"unknown": 3} if cause == "no_pages" else {"live": 1, "unknown": 2})
 
 
 def test_a_child_whose_inheritance_is_lost_has_no_releasable_pages(tmp_path):

@@ -46,7 +46,7 @@ def findings(file, *flags):
 
 def verdict(file):
     return [(each["kind"], each["cause"], each["problem"], [site["function"] for site in each["sites"]])
-            for each in findings(file)]
+            for each in findings(file, "--at", "end")]
 
 
 RUNS = [pytest.param(dict(), id="glibc"), pytest.param(dict(allocator="jemalloc"), id="jemalloc"),
