@@ -20,9 +20,9 @@ def against_heaptrack(*launcher, runs):
 def workloads():
     """Five workloads against heaptrack"""
     mean, least, answer, size = against_heaptrack(runs=5)
-    report("mean lead over heaptrack", mean, at_least=10)
-    report("least lead", least, at_least=5)
-    report("time to an answer, worst ratio", answer, at_most=0.75)
+    report("mean lead over heaptrack", mean, at_least=14)
+    report("least lead", least, at_least=8)
+    report("time to an answer, worst ratio", answer, at_most=0.5)
     report("trace size, worst ratio", size, at_most=1)
 
 
@@ -33,7 +33,7 @@ def one_core():
 
 
 def others():
-    """Other programs, without script frames"""
+    """Other programs"""
     Path("rows.xml").write_text("<rows>" + "".join(f'<row id="{i}"><name>row {i}</name></row>' for i in range(400000))
                                 + "</rows>")
     for command in (["perl", HERE / "others/hashes.pl"], ["lua5.4", HERE / "others/tables.lua"],
@@ -41,10 +41,9 @@ def others():
                     ["bash", "-c", 'for ((i = 0; i < 100000; i++)); do x="${i}-${x:0:20}"; done'],
                     ["xmllint", "--noout", "rows.xml"]):
         ways = command, ["heaptrack", "-o", "peer", *command], traced(*command)
-        native, peer, ours = medians(7, *[["env", "FRAGTRACE_SCRIPTS=0", *way] for way in ways])
+        native, peer, ours = medians(7, *ways)
         report(f"lead on {command[0]}", (peer - native) / max(ours - native, 0.02 * native),
-               at_least=4 if command[0] in ("jq", "xmllint") else 5,
-               detail=f"heaptrack {peer / native:.2f}x, fragtrace {ours / native:.2f}x")
+               at_least=6, detail=f"heaptrack {peer / native:.2f}x, fragtrace {ours / native:.2f}x")
 
 
 def cpu_seconds(pids):
@@ -64,6 +63,10 @@ def fixed():
 
     peer, ours = medians(21, ["heaptrack", "-o", "peer", "/bin/true"], traced("/bin/true"))
     report("/bin/true, against heaptrack", ours / peer, at_most=1, detail=f"{ours * 1000:.1f} ms")
+
+    script = ["sh", "-c", "for i in $(seq 500); do /bin/true; done"]
+    native, ours = medians(5, script, traced(*script))
+    report("a shell that runs 500 programs, over untraced", ours / native, at_most=3)
 
     crowd = compile_c(ROOT / "tests/programs/capture/crowd.c")
     for name, kind, count in [("thread", "short-threads", 20000), ("fork", "processes", 1000),
