@@ -14,6 +14,7 @@ struct diagnosis {
     sqlite3 *db;
     GError **error;
     GHashTable *lives, *judged; /* by process_id, and by snapshot_id */
+    int64_t run_choice;         /* the snapshot that explains the whole run; 0 until it is needed */
 };
 
 static void judged_free(void *judged)
@@ -27,7 +28,7 @@ struct diagnosis *diagnosis_new(sqlite3 *db, GError **error)
     struct diagnosis *diagnosis = g_new(struct diagnosis, 1);
 
     *diagnosis = (struct diagnosis){db, error, g_hash_table_new_full(NULL, NULL, NULL, life_free),
-                                    g_hash_table_new_full(NULL, NULL, NULL, judged_free)};
+                                    g_hash_table_new_full(NULL, NULL, NULL, judged_free), 0};
     return diagnosis;
 }
 
@@ -132,8 +133,11 @@ bool diagnosis_is_healthy(struct diagnosis *diagnosis, int64_t snapshot_id)
 json_t *diagnosis_findings(struct diagnosis *diagnosis, int64_t snapshot_id)
 {
     const struct judged *judged = judge(diagnosis, snapshot_id);
-    bool is_run_healthy = diagnosis_is_healthy(diagnosis, snapshot_id) &&
-                          diagnosis_is_healthy(diagnosis, diagnosis_choose(diagnosis, 0));
+    bool is_healthy = diagnosis_is_healthy(diagnosis, snapshot_id);
+
+    if (is_healthy && diagnosis->run_choice == 0)
+        diagnosis->run_choice = diagnosis_choose(diagnosis, 0);
+    bool is_run_healthy = is_healthy && diagnosis_is_healthy(diagnosis, diagnosis->run_choice);
 
     return words_for(&judged->moment, &judged->evidence, &judged->verdict, is_run_healthy);
 }

@@ -112,7 +112,7 @@ static void add_track(struct track *sum, const struct track *track)
 }
 
 /* A leak whose path changes, as under a JIT, has many stacks that are each a plateau. So those that
- * do not grow alone are judged together: by their site, or else by its caller. */
+ * do not grow alone are judged with the rest of their site, or else together by its caller. */
 static void judge_groups(const struct life *life, GPtrArray *tracks, const struct series *series,
                          bool by_caller)
 {
@@ -121,8 +121,9 @@ static void judge_groups(const struct life *life, GPtrArray *tracks, const struc
     for (int pass = 0; pass < 2; pass++) {
         for (guint i = 0; i < tracks->len; i++) {
             struct track *track = tracks->pdata[i];
-            const char *key =
-                track->grows ? NULL : site_group(life->sites, track->stack_id, by_caller);
+            const char *key = track->grows && by_caller
+                                  ? NULL
+                                  : site_group(life->sites, track->stack_id, by_caller);
             if (key == NULL)
                 continue;
             if (!g_hash_table_contains(groups, key))
@@ -130,7 +131,7 @@ static void judge_groups(const struct life *life, GPtrArray *tracks, const struc
             if (pass == 0)
                 add_track(g_hash_table_lookup(groups, key), track);
             else
-                track->grows = track_grows(g_hash_table_lookup(groups, key), series, true);
+                track->grows |= track_grows(g_hash_table_lookup(groups, key), series, true);
         }
     }
 }

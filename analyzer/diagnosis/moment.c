@@ -69,15 +69,15 @@ void life_free(void *data)
 
 static const struct runtime *find_runtime(const json_t *code_files)
 {
-    const struct runtime *found = NULL;
+    g_autoptr(GString) names = g_string_new(NULL);
     size_t index;
     json_t *file;
 
     json_array_foreach (code_files, index, file) {
-        const struct runtime *runtime = runtime_in_file(field_text(file, "path"));
-        found = runtime != NULL && (found == NULL || runtime < found) ? runtime : found;
+        g_autofree char *name = g_path_get_basename(field_text(file, "path"));
+        g_string_append_printf(names, "%s\n", name);
     }
-    return found;
+    return runtime_in_files(names->str);
 }
 
 void moment_load(struct moment *moment, struct life *life, int64_t snapshot_id)

@@ -107,8 +107,12 @@ static bool only_idled(const struct course_snapshot *before, const struct course
 {
     int64_t live_rise = now->live_bytes - before->live_bytes,
             private_rise = now->private_bytes - before->private_bytes;
+    /* Shared mappings are neither live nor private. */
+    int64_t resident_rise = now->resident_bytes - before->resident_bytes;
     int64_t span_ns = now->time_ns - before->time_ns, ripple = now->resident_bytes / UNCHANGED;
 
+    if (resident_rise > now->resident_bytes / SLIGHT)
+        return false;
     if (span_ns < BRIEF_NS && now->occasion != AT_END)
         return llabs(live_rise) + llabs(private_rise) <= ripple;
     return MAX(live_rise, private_rise) <= ripple &&

@@ -91,15 +91,10 @@ static const struct runtime runtimes[] = {
 };
 /* clang-format on */
 
-const struct runtime *runtime_in_file(const char *path)
+const struct runtime *runtime_in_files(const char *names)
 {
-    static GRegex *patterns[G_N_ELEMENTS(runtimes)];
-    g_autofree char *name = g_path_get_basename(path);
-
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-        if (patterns[i] == NULL)
-            patterns[i] = g_regex_new(runtimes[i].file, 0, 0, NULL);
-        if (g_regex_match(patterns[i], name, 0, NULL))
+        if (g_regex_match_simple(runtimes[i].file, names, G_REGEX_MULTILINE, 0))
             return &runtimes[i];
     }
     return NULL;

@@ -32,8 +32,8 @@ struct runtime {
     struct runtime_memory memories[4]; /* ends with an empty one */
 };
 
-/* The runtime whose code is in this file, or NULL. Of two in one process, the earlier row is the
- * one that runs it. */
-const struct runtime *runtime_in_file(const char *path);
+/* The runtime whose code is in one of these files, a name on each line; or NULL. Of two in one
+ * process, the earlier row is the one that runs it. */
+const struct runtime *runtime_in_files(const char *names);
 
 #endif

@@ -31,9 +31,9 @@ static const char *const embedded_patterns[] = {
     "://[^\\s\\x1f/:@]*:(?!\\d+/)([^\\s\\x1f]+)@",
     "(?:https?|amqps?|rediss?|nats)://([^\\s\\x1f/:@]{16,})(?::[^\\s\\x1f]*)?@",
     /* The same without a scheme, as in Go's DSNs. Images have a digest there. */
-    NAME_START "[\\w.-]++:(?!//|\\d+/)([^\\s\\x1f]+)@(?!sha\\d+:)[\\w\\[(/]",
+    (NAME_START "[\\w.-]++:(?!//|\\d+/)([^\\s\\x1f]+)@(?!sha\\d+:)[\\w\\[(/]"),
     "[?&](?:key|sig|signature|code|x-\\w+-signature)=([^\\s\\x1f&\"']+)",
-    "(?:authorization|cookie): *+" SCHEME "([^\\x1f\"'\\n]+)",
+    ("(?:authorization|cookie): *+" SCHEME "([^\\x1f\"'\\n]+)"),
     "\\bbearer +([\\w.~+/=-]{8,})",
     "(?:identified +(?:with +\\w+ +)?by|password) +\\\\?['\"]([^'\"\\x1f]+)",
     "(?:hooks\\.slack\\.com/services|discord(?:app)?\\.com/api/webhooks)/([^\\s\\x1f\"']+)",

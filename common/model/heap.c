@@ -115,9 +115,8 @@ static bool release_collected(struct heap *heap, const struct thread *thread, ui
                               uint64_t time_ns, struct block *old)
 {
     const struct block *object = block_table_find(&heap->blocks, address);
-    if (object == NULL || !object->is_object)
+    if (object == NULL || !object->is_object || !block_table_take(&heap->blocks, address, old))
         return false;
-    block_table_take(&heap->blocks, address, old);
     count_release(heap, thread, address, old, time_ns);
     struct site *site = site_table_get(&heap->sites, old->stack);
     site->surviving_bytes = site->live_bytes;

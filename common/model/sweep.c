@@ -296,7 +296,7 @@ void sweep_other(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t seg
 void sweep_evenly(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t segment_id,
                   uint64_t live_bytes_each)
 {
-    g_autoptr(GArray) shares = sweep->shares = g_array_new(FALSE, FALSE, sizeof(struct step_pins));
+    sweep->shares = g_array_new(FALSE, FALSE, sizeof(struct step_pins));
     start_range(sweep, start, segment_id);
     while (sweep->position->done < end) {
         uint64_t stop = end;
@@ -304,5 +304,5 @@ void sweep_evenly(struct sweep *sweep, uint64_t start, uint64_t end, uint64_t se
         step_over_pages(sweep, stop, resident ? live_bytes_each : 0);
     }
     end_step(sweep, &(struct heap_contents){0});
-    sweep->shares = NULL;
+    g_clear_pointer(&sweep->shares, g_array_unref);
 }

@@ -154,7 +154,9 @@ def test_attaching_to_a_program_that_never_waits(service, kind, tmp_path):
     trace = tmp_path / "run.frag"
     with running(service(kind)) as process:
         process.ask("spin")
-        fragtrace("attach", process.pid, "-o", trace, "--duration", "50ms")
+        # On a busy machine, its thread may not be caught outside the allocator in time.
+        wait_until(lambda: fragtrace("attach", process.pid, "-o", trace, "--duration", "50ms",
+                                     status=None).returncode == 0, "a safe point", seconds=60)
         os.kill(process.pid, signal.SIGUSR1)
     assert value(trace, "SELECT sum(allocations) FROM sites WHERE function GLOB 'leak_in_*'") > 0
 

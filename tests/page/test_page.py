@@ -84,7 +84,7 @@ def test_more_processes_than_fit(traced):
 @pytest.mark.long
 def test_more_stacks_than_fit(traced):
     trace = traced(PLENTY, "stacks", "10000").trace
-    parts = parts_of(page_of(trace))
+    parts = parts_of(page_of(trace, "--at", "end"))
     usage = opening_snapshot(parts)["usage"]
     assert sum(usage["live_blocks"]) == 10000 and len(usage["stack_id"]) < 3000
     assert sum(usage["live_bytes"]) == value(trace, "SELECT live_bytes FROM snapshots WHERE kind = 'end'")

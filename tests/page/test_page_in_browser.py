@@ -1,4 +1,5 @@
 """The page in a real browser: its figures equal the views', and it can be worked by pointer and keyboard."""
+import json
 import os
 import re
 
@@ -67,7 +68,8 @@ def test_survivors(traced, opened):
     trace = traced(SURVIVORS).trace
     busy, idle = snapshot_of(trace, "busy"), snapshot_of(trace, "idle")
     page = opened(trace)
-    assert_shows_snapshot(page, trace, snapshot_of(trace, "end"))
+    reported = json.loads(fragtrace("report", "--json", trace).stdout)["snapshot"]
+    assert_shows_snapshot(page, trace, reported["snapshot_id"])
 
     page.choose("#snapshot", busy)
     assert_shows_snapshot(page, trace, busy)
@@ -104,7 +106,7 @@ def test_survivors(traced, opened):
 def test_flame_graphs_and_segments(traced, opened):
     trace = traced("scenarios/reserve_commit.c").trace
     at = f"WHERE snapshot_id = {snapshot_of(trace, 'end')}"
-    page = opened(trace)
+    page = opened(trace, "--at", "end")
     for weight, query in [("live_bytes", f"SELECT live_bytes FROM snapshots {at}"),
                           ("pinned_bytes", f"SELECT sum(pinned_bytes) FROM pinned {at}"),
                           ("mapped_bytes", f"SELECT virtual_bytes FROM snapshots {at}"),
@@ -265,7 +267,8 @@ def test_an_inspected_process(opened, tmp_path):
 def test_merged_stacks_keep_their_totals(traced, opened):
     trace = traced("page/plenty.c", "stacks", "2500").trace
     page = opened(trace)
-    assert_shows_snapshot(page, trace, snapshot_of(trace, "end"))
+    reported = json.loads(fragtrace("report", "--json", trace).stdout)["snapshot"]
+    assert_shows_snapshot(page, trace, reported["snapshot_id"])
     assert "are merged" in page.text("#sites-merged")
     page.choose("#flame-weight", "leaked_bytes")
     assert page.figure("#flame-details") == value(trace, "SELECT sum(bytes) FROM leaks")

@@ -116,7 +116,7 @@ static void qualify(const struct telling *t, const struct growth *growth)
 {
     if (!is_most(t->bytes, growth->grown_bytes))
         say(t, "Only %s of it is resident.", SIZE(t->bytes));
-    if (t->finding->excuse == EXCUSE_USUAL)
+    if (t->finding->excuse == EXCUSE_USUAL && t->e->runtime != NULL)
         say(t, "That is little, and %s keeps some more whenever it compiles or caches.",
             t->e->runtime->name);
     if (!growth->is_marked)

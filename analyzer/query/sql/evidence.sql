@@ -200,8 +200,8 @@ WITH RECURSIVE forks AS MATERIALIZED (SELECT process_id, parent_id FROM processe
   ancestors (id) AS (SELECT :process UNION SELECT parent_id FROM forks JOIN ancestors ON process_id = id),
   family (id) AS (SELECT id FROM ancestors UNION SELECT process_id FROM forks JOIN family ON parent_id = id),
   copiers AS MATERIALIZED (SELECT max(copied_bytes) AS bytes, pss_bytes, started_ns, ended_ns
-  FROM snapshots JOIN processes USING (process_id) WHERE process_id IN family AND time_ns <= :n
-  AND copied_bytes >= :listed_bytes AND copied_bytes >= anonymous_bytes / :a_tenth GROUP BY process_id),
+  FROM snapshots JOIN processes USING (process_id) WHERE copied_bytes >= :listed_bytes AND time_ns <= :n
+  AND copied_bytes >= anonymous_bytes / :a_tenth AND +process_id IN family GROUP BY process_id),
   changes AS (SELECT started_ns AS time_ns, bytes FROM copiers UNION ALL SELECT ended_ns + 1, -bytes FROM copiers)
 SELECT sum(bytes) AS bytes, count(*) AS processes, max(bytes) AS most_bytes, sum(pss_bytes) AS pss_bytes,
   (SELECT max(total) FROM (SELECT sum(bytes) OVER (ORDER BY time_ns) AS total FROM changes)) AS at_once_bytes

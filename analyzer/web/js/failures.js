@@ -86,8 +86,9 @@ export function setUpFailures() {
       { title: 'Cause', key: 'cause', className: 'prose', cell: failureCause },
     ],
     'time_ns',
+    'None.',
+    false,
   );
-  table.sortBy('time_ns', false);
   onChange(['process'], () => {
     byId('failures').hidden = state.view.run.failures.length === 0;
     table.show(state.view.run.failures);

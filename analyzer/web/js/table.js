@@ -67,13 +67,14 @@ export class SortableTable {
    * @param {Column[]} columns
    * @param {string} sortKey
    * @param {string} whenEmpty
+   * @param {boolean} descending
    */
-  constructor(parent, columns, sortKey, whenEmpty = 'None.') {
+  constructor(parent, columns, sortKey, whenEmpty = 'None.', descending = true) {
     this.columns = columns;
     this.whenEmpty = whenEmpty;
     this.sortKey = this.usualKey = sortKey;
     this.afterSort = () => {};
-    this.descending = true;
+    this.descending = descending;
     this.limit = FIRST_ROWS;
     /** @type {any[]} */
     this.rows = [];
@@ -87,10 +88,10 @@ export class SortableTable {
     fill(parent, scrollingTable(this.headings, this.body), this.more, this.note);
     keepInAddress(
       `${parent.id}-sort`,
-      () => (this.descending ? (this.sortKey === this.usualKey ? '' : this.sortKey) : `-${this.sortKey}`),
+      () => this.sortKey === this.usualKey && this.descending === descending ? '' : `${this.descending ? '' : '-'}${this.sortKey}`,
       (order) => {
         const key = columns.find((column) => column.key === order.replace(/^-/, ''))?.key;
-        this.sortBy(key ?? this.usualKey, !key || key === order);
+        this.sortBy(key ?? this.usualKey, key ? key === order : descending);
       },
     );
   }

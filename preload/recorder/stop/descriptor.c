@@ -12,6 +12,10 @@
 
 #include "preload/recorder/stop/thread.h"
 
+#ifndef SYS_pidfd_getfd /* it has this number on every CPU */
+#define SYS_pidfd_getfd 438
+#endif
+
 enum { US_PER_TERMINAL_TICK = 100000 };
 
 static int copy_of(pid_t pid, int number)
