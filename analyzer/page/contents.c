@@ -31,8 +31,9 @@ enum {
     MOST_ATTEMPTS = 12,
 };
 
-/* Work is counted in SQLite's instructions, so that one input always gives the same page. */
-enum { INSTRUCTIONS_PER_TICK = 10000, TICKS_PER_KIND = 15000 };
+/* Work is counted in SQLite's instructions, so that one input always gives the same page. Those
+ * leave out preparing queries, which is most of what a small part costs. */
+enum { INSTRUCTIONS_PER_TICK = 10000, TICKS_PER_KIND = 15000, TICKS_PER_PART = 25 };
 
 struct contents {
     sqlite3 *db;
@@ -205,6 +206,7 @@ static bool add_part(struct contents *contents, const char *kind, int64_t id, fi
         return true;
     for (int coarseness = 0; coarseness < MOST_ATTEMPTS && *error == NULL; coarseness++) {
         g_autoptr(Part) part = part_new();
+        contents->ticks += TICKS_PER_PART;
         if (!fill(part, contents, choice, coarseness, error))
             continue;
 

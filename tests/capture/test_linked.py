@@ -10,7 +10,7 @@ import pytest
 import debian
 from attaching import attached, running
 from capture import is_whole, launcher, leaks, notes
-from support import LIBRARIES, MIB, PROGRAMS, TOOL, fragtrace, need, record, row, run, sql, value
+from support import LIBRARIES, MIB, PROGRAMS, TOOL, fragtrace, need, record, row, run, sql, value, wait_until
 
 SERVICE = "capture/linked.cpp"
 KEPT = 3 * 500 * 8  # blocks, by each "work"

@@ -78,7 +78,7 @@ def test_more_processes_than_fit(traced):
     parts = parts_of(page_of(trace, "--process", smallest))
     assert len(parts["index"]["processes"]["process_id"]) == 1051
     kept = set(parts["index"]["snapshots"]["process_id"])
-    assert smallest in kept and 300 < len(kept) < 1051 and all(f"process-{id}" in parts for id in kept)
+    assert smallest in kept and 100 < len(kept) < 1051 and all(f"process-{id}" in parts for id in kept)
 
 
 @pytest.mark.long

@@ -14,6 +14,10 @@
 #include "preload/wire/arch/narrow_calls.h"
 #include "preload/wire/executable.h"
 
+#ifndef SYS_epoll_pwait2 /* it has this number on every CPU */
+#define SYS_epoll_pwait2 441
+#endif
+
 /* Calls with a relative timeout that the kernel neither counts down nor remembers. */
 static const struct timed_call {
     int number;

@@ -1,6 +1,7 @@
 #include "preload/recorder/stop/sleep.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/system/clock.h"
@@ -36,7 +37,7 @@ static int64_t measure_offset_us(size_t cpu)
         sched_setaffinity(0, sizeof only, &only) != 0)
         return 0;
     cpu_time_ns(CLOCK_THREAD_CPUTIME_ID);
-    g_autoptr(GString) own = thread_file(gettid(), "sched");
+    g_autoptr(GString) own = thread_file((pid_t)syscall(SYS_gettid), "sched");
     int64_t offset_us = g_get_monotonic_time() - last_ran_us(own);
     sched_setaffinity(0, sizeof before, &before);
     return last_ran_us(own) != 0 ? offset_us : 0;

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CALL(name, ...) ((void *(*)())dlsym(library, name))(__VA_ARGS__)
+#define CALL(name, ...) ((void *(*)(const void *, ...))dlsym(library, name))(__VA_ARGS__)
 
 static void *volatile kept;
 
