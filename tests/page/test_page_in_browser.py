@@ -91,7 +91,7 @@ def test_survivors(traced, opened):
     choose_site(page, "#map-sites", "login_token")
 
     page.point(pinned["x"], pinned["y"])
-    assert re.search(r"Pinned mostly by login_token.*serve.*Heap, ", page.text("#map-details"), re.S)
+    assert re.search(r"Pinned mostly by\slogin_token.*serve.*Heap, ", page.text("#map-details"), re.S)
     page.point(pinned["x"], pinned["y"], click=True)
     assert re.match(r"\d\d\.\d MiB from 0x", page.text("#map-range"))
     page.click("#zoom-blocks")
