@@ -271,6 +271,10 @@ void tell_failed_walk(const struct telling *t)
 
 void tell_unseen(const struct telling *t)
 {
+    if (moment_is_sampled(t->moment) && !t->e->snapshot.derived) {
+        tell_thin_sample(t); /* it has missed every block of those heaps */
+        return;
+    }
     say(t, "%s of the %s resident may be in use or free: %s.", SIZE(t->bytes),
         SIZE(t->e->snapshot.resident_bytes),
         t->e->snapshot.derived ? "it came after the last snapshot"
