@@ -88,7 +88,10 @@ export class SortableTable {
     fill(parent, scrollingTable(this.headings, this.body), this.more, this.note);
     keepInAddress(
       `${parent.id}-sort`,
-      () => this.sortKey === this.usualKey && this.descending === descending ? '' : `${this.descending ? '' : '-'}${this.sortKey}`,
+      () =>
+        this.sortKey === this.usualKey && this.descending === descending
+          ? ''
+          : `${this.descending ? '' : '-'}${this.sortKey}`,
       (order) => {
         const key = columns.find((column) => column.key === order.replace(/^-/, ''))?.key;
         this.sortBy(key ?? this.usualKey, key ? key === order : descending);
