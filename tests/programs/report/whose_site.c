@@ -60,8 +60,13 @@ int main(int count, char **words)
             keep_picture();
         } else if (strcmp(words[1], "library") == 0) {
             open_compressor();
+        } else if (strcmp(words[1], "doubling") == 0) {
+            if (turn == 320) /* the last doubling, at turn 255, is then in the later half */
+                break;
+            append_output(200000);
+            usleep(14000);
         } else {
-            strcmp(words[1], "doubling") == 0 ? append_output(200000) : set_random_keys(250);
+            set_random_keys(250);
             usleep(8000);
         }
     }
