@@ -247,7 +247,7 @@ def test_ten_million_blocks(program, opened, tmp_path):
 
 def test_merged_pages_keep_their_proportions(traced, opened):
     trace = traced("page/plenty.c", "scattered", "160000").trace
-    page = opened(trace)
+    page = opened(trace, "--at", "end")
     assert "Pages are merged into cells of" in page.text("#map-merged")
     heap = row(trace, f"SELECT * FROM heaps WHERE snapshot_id = {snapshot_of(trace, 'end')} ORDER BY size_bytes DESC"
                       " LIMIT 1")

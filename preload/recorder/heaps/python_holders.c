@@ -31,6 +31,15 @@ struct tracing {
 
     /* While it is set, references to blocks that have no path are counted here, and not taken. */
     uint32_t *counts;
+
+    /* While it is set, fields that point into the middle of data wait here (struct field). A number
+     * or a half-overwritten address can look like one, and must not win against a true owner. */
+    GArray *doubtful;
+};
+
+struct field {
+    uint64_t word;
+    uint32_t from;
 };
 
 static struct span span_of(const struct tracing *tracing, uint32_t block)
@@ -217,10 +226,18 @@ static uint64_t fields_end(struct tracing *tracing, uint32_t block, const struct
                             ? text
                             : text + (uint64_t)POINTER_WORDS * PYTHON_WORD);
     }
-    if (type->kind == PYTHON_TUPLE && size < end - object)
-        return MIN(end, object + type->basic_bytes + size * PYTHON_WORD);
-    bool is_fixed = type->item_bytes == 0 && !type->has_inline_values;
+    if ((type->kind == PYTHON_TUPLE || type->kind == PYTHON_CLASS) && size < end - object)
+        return MIN(end, object + type->basic_bytes + size * type->item_bytes);
+    /* Items smaller than a word, such as bytecode, are no references. */
+    bool is_fixed = type->item_bytes < PYTHON_WORD && !type->has_inline_values;
     return is_fixed && type->basic_bytes < end - object ? object + type->basic_bytes : end;
+}
+
+static bool is_inside_data(const struct tracing *tracing, uint64_t word)
+{
+    uint32_t block = unreached_target(tracing, word);
+    return block != NO_BLOCK && object_of(tracing, block) == 0 &&
+           word != span_of(tracing, block).start;
 }
 
 static void take_object(struct tracing *tracing, uint32_t block, uint32_t from)
@@ -238,7 +255,10 @@ static void take_object(struct tracing *tracing, uint32_t block, uint32_t from)
         uint64_t word = python_word(tracing->python, at);
         if (has_bytes && at > object)
             claim_data(tracing, word, from);
-        take_word(tracing, word, from, NULL);
+        if (tracing->doubtful != NULL && is_inside_data(tracing, word))
+            g_array_append_val(tracing->doubtful, ((struct field){word, from}));
+        else
+            take_word(tracing, word, from, NULL);
     }
     if (type->is_from_program)
         take_word(tracing, type->address, from, NULL);
@@ -346,6 +366,8 @@ static bool trace(struct tracing *tracing)
     g_autoptr(GArray) imported = python_imported_modules(tracing->python, modules);
     if (imported->len == 0)
         return false;
+    g_autoptr(GArray) doubtful = tracing->doubtful =
+        g_array_new(FALSE, FALSE, sizeof(struct field));
     take_roots(tracing, g_array_ref(imported), TRACE_HOLDER_GLOBAL);
     uint32_t module_blocks = tracing->followed = tracing->reached;
     take_roots(tracing, python_globals(tracing->python, imported), TRACE_HOLDER_GLOBAL);
@@ -355,6 +377,11 @@ static bool trace(struct tracing *tracing)
     for (uint32_t i = 0; i < module_blocks; i++)
         take_object(tracing, tracing->order[i], tracing->path[tracing->order[i]]);
     follow_objects(tracing);
+    tracing->doubtful = NULL;
+    for (guint i = 0; i < doubtful->len; i++) {
+        struct field field = g_array_index(doubtful, struct field, i);
+        take_word(tracing, field.word, field.from, NULL);
+    }
 
     take_held_from_outside(tracing);
     take_garbage(tracing);
