@@ -12,8 +12,9 @@ package_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 package_libs = $(shell $(PKG_CONFIG) --libs $(1))
 sources_in = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 
-.PHONY: all clean
-all:
+# `programs` leaves out what is made by running them, and so can be built for another CPU.
+.PHONY: all programs clean
+all: programs
 
 include common/build.mk preload/build.mk analyzer/build.mk tests/build.mk scripts/install.mk
 

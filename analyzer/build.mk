@@ -10,7 +10,7 @@ RESOURCE_FOLDERS := schema $(shell find schema/views analyzer/query/sql analyzer
 RESOURCES := schema/tables.sql $(sort $(wildcard schema/views/*.sql)) \
 	$(sort $(shell find analyzer/query/sql analyzer/web -name node_modules -prune -o -type f -print))
 
-all: $(BUILD)/bin/fragtrace
+programs: $(BUILD)/bin/fragtrace
 
 $(BUILD)/bin/fragtrace: $(ANALYZER_OBJECTS) $(COMMON)
 	@mkdir -p $(@D)

@@ -1,10 +1,11 @@
 # Builds the shim, for 32-bit programs too where the toolchain allows, and the recorder.
-include preload/wire/arch/$(firstword $(subst -, ,$(shell $(CC) -dumpmachine))).mk
+CPU := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+include $(firstword $(wildcard preload/wire/arch/$(CPU).mk) preload/wire/arch/unknown.mk)
 
 # The files of wire/ that both sides link, and those that only one does.
 BOTH_WIRE := environment executable listener producer
 SHIM_WIRE := $(BOTH_WIRE) connection arch/cpu_$(ARCH)
-RECORDER_WIRE := $(BOTH_WIRE) consumer arch/instructions_$(ARCH)
+RECORDER_WIRE := $(BOTH_WIRE) consumer arch/instructions_$(ARCH) arch/stopped_$(ARCH)
 SHIM_SOURCES := $(call sources_in,preload/shim schema) $(SHIM_WIRE:%=preload/wire/%.c)
 RECORDER_SOURCES := $(call sources_in,preload/recorder) $(RECORDER_WIRE:%=preload/wire/%.c)
 RECORDER_LIBS := $(call package_libs,libdw) $(COMMON_LIBS) $(LIBDECODER)
@@ -20,7 +21,7 @@ SHIM_LDFLAGS := -shared -static-libgcc -Wl,-soname,libfragtrace.so,-z,now,-z,ini
 
 # $(1): object folder, $(2): library, $(3): compiler flag
 define shim_rules
-all: $(2)
+programs: $(2)
 
 $(2): $(SHIM_SOURCES:%.c=$(1)/%.o)
 	@mkdir -p $$(@D)
@@ -41,7 +42,7 @@ ifeq ($(SHIM32),yes)
 $(eval $(call shim_rules,$(BUILD)/obj/shim32,$(BUILD)/lib/fragtrace/libfragtrace32.so,-m32))
 endif
 
-all: $(BUILD)/lib/fragtrace/fragtrace-recorder
+programs: $(BUILD)/lib/fragtrace/fragtrace-recorder
 
 $(BUILD)/lib/fragtrace/fragtrace-recorder: $(RECORDER_SOURCES:%.c=$(BUILD)/obj/recorder/%.o) $(COMMON)
 	@mkdir -p $(@D)

@@ -125,7 +125,8 @@ static void write_mapping_totals(struct rows *rows, const struct process *proces
 
 static const char *machine_name(uint32_t machine)
 {
-    static const char *const names[] = {[EM_386] = "i386", [EM_X86_64] = "x86_64"};
+    static const char *const names[] = {
+        [EM_386] = "i386", [EM_X86_64] = "x86_64", [EM_AARCH64] = "aarch64"};
     return machine < G_N_ELEMENTS(names) ? names[machine] : NULL;
 }
 

@@ -4,7 +4,7 @@ REPLAYER := $(BUILD)/lib/fragtrace/fragtrace-replay
 REPLAYER_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources_in,analyzer/whatif/child))
 REPLAYER_CFLAGS := $(filter-out -fsanitize%,$(CFLAGS)) -pthread -fno-builtin
 
-all: $(REPLAYER)
+programs: $(REPLAYER)
 
 $(REPLAYER): $(REPLAYER_OBJECTS)
 	@mkdir -p $(@D)

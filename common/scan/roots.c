@@ -8,11 +8,7 @@
 #include "common/system/functions.h"
 #include "common/system/mapped_file.h"
 
-enum {
-    DESCRIPTOR_BYTES = 4096, /* glibc's struct pthread is smaller */
-    DESCRIPTOR_ALIGNMENT = 64,
-    ARENA_POINTERS = 267, /* in glibc's main arena, from the first fast bin to the last bin */
-};
+enum { ARENA_POINTERS = 267 }; /* in glibc's main arena, from the first fast bin to the last bin */
 
 struct module {
     const struct region *data; /* its first writable one */
@@ -129,21 +125,10 @@ static bool spans(struct span span, uint64_t address)
     return address >= span.start && address < span.end;
 }
 
-/* glibc keeps a thread's descriptor at the top of its stack; it starts with its own address. */
-static uint64_t find_descriptor(struct memory *memory, struct span stack)
-{
-    uint64_t self_offset = 2 * (uint64_t)memory_pointer_bytes(memory);
-    for (uint64_t at = stack.end - DESCRIPTOR_BYTES; at < stack.end; at += DESCRIPTOR_ALIGNMENT) {
-        if (memory_word(memory, at) == at && memory_word(memory, at + self_offset) == at)
-            return at;
-    }
-    return 0;
-}
-
 /* Drops the part of a stack that is not in use. Of a thread that has exited only the descriptor is.
  * A coroutine's stack, or one whose thread runs elsewhere just now, stays whole. */
 static void add_stack(struct range_map *roots, const struct scan_input *input, struct span stack,
-                      bool is_first)
+                      bool is_first, uint64_t local_bytes)
 {
     struct thread_registers *owner = NULL;
     unsigned users = 0;
@@ -160,8 +145,9 @@ static void add_stack(struct range_map *roots, const struct scan_input *input, s
                          MAX(stack.start, owner->stack_pointer - RED_ZONE_BYTES));
         reassign(roots, (struct range){stack.start, stack.end, owner, TRACE_HOLDER_THREAD});
     } else if (users == 0) {
-        range_map_remove(roots, stack.start,
-                         MAX(stack.start, find_descriptor(input->memory, stack)));
+        struct span kept = input->threading->descriptor_in(input->memory, stack, local_bytes);
+        range_map_remove(roots, stack.start, kept.start);
+        range_map_remove(roots, kept.end, stack.end);
     }
 }
 
@@ -171,16 +157,16 @@ static void add_threads(struct range_map *roots, const struct scan_input *input,
     for (size_t i = 0; i < input->map->count; i++) {
         const struct region *region = &input->map->regions[i];
         if (strcmp(region->path, "[stack]") == 0)
-            add_stack(roots, input, (struct span){region->start, region->end}, true);
+            add_stack(roots, input, (struct span){region->start, region->end}, true, local_bytes);
     }
     for (guint i = 0; input->stacks != NULL && i < input->stacks->len; i++)
-        add_stack(roots, input, g_array_index(input->stacks, struct span, i), false);
+        add_stack(roots, input, g_array_index(input->stacks, struct span, i), false, local_bytes);
     for (guint i = 0; i < input->threads->len; i++) {
         struct thread_registers *thread =
             &g_array_index(input->threads, struct thread_registers, i);
-        uint64_t base = thread->thread_pointer;
-        if (base > local_bytes)
-            reassign(roots, (struct range){base - local_bytes, base, thread, TRACE_HOLDER_THREAD});
+        struct span locals = input->threading->locals(thread->thread_pointer, local_bytes);
+        if (thread->thread_pointer != 0)
+            reassign(roots, (struct range){locals.start, locals.end, thread, TRACE_HOLDER_THREAD});
     }
 }
 

@@ -47,10 +47,18 @@ struct scan_names {
     const void *context;
 };
 
+/* Where the C library keeps what belongs to a thread. */
+struct scan_threading {
+    struct span (*locals)(uint64_t thread_pointer, uint64_t local_bytes);
+    /* The part of an ended thread's stack that is still in use; all of it, if that is not known. */
+    struct span (*descriptor_in)(struct memory *memory, struct span stack, uint64_t local_bytes);
+};
+
 /* One instant of a process. The caller owns all of it. */
 struct scan_input {
     struct memory *memory; /* a copy or a core, with at least the scan_ranges() */
     const struct map *map;
+    const struct scan_threading *threading;
     GArray *threads;  /* struct thread_registers */
     GArray *blocks;   /* struct scan_block, lowest first */
     GArray *excluded; /* struct span: the allocator's memory and the tracer's */

@@ -14,7 +14,7 @@ struct thread_registers {
     pid_t id;
     unsigned pointer_bytes;
     uint64_t stack_pointer, instruction_pointer;
-    uint64_t thread_pointer; /* its own variables lie just below; 0 if not known */
+    uint64_t thread_pointer; /* 0 if not known */
     bool in_system_call;
     size_t word_count, general_count; /* the vector registers follow the general ones */
     uint64_t words[REGISTER_WORDS];   /* all that may hold a pointer */

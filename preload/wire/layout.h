@@ -18,8 +18,9 @@
 
 #include "preload/wire/arch/cpu.h"
 
+#define RING_HEADER_BYTES ((size_t)cpu_page_bytes()) /* of every header here */
+
 enum {
-    RING_HEADER_BYTES = CPU_MAX_PAGE_BYTES, /* of every header here */
     RING_MAX_COUNT = 1 << 15,
     RING_DEFERRED_SLOTS = 8,
     RING_MAX_CACHE_BYTES = 1 << 20,
@@ -93,7 +94,7 @@ struct ring_plan {
 static inline uint32_t ring_data_bytes(const struct ring_plan *plan, uint32_t index)
 {
     if (plan->tight)
-        return 16 << 10;
+        return RING_HEADER_BYTES > 16 << 10 ? (uint32_t)RING_HEADER_BYTES : 16 << 10;
     if (index == 0 || index > 8)
         return plan->pointer_bytes == 4 ? 32 << 10 : 128 << 10;
     if (plan->pointer_bytes == 4)

@@ -4,7 +4,7 @@ CREATE VIEW processes (
   pid,                 -- the kernel's; images that replace one another share it
   parent_id,           -- the image that forked or spawned it, or that it replaced; NULL for none
   command,             -- its arguments, joined by spaces
-  arch,                -- x86_64 or i386
+  arch,                -- x86_64, i386 or aarch64
   page_bytes,          -- the size of a page
   allocator,           -- glibc, jemalloc, tcmalloc, mimalloc or a library's name; NULL if unknown
   exit_status,         -- 128 + the signal where one ended it; NULL if unknown

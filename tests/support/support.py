@@ -1,6 +1,7 @@
 """What the integration tests share: building programs, running fragtrace, reading its answers."""
 import json
 import os
+import platform
 import shutil
 import subprocess
 import time
@@ -16,7 +17,9 @@ PROGRAMS = ROOT / "tests/programs"
 PYTHON = "/usr/bin/python3"
 MIB = 1 << 20
 CFLAGS = ["-O2", "-g", "-pthread", "-fno-optimize-sibling-calls"]
-LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+IS_X86 = platform.machine() == "x86_64"
+PAGE = os.sysconf("SC_PAGE_SIZE")
+LIBRARIES = Path(f"/usr/lib/{platform.machine()}-linux-gnu")
 ALLOCATORS = {
     "glibc": None,
     "jemalloc": LIBRARIES / "libjemalloc.so.2",

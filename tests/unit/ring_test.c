@@ -10,7 +10,7 @@
 
 enum { DATA_BYTES = 4096, WORDS = DATA_BYTES / 8, TOTAL_WORDS = 2000000 };
 
-static alignas(RING_HEADER_BYTES) char memory[RING_HEADER_BYTES + DATA_BYTES];
+static alignas(CACHE_LINE_BYTES) char memory[CPU_MAX_PAGE_BYTES + DATA_BYTES];
 static struct image_page image = {.magic = IMAGE_MAGIC};
 static struct session_page session;
 static struct ring_producer producer;

@@ -1,10 +1,11 @@
-/* Finds each thread's cache. libc's GOT has the distances from a thread's descriptor to libc's
+/* Finds each thread's cache. libc's GOT has the distances from the thread pointer to libc's
  * thread-local variables, of which one points to the cache. */
 #include "preload/recorder/heaps/glibc_heap.h"
-#include "preload/recorder/snapshot/thread_stacks.h"
+#include "preload/recorder/snapshot/thread_descriptors.h"
+#include "preload/wire/arch/cpu.h"
 
 enum {
-    MAX_DISTANCES = 64,
+    MAX_DISTANCES = 512,
     MAX_DISTANCE = 64 << 20,
     GOT_BYTES = 4096, /* on either side of where libc's writable data starts */
     SMALL_BINS = 64,
@@ -67,24 +68,25 @@ static size_t find_distances(const struct glibc_heap *heap, const struct region 
     size_t count = 0;
     for (uint64_t at = libc->start - GOT_BYTES;
          at < libc->start + GOT_BYTES && count < MAX_DISTANCES; at += heap->word) {
-        distances[count] = -memory_word(heap->memory, at) & mask;
-        count += distances[count] > 0 && distances[count] < MAX_DISTANCE &&
-                 distances[count] % heap->word == 0;
+        uint64_t word = memory_word(heap->memory, at);
+        uint64_t distance = (CPU_LOCALS_ARE_ABOVE ? word : -word) & mask;
+        distances[count] = CPU_LOCALS_ARE_ABOVE ? distance : -distance;
+        count += distance > 0 && distance < MAX_DISTANCE && distance % heap->word == 0;
     }
     return count;
 }
 
 void glibc_find_caches(struct glibc_heap *heap, const struct region *libc)
 {
-    g_autoptr(GHashTable) descriptors =
-        find_thread_descriptors(heap->memory, heap->source->map, heap->source->threads);
+    g_autoptr(GHashTable) threads =
+        find_thread_pointers(heap->memory, heap->source->map, heap->source->threads);
     uint64_t distances[MAX_DISTANCES];
     size_t count = find_distances(heap, libc, distances);
     GHashTableIter each;
-    g_hash_table_iter_init(&each, descriptors);
-    for (void *descriptor; g_hash_table_iter_next(&each, &descriptor, NULL);) {
+    g_hash_table_iter_init(&each, threads);
+    for (void *thread; g_hash_table_iter_next(&each, &thread, NULL);) {
         for (size_t i = 0; i < count; i++) {
-            uint64_t block = memory_word(heap->memory, GPOINTER_TO_SIZE(descriptor) - distances[i]);
+            uint64_t block = memory_word(heap->memory, GPOINTER_TO_SIZE(thread) + distances[i]);
             if (block != 0 && block % CHUNK_ALIGNMENT == 0 &&
                 add_cache(heap, block - 2 * heap->word))
                 break;

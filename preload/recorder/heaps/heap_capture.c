@@ -4,6 +4,7 @@
 #include "common/base/units.h"
 #include "common/scan/copy.h"
 #include "preload/recorder/heaps/python_holders.h"
+#include "preload/recorder/snapshot/thread_descriptors.h"
 
 enum { FIXED_BYTES = 16 << 20 }; /* for reading the process and writing the trace */
 
@@ -172,6 +173,7 @@ void heap_capture_scan(const struct heap_capture *capture, bool lacks_memory, st
         .pointers = pointers,
         .memory = capture->memory,
         .map = map,
+        .threading = &glibc_threading,
         .threads = capture->threads,
         .blocks = blocks,
         .excluded = excluded,

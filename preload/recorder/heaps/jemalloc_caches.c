@@ -1,7 +1,7 @@
 /* Finds jemalloc's thread caches. Each has a bin for each size class, and one block of jemalloc's
  * own that holds the bins' stacks of pointers, one after another. */
 #include "preload/recorder/heaps/jemalloc.h"
-#include "preload/recorder/snapshot/thread_stacks.h"
+#include "preload/recorder/snapshot/thread_descriptors.h"
 
 enum {
     MAX_BINS = 80,
@@ -130,14 +130,16 @@ static void search_threads(const struct jemalloc *jemalloc)
 {
     const struct heap_source *source = jemalloc->heap->source;
     g_autoptr(GHashTable) threads =
-        find_thread_descriptors(source->memory, source->map, source->threads);
+        find_thread_pointers(source->memory, source->map, source->threads);
     GHashTableIter each;
     g_hash_table_iter_init(&each, threads);
     for (void *thread; g_hash_table_iter_next(&each, &thread, NULL);) {
-        uint64_t top = GPOINTER_TO_SIZE(thread) & -sizeof top;
-        for (uint64_t at = top; top - at < MAX_THREAD_LOCAL_BYTES &&
+        uint64_t own = GPOINTER_TO_SIZE(thread) & -sizeof own;
+        struct span locals = thread_locals(own, MAX_THREAD_LOCAL_BYTES);
+        uint64_t step = locals.start == own ? sizeof own : -sizeof own; /* nearest first */
+        for (uint64_t at = own; at >= locals.start && at <= locals.end &&
                                 slabs_go_on(jemalloc->heap, 0) && !read_cache(jemalloc, at);)
-            at -= sizeof at;
+            at += step;
     }
 }
 

@@ -5,7 +5,6 @@
 #include <linux/rseq.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "common/base/error.h"
 #include "preload/recorder/stop/stop.h"
@@ -36,13 +35,13 @@ static bool run_to_next_stop(struct borrowed_thread *thread, cpu_registers *regi
     if (ptrace(PTRACE_SYSCALL, thread->id, 0L, 0L) != 0)
         return false;
     bool stopped = stop_await(thread->id, PTRACE_SYSCALL, first_us) &&
-                   thread_registers_get(thread->id, registers);
+                   cpu_registers_get(thread->id, registers);
     if (!thread->takes_locks || (stopped && !is_lock_wait(registers)))
         return stopped;
     thread->takes_locks = false;
     stop_release_others(thread->id);
     return stopped || (stop_await(thread->id, PTRACE_SYSCALL, deadline_us) &&
-                       thread_registers_get(thread->id, registers));
+                       cpu_registers_get(thread->id, registers));
 }
 
 /* A real rt_sigreturn would make the kernel forget how long an interrupted sleep has left. So that
@@ -78,7 +77,7 @@ uint64_t thread_call(struct borrowed_thread *thread, uint64_t function, struct a
         return 0;
     cpu_registers registers = thread->registers;
     uint64_t result = 0, mask = signals_to_block(thread->blocked);
-    cpu_prepare_call(&registers, thread->frame, function, arguments.words);
+    cpu_prepare_call(&registers, thread->frame, thread->stub, function, arguments.words);
     thread->lost = !tracee_write(thread->tracee, thread->frame, &thread->stub, sizeof(uint64_t)) ||
                    !thread_registers_set(thread->id, &registers) ||
                    ptrace(PTRACE_SETSIGMASK, thread->id, sizeof mask, &mask) != 0 ||
@@ -170,36 +169,24 @@ static void restore_errors(struct borrowed_thread *thread)
     tracee_write(tracee, thread->errno_address, &thread->saved_errno, sizeof(int));
 }
 
-/* rt_sigreturn restarts no system call, so the frame has the thread about to make it again. */
 static bool write_frame(struct borrowed_thread *thread)
 {
-    cpu_registers resumed = thread->registers;
-    if (thread_is_waiting(&resumed)) {
-        CPU_SYSTEM_RESULT(&resumed) = CPU_SYSTEM_CALL(&resumed);
-        CPU_IP(&resumed) -= CPU_SYSTEM_CALL_BYTES;
-    }
-    g_autofree uint8_t *vectors = g_memdup2(thread->vectors, sizeof thread->vectors);
-    size_t size = cpu_vectors_for_frame(vectors);
-    thread->text = CPU_SP(&resumed) - RED_ZONE_BYTES - PATH_MAX;
-    uint64_t place = (thread->text - size) & -(uint64_t)CPU_VECTOR_ALIGNMENT;
-    struct cpu_signal_frame frame =
-        cpu_signal_frame_of(&resumed, place, thread->blocked, thread->stub);
-    thread->frame = cpu_frame_below(place);
-    return tracee_write(thread->tracee, place, vectors, size) &&
-           tracee_write(thread->tracee, thread->frame, &frame, sizeof frame);
+    g_autofree struct cpu_frame *frame = g_new0(struct cpu_frame, 1);
+    thread->text = CPU_SP(&thread->registers) - RED_ZONE_BYTES - PATH_MAX;
+    cpu_make_frame(frame, thread->text, &thread->registers, &thread->vectors, thread->blocked,
+                   thread->stub);
+    thread->frame = frame->address;
+    return tracee_write(thread->tracee, frame->address, frame->bytes, frame->size);
 }
 
 bool thread_borrow(struct borrowed_thread *thread, const struct tracee *tracee, pid_t id,
                    GError **error)
 {
     *thread = (struct borrowed_thread){.tracee = tracee, .id = id};
-    struct iovec vectors = {thread->vectors, sizeof thread->vectors};
-    if (!thread_registers_get(id, &thread->registers) ||
-        ptrace(PTRACE_GETREGSET, id, (long)CPU_VECTOR_SET, &vectors) != 0 ||
+    if (!cpu_registers_get(id, &thread->registers) || !cpu_vectors_get(id, &thread->vectors) ||
         ptrace(PTRACE_GETSIGMASK, id, sizeof thread->blocked, &thread->blocked) != 0 ||
         ptrace(PTRACE_SETOPTIONS, id, 0L, (long)PTRACE_O_TRACESYSGOOD) != 0)
         return fail_errno(error, "cannot save the registers of process %d", tracee->pid);
-    thread->vector_bytes = vectors.iov_len;
     abort_sequence(thread);
     if (!place_stub(thread) || !write_frame(thread))
         return fail(error,
@@ -207,6 +194,7 @@ bool thread_borrow(struct borrowed_thread *thread, const struct tracee *tracee, 
                     "kernel forbids it; try again, or use `fragtrace inspect --heap`",
                     tracee->pid);
     tracer_begin_step();
+    thread->lost = !thread_learn_restart(id, &thread->registers);
     set_aside_errors(thread);
     return true;
 }
@@ -215,10 +203,9 @@ bool thread_borrow(struct borrowed_thread *thread, const struct tracee *tracee, 
  * the kernel look at them for a system call to restart. */
 void thread_give_back(struct borrowed_thread *thread)
 {
-    struct iovec vectors = {thread->vectors, thread->vector_bytes};
+    const struct cpu_vectors *vectors = &thread->vectors;
     restore_errors(thread);
-    if (!thread->lost &&
-        ptrace(PTRACE_SETREGSET, thread->id, (long)CPU_VECTOR_SET, &vectors) == 0 &&
+    if (!thread->lost && cpu_set_put(thread->id, vectors->set, vectors->bytes, vectors->size) &&
         ptrace(PTRACE_SETSIGMASK, thread->id, sizeof thread->blocked, &thread->blocked) == 0 &&
         thread_registers_set(thread->id, &thread->registers))
         tracee_write(thread->tracee, thread->stub, thread->under_stub, sizeof thread->under_stub);

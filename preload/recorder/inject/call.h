@@ -14,8 +14,7 @@ struct borrowed_thread {
     const struct tracee *tracee;
     pid_t id;
     cpu_registers registers;
-    uint8_t vectors[CPU_VECTOR_BYTES];
-    size_t vector_bytes;
+    struct cpu_vectors vectors;
     uint64_t blocked;
     uint64_t stub, frame, text; /* addresses */
     uint8_t under_stub[sizeof cpu_return_stub];

@@ -15,7 +15,7 @@ static bool can_replace(const uint8_t *code, size_t size, const struct shared_en
         next = cpu_decode(code + at, size - at, entry->function + at);
         bool is_moved = entry->function + at < end;
         if (next.bytes == 0 || (next.target > entry->function && next.target < end) ||
-            (at >= entry->bytes ? !next.is_padding : is_moved && code[at] == CPU_BREAKPOINT))
+            (at >= entry->bytes ? !next.is_padding : is_moved && cpu_is_breakpoint(code + at)))
             return false;
     }
     return true;

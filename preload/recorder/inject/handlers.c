@@ -43,12 +43,20 @@ static bool get_thread(Dwfl *dwfl, pid_t id, void *unwinding, void **thread)
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *unwinding)
 {
     (void)dwfl;
-    return tracee_read(((struct unwinding *)unwinding)->tracee, address, word, sizeof *word);
+    const struct tracee *tracee = ((struct unwinding *)unwinding)->tracee;
+    bool was_read = tracee_read(tracee, address, word, sizeof *word);
+    /* Most releases of libdw cannot take the signature off a return address. */
+    if (was_read && cpu_unsigned(*word) != *word &&
+        tracee_module_at(tracee, cpu_unsigned(*word)) != NULL)
+        *word = cpu_unsigned(*word);
+    return was_read;
 }
 
 static bool give_registers(Dwfl_Thread *thread, void *unwinding)
 {
-    const Dwarf_Word words[] = CPU_DWARF_REGISTERS(((struct unwinding *)unwinding)->registers);
+    const cpu_registers *registers = ((struct unwinding *)unwinding)->registers;
+    const Dwarf_Word words[] = CPU_DWARF_REGISTERS(registers);
+    dwfl_thread_state_register_pc(thread, CPU_IP(registers));
     return dwfl_thread_state_registers(thread, 0, G_N_ELEMENTS(words), words);
 }
 
@@ -110,10 +118,9 @@ static bool unwind(struct unwinding *unwinding, pid_t id)
 static bool interrupted_wait(const struct tracee *tracee, const struct cpu_signal_frame *frame)
 {
     uint8_t code[CPU_SYSTEM_CALL_BYTES];
-    int64_t result = CPU_FRAME_RESULT(frame);
+    int64_t result = CPU_FRAME_RESULT(frame), call = CPU_FRAME_RESTARTED_CALL(frame);
     uint64_t back = result == -EINTR ? sizeof code : 0;
-    return (result == -EINTR || is_transfer(result) || result == SYS_futex ||
-            result == SYS_wait4) &&
+    return (result == -EINTR || is_transfer(call) || call == SYS_futex || call == SYS_wait4) &&
            (uint32_t)CPU_FRAME_THIRD_ARGUMENT(frame) != CONTENDED &&
            tracee_read(tracee, CPU_FRAME_IP(frame) - back, code, sizeof code) &&
            cpu_is_system_call(code);
@@ -154,7 +161,8 @@ enum handler_state handler_state_of(const struct tracee *tracee, pid_t id,
     for (size_t at = 0; at + sizeof(struct cpu_signal_frame) <= size; at += sizeof(uint64_t)) {
         const struct cpu_signal_frame *frame = (const void *)(bytes + at);
         if (!cpu_is_signal_frame(frame, start + at) ||
-            tracee_module_at(tracee, frame->return_address) == NULL)
+            (!CPU_HAS_LINK_REGISTER &&
+             tracee_module_at(tracee, CPU_FRAME_RETURN_ADDRESS(frame)) == NULL))
             continue;
         enum handler_state state = state_under(tracee, frame, start);
         worst = MAX(worst, state);

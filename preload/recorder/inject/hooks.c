@@ -7,6 +7,7 @@
 #include "preload/recorder/inject/entries.h"
 #include "preload/recorder/inject/safe_point.h"
 #include "preload/recorder/snapshot/description.h"
+#include "preload/recorder/snapshot/thread_descriptors.h"
 #include "preload/recorder/stop/stop.h"
 
 enum {
@@ -102,12 +103,14 @@ static bool walk_heap(struct attempt *attempt, GArray *threads)
     return (walk != NULL && walk->outcome != WALK_INCONSISTENT) || ++attempt->walks >= MAX_WALKS;
 }
 
-/* A thread that glibc did not make may have any thread pointer. glibc's points to itself. */
+/* A thread that glibc did not make may have any thread pointer. */
 static void forget_channels(const struct tracee *tracee, const GArray *threads)
 {
+    g_autoptr(Memory) memory =
+        memory_live(tracee->proc.mem, tracee->proc.pagemap, sizeof(uint64_t));
     for (size_t i = 0; i < threads->len; i++) {
-        uint64_t own = g_array_index(threads, struct thread_registers, i).thread_pointer, first = 0;
-        if (tracee_read(tracee, own, &first, sizeof first) && first == own)
+        uint64_t own = g_array_index(threads, struct thread_registers, i).thread_pointer;
+        if (descriptor_of_thread(memory, own) != 0)
             zero(tracee, own + tracee->state.channel_offset, sizeof own);
     }
 }

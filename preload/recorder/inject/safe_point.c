@@ -44,18 +44,27 @@ static enum thread_place place_in_wait(const struct tracee *tracee, const cpu_re
     return value == CONTENDED ? PLACE_LOCK_WAIT : PLACE_BUSY;
 }
 
+/* Of a function that has made no frame. */
+static uint64_t leaf_caller(const struct tracee *tracee, const cpu_registers *registers)
+{
+    uint64_t caller = CPU_LINK(registers);
+    if (!CPU_HAS_LINK_REGISTER)
+        tracee_read(tracee, CPU_SP(registers), &caller, sizeof caller);
+    return caller;
+}
+
 /* A thread that makes system calls in a loop is nearly always found at the end of one. The mapping
- * calls have no frame, so their caller is on top of the stack. */
+ * calls have no frame. */
 static bool has_made_own_call(const struct tracee *tracee, const cpu_registers *registers)
 {
-    uint64_t caller = 0;
+    uint64_t caller;
     switch ((int64_t)CPU_SYSTEM_CALL(registers)) {
     case SYS_mmap:
     case SYS_munmap:
     case SYS_mprotect:
     case SYS_madvise:
     case SYS_mremap:
-        tracee_read(tracee, CPU_SP(registers), &caller, sizeof caller);
+        caller = leaf_caller(tracee, registers);
         return tracee_module_at(tracee, caller) != NULL && !tracee_is_in_allocator(tracee, caller);
     case -1:
     case SYS_brk:
@@ -79,9 +88,8 @@ static bool has_made_own_call(const struct tracee *tracee, const cpu_registers *
 static bool is_entering_allocator(const struct tracee *tracee, const cpu_registers *registers)
 {
     const struct tracee_module *program = tracee_module_at(tracee, tracee->entry_point);
-    uint64_t caller = 0;
+    uint64_t caller = leaf_caller(tracee, registers);
     if (program == NULL || !module_holds(program, CPU_IP(registers)) ||
-        !tracee_read(tracee, CPU_SP(registers), &caller, sizeof caller) ||
         !module_holds(program, caller))
         return false;
     const struct linked_plan *plan = linked_allocator_plan(&tracee->proc);
@@ -94,12 +102,12 @@ static bool is_entering_allocator(const struct tracee *tracee, const cpu_registe
 static enum thread_place place_of(const struct tracee *tracee, pid_t id)
 {
     cpu_registers registers;
-    if (!thread_registers_get(id, &registers) || is_unsafe(tracee, &registers))
+    if (!cpu_registers_get(id, &registers) || is_unsafe(tracee, &registers))
         return PLACE_UNSAFE;
     enum handler_state handler = handler_state_of(tracee, id, &registers);
     if (handler != HANDLER_HARMLESS)
         return handler == HANDLER_OVER_PATCH ? PLACE_UNSAFE : PLACE_BUSY;
-    if (thread_is_waiting(&registers))
+    if (cpu_is_waiting(&registers))
         return place_in_wait(tracee, &registers);
     return !tracee_is_in_allocator(tracee, CPU_IP(&registers)) ||
                    has_made_own_call(tracee, &registers) ||
@@ -125,7 +133,8 @@ pid_t safe_thread(const struct tracee *tracee, const GArray *threads, enum threa
 {
     for (size_t i = 0; i < threads->len; i++) {
         const struct thread_registers *thread = &g_array_index(threads, struct thread_registers, i);
-        if (has_stack_room(tracee, thread) && place_of(tracee, thread->id) <= worst)
+        if (has_stack_room(tracee, thread) && place_of(tracee, thread->id) <= worst &&
+            !cpu_is_in_special_mode(thread->id))
             return thread->id;
     }
     return 0;
@@ -186,7 +195,7 @@ static bool is_allocator_interrupted(const struct tracee *tracee, const GArray *
     for (size_t i = 0; i < threads->len; i++) {
         pid_t id = g_array_index(threads, struct thread_registers, i).id;
         cpu_registers registers;
-        if (thread_registers_get(id, &registers) &&
+        if (cpu_registers_get(id, &registers) &&
             handler_state_of(tracee, id, &registers) >= HANDLER_OVER_ALLOCATOR)
             return true;
     }

@@ -37,16 +37,11 @@ enum outcome {
     OUTCOME_REFUSED,
 };
 
-static int64_t now_ns(void)
-{
-    return g_get_monotonic_time() * 1000;
-}
-
 static struct vitals vitals_of(pid_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/status", pid);
     uint64_t resident_kib = read_number_at(AT_FDCWD, path, "\nRssAnon:");
-    struct vitals vitals = {now_ns(), now_ns(), (int64_t)(resident_kib << 10)};
+    struct vitals vitals = {monotonic_ns(), monotonic_ns(), (int64_t)(resident_kib << 10)};
     struct timespec used;
     clockid_t clock;
     if (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0)
@@ -186,13 +181,13 @@ static struct round trim_round(struct trimming *trimming, bool first)
 static void keep_trimming(struct trimming *trimming)
 {
     const struct target root = *target_of(trimming, trimming->root);
-    int64_t due_ns = now_ns() + trimming->interval_ns;
-    while (!is_told_to_end(trimming, CLAMP(due_ns - now_ns(), 0, LONGEST_SLEEP_NS)) &&
+    int64_t due_ns = monotonic_ns() + trimming->interval_ns;
+    while (!is_told_to_end(trimming, CLAMP(due_ns - monotonic_ns(), 0, LONGEST_SLEEP_NS)) &&
            !has_ended(&root)) {
-        if (now_ns() < due_ns)
+        if (monotonic_ns() < due_ns)
             continue;
         trim_round(trimming, false);
-        due_ns = now_ns() + trimming->interval_ns;
+        due_ns = monotonic_ns() + trimming->interval_ns;
     }
 }
 

@@ -7,8 +7,10 @@
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/scan/copy.h"
+#include "common/system/clock.h"
 #include "preload/recorder/heaps/python_holders.h"
 #include "preload/recorder/serve/image.h"
+#include "preload/recorder/snapshot/thread_descriptors.h"
 #include "preload/recorder/stop/stop.h"
 
 struct scan_job {
@@ -39,11 +41,6 @@ static void count_running(int change)
     running += (unsigned)change;
     g_cond_broadcast(&none_running);
     g_mutex_unlock(&lock);
-}
-
-static uint64_t now_ns(void)
-{
-    return (uint64_t)g_get_monotonic_time() * 1000;
 }
 
 /* Whoever comes next sees this one's room as taken. */
@@ -123,9 +120,9 @@ static bool capture(struct scan_job *job, GError **error)
     if (!check_memory_open(&image->proc, error))
         return false;
     bool done = prepare_copy(job, error);
-    uint64_t began_ns = now_ns();
+    uint64_t began_ns = monotonic_ns();
     done = done && while_stopped(image->pid, copy_stopped, job, error);
-    job->cost.stopped_ns = now_ns() - began_ns;
+    job->cost.stopped_ns = monotonic_ns() - began_ns;
     return done;
 }
 
@@ -183,17 +180,18 @@ static void free_job(struct scan_job *job)
 static void *run(void *pointer)
 {
     struct scan_job *job = pointer;
-    uint64_t began_ns = now_ns();
+    uint64_t began_ns = monotonic_ns();
     job->input.blocks =
         g_array_sized_new(FALSE, FALSE, sizeof(struct scan_block), live_heap_count(job->heap));
     job->input.stacks = g_array_new(FALSE, FALSE, sizeof(struct span));
     job->input.resizes = g_array_new(FALSE, FALSE, sizeof(struct scan_resize));
+    job->input.threading = &glibc_threading;
     live_heap_describe(job->heap, &job->input);
     struct python *python = python_find(job->input.memory, job->map, &job->files);
     struct scan_result *result = python_scan(python, &job->input);
     python_free(python);
     clear_input(job);
-    job->cost.scan_ns = now_ns() - began_ns;
+    job->cost.scan_ns = monotonic_ns() - began_ns;
     job->result = result;
     count_running(-1);
     return NULL;

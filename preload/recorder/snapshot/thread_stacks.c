@@ -4,60 +4,14 @@
 #include "common/system/registers.h"
 #include "common/system/spans.h"
 #include "preload/recorder/snapshot/landmarks.h"
+#include "preload/recorder/snapshot/thread_descriptors.h"
+#include "preload/wire/arch/cpu.h"
 #include "schema/trace_format.h"
 
 enum {
-    DESCRIPTOR_ALIGNMENT = 64,
-    DESCRIPTOR_BYTES = 4096, /* glibc's struct pthread is smaller */
-    MAX_THREADS = 1 << 18,
-    MAX_DATA_BYTES = 64 << 10,
     MAX_GUARD_BYTES = 1 << 20,
+    MAX_TOP_BYTES = CPU_LOCALS_ARE_ABOVE ? 16 << 20 : DESCRIPTOR_BYTES, /* from a descriptor up */
 };
-
-/* Its first and third words point to itself. */
-static bool is_descriptor(struct memory *memory, uint64_t address)
-{
-    return address != 0 && address % DESCRIPTOR_ALIGNMENT == 0 &&
-           memory_word(memory, address) == address &&
-           memory_word(memory, address + 2 * (uint64_t)memory_pointer_bytes(memory)) == address;
-}
-
-/* Adds the descriptors of the list that `head` may start. */
-static void follow_threads(struct memory *memory, uint64_t head, GHashTable *descriptors)
-{
-    uint64_t offset =
-        memory_pointer_bytes(memory) == 8 ? 0x2c0 : 0x60; /* of the links in a descriptor */
-    for (uint64_t link = memory_word(memory, head);
-         g_hash_table_size(descriptors) < MAX_THREADS && is_descriptor(memory, link - offset) &&
-         g_hash_table_add(descriptors, GSIZE_TO_POINTER(link - offset));)
-        link = memory_word(memory, link);
-}
-
-static bool may_list_threads(const struct region *region)
-{
-    return (region->flags & TRACE_REGION_WRITE) && region->end - region->start <= MAX_DATA_BYTES &&
-           (strstr(region->path, "/ld-") != NULL || strstr(region->path, "/libpthread") != NULL);
-}
-
-GHashTable *find_thread_descriptors(struct memory *memory, const struct map *map,
-                                    const GArray *threads)
-{
-    GHashTable *descriptors = g_hash_table_new(NULL, NULL);
-    for (const struct region *data = map->regions; data < map->regions + map->count; data++) {
-        if (!may_list_threads(data))
-            continue;
-        /* libpthread has one of its lists in its .bss. */
-        bool has_bss = strstr(data->path, "/libpthread") != NULL;
-        uint64_t end = data->end + (has_bss ? MAX_DATA_BYTES / 4 : 0);
-        for (uint64_t at = data->start; at < end; at += memory_pointer_bytes(memory))
-            follow_threads(memory, at, descriptors);
-    }
-    for (size_t i = 0; threads != NULL && i < threads->len; i++) {
-        uint64_t own = g_array_index(threads, struct thread_registers, i).thread_pointer;
-        g_hash_table_add(descriptors, GSIZE_TO_POINTER(own));
-    }
-    return descriptors;
-}
 
 /* Stacks never overlap: the one that was found first stays. */
 static void add_stack(struct range_map *stacks, struct span stack)
@@ -77,7 +31,7 @@ static void add_named_stack(struct range_map *stacks, struct memory *memory, con
     for (uint64_t at = descriptor; at - descriptor < DESCRIPTOR_BYTES; at += word) {
         uint64_t start = memory_word(memory, at), end = start + memory_word(memory, at + word);
         if (start == 0 || start % page != 0 || start >= descriptor ||
-            end - descriptor - 1 >= DESCRIPTOR_BYTES)
+            end - descriptor - 1 >= MAX_TOP_BYTES)
             continue;
         const struct region *lowest = map_find(map, start);
         if (memory_word(memory, at + 2 * word) != 0 ||

@@ -12,7 +12,7 @@ bool continuation_take_over(struct continuation *plan)
     int64_t result = (int64_t)CPU_SYSTEM_RESULT(registers);
     struct step_rule rule;
     struct cpu_ending ending;
-    if (!(result > 0 || thread_is_waiting(registers)) ||
+    if (!(result > 0 || cpu_is_waiting(registers)) ||
         !thread_read(plan->id, CPU_SP(registers), &rule, sizeof rule) || rule.counts == 0 ||
         !thread_read(plan->id, rule.ending, &ending, sizeof ending))
         return false;
@@ -27,7 +27,7 @@ bool continuation_begin(struct continuation *plan, pid_t id)
     *plan = (struct continuation){.id = id};
     cpu_registers *registers = &plan->registers;
     uint8_t code[CPU_CONTINUATION_CALL_END];
-    if (!thread_registers_get(id, registers) || (int64_t)CPU_SYSTEM_CALL(registers) < 0 ||
+    if (!cpu_registers_get(id, registers) || (int64_t)CPU_SYSTEM_CALL(registers) < 0 ||
         !thread_read(id, CPU_IP(registers) - sizeof code, code, sizeof code) ||
         !cpu_is_system_call(code + sizeof code - CPU_SYSTEM_CALL_BYTES))
         return false;
@@ -71,7 +71,10 @@ void continuation_add_wait(struct continuation *plan, struct pollfd descriptor, 
 void continuation_start(struct continuation *plan, const struct tracee *tracee)
 {
     uint64_t stub = tracee_spare_code(tracee, sizeof cpu_return_stub, sizeof cpu_continuation_stub);
-    struct cpu_ending ending = cpu_ending_of(&plan->registers, plan->done);
+    struct cpu_ending ending;
+    if (stub == 0 || !cpu_ending_of(plan->id, &plan->registers, plan->done, &ending))
+        return;
+    plan->stack_bytes += (stack_pointer(plan) - sizeof ending) % CPU_STACK_ALIGNMENT;
     uint64_t ending_address = continuation_add_data(plan, &ending, sizeof ending);
     plan->steps[plan->step_count - 1].rule.goes_on = 0;
     for (size_t i = plan->step_count; i-- > 0;) {
@@ -86,8 +89,7 @@ void continuation_start(struct continuation *plan, const struct tracee *tracee)
     CPU_SYSTEM_RESULT(&registers) = (uint64_t)-RESTART_UNLESS_HANDLED;
     CPU_IP(&registers) = stub + CPU_CONTINUATION_CALL_END;
     CPU_SP(&registers) = stack_pointer(plan);
-    if (stub != 0 &&
-        tracee_write(tracee, stub, cpu_continuation_stub, sizeof cpu_continuation_stub) &&
+    if (tracee_write(tracee, stub, cpu_continuation_stub, sizeof cpu_continuation_stub) &&
         thread_write(plan->id, CPU_SP(&registers),
                      plan->stack + sizeof plan->stack - plan->stack_bytes, plan->stack_bytes))
         thread_registers_set(plan->id, &registers);

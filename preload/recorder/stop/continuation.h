@@ -7,7 +7,7 @@
 #include "preload/recorder/stop/tracee.h"
 #include "preload/wire/arch/continued_call.h"
 
-enum { MAX_STEPS = 3, CONTINUATION_BYTES = 640 };
+enum { MAX_STEPS = 3, CONTINUATION_BYTES = 576 + sizeof(struct cpu_ending) };
 
 struct continuation {
     pid_t id;

@@ -5,16 +5,12 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <termios.h>
 #include <unistd.h>
 
+#include "common/system/call_numbers.h"
 #include "preload/recorder/stop/thread.h"
-
-#ifndef SYS_pidfd_getfd /* it has this number on every CPU */
-#define SYS_pidfd_getfd 438
-#endif
 
 enum { US_PER_TERMINAL_TICK = 100000 };
 

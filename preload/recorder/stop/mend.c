@@ -1,22 +1,19 @@
 #include "preload/recorder/stop/mend.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "common/base/allocators.h"
+#include "common/system/call_numbers.h"
 #include "common/system/registers.h"
 #include "preload/recorder/stop/sleep.h"
 #include "preload/recorder/stop/thread.h"
 #include "preload/recorder/stop/transfers.h"
 #include "preload/wire/arch/narrow_calls.h"
 #include "preload/wire/executable.h"
-
-#ifndef SYS_epoll_pwait2 /* it has this number on every CPU */
-#define SYS_epoll_pwait2 441
-#endif
 
 /* Calls with a relative timeout that the kernel neither counts down nor remembers. */
 static const struct timed_call {
@@ -33,11 +30,17 @@ static const struct timed_call {
 
 enum { CALL_WORDS = 7 }; /* in /proc/PID/syscall: its number, and its arguments */
 
+/* Of a thread that was asleep in a call just before the stop. */
+struct observation {
+    struct system_call call;
+    struct sleep sleep;
+};
+
 struct mender {
     pid_t pid;
     bool is_narrow; /* a 32-bit process */
     struct cpu_clocks clocks;
-    GHashTable *sleeps; /* struct sleep, by thread */
+    GHashTable *observations; /* by thread */
     /* Each is read only when needed, as the process waits meanwhile. */
     struct map *map;
     struct tracee *tracee;
@@ -49,7 +52,7 @@ struct mender *mender_new(pid_t pid)
     g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
     mender->pid = pid;
     mender->is_narrow = executable_probe(AT_FDCWD, program).pointer_bytes == 4;
-    mender->sleeps = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    mender->observations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return mender;
 }
 
@@ -59,7 +62,7 @@ void mender_free(struct mender *mender)
         tracee_close(mender->tracee);
     g_free(mender->tracee);
     g_clear_pointer(&mender->map, map_free);
-    g_hash_table_unref(mender->sleeps);
+    g_hash_table_unref(mender->observations);
     g_free(mender);
 }
 
@@ -99,19 +102,21 @@ bool mender_observe(struct mender *mender, pid_t id)
         words[i] = strtoull(rest, &rest, 0);
     if (mender->is_narrow)
         return !is_narrow_transfer(id, words);
-    if (timed_call_of((int64_t)words[0]) != NULL || is_transfer((int64_t)words[0])) {
-        struct sleep sleep = sleep_observe(id, &mender->clocks);
-        g_hash_table_insert(mender->sleeps, GINT_TO_POINTER(id), g_memdup2(&sleep, sizeof sleep));
-    }
+    struct observation *seen = g_new0(struct observation, 1);
+    memcpy(&seen->call, words, sizeof words);
+    if (timed_call_of(seen->call.number) != NULL || is_transfer(seen->call.number))
+        seen->sleep = sleep_observe(id, &mender->clocks);
+    g_hash_table_insert(mender->observations, GINT_TO_POINTER(id), seen);
     return true;
 }
 
-static int64_t take_slept_us(struct mender *mender, pid_t id)
+static struct observation take_observation(struct mender *mender, pid_t id)
 {
-    const struct sleep *sleep = g_hash_table_lookup(mender->sleeps, GINT_TO_POINTER(id));
-    int64_t slept_us = sleep != NULL ? sleep_length_us(id, *sleep) : 0;
-    g_hash_table_remove(mender->sleeps, GINT_TO_POINTER(id));
-    return slept_us;
+    const struct observation *found =
+        g_hash_table_lookup(mender->observations, GINT_TO_POINTER(id));
+    struct observation seen = found != NULL ? *found : (struct observation){.call.number = -1};
+    g_hash_table_remove(mender->observations, GINT_TO_POINTER(id));
+    return seen;
 }
 
 static bool is_in_libc(struct mender *mender, uint64_t address)
@@ -148,7 +153,7 @@ static void shorten_timeout(struct mender *mender, struct continuation *plan,
     struct system_call call = cpu_system_call_of(registers);
     uint64_t *argument = &call.arguments[timed->timeout_at];
     int64_t whole_us = timeout_us(plan->id, timed, *argument);
-    if (whole_us <= 0 || slept_us == 0 || !thread_is_waiting(registers))
+    if (whole_us <= 0 || slept_us == 0 || !cpu_is_waiting(registers))
         return;
     int64_t left_us = MAX(0, whole_us - slept_us);
     struct timespec left = timespec_of(left_us);
@@ -164,13 +169,28 @@ static void shorten_timeout(struct mender *mender, struct continuation *plan,
     }
 }
 
+/* Where the general registers have the call's number, reading them has done this (registers.c). */
+static void restart_if_interrupted(struct continuation *plan)
+{
+    cpu_registers *registers = &plan->registers;
+    if ((int64_t)CPU_SYSTEM_RESULT(registers) != -EINTR || CPU_SYSTEM_CALL(registers) == SYS_close)
+        return;
+    CPU_SYSTEM_RESULT(registers) = (uint64_t)-RESTART_UNLESS_HANDLED;
+    thread_registers_set(plan->id, registers);
+}
+
 void mender_mend(struct mender *mender, pid_t id)
 {
     struct continuation plan;
-    int64_t slept_us = take_slept_us(mender, id);
+    struct observation seen = take_observation(mender, id);
+    int64_t slept_us = sleep_length_us(id, seen.sleep);
     if (!continuation_begin(&plan, id))
         return;
-    const struct timed_call *timed = timed_call_of((int64_t)CPU_SYSTEM_CALL(&plan.registers));
+    struct system_call call = cpu_system_call_of(&plan.registers);
+    if (memcmp(&call, &seen.call, sizeof call) != 0 && !cpu_call_is_certain(id, &plan.registers))
+        return;
+    restart_if_interrupted(&plan);
+    const struct timed_call *timed = timed_call_of(call.number);
     if (timed != NULL)
         shorten_timeout(mender, &plan, timed, slept_us);
     else if (!plan.in_stub || continuation_take_over(&plan))

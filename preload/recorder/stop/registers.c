@@ -1,8 +1,6 @@
 #include "preload/recorder/stop/registers.h"
 
 #include <errno.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
 
 #include "common/system/memory.h"
 #include "preload/recorder/stop/thread.h"
@@ -31,7 +29,8 @@ bool registers_take_general(struct thread_registers *thread, const void *set, si
     *thread = (struct thread_registers){.id = thread->id, .pointer_bytes = layout->pointer_bytes};
     add_words(thread, set, 0, size);
     thread->general_count = thread->word_count;
-    thread->in_system_call = thread->words[layout->call] <= INT32_MAX;
+    thread->in_system_call =
+        layout->call < layout->count && thread->words[layout->call] <= INT32_MAX;
     thread->stack_pointer = thread->words[layout->stack];
     thread->instruction_pointer = thread->words[layout->instruction];
     thread->thread_pointer = thread->words[layout->thread_pointer];
@@ -48,6 +47,8 @@ void registers_take(struct thread_registers *thread, unsigned type, const void *
                  part->end <= size)
             thread->thread_pointer =
                 word_from((const uint8_t *)set + part->start, thread->pointer_bytes);
+        if (part->type == type && part->outlives_calls)
+            thread->general_count = thread->word_count;
     }
 }
 
@@ -62,13 +63,13 @@ static void restart_call(const struct thread_registers *thread, struct iovec *se
     int64_t result = -RESTART_UNLESS_HANDLED;
     memcpy((uint8_t *)set->iov_base + (size_t)layout->result * layout->pointer_bytes, &result,
            layout->pointer_bytes);
-    ptrace(PTRACE_SETREGSET, thread->id, (long)NT_PRSTATUS, set);
+    cpu_set_put(thread->id, NT_PRSTATUS, set->iov_base, set->iov_len);
 }
 
 static bool fetch(pid_t id, unsigned type, struct iovec *set)
 {
     set->iov_len = REGISTER_SET_BYTES;
-    return ptrace(PTRACE_GETREGSET, id, (long)type, set) == 0;
+    return cpu_set_get(id, type, set->iov_base, &set->iov_len);
 }
 
 bool registers_of_stopped(pid_t id, struct thread_registers *thread)
@@ -78,7 +79,12 @@ bool registers_of_stopped(pid_t id, struct thread_registers *thread)
     thread->id = id;
     if (!fetch(id, NT_PRSTATUS, &set) || !registers_take_general(thread, bytes, set.iov_len))
         return false;
-    restart_call(thread, &set);
+    const struct general_set *layout = general_set_of(set.iov_len);
+    cpu_registers whole;
+    if (layout->call < layout->count)
+        restart_call(thread, &set);
+    else if (cpu_registers_get(id, &whole))
+        thread->in_system_call = (int64_t)CPU_SYSTEM_CALL(&whole) >= 0;
     for (size_t i = 0; i < G_N_ELEMENTS(register_parts); i++) {
         unsigned type = register_parts[i].type;
         if ((i == 0 || type != register_parts[i - 1].type) && fetch(id, type, &set))

@@ -2,27 +2,24 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
 
-bool thread_registers_get(pid_t id, cpu_registers *registers)
+#include "preload/recorder/stop/stop.h"
+
+enum { STEP_PATIENCE_US = 2000000 };
+
+static bool await_step(pid_t id, int request)
 {
-    struct iovec set = {registers, sizeof *registers};
-    return ptrace(PTRACE_GETREGSET, id, (long)NT_PRSTATUS, &set) == 0 &&
-           set.iov_len == sizeof *registers;
+    return stop_await(id, request, g_get_monotonic_time() + STEP_PATIENCE_US);
 }
 
 bool thread_registers_set(pid_t id, const cpu_registers *registers)
 {
-    struct iovec set = {(void *)registers, sizeof *registers};
-    return ptrace(PTRACE_SETREGSET, id, (long)NT_PRSTATUS, &set) == 0;
+    return cpu_registers_set(id, registers, await_step);
 }
 
-bool thread_is_waiting(const cpu_registers *registers)
+bool thread_learn_restart(pid_t id, cpu_registers *registers)
 {
-    uint64_t error = -CPU_SYSTEM_RESULT(registers);
-    return (int64_t)CPU_SYSTEM_CALL(registers) >= 0 &&
-           (error == RESTART || error == RESTART_UNLESS_HANDLED || error == RESTART_WITH_BLOCK);
+    return cpu_learn_restart(id, registers, await_step);
 }
 
 bool thread_read(pid_t id, uint64_t address, void *out, size_t size)

@@ -6,14 +6,9 @@
 #include "common/system/proc.h"
 #include "preload/wire/arch/remote_call.h"
 
-/* The kernel's results, negated, for a call that is to start again. */
-enum { RESTART = 512, RESTART_UNLESS_HANDLED = 514, RESTART_WITH_BLOCK = 516 };
-
-bool thread_registers_get(pid_t id, cpu_registers *registers);
+/* As in wire/arch/remote_call.h. */
 bool thread_registers_set(pid_t id, const cpu_registers *registers);
-
-/* Whether it was stopped while it waited in a system call, to which it will go back. */
-bool thread_is_waiting(const cpu_registers *registers);
+bool thread_learn_restart(pid_t id, cpu_registers *registers);
 
 /* For a few words, with no descriptor. Writing takes whole words, and ignores pages' protection. */
 bool thread_read(pid_t id, uint64_t address, void *out, size_t size);

@@ -198,9 +198,12 @@ uint64_t tracee_spare_code(const struct tracee *tracee, size_t offset, size_t si
 {
     const struct tracee_module *modules[] = {&tracee->libc, &tracee->loader,
                                              tracee_module_at(tracee, tracee->entry_point)};
-    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++)
-        if (modules[i] != NULL && -modules[i]->code.end % page_bytes() >= offset + size)
-            return modules[i]->code.end + offset;
+    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++) {
+        uint64_t end = modules[i] != NULL ? modules[i]->code.end : 0;
+        end += -end % (1 << CPU_INSTRUCTION_SHIFT);
+        if (-end % page_bytes() >= offset + size)
+            return end + offset;
+    }
     return 0;
 }
 

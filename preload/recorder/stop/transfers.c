@@ -222,7 +222,7 @@ void transfer_plan(struct continuation *plan, pid_t pid, int64_t slept_us)
     const struct kind *kind = transfer.kind = kind_of(transfer.call.number);
     if (transfer.call.number == SYS_getrandom)
         plan_random_bytes(plan, transfer.call);
-    if (kind == NULL || (plan->done == 0 && !thread_is_waiting(&plan->registers)))
+    if (kind == NULL || (plan->done == 0 && !cpu_is_waiting(&plan->registers)))
         return;
     transfer.flags = kind->flags_at != 0 ? transfer.call.arguments[kind->flags_at] : 0;
     transfer.descriptor =

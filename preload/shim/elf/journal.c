@@ -24,7 +24,7 @@ bool journal_word(uintptr_t address, uintptr_t value)
 
 bool journal_code(const uint8_t *code, const uint8_t *replacement, size_t size)
 {
-    if (state->code_count == MAX_CODE_PATCHES)
+    if (state->code_count == MAX_CODE_PATCHES || size > CPU_MAX_JUMP_BYTES)
         return false;
     struct code_patch *patch = &state->code[state->code_count++];
     *patch = (struct code_patch){.address = (uintptr_t)code, .size = size};

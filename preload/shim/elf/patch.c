@@ -37,7 +37,8 @@ static int protection_at(const struct link_map *module, uintptr_t address)
 }
 
 /* /proc/self/mem writes through page protection without changing it, which splits no mapping and
- * is allowed where writable code is not. Some kernels refuse it. No `module` means own code. */
+ * is allowed where writable code is not. The kernel then flushes the instruction cache too. Some
+ * kernels refuse it. No `module` means own code. */
 static bool poke(const struct link_map *module, uintptr_t address, const void *bytes, size_t size)
 {
     if (memory_fd >= 0 &&
@@ -50,6 +51,7 @@ static bool poke(const struct link_map *module, uintptr_t address, const void *b
     for (size_t i = 0; i < size; i++) /* memcpy may not be libc's yet */
         ((volatile char *)address)[i] = ((const char *)bytes)[i];
     SYS(mprotect, start, length, prot);
+    __builtin___clear_cache((char *)address, (char *)address + size);
     return true;
 }
 
@@ -87,8 +89,8 @@ static bool read_from_file(const struct link_map *module, uintptr_t address, voi
 /* A debugger puts back the byte that was under its breakpoint, which would tear a jump there. */
 static bool covers_breakpoint(const uint8_t *code, const uint8_t *original, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
-        if (code[i] == CPU_BREAKPOINT && original[i] != CPU_BREAKPOINT)
+    for (size_t i = 0; i < size; i += 1 << CPU_INSTRUCTION_SHIFT)
+        if (cpu_is_breakpoint(code + i) && !cpu_is_breakpoint(original + i))
             return true;
     return false;
 }
@@ -98,7 +100,7 @@ static bool divert(struct definition stub, void *hook)
 {
     const uint8_t *code = stub.address;
     uint8_t original[2 * CPU_MAX_JUMP_BYTES] = {0}, jump[CPU_MAX_JUMP_BYTES];
-    if (memchr(code, CPU_BREAKPOINT, sizeof original) == NULL ||
+    if (!covers_breakpoint(code, original, sizeof original) ||
         !read_from_file(stub.module, (uintptr_t)code, original, sizeof original))
         memcpy(original, code, sizeof original);
     for (size_t at = 0, skip = 1; skip != 0 && at <= CPU_MAX_JUMP_BYTES; at += skip) {

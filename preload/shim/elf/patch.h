@@ -29,7 +29,7 @@ void patch_end(void);
  * out. Returns false if any other could not be patched. */
 bool patch_libc_code(const struct binding *bindings, size_t count);
 
-/* Replaces at most CPU_MAX_JUMP_BYTES of a module's code. Returns false if that is refused. */
+/* Replaces a few instructions of a module's code. Returns false if that is refused. */
 bool patch_code(const struct link_map *module, uintptr_t address, const void *bytes, size_t size);
 
 /* The same at once, and for any size, in executable pages that the shim has mapped. */

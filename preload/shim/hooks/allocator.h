@@ -52,7 +52,7 @@ ALWAYS_INLINE size_t allocator_usable(const struct allocator *allocator, void *b
     enum { CHUNK_IS_MAPPED = 2, CHUNK_FLAGS = 7 };
     /* malloc_usable_size would also read the next chunk's header: often a cache miss. */
     if (LIKELY(allocator->is_glibc)) {
-        size_t header = ((const size_t *)block)[-1];
+        size_t header = ((const size_t *)cpu_untagged((uintptr_t)block))[-1];
         if (LIKELY(!(header & CHUNK_IS_MAPPED)))
             return (header & ~(size_t)CHUNK_FLAGS) - sizeof header;
     }

@@ -59,7 +59,7 @@ struct resize resize_begin(const struct call *call, void *block)
 static bool is_in_sample(const struct call *call, void *block)
 {
     return session_sampling.rate == 0 ||
-           sampling_weight(&session_sampling, (uintptr_t)block,
+           sampling_weight(&session_sampling, cpu_untagged((uintptr_t)block),
                            allocator_usable(call->allocator, block, (size_t)call->size)) != 0;
 }
 

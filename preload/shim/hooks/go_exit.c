@@ -27,7 +27,7 @@ static void hook_exit(int status)
     static _Atomic uint32_t leaving;
     while (atomic_exchange(&leaving, 1))
         sys_futex_wait(&leaving, 1, 1000);
-    cpu_call_on_stack(leave, (void *)(intptr_t)status, stack_top);
+    cpu_call_on_stack(leave, (void *)(intptr_t)CPU_GO_EXIT_STATUS(status), stack_top);
 }
 
 /* The runtime's assembly is linked in one piece, and this is the only name in it that is exported.

@@ -162,7 +162,7 @@ static bool write_jumps(const struct trampoline *trampolines)
             continue;
         while (i-- > 0)
             patch_code(_r_debug.r_map, bias + linked_plan.entries[i].address,
-                       linked_plan.entries[i].before, size);
+                       linked_plan.entries[i].before, linked_plan.entries[i].before_bytes);
         return false;
     }
     return true;

@@ -32,14 +32,14 @@ ALWAYS_INLINE bool sampled_allocation(const struct caller *caller, const void *b
     self.random = sampled_next_random(random);
     if (UNLIKELY(sampled_is_drawn(random, size)))
         sampled_draw(caller, size);
-    return sampling_weight(&session_sampling, (uintptr_t)block, usable) != 0;
+    return sampling_weight(&session_sampling, cpu_untagged((uintptr_t)block), usable) != 0;
 }
 
 /* For a block that touches at most two pages. It has no branch, as pages are picked at random. */
 ALWAYS_INLINE bool sampled_touches_picked(const void *block, size_t usable)
 {
-    uintptr_t first = ((uintptr_t)block - SAMPLING_HEADER_BYTES) / cpu_page_bytes();
-    uintptr_t last = ((uintptr_t)block + usable - 1) / cpu_page_bytes();
+    uintptr_t first = (cpu_untagged((uintptr_t)block) - SAMPLING_HEADER_BYTES) / cpu_page_bytes();
+    uintptr_t last = (cpu_untagged((uintptr_t)block) + usable - 1) / cpu_page_bytes();
     return (int)sampling_picks(&session_sampling, first) | sampling_picks(&session_sampling, last);
 }
 
@@ -70,7 +70,7 @@ ALWAYS_INLINE bool sampled_release(const void *block, size_t *usable)
         return true;
     if (LIKELY(sampled_is_brief(*usable) && !sampled_touches_picked(block, *usable)))
         return false;
-    *usable *= sampling_weight(&session_sampling, (uintptr_t)block, *usable);
+    *usable *= sampling_weight(&session_sampling, cpu_untagged((uintptr_t)block), *usable);
     return *usable != 0;
 }
 

@@ -119,7 +119,8 @@ static bool probe(uintptr_t address)
 bool can_read_all(const void *address, size_t size)
 {
     uintptr_t at = (uintptr_t)address, last = at + size - 1;
-    if (at < READABLE_GRANULE_BYTES || last < at)
+    /* A read through a tagged pointer faults once its block has been freed. */
+    if (at < READABLE_GRANULE_BYTES || last < at || at != cpu_untagged(at))
         return false;
     for (; probe(at); at = (at | LAST_BYTE) + 1)
         if (last <= (at | LAST_BYTE))

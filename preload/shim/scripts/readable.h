@@ -64,8 +64,9 @@ bool can_read_all(const void *address, size_t size);
 ALWAYS_INLINE bool can_read(const void *address, size_t size)
 {
     uintptr_t start = (uintptr_t)address;
-    uintptr_t known = atomic_load_explicit(
-        &readable_granules[start / READABLE_GRANULE_BYTES % READABLE_SLOTS], memory_order_relaxed);
+    /* A relaxed load could pass the store that took the seat. */
+    uintptr_t known =
+        atomic_load(&readable_granules[start / READABLE_GRANULE_BYTES % READABLE_SLOTS]);
     bool readable = LIKELY(known == ((start + size - 1) | (READABLE_GRANULE_BYTES - 1))) ||
                     can_read_all(address, size);
     if (readable && address == NULL)

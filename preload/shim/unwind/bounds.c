@@ -10,7 +10,7 @@ enum {
     LOWEST_ADDRESS = 64 << 10,
     MIN_STACK_BYTES = 16 << 10,
     DESCRIPTOR_WORDS = 256, /* fewer than glibc's struct pthread has */
-    MAX_BYTES_ABOVE_DESCRIPTOR = 64 << 10,
+    MAX_BYTES_ABOVE_DESCRIPTOR = CPU_LOCALS_ARE_ABOVE ? 16 << 20 : 64 << 10,
 };
 
 extern void *__libc_stack_end;

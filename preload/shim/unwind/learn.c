@@ -4,6 +4,7 @@
 #include "preload/shim/unwind/learn.h"
 
 #include "preload/shim/unwind/tables.h"
+#include "preload/wire/sys.h"
 
 /* The first three have an operand in their low bits. */
 enum instruction {
@@ -198,7 +199,7 @@ static struct location read_location(const struct machine *machine, unsigned ins
     case CFA_UNDEFINED:
         return unknown;
     case CFA_SAME_VALUE:
-        return from_register(which, 0);
+        return from_register(which == UNWIND_IP && CPU_HAS_LINK_REGISTER ? UNWIND_BASE : which, 0);
     case CFA_REGISTER:
         return from_register(register_in(machine, bytes_number(code)), 0);
     case CFA_EXPRESSION:
@@ -313,6 +314,17 @@ static void fill_rule(const struct row *row, struct full_rule *rule)
         rule->registers[UNWIND_SP] = row->cfa;
 }
 
+/* For a kernel that gives its return from a signal no tables, or too few. */
+static bool learn_signal_rule(uintptr_t ip, struct full_rule *rule)
+{
+    const uint16_t *places =
+        CPU_HAS_LINK_REGISTER && page_is_readable(ip) ? cpu_signal_places(ip) : NULL;
+    *rule = (struct full_rule){.is_signal_frame = true};
+    for (unsigned i = 0; places != NULL && i < UNWIND_REGISTERS; i++)
+        rule->registers[i] = loaded_from(from_register(UNWIND_SP, places[i]));
+    return places != NULL;
+}
+
 enum learn_result learn_rule(uintptr_t ip, const struct loaded_module *module,
                              struct full_rule *rule)
 {
@@ -320,13 +332,18 @@ enum learn_result learn_rule(uintptr_t ip, const struct loaded_module *module,
     /* The rule is that of the call. A signal handler returns to code that made none, and whose
      * description may start only there. */
     uintptr_t goal = ip - 1;
-    if (!frame_description_at(module, goal, &frame) &&
-        !(frame_description_at(module, ++goal, &frame) && frame.is_signal_frame))
+    bool is_described = frame_description_at(module, goal, &frame) ||
+                        (frame_description_at(module, ++goal, &frame) && frame.is_signal_frame);
+    if ((!is_described || frame.is_signal_frame) && learn_signal_rule(ip, rule))
+        return LEARNED;
+    if (!is_described)
         return LEARNED_NOTHING;
     struct machine machine = {.frame = &frame, .address = frame.start, .goal = goal};
     machine.row.cfa = unknown;
     for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
         machine.row.registers[i] = from_register(i, 0);
+    if (CPU_HAS_LINK_REGISTER)
+        machine.row.registers[UNWIND_IP] = from_register(UNWIND_BASE, 0);
     bool understood = execute(&machine, frame.common);
     machine.initial = machine.row;
     if (!understood || !execute(&machine, frame.own))

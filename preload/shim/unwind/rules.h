@@ -28,30 +28,79 @@ struct full_rule {
     bool is_signal_frame;   /* the next address is not a return address */
     bool may_switch_stacks; /* the caller's frame may be on another stack */
     bool is_hidden;         /* the frame is the tracer's own */
+    bool guesses_sp;        /* only the caller's frame pointer is sure */
 };
 
 /* Nearly every frame fits in 32 bits: the caller's stack pointer (the CFA) is sp or fp plus an
- * offset, the return address is just below it, and fp and UNWIND_BASE are unchanged or saved below
- * that. */
+ * offset, the return address is below it, and fp and UNWIND_BASE are unchanged or saved below that.
+ * A call that pushes the return address leaves it just below the CFA. With a link register it may
+ * be anywhere in the frame, and has fp right below it. */
 typedef uint32_t packed_rule;
 
 enum rule_kind { RULE_FROM_SP, RULE_FROM_FP, RULE_OUTERMOST, RULE_FULL };
 
+/* The fields above the kind count words. */
 enum {
     RULE_KIND_MASK = 3,
-    RULE_FP_SHIFT = 2, /* words below the CFA; 0 if unchanged */
+    RULE_RETURN_SHIFT = 2, /* between the return address and the CFA */
+    RULE_FP_SHIFT = RULE_RETURN_SHIFT + (CPU_HAS_LINK_REGISTER ? 14 : 0), /* below that address */
+    RULE_BASE_SHIFT = RULE_FP_SHIFT + (CPU_HAS_LINK_REGISTER ? 1 : 6), /* likewise; 0: unchanged */
+    /* Of the CFA; for RULE_FULL, the index of its full_rule. */
+    RULE_OFFSET_SHIFT = RULE_BASE_SHIFT + (CPU_HAS_LINK_REGISTER ? 0 : 6),
     /* A RULE_FULL frame that only realigns the stack, as every 32-bit main does, keeps the CFA this
        many words below fp, and the caller's fp at fp. 0 for other frames. */
     RULE_SAVED_CFA_SHIFT = 2,
-    RULE_BASE_SHIFT = 8,
-    RULE_SLOT_MASK = 63,
-    RULE_OFFSET_SHIFT = 14, /* in words; for RULE_FULL, the index of its full_rule */
-    RULE_FRAME_POINTER = RULE_FROM_FP | 2 << RULE_FP_SHIFT | 2 << RULE_OFFSET_SHIFT,
+    RULE_SAVED_CFA_MASK = 63,
+
     RULE_UNKNOWN = RULE_FULL, /* full rule 0, which leads nowhere */
+    /* For code without tables. With a link register it is full rule 1. */
+    RULE_FRAME_POINTER = CPU_HAS_LINK_REGISTER
+                             ? RULE_FULL | 1 << RULE_OFFSET_SHIFT
+                             : RULE_FROM_FP | 1 << RULE_FP_SHIFT | 2 << RULE_OFFSET_SHIFT,
 
     RULE_INDEX_BITS = 15,
     RULE_FIXED_WAYS = 3,
 };
+
+ALWAYS_INLINE unsigned rule_field(packed_rule rule, unsigned shift, unsigned next_shift)
+{
+    return (rule & ((1U << next_shift) - 1)) >> shift;
+}
+
+/* These three are for a rule that is not full. */
+ALWAYS_INLINE uintptr_t rule_gap_bytes(packed_rule rule)
+{
+    return (uintptr_t)rule_field(rule, RULE_RETURN_SHIFT, RULE_FP_SHIFT) * WORD;
+}
+
+ALWAYS_INLINE unsigned rule_fp_slot(packed_rule rule)
+{
+    return rule_field(rule, RULE_FP_SHIFT, RULE_BASE_SHIFT);
+}
+
+ALWAYS_INLINE unsigned rule_base_slot(packed_rule rule)
+{
+    return rule_field(rule, RULE_BASE_SHIFT, RULE_OFFSET_SHIFT);
+}
+
+ALWAYS_INLINE unsigned rule_saved_cfa_slot(packed_rule rule)
+{
+    return rule >> RULE_SAVED_CFA_SHIFT & RULE_SAVED_CFA_MASK;
+}
+
+/* The address of the return address, for either kind. */
+ALWAYS_INLINE const uintptr_t *rule_return_place(packed_rule rule, uintptr_t cfa)
+{
+    return (const uintptr_t *)(cfa -
+                               ((rule & RULE_KIND_MASK) != RULE_FULL ? rule_gap_bytes(rule) : 0)) -
+           1;
+}
+
+/* It rounds up, since an interrupted instruction is given as its address plus 1. */
+ALWAYS_INLINE uintptr_t rule_key(uintptr_t ip)
+{
+    return (ip + (1U << CPU_INSTRUCTION_SHIFT) - 1) >> CPU_INSTRUCTION_SHIFT;
+}
 
 /* Each way is a table of its own, so the first is dense and the last are rarely touched.
  * Further ways are mapped only when a program needs them. */
@@ -74,9 +123,10 @@ packed_rule rule_find_slowly(uintptr_t ip);
 
 ALWAYS_INLINE packed_rule rule_find(uintptr_t ip)
 {
+    uintptr_t key = rule_key(ip);
     uint64_t entry =
-        atomic_load_explicit(&rule_cache[0][ip % (1 << RULE_INDEX_BITS)], memory_order_acquire);
-    if (LIKELY(entry >> 32 == ip >> RULE_INDEX_BITS))
+        atomic_load_explicit(&rule_cache[0][key % (1 << RULE_INDEX_BITS)], memory_order_acquire);
+    if (LIKELY(entry >> 32 == key >> RULE_INDEX_BITS))
         return (packed_rule)entry;
     return rule_find_slowly(ip);
 }

@@ -44,6 +44,11 @@ static bool put_word(struct cached_stack *stack, size_t at, uintptr_t address, u
     return address - stack->sp <= INT32_MAX;
 }
 
+static bool put_return(struct cached_stack *stack, size_t at, struct return_word word)
+{
+    return put_word(stack, at, (uintptr_t)word.place, word.value);
+}
+
 static bool fill(struct cached_stack *stack, const struct walker *walker,
                  const struct caller *caller)
 {
@@ -58,12 +63,11 @@ static bool fill(struct cached_stack *stack, const struct walker *walker,
     bool within_reach = true;
     size_t at = 0;
     for (; at < outer; at++)
-        within_reach &=
-            put_word(stack, at, walker->sp[outer - 1 - at] - WORD, walker->ip[outer - 1 - at]);
+        within_reach &= put_return(stack, at, walker_return_word(walker, outer - at));
     for (const struct saved_word *check = walker->checks; at < outer + walker->check_count; check++)
         within_reach &= put_word(stack, at++, (uintptr_t)check->slot, check->value);
     for (; at % STACK_GROUP_WORDS != 0; at++)
-        put_word(stack, at, walker->sp[outer - 1] - WORD, walker->ip[outer - 1]);
+        put_return(stack, at, walker_return_word(walker, outer));
     return within_reach;
 }
 
@@ -120,6 +124,6 @@ void cached_stack_frames(const struct cached_stack *stack, uintptr_t *ips)
 {
     for (size_t i = 0; i + 1 < stack->depth; i++)
         ips[stack->depth - 2 - i] =
-            stack->groups[i / STACK_GROUP_WORDS].words[i % STACK_GROUP_WORDS];
+            cpu_unsigned(stack->groups[i / STACK_GROUP_WORDS].words[i % STACK_GROUP_WORDS]);
     ips[stack->depth - 1] = stack->ip;
 }

@@ -30,7 +30,8 @@ static _Unwind_Reason_Code compare_frame(struct _Unwind_Context *context, void *
 {
     struct comparison *comparison = argument;
     int interrupted = 0;
-    uintptr_t ip = ip_of(context, &interrupted) + (uintptr_t)interrupted;
+    uintptr_t ip = ip_of(context, &interrupted);
+    ip += (uintptr_t)interrupted;
     if (ip == 0 || (comparison->matched == 0 && cfa_of(context) < comparison->first_sp) ||
         extent_contains(shim_extent, ip))
         return _URC_NO_REASON;

@@ -17,9 +17,12 @@ ALWAYS_INLINE uintptr_t word_below(uintptr_t address, unsigned slot)
 /* How many outer frames still unwind as they did. */
 ALWAYS_INLINE size_t count_verified(const struct walker *walker)
 {
-    size_t count = 0, reusable = walker->reusable;
-    while (count < reusable && word_below(walker->sp[count], 1) == walker->ip[count])
-        count++;
+    size_t reusable = walker->reusable, count = reusable > 0;
+    for (; count < reusable; count++) {
+        struct return_word word = walker_return_word(walker, count);
+        if (*word.place != word.value)
+            break;
+    }
     for (size_t i = 0; i < walker->check_count; i++) {
         const struct saved_word *check = &walker->checks[i];
         if (check->frame >= count)
@@ -38,13 +41,12 @@ static uintptr_t add_checks(struct walker *walker, size_t at, const struct found
     struct saved_word *next = walker->checks + walker->check_count;
     const uintptr_t *fp = (const uintptr_t *)frame->registers.fp, *saved_fp = NULL;
     uintptr_t cfa = walker->sp[at - 1];
-    unsigned slot = frame->rule >> RULE_FP_SHIFT & RULE_SLOT_MASK;
+    unsigned slot = rule_fp_slot(frame->rule);
     if ((frame->rule & RULE_KIND_MASK) == RULE_FULL) {
-        *next++ = (struct saved_word){fp - (frame->rule >> RULE_SAVED_CFA_SHIFT & RULE_SLOT_MASK),
-                                      cfa, (uint32_t)at};
+        *next++ = (struct saved_word){fp - rule_saved_cfa_slot(frame->rule), cfa, (uint32_t)at};
         saved_fp = fp;
     } else if (slot != 0) {
-        saved_fp = (const uintptr_t *)cfa - slot;
+        saved_fp = rule_return_place(frame->rule, cfa) - slot;
     }
     if (saved_fp != NULL && needed_fp != 0)
         *next++ = (struct saved_word){saved_fp, needed_fp, (uint32_t)at};
@@ -67,6 +69,10 @@ ALWAYS_INLINE void push_found(struct walker *walker, size_t kept, size_t found)
         walker->ip[at] = frame->registers.ip;
         walker->sp[at] = frame->registers.sp;
         walker->needed_fp[at] = needed_fp;
+        if (CPU_HAS_LINK_REGISTER && at > 0) {
+            const uintptr_t *place = rule_return_place(frame->rule, walker->sp[at - 1]);
+            walker->returns[at] = (struct return_word){place, *place};
+        }
     }
 }
 
@@ -76,26 +82,28 @@ ALWAYS_INLINE bool lies_between(uintptr_t address, uintptr_t low, uintptr_t high
 }
 
 /* Moves to the caller's frame. Returns false if the rule is unusual or leads off the stack. A slot
- * is at most 63 words below an address that was checked, so is within the stack in use here. */
+ * is at most 64 words below an address that was checked, so is within the stack in use here. */
 ALWAYS_INLINE bool step(struct caller *frame, packed_rule rule, uintptr_t top)
 {
     if (UNLIKELY((rule & RULE_KIND_MASK) == RULE_FULL)) {
-        unsigned slot = rule >> RULE_SAVED_CFA_SHIFT & RULE_SLOT_MASK;
+        unsigned slot = rule_saved_cfa_slot(rule);
         if (slot == 0 || !lies_between(frame->fp, frame->sp, top))
             return false;
         uintptr_t cfa = word_below(frame->fp, slot);
         if (!lies_between(cfa, frame->sp, top))
             return false;
-        *frame = (struct caller){word_below(cfa, 1), cfa, word_below(frame->fp, 0)};
+        *frame = (struct caller){cpu_unsigned(word_below(cfa, 1)), cfa, word_below(frame->fp, 0)};
         return true;
     }
     uintptr_t cfa =
         (rule & RULE_FROM_FP ? frame->fp : frame->sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
-    unsigned slot = rule >> RULE_FP_SHIFT & RULE_SLOT_MASK;
-    if (UNLIKELY(!lies_between(cfa, frame->sp, top)))
+    uintptr_t above_return = cfa - rule_gap_bytes(rule);
+    unsigned slot = rule_fp_slot(rule);
+    if (UNLIKELY(!lies_between(cfa, frame->sp, top) || !lies_between(above_return, frame->sp, top)))
         return false;
-    uintptr_t saved_fp = word_below(cfa, slot);
-    *frame = (struct caller){word_below(cfa, 1), cfa, slot != 0 ? saved_fp : frame->fp};
+    uintptr_t saved_fp = word_below(above_return - WORD, slot);
+    *frame = (struct caller){cpu_unsigned(word_below(above_return, 1)), cfa,
+                             slot != 0 ? saved_fp : frame->fp};
     return true;
 }
 

@@ -25,6 +25,12 @@ struct found_frame {
     packed_rule rule;
 };
 
+/* Where a frame keeps its return address, and that as it is there, which may be signed. */
+struct return_word {
+    const uintptr_t *place;
+    uintptr_t value;
+};
+
 /* Frames are indexed from the outermost. */
 struct walker {
     uint32_t depth;
@@ -34,9 +40,18 @@ struct walker {
     uintptr_t ip[TRACE_MAX_STACK_DEPTH];
     uintptr_t sp[TRACE_MAX_STACK_DEPTH];
     uintptr_t needed_fp[TRACE_MAX_STACK_DEPTH]; /* 0 where no outer frame depends on it */
+    struct return_word returns[CPU_HAS_LINK_REGISTER ? TRACE_MAX_STACK_DEPTH : 1];
     struct saved_word checks[2 * TRACE_MAX_STACK_DEPTH];
     struct found_frame found[TRACE_MAX_STACK_DEPTH]; /* scratch, innermost first */
 };
+
+/* For any frame but the outermost. One that the call pushed follows from the caller's frame. */
+ALWAYS_INLINE struct return_word walker_return_word(const struct walker *walker, size_t at)
+{
+    if (CPU_HAS_LINK_REGISTER)
+        return walker->returns[at];
+    return (struct return_word){(const uintptr_t *)walker->sp[at - 1] - 1, walker->ip[at - 1]};
+}
 
 /* Two whole words, which come back in a register: narrower fields would go through memory. */
 struct stack_change {

@@ -3,7 +3,7 @@
 #include "preload/wire/sys.h"
 
 enum {
-    LOWEST_CODE_ADDRESS = 1 << RULE_INDEX_BITS,
+    LOWEST_CODE_ADDRESS = 1 << (RULE_INDEX_BITS + CPU_INSTRUCTION_SHIFT),
     MAX_FRAME_BYTES = 256 << 20,
     ENTRY_FRAME_BYTES = 64,
     COROUTINE_HEADER_BYTES = 512,
@@ -15,6 +15,7 @@ _Atomic uint64_t *walk_cut_count;
 struct state {
     uintptr_t registers[UNWIND_REGISTERS]; /* 0 where unknown */
     uintptr_t probed_page;
+    bool sp_is_guessed;
 };
 
 static uintptr_t load(struct state *state, uintptr_t address)
@@ -50,11 +51,15 @@ static bool step(struct state *state, const struct full_rule *rule)
 {
     uintptr_t sp = state->registers[UNWIND_SP];
     uintptr_t cfa = evaluate(state, &rule->registers[UNWIND_SP], 0);
-    if (!rule->is_signal_frame && !rule->may_switch_stacks && !is_plausible(sp, cfa))
+    bool is_leaf = cfa == sp && !rule->registers[UNWIND_IP].loads; /* that a signal interrupted */
+    if (!rule->is_signal_frame && !rule->may_switch_stacks && !is_leaf && !is_plausible(sp, cfa))
         return false;
     uintptr_t next[UNWIND_REGISTERS];
     for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
         next[i] = i == UNWIND_SP ? cfa : evaluate(state, &rule->registers[i], cfa);
+    next[UNWIND_IP] = cpu_unsigned(next[UNWIND_IP]);
+    if (CPU_HAS_LINK_REGISTER && !rule->is_signal_frame)
+        next[UNWIND_BASE] = 0;
     /* Go's outermost frames leave anything in the frame pointer. */
     if (rule->may_switch_stacks && !is_plausible(sp, cfa) &&
         loaded_module_at(next[UNWIND_IP]).map == NULL)
@@ -62,6 +67,7 @@ static bool step(struct state *state, const struct full_rule *rule)
     /* An interrupted instruction is passed on as if it were a call of one byte. */
     next[UNWIND_IP] += rule->is_signal_frame;
     memcpy(state->registers, next, sizeof next);
+    state->sp_is_guessed = rule->guesses_sp;
     return true;
 }
 
@@ -71,15 +77,19 @@ static bool step_packed(struct state *state, packed_rule rule)
     uintptr_t *registers = state->registers, sp = registers[UNWIND_SP];
     uintptr_t cfa =
         (rule & RULE_FROM_FP ? registers[UNWIND_FP] : sp) + (rule >> RULE_OFFSET_SHIFT) * WORD;
-    unsigned fp_slot = rule >> RULE_FP_SHIFT & RULE_SLOT_MASK,
-             base_slot = rule >> RULE_BASE_SHIFT & RULE_SLOT_MASK;
+    unsigned fp_slot = rule_fp_slot(rule), base_slot = rule_base_slot(rule);
+    /* The frame pointer then shows where the frame has saved its own. */
+    if (CPU_HAS_LINK_REGISTER && state->sp_is_guessed && fp_slot != 0)
+        cfa = registers[UNWIND_FP] + (fp_slot + 1) * WORD + rule_gap_bytes(rule);
     if (!is_plausible(sp, cfa))
         return false;
-    if (base_slot != 0)
-        registers[UNWIND_BASE] = load(state, cfa - base_slot * WORD);
+    const uintptr_t *place = rule_return_place(rule, cfa);
+    if (base_slot != 0 || CPU_HAS_LINK_REGISTER)
+        registers[UNWIND_BASE] = base_slot != 0 ? load(state, (uintptr_t)(place - base_slot)) : 0;
     if (fp_slot != 0)
-        registers[UNWIND_FP] = load(state, cfa - fp_slot * WORD);
-    registers[UNWIND_IP] = load(state, cfa - WORD);
+        registers[UNWIND_FP] = load(state, (uintptr_t)(place - fp_slot));
+    registers[UNWIND_IP] = cpu_unsigned(load(state, (uintptr_t)place));
+    state->sp_is_guessed = false;
     registers[UNWIND_SP] = cfa;
     return true;
 }

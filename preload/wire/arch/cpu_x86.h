@@ -8,7 +8,8 @@
 #include <sys/syscall.h>
 
 enum { CPU_MAX_PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64, CPU_MAX_JUMP_BYTES = 13 };
-enum { CPU_BREAKPOINT = 0xcc, CPU_LANDING_PAD_BYTES = 4 };
+enum { CPU_LANDING_PAD_BYTES = 4, CPU_INSTRUCTION_SHIFT = 0 };
+enum { CPU_HAS_LINK_REGISTER = false, CPU_LOCALS_ARE_ABOVE = false };
 enum { CPU_NEAR_JUMP_BYTES = 5, CPU_NEAR_JUMP_REACH = INT32_MAX, CPU_FAR_JUMP_BYTES = 14 };
 enum { CPU_MAX_PROLOGUE_BYTES = 20, CPU_MOVED_CODE_BYTES = 48 };
 enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
@@ -17,10 +18,19 @@ enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 #define cpu_resolve_ifunc(resolver) ((void *(*)(void))(resolver))()
 #define cpu_thread_pointer() pthread_self() /* glibc's descriptor is there */
 #define cpu_thread_vector() (((const uintptr_t *const *)cpu_thread_pointer())[1])
+#define cpu_unsigned(word) (word)
+#define cpu_untagged(word) (word)
+#define cpu_signal_places(ip) ((const uint16_t *)NULL)
+#define CALLER caller_of_frame(__builtin_frame_address(0))
 
 static inline struct caller caller_of_frame(const uintptr_t *frame)
 {
     return (struct caller){.ip = frame[1], .sp = (uintptr_t)(frame + 2), .fp = frame[0]};
+}
+
+static inline bool cpu_is_breakpoint(const uint8_t *code)
+{
+    return code[0] == 0xcc;
 }
 
 /* endbr64 or endbr32 */

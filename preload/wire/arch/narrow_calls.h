@@ -17,6 +17,8 @@ static const struct narrow_call narrow_calls[] = {
     {102, 10, 3}, {102, 12, 3}, {102, 17, 2},               /* recv, recvfrom, recvmsg */
 };
 /* clang-format on */
+#else
+static const struct narrow_call narrow_calls[] = {{-1, 0, 0}}; /* no such process is ever stopped */
 #endif
 
 #endif

@@ -1,4 +1,4 @@
-/* Making a stopped thread of a 64-bit process call a function.
+/* The registers of a stopped thread of a 64-bit process, and making it call a function.
  *
  * The function returns to a stub that calls rt_sigreturn, on a frame like a signal's that holds the
  * thread's own state. A tracer takes over there; without one, the thread restores itself.
@@ -13,138 +13,80 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <ucontext.h>
 
-#ifdef __x86_64__
-#include <cpuid.h>
+#include "preload/wire/arch/cpu.h"
 
-typedef struct user_regs_struct cpu_registers;
+enum { CPU_CALL_ARGUMENTS = 5, CPU_VECTOR_BYTES = 16 << 10, CPU_FRAME_BYTES = 20 << 10 };
 
-enum {
-    CPU_VECTOR_SET = NT_X86_XSTATE,
-    CPU_VECTOR_BYTES = 16 << 10, /* the most */
-    CPU_VECTOR_ALIGNMENT = 64,
-    CPU_CALL_ARGUMENTS = 5,
-    CPU_SYSTEM_CALL_BYTES = 2,
-};
+/* The kernel's results, negated, for a call that is to start again. */
+enum { RESTART = 512, RESTART_UNLESS_HANDLED = 514, RESTART_WITH_BLOCK = 516 };
 
-#define CPU_AUDIT_ARCH AUDIT_ARCH_X86_64 /* as seccomp names it */
-
-#define CPU_IP(registers) ((registers)->rip)
-#define CPU_SP(registers) ((registers)->rsp)
-#define CPU_THREAD_POINTER(registers) ((registers)->fs_base)
-#define CPU_SYSTEM_CALL(registers) ((registers)->orig_rax) /* -1 outside one */
-#define CPU_SYSTEM_RESULT(registers) ((registers)->rax)
-#define CPU_SYSTEM_ARGUMENTS(registers) \
-    { \
-        (registers)->rdi, (registers)->rsi, (registers)->rdx \
-    }
-#define CPU_DWARF_REGISTERS(r) \
-    { \
-        (r)->rax, (r)->rdx, (r)->rcx, (r)->rbx, (r)->rsi, (r)->rdi, (r)->rbp, (r)->rsp, (r)->r8, \
-            (r)->r9, (r)->r10, (r)->r11, (r)->r12, (r)->r13, (r)->r14, (r)->r15, (r)->rip \
-    }
-#define CPU_STUB_RESULT(registers) ((registers)->rdi) /* what the function returned */
-
-/* mov %rax, %rdi; then, as in libc's own return from a signal: mov $15, %rax; syscall */
-static const uint8_t cpu_return_stub[] = {0x48, 0x89, 0xc7, 0x48, 0xc7, 0xc0,
-                                          0x0f, 0,    0,    0,    0x0f, 0x05};
-enum { CPU_STUB_SIGRETURN = 3 }; /* where the second part starts */
-
-#define CPU_FRAME_IP(frame) ((uint64_t)(frame)->machine.gregs[REG_RIP])
-#define CPU_FRAME_THIRD_ARGUMENT(frame) ((frame)->machine.gregs[REG_RDX])
-#define CPU_FRAME_RESULT(frame) ((frame)->machine.gregs[REG_RAX])
-
-struct cpu_signal_frame {
-    uint64_t return_address, flags, link;
-    stack_t alternate_stack;
-    mcontext_t machine;
-    uint64_t blocked;
-    siginfo_t info;
-};
-
-/* Whether the bytes at `address` look like a frame of the kernel's, which points just past itself.
- */
-static inline bool cpu_is_signal_frame(const struct cpu_signal_frame *frame, uint64_t address)
-{
-    uint64_t gap = (uintptr_t)frame->machine.fpregs - (address + sizeof *frame);
-    return gap < CPU_VECTOR_ALIGNMENT && frame->link == 0 && frame->flags <= UINT8_MAX;
-}
-
-/* Turns what ptrace gives for CPU_VECTOR_SET into what a signal's frame holds, and returns the size
- * of that. The kernel refuses room for parts that the thread has not asked to use. */
-static inline size_t cpu_vectors_for_frame(uint8_t *vectors)
-{
-    enum { DESCRIPTION = 464, HEADER = 512, FIRST_EXTRA = 576, LEAF = 13 };
-    struct _fpx_sw_bytes description = {.magic1 = FP_XSTATE_MAGIC1, .xstate_size = FIRST_EXTRA};
-    uint64_t used;
-    memcpy(&used, vectors + HEADER, sizeof used);
-    for (unsigned part = 2, size, offset, unused; part < 64; part++)
-        if ((used >> part & 1) && __get_cpuid_count(LEAF, part, &size, &offset, &unused, &unused) &&
-            offset + size > description.xstate_size && offset + size < CPU_VECTOR_BYTES)
-            description.xstate_size = offset + size;
-    description.xstate_bv = used | 3;
-    description.extended_size = description.xstate_size + FP_XSTATE_MAGIC2_SIZE;
-    memcpy(vectors + DESCRIPTION, &description, sizeof description);
-    memcpy(vectors + description.xstate_size, &(uint32_t){FP_XSTATE_MAGIC2}, FP_XSTATE_MAGIC2_SIZE);
-    return description.extended_size;
-}
-
-/* Invalid flags for the alternate stack make the kernel leave that as it is. */
-static inline struct cpu_signal_frame cpu_signal_frame_of(const cpu_registers *r, uint64_t vectors,
-                                                          uint64_t blocked, uint64_t stub)
-{
-    enum { HAS_XSTATE_AND_STACK_SEGMENT = 7, INVALID = 0x100 };
-    const unsigned long long general[NGREG] = {r->r8,
-                                               r->r9,
-                                               r->r10,
-                                               r->r11,
-                                               r->r12,
-                                               r->r13,
-                                               r->r14,
-                                               r->r15,
-                                               r->rdi,
-                                               r->rsi,
-                                               r->rbp,
-                                               r->rbx,
-                                               r->rdx,
-                                               r->rax,
-                                               r->rcx,
-                                               r->rsp,
-                                               r->rip,
-                                               r->eflags,
-                                               r->cs | r->ss << 48};
-    struct cpu_signal_frame frame = {.return_address = stub,
-                                     .flags = HAS_XSTATE_AND_STACK_SEGMENT,
-                                     .alternate_stack.ss_flags = INVALID,
-                                     .machine.fpregs = (fpregset_t)vectors,
-                                     .blocked = blocked};
-    memcpy(frame.machine.gregs, general, sizeof general);
-    return frame;
-}
-
-/* The highest place for a frame that ends at or below `top`, which suits a function's entry. */
-static inline uint64_t cpu_frame_below(uint64_t top)
-{
-    return ((top - sizeof(struct cpu_signal_frame)) & ~UINT64_C(15)) - 8;
-}
-
-static inline void cpu_prepare_call(cpu_registers *r, uint64_t frame, uint64_t function,
-                                    const uint64_t arguments[CPU_CALL_ARGUMENTS])
-{
-    enum { DIRECTION_FLAG = 1 << 10 };
-    r->rsp = frame;
-    r->rip = function;
-    r->rdi = arguments[0];
-    r->rsi = arguments[1];
-    r->rdx = arguments[2];
-    r->rcx = arguments[3];
-    r->r8 = arguments[4];
-    r->rax = 0;
-    r->orig_rax = -1;
-    r->eflags &= ~(uint64_t)DIRECTION_FLAG;
-}
+#if defined __x86_64__
+#include "preload/wire/arch/remote_call_x86.h"
+#elif defined __aarch64__
+#include "preload/wire/arch/remote_call_aarch64.h"
 #endif
+
+/* Waits for the next stop of a thread that has been resumed with this request. */
+typedef bool cpu_awaiter(pid_t id, int request);
+
+/* On every CPU, a thread that was stopped in a system call is shown just after the instruction,
+ * with the call's number and arguments, and its result or one of those above. Setting the registers
+ * may take the thread through further stops, in which it runs none of its own code. */
+bool cpu_registers_get(pid_t id, cpu_registers *registers);
+bool cpu_registers_set(pid_t id, const cpu_registers *registers, cpu_awaiter *await);
+
+/* For a thread that waits, before it is sent elsewhere: adds to `registers` whatever only the
+ * kernel knows of how its call goes on. */
+bool cpu_learn_restart(pid_t id, cpu_registers *registers, cpu_awaiter *await);
+
+/* Whether the call that `registers` show is surely the one that the thread has just made. */
+bool cpu_call_is_certain(pid_t id, const cpu_registers *registers);
+
+/* Whether it is in a mode in which ordinary functions cannot run. */
+bool cpu_is_in_special_mode(pid_t id);
+
+struct cpu_vectors {
+    long set; /* for PTRACE_SETREGSET */
+    size_t size;
+    _Alignas(16) uint8_t bytes[CPU_VECTOR_BYTES];
+};
+
+bool cpu_vectors_get(pid_t id, struct cpu_vectors *vectors);
+
+struct cpu_frame {
+    uint64_t address;
+    size_t size;
+    _Alignas(16) uint8_t bytes[CPU_FRAME_BYTES];
+};
+
+/* Makes a frame that ends at or below `top`, and suits a function's entry. rt_sigreturn restarts no
+ * system call, so a thread that waits goes back to just before its own. */
+void cpu_make_frame(struct cpu_frame *frame, uint64_t top, const cpu_registers *registers,
+                    const struct cpu_vectors *vectors, uint64_t blocked, uint64_t stub);
+
+static inline bool cpu_is_waiting(const cpu_registers *registers)
+{
+    uint64_t error = -CPU_SYSTEM_RESULT(registers);
+    return (int64_t)CPU_SYSTEM_CALL(registers) >= 0 &&
+           (error == RESTART || error == RESTART_UNLESS_HANDLED || error == RESTART_WITH_BLOCK);
+}
+
+static inline bool cpu_set_get(pid_t id, long set, void *bytes, size_t *size)
+{
+    struct iovec place = {bytes, *size};
+    bool got = ptrace(PTRACE_GETREGSET, id, set, &place) == 0;
+    *size = place.iov_len;
+    return got;
+}
+
+static inline bool cpu_set_put(pid_t id, long set, const void *bytes, size_t size)
+{
+    return ptrace(PTRACE_SETREGSET, id, set, &(struct iovec){(void *)bytes, size}) == 0;
+}
 
 #endif

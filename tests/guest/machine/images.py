@@ -3,16 +3,19 @@
 Packages are only unpacked, so that neither root's privileges nor the guest's CPU are needed."""
 import fcntl
 import hashlib
+import lzma
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from guests import PACKAGES
+from guests import PACKAGES, PYTHON_VERSIONS
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fragtrace-guests"
 MKE2FS = "/usr/sbin/mke2fs"
+CONDA_ENV = Path(__file__).resolve().parents[3] / "scripts/conda-env"
+MODULES = ("virtio*", "ext4", "jbd2", "mbcache", "crc16", "*crc32c*")
 
 
 def cached(name, make, *recipe):
@@ -23,12 +26,12 @@ def cached(name, make, *recipe):
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            print(f"making {folder}", flush=True)
+            print(f"making {folder}", file=sys.stderr)
             part = CACHE / f"{name}.part"
             shutil.rmtree(part, ignore_errors=True)
             part.mkdir()
             make(part, *recipe)
-            shutil.rmtree(part / "tree")
+            shutil.rmtree(part / "tree", ignore_errors=True)
             part.rename(folder)
     return folder
 
@@ -46,13 +49,22 @@ def make_disk(tree, image, size):
                    check=True, stdout=subprocess.DEVNULL)
 
 
+def python_of(suite):
+    """One that runs here, and writes the bytecode of that suite's."""
+    version = PYTHON_VERSIONS[suite]
+    if sys.version.startswith(f"{version}."):
+        return sys.executable
+    prefix = subprocess.check_output([CONDA_ENV, f"python{version}", f"python={version}"], text=True)
+    return f"{prefix.strip()}/bin/python"
+
+
 def make_root(folder, suite, architecture, packages):
     tree = unpack(folder / "tree", suite, architecture, packages)
     for name in ("passwd", "group"):
         shutil.copy(tree / f"usr/share/base-passwd/{name}.master", tree / "etc" / name)
     shutil.copy(tree / "bin/busybox", folder)
     # Emulated, Python would take longer to compile its library than to run the tests.
-    subprocess.run([sys.executable, "-m", "compileall", "-qq", "-j0", "-s", tree, "-p", "/",
+    subprocess.run([python_of(suite), "-m", "compileall", "-qq", "-j0", "-s", tree, "-p", "/",
                     *tree.glob("usr/lib/python3*")], check=True)
     make_disk(tree, folder / "disk", "3G")
 
@@ -63,8 +75,9 @@ def make_kernel(folder, suite, architecture, package):
     shutil.copy(image, folder / "vmlinuz")
     modules = folder / "lib/modules" / image.name.removeprefix("vmlinuz-")
     modules.mkdir(parents=True)
-    for module in tree.glob("lib/modules/**/virtio*.ko*"):
-        shutil.copy(module, modules)
+    for module in (found for name in MODULES for found in tree.glob(f"lib/modules/**/{name}.ko*")):
+        contents = lzma.decompress(module.read_bytes()) if module.suffix == ".xz" else module.read_bytes()
+        (modules / module.name.removesuffix(".xz")).write_bytes(contents)
 
 
 def root_of(guest):
