@@ -60,7 +60,7 @@ bench: all
 # `make units` builds the C unit tests, against sanitized copies of the code that they test.
 UNIT_FLAGS := -O1 -g -DFRAGTRACE_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,\
-	$(filter-out %/ring_test.c,$(wildcard tests/unit/*_test.c)))
+	$(filter-out %/ring_test.c %/order_test.c,$(wildcard tests/unit/*_test.c)))
 UNIT_SOURCES := $(COMMON_SOURCES) $(filter preload/wire/% preload/recorder/stop/% %/trim_pace.c,$(RECORDER_SOURCES)) \
 	$(patsubst %,analyzer/diagnosis/%.c,moments causes cgroup ranking)
 

@@ -14,21 +14,11 @@ static bool failed_at_limit(const struct evidence *e)
     return e->failure.count > 0 && !e->failure.lacked_room;
 }
 
-static int64_t failed_bytes(const struct evidence *e)
-{
-    return e->failure.size_bytes;
-}
-
 /* A call that failed with much the same free space already tells of it. */
 static bool is_space_split(const struct evidence *e)
 {
     return e->limits.largest_free_bytes < e->limits.free_bytes / SPLIT_SPACE &&
            !(failed_for_room(e) && is_most(e->failure.free_bytes, e->limits.free_bytes));
-}
-
-static int64_t free_space(const struct evidence *e)
-{
-    return e->limits.free_bytes;
 }
 
 static bool is_near_a_limit(const struct evidence *e)
@@ -41,50 +31,9 @@ static bool is_near_a_limit(const struct evidence *e)
              is_negligible(e->limits.free_bytes, e->snapshot.virtual_bytes)));
 }
 
-static int64_t all_addresses(const struct evidence *e)
-{
-    return e->snapshot.virtual_bytes;
-}
-
 static int64_t cgroup_charge(const struct evidence *e)
 {
     return e->cgroup.limit_bytes > 0 ? e->cgroup.charged_bytes : e->limits.cgroup_bytes;
-}
-
-static int64_t if_it_leads(const struct evidence *e, enum cgroup_part part)
-{
-    return cgroup_leading_part(&e->cgroup) == part ? MAX(cgroup_part_bytes(&e->cgroup, part), 1)
-                                                   : 0;
-}
-
-static int64_t tmpfs_charge(const struct evidence *e)
-{
-    return if_it_leads(e, CHARGE_OF_TMPFS);
-}
-
-static int64_t untraced_charge(const struct evidence *e)
-{
-    return if_it_leads(e, CHARGE_OF_UNTRACED);
-}
-
-static int64_t kernel_charge(const struct evidence *e)
-{
-    return if_it_leads(e, CHARGE_OF_KERNEL);
-}
-
-static int64_t workers_charge(const struct evidence *e)
-{
-    return if_it_leads(e, CHARGE_OF_WORKERS);
-}
-
-static int64_t page_cache_charge(const struct evidence *e)
-{
-    return if_it_leads(e, CHARGE_OF_PAGE_CACHE);
-}
-
-static int64_t final_rise(const struct evidence *e)
-{
-    return e->final_rise.bytes;
 }
 
 /* Free memory in heaps */
@@ -185,11 +134,6 @@ static int64_t thread_caches(const struct evidence *e)
                                      : e->waste.cached_bytes);
 }
 
-static int64_t cached_pages(const struct evidence *e)
-{
-    return e->ledger.cached;
-}
-
 static int64_t arena_tops(const struct evidence *e)
 {
     int64_t bytes = MAX(e->arenas.top_bytes, e->snapshot.arena_top_bytes);
@@ -237,11 +181,6 @@ static int64_t scattered_survivors(const struct evidence *e)
     return e->allocator != NULL && outside_slabs(e) >= 0 ? bytes - outside_slabs(e) : 0;
 }
 
-static int64_t surviving_objects(const struct evidence *e)
-{
-    return e->heaps.in_pymalloc;
-}
-
 static int64_t decay(const struct evidence *e)
 {
     bool delays = e->allocator != NULL && e->release->purge.value != NULL && !e->purges_at_once;
@@ -253,16 +192,6 @@ static int64_t decay(const struct evidence *e)
 static bool has_lost_blocks(const struct evidence *e)
 {
     return e->lost.blocks > 0;
-}
-
-static int64_t lost(const struct evidence *e)
-{
-    return e->lost.bytes;
-}
-
-static int64_t backlog(const struct evidence *e)
-{
-    return e->backlog.bytes;
 }
 
 static int64_t uncollected(const struct evidence *e)
@@ -282,36 +211,6 @@ static int64_t private_pool(const struct evidence *e)
     return e->pool.bytes - private_decay(e);
 }
 
-static int64_t growing_blocks(const struct evidence *e)
-{
-    return e->blocks.bytes;
-}
-
-static int64_t growing_mappings(const struct evidence *e)
-{
-    return e->mappings.bytes;
-}
-
-static int64_t unjoined_threads(const struct evidence *e)
-{
-    return e->unjoined.bytes;
-}
-
-static int64_t descriptors(const struct evidence *e)
-{
-    return e->memory_files.bytes;
-}
-
-static int64_t locked(const struct evidence *e)
-{
-    return e->locked.unused_bytes;
-}
-
-static int64_t locked_unread(const struct evidence *e)
-{
-    return e->locked.unread_bytes;
-}
-
 static int64_t blank(const struct evidence *e)
 {
     return e->blank.bytes - MIN(e->blank.bytes, e->locked.blank_bytes);
@@ -325,11 +224,6 @@ static int64_t shrunk_padding(const struct evidence *e)
 static int64_t padding(const struct evidence *e)
 {
     return e->ledger.padding > e->ledger.live && shrunk_padding(e) == 0 ? e->ledger.padding : 0;
-}
-
-static int64_t copied(const struct evidence *e)
-{
-    return e->copied.bytes;
 }
 
 static bool has_invalid_request(const struct evidence *e)
@@ -368,26 +262,6 @@ static int64_t mapped(const struct evidence *e)
                                         (knows(e, KNOWN_BLOCKS) ? 0 : e->ledger.unknown);
 }
 
-static int64_t stacks(const struct evidence *e)
-{
-    return e->ledger.stack;
-}
-
-static int64_t shared(const struct evidence *e)
-{
-    return e->ledger.shared;
-}
-
-static int64_t statics(const struct evidence *e)
-{
-    return e->ledger.statics;
-}
-
-static int64_t files(const struct evidence *e)
-{
-    return e->ledger.file;
-}
-
 /* What cannot be told */
 
 static bool lacks_pages(const struct evidence *e)
@@ -416,16 +290,13 @@ static int64_t sampling_doubt(const struct evidence *e)
     return MAX(MAX(e->errors.pinned, e->errors.releasable), e->errors.live);
 }
 
-static int64_t all_resident(const struct evidence *e)
-{
-    return e->snapshot.resident_bytes;
-}
-
 #define MALLOC_PARTS (BIT(PART_PINNED) | BIT(PART_RELEASABLE))
 #define HABITS (BIT(CAUSE_ALIGNMENT) | BIT(CAUSE_SHRUNK_TAILS) | BIT(CAUSE_REMOTE_FREES))
 #define CACHES (HABITS | BIT(CAUSE_THREAD_CACHES))
 #define MECHANISMS (CACHES | BIT(CAUSE_ARENA_TOPS) | BIT(CAUSE_ARENAS) | BIT(CAUSE_BACKLOG))
 #define LEAKS (BIT(CAUSE_UNCOLLECTED) | BIT(CAUSE_GROWING_BLOCKS) | BIT(CAUSE_BACKLOG))
+#define FIGURE(member) .figure_at = offsetof(struct evidence, member)
+#define CHARGE(part) .is_charge = true, .charge = (part)
 #define SPACE "address_space_fragmentation", "Address-space fragmentation"
 
 const struct part parts[PART_COUNT] = {
@@ -437,18 +308,18 @@ const struct part parts[PART_COUNT] = {
 
 /* clang-format off */
 const struct cause causes[CAUSE_COUNT] = {
-    [CAUSE_FAILED_FOR_ROOM] = {NULL, SPACE, .explains = failed_bytes, .occurs = failed_for_room},
-    [CAUSE_SPLIT_SPACE] = {NULL, SPACE, .explains = free_space, .occurs = is_space_split},
-    [CAUSE_FAILED_AT_LIMIT] = {NULL, "limit", "Limit reached", .explains = failed_bytes,
+    [CAUSE_FAILED_FOR_ROOM] = {NULL, SPACE, FIGURE(failure.size_bytes), .occurs = failed_for_room},
+    [CAUSE_SPLIT_SPACE] = {NULL, SPACE, FIGURE(limits.free_bytes), .occurs = is_space_split},
+    [CAUSE_FAILED_AT_LIMIT] = {NULL, "limit", "Limit reached", FIGURE(failure.size_bytes),
         .occurs = failed_at_limit},
-    [CAUSE_TMPFS] = {"tmpfs", "cgroup", "Files in memory", .explains = tmpfs_charge,
+    [CAUSE_TMPFS] = {"tmpfs", "cgroup", "Files in memory", CHARGE(CHARGE_OF_TMPFS),
         .follows = BIT(CAUSE_DESCRIPTORS) | BIT(CAUSE_GROWING_MAPPINGS)},
-    [CAUSE_UNTRACED] = {"untraced", "cgroup", "Other processes", .explains = untraced_charge},
-    [CAUSE_KERNEL] = {"kernel", "cgroup", "Kernel memory", .explains = kernel_charge},
-    [CAUSE_WORKERS] = {"workers", "cgroup", "Many workers", .explains = workers_charge},
-    [CAUSE_KILLED] = {"killed", "killed", "Killed while growing", .explains = final_rise,
+    [CAUSE_UNTRACED] = {"untraced", "cgroup", "Other processes", CHARGE(CHARGE_OF_UNTRACED)},
+    [CAUSE_KERNEL] = {"kernel", "cgroup", "Kernel memory", CHARGE(CHARGE_OF_KERNEL)},
+    [CAUSE_WORKERS] = {"workers", "cgroup", "Many workers", CHARGE(CHARGE_OF_WORKERS)},
+    [CAUSE_KILLED] = {"killed", "killed", "Killed while growing", FIGURE(final_rise.bytes),
         .follows = BIT(CAUSE_TMPFS) | BIT(CAUSE_UNTRACED) | BIT(CAUSE_KERNEL) | BIT(CAUSE_WORKERS)},
-    [CAUSE_NEAR_LIMIT] = {NULL, "limit", "Limit nearly reached", .explains = all_addresses,
+    [CAUSE_NEAR_LIMIT] = {NULL, "limit", "Limit nearly reached", FIGURE(snapshot.virtual_bytes),
         .occurs = is_near_a_limit},
     [CAUSE_CGROUP] = {NULL, "cgroup", "Cgroup limit", .explains = cgroup_charge},
 
@@ -460,7 +331,7 @@ const struct cause causes[CAUSE_COUNT] = {
         .parts = MALLOC_PARTS | BIT(PART_CACHED)},
     [CAUSE_THREAD_CACHES] = {"thread_caches", NULL, "Thread caches", .explains = thread_caches,
         .parts = MALLOC_PARTS, .follows = HABITS},
-    [CAUSE_CACHED_PAGES] = {"thread_caches", .explains = cached_pages, .parts = BIT(PART_CACHED),
+    [CAUSE_CACHED_PAGES] = {"thread_caches", FIGURE(ledger.cached), .parts = BIT(PART_CACHED),
         .follows = BIT(CAUSE_REMOTE_FREES)},
     [CAUSE_ARENA_TOPS] = {"arena_tops", NULL, "Arena tops", .explains = arena_tops,
         .parts = BIT(PART_RELEASABLE), .follows = CACHES | BIT(CAUSE_BACKLOG)},
@@ -470,7 +341,7 @@ const struct cause causes[CAUSE_COUNT] = {
         .parts = BIT(PART_PINNED), .follows = MECHANISMS},
     [CAUSE_SCATTERED_SURVIVORS] = {"survivors", .explains = scattered_survivors,
         .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
-    [CAUSE_SURVIVING_OBJECTS] = {"survivors", .explains = surviving_objects,
+    [CAUSE_SURVIVING_OBJECTS] = {"survivors", FIGURE(heaps.in_pymalloc),
         .parts = BIT(PART_OBJECTS), .follows = BIT(CAUSE_BACKLOG)},
     [CAUSE_DECAY] = {"decay", .explains = decay,
         .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
@@ -480,28 +351,29 @@ const struct cause causes[CAUSE_COUNT] = {
     [CAUSE_LAZY_FREE] = {NULL, "lazy_free", "Lazily freed memory", KNOWN_PAGES,
         .explains = lazily_freed},
 
-    [CAUSE_LOST] = {"lost", "lost", "Lost blocks", KNOWN_SCAN, .explains = lost,
+    [CAUSE_LOST] = {"lost", "lost", "Lost blocks", KNOWN_SCAN, FIGURE(lost.bytes),
         .occurs = has_lost_blocks},
-    [CAUSE_BACKLOG] = {"backlog", "backlog", "Backlog", KNOWN_STACKS, .explains = backlog},
+    [CAUSE_BACKLOG] = {"backlog", "backlog", "Backlog", KNOWN_STACKS, FIGURE(backlog.bytes)},
     [CAUSE_UNCOLLECTED] = {"uncollected", "garbage", "Uncollected garbage", KNOWN_PAGES,
         .explains = uncollected},
     [CAUSE_PRIVATE_DECAY] = {"decay", "mapped", "A library's own allocator", KNOWN_HISTORY,
         .explains = private_decay},
-    [CAUSE_GROWING_BLOCKS] = {"leak", "growth", "Growth", KNOWN_STACKS, growing_blocks,
+    [CAUSE_GROWING_BLOCKS] = {"leak", "growth", "Growth", KNOWN_STACKS, FIGURE(blocks.bytes),
         .follows = BIT(CAUSE_BACKLOG) | BIT(CAUSE_UNCOLLECTED)},
     [CAUSE_GROWING_MAPPINGS] = {"leak", "mapped_growth", "Growing mappings", KNOWN_STACKS,
-        growing_mappings, .follows = BIT(CAUSE_UNJOINED_THREADS)},
+        FIGURE(mappings.bytes), .follows = BIT(CAUSE_UNJOINED_THREADS)},
     [CAUSE_UNJOINED_THREADS] = {"unjoined_threads", "stacks", "Unjoined threads", KNOWN_STACKS,
-        .explains = unjoined_threads},
-    [CAUSE_DESCRIPTORS] = {"descriptors", "unmapped", "Unmapped memory", .explains = descriptors},
-    [CAUSE_LOCKED] = {"locked", "locked", "Locked memory", .explains = locked},
-    [CAUSE_LOCKED_UNREAD] = {"locked", "locked", "Locked memory", .explains = locked_unread,
+        FIGURE(unjoined.bytes)},
+    [CAUSE_DESCRIPTORS] = {"descriptors", "unmapped", "Unmapped memory",
+        FIGURE(memory_files.bytes)},
+    [CAUSE_LOCKED] = {"locked", "locked", "Locked memory", FIGURE(locked.unused_bytes)},
+    [CAUSE_LOCKED_UNREAD] = {"locked", "locked", "Locked memory", FIGURE(locked.unread_bytes),
         .follows = BIT(CAUSE_LOCKED)},
     [CAUSE_BLANK] = {"blank", "blank", "Blank blocks", KNOWN_PAGES, blank, .follows = LEAKS},
     [CAUSE_SHRUNK_PADDING] = {"shrunk_blocks", "padding", "Shrunk blocks", KNOWN_PAGES,
         .explains = shrunk_padding},
     [CAUSE_PADDING] = {NULL, "padding", "Padding", KNOWN_PAGES, padding, .follows = LEAKS},
-    [CAUSE_COPIED] = {NULL, "copied", "Pages copied after fork", .explains = copied},
+    [CAUSE_COPIED] = {NULL, "copied", "Pages copied after fork", FIGURE(copied.bytes)},
     [CAUSE_INVALID_REQUEST] = {NULL, "invalid_request", "Invalid request",
         .occurs = has_invalid_request},
     [CAUSE_POOL_MISUSE] = {NULL, "pool_misuse", "Pool misuse", .occurs = has_pool_misuse},
@@ -511,26 +383,34 @@ const struct cause causes[CAUSE_COUNT] = {
         .explains = missed_peak},
     [CAUSE_PRIVATE_POOL] = {NULL, "mapped", "A library's own allocator", .explains = private_pool},
     [CAUSE_MAPPED] = {NULL, "mapped", "Mapped memory", .explains = mapped},
-    [CAUSE_STACKS] = {NULL, "stack", "Stacks", .explains = stacks,
+    [CAUSE_STACKS] = {NULL, "stack", "Stacks", FIGURE(ledger.stack),
         .follows = BIT(CAUSE_UNJOINED_THREADS) | BIT(CAUSE_LOCKED) | BIT(CAUSE_GROWING_MAPPINGS)},
-    [CAUSE_SHARED] = {NULL, "shared", "Shared memory", .explains = shared},
-    [CAUSE_STATIC] = {NULL, "static", "Static data", .explains = statics},
-    [CAUSE_FILES] = {NULL, "file", "Mapped files", .explains = files},
+    [CAUSE_SHARED] = {NULL, "shared", "Shared memory", FIGURE(ledger.shared)},
+    [CAUSE_STATIC] = {NULL, "static", "Static data", FIGURE(ledger.statics)},
+    [CAUSE_FILES] = {NULL, "file", "Mapped files", FIGURE(ledger.file)},
 
-    [CAUSE_PAGE_CACHE] = {"page_cache", "cgroup", "Page cache", .explains = page_cache_charge},
+    [CAUSE_PAGE_CACHE] = {"page_cache", "cgroup", "Page cache", CHARGE(CHARGE_OF_PAGE_CACHE)},
     [CAUSE_NO_PAGES] = {NULL, "unknown", "Cannot tell", .occurs = lacks_pages},
     [CAUSE_FAILED_WALK] = {NULL, "unknown", "Cannot tell", .explains = anonymous_unread,
         .occurs = has_failed_walk},
     [CAUSE_UNSEEN] = {NULL, "unknown", "Cannot tell", KNOWN_PAGES, unseen,
         .follows = BIT(CAUSE_KILLED)},
     [CAUSE_THIN_SAMPLE] = {NULL, "unknown", "Cannot tell", .explains = sampling_doubt},
-    [CAUSE_HEALTHY] = {NULL, "healthy", "Nothing wrong", .explains = all_resident},
+    [CAUSE_HEALTHY] = {NULL, "healthy", "Nothing wrong", FIGURE(snapshot.resident_bytes)},
 };
 /* clang-format on */
 
 int64_t cause_bytes(enum cause_id cause, const struct evidence *evidence)
 {
     const struct cause *row = &causes[cause];
-    return row->explains != NULL && knows(evidence, row->needs) ? MAX(row->explains(evidence), 0)
-                                                                : 0;
+
+    if (!knows(evidence, row->needs))
+        return 0;
+    if (row->is_charge)
+        return cgroup_leading_part(&evidence->cgroup) == row->charge
+                   ? MAX(cgroup_part_bytes(&evidence->cgroup, row->charge), 1)
+                   : 0;
+    if (row->figure_at != 0)
+        return MAX(G_STRUCT_MEMBER(int64_t, evidence, row->figure_at), 0);
+    return row->explains != NULL ? MAX(row->explains(evidence), 0) : 0;
 }

@@ -87,6 +87,10 @@ struct cause {
     bool (*occurs)(const struct evidence *evidence); /* for an event, whatever its size; or NULL */
     uint64_t parts;                                  /* that it may explain; 0 if it stands alone */
     uint64_t follows; /* the causes of which it is only a consequence, where they apply */
+    /* In place of `explains`: one figure of the evidence, or the leading part of a cgroup. */
+    size_t figure_at;
+    bool is_charge;
+    enum cgroup_part charge;
 };
 
 extern const struct cause causes[CAUSE_COUNT];

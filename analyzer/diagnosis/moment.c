@@ -5,6 +5,7 @@
 #include "analyzer/diagnosis/growth.h"
 #include "analyzer/diagnosis/ranking.h"
 #include "analyzer/diagnosis/sites.h"
+#include "analyzer/query/selection.h"
 #include "common/base/error.h"
 #include "common/model/sample.h"
 
@@ -50,7 +51,7 @@ struct life *life_new(sqlite3 *db, int64_t process_id, GError **error)
     life->course = (struct course){
         all_figures(life, SQL("evidence/course_sample"), sizeof(struct course_sample)),
         all_figures(life, SQL("evidence/course_snapshot"), sizeof(struct course_snapshot)),
-        statement_int(db, SQL("selection/peak"), parameters, error)};
+        peak_snapshot(db, process_id, error)};
     life->sites = sites_new(life);
     return life;
 }

@@ -454,7 +454,8 @@ static enum standing standing_beside(const struct finding *finding, int64_t expl
 {
     bool is_proved =
         finding->cause == CAUSE_GROWING_BLOCKS || finding->cause == CAUSE_GROWING_MAPPINGS ||
-        finding->cause == CAUSE_UNJOINED_THREADS || causes[finding->cause].explains == NULL;
+        finding->cause == CAUSE_UNJOINED_THREADS || finding->cause == CAUSE_INVALID_REQUEST ||
+        finding->cause == CAUSE_POOL_MISUSE || finding->cause == CAUSE_UNEXPLAINED;
     bool is_dwarfed = finding->standing == STANDING_SUSPECT
                           ? finding->weight < explained_bytes / SUSPECT_SHARE
                           : finding->standing == STANDING_PROBLEM && !is_proved &&

@@ -93,8 +93,12 @@ static const struct runtime runtimes[] = {
 
 const struct runtime *runtime_in_files(const char *names)
 {
+    static GRegex *patterns[G_N_ELEMENTS(runtimes)]; /* a page asks at every snapshot */
+
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-        if (g_regex_match_simple(runtimes[i].file, names, G_REGEX_MULTILINE, 0))
+        if (patterns[i] == NULL)
+            patterns[i] = g_regex_new(runtimes[i].file, G_REGEX_MULTILINE, 0, NULL);
+        if (g_regex_match(patterns[i], names, 0, NULL))
             return &runtimes[i];
     }
     return NULL;

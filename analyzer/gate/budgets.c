@@ -13,7 +13,7 @@ static const struct budget {
 } budgets[] = {
     [LOST_BUDGET] = {"max-lost", "lost_bytes", "lost", "loses", .sums_sites = true, SITE_LOST,
                      .of_blocks = true},
-    {"max-leaked", "leaked_bytes", "leaked", "leaks", .sums_sites = true, SITE_LEAK,
+    {"max-leaked", "leaked_bytes", "unfreed", "leaves", " unfreed", .sums_sites = true, SITE_LEAK,
      .of_blocks = true},
     {"max-unreleased", "unreleased_mapping_bytes", "mapped and never released", "leaves", " mapped",
      .sums_sites = true, SITE_MAPPING},

@@ -17,7 +17,7 @@ static const struct {
     const char *verb, *unit; /* around a site's bytes */
 } words[SITE_KINDS] = {
     [SITE_LOST] = {BASELINE_CHECKS "lost", "lost", "loses", ""},
-    [SITE_LEAK] = {BASELINE_CHECKS "leaks", "leaked", "leaks", ""},
+    [SITE_LEAK] = {BASELINE_CHECKS "leaks", "unfreed", "leaves", " unfreed"},
     [SITE_MAPPING] = {BASELINE_CHECKS "unreleased_mappings", "mapped and never released", "leaves",
                       " mapped"},
     [SITE_GROWTH] = {BASELINE_CHECKS "growth", "growth of memory that is freed before exit",

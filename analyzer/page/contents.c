@@ -4,6 +4,7 @@
 
 #include "analyzer/page/merged_stacks.h"
 #include "analyzer/page/stacks.h"
+#include "analyzer/query/selection.h"
 #include "analyzer/report/caveats.h"
 #include "analyzer/report/next_steps.h"
 #include "common/base/terminal.h"
@@ -275,7 +276,8 @@ static void add_index(struct contents *contents, const json_t *choices, GError *
             BIND(bind_int(":process", field_int(opening, "process_id")), bind_int(":n", limit)),
             error);
         part_add_query(part, contents->db, "snapshots",
-                       BIND(bind_text(":chosen", chosen), bind_int(":n", limit)), error);
+                       BIND(bind_text(":chosen", chosen), bind_int(":n", limit), PEAK_PARAMETERS),
+                       error);
         part_add_query(part, contents->db, "tree",
                        BIND(bind_int(":n", MIN(limit, FULL_DETAIL_ROWS))), error);
         part_add_query(part, contents->db, "cgroup",
@@ -298,7 +300,7 @@ json_t *page_contents(sqlite3 *db, struct diagnosis *diagnosis, const char *path
     g_autoptr(json_t) choices =
         query_rows(db, SQL("page/priorities"),
                    BIND(bind_int(":snapshot", snapshot_id), bind_int(":n", MOST_SNAPSHOTS),
-                        bind_text(":file", path)),
+                        bind_text(":file", path), PEAK_PARAMETERS),
                    error);
 
     if (choices == NULL)

@@ -1,6 +1,7 @@
 #include "analyzer/query/replayable.h"
 
 #include "common/base/error.h"
+#include "common/system/proc.h"
 
 static const char *obstacle(const json_t *subject)
 {
@@ -26,6 +27,9 @@ static const char *obstacle(const json_t *subject)
     if (field_int(subject, "pointer_bytes") == 4)
         return "it is a 32-bit program, and 64-bit allocators lay blocks out differently; record a "
                "64-bit build";
+    if ((uint64_t)field_int(subject, "page_bytes") != page_bytes())
+        return "it ran with pages of another size than this machine's, so its blocks would share "
+               "pages differently here; replay it on a machine like its own";
     if (!field_known(subject, "other_resident_bytes"))
         return "its memory map could not be read at that moment; choose another with --at";
     return NULL;

@@ -50,9 +50,10 @@ static int64_t last_snapshot(sqlite3 *db, int64_t process_id, GError **error)
     return statement_int(db, SQL("selection/last"), BIND(bind_int(":process", process_id)), error);
 }
 
-static int64_t peak_snapshot(sqlite3 *db, int64_t process_id, GError **error)
+int64_t peak_snapshot(sqlite3 *db, int64_t process_id, GError **error)
 {
-    return statement_int(db, SQL("selection/peak"), BIND(bind_int(":process", process_id)), error);
+    return statement_int(db, SQL("selection/peak"),
+                         BIND(bind_int(":process", process_id), PEAK_PARAMETERS), error);
 }
 
 /* A bare number is not a time here: it is more likely a mistyped label or id. */

@@ -5,6 +5,11 @@
 
 #include "analyzer/query/query.h"
 
+/* What a peak is, for every command. Memory often stays resident until the last of its blocks is
+ * freed, so of the snapshots within one part in `close` of the highest, those are passed over whose
+ * live bytes have fallen to one part in `emptied`. */
+#define PEAK_PARAMETERS bind_int(":close", 50), bind_int(":emptied", 2)
+
 /* The image with the highest resident peak. */
 int64_t select_largest_process(sqlite3 *db, GError **error);
 
@@ -21,6 +26,9 @@ int64_t select_numbered_process(sqlite3 *db, int64_t number, bool is_pid, GError
  *   label:LABEL  the same, where the label reads as one of the other forms
  *   12.5s        the one nearest to this time since the recording began */
 int64_t select_snapshot(sqlite3 *db, int64_t process_id, const char *when, GError **error);
+
+/* The same for `peak`; 0 without an error if it has no snapshot. */
+int64_t peak_snapshot(sqlite3 *db, int64_t process_id, GError **error);
 
 /* A new WHEN that selects this snapshot, in its simplest form. Not made safe. NULL on failure. */
 char *snapshot_when(sqlite3 *db, int64_t snapshot_id, GError **error);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #include "common/base/error.h"
 #include "common/base/table.h"
@@ -23,6 +24,7 @@ static const char *caveat_of(const json_t *subject, const struct scenario *scena
     enum { BACKGROUND_THREAD_SECONDS = 30 };
     uint64_t arenas = scenario_arena_limit(scenario);
     int64_t idle_ns = field_int(subject, "idle_ns");
+    struct utsname own;
 
     if (arenas > 0 && arenas < (uint64_t)field_int(subject, "racing_threads"))
         return "threads that allocate at the same time share an arena, so their timing decides the "
@@ -30,6 +32,10 @@ static const char *caveat_of(const json_t *subject, const struct scenario *scena
     if (strstr(how, "background_thread:true") != NULL && strstr(how, "decay_ms") == NULL &&
         idle_ns < BACKGROUND_THREAD_SECONDS * NS_PER_SECOND)
         return "jemalloc's background thread may not have finished purging; give it --idle 30s";
+    if (scenario->original && uname(&own) == 0 && !field_is(subject, "arch", own.machine) &&
+        !field_is(subject, "allocator", "glibc"))
+        return "the program ran on another kind of CPU, for which this allocator may be built with "
+               "other sizes";
     if (scenario->original &&
         !scenario_has_version(scenario, field_text(subject, "allocator_path")))
         return "the program ran on another version of this allocator; put that one's folder in "

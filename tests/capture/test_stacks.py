@@ -95,10 +95,11 @@ def test_stacks_built_on_frame_pointers_equal_a_plain_unwind(flags, program, tmp
     assert re.search(r"Verified 100\d\d stacks .*: 0 differed", notes(tmp_path / "run.frag"))
 
 
-def test_ring_under_thread_sanitizer(tmp_path):
+@pytest.mark.parametrize("name", ["ring", "order"])
+def test_rings_under_thread_sanitizer(name, tmp_path):
     run(need("clang"), "-std=c11", "-D_GNU_SOURCE", "-DFRAGTRACE_ASSERTIONS", "-O1", "-g", "-fsanitize=thread",
         f"-I{ROOT}",
-        ROOT / "tests/unit/ring_test.c", ROOT / "preload/wire/producer.c", ROOT / "preload/wire/consumer.c",
+        ROOT / f"tests/unit/{name}_test.c", ROOT / "preload/wire/producer.c", ROOT / "preload/wire/consumer.c",
         "-o", tmp_path / "ring_test")
     # Older sanitizers cannot cope with the address randomisation of newer kernels.
     assert run("setarch", "-R", tmp_path / "ring_test").stdout == "ok\n"

@@ -21,6 +21,12 @@ def test_there_is_a_sample_of_each_version(traced):
     assert [name for name in wanted if not (SAMPLES / name).exists()] == [], "run tests/samples/make-samples"
 
 
+@pytest.mark.parametrize("name, arch, page_bytes", [("trace-v3.frag", "x86_64", 4096),
+                                                    ("trace-v3-aarch64.frag", "aarch64", 16384)])
+def test_a_trace_is_read_on_either_cpu(name, arch, page_bytes):
+    assert row(SAMPLES / name, "SELECT arch, page_bytes FROM processes") == {"arch": arch, "page_bytes": page_bytes}
+
+
 @each_run
 def test_figures(sample):
     assert row(sample, "SELECT intact, complete, exit_status, allocator FROM recording, processes") == {

@@ -118,6 +118,14 @@ def test_a_command_that_ends_in_an_untraceable_program_cannot_pass(program):
         assert check("--max-leaked", "1g", *flags, *command)["warnings"] == []
 
 
+def test_a_program_that_is_started_behind_libcs_back_is_missed_by_no_gate(program):
+    spawn = program("gate/raw_spawn.c", f"-I{ROOT}")
+    command = "--", spawn, program(HABITS, "-static")
+    assert "--skip '(unknown)'" in check("--max-leaked", "1g", *command, status=3)["cannot_tell"][0]
+    check("--max-leaked", "1g", "--skip", "(unknown)", *command)
+    check("--max-leaked", "1g", "--", spawn, program(HABITS))
+
+
 @pytest.mark.parametrize("script, status", [("exit 7", 7), ("kill -9 $$", 137)])
 def test_a_failing_command_fails_the_gate_and_makes_no_baseline(tmp_path, script, status):
     result = check("--baseline", tmp_path / "memory.json", "--update", "--", "sh", "-c", script, status=1)
@@ -159,7 +167,7 @@ def test_hostile_names_stay_text_in_every_format(program, tmp_path):
     shown = "</failure><b>\"q'&]]>```|\\x1b[2J\\x07\\n::error::x\\xff\\xfe"
     markdown = (tmp_path / "out.md").read_text()
     for output in text, markdown:
-        assert shown + " leaks" in output and not re.search("[\x00-\x09\x0b-\x1f]", output)
+        assert shown + " leaves" in output and not re.search("[\x00-\x09\x0b-\x1f]", output)
     assert "<b>" not in re.sub("^(`{4,})text$.*?^\\1$", "", markdown, flags=re.S | re.M)
     run(need("xmllint"), "--noout", tmp_path / "out.xml")
     assert shown in ElementTree.parse(tmp_path / "out.xml").find(".//failure").text

@@ -60,14 +60,14 @@ def test_mending_one_leak_does_not_pay_for_a_new_one(program, optimised_baseline
     result = check("--baseline", optimised_baseline, "--", program(OPTIMISED, TAIL_CALLS), "100", "swap", status=1)
     assert failed(result) == {"baseline_leaks": ["new_leak"]}
     assert result["improvements"] == [
-        "mendable loses 0 B, down from 3.43 KiB", "mendable leaks 0 B, down from 3.52 KiB"]
+        "mendable loses 0 B, down from 3.43 KiB", "mendable leaves 0 B unfreed, down from 3.52 KiB"]
 
 
 def test_the_text_shows_the_stack_and_a_command_that_accepts_it(program, baseline, tmp_path):
     copy = shutil.copy(baseline, tmp_path / "it's mine.json")
     command = ["check", "--baseline", copy, "--", program(REGISTRY), "150"]
     text = fragtrace(*command, status=1).stdout
-    assert "register_properties leaks 117 KiB in 1,200 blocks, 39.1 KiB more than the baseline's 78.1 KiB" in text
+    assert "register_properties leaves 117 KiB unfreed in 1,200 blocks, 39.1 KiB more than the baseline's 78.1" in text
     assert "register_properties  registry.c:44" in text
     fragtrace(*shlex.split(text.splitlines()[-1])[1:])
     fragtrace(*command)
@@ -77,7 +77,7 @@ def test_the_text_shows_the_stack_and_a_command_that_accepts_it(program, baselin
 
 def test_improvements_pass_and_are_mentioned(program, baseline):
     text = fragtrace("check", "--baseline", baseline, "--", program(REGISTRY), "50").stdout
-    assert "Improved: register_properties leaks 39.1 KiB, down from 78.1 KiB" in text
+    assert "Improved: register_properties leaves 39.1 KiB unfreed, down from 78.1 KiB" in text
 
 
 @pytest.mark.parametrize("count, flags, status", [

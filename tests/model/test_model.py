@@ -1,4 +1,5 @@
 """The model against a slow one that looks at every byte, on hand-written traces."""
+import json
 import random
 import re
 import sqlite3
@@ -20,21 +21,22 @@ def load(trace, *flags):
 
 def scatter(trace, live, stacks, chance, ids):
     """Frees some of `live`, which maps an address to (id, size, usable, stack), and allocates in the gaps."""
+    page = trace.page
     for address in [address for address in live if chance.random() < 0.4]:
         del live[address]
         trace.heap(tw.FREE, address)
     for _ in range(60):
-        size = chance.choice([0, 3, 8, 24, 100, 1000, 3000, 9000])
+        size = chance.choice([0, 3, 8, 24, 100, 1000, page * 3 // 4, page * 9 // 4])
         usable = size + chance.choice([1, 8, 16, 5000 if size > 1000 else 4])
-        address = HEAP + chance.randrange(HEAP_PAGES * PAGE - usable) & -chance.choice([1, 8, 16, 16, PAGE])
+        address = HEAP + chance.randrange(HEAP_PAGES * page - usable) & -chance.choice([1, 8, 16, 16, page])
         if all(address + usable <= other or other + block[2] <= address for other, block in live.items()):
             live[address] = (next(ids), size, usable, chance.choice(stacks))
             trace.heap(tw.MALLOC, address, live[address][3], size, usable - size)
 
 
-def random_family(path, seed):
+def random_family(path, seed, page):
     """Processes that fork, allocate and free. Returns each snapshot's live blocks and resident pages."""
-    chance, trace, ids = random.Random(seed), Trace(), iter(range(1, 1 << 30))
+    chance, trace, ids = random.Random(seed), Trace(page=page), iter(range(1, 1 << 30))
     stacks = [trace.site(f"site{number}") for number in range(4)]
     heaps, expected = {trace.process(): {}}, {}
     trace.map_heap(HEAP_PAGES)
@@ -58,35 +60,35 @@ def random_family(path, seed):
     return expected
 
 
-def by_bytes(live, resident):
+def by_bytes(live, resident, page):
     """The ledger, sole bytes by stack, pinned bytes by stack, and the holes."""
-    kinds, on_page = bytearray(b"f" * (HEAP_PAGES * PAGE)), defaultdict(list)
+    kinds, on_page = bytearray(b"f" * (HEAP_PAGES * page)), defaultdict(list)
     for address, (_, size, usable, stack) in live.items():
         kinds[address - HEAP:address - HEAP + usable] = b"l" * size + b"p" * (usable - size)
-        for page in range((address - HEAP) // PAGE, (address - HEAP + usable - 1) // PAGE + 1):
-            on_page[page].append(stack)
+        for number in range((address - HEAP) // page, (address - HEAP + usable - 1) // page + 1):
+            on_page[number].append(stack)
     ledger, sole, pinned = Counter(), Counter(), Counter()
-    for page in (page for page in range(HEAP_PAGES) if resident[page]):
-        content, stacks = kinds[page * PAGE:(page + 1) * PAGE], on_page[page]
+    for number in (number for number in range(HEAP_PAGES) if resident[number]):
+        content, stacks = kinds[number * page:(number + 1) * page], on_page[number]
         ledger.update({"live": content.count(b"l"), "padding": content.count(b"p"),
                        "pinned" if stacks else "releasable": content.count(b"f")})
         for stack in stacks:
             pinned[stack] += content.count(b"f") / len(stacks)
         if len(set(stacks)) == 1:
-            sole[stacks[0]] += PAGE
+            sole[stacks[0]] += page
     holes = {(HEAP + hole.start(), len(hole[0])) for hole in re.finditer(b"f+", kinds)}
     return +ledger, sole, pinned, holes
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_every_snapshot_of_a_forking_family_matches_a_count_of_bytes(tmp_path, seed):
-    expected = random_family(tmp_path / "t.frag", seed)
+@pytest.mark.parametrize("seed, page", enumerate([PAGE] * 4 + [16 << 10, 64 << 10]))
+def test_every_snapshot_of_a_forking_family_matches_a_count_of_bytes(tmp_path, seed, page):
+    expected = random_family(tmp_path / "t.frag", seed, page)
     db = load(tmp_path / "t.frag")
     for snapshot, (live, resident) in expected.items():
         def rows(columns, view, condition="1"):
             return db.execute(f"SELECT {columns} FROM {view} WHERE snapshot_id = {snapshot} AND {condition}").fetchall()
 
-        ledger, sole, pinned, holes = by_bytes(live, resident)
+        ledger, sole, pinned, holes = by_bytes(live, resident, page)
         assert sorted(rows("address, block_id, size_bytes, usable_bytes, stack_id", "blocks")) == sorted(
             (address, *block) for address, block in live.items())
         assert dict(rows("category, bytes", "ledger", "bytes > 0")) == ledger
@@ -98,11 +100,36 @@ def test_every_snapshot_of_a_forking_family_matches_a_count_of_bytes(tmp_path, s
         assert rows("sum(holes), sum(bytes), max(largest_bytes), sum(resident_bytes)", "hole_sizes", "scope = 'heap'") \
             == rows("holes, hole_bytes, largest_hole_bytes, hole_resident_bytes", "heaps") \
             == rows("count(*), sum(size_bytes), max(size_bytes), sum(resident_bytes)", "holes", "scope = 'heap'")
-        assert rows("sum(size_bytes), sum(live_bytes)", "pages", "resident") == [(sum(resident) * PAGE, ledger["live"])]
+        assert rows("sum(size_bytes), sum(live_bytes)", "pages", "resident") == [(sum(resident) * page, ledger["live"])]
         assert set(rows("address", "page_pins")) == {
-            (page,) for start, size in rows("address, size_bytes", "pages", "pinned_bytes > 0")
-            for page in range(start, start + size, PAGE)}
+            (number,) for start, size in rows("address, size_bytes", "pages", "pinned_bytes > 0")
+            for number in range(start, start + size, page)}
         assert rows("DISTINCT segment_id", "blocks") == rows("segment_id", "heaps")
+
+
+def test_a_process_with_pages_of_64_kib_is_judged_by_those(tmp_path):
+    """One survivor in each 64 KiB pins a sixteenth of its heap with small pages, and all of it with large ones."""
+    span, count, verdicts = 64 << 10, 1024, {}
+    for page in PAGE, span:
+        trace = Trace(page=page, machine=tw.AARCH64)
+        survivor, filler = trace.site("survivor"), trace.site("filler")
+        trace.process(allocator="glibc")
+        trace.map_heap(count * span // page)
+        for start in range(HEAP, HEAP + count * span, span):
+            trace.heap(tw.MALLOC, start + 16, survivor, 24, 0)
+            trace.heap(tw.MALLOC, start + 48, filler, span - 56, 0)
+        for start in range(HEAP, HEAP + count * span, span):
+            trace.heap(tw.FREE, start + 48)
+        trace.snapshot(tw.MARK, [True] * (count * span // page), "idle")
+        trace.end_process()
+        path = trace.save(tmp_path / f"{page}.frag")
+        assert row(path, "SELECT arch, page_bytes FROM processes") == {"arch": "aarch64", "page_bytes": page}
+        verdicts[page] = json.loads(fragtrace("report", "--json", "--at", "idle", path).stdout)["verdict"]
+        fragtrace("html", path, "-o", tmp_path / "run.html")
+    assert (verdicts[PAGE]["kind"], verdicts[PAGE]["bytes"]) == ("releasable", count * (span - PAGE))
+    assert (verdicts[span]["kind"], verdicts[span]["bytes"]) == ("pinned", count * (span - 24))
+    assert verdicts[span]["sites"][0]["function"] == "survivor"
+    assert "pages of another size" in fragtrace("whatif", path, "--at", "idle", status=2).stderr
 
 
 def one_process(pages=1):

@@ -7,7 +7,7 @@ MODULE, SYMBOL, FRAME, STACK, PROCESS, FORK, PROCESS_END = range(32, 39)
 MMAP, MUNMAP, FAILURE, SAMPLE, SNAPSHOT, REGION, PAGES, SNAPSHOT_DONE, END = 40, 41, 46, 47, 48, 49, 50, 51, 52
 BASELINE, MARK, FAILED, PEAK, PERIODIC, LAST = range(6)
 FULL, SAMPLED, ATTACHED, WALKED, UNSEEN = range(5)
-X86_64 = 62
+X86_64, AARCH64 = 62, 183
 PAGE = 4096
 TOP = (1 << 47) - PAGE
 HEAP = 0x10000000
@@ -53,8 +53,8 @@ def block(sequence, index, records, record_raw_bytes, addresses=b"", address_raw
 
 
 class Trace:
-    def __init__(self, version=2):
-        self.version = version
+    def __init__(self, version=2, page=PAGE, machine=X86_64):
+        self.version, self.page, self.machine = version, page, machine
         self.blocks = []
         self.address = self.time_us = self.current = self.thread = 0
         self.open_chunk()
@@ -96,9 +96,10 @@ class Trace:
 
     def process(self, parent=0, fork=0, allocator="jemalloc", coverage=FULL, sample_rate=1):
         pid = self.thread = 100 + self.counts[PROCESS]
-        self.current = self.sized(PROCESS, pid, parent, fork, 0, 8, PAGE, "made\0up", "/made", allocator, "", "",
-                                  65536, TOP, TOP // 3 // PAGE * PAGE, TOP,
-                                  *([X86_64, coverage, sample_rate] if self.version > 1 else []))
+        top = TOP & -self.page
+        self.current = self.sized(PROCESS, pid, parent, fork, 0, 8, self.page, "made\0up", "/made", allocator, "", "",
+                                  65536, top, top // 3 & -self.page, top,
+                                  *([self.machine, coverage, sample_rate] if self.version > 1 else []))
         return self.current
 
     def switch(self, process):
@@ -106,11 +107,11 @@ class Trace:
         self.plain(SWITCH, process)
 
     def map_heap(self, pages):
-        self.sized(MMAP, 0, BY_ALLOCATOR, HEAP, pages * PAGE, READ_WRITE, PRIVATE_ANONYMOUS)
+        self.sized(MMAP, 0, BY_ALLOCATOR, HEAP, pages * self.page, READ_WRITE, PRIVATE_ANONYMOUS)
 
     def snapshot(self, kind, resident, label=""):
         """`resident` has a truth value for each page of the heap, which is the only region."""
-        size, resident_bytes = len(resident) * PAGE, sum(resident) * PAGE
+        size, resident_bytes = len(resident) * self.page, sum(resident) * self.page
         number = self.sized(SNAPSHOT, kind, 15, label, size + 1, size + 1, resident_bytes + 1)
         self.sized(REGION, HEAP, size, READ_WRITE, 0, "", *[resident_bytes] * 4)
         self.sized(PAGES, *(count for present in resident for count in (not present, present)))

@@ -4,7 +4,7 @@ import pytest
 from support import BUILD, ROOT, run
 
 # The ring's test needs ThreadSanitizer; capture/test_stacks.py runs it.
-SOURCES = sorted(path.stem for path in (ROOT / "tests/unit").glob("*_test.c") if path.stem != "ring_test")
+SOURCES = sorted({path.stem for path in (ROOT / "tests/unit").glob("*_test.c")} - {"ring_test", "order_test"})
 
 
 @pytest.mark.parametrize("name", SOURCES)

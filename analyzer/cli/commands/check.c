@@ -257,8 +257,9 @@ const struct command check_command = {
     .summary = "Fail a build whose memory use got worse",
     .usage = "FILE [OPTIONS]\n[OPTIONS] -- COMMAND [ARGUMENT...]",
     .description =
-        "Judges a trace, or records a command first, against a baseline and any budgets. A leak is "
-        "a block not freed at exit, reachable or not; a newly lost one fails at any size. "
+        "Judges a trace, or records a command first, against a baseline and any budgets. An "
+        "unfreed "
+        "block is one that is left at exit, reachable or not; a newly lost one fails at any size. "
         "Sites are known by their functions' names, so a baseline survives a rebuild.\n"
         "Exits with 0 if the run passes, 1 if it or the command fails, 2 for wrong usage or "
         "unreadable input, and 3 if events are missing and the gate cannot tell.",

@@ -38,8 +38,8 @@ static bool choose_weight(const struct arguments *arguments, struct profile *pro
         return true;
     if (g_str_equal(profile->weight->needs, "leaks") &&
         profile_knows(profile, weight_named("live"), error))
-        return fail(error, "the process was killed or is still running, so its blocks are not "
-                           "leaked; use --weight live");
+        return fail(error, "the process was killed or is still running, so it may yet have "
+                           "freed its blocks; use --weight live");
     return fail(error,
                 "the %s weight is unknown here, as the process's blocks or pages could not be "
                 "seen; try another --weight, such as mapped, or another --at",

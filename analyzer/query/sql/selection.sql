@@ -14,14 +14,13 @@ SELECT snapshot_id
 FROM snapshots WHERE process_id = :process ORDER BY kind = 'end' DESC, time_ns DESC, snapshot_id DESC LIMIT 1
 
 -- name: peaks
--- Of each process in `among`. Memory often stays resident until the last of its blocks is freed, so of the snapshots
--- within a fiftieth of the highest, those that have lost half of their live bytes are passed over.
+-- Of each process in `among`. It takes PEAK_PARAMETERS.
 SELECT snapshot_id FROM (
   SELECT snapshot_id, row_number() OVER (PARTITION BY process_id
-    ORDER BY is_high DESC, 2 * live_bytes < most_live_bytes, resident_bytes DESC, snapshot_id) AS place
+    ORDER BY is_high DESC, :emptied * live_bytes < most_live_bytes, resident_bytes DESC, snapshot_id) AS place
   FROM (SELECT *, max(iif(is_high, live_bytes, 0)) OVER (PARTITION BY process_id) AS most_live_bytes
         FROM (SELECT snapshot_id, process_id, resident_bytes, live_bytes, NOT in_teardown AND resident_bytes >=
-                max(iif(in_teardown, 0, resident_bytes)) OVER (PARTITION BY process_id) / 50 * 49 AS is_high
+                max(iif(in_teardown, 0, resident_bytes)) OVER (PARTITION BY process_id) / :close * (:close - 1) AS is_high
               FROM among)))
 WHERE place = 1
 

@@ -15,7 +15,7 @@ largest AS (SELECT part, CAST(sum(bytes) AS INTEGER) AS bytes FROM parts GROUP B
 SELECT s.process_id, s.derived, s.anonymous_bytes, s.virtual_bytes, s.resident_bytes, p.pid, p.command,
   (SELECT part FROM largest) AS largest_part, (SELECT bytes FROM largest) AS largest_bytes,
   p.coverage, p.allocator_path, (SELECT window_start_ns FROM recording) AS window_start_ns,
-  p.pointer_bytes, p.allocator, p.allocator_settings, p.peak_resident_bytes, p.blocks_visible,
+  p.pointer_bytes, p.page_bytes, p.arch, p.allocator, p.allocator_settings, p.peak_resident_bytes, p.blocks_visible,
   (SELECT end_reason IS 'inspect' FROM recording) AS inspected,
   p.objects AND NOT EXISTS (SELECT 1 FROM pymalloc) AND EXISTS (SELECT 1 FROM pinned WHERE pymalloc_bytes > 0)
     AS objects_among_blocks,

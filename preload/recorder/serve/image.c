@@ -3,6 +3,7 @@
 #include <sys/random.h>
 
 #include "preload/recorder/serve/image_notes.h"
+#include "preload/recorder/serve/tree.h"
 
 static void choose_sample(struct trace_process *description, const struct settings *settings)
 {
@@ -78,6 +79,8 @@ uint32_t image_put(const struct image *image, struct trace_record *record)
 
 struct inheritance *image_fork(struct image *image, uint64_t serial)
 {
+    if (image->process != NULL)
+        image->process->has_known_child = true;
     struct inheritance inheritance = {
         .key = image->key,
         .serial = serial,

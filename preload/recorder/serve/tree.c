@@ -16,6 +16,7 @@ enum {
     MAX_ANCESTORS = 256,
     POLL_MS = 20,
     STAT_PARENT = 4,
+    STAT_CHILD_FAULTS = 11,
 };
 
 static bool has_died(const struct tree_process *process)
@@ -34,6 +35,17 @@ void tree_mark_dead(struct recording *recording, struct tree_process *process)
     g_ptr_array_add(recording->dead, process);
 }
 
+static void note_child_of(struct recording *recording, uint32_t parent)
+{
+    for (guint i = recording->images->len; i-- > 0;) {
+        const struct image *image = recording->images->pdata[i];
+        if (image->number == parent && image->process != NULL) {
+            image->process->has_known_child = true;
+            return;
+        }
+    }
+}
+
 struct tree_process *tree_adopt(struct recording *recording, pid_t pid, uint32_t parent)
 {
     struct tree_process *former = g_hash_table_lookup(recording->processes, GINT_TO_POINTER(pid));
@@ -44,6 +56,9 @@ struct tree_process *tree_adopt(struct recording *recording, pid_t pid, uint32_t
     process->parent = parent;
     process->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     process->proc_number = proc_number(process->pidfd, pid);
+    if (parent == 0)
+        process->child_faults = proc_stat_field(process->proc_number, STAT_CHILD_FAULTS);
+    note_child_of(recording, parent);
     g_hash_table_insert(recording->processes, GINT_TO_POINTER(pid), process);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = process};
     if (process->pidfd < 0)
@@ -137,6 +152,20 @@ static void record_lost_children(struct recording *recording, struct image *imag
     image->fate.lost_children = lost;
 }
 
+/* Go starts programs by system calls of its own. One that then loads no shim leaves only its mark
+ * on the parent's accounts. */
+static void note_unseen_children(struct recording *recording, const struct tree_process *process)
+{
+    if (process->has_known_child || (process->image->description->flags & TRACE_PROCESS_ATTACHED))
+        return;
+    uint64_t faults = proc_stat_field(process->proc_number, STAT_CHILD_FAULTS);
+    if (faults != UNKNOWN && faults > process->child_faults)
+        recording_note(recording, process->image->number, TRACE_NOTE_UNTRACED,
+                       "Process %d ran (unknown) untraced: it started a program by a raw system "
+                       "call, and that was static or had its environment cleared.",
+                       process->pid);
+}
+
 void tree_review(struct recording *recording, struct image *image)
 {
     record_lost_children(recording, image);
@@ -145,6 +174,7 @@ void tree_review(struct recording *recording, struct image *image)
         return;
     struct tree_process *process = image->process;
     if (image->fate.exit_status >= 0) {
+        note_unseen_children(recording, process);
         end_image(process, TRACE_ENDED_EXIT, image->fate.exit_status);
         forget(recording, process);
     } else {

@@ -7,12 +7,13 @@
 
 struct tree_process {
     pid_t pid, proc_number;
-    int pidfd;           /* in the recording's poller, with the process as its data; or -1 */
-    uint64_t start_time; /* without a pidfd, tells it from a later owner of its pid */
-    struct image *image; /* NULL if it is not being recorded */
-    uint32_t parent;     /* the image that a new image of this process descends from */
-    char *awaited_path;  /* the program that it is starting, until that joins */
-    bool dead;
+    int pidfd;             /* in the recording's poller, with the process as its data; or -1 */
+    uint64_t start_time;   /* without a pidfd, tells it from a later owner of its pid */
+    struct image *image;   /* NULL if it is not being recorded */
+    uint32_t parent;       /* the image that a new image of this process descends from */
+    char *awaited_path;    /* the program that it is starting, until that joins */
+    uint64_t child_faults; /* of the children that it had waited for when it was adopted */
+    bool has_known_child, dead;
 };
 
 /* Starts to follow a process that is known to belong to the recording. */

@@ -10,17 +10,20 @@
     "USE_LARGE_FILES USE_LOCALE_COLLATE USE_LOCALE_NUMERIC USE_LOCALE_TIME USE_PERLIO " \
     "USE_REENTRANT_API"
 
-/* One offset in the interpreter differs between them. */
+#define NEW_HASHING " PERL_HASH_FUNC_SIPHASH13 PERL_HASH_USE_SBOX32"
+
+/* One offset in the interpreter differs between them, and with the size of the CPU's jmp_buf. */
 static const struct build {
-    int version, phase;
+    int version, perl_bytes, phase;
     const char *options;
 } builds[] = {
-    {36, 2512, OPTIONS("")},
-    {40, 2216, OPTIONS(" PERL_HASH_FUNC_SIPHASH13 PERL_HASH_USE_SBOX32")},
+    {36, 3768, 2512, OPTIONS("")},
+    {36, 3864, 2608, OPTIONS("")},
+    {40, 3768, 2216, OPTIONS(NEW_HASHING)},
+    {40, 3864, 2312, OPTIONS(NEW_HASHING)},
 };
 
 enum {
-    PERL_BYTES = 3768,
     PERL_STATEMENT = 208,
     PERL_STACK = 224,
     PHASE_START = 1,
@@ -235,11 +238,10 @@ static bool accept_module(const struct link_map *module, struct join_request *de
     bool imported = interpreter_import(module, imports, COUNT_OF(imports));
     snprintf(description->interpreter, sizeof description->interpreter, "Perl 5.%d", *version);
     build = (struct build){0};
-    for (size_t i = 0; i < COUNT_OF(builds); i++)
-        if (builds[i].version == *version)
+    for (size_t i = 0; imported && i < COUNT_OF(builds); i++)
+        if (builds[i].version == *version && builds[i].perl_bytes == *perl_bytes)
             build = builds[i];
-    if (!imported || build.options == NULL || *perl_bytes != PERL_BYTES ||
-        strcmp(options, build.options) != 0)
+    if (build.options == NULL || strcmp(options, build.options) != 0)
         return false;
     for (statement_type = 0; strcmp(operations[statement_type], "nextstate") != 0;)
         statement_type++;

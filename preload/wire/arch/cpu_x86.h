@@ -18,10 +18,14 @@ enum { CPU_MACHINE_64 = EM_X86_64, CPU_MACHINE_32 = EM_386 };
 #define cpu_resolve_ifunc(resolver) ((void *(*)(void))(resolver))()
 #define cpu_thread_pointer() pthread_self() /* glibc's descriptor is there */
 #define cpu_thread_vector() (((const uintptr_t *const *)cpu_thread_pointer())[1])
-#define cpu_unsigned(word) (word)
-#define cpu_untagged(word) (word)
+#define cpu_unsigned cpu_untagged
 #define cpu_signal_places(ip) ((const uint16_t *)NULL)
 #define CALLER caller_of_frame(__builtin_frame_address(0))
+
+static inline uintptr_t cpu_untagged(uintptr_t word)
+{
+    return word;
+}
 
 static inline struct caller caller_of_frame(const uintptr_t *frame)
 {

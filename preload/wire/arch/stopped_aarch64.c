@@ -2,6 +2,7 @@
  * forgets the call's number; and if the call is to start again, it puts back the first argument and
  * rewinds to the instruction. So a thread's registers are read here from what is left, and a call
  * is set to start again by passing the thread through it, for the kernel to rewind once more. */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <stdio.h>
@@ -48,8 +49,9 @@ static uint32_t instruction_at(pid_t id, uint64_t address)
     return (uint32_t)(ptrace(PTRACE_PEEKTEXT, id, address & ~UINT64_C(7), 0L) >> address % 8 * 8);
 }
 
-/* That of the thread's last call. /proc shows it, but only while the thread has a call's number. */
-static bool read_first_argument(pid_t id, unsigned long long *argument)
+/* Before Linux 5.3. /proc shows it, but only while the thread has a call's number. Later kernels
+ * forget it when they are given one. */
+static bool read_first_argument_in_proc(pid_t id, unsigned long long *argument)
 {
     char path[64], text[64] = "", *rest;
     snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", id, id);
@@ -61,6 +63,22 @@ static bool read_first_argument(pid_t id, unsigned long long *argument)
     close(fd);
     *argument = strtoull(text + 1, &rest, 0);
     return was_read && text[0] == '0' && rest != text + 1;
+}
+
+/* That of the thread's last call. ptrace gives it only at a stop that is labelled as a call's. */
+static bool read_first_argument(pid_t id, unsigned long long *argument)
+{
+    enum { GET_CALL = 0x420e, AT_FILTER = 3, FIRST_ARGUMENT = 4 }; /* PTRACE_GET_SYSCALL_INFO */
+    siginfo_t label,
+        borrowed = {.si_signo = SIGTRAP, .si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8};
+    uint64_t words[FIRST_ARGUMENT + 1] = {0};
+    if (ptrace(PTRACE_GETSIGINFO, id, 0L, &label) != 0 ||
+        ptrace(PTRACE_SETSIGINFO, id, 0L, &borrowed) != 0)
+        return false;
+    bool is_too_old = ptrace((int)GET_CALL, id, sizeof words, words) < 0 && errno == EIO;
+    ptrace(PTRACE_SETSIGINFO, id, 0L, &label);
+    *argument = words[FIRST_ARGUMENT];
+    return is_too_old ? read_first_argument_in_proc(id, argument) : (uint8_t)words[0] == AT_FILTER;
 }
 
 /* An allocator makes the others with its locks held, often twice with one first argument. */
@@ -182,19 +200,32 @@ static bool run_to_plain_stop(pid_t id, cpu_awaiter *await)
            await(id, PTRACE_CONT);
 }
 
+/* Such a call does nothing when that is -1, and no seccomp filter minds it. */
+static bool checks_second_argument(int number)
+{
+    static const int calls[] = {SYS_read,     SYS_write,      SYS_readv,   SYS_writev,
+                                SYS_sendto,   SYS_recvfrom,   SYS_sendmsg, SYS_recvmsg,
+                                SYS_sendmmsg, SYS_recvmmsg,   SYS_connect, SYS_sendfile,
+                                SYS_ppoll,    SYS_epoll_pwait};
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
+        if (calls[i] == number)
+            return true;
+    return false;
+}
+
 /* The thread is about to make the call. It makes a harmless one instead, which then gets the result
- * `-restart`. If that is 0, the call may be any, and getpid stands in. Else it has a descriptor or
- * an address first and is made to fail, which no seccomp filter minds. Returns its number, or -1.
- */
+ * `-restart` or, if that is 0, the call's usual one. Returns the call's number, or -1. */
 static int pass_through_call(pid_t id, int restart, cpu_awaiter *await)
 {
-    struct user_regs_struct r;
+    struct user_regs_struct r, spoiled;
     if (!run_to_call_stop(id, &r, await))
         return -1;
     int number = call_number(id);
-    r.regs[0] = UINT64_MAX;
-    if (!put_general(id, &r) || !set_call_number(id, restart != 0 ? number : SYS_getpid) ||
-        !run_to_call_stop(id, &r, await))
+    spoiled = r;
+    spoiled.regs[1] = UINT64_MAX;
+    if (!(checks_second_argument(number) ? put_general(id, &spoiled)
+                                         : set_call_number(id, SYS_getpid)) ||
+        !run_to_call_stop(id, &spoiled, await))
         return -1;
     r.regs[0] = (uint64_t)(int64_t) - (restart != 0 ? restart : restart_of(number));
     return put_general(id, &r) && run_to_plain_stop(id, await) ? number : -1;
@@ -299,12 +330,14 @@ bool cpu_vectors_get(pid_t id, struct cpu_vectors *vectors)
     return cpu_set_get(id, vectors->set, vectors->bytes, &vectors->size);
 }
 
-/* Invalid flags for the alternate stack make the kernel leave that as it is. */
+/* Invalid flags for the alternate stack make the kernel leave that as it is. It ignores the link,
+ * which keeps this from being taken for a handler's frame. */
 static struct cpu_signal_frame signal_frame_of(const struct user_regs_struct *general,
                                                const struct cpu_vectors *vectors, uint64_t blocked)
 {
     enum { INVALID = 0x100 };
-    struct cpu_signal_frame frame = {.alternate_stack.ss_flags = INVALID,
+    struct cpu_signal_frame frame = {.link = INVALID,
+                                     .alternate_stack.ss_flags = INVALID,
                                      .blocked = blocked,
                                      .general = *general,
                                      .vectors.part = {CPU_VECTORS_MAGIC, sizeof frame.vectors}};

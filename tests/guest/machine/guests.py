@@ -25,13 +25,17 @@ AMD64 = Architecture("amd64", "x86_64-linux-gnu", "qemu-system-x86_64 -cpu max",
 ARM64 = Architecture("arm64", "aarch64-linux-gnu", "qemu-system-aarch64 -M virt -cpu max,pauth-impdef=on", "ttyAMA0",
                      ["heaptrack", "libmimalloc3", "perl", "redis-server", "ruby", "sqlite3", "strace"])
 
+# With code at the same addresses in every process, QEMU need not translate it again.
+BARE = "norandmaps transparent_hugepage=madvise without_systemd=1"
+
 # Only from Debian 13 do the libraries sign their return addresses and mark their branch targets.
 GUESTS = {
     "systemd": Guest(AMD64, "bookworm", "bookworm", "linux-image-cloud-amd64", "transparent_hugepage=always"),
     "old-kernel": Guest(AMD64, "bookworm", "bullseye", "linux-image-cloud-amd64",
                         "transparent_hugepage=madvise systemd.unified_cgroup_hierarchy=0"),
-    "aarch64": Guest(ARM64, "trixie", "trixie", "linux-image-cloud-arm64", "transparent_hugepage=madvise"),
-    "aarch64-16k": Guest(ARM64, "trixie", "trixie", "linux-image-arm64-16k", "transparent_hugepage=madvise"),
+    "aarch64": Guest(ARM64, "trixie", "trixie", "linux-image-cloud-arm64", BARE),
+    "aarch64-brief": Guest(ARM64, "trixie", "trixie", "linux-image-cloud-arm64", BARE),
+    "aarch64-16k": Guest(ARM64, "trixie", "trixie", "linux-image-arm64-16k", BARE),
 }
 
 # What every root holds: a small system, fragtrace's libraries, and what the tests run.

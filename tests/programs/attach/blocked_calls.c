@@ -109,6 +109,17 @@ static long wait_for_events_inline(int poller)
                      : "rcx", "r11", "memory");
     assert(milliseconds == TIMEOUT_MS && count == 1);
     return result;
+#elif defined __aarch64__
+    register long result __asm__("x0") = poller, count __asm__("x2") = 1;
+    register struct epoll_event *place __asm__("x1") = &event;
+    register long milliseconds __asm__("x3") = TIMEOUT_MS, mask __asm__("x4") = 0;
+    register long number __asm__("x8") = SYS_epoll_pwait, scratch __asm__("x9") = 9;
+    __asm__ volatile("svc #0"
+                     : "+r"(result), "+r"(milliseconds), "+r"(count), "+r"(scratch)
+                     : "r"(place), "r"(mask), "r"(number)
+                     : "memory");
+    assert(milliseconds == TIMEOUT_MS && count == 1 && scratch == 9);
+    return result;
 #else
     return epoll_wait(poller, &event, 1, TIMEOUT_MS);
 #endif

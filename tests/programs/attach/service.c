@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -92,6 +93,20 @@ static void *hold_vectors(void *unused)
                      : "r"(found), "r"(given), "m"(ending)
                      : "xmm0", "xmm1", "memory", "cc");
     assert(below == 77 && memcmp(given, found, sizeof given) == 0);
+#elif defined __aarch64__
+    long given[32], found[32] = {0}; /* the longest that a scalable vector can be */
+    size_t size;
+    for (int i = 0; i < 32; i++)
+        given[i] = i + 1;
+    if (!(getauxval(AT_HWCAP) & HWCAP_SVE))
+        return unused;
+    __asm__ volatile(".arch_extension sve\n ldr z0, [%2]; mov x7, #77\n"
+                     "1: ldrb w9, %3; cbz w9, 1b\n"
+                     "str z0, [%1]; rdvl %0, #1; sub x7, x7, #77; add %0, %0, x7"
+                     : "=&r"(size)
+                     : "r"(found), "r"(given), "Q"(ending)
+                     : "v0", "x7", "x9", "memory");
+    assert(size <= sizeof given && memcmp(given, found, size) == 0);
 #endif
     return unused;
 }

@@ -92,7 +92,7 @@ int main(int argc, char **argv)
         clearenv();
         require(system(argument) != -1, "system");
     } else if (strcmp(mode, "raw-fork") == 0) {
-        leak_in_child(syscall(SYS_fork));
+        leak_in_child(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
     } else if (strcmp(mode, "reap") == 0) {
         require(wait(NULL) == -1, "wait");
     } else if (strcmp(mode, "raw-exit") == 0) {

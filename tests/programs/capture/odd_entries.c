@@ -35,6 +35,21 @@ size_t mi_usable_size(void *block)
     __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": " code \
             "; .size " #name ", . - " #name)
 
+#ifdef __aarch64__
+__asm__(".text; .p2align 2");
+ENTRY(mi_malloc, "bti c; adrp x1, calls; ldr w2, [x1, :lo12:calls]; add w2, w2, #1;"
+                 "str w2, [x1, :lo12:calls]; b mi_malloc_generic");
+ENTRY(mi_zalloc, "bti c; cbz x0, 1f; b mi_malloc_generic; 1: ret");
+ENTRY(mi_malloc_small, "paciasp; stp x29, x30, [sp, #-16]!; bl mi_malloc_generic;"
+                       "ldp x29, x30, [sp], #16; autiasp; ret");
+#ifdef LOOP
+ENTRY(mi_zalloc_small, "paciasp; 1: tbnz x0, #63, 1b; autiasp; b mi_malloc_generic");
+#else
+ENTRY(mi_zalloc_small, "b mi_malloc_generic");
+#endif
+ENTRY(mi_free_size, "b mi_free");
+ENTRY(mi_free, "ret");
+#else
 ENTRY(mi_malloc, "endbr64; addl $1, calls(%rip); jmp mi_malloc_generic");
 ENTRY(mi_zalloc,
       "test %edi, %edi; jz 1f; xor %eax, %eax; jmp mi_malloc_generic; 1: xor %eax, %eax; ret");
@@ -47,6 +62,7 @@ ENTRY(mi_zalloc_small, "{disp32} jmp mi_malloc_generic");
 ENTRY(mi_free_size, ".byte 0xeb, 0");
 ENTRY(mi_free, "ret");
 __asm__(".skip 15, 0x90");
+#endif
 
 void *new_with_header(size_t size) __asm__("_Znwm");
 

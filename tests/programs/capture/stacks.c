@@ -74,6 +74,9 @@ static NOINLINE void indirect_alloca(uintptr_t floor)
 void call_with_garbage(void (*function)(void), uintptr_t frame_pointer);
 #ifdef __x86_64__
 __asm__(".text\ncall_with_garbage: push %rbp\n mov %rsi, %rbp\n call *%rdi\n pop %rbp\n ret\n");
+#elif defined __aarch64__
+__asm__(".text\ncall_with_garbage: stp x29, x30, [sp, #-16]!\n mov x29, x1\n blr x0\n"
+        " ldp x29, x30, [sp], #16\n ret\n");
 #else
 __asm__(".text\ncall_with_garbage: push %ebp\n sub $8, %esp\n mov 20(%esp), %ebp\n"
         " call *16(%esp)\n add $8, %esp\n pop %ebp\n ret\n");

@@ -14,6 +14,17 @@ static volatile sig_atomic_t stop;
 
 static inline int try_increment(struct rseq *area)
 {
+#ifdef __aarch64__
+    __asm__ goto(".pushsection __rseq_cs, \"aw\"\n.balign 32\n3: .long 0, 0\n.quad 1f, 2f - 1f, "
+                 "4f\n.popsection\n"
+                 "adrp x9, 3b\nadd x9, x9, :lo12:3b\nstr x9, [%0, #8]\n"
+                 "1: ldr x10, [%1]\nmov w11, #20\n5: subs w11, w11, #1\nb.ne 5b\nadd x10, x10, #1\n"
+                 "str x10, [%1]\n2: b 6f\n.inst 0xd428bc00\n4: b %l[aborted]\n6:\n"
+                 :
+                 : "r"(area), "r"(&counter)
+                 : "x9", "x10", "x11", "memory", "cc"
+                 : aborted);
+#else
     __asm__ goto(
         ".pushsection __rseq_cs, \"aw\"\n.balign 32\n3: .long 0, 0\n.quad 1f, 2f - 1f, "
         "4f\n.popsection\n"
@@ -26,6 +37,7 @@ static inline int try_increment(struct rseq *area)
         : "r"(area), "r"(&counter)
         : "rax", "rcx", "rdx", "memory", "cc"
         : aborted);
+#endif
     return 1;
 aborted:
     return 0;

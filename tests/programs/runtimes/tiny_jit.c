@@ -1,4 +1,4 @@
-/* A runtime in miniature, for x86-64: generated code calls malloc, and a perf map names it.
+/* A runtime in miniature: generated code calls malloc, and a perf map names it.
  * Usage: tiny_jit FOLDER MODE. Each mode treats the map in FOLDER differently; see main(). */
 #include "scenarios/scenario.h"
 #include <sys/stat.h>
@@ -17,14 +17,20 @@ static void describe(const char *mode, int method, const char *name)
     fclose(map);
 }
 
-/* Each method is: push rbp; mov rbp, rsp; `padding` nops; call rsi; pop rbp; ret. */
+/* Each method makes a frame, has `padding` bytes of nops, and calls its second argument. */
 static NOINLINE void run(int method, int padding, size_t size_bytes)
 {
     static void *volatile kept;
     unsigned char *start = code + method * STRIDE;
+#ifdef __aarch64__
+    memcpy(start, (unsigned[]){0xa9bf7bfd, 0x910003fd, 0xd503201f, 0xd503201f}, 16);
+    memcpy(start + 8 + padding, (unsigned[]){0xd63f0020, 0xa8c17bfd, 0xd65f03c0}, 12);
+    __builtin___clear_cache((char *)start, (char *)start + STRIDE);
+#else
     memcpy(start, (unsigned char[]){0x55, 0x48, 0x89, 0xe5}, 4);
     memset(start + 4, 0x90, padding);
     memcpy(start + 4 + padding, (unsigned char[]){0xff, 0xd6, 0x5d, 0xc3}, 4);
+#endif
     kept = ((void *(*)(size_t, void *(*)(size_t)))start)(size_bytes, malloc);
     require(kept != NULL, "malloc");
     checkpoint("ran");
