@@ -18,6 +18,11 @@ def private_cache(tmp_path_factory):
     os.environ.pop("DEBUGINFOD_URLS", None)
 
 
+@pytest.fixture
+def trace(tmp_path):
+    return tmp_path / "run.frag"
+
+
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
     """program("scenarios/survivors.c", "-O0") compiles a file of tests/programs and gives the executable."""

@@ -7,15 +7,11 @@ import subprocess
 import pytest
 
 from attaching import attached, request, running
-from support import BUILD, MIB, PROGRAMS, PYTHON, fragtrace, need, row, run, sql, under, value, wait_until
+from support import (BUILD, MIB, PROGRAMS, PYTHON, fragtrace, need, need_walkable, row, run, sql, under, value,
+                     wait_until)
 
 SERVICE = "attach/service.c"
 NOBODY = 65534
-
-
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
 
 
 def leaked(trace):
@@ -142,6 +138,7 @@ def test_python_lines_are_named_at_each_attach(tmp_path, trace):
 
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
 def test_old_blocks_of_another_allocator_are_known(program, trace, allocator):
+    need_walkable(allocator)
     with running(program(SERVICE), env=under(allocator)) as service:
         service.ask("bloat")
         with attached(service.pid, trace):

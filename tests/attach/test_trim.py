@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from attaching import running
-from support import LIBRARIES, MIB, TOOL, fragtrace, need, run, under, wait_until
+from support import (LIBRARIES, MIB, TOOL, fragtrace, need, need_calls_to_outlast_the_helper, need_walkable, run, under,
+                     wait_until)
 
 BURSTS = "attach/bursts.c"
 TRIMS = int(os.environ.get("TRIMS", 5))
@@ -32,6 +33,7 @@ def close_to(figure):
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc", "mimalloc"])
 def test_it_returns_what_it_predicts(program, allocator):
+    need_walkable(allocator)
     with running(program(BURSTS), "idle", env=under(allocator) | KEEPING) as service:
         service.ask("b")
         before, maps = anonymous_bytes(service.pid), Path(f"/proc/{service.pid}/maps").read_text()
@@ -139,6 +141,7 @@ def test_a_kill_of_the_command_changes_no_call(program, tmp_path, command, call)
 @pytest.mark.long
 def test_a_kill_of_the_tracer_leaves_the_process_running(program):
     """strace kills it as it is about to make each ptrace request in turn."""
+    need_calls_to_outlast_the_helper()
     with running(program(BURSTS), "idle") as service:
         for number in range(1, 1000, 1 if TRIMS > 5 else 7):
             service.ask("b" if number < 3 else "")

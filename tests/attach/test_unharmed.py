@@ -11,15 +11,10 @@ from pathlib import Path
 import pytest
 
 from attaching import attached, request, running, start_attach
-from support import PROGRAMS, PYTHON, TOOL, fragtrace, need, run, value, wait_until
+from support import PROGRAMS, PYTHON, TOOL, fragtrace, need, need_calls_to_outlast_the_helper, run, value, wait_until
 
 SERVICE = "attach/service.c"
 CYCLES = [3, pytest.param(200, marks=pytest.mark.long)]
-
-
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
 
 
 def cycle(pid, trace, count):
@@ -125,6 +120,8 @@ def kill_after_request(pid, trace, number):
                                         pytest.param("vectors", 5, marks=pytest.mark.long)])
 @pytest.mark.parametrize("earlier", [0, 1], ids=["loading", "joining"])
 def test_being_killed_at_any_request_harms_nothing(program, trace, mode, step, earlier):
+    if mode != "vectors":
+        need_calls_to_outlast_the_helper()
     kills = 0
     for number in range(step, 300, step):
         with running(program(SERVICE), mode) as service:

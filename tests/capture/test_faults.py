@@ -18,11 +18,6 @@ def faults(program):
     return program("capture/faults.c")
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
 def start_waiting(mode, trace, faults):
     process = start(*launcher(mode, trace), faults, "wait")
     return process, int(process.stdout.readline())

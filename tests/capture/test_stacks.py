@@ -73,9 +73,10 @@ def test_stacks_that_end_early_are_noted(traced):
                      notes(traced("capture/faults.c", "raw-exit", flags=flags).trace))
 
 
-@pytest.mark.parametrize("name", ["python", "sqlite", "bash", "make", pytest.param("clang", marks=pytest.mark.long)])
-def test_every_stack_equals_a_plain_unwind(name, tmp_path):
-    command = {
+@pytest.mark.parametrize("name", ["python", "sqlite", "bash", "make", "c++",
+                                  pytest.param("clang", marks=pytest.mark.long)])
+def test_every_stack_equals_a_plain_unwind(name, program, tmp_path):
+    command = [program("capture/standard_library.cpp")] if name == "c++" else {
         "python": [PYTHON, "-c", "import argparse, decimal, json, ssl; json.dumps(list(range(9999)))"],
         "sqlite": ["sqlite3", ":memory:", "SELECT count(DISTINCT hex(value)) FROM generate_series(1, 9999)"],
         "bash": ["bash", "-c", "for i in {1..200}; do x+=$i; done; echo $x | sort | wc"],

@@ -14,11 +14,6 @@ def disturbed(program):
     return program("capture/disturbed.c")
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
 @pytest.mark.parametrize("compiler, sanitizer", [("clang", "thread"), ("clang", "memory"), ("clang", "address"),
                                                  ("gcc", "thread")])
 def test_a_sanitized_program_starts(compiler, sanitizer, program, trace):

@@ -2,7 +2,7 @@
 import pytest
 
 from attaching import attached
-from support import MIB, PYTHON, fragtrace, row, sql, under, value
+from support import MIB, PYTHON, fragtrace, need_walkable, row, sql, under, value
 from walking import idle, ledger
 
 LAST = "snapshot_id = (SELECT max(snapshot_id) FROM snapshots)"
@@ -23,6 +23,7 @@ def ledger_of_attach(pid, trace):
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc", "mimalloc"])
 def test_the_ledgers_agree(program, trace, tmp_path, allocator):
+    need_walkable(allocator)
     command = (PYTHON, "-c", SCRIPT) if allocator == "glibc" else (program("model/slab_states.c"), "survivors", 1)
     with idle(*command, env=under(allocator) | {"MALLOC_CONF": "dirty_decay_ms:-1"}) as target:
         fragtrace("inspect", target.pid, "--heap", "-o", trace)

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from conda import conda_env
-from support import LIBRARIES, MIB, TOOL, fragtrace, need, record, row, run, sql, under, value, wait_until
+from support import (LIBRARIES, MIB, TOOL, fragtrace, need, need_walkable, record, row, run, sql, under, value,
+                     wait_until)
 from walking import BLOCKS, dump, idle, ledger, verdict
 
 STATES = "model/slab_states.c"
@@ -14,6 +15,12 @@ ALLOCATORS = ["jemalloc", "tcmalloc", "mimalloc"]
 FIGURES = "allocated", "active", "dirty", "thread_cache"
 # Or it would purge as it pleased, between its figures and the walk.
 NO_DECAY = "dirty_decay_ms:-1"
+
+
+@pytest.fixture(autouse=True)
+def skip_what_cannot_be_walked(request):
+    if hasattr(request.node, "callspec"):
+        need_walkable(request.node.callspec.params.get("allocator"))
 
 
 def assert_as_it_counts(trace, target, names):

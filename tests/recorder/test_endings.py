@@ -13,11 +13,6 @@ PIDFD_OPEN = 434
 
 
 @pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
-@pytest.fixture
 def pipe(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     return tmp_path / "pipe"

@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 from capture import NOBODY, copy_for_anyone, need_root, start
-from support import MIB, PYTHON, fragtrace, row, run, sql, value, wait_until
+from support import MIB, PAGE, PYTHON, fragtrace, row, run, sql, value, wait_until
 from trace_writer import LAST, READ_WRITE, REGION, SNAPSHOT, SNAPSHOT_DONE, Trace, encode
 
 
 @pytest.fixture(scope="module")
 def stopped():
-    process = start(PYTHON, "-c", "import mmap; m = mmap.mmap(-1, 1 << 24, mmap.MAP_PRIVATE); "
+    process = start(PYTHON, "-c", "import mmap; m = mmap.mmap(-1, 4096 * mmap.PAGESIZE, mmap.MAP_PRIVATE); "
                                   "m.madvise(mmap.MADV_NOHUGEPAGE); "
-                                  "m[::8192] = bytes([1]) * 2048; print(flush=True); input()")
+                                  "m[::2 * mmap.PAGESIZE] = bytes([1]) * 2048; print(flush=True); input()")
     process.stdout.readline()
     process.send_signal(signal.SIGSTOP)
     wait_until(lambda: "stopped" in Path(f"/proc/{process.pid}/status").read_text(), "it to stop")
@@ -43,7 +43,7 @@ def test_figures_and_map_equal_proc(env, stopped, tmp_path):
     lines = Path(f"/proc/{stopped}/maps").read_text().splitlines()
     assert [list(region.values()) for region in regions] == [
         line.split()[:2] for line in lines if "vsyscall" not in line]
-    assert value(trace, "SELECT count(*) FROM pages WHERE resident AND size_bytes = 4096") >= 2046
+    assert value(trace, f"SELECT count(*) FROM pages WHERE resident AND size_bytes = {PAGE}") >= 2046
 
 
 def test_every_reader_accepts_it(stopped, tmp_path):

@@ -11,11 +11,6 @@ from support import TOOL, fragtrace, record, run, value, wait_until
 IDLE = ["sh", "-c", "echo ready; exec cat"]
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
 def commands(folder):
     """The first command in each file of the folder."""
     return {path.name: value(path, "SELECT command FROM processes LIMIT 1") for path in folder.iterdir()}

@@ -10,11 +10,6 @@ from capture import MODES, NOBODY, copy_for_anyone, is_whole, launcher, leaks, n
 from support import PYTHON, TOOL, fragtrace, record, row, run, sql, under, value, wait_until
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
 @pytest.mark.parametrize("script, status", [("exit 0", 0), ("exit 42", 42), ("kill -TERM $$", -signal.SIGTERM)])
 def test_exit_status(script, status, trace):
     record(trace, "sh", "-c", script, status=status)

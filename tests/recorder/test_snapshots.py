@@ -7,11 +7,6 @@ from capture import is_whole
 from support import MIB, ROOT, fragtrace, record, row, run, sql, wait_until
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
 @pytest.mark.parametrize("child", [[], ["fork"], ["exec"]], ids=["parent", "fork", "exec"])
 @pytest.mark.parametrize("how", ["free", "realloc", "munmap", "fixed", "shmdt", "raw"])
 def test_the_peak_is_the_kernels(how, child, program, trace):

@@ -5,11 +5,6 @@ from capture import is_whole, leaks, need_root, notes
 from support import PYTHON, need, record, run, value
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
 def test_blocks_in_another_link_namespace_are_unseen(program, trace):
     plugin = program("recorder/plugins.c", "-DPLUGIN", "-shared", "-fPIC")
     record(trace, PYTHON, "-c", f"""if True:

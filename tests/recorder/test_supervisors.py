@@ -18,11 +18,6 @@ try: os.wait()
 except ChildProcessError: print(os.listdir("/proc/self/fd"))"""
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
-
-
 def is_finished(trace):
     """Reads a copy, so that no recorder can be asked for the rest."""
     return value(shutil.copy(trace, trace.with_suffix(".copy")), "SELECT intact FROM recording") == 1

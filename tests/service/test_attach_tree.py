@@ -4,18 +4,11 @@ import os
 import signal
 from pathlib import Path
 
-import pytest
-
 from attaching import attached, running
 from capture import leaks, notes
 from support import fragtrace, sql, value, wait_until
 
 PREFORK = "service/prefork.c"
-
-
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "run.frag"
 
 
 def await_workers(tool):

@@ -15,11 +15,6 @@ from support import MIB, PYTHON, fragtrace, need, row, run, sql, value, wait_unt
 PREFORK = "service/prefork.c"
 
 
-@pytest.fixture
-def trace(tmp_path):
-    return tmp_path / "now.frag"
-
-
 def family(pid):
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return [int(pid), *(each for child in children for each in family(child))]

@@ -85,6 +85,16 @@ def under(allocator):
     return {"LD_PRELOAD": str(library)} if library else {}
 
 
+def need_walkable(allocator):
+    if allocator == "mimalloc" and HAS_MIMALLOC_3:
+        pytest.skip("the heap of mimalloc 3 cannot be walked")
+
+
+def need_calls_to_outlast_the_helper():
+    if not IS_X86:
+        pytest.skip("on aarch64 a call can fail if the ptrace helper itself is killed; see docs/aarch64.md")
+
+
 def need_glibc_that_wastes_aligned_holes():
     if tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")[:2])) >= (2, 38):
         pytest.skip("this glibc fits an aligned request into a hole of its own size")

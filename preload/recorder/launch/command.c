@@ -111,6 +111,10 @@ int command_prepare(struct command *command, char **arguments)
                       command->path);
         return STATUS_NOT_FOUND;
     }
+    if (program.pointer_bytes == 4 && CPU_MACHINE_32 == EM_NONE) {
+        print_message("cannot trace %s: " NARROW_UNSUPPORTED, command->path);
+        return STATUS_CANNOT_TRACE;
+    }
     if (objection(program.kind) != NULL) {
         print_message("%s %s", command->path, objection(program.kind));
         return STATUS_CANNOT_TRACE;

@@ -13,7 +13,6 @@
 #include "preload/recorder/stop/thread.h"
 #include "preload/recorder/stop/transfers.h"
 #include "preload/wire/arch/narrow_calls.h"
-#include "preload/wire/executable.h"
 
 /* Calls with a relative timeout that the kernel neither counts down nor remembers. */
 static const struct timed_call {
@@ -46,12 +45,11 @@ struct mender {
     struct tracee *tracee;
 };
 
-struct mender *mender_new(pid_t pid)
+struct mender *mender_new(pid_t pid, bool is_narrow)
 {
     struct mender *mender = g_new0(struct mender, 1);
-    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
     mender->pid = pid;
-    mender->is_narrow = executable_probe(AT_FDCWD, program).pointer_bytes == 4;
+    mender->is_narrow = is_narrow;
     mender->observations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return mender;
 }

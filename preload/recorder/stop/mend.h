@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 /* Serves one stop of one process. */
-struct mender *mender_new(pid_t pid);
+struct mender *mender_new(pid_t pid, bool is_narrow /* a 32-bit process */);
 void mender_free(struct mender *mender);
 
 /* Before any thread is interrupted: notes since when this one waits, if its call has a timeout.

@@ -14,6 +14,9 @@
 #include "preload/recorder/stop/mend.h"
 #include "preload/recorder/stop/registers.h"
 #include "preload/recorder/stop/tracer.h"
+#include "preload/wire/arch/cpu.h"
+#include "preload/wire/arch/machine.h"
+#include "preload/wire/executable.h"
 
 enum { PATIENCE_US = 2000000, FIRST_PAUSE_US = 10, LONGEST_PAUSE_US = 1000 };
 
@@ -239,9 +242,14 @@ bool while_stopped(pid_t pid, stopped_work *work, void *context, GError **error)
                     "cannot stop process %d: /proc belongs to another pid namespace; mount "
                     "this one's there",
                     pid);
+    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
+    bool is_narrow = executable_probe(AT_FDCWD, program).pointer_bytes == 4;
+    if (is_narrow && CPU_MACHINE_32 == EM_NONE)
+        return fail(error, "cannot stop process %d: " NARROW_UNSUPPORTED, pid);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(struct thread_registers));
-    struct stop stop = {pid, work, context, .seen = seen, .threads = threads, mender_new(pid)};
+    struct stop stop = {
+        pid, work, context, .seen = seen, .threads = threads, mender_new(pid, is_narrow)};
     if (tracer_run(trace, &stop, error) && stop.error != NULL)
         fail(error, "%s", stop.error->message);
     g_clear_error(&stop.error);

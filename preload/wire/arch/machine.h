@@ -61,4 +61,9 @@ static inline struct machine machine_of(unsigned pointer_bytes, uint64_t page_by
 }
 #endif
 
+/* For a CPU that has no CPU_MACHINE_32. */
+#define NARROW_UNSUPPORTED \
+    "it is a 32-bit program, and on " MACHINE_FAMILY " only 64-bit ones are supported; a plain " \
+    "`fragtrace inspect PID` still gives its figures"
+
 #endif

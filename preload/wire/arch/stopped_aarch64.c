@@ -44,9 +44,10 @@ static bool set_call_number(pid_t id, int number)
     return cpu_set_put(id, NT_ARM_SYSTEM_CALL, &number, sizeof number);
 }
 
-static uint32_t instruction_at(pid_t id, uint64_t address)
+static bool read_memory(pid_t id, uint64_t address, void *out, size_t size)
 {
-    return (uint32_t)(ptrace(PTRACE_PEEKTEXT, id, address & ~UINT64_C(7), 0L) >> address % 8 * 8);
+    return process_vm_readv(id, &(struct iovec){out, size}, 1,
+                            &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
 }
 
 /* Before Linux 5.3. /proc shows it, but only while the thread has a call's number. Later kernels
@@ -109,12 +110,10 @@ static bool may_wait(const struct user_regs_struct *r)
 }
 
 /* A branch may lead past a call, so the code before it must agree that x8 has a call's number. */
-static bool is_after_call(pid_t id, const struct user_regs_struct *r)
+static bool is_after_call(const uint32_t *next, const struct user_regs_struct *r)
 {
-    if (instruction_at(id, r->pc - CPU_SYSTEM_CALL_BYTES) != A64_SYSTEM_CALL)
-        return false;
-    for (uint64_t back = 2; back <= LOOKED_BACK; back++) {
-        uint32_t found = instruction_at(id, r->pc - back * sizeof found);
+    for (int back = 2; back <= LOOKED_BACK && next[-1] == A64_SYSTEM_CALL; back++) {
+        uint32_t found = next[-back];
         bool copies = (found & 0x7fe0ffff) == 0x2a0003e8,
              widens = (found & 0xfffffc1f) == 0x93407c08;
         if (a64_moves_to_x8(found))
@@ -134,9 +133,11 @@ bool cpu_registers_get(pid_t id, cpu_registers *registers)
         return false;
     registers->first_argument = r->regs[0];
     registers->is_at_call_stop = (int64_t)registers->call >= 0;
-    if (registers->is_at_call_stop)
+    uint32_t code[LOOKED_BACK + 1], *next = code + LOOKED_BACK;
+    if (registers->is_at_call_stop ||
+        !read_memory(id, r->pc - LOOKED_BACK * sizeof *code, code, sizeof code))
         return true;
-    if (instruction_at(id, r->pc) == A64_SYSTEM_CALL) {
+    if (*next == A64_SYSTEM_CALL) {
         registers->was_rewound = may_wait(r) &&
                                  read_first_argument(id, &registers->first_argument) &&
                                  registers->first_argument == r->regs[0];
@@ -145,7 +146,7 @@ bool cpu_registers_get(pid_t id, cpu_registers *registers)
             r->regs[0] = (uint64_t)-RESTART;
             r->pc += CPU_SYSTEM_CALL_BYTES;
         }
-    } else if (is_after_call(id, r) && read_first_argument(id, &registers->first_argument)) {
+    } else if (is_after_call(next, r) && read_first_argument(id, &registers->first_argument)) {
         registers->call = r->regs[8];
     }
     return true;
@@ -213,12 +214,24 @@ static bool checks_second_argument(int number)
     return false;
 }
 
+/* A signal on the way would find no call to interrupt. */
+static bool run_to_entry(pid_t id, struct user_regs_struct *r, cpu_awaiter *await)
+{
+    uint64_t blocked, all = UINT64_MAX;
+    if (ptrace(PTRACE_SETOPTIONS, id, 0L, (long)PTRACE_O_TRACESYSGOOD) != 0 ||
+        ptrace(PTRACE_GETSIGMASK, id, sizeof blocked, &blocked) != 0 ||
+        ptrace(PTRACE_SETSIGMASK, id, sizeof all, &all) != 0)
+        return false;
+    bool is_there = run_to_call_stop(id, r, await);
+    return ptrace(PTRACE_SETSIGMASK, id, sizeof blocked, &blocked) == 0 && is_there;
+}
+
 /* The thread is about to make the call. It makes a harmless one instead, which then gets the result
  * `-restart` or, if that is 0, the call's usual one. Returns the call's number, or -1. */
-static int pass_through_call(pid_t id, int restart, cpu_awaiter *await)
+static int have_call_rewound(pid_t id, int restart, cpu_awaiter *await)
 {
     struct user_regs_struct r, spoiled;
-    if (!run_to_call_stop(id, &r, await))
+    if (!run_to_entry(id, &r, await))
         return -1;
     int number = call_number(id);
     spoiled = r;
@@ -229,19 +242,6 @@ static int pass_through_call(pid_t id, int restart, cpu_awaiter *await)
         return -1;
     r.regs[0] = (uint64_t)(int64_t) - (restart != 0 ? restart : restart_of(number));
     return put_general(id, &r) && run_to_plain_stop(id, await) ? number : -1;
-}
-
-/* A signal must wait until the kernel knows again that it interrupts a call. */
-static int have_call_rewound(pid_t id, int restart, cpu_awaiter *await)
-{
-    uint64_t blocked, all = UINT64_MAX;
-    if (ptrace(PTRACE_GETSIGMASK, id, sizeof blocked, &blocked) != 0 ||
-        ptrace(PTRACE_SETOPTIONS, id, 0L, (long)PTRACE_O_TRACESYSGOOD) != 0 ||
-        ptrace(PTRACE_SETSIGMASK, id, sizeof all, &all) != 0)
-        return -1;
-    int number = pass_through_call(id, restart, await);
-    ptrace(PTRACE_SETSIGMASK, id, sizeof blocked, &blocked);
-    return number;
 }
 
 bool cpu_registers_set(pid_t id, const cpu_registers *registers, cpu_awaiter *await)
@@ -276,9 +276,7 @@ static bool has_left_handler(pid_t id, const struct user_regs_struct *r)
 {
     uint8_t stack[SEARCHED_STACK_BYTES];
     size_t size = sizeof stack;
-    while (size > 0 &&
-           process_vm_readv(id, &(struct iovec){stack, size}, 1,
-                            &(struct iovec){(void *)(r->sp - size), size}, 1, 0) != (ssize_t)size)
+    while (size > 0 && !read_memory(id, r->sp - size, stack, size))
         size -= SEARCH_STEP_BYTES;
     return memmem(stack, size, r, offsetof(struct user_regs_struct, pstate)) != NULL;
 }
