@@ -10,14 +10,14 @@ from support import ROOT, need, record, run, value
 SHIM_CALLS = set(re.findall(r"X\((\w+)\)", (ROOT / "preload/wire/system_calls.h").read_text()))
 # With default options, and those of their libraries too. `record` is the recorder's parent.
 RECORDER_CALLS = set("""accept4 access arch_prctl bind brk chdir clock_gettime clock_nanosleep clone clone3 close
-    close_range connect dup dup2 dup3 epoll_create1 epoll_ctl epoll_wait eventfd2 execve exit exit_group faccessat
-    faccessat2 fchmod fcntl flock fstat fstatfs ftruncate futex getcwd getdents64 getegid geteuid getgid getpgid getpgrp
-    getpid getppid getrandom getrusage getsockopt gettid getuid ioctl kill listen lseek madvise memfd_create mmap
-    mprotect mremap munmap newfstatat openat pidfd_open pidfd_send_signal pipe2 poll ppoll prctl pread64 prlimit64
-    pwrite64 read readlink readlinkat recvfrom recvmsg rename restart_syscall rseq rt_sigaction rt_sigprocmask
-    rt_sigreturn rt_sigtimedwait sched_getaffinity sched_yield sendmsg sendto set_robust_list set_tid_address setpgid
-    setsid setsockopt signalfd4 socket socketpair statfs statx sysinfo tgkill umask uname unlink wait4 waitid write
-    writev""".split())
+    close_range connect dup dup2 dup3 epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 execve exit exit_group
+    faccessat faccessat2 fchmod fcntl flock fstat fstatfs ftruncate futex getcwd getdents64 getegid geteuid getgid
+    getpgid getpgrp getpid getppid getrandom getrusage getsockopt gettid getuid ioctl kill listen lseek madvise
+    memfd_create mmap mprotect mremap munmap newfstatat openat pidfd_open pidfd_send_signal pipe2 poll ppoll prctl
+    pread64 prlimit64 pwrite64 read readlink readlinkat recvfrom recvmsg rename restart_syscall rseq rt_sigaction
+    rt_sigprocmask rt_sigreturn rt_sigtimedwait sched_getaffinity sched_yield sendmsg sendto set_robust_list
+    set_tid_address setpgid setsid setsockopt signalfd4 socket socketpair statfs statx sysinfo tgkill umask uname unlink
+    wait4 waitid write writev""".split())
 
 
 @pytest.mark.parametrize("flags", [(), ("-m32",)], ids="".join)

@@ -22,7 +22,11 @@ size_t mimalloc_live_bytes(void) { mi_stats_merge(); return (size_t)_mi_stats_ma
 
 def archive(name):
     path = LIBRARIES / name
-    return str(path) if path.exists() else pytest.skip(f"{name} is not installed; run scripts/deps test")
+    return path if path.exists() else pytest.skip(f"{name} is not installed; run scripts/deps test")
+
+
+def linking(name):
+    return f"-l:{archive(name).name}"
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +56,13 @@ def mimalloc(tmp_path_factory):
 def service(program, request):
     @functools.cache
     def build(kind):
-        jemalloc = ["-DJEMALLOC", archive("libjemalloc_pic.a")]
+        jemalloc = ["-DJEMALLOC", linking("libjemalloc_pic.a")]
         return program(SERVICE, *{
             "jemalloc": lambda: jemalloc,
             "jemalloc-stripped": lambda: [*jemalloc, "-DSTANDARD_ONLY", "-s"],
             "jemalloc-prefixed": lambda: ["-DJEMALLOC", "-DPREFIX=_rjem_", request.getfixturevalue("prefixed")],
-            "tcmalloc": lambda: ["-DTCMALLOC", archive("libtcmalloc_minimal.a"), "-no-pie"],
-            "tcmalloc-stripped": lambda: ["-DTCMALLOC", archive("libtcmalloc_minimal.a"), "-DSTANDARD_ONLY", "-s"],
+            "tcmalloc": lambda: ["-DTCMALLOC", linking("libtcmalloc_minimal.a"), "-no-pie"],
+            "tcmalloc-stripped": lambda: ["-DTCMALLOC", linking("libtcmalloc_minimal.a"), "-DSTANDARD_ONLY", "-s"],
             "mimalloc": lambda: ["-DMIMALLOC", request.getfixturevalue("mimalloc")],
             "mimalloc-stripped": lambda: ["-DMIMALLOC", request.getfixturevalue("mimalloc"), "-DSTANDARD_ONLY", "-s"],
         }[kind]())

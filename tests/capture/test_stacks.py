@@ -4,7 +4,7 @@ import re
 import pytest
 
 from capture import leaks, notes
-from support import PYTHON, ROOT, need, record, run, sql, value
+from support import IS_X86, PYTHON, ROOT, need, record, run, sql, value
 
 BUILDS = [(), ("-O0",), ("-fno-omit-frame-pointer",), ("-m32",), ("-no-pie",)]
 VERIFYING = {"FRAGTRACE_VERIFY_STACKS": "1", "LD_PRELOAD": "libgcc_s.so.1"}
@@ -67,6 +67,7 @@ def test_many_unusual_rules(traced):
     assert notes(trace) == ""
 
 
+@pytest.mark.skipif(not IS_X86, reason="here the chain of frame pointers passes over such code")
 def test_stacks_that_end_early_are_noted(traced):
     flags = ("-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
     assert re.search(r"About (9\d|100)% of the call stacks .* end early",
