@@ -120,7 +120,7 @@ void live_heap_apply(struct live_heap *heap, uint32_t thread, struct trace_heap_
                           .size_bytes = event.size,
                           .slack_bytes = MIN(event.slack, SCAN_MAX_SLACK_BYTES),
                           .stack = event.stack};
-    block_table_put(&heap->blocks, event.address, block, &old);
+    block_table_put(&heap->blocks, event.address, &block, &old);
     heap->count += old.id == 0;
 }
 

@@ -40,9 +40,9 @@ uint64_t descriptor_of_thread(struct memory *memory, uint64_t thread_pointer)
  * blocks of variables, and the first of those comes next. */
 static uint64_t thread_pointer_of(struct memory *memory, uint64_t descriptor)
 {
-    uint64_t entry_bytes = 2 * (uint64_t)memory_pointer_bytes(memory);
     if (!CPU_LOCALS_ARE_ABOVE)
         return descriptor;
+    uint64_t entry_bytes = 2 * (uint64_t)memory_pointer_bytes(memory);
     for (uint64_t at = descriptor + LEAST_DESCRIPTOR_BYTES; at < descriptor + DESCRIPTOR_BYTES;
          at += ALIGNMENT) {
         uint64_t table = memory_word(memory, at);
