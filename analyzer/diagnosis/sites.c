@@ -20,10 +20,11 @@ struct site {
 
 struct sites {
     const struct life *life;
-    sqlite3_stmt *lookup;
+    sqlite3_stmt *frames, *names;
     GHashTable *by_stack;
-    GHashTable *members; /* by name: the sites that allocated; NULL until first needed */
-    GHashTable *settled; /* a set of the names that are known to stay */
+    GHashTable *patterns; /* by the ids of a stack's last frames: its site before any gives way */
+    GHashTable *members;  /* by name: the sites that allocated; NULL until first needed */
+    GHashTable *settled;  /* a set of the names that are known to stay */
     StackReader *reader;
     unsigned rankings;
 };
@@ -34,16 +35,20 @@ struct sites *sites_new(const struct life *life)
 
     *sites = (struct sites){.life = life,
                             .by_stack = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                            .patterns = g_hash_table_new_full(
+                                g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free),
                             .settled = g_hash_table_new(NULL, NULL)};
     return sites;
 }
 
 void sites_free(struct sites *sites)
 {
-    sqlite3_finalize(sites->lookup);
+    sqlite3_finalize(sites->frames);
+    sqlite3_finalize(sites->names);
     g_clear_pointer(&sites->reader, stack_reader_free);
     g_clear_pointer(&sites->members, g_hash_table_unref);
     g_hash_table_unref(sites->by_stack);
+    g_hash_table_unref(sites->patterns);
     g_hash_table_unref(sites->settled);
     g_free(sites);
 }
@@ -62,32 +67,62 @@ static const char *native_name(const char *function, const char *caller)
     return g_intern_string(name);
 }
 
-static struct site *site_of(struct sites *sites, int64_t stack_id)
+/* Prepares `*statement` the first time. Returns NULL if the stack has no row. */
+static sqlite3_stmt *look_up(const struct sites *sites, sqlite3_stmt **statement, const char *name,
+                             int64_t stack_id)
+{
+    if (*statement == NULL)
+        *statement = statement_prepare(sites->life->db, SQL(name), BIND(bind_int(":n", 0)),
+                                       sites->life->error);
+    bool found = *statement != NULL && sqlite3_reset(*statement) == SQLITE_OK &&
+                 sqlite3_bind_int64(*statement, 1, stack_id) == SQLITE_OK &&
+                 statement_step(*statement, sites->life->error);
+    return found ? *statement : NULL;
+}
+
+static struct site *read_site(struct sites *sites, int64_t stack_id)
 {
     enum { FUNCTION, CALLER, LINE, SCRIPT_FUNCTION, SCRIPT_NAME, IS_GENERATED };
-    struct site *site = g_hash_table_lookup(sites->by_stack, GSIZE_TO_POINTER(stack_id));
-    if (site != NULL)
-        return site;
-    if (sites->lookup == NULL)
-        sites->lookup = statement_prepare(sites->life->db, SQL("sites/of_stack"),
-                                          BIND(bind_int(":n", 0)), sites->life->error);
-    sqlite3_stmt *row = sites->lookup;
+    sqlite3_stmt *row = look_up(sites, &sites->names, "sites/of_stack", stack_id);
+    struct site *site = g_new0(struct site, 1);
 
-    site = g_new0(struct site, 1);
-    site->stack_id = stack_id;
-    if (row != NULL && sqlite3_reset(row) == SQLITE_OK &&
-        sqlite3_bind_int64(row, 1, stack_id) == SQLITE_OK &&
-        statement_step(row, sites->life->error))
-        *site = (struct site){stack_id,
-                              sqlite3_column_int64(row, LINE),
-                              interned(row, SCRIPT_NAME),
-                              interned(row, FUNCTION),
-                              interned(row, CALLER),
-                              NULL,
-                              interned(row, SCRIPT_FUNCTION),
+    if (row != NULL)
+        *site = (struct site){.line = sqlite3_column_int64(row, LINE),
+                              .name = interned(row, SCRIPT_NAME),
+                              .function = interned(row, FUNCTION),
+                              .caller = interned(row, CALLER),
+                              .script_function = interned(row, SCRIPT_FUNCTION),
                               .is_generated = sqlite3_column_int(row, IS_GENERATED)};
     site->name = site->name != NULL ? site->name : native_name(site->function, site->caller);
-    g_hash_table_insert(sites->by_stack, GSIZE_TO_POINTER(stack_id), site);
+    return site;
+}
+
+/* Many stacks end in the same frames, whose names are read once. */
+static const struct site *pattern_of(struct sites *sites, int64_t stack_id)
+{
+    sqlite3_stmt *row = look_up(sites, &sites->frames, "sites/last_frames", stack_id);
+    int64_t ids[3] = {0};
+
+    for (int i = 0; row != NULL && i < (int)G_N_ELEMENTS(ids); i++)
+        ids[i] = sqlite3_column_int64(row, i);
+    g_autoptr(GBytes) key = g_bytes_new(ids, sizeof ids);
+    struct site *pattern = g_hash_table_lookup(sites->patterns, key);
+    if (pattern == NULL) {
+        pattern = read_site(sites, stack_id);
+        g_hash_table_insert(sites->patterns, g_bytes_ref(key), pattern);
+    }
+    return pattern;
+}
+
+static struct site *site_of(struct sites *sites, int64_t stack_id)
+{
+    struct site *site = g_hash_table_lookup(sites->by_stack, GSIZE_TO_POINTER(stack_id));
+
+    if (site == NULL) {
+        site = g_memdup2(pattern_of(sites, stack_id), sizeof *site);
+        site->stack_id = stack_id;
+        g_hash_table_insert(sites->by_stack, GSIZE_TO_POINTER(stack_id), site);
+    }
     return site;
 }
 

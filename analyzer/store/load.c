@@ -1,6 +1,7 @@
 #include "analyzer/store/load.h"
 
 #include "analyzer/store/cgroup_rows.h"
+#include "analyzer/store/huge_heap.h"
 #include "analyzer/store/process_rows.h"
 #include "analyzer/store/schema.h"
 #include "analyzer/store/trace_copy.h"
@@ -121,6 +122,7 @@ static void run_model(struct loader *loader)
     for (uint64_t count = 0; (record = trace_reader_next(loader->reader)) != NULL; count++) {
         loader->time_ns = record->time_ns;
         model_apply(model, record);
+        huge_heap_follow();
         if (record->tag == TRACE_NOTE)
             write_note(loader->rows, &record->note);
         else if (record->tag == TRACE_POINTER_SCAN)

@@ -1,7 +1,7 @@
 #include "common/model/block_table.h"
 
 enum { MIN_SLOTS_LOG2 = 4, MAX_BUCKET_BLOCKS = BUCKET_SPAN_BYTES / 8 };
-enum { GROUP_BIT_BYTES = GROUP_SPAN_BYTES / 64 };
+enum { GROUP_BIT_BYTES = GROUP_SPAN_BYTES / 64, PREFETCHED_BLOCKS = 128 };
 
 /* Sends the next change of a bucket down the slow path, as sharing it does. */
 #define WALKED (UINT32_C(1) << 31)
@@ -220,6 +220,7 @@ static void append_bucket(GArray *batch, uint64_t base, struct bucket *bucket)
     struct placed_block *out = &g_array_index(batch, struct placed_block, first);
     for (const struct block *block = bucket->blocks; block < bucket->blocks + bucket->count;
          block++) {
+        __builtin_prefetch(block + PREFETCHED_BLOCKS); /* the next bucket mostly follows */
         if (block->id != 0)
             *out++ = (struct placed_block){base + block->offset, block};
     }
@@ -243,6 +244,8 @@ void block_cursor_enter_group(struct block_cursor *cursor)
     for (uint64_t left = group->buckets; left != 0; left &= left - 1) {
         uint64_t first = group->address + (uint64_t)__builtin_ctzll(left) * GROUP_BIT_BYTES;
         for (uint64_t base = first; base - first < GROUP_BIT_BYTES; base += BUCKET_SPAN_BYTES) {
+            __builtin_prefetch(
+                &cursor->table->slots[block_table_home(cursor->table, base + GROUP_BIT_BYTES)]);
             for (unsigned rest = group->remainders; rest != 0; rest &= rest - 1)
                 append_bucket(cursor->batch, base,
                               block_table_slot(cursor->table, base + __builtin_ctz(rest))->bucket);

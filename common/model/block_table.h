@@ -66,8 +66,8 @@ const struct block *block_table_find(const struct block_table *table, uint64_t a
 
 /* Stores `block`. `*old` gets the block that it replaces, or an id of 0. Returns whether it is the
  * only live block of its bucket. */
-static inline bool block_table_put(struct block_table *table, uint64_t address, struct block block,
-                                   struct block *old);
+static inline bool block_table_put(struct block_table *table, uint64_t address,
+                                   const struct block *block, struct block *old);
 
 /* Removes the block at an address into `*old`. Returns false if there is none. */
 static inline bool block_table_take(struct block_table *table, uint64_t address, struct block *old);

@@ -53,8 +53,10 @@ static inline unsigned bucket_rank(const struct bucket *bucket, unsigned bit)
     return bucket->before[bit / 64] + count_bits(lower);
 }
 
-static inline __attribute__((always_inline)) bool
-block_table_put(struct block_table *table, uint64_t address, struct block block, struct block *old)
+static inline __attribute__((always_inline)) bool block_table_put(struct block_table *table,
+                                                                  uint64_t address,
+                                                                  const struct block *block,
+                                                                  struct block *old)
 {
     struct bucket_slot *slot = block_table_slot(table, bucket_key(address));
     if (G_UNLIKELY(slot->bucket == NULL))
@@ -69,8 +71,10 @@ block_table_put(struct block_table *table, uint64_t address, struct block block,
         *old = *place;
     else
         slot->bucket->live++;
-    block.offset = address % BUCKET_SPAN_BYTES;
-    *place = block;
+    /* A whole copy would load what narrower stores have just written, and stall. */
+    *place = (struct block){block->id,          block->thread_id, block->size_bytes,
+                            block->time_us,     block->is_object, address % BUCKET_SPAN_BYTES,
+                            block->slack_bytes, block->stack};
     return slot->bucket->live == 1;
 }
 

@@ -175,7 +175,7 @@ static void allocate_object(struct heap *heap, const struct address_space *space
     if (heap->object_rate == 0 && !space->ignores_pymalloc)
         heap->object_rate = trace_object_weight(event->alignment_log2);
     block.is_object = true;
-    block_table_put(&heap->blocks, event->address, block, &old);
+    block_table_put(&heap->blocks, event->address, &block, &old);
     if (old.id != 0)
         count_release(heap, thread, event->address, &old, event->time_ns);
     struct site *site = site_table_get(&heap->sites, block.stack);
@@ -208,7 +208,7 @@ static inline __attribute__((always_inline)) void allocate(struct heap *heap,
     uint64_t weight = heap_weight(heap, event->address, &block), bytes = weight * block.size_bytes;
     if (G_UNLIKELY(weight == 0))
         return; /* its release will not be recorded */
-    bool alone = block_table_put(&heap->blocks, event->address, block, &old);
+    bool alone = block_table_put(&heap->blocks, event->address, &block, &old);
     if (G_UNLIKELY(old.id != 0))
         count_release(heap, thread, event->address, &old, event->time_ns);
     if (G_UNLIKELY(alone | (event->address % BUCKET_SPAN_BYTES + usable_bytes > BUCKET_SPAN_BYTES)))

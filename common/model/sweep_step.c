@@ -203,12 +203,43 @@ static void add_hole(struct sweep *sweep, uint64_t start, uint64_t end)
         g_array_append_val(sweep->holes, hole);
 }
 
+/* Takes the next blocks for as long as they follow each other within the open page, as most do.
+ * Returns where the last one ends. */
+static uint64_t cover_neighbours(struct sweep *sweep, uint64_t start, uint64_t end)
+{
+    struct sweep_position *page = sweep->position;
+    const struct placed_block *placed = sweep->blocks.at, *last = sweep->blocks.end;
+    uint64_t at = start, widest_gap = 2 * sweep->options.header_bytes;
+    uint64_t live_bytes = 0, oldest_id = UINT64_MAX, if_resident = -(uint64_t)page->resident;
+    uint32_t *stacks = page->stacks + page->count;
+    end = MIN(end, page->done + sweep->options.page_bytes);
+    for (; placed != last && placed->address - at <= widest_gap; placed++) {
+        const struct block *block = placed->block;
+        uint64_t stop = block_end(placed);
+        if (stop > end || stop == placed->address)
+            break;
+        pins_of(sweep, block->stack)->pins.resident_bytes += block->size_bytes & if_resident;
+        live_bytes += block->size_bytes;
+        oldest_id = MIN(oldest_id, block->id);
+        *stacks++ = block->stack;
+        at = stop;
+    }
+    sweep->step->contents.live_blocks += placed - sweep->blocks.at;
+    sweep->step->contents.requested_bytes += live_bytes;
+    page->count += placed - sweep->blocks.at;
+    page->covered_bytes += at - start;
+    page->live_bytes += live_bytes;
+    page->has_inherited |= oldest_id <= sweep->options.last_inherited_id;
+    sweep->blocks.at = placed;
+    return at;
+}
+
 void step_through_blocks(struct sweep *sweep, uint64_t start, uint64_t end)
 {
     struct block_cursor *cursor = &sweep->blocks;
     struct heap_contents *contents = &sweep->step->contents;
     uint64_t header = sweep->options.header_bytes, at = sweep->position->at;
-    for (; cursor->at != cursor->end && cursor->at->address < end; cursor->at++) {
+    while (cursor->at != cursor->end && cursor->at->address < end) {
         const struct placed_block *placed = cursor->at;
         if (placed->address >= start) {
             contents->live_blocks++;
@@ -224,6 +255,9 @@ void step_through_blocks(struct sweep *sweep, uint64_t start, uint64_t end)
         at = CLAMP(stop, at, end);
         if (stop > end)
             break; /* it goes on in the next range */
+        cursor->at++;
+        if (sweep->position->count > 0)
+            at = cover_neighbours(sweep, at, end);
     }
     sweep->position->at = at;
 }

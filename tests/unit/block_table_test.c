@@ -12,7 +12,7 @@ static void change(struct pair *pair, uint32_t offset, uint32_t new_id)
 {
     struct block old = {0};
     if (new_id != 0)
-        block_table_put(&pair->table, BASE + offset, (struct block){.id = new_id}, &old);
+        block_table_put(&pair->table, BASE + offset, &(struct block){.id = new_id}, &old);
     else
         g_assert_cmpint(block_table_take(&pair->table, BASE + offset, &old), ==,
                         pair->ids[offset] != 0);

@@ -33,7 +33,7 @@ static void scatter_blocks(struct heap_picture *heap)
         uint64_t stop = address + block.size_bytes + block.slack_bytes;
         if (stop >= end)
             break;
-        block_table_put(&heap->blocks, BASE + address, block, &old);
+        block_table_put(&heap->blocks, BASE + address, &block, &old);
         memset(heap->kinds + start, PADDING, stop - start);
         memset(heap->kinds + address, LIVE, block.size_bytes);
         for (uint64_t i = start / page; i <= (stop - 1) / page; i++)

@@ -5,6 +5,10 @@ SELECT function, caller, line, script_function, iif(script_file IS NULL, NULL, s
   function IS NOT NULL AND module IS NULL
 FROM stacks WHERE stack_id = :n
 
+-- name: last_frames
+-- All that the last query's columns depend on.
+SELECT site_frame_id, caller_frame_id, script_site_id FROM _stacks WHERE stack_id = :n
+
 -- name: allocating
 SELECT stack_id, allocations, allocated_bytes FROM sites WHERE process_id = :process
 
