@@ -11,9 +11,10 @@ RECORDER_SOURCES := $(call sources_in,preload/recorder) $(RECORDER_WIRE:%=preloa
 RECORDER_LIBS := $(call package_libs,libdw) $(COMMON_LIBS) $(LIBDECODER)
 
 # The shim's functions must neither call each other by their exported names nor be rewritten into
-# calls of malloc. Sanitizers and stack probes have no place in it.
+# calls of malloc. Sanitizers and stack probes have no place in it. Packing two fields that were just stored into
+# one vector stalls the load.
 SHIM_CFLAGS := $(BASE_CFLAGS) -fPIC -fvisibility=hidden -fno-plt -fno-builtin-malloc \
-	-fno-builtin-calloc -fno-builtin-free -fasynchronous-unwind-tables
+	-fno-builtin-calloc -fno-builtin-free -fasynchronous-unwind-tables -fno-tree-slp-vectorize
 SHIM_USER_FLAGS = $(filter-out -fsanitize% -D_FILE_OFFSET_BITS% -D_TIME_BITS% -fPIE -pie,$(1))
 
 # It needs libc alone: any other library would displace one of that name that a plugin brings.

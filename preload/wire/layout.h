@@ -22,6 +22,7 @@
 
 enum {
     RING_MAX_COUNT = 1 << 15,
+    RING_LAST_LARGE = 8, /* those after it are all alike */
     RING_DEFERRED_SLOTS = 8,
     RING_MAX_CACHE_BYTES = 1 << 20,
     IMAGE_MESSAGE_BYTES = 512,
@@ -95,7 +96,7 @@ static inline uint32_t ring_data_bytes(const struct ring_plan *plan, uint32_t in
 {
     if (plan->tight)
         return RING_HEADER_BYTES > 16 << 10 ? (uint32_t)RING_HEADER_BYTES : 16 << 10;
-    if (index == 0 || index > 8)
+    if (index == 0 || index > RING_LAST_LARGE)
         return plan->pointer_bytes == 4 ? 32 << 10 : 128 << 10;
     if (plan->pointer_bytes == 4)
         return 256 << 10;

@@ -30,7 +30,8 @@ struct image *image_new(struct recording *recording, pid_t pid, pid_t proc_numbe
                         const struct join_request *request, const struct inheritance *inheritance)
 {
     struct image *image = g_new(struct image, 1);
-    *image = (struct image){.recording = recording, .pid = pid, .fate.exit_status = -1};
+    *image = (struct image){
+        .recording = recording, .pid = pid, .joined_ns = recording->now_ns, .fate.exit_status = -1};
     if (getrandom(&image->key, sizeof image->key, 0) < 0 ||
         !rings_create(&image->rings, recording->options.session, request->pointer_bytes,
                       recording_is_small(recording))) {

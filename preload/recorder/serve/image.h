@@ -22,7 +22,7 @@ struct image {
     struct tree_process *process; /* the tree's */
     uint32_t number;
     pid_t pid;
-    uint64_t key;
+    uint64_t key, joined_ns;
     struct trace_process *description;
     struct proc proc;
     struct code_space code;

@@ -10,6 +10,8 @@
 #include "preload/recorder/serve/scanner.h"
 #include "preload/wire/producer.h"
 
+enum { BRIEF_MS = 20, BRIEF_BYTES = 32 << 20, FEW_IMAGES = 8 };
+
 /* On the reading thread. */
 static void read_process(struct reading *reading)
 {
@@ -87,6 +89,20 @@ static void *run(void *pointer)
     return NULL;
 }
 
+/* A script may run thousands of small programs, one after another. Each waits for its first and
+ * last reading, which take less time than handing them to a thread. */
+static bool is_brief(const struct reading *reading)
+{
+    struct image *image = reading->image;
+    const struct recording *recording = image->recording;
+    struct memory_totals totals;
+    return (reading->kind == TRACE_SNAPSHOT_BASELINE || reading->kind == TRACE_SNAPSHOT_END) &&
+           reading->scan == NULL && image->pid != recording->options.root_pid &&
+           recording->now_ns - image->joined_ns < MILLISECONDS(BRIEF_MS) &&
+           recording->images->len <= FEW_IMAGES && proc_totals(&image->proc, &totals, NULL) &&
+           totals.resident_bytes < BRIEF_BYTES;
+}
+
 struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind)
 {
     struct reading *reading = g_new(struct reading, 1);
@@ -105,7 +121,9 @@ struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind
     reading->scan = scanner_plan(reading);
     sem_init(&reading->wanted, 0, 0);
     sem_init(&reading->granted, 0, 0);
-    reading->thread = g_thread_try_new("snapshot", run, reading, NULL);
+    reading->is_brief = is_brief(reading);
+    if (!reading->is_brief)
+        reading->thread = g_thread_try_new("snapshot", run, reading, NULL);
     if (reading->thread == NULL)
         run(reading);
     return reading;
@@ -168,6 +186,7 @@ void reading_write(struct reading *reading, const char *label)
         if (reading->kind != TRACE_SNAPSHOT_MARK && reading->kind != TRACE_SNAPSHOT_FAILURE)
             return;
     }
+    reading->snapshot.is_brief = reading->is_brief;
     image_note_missed_frees(image, &reading->snapshot, reading->live_bytes);
     writer_set_time(image->recording->writer, reading->began_ns);
     writer_select(image->recording->writer, image->number, 0);

@@ -31,13 +31,13 @@ struct reading {
     struct survey *survey;
 
     /* The rest is private. */
-    GThread *thread, *owner; /* the main thread does the reading if no other can be had */
+    GThread *thread, *owner; /* the main thread does a brief reading, and any if it must */
     sem_t wanted, granted;   /* posted by the reading thread, and by the main thread in answer */
     reading_callback *at_pin;
     uint64_t shared_words, all_words; /* taken from the rings when it began */
     uint64_t live_bytes;              /* likewise */
     uint32_t mapping_calls, flags;
-    bool pinned, done;
+    bool is_brief, pinned, done;
 };
 
 struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind);

@@ -33,11 +33,14 @@ static uint64_t plan_rings(struct ring_plan *plan, uint32_t pointer_bytes, bool 
     uint64_t limit = sys_limit(RLIMIT_FSIZE), size = RING_HEADER_BYTES;
     *plan = (struct ring_plan){.pointer_bytes = pointer_bytes,
                                .tight = small_trace || limit < (16 << 20)};
-    for (; plan->count < RING_MAX_COUNT; plan->count++) {
+    while (plan->count < RING_MAX_COUNT && limit > size) {
         uint64_t ring = RING_HEADER_BYTES + ring_data_bytes(plan, plan->count);
-        if (size + ring > limit)
+        uint32_t alike = plan->count > RING_LAST_LARGE ? RING_MAX_COUNT - plan->count : 1;
+        uint32_t fitting = (uint32_t)MIN(alike, (limit - size) / ring);
+        if (fitting == 0)
             break;
-        size += ring;
+        plan->count += fitting;
+        size += fitting * ring;
     }
     return size;
 }

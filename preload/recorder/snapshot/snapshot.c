@@ -165,15 +165,18 @@ void snapshot_take_dumped(struct snapshot *snapshot, struct map *map, struct mem
     add_regions(snapshot, (struct pages){memory, -1}, (struct cuts){.stacks = snapshot->stacks});
 }
 
-static struct trace_limits read_limits(const struct proc *proc, enum trace_snapshot_kind kind)
+static struct trace_limits read_limits(const struct proc *proc, enum trace_snapshot_kind kind,
+                                       bool is_brief)
 {
+    static struct system_memory system;
     if (proc == NULL)
         return (struct trace_limits){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN,
                                      UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
     struct limits limits = proc_limits(proc);
-    struct system_memory system = system_memory();
+    if (!is_brief || system.max_map_count == 0)
+        system = system_memory();
     struct cgroup_memory cgroup = NO_CGROUP;
-    if (kind != TRACE_SNAPSHOT_BASELINE)
+    if (kind != TRACE_SNAPSHOT_BASELINE && !is_brief)
         cgroup = cgroup_memory(proc->folder);
     return (struct trace_limits){
         cgroup.charge_bytes,       cgroup.limit_bytes,        limits.address_bytes,
@@ -191,7 +194,7 @@ void snapshot_write(const struct snapshot *snapshot, struct writer *writer, cons
         .flags = snapshot->flags,
         .label = label,
         .kernel = {kernel->virtual_bytes, kernel->private_bytes, kernel->resident_bytes},
-        .limits = read_limits(proc, kind),
+        .limits = read_limits(proc, kind, snapshot->is_brief),
         .mappings = snapshot->map != NULL ? snapshot->map->count : 0,
         .regions = (void *)snapshot->regions->data,
         .region_count = snapshot->regions->len,

@@ -18,6 +18,7 @@ struct snapshot {
     struct memory_totals tracer;
     struct trace_malloc_state *malloc_state; /* for the caller to set; freed with the rest */
     struct trace_slab_state *slab_state;     /* likewise */
+    bool is_brief; /* likewise: it gets the machine's figures as last read, and not its cgroup's */
 };
 
 /* `tracer_spans` holds the tracer's private memory, sorted, as struct span. It may be NULL. */

@@ -5,8 +5,8 @@
 const struct interpreter *interpreter;
 
 /* If the ring has failed, the event that follows finds that out too, and ends the recording. */
-static bool send_record(struct ring_producer *ring, uint64_t first, const void *body,
-                        uint32_t words)
+ALWAYS_INLINE bool send_record(struct ring_producer *ring, uint64_t first, const void *body,
+                               uint32_t words)
 {
     if (UNLIKELY(ring_reserve(ring, 1 + words) != RING_OK))
         return false;
@@ -23,7 +23,13 @@ static bool send_record(struct ring_producer *ring, uint64_t first, const void *
 
 static bool is_same_place(const struct script_frame *a, const struct script_frame *b)
 {
-    return a->code == b->code && a->position == b->position && a->version == b->version;
+    return a->code == b->code && a->position == b->position &&
+           (a->marks ^ b->marks) <= SCRIPT_IS_ENTRY;
+}
+
+static bool is_same_frame(const struct script_frame *a, const struct script_frame *b)
+{
+    return a->position == b->position && a->code == b->code && a->marks == b->marks;
 }
 
 /* Returns the slot; 0, which is no place, if the frame is stale or the ring has failed. */
@@ -56,7 +62,7 @@ static bool send_call(struct script_stack *stack, struct ring_producer *ring,
     stack->sent[depth] = *frame;
     stack->depth = depth + 1;
     uint64_t argument = (uint64_t)depth << SCRIPT_DEPTH_SHIFT | slot << SCRIPT_SLOT_SHIFT |
-                        (uint32_t)frame->is_entry << SCRIPT_ENTRY_SHIFT;
+                        (frame->marks & SCRIPT_IS_ENTRY) << SCRIPT_ENTRY_SHIFT;
     return send_record(ring, ring_word(RING_SCRIPT_CALL, argument), NULL, 0);
 }
 
@@ -66,7 +72,7 @@ static void send_changes(struct script_stack *stack, struct ring_producer *ring)
     const struct script_frame *frames = stack->found.frames, *sent = stack->sent;
     const struct script_frame *end = sent + (count < stack->depth ? count : stack->depth);
     for (const struct script_frame *outer = frames + count;
-         sent < end && memcmp(sent, --outer, sizeof *sent) == 0;)
+         sent < end && is_same_frame(sent, --outer);)
         sent++;
     uint32_t kept = (uint32_t)(sent - stack->sent);
     if (kept == count && kept < stack->depth) {

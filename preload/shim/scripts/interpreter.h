@@ -20,14 +20,15 @@
 /* The most records that a walk visits. Not each gives a frame. */
 enum { SCRIPT_MAX_STEPS = 4 * TRACE_MAX_SCRIPT_DEPTH };
 
-/* Frames that are equal in their first three fields are at the same place. */
+/* Frames that are equal but for SCRIPT_IS_ENTRY are at the same place. Each field is a word, and is
+ * read and written as one: a load that spans two fresh stores would stall. */
 struct script_frame {
     const void *code; /* NULL: the evaluator was entered, and has no line to show for it */
     uintptr_t position;
-    uint32_t version; /* differs for other code that is later at the same address */
-    uint32_t
-        is_entry; /* native code entered the evaluator to run it; as wide, to leave no padding */
+    uintptr_t marks; /* SCRIPT_IS_ENTRY, and above it a version for other code at that address */
 };
+
+enum { SCRIPT_IS_ENTRY = 1 }; /* native code entered the evaluator to run the frame */
 
 struct script_frames {
     uint32_t count;
@@ -88,15 +89,16 @@ static inline void frames_add(struct script_frames *found, const void *code, uin
                               uint32_t version)
 {
     if (!frames_are_full(found))
-        found->frames[found->count++] = (struct script_frame){code, position, version, false};
+        found->frames[found->count++] =
+            (struct script_frame){code, position, (uintptr_t)version << 1};
 }
 
 /* The frames added since the last call were run by one call of the evaluator. */
 static inline void frames_end_evaluator(struct script_frames *found)
 {
-    if (found->count == 0 || found->frames[found->count - 1].is_entry)
+    if (found->count == 0 || (found->frames[found->count - 1].marks & SCRIPT_IS_ENTRY))
         frames_add(found, NULL, 0, 0);
-    found->frames[found->count - 1].is_entry = true;
+    found->frames[found->count - 1].marks |= SCRIPT_IS_ENTRY;
 }
 
 /* Adds to the name in hand, up to a NUL and as far as it fits. Returns false if `text` cannot be
