@@ -91,10 +91,16 @@ static const struct runtime runtimes[] = {
 };
 /* clang-format on */
 
+static GRegex *patterns[G_N_ELEMENTS(runtimes)]; /* a page asks at every snapshot */
+
+__attribute__((destructor)) static void free_patterns(void)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
+        g_clear_pointer(&patterns[i], g_regex_unref);
+}
+
 const struct runtime *runtime_in_files(const char *names)
 {
-    static GRegex *patterns[G_N_ELEMENTS(runtimes)]; /* a page asks at every snapshot */
-
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
         if (patterns[i] == NULL)
             patterns[i] = g_regex_new(runtimes[i].file, G_REGEX_MULTILINE, 0, NULL);

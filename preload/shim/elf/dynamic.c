@@ -1,6 +1,5 @@
 #include "preload/shim/elf/dynamic.h"
 
-#include "preload/wire/arch/cpu.h"
 #include "preload/wire/attach.h"
 #include "preload/wire/compiler.h"
 
@@ -136,16 +135,33 @@ const ElfW(Sym) *
     return index != 0 ? symbol_at(module, index) : NULL;
 }
 
-/* Imports come before the symbols that a GNU table hashes, unless their address is taken. */
+struct relocations dynamic_relocations(const struct link_map *module)
+{
+    /* Relative relocations come first, name no symbol, and can run to hundreds of thousands. */
+    const cpu_relocation *data = dynamic_pointer(module, CPU_DT_RELOCATIONS);
+    size_t relative = dynamic_value(module, CPU_DT_RELATIVE_COUNT);
+    struct relocations found = {.calls = dynamic_pointer(module, DT_JMPREL)};
+    if (data != NULL) {
+        found.data = data + relative;
+        found.count = found.data_count =
+            dynamic_value(module, CPU_DT_RELOCATION_BYTES) / sizeof *data - relative;
+    }
+    if (found.calls != NULL)
+        found.count += dynamic_value(module, DT_PLTRELSZ) / sizeof *data;
+    return found;
+}
+
+/* The hash table cannot tell where imports end: it is a stub in a module that exports nothing. */
 bool dynamic_imports(const struct link_map *module, const char *name)
 {
-    const uint32_t *gnu = dynamic_pointer(module, DT_GNU_HASH);
-    const uint32_t *old = dynamic_pointer(module, DT_HASH);
     const ElfW(Sym) *symbols = symbol_at(module, 0);
     const char *names = dynamic_pointer(module, DT_STRTAB);
-    for (uint32_t i = 1, count = gnu != NULL ? gnu[1] : old != NULL ? old[1] : 0; i < count; i++)
-        if (symbols[i].st_shndx == SHN_UNDEF && dynamic_same_name(names + symbols[i].st_name, name))
+    struct relocations all = dynamic_relocations(module);
+    for (size_t i = 0; i < all.count; i++) {
+        const ElfW(Sym) *symbol = &symbols[CPU_RELOCATION_SYMBOL(relocation_at(&all, i)->r_info)];
+        if (symbol->st_shndx == SHN_UNDEF && dynamic_same_name(names + symbol->st_name, name))
             return true;
+    }
     return false;
 }
 

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "preload/wire/arch/cpu.h"
+
 struct definition {
     const struct link_map *module; /* NULL: not found */
     const ElfW(Sym) * symbol;
@@ -17,6 +19,12 @@ struct definition {
 /* The addresses that a module takes up. */
 struct extent {
     uintptr_t start, bytes;
+};
+
+/* A module's relocations that may name a symbol: those of its data, then those of its calls. */
+struct relocations {
+    const cpu_relocation *data, *calls;
+    size_t data_count, count;
 };
 
 /* Set by dynamic_prepare; they may be read at any time. */
@@ -31,6 +39,11 @@ extern const struct link_map *glibc_modules[];
 static inline bool extent_contains(struct extent extent, uintptr_t address)
 {
     return address - extent.start < extent.bytes;
+}
+
+static inline const cpu_relocation *relocation_at(const struct relocations *all, size_t i)
+{
+    return i < all->data_count ? &all->data[i] : &all->calls[i - all->data_count];
 }
 
 void dynamic_prepare(void);
@@ -50,6 +63,8 @@ struct definition dynamic_find_in(const struct link_map *module, const char *nam
 /* The same module's next definition of that name, in another version. Start with `after` NULL. */
 const ElfW(Sym) *
     dynamic_next_version(const struct link_map *module, const char *name, const ElfW(Sym) * after);
+
+struct relocations dynamic_relocations(const struct link_map *module);
 
 /* Whether the module needs that symbol from another. */
 bool dynamic_imports(const struct link_map *module, const char *name);

@@ -164,34 +164,22 @@ static void *new_value(const struct rebinding *wanted, const char *name, uintptr
     return NULL;
 }
 
-static void rebind_table(const struct link_map *module, const cpu_relocation *table, size_t bytes,
-                         const struct rebinding *wanted)
+static void rebind(const struct link_map *module, const struct rebinding *wanted)
 {
     const ElfW(Sym) *symbols = dynamic_pointer(module, DT_SYMTAB);
     const char *names = dynamic_pointer(module, DT_STRTAB);
-    for (size_t i = 0; table != NULL && i < bytes / sizeof *table; i++) {
-        size_t symbol = CPU_RELOCATION_SYMBOL(table[i].r_info);
-        uintptr_t slot = module->l_addr + table[i].r_offset, value = 0;
-        if (symbol == 0 || !cpu_relocation_holds_address(CPU_RELOCATION_TYPE(table[i].r_info)))
+    struct relocations all = dynamic_relocations(module);
+    for (size_t i = 0; i < all.count; i++) {
+        const cpu_relocation *each = relocation_at(&all, i);
+        size_t symbol = CPU_RELOCATION_SYMBOL(each->r_info);
+        uintptr_t slot = module->l_addr + each->r_offset, value = 0;
+        if (symbol == 0 || !cpu_relocation_holds_address(CPU_RELOCATION_TYPE(each->r_info)))
             continue;
         __builtin_memcpy(&value, (const void *)slot, sizeof value);
         void *hook = new_value(wanted, names + symbols[symbol].st_name, value);
         if (hook != NULL && (uintptr_t)hook != value)
             poke_word(module, slot, (uintptr_t)hook);
     }
-}
-
-static void rebind(const struct link_map *module, const struct rebinding *wanted)
-{
-    /* Relative relocations come first, name no symbol, and can run to hundreds of thousands. */
-    const cpu_relocation *data = dynamic_pointer(module, CPU_DT_RELOCATIONS);
-    size_t relative = dynamic_value(module, CPU_DT_RELATIVE_COUNT);
-    if (data != NULL)
-        rebind_table(module, data + relative,
-                     dynamic_value(module, CPU_DT_RELOCATION_BYTES) - relative * sizeof *data,
-                     wanted);
-    rebind_table(module, dynamic_pointer(module, DT_JMPREL), dynamic_value(module, DT_PLTRELSZ),
-                 wanted);
 }
 
 void patch_imports(const struct link_map *module, const struct binding *bindings, size_t count)
