@@ -114,13 +114,28 @@ const char *site_name(const struct moment *moment, const json_t *site)
     return g_intern_string(name);
 }
 
+static char *sizes_of(const json_t *class)
+{
+    bool is_range = field_int(class, "max_bytes") > field_int(class, "min_bytes");
+
+    return g_strconcat(field_size(class, "min_bytes").text, is_range ? " to " : NULL,
+                       field_size(class, "max_bytes").text, NULL);
+}
+
 const char *block_class_name(const json_t *class)
 {
-    g_autoptr(GString) name = g_string_new(field_text(class, "type"));
+    const char *type = field_text(class, "type");
+    g_autofree char *sizes = sizes_of(class);
+    g_autofree char *name = type != NULL ? g_strdup_printf("%s, %s", type, sizes) : NULL;
 
-    g_string_append_printf(name, "%s%s", name->len > 0 ? ", " : "",
-                           field_size(class, "min_bytes").text);
-    if (field_int(class, "max_bytes") > field_int(class, "min_bytes"))
-        g_string_append_printf(name, " to %s", field_size(class, "max_bytes").text);
-    return g_intern_string(name->str);
+    return g_intern_string(name != NULL ? name : sizes);
+}
+
+const char *block_class_phrase(const json_t *class)
+{
+    const char *type = field_text(class, "type");
+    g_autofree char *sizes = sizes_of(class);
+    g_autofree char *phrase = type != NULL ? g_strdup_printf("%s (%s)", sizes, type) : NULL;
+
+    return g_intern_string(phrase != NULL ? phrase : sizes);
 }

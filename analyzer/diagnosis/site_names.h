@@ -26,4 +26,7 @@ const char *named_caller(const json_t *frames);
  * until exit. */
 const char *block_class_name(const json_t *class);
 
+/* The same, to follow "blocks of" in a sentence. */
+const char *block_class_phrase(const json_t *class);
+
 #endif

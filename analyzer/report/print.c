@@ -38,7 +38,9 @@ static char *describe_moment(const json_t *report)
         return g_strdup("at a failed call");
     if (field_is(report, "when", "peak"))
         return g_strdup("at its peak");
-    if (field_is(snapshot, "kind", "steady"))
+    /* Slow growth passes for steady over the moments that the recorder compares. */
+    if (field_is(snapshot, "kind", "steady") &&
+        !field_is(json_object_get(report, "verdict"), "kind", "growth"))
         return g_strdup("once it had settled");
     if (!field_is(report, "when", "end"))
         return g_strdup(field_is(snapshot, "kind", "before_release") ? "before a large release"

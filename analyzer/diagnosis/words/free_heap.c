@@ -112,14 +112,14 @@ static void blame_walked_survivors(const struct telling *t, const json_t *old)
         say(t, "It lies between blocks that were there before attaching.");
     if (old != NULL && class != NULL)
         say(t, "At that time, %s blocks of %s pinned the most.", field_count(class, "blocks").text,
-            block_class_name(class));
+            block_class_phrase(class));
     else if (class != NULL && pinned)
         say(t, "%s blocks of %s pin %s of it.", field_count(class, "blocks").text,
-            block_class_name(class), field_size(class, "pinned_bytes").text);
+            block_class_phrase(class), field_size(class, "pinned_bytes").text);
     else if (class != NULL)
         say(t, "It lies between %s live blocks, of which %s are of %s.",
             field_count(class, "all_blocks").text, field_count(class, "blocks").text,
-            block_class_name(class));
+            block_class_phrase(class));
     if (pinned)
         advise(t, "Trimming cannot return these pages. Give those blocks a pool of their own, or "
                   "compact them. A site that allocates that size now may be their source.");

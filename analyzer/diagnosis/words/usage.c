@@ -58,7 +58,7 @@ static void tell_walked_data(const struct telling *t)
     g_autoptr(json_t) class = moment_row(t->moment, SQL("walk/largest_class"), 0);
 
     say(t, "%s of the %s resident is blocks in use; those of %s take %s.", SIZE(t->e->ledger.live),
-        SIZE(t->e->snapshot.resident_bytes), block_class_name(class),
+        SIZE(t->e->snapshot.resident_bytes), block_class_phrase(class),
         field_size(class, "bytes").text);
     mention_object_types(t);
     mention_named_holder(t);
@@ -83,7 +83,7 @@ void tell_live_data(const struct telling *t)
         name_of(t, site), field_size(site, "bytes").text);
     advise(t, "To use less, keep fewer or smaller blocks from there.");
     if (class != NULL)
-        say(t, "At that time, blocks of %s took the most: %s.", block_class_name(class),
+        say(t, "At that time, blocks of %s took the most: %s.", block_class_phrase(class),
             field_size(class, "bytes").text);
     else if (!mention_pools(t))
         describe_sizes(t, site);
