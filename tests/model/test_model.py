@@ -127,7 +127,8 @@ def test_a_process_with_pages_of_64_kib_is_judged_by_those(tmp_path):
         verdicts[page] = json.loads(fragtrace("report", "--json", "--at", "idle", path).stdout)["verdict"]
         fragtrace("html", path, "-o", tmp_path / "run.html")
     assert (verdicts[PAGE]["kind"], verdicts[PAGE]["bytes"]) == ("releasable", count * (span - PAGE))
-    assert (verdicts[span]["kind"], verdicts[span]["bytes"]) == ("pinned", count * (span - 24))
+    # Each block has a header of 8 bytes, and the heap starts with 8 for alignment.
+    assert (verdicts[span]["kind"], verdicts[span]["bytes"]) == ("pinned", count * (span - 24 - 8) - 8)
     assert verdicts[span]["sites"][0]["function"] == "survivor"
     assert "pages of another size" in fragtrace("whatif", path, "--at", "idle", status=2).stderr
 

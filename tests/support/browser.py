@@ -144,7 +144,7 @@ class Page:
         """, selector)
 
     def pixels(self, colour):
-        """How many of the map's pixels have a colour of colours.css at full strength, and the middle one."""
+        """How many of the map's pixels have a colour of colours.css at full strength, and one away from any edge."""
         return self.script("""
             const hex = getComputedStyle(document.documentElement).getPropertyValue('--' + arguments[0]).trim();
             const wanted = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16)).concat(255);
@@ -154,7 +154,9 @@ class Page:
             for (let i = 0; i < data.length; i += 4) {
               if (wanted.every((value, channel) => data[i + channel] === value)) found.push(i / 4);
             }
-            const middle = found[found.length >> 1] ?? 0;
+            const all = new Set(found);
+            const inner = found.filter((at) => [-4, 4, 4 * canvas.width].every((step) => all.has(at + step)));
+            const middle = inner[inner.length >> 1] ?? found[found.length >> 1] ?? 0;
             return { count: found.length, x: middle % canvas.width, y: Math.floor(middle / canvas.width) };
         """, colour)
 

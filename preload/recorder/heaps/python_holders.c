@@ -254,8 +254,7 @@ static void take_object(struct tracing *tracing, uint32_t block, uint32_t from)
             continue;
         uint64_t word = python_word(tracing->python, at);
         if (tracing->doubtful != NULL && is_inside_data(tracing, word)) {
-            if (from != UNNAMED)
-                g_array_append_val(tracing->doubtful, ((struct field){word, from}));
+            g_array_append_val(tracing->doubtful, ((struct field){word, from}));
             continue;
         }
         if (has_bytes && at > object)
@@ -379,13 +378,13 @@ static bool trace(struct tracing *tracing)
     for (uint32_t i = 0; i < module_blocks; i++)
         take_object(tracing, tracing->order[i], tracing->path[tracing->order[i]]);
     follow_objects(tracing);
+    tracing->doubtful = NULL;
 
     take_held_from_outside(tracing);
     take_garbage(tracing);
     for (uint32_t block = 0; block < tracing->index.count; block++)
         tracing->path[block] = tracing->path[block] != UNNAMED ? tracing->path[block] : 0;
     tracing->reached = tracing->followed = 0;
-    tracing->doubtful = NULL;
     for (guint i = 0; i < doubtful->len; i++) {
         struct field field = g_array_index(doubtful, struct field, i);
         take_word(tracing, field.word, field.from, NULL);
