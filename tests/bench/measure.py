@@ -11,6 +11,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / os.environ.get("BUILD", "build")
 TOOL = BUILD / "bin/fragtrace"
+RELEASE = "e872361"  # the commit of version 0.2.0
 MIB = 1 << 20
 missed = []
 
@@ -41,14 +42,39 @@ def load():
     return SimpleNamespace(wall=wall, peak=int(Path("peak").read_text()) * 1024)
 
 
+def in_turn(runs, *commands):
+    """Rounds in which each command runs once, so that a change in the machine's speed touches them all alike."""
+    return [[measure(*command) for command in commands] for _ in range(runs)]
+
+
+def medians_of(rounds, figure="wall"):
+    return [statistics.median(getattr(run, figure) for run in column) for column in zip(*rounds)]
+
+
 def medians(runs, *commands, figure="wall"):
-    """Runs the commands in turn, so that a change in the machine's speed touches them all alike."""
-    rounds = [[getattr(measure(*command), figure) for command in commands] for _ in range(runs)]
-    return [statistics.median(column) for column in zip(*rounds)]
+    return medians_of(in_turn(runs, *commands), figure)
+
+
+def lead(native, peer, ours):
+    """Added time under 2% of the run is noise, and must not inflate it."""
+    return (peer - native) / max(ours - native, 0.02 * native)
+
+
+def spread(figures):
+    return f"{min(figures):.2f} to {max(figures):.2f}"
+
+
+def uncached(*command):
+    """The command, which has to load its trace anew."""
+    return ["sh", "-c", 'rm -rf "$XDG_CACHE_HOME"; exec "$@"', "sh", *command]
 
 
 def traced(*command):
     return [TOOL, "record", "-o", "run.frag", "--", *command]
+
+
+def sampled(*command):
+    return [TOOL, "record", "--sample", "64", "-o", "run.frag", "--", *command]
 
 
 def children(pid):

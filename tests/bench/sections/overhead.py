@@ -6,7 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from measure import BUILD, HERE, ROOT, children, compile_c, medians, report, spawn, traced
+from measure import (BUILD, HERE, RELEASE, ROOT, TOOL, children, compile_c, in_turn, lead, medians, medians_of, report,
+                     sampled, spawn, spread, traced)
 
 
 def against_heaptrack(*launcher, runs):
@@ -32,18 +33,28 @@ def one_core():
     report("mean lead on one core", mean, at_least=9)
 
 
-def others():
-    """Other programs"""
+def other_programs():
+    scripts = HERE / "others"
     Path("rows.xml").write_text("<rows>" + "".join(f'<row id="{i}"><name>row {i}</name></row>' for i in range(400000))
                                 + "</rows>")
-    for command in (["perl", HERE / "others/hashes.pl"], ["lua5.4", HERE / "others/tables.lua"],
-                    ["jq", "-n", '[range(200000) | {id: ., name: "row-\\(.)"}] | group_by(.id % 100) | length'],
-                    ["bash", "-c", 'for ((i = 0; i < 100000; i++)); do x="${i}-${x:0:20}"; done'],
-                    ["xmllint", "--noout", "rows.xml"]):
-        ways = command, ["heaptrack", "-o", "peer", *command], traced(*command)
-        native, peer, ours = medians(7, *ways)
-        report(f"lead on {command[0]}", (peer - native) / max(ours - native, 0.02 * native),
-               at_least=6, detail=f"heaptrack {peer / native:.2f}x, fragtrace {ours / native:.2f}x")
+    return [["perl", scripts / "hashes.pl"], ["lua5.4", scripts / "tables.lua"], ["ruby", scripts / "documents.rb"],
+            ["node", scripts / "compress.js"], ["/usr/bin/python3", scripts / "parse_library.py"],
+            ["jq", "-n", '[range(400000) | {id: ., name: "row-\\(.)"}] | group_by(.id % 100) | length'],
+            ["bash", "-c", 'for ((i = 0; i < 200000; i++)); do x="${i}-${x:0:20}"; done'],
+            ["xmllint", "--noout", "rows.xml"], ["git", "-C", ROOT, "--no-pager", "log", "-p", RELEASE],
+            ["gdb", "-nx", "-batch", "-readnow", TOOL]]
+
+
+def others():
+    """Ten other programs"""
+    for command in other_programs():
+        rounds = in_turn(5, command, ["heaptrack", "-o", "peer", *command], traced(*command))
+        native, peer, ours = medians_of(rounds)
+        native_cpu, _, our_cpu = medians_of(rounds, "cpu")
+        report(f"lead on {Path(command[0]).name}", lead(native, peer, ours), at_least=6,
+               detail=f"{spread([lead(*(run.wall for run in runs)) for runs in rounds])}; untraced {native:.2f} s, "
+                      f"heaptrack {peer / native:.2f}x, fragtrace {ours / native:.2f}x, "
+                      f"CPU {our_cpu / native_cpu:.2f}x")
 
 
 def cpu_seconds(pids):
@@ -65,8 +76,9 @@ def fixed():
     report("/bin/true, against heaptrack", ours / peer, at_most=1, detail=f"{ours * 1000:.1f} ms")
 
     script = ["sh", "-c", "for i in $(seq 500); do /bin/true; done"]
-    native, ours = medians(5, script, traced(*script))
-    report("a shell that runs 500 programs, over untraced", ours / native, at_most=3)
+    native, full, sample = medians(9, script, traced(*script), sampled(*script))
+    report("a shell that runs 500 programs, over untraced", full / native, at_most=3, detail=f"of {native:.2f} s")
+    report("the same, sampled", sample / native, at_most=3)
 
     crowd = compile_c(ROOT / "tests/programs/capture/crowd.c")
     for name, kind, count in [("thread", "short-threads", 20000), ("fork", "processes", 1000),

@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import HERE, TOOL, compile_c, measure, report, spawn, traced, value
+from measure import HERE, compile_c, in_turn, measure, report, sampled, spawn, spread, traced, value
 
 # Outside the tracer, which would otherwise have an exec to follow.
 ENV = ["env", "PYTHONMALLOC=malloc"]
@@ -15,13 +15,14 @@ JEMALLOC = [*ENV, "LD_PRELOAD=libjemalloc.so.2"]
 FIXED_LAYOUT = ["setarch", "-R", *ENV]
 
 
-def sampled(*command):
-    return [TOOL, "record", "--sample", "64", "-o", "run.frag", "--", *command]
+def ratios(runs, command, baseline, figures=("wall",)):
+    """Pair by pair: these differences are smaller than the machine's changes of speed. `command` runs last."""
+    rounds = in_turn(runs, baseline, command)
+    return [[getattr(ours, figure) / getattr(base, figure) for base, ours in rounds] for figure in figures]
 
 
 def median_ratio(runs, command, baseline):
-    """Pair by pair: these differences are smaller than the machine's changes of speed. `command` runs last."""
-    return statistics.median(1 / measure(*baseline).wall * measure(*command).wall for _ in range(runs))
+    return statistics.median(*ratios(runs, command, baseline))
 
 
 def workloads():
@@ -37,12 +38,15 @@ def workloads():
 
 def sampling():
     """One page in 64, beside jemalloc's profiler"""
-    ratios = []
+    costs = []
     for name, command in workloads().items():
-        ratios.append(median_ratio(7, [*ENV, *sampled(*command)], [*ENV, *command]))
+        wall, cpu = ratios(7, [*ENV, *sampled(*command)], [*ENV, *command], ("wall", "cpu"))
+        costs.append(statistics.median(wall))
         profiled = median_ratio(3, [*JEMALLOC, "MALLOC_CONF=prof:true", *command], [*JEMALLOC, *command])
-        report(f"{name}, sampled", ratios[-1], detail=f"prof:true is {profiled:.2f}x jemalloc")
-    report("sampled, mean over untraced", statistics.mean(ratios), at_most=1.1)
+        report(f"{name}, sampled", costs[-1],
+               detail=f"{spread(wall)}; CPU {statistics.median(cpu):.2f}x; prof:true is {profiled:.2f}x jemalloc")
+    report("sampled, mean over untraced", statistics.mean(costs), at_most=1.05)
+    report("sampled, worst", max(costs), at_most=1.1)
 
 
 def hottest_page(command):
@@ -80,9 +84,9 @@ def throughput(wrap):
 def redis():
     """Redis at full load, sampled"""
     rounds = [(throughput(lambda *command: command), throughput(sampled)) for _ in range(15)]
-    kept = statistics.median(ours / native for native, ours in rounds)
-    report("percent of throughput lost", 100 * (1 - kept), at_most=3,
-           detail=f"of {statistics.median(native for native, _ in rounds):,.0f} a second")
+    lost = [100 * (1 - ours / native) for native, ours in rounds]
+    report("percent of throughput lost", statistics.median(lost), at_most=3,
+           detail=f"{spread(lost)}, of {statistics.median(native for native, _ in rounds):,.0f} a second")
 
 
 SECTIONS = [sampling, worst_salt, redis]

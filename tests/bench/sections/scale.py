@@ -2,8 +2,9 @@
 import os
 import re
 import statistics
+import subprocess
 
-from measure import HERE, MIB, ROOT, TOOL, compile_c, load, measure, medians, record, report, value
+from measure import HERE, MIB, RELEASE, ROOT, TOOL, compile_c, load, measure, medians, record, report, uncached, value
 
 
 def long_run(churn, events):
@@ -50,6 +51,29 @@ def blocks():
     report("page, MiB", os.path.getsize("run.html") / MIB, at_most=10)
 
 
+def first_report():
+    """The first report on 10 million live blocks, against version 0.2.0"""
+    subprocess.run(["git", "-C", ROOT, "archive", "--prefix=old/", "-o", f"{os.getcwd()}/old.tar", RELEASE], check=True)
+    subprocess.run("tar -xf old.tar && make -sC old -j$(nproc) BUILD=build", shell=True, check=True)
+    hoard, tools = compile_c(HERE / "hoard.c"), {"old.frag": "old/build/bin/fragtrace", "new.frag": TOOL}
+    for trace, tool in tools.items():
+        measure(tool, "record", "-o", trace, "--", hoard, 10**7)
+    old, new = medians(7, *(uncached(tool, "report", trace) for trace, tool in tools.items()))
+    report("first report, against 0.2.0", new / old, at_most=0.5, detail=f"{new:.2f} against {old:.2f} s")
+
+
+def commands():
+    """Each command that reads a trace, at ten times the blocks and stacks"""
+    for name, count in ("few.frag", 1), ("many.frag", 10):
+        measure(TOOL, "record", "-o", name, "--", "/usr/bin/python3", HERE / "others/modules.py", 2000 * count)
+    for words in (["report", "{}"], ["html", "{}"], ["sql", "{}", "SELECT count(*) FROM sites"], ["diff", "{}", "{}"],
+                  ["export", "{}", "--format", "pprof", "-o", "run.pb.gz"], ["whatif", "{}"],
+                  ["check", "{}", "--baseline", "{}.json", "--update"]):
+        few, many = medians(3, *(uncached(TOOL, *(word.format(name) for word in words))
+                                 for name in ("few.frag", "many.frag")))
+        report(words[0], many / few, at_most=15, detail=f"{few:.2f} to {many:.2f} s")
+
+
 def marks():
     """1,000 marks over a million blocks, against a tenth of both"""
     program = compile_c(ROOT / "tests/programs/store/marks.c")
@@ -70,4 +94,4 @@ def stacks():
     report("check --baseline, against load", gate / loading, at_most=5)
 
 
-SECTIONS = [events, blocks, marks, stacks]
+SECTIONS = [events, blocks, first_report, commands, marks, stacks]

@@ -1,7 +1,7 @@
 """What script frames and Python's small objects cost."""
 import subprocess
 
-from measure import BUILD, HERE, ROOT, TOOL, compile_c, medians, report, traced
+from measure import BUILD, HERE, ROOT, TOOL, compile_c, lead, medians, report, traced
 
 WORKLOAD = HERE / "workloads/objects.py"
 
@@ -35,7 +35,7 @@ def script_frames():
     for name, runs, command in programs:
         ways = command, ["heaptrack", "-o", "peer", *command], traced(*command), recorded("--no-scripts", *command)
         native, peer, ours, without = medians(runs, *[["env", "PYTHONMALLOC=malloc", *way] for way in ways])
-        report(f"lead over heaptrack on {name}", (peer - native) / max(ours - native, 0.02 * native), at_least=3,
+        report(f"lead over heaptrack on {name}", lead(native, peer, ours), at_least=3,
                detail=f"{ours / native:.2f}x, and {without / native:.2f}x with --no-scripts")
     churn = [compile_c(HERE / "workloads/churn.c"), 1, 10**7]
     ours, without = medians(5, traced(*churn), recorded("--no-scripts", *churn))
