@@ -45,7 +45,7 @@ def test_scans_leave_blocking_calls_alone(program, tmp_path):
     with running(TOOL, "record", "--holders", "-o", tmp_path / "run.frag", "--", program(CALLS)) as launcher:
         for _ in range(STOPS):
             launcher.ask("step")
-            fragtrace("mark", "blocked_calls", "stop")
+            fragtrace("mark", launcher.pid, "stop")
 
 
 @pytest.mark.parametrize("call", ["pipe-writev", "recv", "epoll", *(

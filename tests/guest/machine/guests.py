@@ -24,7 +24,7 @@ AMD64 = Architecture("amd64", "x86_64-linux-gnu", "qemu-system-x86_64 -cpu max",
 # QEMU's own way to sign pointers is ten times as fast as the architecture's.
 ARM64 = Architecture("arm64", "aarch64-linux-gnu", "qemu-system-aarch64 -M virt -cpu max,pauth-impdef=on", "ttyAMA0",
                      ["heaptrack", "libgoogle-perftools-dev", "libjemalloc-dev", "libmimalloc3", "perl", "redis-server",
-                      "ruby", "sqlite3", "strace"])
+                      "ruby", "sqlite3", "strace", "zstd"])
 
 # With code at the same addresses in every process, QEMU need not translate it again.
 BARE = "norandmaps transparent_hugepage=madvise without_systemd=1"
