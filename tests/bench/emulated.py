@@ -11,7 +11,7 @@ def test_lead(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     churn = compile_c(HERE / "workloads/churn.c")
     orders = (HERE / "workloads/orders.sql").read_text().split("\n", 1)[1].replace("400000", "40000")
-    # Debian's heaptrack crashes on Python there.
+    # Debian's heaptrack crashes on some runs of Python there.
     workloads = {"churn-1": [churn, 1, 200000], "churn-2": [churn, 2, 100000],
                  "sqlite": ["sqlite3", ":memory:", orders]}
     leads = []
