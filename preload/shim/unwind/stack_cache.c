@@ -99,7 +99,8 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
     uint16_t place = (uint16_t)(cache->used_bytes / STACK_CACHE_UNIT_BYTES);
     struct cached_stack *stack = stack_cache_at(cache, place);
     cache->misses++;
-    if (walker->reusable < 2 || !fill(stack, walker, caller))
+    if (walker->reusable < 2 || !rules_are_lasting(walker->ip, walker->depth) ||
+        !fill(stack, walker, caller))
         return NULL;
     uint16_t *latest = stack_cache_by_caller(cache, caller);
     uint16_t groups = *latest != 0 ? stack_cache_at(cache, *latest)->hashed_groups : 0;
@@ -110,8 +111,6 @@ const struct cached_stack *stack_cache_add(struct stack_cache *cache, const stru
         stack_cache_at(cache, *latest)->hashed_groups = stack->hashed_groups;
         return NULL;
     }
-    if (!rules_are_lasting(walker->ip, walker->depth))
-        return NULL;
     if (*latest == 0)
         stack->hashed_groups = 0;
     stack->id = cache->count++;
