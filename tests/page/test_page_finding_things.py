@@ -34,8 +34,7 @@ def test_what_is_not_on_the_map_is_not_offered(traced, opened):
 
 def test_a_reload_keeps_the_order_the_block_the_theme_and_the_place(traced, opened):
     def shown():
-        return (page.table("#site-table"), page.text("#map-details"), page.find("html").get_attribute("data-theme"),
-                round(scrolled(page) / 4))
+        return page.table("#site-table"), page.text("#map-details"), page.find("html").get_attribute("data-theme")
 
     page = opened(traced(CALLERS).trace, "--at", "after")
     page.choose("#theme", "dark")
@@ -47,11 +46,11 @@ def test_a_reload_keeps_the_order_the_block_the_theme_and_the_place(traced, open
     page.script("document.getElementById('flame').scrollIntoView(); scrollBy(0, -100)")
     wait_until(lambda: "section=sites" in page.driver.current_url, "the address")
     page.settle()
-    before, address = shown(), page.driver.current_url
+    before, place, address = shown(), scrolled(page), page.driver.current_url
     page.driver.get("about:blank")
     page.driver.get(address)
     page.settle()
-    assert shown() == before
+    assert shown() == before and scrolled(page) == pytest.approx(place, abs=4)
 
 
 def test_back_undoes_a_whole_search(traced, opened):
