@@ -218,13 +218,22 @@ def test_attach_sees_the_limit_of_a_slice_and_the_kill_at_it(service):
 
 
 def test_swap_is_no_part_of_the_charge(service):
+    def swapped():
+        return int(re.search(r"VmSwap:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+
+    def stood_still_while_inspected():
+        before = swapped(), kernels_figures(running.cgroup())
+        fragtrace("inspect", pid, "-o", service.trace)
+        figures[:] = swapped(), kernels_figures(running.cgroup())
+        return abs(before[0] - figures[0]) + abs(before[1]["charge"] - figures[1]["charge"]) < MIB / 2
+
     run("swapon", "/dev/vdb")
     try:
         with service.running("heap", 128, traced=False) as running:
             service.wait_until_ready()
-            fragtrace("inspect", pid := running.show("MainPID"), "-o", service.trace)
-            assert_agrees(service, kernels_figures(running.cgroup()))
-            swapped = int(re.search(r"VmSwap:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+            pid, figures = running.show("MainPID"), []
+            wait_until(stood_still_while_inspected, "the kernel to stop swapping", 200)
     finally:
         run("swapoff", "/dev/vdb")
-    assert value(service.trace, "SELECT swap_bytes FROM cgroup_timeline") == pytest.approx(swapped, rel=0.1)
+    assert_agrees(service, figures[1])
+    assert value(service.trace, "SELECT swap_bytes FROM cgroup_timeline") == pytest.approx(figures[0], rel=0.1)

@@ -1,4 +1,5 @@
 """Units that systemd confines can be recorded, attached to and trimmed."""
+import shutil
 from pathlib import Path
 
 from capture import is_whole, leaks
@@ -11,7 +12,9 @@ HARDENING = {"SystemCallFilter": "@system-service", "MemoryDenyWriteExecute": "y
 
 def test_a_hardened_unit_records(program):
     trace, case = Path("/var/lib/hardened/run.frag"), install(program("cases/vfork_spawn.c"))
-    with unit(TOOL, "record", "-o", trace, "--", case, trace.parent, **HARDENING) as service:
+    for folder in "bin", "lib":  # the unit has a /tmp of its own, and the checkout may be in the real one
+        shutil.copytree(TOOL.parents[1] / folder, f"/opt/{folder}", symlinks=True)
+    with unit("/opt/bin/fragtrace", "record", "-o", trace, "--", case, trace.parent, **HARDENING) as service:
         assert service.wait() == "success", service.journal()
     assert is_whole(trace)
     assert leaks(trace) == {"leak_in_parent": (330, 3), "leak_in_spawned": (440, 2)}
