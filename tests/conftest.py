@@ -2,6 +2,7 @@
 import functools
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,6 +17,14 @@ from support import BUILD, CFLAGS, MIB, PROGRAMS, ROOT, TOOL, fragtrace, need, p
 def private_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("DEBUGINFOD_URLS", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals():
+    """`nohup` and a shell's `&` leave these ignored. Unlike that, a handler does not pass to the tests' programs."""
+    for number in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture
