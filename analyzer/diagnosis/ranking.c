@@ -348,6 +348,18 @@ static enum excuse excuse_cause(const struct evidence *e, const struct finding *
     }
 }
 
+/* Between two collections garbage rises as a leak does, so what may be garbage needs more bytes. */
+static bool is_suspect(const struct finding *finding, const struct evidence *e)
+{
+    bool may_be_garbage = finding->cause == CAUSE_GROWING_BLOCKS && e->runtime != NULL &&
+                          e->runtime->collected && e->blocks.is_freed_at_end &&
+                          !e->blocks.is_programs;
+
+    return finding->bytes >=
+               MAX(LEAST_MAPPED_RISE_BYTES, e->snapshot.resident_bytes / SUSPECT_SHARE) &&
+           (!may_be_garbage || is_much(finding->bytes, e->process.peak_live_bytes));
+}
+
 /* An exemption lowers a finding, and never deletes it. */
 static void lower(struct finding *finding, enum excuse excuse, const struct evidence *e)
 {
@@ -357,8 +369,7 @@ static void lower(struct finding *finding, enum excuse excuse, const struct evid
 
     if (excuse == EXCUSE_NONE)
         return;
-    if (excuse == EXCUSE_UNPROVEN &&
-        finding->bytes >= MAX(LEAST_MAPPED_RISE_BYTES, e->snapshot.resident_bytes / SUSPECT_SHARE))
+    if (excuse == EXCUSE_UNPROVEN && is_suspect(finding, e))
         standing = STANDING_SUSPECT;
     else if (!is_growth &&
              (excuse == EXCUSE_IN_USE || excuse == EXCUSE_USED_LATER || excuse == EXCUSE_USUAL))

@@ -39,7 +39,8 @@ CURED = [
     ("unjoined_threads.c", "fix"),
 ]
 ON_RUNTIMES = {"script_arrow_pool.py", "script_backpressure.js", "script_cyclic_garbage.py", "script_numpy_views.py",
-               "script_direct_buffers.java", "script_native_garbage.rb", "script_pending_waiters.py"}
+               "script_direct_buffers.java", "script_native_garbage.rb", "script_pending_waiters.py",
+               "script_libxml_errors.php", "cgo_strings.go"}
 SLOW = {*ON_RUNTIMES,
         "arena_addresses.c", "killed_growing.c", "shared_leak.c", "shrunk_blocks.c", "sysv_leak.c",
         "shrunk_replies.c", "unjoined_threads.c", "unjoined_requests.cpp", "script_leak.rb", "script_survivors.py",

@@ -148,6 +148,23 @@ static void test_growth_that_is_no_leak(void)
     g_assert_cmpint(finding_of(e, CAUSE_GROWING_BLOCKS).excuse, ==, EXCUSE_REPLACED);
 }
 
+static void test_a_rise_of_garbage_does_not_hide_the_live_data(void)
+{
+    static const struct runtime runtime = {.name = "Node.js", .collected = true};
+    struct evidence e = service(200, 0, 0);
+    e.runtime = &runtime;
+    e.process.life_ns = 10 * NS_PER_SECOND;
+    e.blocks = rise(30 * MIB, false);
+    g_assert_cmpint(first(e).cause, ==, CAUSE_GROWING_BLOCKS);
+    e.blocks.is_freed_at_end = true;
+    g_assert_cmpint(first(e).cause, ==, CAUSE_LIVE_DATA);
+    g_assert_cmpint(finding_of(e, CAUSE_GROWING_BLOCKS).excuse, ==, EXCUSE_UNPROVEN);
+    e.snapshot.live_bytes = 0;
+    g_assert_cmpint(first(e).cause, ==, CAUSE_LIVE_DATA);
+    e.blocks.bytes = 150 * MIB;
+    g_assert_cmpint(first(e).cause, ==, CAUSE_GROWING_BLOCKS);
+}
+
 static bool grows(const double *bytes, size_t count)
 {
     static const int64_t places[] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -328,6 +345,7 @@ int main(int count, char **words)
     g_test_add_func("/diagnosis/lasting", test_free_heap_must_last);
     g_test_add_func("/diagnosis/slow_leak", test_marks_prove_a_slow_leak_in_a_runtime);
     g_test_add_func("/diagnosis/no_leak", test_growth_that_is_no_leak);
+    g_test_add_func("/diagnosis/garbage_rise", test_a_rise_of_garbage_does_not_hide_the_live_data);
     g_test_add_func("/diagnosis/growth", test_the_definition_of_growth);
     g_test_add_func("/diagnosis/lost", test_a_few_lost_bytes_do_not_lead);
     g_test_add_func("/diagnosis/run", test_the_moment_that_explains_the_run);
