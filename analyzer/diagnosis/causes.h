@@ -1,75 +1,77 @@
 /* The third stage: what could explain a process's memory. Each cause is a row of a table, with a
  * pure function of the evidence. Every row is evaluated, and ranking.h weighs the results.
  *
- * To add one: a number here, a row in causes.c, its floor in ranking.c and its words in words/.
+ * To add one: a line here, a row in causes.c, its floor in ranking.c and its words in words/.
  */
 #ifndef ANALYZER_DIAGNOSIS_CAUSES_H
 #define ANALYZER_DIAGNOSIS_CAUSES_H
 
 #include "analyzer/diagnosis/evidence.h"
 
-enum cause_id {
-    /* Running out, the most telling first. */
-    CAUSE_SPLIT_SPACE,
-    CAUSE_FAILED_FOR_ROOM,
-    CAUSE_FAILED_AT_LIMIT,
-    CAUSE_TMPFS, /* these four are parts of a cgroup's charge, and urgent only near its limit */
-    CAUSE_UNTRACED,
-    CAUSE_KERNEL,
-    CAUSE_WORKERS,
-    CAUSE_KILLED,
-    CAUSE_NEAR_LIMIT,
-    CAUSE_CGROUP,
-    /* Why free memory stays in heaps. */
-    CAUSE_ALIGNMENT,
-    CAUSE_SHRUNK_TAILS,
-    CAUSE_REMOTE_FREES,
-    CAUSE_THREAD_CACHES,
-    CAUSE_CACHED_PAGES,
-    CAUSE_ARENA_TOPS,
-    CAUSE_ARENAS,
-    CAUSE_PINNING_SURVIVORS,
-    CAUSE_SCATTERED_SURVIVORS,
-    CAUSE_SURVIVING_OBJECTS,
-    CAUSE_DECAY,
-    CAUSE_UNEXPLAINED,
-    CAUSE_HUGE_PAGES,
-    CAUSE_LAZY_FREE,
-    /* Memory that is not given up, or is larger than its use. */
-    CAUSE_LOST,
-    CAUSE_BACKLOG,
-    CAUSE_UNCOLLECTED,
-    CAUSE_PRIVATE_DECAY,
-    CAUSE_GROWING_BLOCKS,
-    CAUSE_GROWING_MAPPINGS,
-    CAUSE_UNJOINED_THREADS,
-    CAUSE_DESCRIPTORS,
-    CAUSE_LOCKED,
-    CAUSE_LOCKED_UNREAD,
-    CAUSE_BLANK,
-    CAUSE_SHRUNK_PADDING,
-    CAUSE_PADDING,
-    CAUSE_COPIED,
-    CAUSE_INVALID_REQUEST,
-    CAUSE_POOL_MISUSE,
-    /* Memory in use. */
-    CAUSE_LIVE_DATA,
-    CAUSE_MISSED_PEAK,
-    CAUSE_PRIVATE_POOL,
-    CAUSE_MAPPED,
-    CAUSE_STACKS,
-    CAUSE_SHARED,
-    CAUSE_STATIC,
-    CAUSE_FILES,
-    CAUSE_PAGE_CACHE,
-    /* What cannot be told. */
-    CAUSE_NO_PAGES,
-    CAUSE_FAILED_WALK,
-    CAUSE_UNSEEN,
-    CAUSE_THIN_SAMPLE,
-    CAUSE_HEALTHY,
-    CAUSE_COUNT
-};
+/* Each with the function in words/ that tells of it. */
+#define FOR_EACH_CAUSE(X) \
+    /* Running out, the most telling first. */ \
+    X(CAUSE_SPLIT_SPACE, tell_split_space) \
+    X(CAUSE_FAILED_FOR_ROOM, tell_failed_for_room) \
+    X(CAUSE_FAILED_AT_LIMIT, tell_failed_at_limit) \
+    X(CAUSE_TMPFS, tell_tmpfs) /* four parts of a cgroup's charge, urgent only near its limit */ \
+    X(CAUSE_UNTRACED, tell_untraced) \
+    X(CAUSE_KERNEL, tell_kernel) \
+    X(CAUSE_WORKERS, tell_workers) \
+    X(CAUSE_KILLED, tell_killed) \
+    X(CAUSE_NEAR_LIMIT, tell_near_limit) \
+    X(CAUSE_CGROUP, tell_cgroup) \
+    /* Why free memory stays in heaps. */ \
+    X(CAUSE_ALIGNMENT, tell_alignment) \
+    X(CAUSE_SHRUNK_TAILS, tell_shrunk_tails) \
+    X(CAUSE_REMOTE_FREES, tell_remote_frees) \
+    X(CAUSE_THREAD_CACHES, tell_thread_caches) \
+    X(CAUSE_CACHED_PAGES, tell_thread_caches) \
+    X(CAUSE_ARENA_TOPS, tell_arena_tops) \
+    X(CAUSE_ARENAS, tell_arenas) \
+    X(CAUSE_PINNING_SURVIVORS, tell_survivors) \
+    X(CAUSE_SCATTERED_SURVIVORS, tell_survivors) \
+    X(CAUSE_SURVIVING_OBJECTS, tell_surviving_objects) \
+    X(CAUSE_DECAY, tell_decay) \
+    X(CAUSE_UNEXPLAINED, tell_unexplained) \
+    X(CAUSE_HUGE_PAGES, tell_huge_pages) \
+    X(CAUSE_LAZY_FREE, tell_lazy_free) \
+    /* Memory that is not given up, or is larger than its use. */ \
+    X(CAUSE_LOST, tell_lost) \
+    X(CAUSE_BACKLOG, tell_backlog) \
+    X(CAUSE_UNCOLLECTED, tell_uncollected) \
+    X(CAUSE_PRIVATE_DECAY, tell_private_pool) \
+    X(CAUSE_GROWING_BLOCKS, tell_growing_blocks) \
+    X(CAUSE_GROWING_MAPPINGS, tell_growing_mappings) \
+    X(CAUSE_UNJOINED_THREADS, tell_unjoined_threads) \
+    X(CAUSE_DESCRIPTORS, tell_descriptors) \
+    X(CAUSE_LOCKED, tell_locked) \
+    X(CAUSE_LOCKED_UNREAD, tell_locked_unread) \
+    X(CAUSE_BLANK, tell_blank) \
+    X(CAUSE_SHRUNK_PADDING, tell_shrunk_padding) \
+    X(CAUSE_PADDING, tell_padding) \
+    X(CAUSE_COPIED, tell_copied) \
+    X(CAUSE_INVALID_REQUEST, tell_invalid_request) \
+    X(CAUSE_POOL_MISUSE, tell_pool_misuse) \
+    /* Memory in use. */ \
+    X(CAUSE_LIVE_DATA, tell_live_data) \
+    X(CAUSE_MISSED_PEAK, tell_missed_peak) \
+    X(CAUSE_PRIVATE_POOL, tell_private_pool) \
+    X(CAUSE_MAPPED, tell_mapped) \
+    X(CAUSE_STACKS, tell_stacks) \
+    X(CAUSE_SHARED, tell_shared) \
+    X(CAUSE_STATIC, tell_static) \
+    X(CAUSE_FILES, tell_files) \
+    X(CAUSE_PAGE_CACHE, tell_page_cache) \
+    /* What cannot be told. */ \
+    X(CAUSE_NO_PAGES, tell_no_pages) \
+    X(CAUSE_FAILED_WALK, tell_failed_walk) \
+    X(CAUSE_UNSEEN, tell_unseen) \
+    X(CAUSE_THIN_SAMPLE, tell_thin_sample) \
+    X(CAUSE_HEALTHY, tell_healthy)
+
+#define AS_CAUSE_ID(id, teller) id,
+enum cause_id { FOR_EACH_CAUSE(AS_CAUSE_ID) CAUSE_COUNT };
 
 /* The free memory of heaps falls into parts. A part makes one finding, whichever causes compete to
  * explain it. */

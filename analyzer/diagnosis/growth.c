@@ -5,48 +5,23 @@
 #include "analyzer/diagnosis/ranking.h"
 #include "analyzer/diagnosis/sites.h"
 
-struct growths {
-    struct grown of[GROWTH_SUBJECTS];
-};
-
-/* What one stack, or a group of them, held at each step. */
+/* What one stack, or a group of them, held at each step and at the end. */
 struct track {
-    int64_t stack_id, final_bytes;
+    int64_t stack_id;
     const char *type;
-    double bytes[SERIES_STEPS], resident_share, variance;
+    double bytes[SERIES_STEPS + 1], resident_share, variance;
     bool grows;
 };
-
-static const char *const holdings[] = {"growth/blocks", "growth/mappings"};
-
-/* Rows of stack_id, type, bytes, the share that is resident and the error; of some `stacks` only,
- * or of all if that is NULL. */
-static sqlite3_stmt *held_at(const struct life *life, enum growth_subject subject,
-                             int64_t snapshot_id, const char *stacks)
-{
-    return statement_prepare(life->db, SQL(holdings[subject]),
-                             BIND(bind_int(":snapshot", snapshot_id), bind_text(":stacks", stacks)),
-                             life->error);
-}
-
-static struct track *find_track(GHashTable *by_stack, sqlite3_stmt *row)
-{
-    struct track *track =
-        g_hash_table_lookup(by_stack, GSIZE_TO_POINTER(sqlite3_column_int64(row, 0)));
-    return track != NULL && g_str_equal(track->type, sqlite3_column_text(row, 1)) ? track : NULL;
-}
 
 /* The stacks that rose most over the series. */
 static GPtrArray *risen_tracks(const struct life *life, enum growth_subject subject,
                                const struct series *series, GHashTable *by_stack, GString *stacks)
 {
-    g_autoptr(sqlite3_stmt) rows = statement_prepare(
-        life->db,
-        SQL(subject == GROWTH_OF_BLOCKS ? "growth/risen_blocks" : "growth/risen_mappings"),
-        BIND(bind_int(":first", series->steps[0]->snapshot_id),
-             bind_int(":snapshot", series->steps[series->count - 1]->snapshot_id),
-             RANKING_PARAMETERS),
-        life->error);
+    const char *name =
+        subject == GROWTH_OF_BLOCKS ? "growth/risen_blocks" : "growth/risen_mappings";
+    g_autoptr(sqlite3_stmt) rows =
+        life_prepare(life, SQL(name), series->steps[series->count - 1]->snapshot_id,
+                     series->steps[0]->snapshot_id, NULL);
     GPtrArray *tracks = g_ptr_array_new_with_free_func(g_free);
 
     while (statement_step(rows, life->error)) {
@@ -66,47 +41,34 @@ static GPtrArray *risen_tracks(const struct life *life, enum growth_subject subj
 static GPtrArray *follow_tracks(const struct life *life, enum growth_subject subject,
                                 const struct series *series)
 {
-    const GArray *snapshots = life->course.snapshots;
-    const struct course_snapshot *final =
-        &g_array_index(snapshots, struct course_snapshot, snapshots->len - 1);
+    const char *held = SQL(subject == GROWTH_OF_BLOCKS ? "growth/blocks" : "growth/mappings");
     g_autoptr(GHashTable) by_stack = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) stacks = g_string_new("[");
     GPtrArray *tracks = risen_tracks(life, subject, series, by_stack, stacks);
 
     for (size_t step = 0; tracks->len > 0 && step <= series->count; step++) {
-        const struct course_snapshot *at = step < series->count ? series->steps[step] : final;
-        g_autoptr(sqlite3_stmt) rows = held_at(life, subject, at->snapshot_id, stacks->str);
+        g_autoptr(sqlite3_stmt) rows =
+            life_prepare(life, held, series->steps[step]->snapshot_id, 0, stacks->str);
         while (statement_step(rows, life->error)) {
-            struct track *track = find_track(by_stack, rows);
-            if (track != NULL && step < series->count)
+            struct track *track =
+                g_hash_table_lookup(by_stack, GSIZE_TO_POINTER(sqlite3_column_int64(rows, 0)));
+            if (track != NULL && g_str_equal(track->type, sqlite3_column_text(rows, 1)))
                 track->bytes[step] = sqlite3_column_double(rows, 2);
-            else if (track != NULL)
-                track->final_bytes = sqlite3_column_int64(rows, 2);
         }
     }
     return tracks;
 }
 
-static void place_steps(const struct series *series, int64_t *places)
-{
-    for (size_t step = 0; step < series->count; step++)
-        places[step] =
-            series->is_marked ? series->steps[step]->place : series->steps[step]->time_ns;
-}
-
 static bool track_grows(const struct track *track, const struct series *series, bool is_group)
 {
-    int64_t places[SERIES_STEPS];
-
-    place_steps(series, places);
-    return ranking_is_growth(places, track->bytes, series->count,
+    return ranking_is_growth(series->places, track->bytes, series->count,
                              MAX(series->is_marked && !is_group ? 1 : LEAST_UNMARKED_RISE_BYTES,
                                  SURE_ERRORS * sqrt(track->variance)));
 }
 
 static void add_track(struct track *sum, const struct track *track)
 {
-    for (size_t step = 0; step < SERIES_STEPS; step++)
+    for (size_t step = 0; step <= SERIES_STEPS; step++)
         sum->bytes[step] += track->bytes[step];
     sum->variance += track->variance;
 }
@@ -172,12 +134,10 @@ static void describe_series(struct grown *grown, const struct life *life,
 static struct grown summarise(const struct life *life, enum growth_subject subject,
                               const struct series *series, const GPtrArray *tracks)
 {
-    int64_t places[SERIES_STEPS], final_bytes = 0;
+    size_t last = series->count - 1, middle = ranking_middle_step(series->places, series->count);
     struct grown grown = {0};
     struct track sum = {0};
 
-    place_steps(series, places);
-    size_t last = series->count - 1, middle = ranking_middle_step(places, series->count);
     for (guint i = 0; i < tracks->len; i++) {
         const struct track *track = tracks->pdata[i];
         if (!track->grows || (grown.type != NULL && grown.type != track->type))
@@ -192,15 +152,15 @@ static struct grown summarise(const struct life *life, enum growth_subject subje
                                                       round(rise * track->resident_share), rise,
                                                       track->bytes[last] - track->bytes[middle]));
         grown.figures.bytes += llround(rise * track->resident_share);
-        final_bytes += track->final_bytes;
         add_track(&sum, track);
     }
     if (grown.type == NULL)
         return grown;
     grown.figures.grown_bytes = llround(sum.bytes[last] - sum.bytes[0]);
     grown.figures.late_bytes = llround(sum.bytes[last] - sum.bytes[middle]);
-    grown.figures.is_even = ranking_is_even(places, sum.bytes, series->count);
-    grown.figures.is_freed_at_end = !is_most(final_bytes, llround(sum.bytes[last]));
+    grown.figures.is_even = ranking_is_even(series->places, sum.bytes, series->count);
+    grown.figures.is_freed_at_end =
+        !is_most(llround(sum.bytes[last + 1]), llround(sum.bytes[last]));
     describe_series(&grown, life, subject, series, middle);
     return grown;
 }
@@ -233,17 +193,17 @@ const struct grown *growth_at(const struct moment *moment, enum growth_subject s
 
     if (life->growth == NULL) {
         g_autoptr(GArray) series = moments_series(&life->course);
-        life->growth = g_new(struct growths, 1);
+        life->growth = g_new(struct grown, GROWTH_SUBJECTS);
         for (enum growth_subject each = 0; each < GROWTH_SUBJECTS; each++)
-            life->growth->of[each] = find_growth(life, each, series);
+            life->growth[each] = find_growth(life, each, series);
     }
-    const struct grown *grown = &life->growth->of[subject];
+    const struct grown *grown = &life->growth[subject];
     return field_int(moment->snapshot, "time_ns") >= grown->shown_from_ns ? grown : &nothing;
 }
 
-void growths_free(struct growths *growths)
+void growths_free(struct grown *growths)
 {
     for (size_t i = 0; growths != NULL && i < GROWTH_SUBJECTS; i++)
-        json_decref(growths->of[i].stacks);
+        json_decref(growths[i].stacks);
     g_free(growths);
 }

@@ -18,6 +18,6 @@ struct grown {
 
 /* What had shown by this moment. It lasts as long as the process's life. */
 const struct grown *growth_at(const struct moment *moment, enum growth_subject subject);
-void growths_free(struct growths *growths);
+void growths_free(struct grown *growths);
 
 #endif

@@ -9,12 +9,19 @@
 #include "common/base/error.h"
 #include "common/model/sample.h"
 
-#define PARAMETERS(moment, number) \
-    BIND(bind_int(":snapshot", (moment)->snapshot_id), bind_int(":process", (moment)->process_id), \
-         bind_int(":n", number), RANKING_PARAMETERS)
+#define PARAMETERS(life, snapshot_id, number, rows) \
+    BIND(bind_int(":snapshot", snapshot_id), bind_int(":process", (life)->process_id), \
+         bind_int(":n", number), bind_text(":rows", rows), RANKING_PARAMETERS)
 
 /* No sum of a few figures overflows, whatever a damaged trace holds. */
 #define LARGEST_FIGURE (INT64_C(1) << 52)
+
+sqlite3_stmt *life_prepare(const struct life *life, const char *sql, int64_t snapshot_id,
+                           int64_t number, const char *rows)
+{
+    return statement_prepare(life->db, sql, PARAMETERS(life, snapshot_id, number, rows),
+                             life->error);
+}
 
 static bool step_figures(sqlite3_stmt *rows, void *figures, size_t size_bytes, GError **error)
 {
@@ -30,8 +37,7 @@ static bool step_figures(sqlite3_stmt *rows, void *figures, size_t size_bytes, G
 
 static GArray *all_figures(const struct life *life, const char *sql, guint size_bytes)
 {
-    g_autoptr(sqlite3_stmt) rows =
-        statement_prepare(life->db, sql, BIND(bind_int(":process", life->process_id)), life->error);
+    g_autoptr(sqlite3_stmt) rows = life_prepare(life, sql, 0, 0, NULL);
     g_autofree void *row = g_malloc(size_bytes);
     GArray *all = g_array_new(FALSE, FALSE, size_bytes);
 
@@ -42,12 +48,10 @@ static GArray *all_figures(const struct life *life, const char *sql, guint size_
 
 struct life *life_new(sqlite3 *db, int64_t process_id, GError **error)
 {
-    const struct parameter *parameters = BIND(bind_int(":process", process_id));
-    struct life *life = g_new0(struct life, 1);
+    struct life *life = g_new(struct life, 1);
 
-    *life = (struct life){
-        db,  error, process_id, query_row(db, SQL("report/process"), parameters, error),
-        {0}, NULL,  NULL};
+    *life = (struct life){.db = db, .error = error, .process_id = process_id};
+    life->process = query_row(db, SQL("report/process"), PARAMETERS(life, 0, 0, NULL), error);
     life->course = (struct course){
         all_figures(life, SQL("evidence/course_sample"), sizeof(struct course_sample)),
         all_figures(life, SQL("evidence/course_snapshot"), sizeof(struct course_snapshot)),
@@ -107,19 +111,21 @@ void moment_clear(struct moment *moment)
 
 json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number)
 {
-    return query_rows(moment->db, sql, PARAMETERS(moment, number), moment->error);
+    return query_rows(moment->db, sql, PARAMETERS(moment->life, moment->snapshot_id, number, NULL),
+                      moment->error);
 }
 
 json_t *moment_row(const struct moment *moment, const char *sql, int64_t number)
 {
-    return query_row(moment->db, sql, PARAMETERS(moment, number), moment->error);
+    return query_row(moment->db, sql, PARAMETERS(moment->life, moment->snapshot_id, number, NULL),
+                     moment->error);
 }
 
 void moment_figures(const struct moment *moment, const char *sql, int64_t number, void *figures,
                     size_t size_bytes)
 {
     g_autoptr(sqlite3_stmt) row =
-        statement_prepare(moment->db, sql, PARAMETERS(moment, number), moment->error);
+        life_prepare(moment->life, sql, moment->snapshot_id, number, NULL);
 
     memset(figures, 0, size_bytes);
     step_figures(row, figures, size_bytes, moment->error);

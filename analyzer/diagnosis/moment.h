@@ -13,12 +13,16 @@ struct life {
     int64_t process_id;
     json_t *process; /* its row in the view */
     struct course course;
-    struct sites *sites;    /* for sites.c */
-    struct growths *growth; /* for growth.c */
+    struct sites *sites;  /* for sites.c */
+    struct grown *growth; /* for growth.c */
 };
 
 struct life *life_new(sqlite3 *db, int64_t process_id, GError **error);
 void life_free(void *life);
+
+/* The query may name :process, :snapshot, :n for `number`, :rows, and RANKING_PARAMETERS. */
+sqlite3_stmt *life_prepare(const struct life *life, const char *sql, int64_t snapshot_id,
+                           int64_t number, const char *rows);
 
 struct moment {
     struct life *life;
@@ -37,8 +41,7 @@ void moment_clear(struct moment *moment);
 typedef struct moment Moment;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Moment, moment_clear)
 
-/* As in query.h. The query may name :snapshot, :process, the thresholds of RANKING_PARAMETERS, and
- * :n for `number`. */
+/* As in query.h, with the parameters of life_prepare(). */
 json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number);
 json_t *moment_row(const struct moment *moment, const char *sql, int64_t number);
 

@@ -91,14 +91,18 @@ struct spell moments_spell(const struct course *course, int64_t snapshot_id)
     return spell;
 }
 
-static void add_series(GArray *all, const GPtrArray *snapshots, bool is_marked)
+static void add_series(GArray *all, const struct course *course, const GPtrArray *snapshots,
+                       bool is_marked)
 {
     struct series series = {.count = MIN(snapshots->len, SERIES_STEPS), .is_marked = is_marked};
 
     if (snapshots->len < (is_marked ? FEWEST_MARKS : FEWEST_UNMARKED_STEPS))
         return;
-    for (size_t step = 0; step < series.count; step++)
+    for (size_t step = 0; step < series.count; step++) {
         series.steps[step] = snapshots->pdata[step * (snapshots->len - 1) / (series.count - 1)];
+        series.places[step] = is_marked ? series.steps[step]->place : series.steps[step]->time_ns;
+    }
+    series.steps[series.count] = snapshot_at(course, course->snapshots->len - 1);
     g_array_append_val(all, series);
 }
 
@@ -156,8 +160,8 @@ GArray *moments_series(const struct course *course)
         g_ptr_array_add(g_hash_table_lookup(by_label, label), (void *)each);
     }
     for (guint i = 0; i < firsts->len && all->len < MOST_SERIES; i++)
-        add_series(all, g_hash_table_lookup(by_label, firsts->pdata[i]), true);
+        add_series(all, course, g_hash_table_lookup(by_label, firsts->pdata[i]), true);
     if (all->len == 0)
-        add_series(all, working, false);
+        add_series(all, course, working, false);
     return all;
 }

@@ -44,7 +44,8 @@ struct spell moments_spell(const struct course *course, int64_t snapshot_id);
 /* Snapshots over which growth can be judged, evenly chosen. */
 enum { SERIES_STEPS = 16 };
 struct series {
-    const struct course_snapshot *steps[SERIES_STEPS];
+    const struct course_snapshot *steps[SERIES_STEPS + 1]; /* after them, the process's last */
+    int64_t places[SERIES_STEPS];                          /* of its marks, or else their times */
     size_t count;
     bool is_marked;
 };

@@ -1,6 +1,7 @@
 #include "analyzer/diagnosis/private_pool.h"
 
 #include "analyzer/query/stack_reader.h"
+#include "common/base/text.h"
 
 /* mimalloc asks for addresses in this range, which the kernel never chooses by itself. */
 #define MIMALLOC_LOWEST (INT64_C(2) << 40)
@@ -13,9 +14,8 @@ static bool recognise_function(struct private_pool *pool, const char *function)
         "^(\\w*?)(?:private_)?je_(?:pages_map|extent_alloc|ehooks_default_alloc)", function, 0, 0);
 
     if (g_strv_length(parts) > 1) {
-        g_autofree char *prefix = g_ascii_strup(parts[1], -1);
         pool->allocator = &allocator_descriptors[ALLOCATOR_JEMALLOC];
-        pool->prefix = g_intern_string(prefix);
+        pool->prefix = text_kept(g_ascii_strup(parts[1], -1));
     } else if (g_regex_match_simple("^_?mi_(os|prim|arenas?|segment)_", function, 0, 0)) {
         pool->allocator = &allocator_descriptors[ALLOCATOR_MIMALLOC];
     }
@@ -37,10 +37,8 @@ static struct private_pool recognise(const struct moment *moment, struct stack s
         address >= MIMALLOC_LOWEST && address < MIMALLOC_HIGHEST &&
         (moment->runtime == NULL || !moment->runtime->collected))
         pool.allocator = &allocator_descriptors[ALLOCATOR_MIMALLOC];
-    if (pool.allocator != NULL) {
-        g_autofree char *name = g_path_get_basename(stack.frames[first].module);
-        pool.library = g_intern_string(name);
-    }
+    if (pool.allocator != NULL)
+        pool.library = text_kept(g_path_get_basename(stack.frames[first].module));
     return pool;
 }
 

@@ -2,11 +2,21 @@
 #ifndef ANALYZER_DIAGNOSIS_SHARED_CALLER_H
 #define ANALYZER_DIAGNOSIS_SHARED_CALLER_H
 
-#include "analyzer/diagnosis/moment.h"
+#include "analyzer/diagnosis/sites.h"
 
-/* `stacks` is a ranking with a row for each stack. Returns a new row that sums the stacks of the
- * innermost function with most of the bytes, and counts its `callees`; NULL if nothing but `main`
- * is shared. A script's line says more than any native caller. */
-json_t *shared_caller(const struct moment *moment, const json_t *stacks);
+typedef struct caller {
+    const char *function;
+    GPtrArray *rows;     /* of the stacks that it is on, largest first */
+    GHashTable *callees; /* a set of their sites' functions */
+    double bytes;
+    size_t depth; /* the greatest in any stack */
+} Caller;
+
+void caller_free(void *caller);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Caller, caller_free)
+
+/* The innermost function with most of the bytes in an array of struct stack_row, which it sorts.
+ * NULL if the largest site has much of them already, or nothing but `main` is shared. */
+struct caller *shared_caller(const struct moment *moment, GArray *rows, int64_t largest_bytes);
 
 #endif

@@ -69,10 +69,9 @@ const char *named_caller(const json_t *frames)
     return NULL;
 }
 
-static char *short_name(const char *function)
+static const char *short_name(const char *function)
 {
-    g_autofree char *brief = brief_function(function);
-    return text_shortened(brief, WIDEST_NAME);
+    return text_kept(text_shortened(text_kept(brief_function(function)), WIDEST_NAME));
 }
 
 bool site_predates_attaching(const json_t *process, const json_t *site)
@@ -81,61 +80,35 @@ bool site_predates_attaching(const json_t *process, const json_t *site)
            !field_known(site, "function");
 }
 
-static char *new_site_name(const struct moment *moment, const json_t *site)
+const char *site_name(const struct moment *moment, const json_t *site)
 {
-    const char *function = field_text(site, "function");
+    const char *function = field_text(site, "function"), *through = field_text(site, "through");
     g_autoptr(json_t) script = moment_row(moment, SQL("sites/script"), field_int(site, "stack_id"));
 
     if (field_known(script, "script_name"))
-        return text_shortened(field_text(script, "script_name"), WIDEST_NAME);
+        return text_kept(text_shortened(field_text(script, "script_name"), WIDEST_NAME));
     if (function == NULL)
-        return g_strdup(site_predates_attaching(moment->process, site)
-                            ? "code that ran before attaching"
-                            : "code whose stack is unknown");
-    g_autofree char *name = short_name(function);
+        return site_predates_attaching(moment->process, site) ? "code that ran before attaching"
+                                                              : "code whose stack is unknown";
+    const char *name = short_name(function);
     if (json_object_get(site, "callees") != NULL)
-        return g_strdup_printf("%s sites under %s", field_count(site, "callees").text, name);
-    if (json_object_get(site, "through") != NULL && !is_address(field_text(site, "through"))) {
-        g_autofree char *wrapper = short_name(field_text(site, "through"));
-        return g_strdup_printf("%s (through %s)", name, wrapper);
-    }
+        return KEPT("%s sites under %s", field_count(site, "callees").text, name);
+    if (json_object_get(site, "through") != NULL && !is_address(through))
+        return KEPT("%s (through %s)", name, short_name(through));
     g_autoptr(json_t) frames = is_address(function) ? frames_of(moment, site) : NULL;
     const char *caller = named_caller(frames);
-    if (caller == NULL)
-        return g_steal_pointer(&name);
 
-    g_autofree char *caller_name = short_name(caller);
-    return g_strdup_printf("%s (under %s)", name, caller_name);
+    return caller != NULL ? KEPT("%s (under %s)", name, short_name(caller)) : name;
 }
 
-const char *site_name(const struct moment *moment, const json_t *site)
+const char *block_class_name(const json_t *class, bool in_sentence)
 {
-    g_autofree char *name = new_site_name(moment, site);
-    return g_intern_string(name);
-}
+    const char *type = field_text(class, "type"),
+               *sizes = KEPT("%s", field_size(class, "min_bytes").text);
 
-static char *sizes_of(const json_t *class)
-{
-    bool is_range = field_int(class, "max_bytes") > field_int(class, "min_bytes");
-
-    return g_strconcat(field_size(class, "min_bytes").text, is_range ? " to " : NULL,
-                       field_size(class, "max_bytes").text, NULL);
-}
-
-const char *block_class_name(const json_t *class)
-{
-    const char *type = field_text(class, "type");
-    g_autofree char *sizes = sizes_of(class);
-    g_autofree char *name = type != NULL ? g_strdup_printf("%s, %s", type, sizes) : NULL;
-
-    return g_intern_string(name != NULL ? name : sizes);
-}
-
-const char *block_class_phrase(const json_t *class)
-{
-    const char *type = field_text(class, "type");
-    g_autofree char *sizes = sizes_of(class);
-    g_autofree char *phrase = type != NULL ? g_strdup_printf("%s (%s)", sizes, type) : NULL;
-
-    return g_intern_string(phrase != NULL ? phrase : sizes);
+    if (field_int(class, "max_bytes") > field_int(class, "min_bytes"))
+        sizes = KEPT("%s to %s", sizes, field_size(class, "max_bytes").text);
+    if (type == NULL)
+        return sizes;
+    return in_sentence ? KEPT("%s (%s)", sizes, type) : KEPT("%s, %s", type, sizes);
 }

@@ -5,6 +5,7 @@
 #include "analyzer/diagnosis/ranking.h"
 #include "analyzer/diagnosis/shared_caller.h"
 #include "analyzer/query/stack.h"
+#include "common/base/text.h"
 
 /* Where one stack is counted. Its texts are interned. */
 struct site {
@@ -63,8 +64,7 @@ static const char *native_name(const char *function, const char *caller)
 {
     if (function == NULL || caller == NULL || !is_address(function) || is_address(caller))
         return function != NULL ? function : g_intern_static_string("");
-    g_autofree char *name = g_strconcat(function, " < ", caller, NULL);
-    return g_intern_string(name);
+    return text_kept(g_strconcat(function, " < ", caller, NULL));
 }
 
 /* Prepares `*statement` the first time. Returns NULL if the stack has no row. */
@@ -72,8 +72,7 @@ static sqlite3_stmt *look_up(const struct sites *sites, sqlite3_stmt **statement
                              int64_t stack_id)
 {
     if (*statement == NULL)
-        *statement = statement_prepare(sites->life->db, SQL(name), BIND(bind_int(":n", 0)),
-                                       sites->life->error);
+        *statement = life_prepare(sites->life, SQL(name), 0, 0, NULL);
     bool found = *statement != NULL && sqlite3_reset(*statement) == SQLITE_OK &&
                  sqlite3_bind_int64(*statement, 1, stack_id) == SQLITE_OK &&
                  statement_step(*statement, sites->life->error);
@@ -157,9 +156,8 @@ static void add_member(struct sites *sites, struct site *site)
 static GPtrArray *members_of(struct sites *sites, const char *name)
 {
     if (sites->members == NULL) {
-        g_autoptr(sqlite3_stmt) rows = statement_prepare(
-            sites->life->db, SQL("sites/allocating"),
-            BIND(bind_int(":process", sites->life->process_id)), sites->life->error);
+        g_autoptr(sqlite3_stmt) rows =
+            life_prepare(sites->life, SQL("sites/allocating"), 0, 0, NULL);
         sites->members = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
         while (statement_step(rows, sites->life->error)) {
             struct site *site = site_of(sites, sqlite3_column_int64(rows, 0));
@@ -320,30 +318,30 @@ static bool settle(struct sites *sites, struct site *example)
 
 /* Rankings */
 
-struct row {
-    struct site *site;
-    double figures[MOST_SITE_FIGURES];
-};
-
-struct ranking {
+typedef struct ranking {
     GArray *rows;
     GPtrArray *columns; /* their names, after stack_id */
-};
+} Ranking;
+
+static void ranking_clear(struct ranking *ranking)
+{
+    g_array_unref(ranking->rows);
+    g_ptr_array_unref(ranking->columns);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Ranking, ranking_clear)
 
 static struct ranking read_rows(const struct moment *moment, const struct site_query *query)
 {
-    g_autoptr(sqlite3_stmt) rows = statement_prepare(
-        moment->db, query->sql,
-        BIND(bind_int(":snapshot", moment->snapshot_id), bind_int(":process", moment->process_id),
-             bind_int(":n", query->number), bind_text(":rows", query->rows), RANKING_PARAMETERS),
-        moment->error);
-    struct ranking ranking = {g_array_new(FALSE, FALSE, sizeof(struct row)),
+    g_autoptr(sqlite3_stmt) rows =
+        life_prepare(moment->life, query->sql, moment->snapshot_id, query->number, query->rows);
+    struct ranking ranking = {g_array_new(FALSE, FALSE, sizeof(struct stack_row)),
                               g_ptr_array_new_with_free_func(g_free)};
 
     for (int column = 1; column < MIN(sqlite3_column_count(rows), MOST_SITE_FIGURES + 1); column++)
         g_ptr_array_add(ranking.columns, g_strdup(sqlite3_column_name(rows, column)));
     while (statement_step(rows, moment->error)) {
-        struct row row = {site_of(moment->life->sites, sqlite3_column_int64(rows, 0)), {0}};
+        struct stack_row row = {.stack_id = sqlite3_column_int64(rows, 0)};
+        row.site = site_of(moment->life->sites, row.stack_id);
         for (guint i = 0; i < ranking.columns->len; i++)
             row.figures[i] = sqlite3_column_double(rows, (int)i + 1);
         if (row.figures[0] > 0 || query->order != NULL)
@@ -352,7 +350,7 @@ static struct ranking read_rows(const struct moment *moment, const struct site_q
     return ranking;
 }
 
-static void add_row(struct site_total *total, const struct row *row, const GPtrArray *columns)
+static void add_row(struct site_total *total, const struct stack_row *row, const GPtrArray *columns)
 {
     if (total->largest == NULL || row->figures[0] > total->largest_bytes) {
         total->largest = row->site;
@@ -371,7 +369,7 @@ static GPtrArray *add_up(struct sites *sites, const struct ranking *ranking)
 
     sites->rankings++;
     for (guint i = 0; i < ranking->rows->len; i++) {
-        const struct row *row = &g_array_index(ranking->rows, struct row, i);
+        const struct stack_row *row = &g_array_index(ranking->rows, struct stack_row, i);
         struct site_total *total = g_hash_table_lookup(by_name, row->site->name);
         if (total == NULL) {
             total = g_new0(struct site_total, 1);
@@ -434,19 +432,10 @@ static json_t *rank(struct sites *sites, const struct ranking *ranking,
     }
 }
 
-static void ranking_clear(struct ranking *ranking)
-{
-    g_array_unref(ranking->rows);
-    g_ptr_array_unref(ranking->columns);
-}
-
 json_t *sites_ranked_by(const struct moment *moment, const struct site_query *query, int64_t most)
 {
-    struct ranking ranking = read_rows(moment, query);
-    json_t *sites = rank(moment->life->sites, &ranking, query, most);
-
-    ranking_clear(&ranking);
-    return sites;
+    g_auto(Ranking) ranking = read_rows(moment, query);
+    return rank(moment->life->sites, &ranking, query, most);
 }
 
 json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most)
@@ -454,42 +443,24 @@ json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most)
     return sites_ranked_by(moment, &(struct site_query){.sql = sql}, most);
 }
 
-static int by_row_bytes(const void *left, const void *right)
-{
-    const struct row *a = left, *b = right;
-    return (a->figures[0] < b->figures[0]) - (a->figures[0] > b->figures[0]);
-}
-
-/* The largest rows, each described as a site of its own. */
-static json_t *largest_stacks(struct ranking *ranking)
-{
-    json_t *stacks = json_array();
-
-    g_array_sort(ranking->rows, by_row_bytes);
-    for (guint i = 0; i < MIN(ranking->rows->len, MOST_STACKS_READ); i++) {
-        struct site_total total = {.stacks = 1};
-        add_row(&total, &g_array_index(ranking->rows, struct row, i), ranking->columns);
-        json_array_append_new(stacks, describe(&total, ranking->columns));
-    }
-    return stacks;
-}
-
 json_t *sites_blamed(const struct moment *moment, const char *sql)
 {
     const struct site_query query = {.sql = sql};
-    struct ranking ranking = read_rows(moment, &query);
+    g_auto(Ranking) ranking = read_rows(moment, &query);
     json_t *sites = rank(moment->life->sites, &ranking, &query, FINDING_SITES);
-    double bytes = 0;
+    g_autoptr(Caller) caller =
+        shared_caller(moment, ranking.rows, field_int(json_array_get(sites, 0), "bytes"));
+    if (caller == NULL)
+        return sites;
+    struct site_total total = {.stacks = caller->rows->len};
 
-    for (guint i = 0; i < ranking.rows->len; i++)
-        bytes += g_array_index(ranking.rows, struct row, i).figures[0];
-    if ((double)field_int(json_array_get(sites, 0), "bytes") < bytes / MUCH) {
-        g_autoptr(json_t) stacks = largest_stacks(&ranking);
-        json_t *caller = shared_caller(moment, stacks);
-        if (caller != NULL)
-            json_array_insert_new(sites, 0, caller);
-    }
-    ranking_clear(&ranking);
+    for (guint i = 0; i < caller->rows->len; i++)
+        add_row(&total, caller->rows->pdata[i], ranking.columns);
+    total.largest =
+        &(struct site){.stack_id = total.largest->stack_id, .function = caller->function};
+    json_array_insert_new(sites, 0, describe(&total, ranking.columns));
+    json_object_set_new(json_array_get(sites, 0), "callees",
+                        json_integer(g_hash_table_size(caller->callees)));
     return sites;
 }
 

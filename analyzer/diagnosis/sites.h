@@ -18,17 +18,23 @@ void sites_free(struct sites *sites);
 
 enum { MOST_SITE_FIGURES = 12 };
 
-struct site_total {
-    const char *name;                  /* that tells it from the others */
+struct stack_row {
+    int64_t stack_id;
+    struct site *site;
     double figures[MOST_SITE_FIGURES]; /* the query's columns after stack_id */
+};
+
+struct site_total {
+    const char *name; /* that tells it from the others */
+    double figures[MOST_SITE_FIGURES];
     /* The rest is private. */
     int64_t stacks;
     struct site *largest;
     double largest_bytes;
 };
 
-/* The query may name what moment_rows() allows, and :rows for `rows`. `order` leaves in an array of
- * struct site_total those to show, in order; NULL takes those with most bytes. */
+/* As for life_prepare(). `order` leaves in an array of struct site_total those to show, in order;
+ * NULL takes those with most bytes. */
 struct site_query {
     const char *sql, *rows;
     int64_t number;

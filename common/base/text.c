@@ -222,3 +222,11 @@ char *text_source_name(const char *path)
         start--;
     return g_strdup(start);
 }
+
+const char *text_kept(char *text)
+{
+    const char *kept = g_intern_string(text);
+
+    g_free(text);
+    return kept;
+}

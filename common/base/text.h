@@ -39,6 +39,10 @@ size_t text_width(const char *text);
 /* text_for_terminal(), with "..." in place of the middle if it is wider than `columns`. */
 char *text_shortened(const char *text, size_t columns);
 
+/* Frees `text`, and returns a copy that lasts until exit. Equal texts share one. */
+const char *text_kept(char *text);
+#define KEPT(...) text_kept(g_strdup_printf(__VA_ARGS__))
+
 /* Appends valid UTF-8, broken at spaces to fit `columns`, and a newline. It carries on from what
  * is on the last line of `out`; later lines start with `indent` spaces. */
 void append_wrapped(GString *out, const char *text, size_t indent, size_t columns);

@@ -73,7 +73,7 @@ static void say_charge(const struct telling *t, const json_t *sample)
         for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
             if (field_is(part, "category", words[i][0]))
                 g_string_append_printf(next_item(text, index, json_array_size(ledger)), "%s for %s",
-                                       field_size(part, "bytes").text, words[i][1]);
+                                       SIZE_IN(part, "bytes"), words[i][1]);
         }
     }
     say(t, "%s.", text->str);
@@ -91,7 +91,7 @@ void mention_cgroup(const struct telling *t)
     if (!is_negligible(cgroup->neighbours_bytes, cgroup->limit_bytes) && cgroup->limit_bytes > 0)
         say(t, "Other cgroups under that limit had %s.", SIZE(cgroup->neighbours_bytes));
     if (field_int(sample, "swap_bytes") >= LISTED_BYTES)
-        say(t, "Another %s was in swap.", field_size(sample, "swap_bytes").text);
+        say(t, "Another %s was in swap.", SIZE_IN(sample, "swap_bytes"));
     if (cgroup->kills > 0 && cgroup->limit_bytes == 0)
         say(t, "No limit on the cgroup was seen, so the whole machine may have run out.");
     else if (cgroup->kills == 0 && cgroup->is_cut && t->finding->problem)
@@ -115,7 +115,7 @@ static void append_holder(GString *list, const json_t *holder)
     else
         g_string_append_printf(list, "%s%s%s", count > 1 ? COUNT(count) : "",
                                count > 1 ? " of " : "", name);
-    g_string_append_printf(list, " with %s", field_size(holder, "bytes").text);
+    g_string_append_printf(list, " with %s", SIZE_IN(holder, "bytes"));
 }
 
 /* Returns the bytes that were named. */
@@ -203,7 +203,7 @@ void tell_kernel(const struct telling *t)
         if (!is_much(field_int(sample, kinds[i].column), t->bytes))
             continue;
         known_bytes += field_int(sample, kinds[i].column);
-        say(t, "%s of it is %s.", field_size(sample, kinds[i].column).text, kinds[i].what);
+        say(t, "%s of it is %s.", SIZE_IN(sample, kinds[i].column), kinds[i].what);
         remedy(t, NULL, "%s", kinds[i].advice);
     }
     if (field_int(sample, "version") == 1)
@@ -227,8 +227,8 @@ void tell_workers(const struct telling *t)
         SIZE(cgroup->largest_traced_bytes));
     mention_cgroup(t);
     if (!is_negligible(t->e->ledger.live, each_bytes) && knows(t->e, KNOWN_STACKS)) {
-        const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/live")));
-        say(t, "In this one, %s holds %s.", name_of(t, site), field_size(site, "bytes").text);
+        const json_t *site = blame_by(t, SQL("sites/live"));
+        say(t, "In this one, %s holds %s.", name_of(t, site), SIZE_IN(site, "bytes"));
     }
     advise(t, "Run fewer workers, or make each smaller.");
     advise_limit(t);
@@ -247,8 +247,7 @@ void tell_page_cache(const struct telling *t)
     else
         say(t, "It is harmless, since the kernel drops it before it kills anything.");
     mention_cgroup(t);
-    say(t, "The working set, which Kubernetes shows, is %s.",
-        field_size(sample, "working_set_bytes").text);
+    say(t, "The working set, which Kubernetes shows, is %s.", SIZE_IN(sample, "working_set_bytes"));
 }
 
 /* An older trace has only the charge and the limit. */
@@ -264,9 +263,9 @@ void tell_cgroup(const struct telling *t)
             "anonymous memory. At the limit the kernel kills a process.",
             SIZE(t->bytes), SIZE(e->limits.cgroup_limit_bytes), SIZE(e->tree.anonymous_bytes));
     if (is_much(e->ledger.live, e->snapshot.resident_bytes) && knows(e, KNOWN_STACKS)) {
-        const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/live")));
+        const json_t *site = blame_by(t, SQL("sites/live"));
         say(t, "This process's heap has %s of live blocks, and %s holds %s.", SIZE(e->ledger.live),
-            name_of(t, site), field_size(site, "bytes").text);
+            name_of(t, site), SIZE_IN(site, "bytes"));
     }
     advise(t, "Shrink the largest part of the resident memory, or raise the container's memory "
               "limit (memory.max).");

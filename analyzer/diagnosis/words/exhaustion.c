@@ -46,7 +46,7 @@ static void blame_arenas(const struct telling *t)
 static void blame_splitters(const struct telling *t)
 {
     blame_arenas(t);
-    if (blame(t, sites_ranked(t->moment, SQL("sites/splitting"), FINDING_SITES)) == NULL) {
+    if (blame(t, top_sites(t, SQL("sites/splitting"), 0, NULL)) == NULL) {
         name_holder(t, false);
         remedy(t, NULL, "Reserve the large range at start-up, or ask for smaller pieces.");
         return;
@@ -54,9 +54,8 @@ static void blame_splitters(const struct telling *t)
     const json_t *site = as_addresses(t);
     g_autoptr(json_t) islands =
         moment_row(t->moment, SQL("exhaustion/islands"), field_int(site, "stack_id"));
-    say(t, "The space is split by %s mapping%s from %s, of %s in all.",
-        field_count(islands, "count").text, plural(field_int(islands, "count")), name_of(t, site),
-        field_size(islands, "bytes").text);
+    say(t, "The space is split by %s mapping%s from %s, of %s in all.", COUNT_IN(islands, "count"),
+        plural(field_int(islands, "count")), name_of(t, site), SIZE_IN(islands, "bytes"));
     remedy(t, NULL,
            "Keep the mappings from %s together, in one range reserved at start-up; or reserve the "
            "large range before them and keep it.",
@@ -75,14 +74,12 @@ static void say_what_failed(const struct telling *t, const json_t *failure)
     g_autoptr(json_t) frames = stack_frames(t->moment->db, field_int(failure, "stack_id"),
                                             field_text(failure, "function"), t->moment->error);
     const char *caller = strchr(name, ' ') == NULL ? named_caller(frames) : NULL;
-    g_autofree char *brief_caller = brief_function(caller);
-    g_autofree char *from = g_strdup_printf(", called by %s,", brief_caller);
-    g_autofree char *times = g_strdup_printf(" (%s times)", field_count(failure, "count").text);
-    g_autofree char *size = g_strdup_printf(" of %s", field_size(failure, "size_bytes").text);
 
     say(t, "%s%s in %s%s failed%s.", field_text(failure, "call"),
-        field_is(failure, "limit_name", "threads") ? "" : size, name, caller != NULL ? from : "",
-        field_int(failure, "count") > 1 ? times : "");
+        field_is(failure, "limit_name", "threads") ? ""
+                                                   : KEPT(" of %s", SIZE_IN(failure, "size_bytes")),
+        name, caller != NULL ? KEPT(", called by %s,", text_kept(brief_function(caller))) : "",
+        field_int(failure, "count") > 1 ? KEPT(" (%s times)", COUNT_IN(failure, "count")) : "");
 }
 
 static void explain_rlimit(const struct telling *t, bool of_data)
@@ -125,7 +122,7 @@ static void explain_limit(const struct telling *t, const json_t *failure)
     if (field_is(failure, "limit_name", "RLIMIT_MEMLOCK")) {
         say(t, "It would have locked more memory than RLIMIT_MEMLOCK allows.");
         if (field_known(failure, "limit_bytes"))
-            say(t, "That is %s.", field_size(failure, "limit_bytes").text);
+            say(t, "That is %s.", SIZE_IN(failure, "limit_bytes"));
         advise(t, "Raise the limit (ulimit -l), or lock less.");
     } else if (field_is(failure, "limit_name", "threads")) {
         say(t, "The kernel would start no more threads.");
@@ -139,7 +136,7 @@ static void explain_limit(const struct telling *t, const json_t *failure)
         say(t, "The kernel would not commit that much memory.");
         if (field_known(failure, "limit_name"))
             say(t, "Its limit, %s, is %s.", field_text(failure, "limit_name"),
-                field_size(failure, "limit_bytes").text);
+                SIZE_IN(failure, "limit_bytes"));
         advise(t, "Ask for less, reserve with PROT_NONE and commit as needed, or add memory or "
                   "swap; vm.overcommit_memory sets the rule.");
     } else {
@@ -151,8 +148,8 @@ static void explain_limit(const struct telling *t, const json_t *failure)
 
 static void explain_fragmentation(const struct telling *t, const json_t *failure)
 {
-    say(t, "%s was free, but the largest free region was %s.",
-        field_size(failure, "free_bytes").text, field_size(failure, "largest_free_bytes").text);
+    say(t, "%s was free, but the largest free region was %s.", SIZE_IN(failure, "free_bytes"),
+        SIZE_IN(failure, "largest_free_bytes"));
     blame_splitters(t);
     advise_wider_addresses(t);
 }

@@ -48,7 +48,7 @@ void mention_huge_pages(const struct telling *t)
 
 void tell_huge_pages(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/live")));
+    const json_t *site = blame_by(t, SQL("sites/live"));
 
     say_share(t, t->bytes,
               is_most(t->e->waste.purged_bytes, t->bytes)
@@ -94,7 +94,7 @@ static void advise_on_survivors(const struct telling *t, const json_t *site)
            "ones.",
            name_of(t, site));
     if (is_much(field_int(site, "sole_bytes"), t->bytes))
-        advise(t, "That would leave %s free to return.", field_size(site, "sole_bytes").text);
+        advise(t, "That would leave %s free to return.", SIZE_IN(site, "sole_bytes"));
     else
         advise(t, "Other sites have blocks on the same pages, and must move too.");
 }
@@ -107,19 +107,19 @@ static void blame_walked_survivors(const struct telling *t, const json_t *old)
 
     if (old != NULL && pinned)
         say(t, "%s of blocks that were there before attaching pin %s of it.",
-            field_size(old, "live_bytes").text, field_size(old, "bytes").text);
+            SIZE_IN(old, "live_bytes"), SIZE_IN(old, "bytes"));
     else if (old != NULL)
         say(t, "It lies between blocks that were there before attaching.");
     if (old != NULL && class != NULL)
-        say(t, "At that time, %s blocks of %s pinned the most.", field_count(class, "blocks").text,
-            block_class_phrase(class));
+        say(t, "At that time, %s blocks of %s pinned the most.", COUNT_IN(class, "blocks"),
+            block_class_name(class, true));
     else if (class != NULL && pinned)
-        say(t, "%s blocks of %s pin %s of it.", field_count(class, "blocks").text,
-            block_class_phrase(class), field_size(class, "pinned_bytes").text);
+        say(t, "%s blocks of %s pin %s of it.", COUNT_IN(class, "blocks"),
+            block_class_name(class, true), SIZE_IN(class, "pinned_bytes"));
     else if (class != NULL)
         say(t, "It lies between %s live blocks, of which %s are of %s.",
-            field_count(class, "all_blocks").text, field_count(class, "blocks").text,
-            block_class_phrase(class));
+            COUNT_IN(class, "all_blocks"), COUNT_IN(class, "blocks"),
+            block_class_name(class, true));
     if (pinned)
         advise(t, "Trimming cannot return these pages. Give those blocks a pool of their own, or "
                   "compact them. A site that allocates that size now may be their source.");
@@ -155,8 +155,7 @@ static void blame_heap_holders(const struct telling *t, const json_t *pinning)
 void tell_survivors(const struct telling *t)
 {
     bool pinned = t->finding->part == PART_PINNED, of_glibc = uses(t->e, ALLOCATOR_GLIBC);
-    const json_t *site =
-        moment_is_walked(t->moment) ? NULL : blame(t, sites_blamed(t->moment, SQL("sites/pinned")));
+    const json_t *site = moment_is_walked(t->moment) ? NULL : blame_by(t, SQL("sites/pinned"));
 
     if (!pinned && !of_glibc)
         say(t, "%s returns only whole slabs, and these still have live blocks.",
@@ -167,8 +166,8 @@ void tell_survivors(const struct telling *t)
         blame_heap_holders(t, site);
     } else if (site != NULL) {
         if (pinned) {
-            say(t, "%s of blocks from %s pin %s of it.", field_size(site, "live_bytes").text,
-                name_of(t, site), field_size(site, "bytes").text);
+            say(t, "%s of blocks from %s pin %s of it.", SIZE_IN(site, "live_bytes"),
+                name_of(t, site), SIZE_IN(site, "bytes"));
             advise(t, "Trimming cannot return these pages.");
         }
         advise_on_survivors(t, site);
@@ -181,20 +180,18 @@ void tell_survivors(const struct telling *t)
 
 void tell_surviving_objects(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/pinning_arenas")));
+    const json_t *site = blame_by(t, SQL("sites/pinning_arenas"));
 
     if (field_int(site, "live_blocks") > 0)
-        say(t, "%s objects from %s, %s in all, pin %s of it.",
-            field_count(site, "live_blocks").text, name_of(t, site),
-            field_size(site, "live_bytes").text, field_size(site, "bytes").text);
+        say(t, "%s objects from %s, %s in all, pin %s of it.", COUNT_IN(site, "live_blocks"),
+            name_of(t, site), SIZE_IN(site, "live_bytes"), SIZE_IN(site, "bytes"));
     remedy(
         t, NULL,
         "Do not make lasting objects there while many short-lived ones exist: keep their data in "
         "one array or bytearray until those are gone. Neither a trim nor gc.collect() returns this "
         "memory.");
     if (is_much(field_int(site, "sole_bytes"), t->bytes))
-        advise(t, "Without them, arenas of %s would be empty.",
-               field_size(site, "sole_bytes").text);
+        advise(t, "Without them, arenas of %s would be empty.", SIZE_IN(site, "sole_bytes"));
     remedy(t, NULL,
            "Keep fewer objects at once, with generators or batches, or do that work in a child "
            "process.");
@@ -206,8 +203,7 @@ void tell_remote_frees(const struct telling *t)
 {
     const struct allocator_descriptor *allocator = t->e->allocator;
     bool waits = t->e->release->owner_reclaims;
-    const json_t *site =
-        blame(t, sites_blamed(t->moment, SQL(waits ? "sites/remote" : "sites/free_only")));
+    const json_t *site = blame_by(t, SQL(waits ? "sites/remote" : "sites/free_only"));
     const char *from = site != NULL ? " from " : "", *name = site != NULL ? name_of(t, site) : "";
 
     if (!waits) {
@@ -292,7 +288,7 @@ void tell_unexplained(const struct telling *t)
     bool pinned = t->finding->part == PART_PINNED;
 
     if (pinned)
-        blame(t, sites_blamed(t->moment, SQL("sites/pinned")));
+        blame_by(t, SQL("sites/pinned"));
     else
         blame_last_users(t);
     if (moment_is_sampled(t->moment))

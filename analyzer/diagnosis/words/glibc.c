@@ -20,18 +20,13 @@ enum {
     "KiB or more will fault each in afresh; set MALLOC_MMAP_THRESHOLD_ above their size to avoid " \
     "it."
 
-/* "NAME=VALUE". `variable` is the tunable's alias, which is used unless GLIBC_TUNABLES already sets
- * it. */
-static char *tuning(const struct telling *t, const char *tunable, const char *variable,
-                    int64_t value)
+/* "NAME=VALUE". A tunable's own variable is used unless GLIBC_TUNABLES already sets it. */
+static const char *tuning(const struct telling *t, const char *tunable, int64_t value)
 {
-    g_autofree char *pattern = g_strdup_printf("glibc\\.malloc\\.%s=", tunable);
-    g_autofree char *option = g_strdup_printf("glibc.malloc.%s=%" PRId64, tunable, value);
-
-    return is_tuned(t, pattern)
-               ? allocator_assignment(GLIBC, field_text(t->moment->process, "allocator_settings"),
-                                      option)
-               : g_strdup_printf("%s=%" PRId64, variable, value);
+    if (is_tuned(t, KEPT("glibc\\.malloc\\.%s=", tunable)))
+        return assignment(t, GLIBC, KEPT("glibc.malloc.%s=%" PRId64, tunable, value));
+    return KEPT("MALLOC_%s%s=%" PRId64, text_kept(g_ascii_strup(tunable, -1)),
+                g_str_equal(tunable, "arena_max") ? "" : "_", value);
 }
 
 static bool fit_fast_bins(const struct evidence *e)
@@ -74,8 +69,7 @@ static void advise_mapping_large_blocks(const struct telling *t)
         return;
     g_autoptr(json_t) large = moment_row(t->moment, SQL("findings/freed_by_blocks_from"),
                                          DEFAULT_THRESHOLD_BYTES + DEFAULT_THRESHOLD_BYTES / MOST);
-    g_autofree char *setting =
-        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", DEFAULT_THRESHOLD_BYTES);
+    const char *setting = tuning(t, "mmap_threshold", DEFAULT_THRESHOLD_BYTES);
 
     if (is_most(field_int(large, "bytes"), malloc_free_bytes(t->e)))
         remedy(t, REMEDY(.environment = setting),
@@ -87,15 +81,15 @@ static void advise_mapping_large_blocks(const struct telling *t)
 void tell_alignment(const struct telling *t)
 {
     int64_t block_bytes = t->e->holes.aligned_block_bytes;
-    g_autofree char *setting =
-        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_",
+    const char *setting =
+        tuning(t, "mmap_threshold",
                block_bytes / MOST >= DEFAULT_THRESHOLD_BYTES ? DEFAULT_THRESHOLD_BYTES
                                                              : LEAST_MAPPED_BYTES);
 
     say(t,
         "It is the holes left by aligned blocks from %s: glibc cannot fit an aligned request "
         "into a hole of its own size, so the heap grows instead.",
-        name_of(t, blame(t, sites_blamed(t->moment, SQL("sites/aligned")))));
+        name_of(t, blame_by(t, SQL("sites/aligned"))));
     if (block_bytes / MOST >= LEAST_MAPPED_BYTES)
         remedy(t, REMEDY(.environment = setting),
                "Set %s, so that each of them is mapped on its own. " MAPPING_COST, setting);
@@ -106,7 +100,7 @@ void tell_alignment(const struct telling *t)
 void tell_shrunk_tails(const struct telling *t)
 {
     say(t, "It is what realloc cut off blocks from %s, and nothing has reused.",
-        name_of(t, blame(t, sites_blamed(t->moment, SQL("sites/shrunk")))));
+        name_of(t, blame_by(t, SQL("sites/shrunk"))));
     remedy(t, NULL, SHRINKING_REMEDY);
     advise_trim(t);
 }
@@ -114,23 +108,21 @@ void tell_shrunk_tails(const struct telling *t)
 /* glibc shrinks a block that it mapped on its own with mremap, to whole pages. */
 void tell_shrunk_padding(const struct telling *t)
 {
-    const char *name = name_of(t, blame(t, sites_blamed(t->moment, SQL("sites/shrunk"))));
+    const char *name = name_of(t, blame_by(t, SQL("sites/shrunk")));
     g_autoptr(json_t) mapped = moment_row(t->moment, SQL("findings/shrunk_mappings"), 0);
     int64_t threshold = (int64_t)1 << g_bit_storage((gulong)field_int(mapped, "largest_bytes"));
-    g_autofree char *setting =
-        threshold <= MOST_MMAP_THRESHOLD_BYTES
-            ? tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", threshold)
-            : tuning(t, "mmap_max", "MALLOC_MMAP_MAX_", 0);
+    const char *setting = threshold <= MOST_MMAP_THRESHOLD_BYTES
+                              ? tuning(t, "mmap_threshold", threshold)
+                              : tuning(t, "mmap_max", 0);
 
-    say(t, "%s of the %s resident is padding around %s of live blocks.", SIZE(t->bytes),
-        SIZE(t->e->snapshot.resident_bytes), SIZE(t->e->ledger.live));
+    say_share(t, t->bytes, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
     if (!is_most(field_int(mapped, "bytes"), t->bytes) || !uses(t->e, ALLOCATOR_GLIBC)) {
         say(t, "Blocks from %s kept their room when realloc shrank them.", name);
     } else {
         say(t,
             "%s blocks from %s were mapped on their own and then shrunk by realloc, so each "
             "keeps whole pages.",
-            field_count(mapped, "count").text, name);
+            COUNT_IN(mapped, "count"), name);
         remedy(t, REMEDY(.environment = setting),
                "Set %s, so that they start in the heap. Other large blocks then stay there when "
                "freed.",
@@ -141,7 +133,7 @@ void tell_shrunk_padding(const struct telling *t)
 
 void advise_one_arena(const struct telling *t)
 {
-    g_autofree char *setting = tuning(t, "arena_max", "MALLOC_ARENA_MAX", 1);
+    const char *setting = tuning(t, "arena_max", 1);
 
     if (t->e->glibc.arena_max > 0 && !is_tuned(t, "arena_max"))
         remedy(t, REMEDY(.call = "mallopt"), "Lower the program's own mallopt(M_ARENA_MAX) to 1.");
@@ -166,14 +158,11 @@ void tell_arenas(const struct telling *t)
 /* Without caches threads reuse each other's blocks, which saves nothing if all were needed. */
 void advise_glibc_caches(const struct telling *t)
 {
-    g_autofree char *setting = allocator_assignment(
-        GLIBC, field_text(t->moment->process, "allocator_settings"), GLIBC->small_caches.value);
-
     if (knows(t->e, KNOWN_HISTORY) && !is_much(unneeded_bytes(t->e), t->bytes))
         remedy(t, NULL,
                "Turn the caches off with %s, and then call malloc_trim(0) when idle: neither is "
                "enough alone. %s",
-               setting, GLIBC->small_caches.cost);
+               assignment(t, GLIBC, GLIBC->small_caches.value), GLIBC->small_caches.cost);
     else
         remedy_by_setting(t, GLIBC, &GLIBC->small_caches, "to turn the caches off");
 }
@@ -201,8 +190,7 @@ static void advise_smaller_tops(const struct telling *t, int64_t saves_bytes)
                *parameter = padded ? "TOP_PAD" : "TRIM_THRESHOLD";
     bool automatic = !padded && (threshold <= DEFAULT_THRESHOLD_BYTES ||
                                  threshold == 2 * t->e->glibc.mmap_threshold_bytes);
-    g_autofree char *variable = g_strdup_printf("MALLOC_%s_", parameter);
-    g_autofree char *setting = tuning(t, tunable, variable, DEFAULT_THRESHOLD_BYTES);
+    const char *setting = tuning(t, tunable, DEFAULT_THRESHOLD_BYTES);
 
     if (!automatic && !is_tuned(t, tunable))
         remedy(t, REMEDY(.call = "mallopt"),

@@ -3,7 +3,6 @@
 
 #include "analyzer/diagnosis/growth.h"
 #include "analyzer/diagnosis/words/telling.h"
-#include "common/base/text.h"
 
 enum { WIDEST_LABEL = 40, WIDEST_HOLDER = 60 };
 
@@ -13,7 +12,7 @@ enum { WIDEST_LABEL = 40, WIDEST_HOLDER = 60 };
     "a leak doubles, and a cache levels off."
 
 /* "vector" or the like if a standard container allocated the block, else "block". */
-static char *container_name(const struct moment *moment, int64_t stack_id)
+static const char *container_name(const struct moment *moment, int64_t stack_id)
 {
     g_autoptr(json_t) frames = moment_rows(moment, SQL("holders/container"), stack_id);
     g_autoptr(GRegex) pattern = g_regex_new("^(?:std|alloc)::(?:\\w+::)*?(vector|deque|(?:forward_)"
@@ -26,57 +25,54 @@ static char *container_name(const struct moment *moment, int64_t stack_id)
     json_array_foreach (frames, index, frame) {
         g_autoptr(GMatchInfo) match = NULL;
         if (g_regex_match(pattern, field_text(frame, "function"), 0, &match))
-            return g_match_info_fetch(match, 1);
+            return text_kept(g_match_info_fetch(match, 1));
     }
-    return g_strdup("block");
+    return "block";
 }
 
 /* A scan knows a collected heap only as one of the process's mappings. */
-static char *holder_name(const struct telling *t, const json_t *row)
+static const char *holder_name(const struct telling *t, const json_t *row)
 {
     const struct runtime *runtime = t->e->runtime;
 
     if (runtime != NULL && runtime->collected && field_is(row, "kind", "mapping") &&
         g_str_has_prefix(field_text(row, "holder"), "mapping at "))
-        return g_strdup_printf("objects in %s's collected heap", runtime->name);
-    return text_shortened(field_text(row, "holder"), WIDEST_HOLDER);
+        return KEPT("objects in %s's collected heap", runtime->name);
+    return NAME_IN(row, "holder", WIDEST_HOLDER);
 }
 
 void mention_holder(const struct telling *t)
 {
     if (mention_named_holder(t))
         return;
-    const json_t *site = json_array_get(json_object_get(t->json, "sites"), 0);
+    const json_t *site = first_site(t);
     g_autoptr(json_t) row =
         moment_row(t->moment, SQL("holders/of_stack"), field_int(site, "stack_id"));
     if (site == NULL || !is_much(field_int(row, "bytes"), field_int(site, "bytes")))
         return;
-    g_autofree char *holder = holder_name(t, row);
+    const char *holder = holder_name(t, row), *way = "";
     const char *quote = field_is(row, "kind", "global") && strchr(holder, ' ') == NULL ? "`" : "";
-    g_autoptr(GString) way = g_string_new(NULL);
 
     if (field_known(row, "stack_id")) {
-        g_autofree char *container = container_name(t->moment, field_int(row, "stack_id"));
-        g_string_printf(way, ", through a%s %s from `%s`", *container == 'u' ? "n" : "", container,
-                        name_of(t, row));
+        const char *container = container_name(t->moment, field_int(row, "stack_id"));
+        way = KEPT(", through a%s %s from `%s`", *container == 'u' ? "n" : "", container,
+                   name_of(t, row));
     }
-    say(t, "%s from %s is held by %s%s%s%s.", field_size(row, "bytes").text, name_of(t, site),
-        quote, field_known(row, "holder") ? holder : "several holders at once", quote, way->str);
+    say(t, "%s from %s is held by %s%s%s%s.", SIZE_IN(row, "bytes"), name_of(t, site), quote,
+        field_known(row, "holder") ? holder : "several holders at once", quote, way);
 }
 
 void tell_lost(const struct telling *t)
 {
     int64_t blocks = t->e->lost.blocks, indirect = t->e->lost.indirect_blocks;
-    const json_t *site =
-        blame(t, sites_ranked(t->moment, SQL("holders/lost_sites"), FINDING_SITES));
+    const json_t *site = blame(t, top_sites(t, SQL("holders/lost_sites"), 0, NULL));
 
     say(t, "%s in %s block%s lost: the program has no pointer left to %s.",
         SIZE(t->e->lost.requested_bytes), COUNT(blocks), blocks == 1 ? " is" : "s are",
         blocks == 1 ? "it" : "them");
     if (!moment_is_walked(t->moment))
         say(t, "%s allocated %s%s.", name_of(t, site),
-            blocks == 1 ? "it" : field_count(site, "live_blocks").text,
-            blocks == 1 ? "" : " of them");
+            blocks == 1 ? "it" : COUNT_IN(site, "live_blocks"), blocks == 1 ? "" : " of them");
     if (indirect > 0)
         say(t, "%s hang%s off other lost blocks.", COUNT(indirect), indirect == 1 ? "s" : "");
     advise(t, "Free such a block on every path, before its last pointer goes.");
@@ -87,10 +83,7 @@ void tell_lost(const struct telling *t)
 /* Over marks, a site's `bytes` is what it gains at each. */
 static const json_t *blame_growth(const struct telling *t, const struct grown *grown, bool per_mark)
 {
-    g_autofree char *rows = json_to_text(grown->stacks, JSON_COMPACT);
-    json_t *sites = sites_ranked_by(
-               t->moment, &(struct site_query){SQL("growth/sites"), rows, 0, NULL}, FINDING_SITES),
-           *site;
+    json_t *sites = top_sites(t, SQL("growth/sites"), 0, grown->stacks), *site;
     size_t index;
 
     json_array_foreach (sites, index, site) {
@@ -103,12 +96,12 @@ static const json_t *blame_growth(const struct telling *t, const struct grown *g
     return blame(t, sites);
 }
 
-static char *label_of(const struct telling *t, const struct grown *grown)
+static const char *label_of(const struct telling *t, const struct grown *grown)
 {
     g_autoptr(json_t) mark =
         query_row(t->moment->db, SQL("selection/snapshot"),
                   BIND(bind_int(":snapshot", grown->last_id)), t->moment->error);
-    return text_shortened(field_text(mark, "label"), WIDEST_LABEL);
+    return NAME_IN(mark, "label", WIDEST_LABEL);
 }
 
 /* What a finding of growth must add about its evidence. */
@@ -129,17 +122,16 @@ void tell_growing_blocks(const struct telling *t)
     const struct grown *grown = growth_at(t->moment, GROWTH_OF_BLOCKS);
     const struct growth *growth = &grown->figures;
     const json_t *site = blame_growth(t, grown, growth->is_marked);
-    g_autofree char *label = label_of(t, grown);
 
     if (growth->is_marked)
         say(t,
             "Live memory from %s is growing by %s at each \"%s\": %s over %s marks, with no sign "
             "of levelling off.",
-            name_of(t, site), field_size(site, "bytes").text, label,
-            field_size(site, "grown_bytes").text, COUNT(grown->marks));
+            name_of(t, site), SIZE_IN(site, "bytes"), label_of(t, grown),
+            SIZE_IN(site, "grown_bytes"), COUNT(grown->marks));
     else
         say(t, "Live memory from %s kept growing as the program ran: by %s in %s%s.",
-            name_of(t, site), field_size(site, "grown_bytes").text, TIME(growth->span_ns),
+            name_of(t, site), SIZE_IN(site, "grown_bytes"), TIME(growth->span_ns),
             growth->is_freed_at_end ? ", and it was freed only at the end" : "");
     if (!is_near(field_int(site, "grown_bytes"), growth->grown_bytes))
         say(t, "With other sites, the rise is %s.", SIZE(growth->grown_bytes));
@@ -152,33 +144,31 @@ void tell_growing_blocks(const struct telling *t)
     qualify(t, growth);
 }
 
+static const struct mapping_type {
+    const char *type, *name, *remedy;
+} mapping_types[] = {
+    {"shared", "Shared mappings", "Unmap or detach them when their work is done."},
+    {"file", "Mapped files", "Unmap them when their work is done."},
+    {"stack", "Threads' stacks", "End those threads when their work is done, or use a pool."},
+    {NULL, "Anonymous mappings", "Unmap or reuse them when their work is done."},
+};
+
 void tell_growing_mappings(const struct telling *t)
 {
-    static const struct {
-        const char *type, *name, *remedy;
-    } types[] =
-        {
-            {"shared", "Shared mappings", "Unmap or detach them when their work is done."},
-            {"file", "Mapped files", "Unmap them when their work is done."},
-            {"stack", "Threads' stacks",
-             "End those threads when their work is done, or use a pool."},
-            {NULL, "Anonymous mappings", "Unmap or reuse them when their work is done."},
-        },
-      *type;
+    const struct mapping_type *type = mapping_types;
     const struct grown *grown = growth_at(t->moment, GROWTH_OF_MAPPINGS);
     const struct growth *growth = &grown->figures;
     const struct runtime *runtime = t->e->runtime;
     blame_growth(t, grown, false);
     const char *name = name_of(t, blame_heap_growers(t));
-    g_autofree char *label = label_of(t, grown);
 
-    for (type = types; type->type != NULL && !g_str_equal(type->type, grown->type);)
+    while (type->type != NULL && !g_str_equal(type->type, grown->type))
         type++;
     if (growth->is_marked)
         say(t,
             "%s grow by %s from one \"%s\" to the next: %s over %s of them. Most is in ranges "
             "mapped by %s.",
-            type->name, SIZE(growth->grown_bytes / MAX(grown->marks - 1, 1)), label,
+            type->name, SIZE(growth->grown_bytes / MAX(grown->marks - 1, 1)), label_of(t, grown),
             SIZE(growth->grown_bytes), COUNT(grown->marks), name);
     else
         say(t, "%s from %s kept growing as the program ran: by %s in %s.", type->name, name,
@@ -192,12 +182,12 @@ void tell_growing_mappings(const struct telling *t)
 
 void tell_backlog(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/queued")));
+    const json_t *site = blame_by(t, SQL("sites/queued"));
 
     say(t,
         "%s of the %s resident is %s blocks from %s that wait their turn. %s frees them in the "
         "order in which they came, but more slowly, and ever later: the wait grew to %s.",
-        SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes), field_count(site, "live_blocks").text,
+        SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes), COUNT_IN(site, "live_blocks"),
         name_of(t, site),
         is_most(t->e->backlog.handed_bytes, t->e->backlog.served_bytes) ? "Another thread"
                                                                         : "The program",
@@ -212,11 +202,7 @@ void tell_backlog(const struct telling *t)
 void tell_killed(const struct telling *t)
 {
     const struct evidence *e = t->e;
-    const json_t *site =
-        blame(t, sites_ranked_by(
-                     t->moment,
-                     &(struct site_query){SQL("sites/risen"), NULL, e->final_rise.before_id, NULL},
-                     FINDING_SITES));
+    const json_t *site = blame(t, top_sites(t, SQL("sites/risen"), e->final_rise.before_id, NULL));
     int64_t held_bytes = MIN(field_int(site, "held_bytes"), e->snapshot.resident_bytes);
     size_t index;
     json_t *each;

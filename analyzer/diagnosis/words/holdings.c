@@ -1,20 +1,18 @@
 /* Memory that something other than a block keeps: a thread, a lock, a descriptor or a fork. */
 #include "analyzer/diagnosis/words/telling.h"
-#include "common/base/text.h"
 
 enum { WIDEST_PATH = 50 };
 
 void tell_unjoined_threads(const struct telling *t)
 {
-    const json_t *site =
-        blame(t, sites_ranked(t->moment, SQL("holdings/unjoined_sites"), FINDING_SITES));
+    const json_t *site = blame(t, top_sites(t, SQL("holdings/unjoined_sites"), 0, NULL));
     int64_t threads = t->e->unjoined.threads;
 
     say(t,
         "%s thread%s ended without being joined or detached, so their stacks stay: %s of the %s "
         "resident, and %s of address space. %s started %s of them.",
         COUNT(threads), plural(threads), SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes),
-        SIZE(t->e->unjoined.virtual_bytes), name_of(t, site), field_count(site, "threads").text);
+        SIZE(t->e->unjoined.virtual_bytes), name_of(t, site), COUNT_IN(site, "threads"));
     remedy(t, REMEDY(.call = "pthread_detach", .saves_bytes = t->bytes),
            "Detach each thread that nobody waits for (pthread_detach, std::thread::detach), or "
            "join it when it ends.");
@@ -22,10 +20,8 @@ void tell_unjoined_threads(const struct telling *t)
 
 void tell_descriptors(const struct telling *t)
 {
-    const json_t *site =
-        blame(t, sites_ranked(t->moment, SQL("holdings/file_sites"), FINDING_SITES));
+    const json_t *site = blame(t, top_sites(t, SQL("holdings/file_sites"), 0, NULL));
     g_autoptr(json_t) largest = moment_row(t->moment, SQL("holdings/largest_files"), 0);
-    g_autofree char *path = text_shortened(field_text(largest, "path"), WIDEST_PATH);
     int64_t files = t->e->memory_files.files;
 
     if (field_is(largest, "kind", "system_v")) {
@@ -36,7 +32,7 @@ void tell_descriptors(const struct telling *t)
                "process: `ipcs -mp` lists them, and `ipcrm -m ID` removes one.");
     } else {
         say(t, "%s is in %s open file%s with no name and no disk, such as %s.", SIZE(t->bytes),
-            COUNT(files), plural(files), path);
+            COUNT(files), plural(files), NAME_IN(largest, "path", WIDEST_PATH));
         remedy(t, REMEDY(.call = "close", .saves_bytes = t->bytes),
                "Close each descriptor when its work is done: unmapping or deleting a file frees "
                "nothing while it is open.");
@@ -44,7 +40,7 @@ void tell_descriptors(const struct telling *t)
     say(t, "That takes RAM, and is not part of the %s resident.",
         SIZE(t->e->snapshot.resident_bytes));
     if (field_known(site, "function"))
-        say(t, "%s created %s of it.", name_of(t, site), field_size(site, "bytes").text);
+        say(t, "%s created %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
     else
         say(t, "Where it was opened is unknown: it may be inherited or received.");
 }
@@ -65,8 +61,7 @@ static json_t *say_who_locked(const struct telling *t)
 void tell_locked(const struct telling *t)
 {
     g_autoptr(json_t) locker = say_who_locked(t);
-    const json_t *site =
-        blame(t, sites_ranked(t->moment, SQL("holdings/locked_sites"), FINDING_SITES));
+    const json_t *site = blame(t, top_sites(t, SQL("holdings/locked_sites"), 0, NULL));
     int64_t blank_bytes = t->e->locked.blank_bytes;
     bool all = field_int(locker, "by_mlockall"),
          of_stacks = is_most(t->e->locked.stack_bytes, blank_bytes);
@@ -83,7 +78,7 @@ void tell_locked(const struct telling *t)
     say(t,
         "Locking brings in every page, and %s of them hold only zeros, as if never used: %s in %s "
         "from %s.",
-        SIZE(blank_bytes), field_size(site, "bytes").text, of_stacks ? "threads' stacks" : "memory",
+        SIZE(blank_bytes), SIZE_IN(site, "bytes"), of_stacks ? "threads' stacks" : "memory",
         name_of(t, site));
     remedy(t, REMEDY(.call = all ? "mlockall" : "mlock2", .saves_bytes = blank_bytes),
            "Unless it is kept ready on purpose, lock pages as they are first used: %s. Each then "

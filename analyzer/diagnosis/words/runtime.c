@@ -5,14 +5,8 @@
 #include "analyzer/diagnosis/garbage.h"
 #include "analyzer/diagnosis/words/telling.h"
 #include "analyzer/query/stack.h"
-#include "common/base/text.h"
 
 enum { WIDEST_PATH = 160, WIDEST_TYPE = 40, NAMED_TYPES = 3 };
-
-static const json_t *first_site(const struct telling *t)
-{
-    return json_array_get(json_object_get(t->json, "sites"), 0);
-}
 
 /* To much of the first site's blocks, or of the finding's if it has no site; or NULL. */
 static json_t *largest_path(const struct telling *t)
@@ -34,14 +28,13 @@ bool mention_named_holder(const struct telling *t)
     g_autoptr(json_t) row = largest_path(t);
     if (row == NULL)
         return false;
-    g_autofree char *holder = text_shortened(field_text(row, "holder"), WIDEST_PATH);
-    g_autofree char *path = text_shortened(field_text(row, "path"), WIDEST_PATH);
+    const char *path = NAME_IN(row, "path", WIDEST_PATH);
 
     if (field_is(row, "kind", "garbage"))
         say(t, "The largest part is `%s`.", path);
     else
-        say(t, "`%s` holds %s of it, the largest part as `%s`.", holder,
-            field_size(row, "bytes").text, path);
+        say(t, "`%s` holds %s of it, the largest part as `%s`.",
+            NAME_IN(row, "holder", WIDEST_PATH), SIZE_IN(row, "bytes"), path);
     return true;
 }
 
@@ -54,12 +47,10 @@ void mention_object_types(const struct telling *t)
 
     if (!field_int(t->moment->process, "objects"))
         return;
-    json_array_foreach (types, index, type) {
-        g_autofree char *name = text_shortened(field_text(type, "type"), WIDEST_TYPE);
+    json_array_foreach (types, index, type)
         g_string_append_printf(list, "%s%s `%s` (%s)", index > 0 ? ", " : "",
-                               field_count(type, "blocks").text, name,
-                               field_size(type, "bytes").text);
-    }
+                               COUNT_IN(type, "blocks"), NAME_IN(type, "type", WIDEST_TYPE),
+                               SIZE_IN(type, "bytes"));
     if (list->len > 0)
         say(t, "By type, the objects that take most are %s.", list->str);
 }
@@ -68,15 +59,11 @@ void tell_uncollected(const struct telling *t)
 {
     const struct runtime *runtime = t->e->runtime;
     g_autoptr(json_t) stacks = garbage_stacks(t->moment);
-    g_autofree char *rows = json_to_text(stacks, JSON_COMPACT);
 
     say_share(t, t->bytes, "garbage that awaits a collection");
     if (!moment_is_walked(t->moment))
         say(t, "Most is from %s.",
-            name_of(t, blame(t, sites_ranked_by(
-                                    t->moment,
-                                    &(struct site_query){SQL("runtimes/sites"), rows, 0, NULL},
-                                    FINDING_SITES))));
+            name_of(t, blame(t, top_sites(t, SQL("runtimes/sites"), 0, stacks))));
     if (knows(t->e, KNOWN_SCAN) && runtime->counts_references)
         say(t, "Nothing but reference cycles holds it.");
     else
@@ -123,11 +110,7 @@ const json_t *blame_heap_growers(const struct telling *t)
                                                   field_int(first_site(t), "stack_id"))
                                      : NULL;
     g_autoptr(json_t) growers =
-        reserves != NULL
-            ? sites_ranked_by(
-                  t->moment, &(struct site_query){SQL("runtimes/committers"), NULL, t->bytes, NULL},
-                  FINDING_SITES)
-            : NULL;
+        reserves != NULL ? top_sites(t, SQL("runtimes/committers"), t->bytes, NULL) : NULL;
 
     return json_array_size(growers) > 0 ? blame(t, g_steal_pointer(&growers)) : first_site(t);
 }
@@ -176,7 +159,7 @@ void tell_private_pool(const struct telling *t)
 {
     const struct private_pool *pool = &t->e->pool;
     const struct allocator_setting *purge = &allocator_release(pool->allocator, NULL)->purge;
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/mapped")));
+    const json_t *site = blame_by(t, SQL("sites/mapped"));
     bool is_free = t->finding->cause == CAUSE_PRIVATE_DECAY;
     g_autofree char *library = text_shortened(pool->library, WIDEST_TYPE);
     g_autofree char *plain = allocator_assignment(pool->allocator, "", purge->value);

@@ -73,14 +73,18 @@ void advise(const struct telling *t, const char *format, ...)
     va_end(arguments);
 }
 
+const char *assignment(const struct telling *t, const struct allocator_descriptor *allocator,
+                       const char *option)
+{
+    return text_kept(allocator_assignment(
+        allocator, field_text(t->moment->process, "allocator_settings"), option));
+}
+
 void remedy_by_setting(const struct telling *t, const struct allocator_descriptor *allocator,
                        const struct allocator_setting *setting, const char *purpose)
 {
-    g_autofree char *assignment = allocator_assignment(
-        allocator, field_text(t->moment->process, "allocator_settings"), setting->value);
-
-    remedy(t, REMEDY(.environment = assignment), "Set %s %s. %s", assignment, purpose,
-           setting->cost);
+    const char *words = assignment(t, allocator, setting->value);
+    remedy(t, REMEDY(.environment = words), "Set %s %s. %s", words, purpose, setting->cost);
 }
 
 bool is_tuned(const struct telling *t, const char *pattern)
@@ -99,6 +103,17 @@ const json_t *blame(const struct telling *t, json_t *sites)
     }
     json_object_set_new(t->json, "sites", sites != NULL ? sites : json_array());
     return json_array_get(sites, 0);
+}
+
+const json_t *blame_by(const struct telling *t, const char *sql)
+{
+    return blame(t, sites_blamed(t->moment, sql));
+}
+
+json_t *top_sites(const struct telling *t, const char *sql, int64_t number, const json_t *rows)
+{
+    g_autofree char *text = rows != NULL ? json_to_text(rows, JSON_COMPACT) : NULL;
+    return sites_ranked_by(t->moment, &(struct site_query){sql, text, number, NULL}, FINDING_SITES);
 }
 
 const json_t *blame_row(const struct telling *t, const json_t *row, int64_t bytes)

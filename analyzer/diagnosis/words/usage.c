@@ -1,6 +1,5 @@
 /* What the memory in use is, and what cannot be told. */
 #include "analyzer/diagnosis/words/telling.h"
-#include "common/base/text.h"
 
 enum { WIDEST_PATH = 50 };
 
@@ -13,8 +12,8 @@ static bool mention_pools(const struct telling *t)
 
     if (!is_much(capacity_bytes, t->bytes))
         return false;
-    say(t, "The program's pools have %s in use, of a capacity of %s.",
-        field_size(pools, "used_bytes").text, SIZE(capacity_bytes));
+    say(t, "The program's pools have %s in use, of a capacity of %s.", SIZE_IN(pools, "used_bytes"),
+        SIZE(capacity_bytes));
     if (!is_most(field_int(pools, "used_bytes"), capacity_bytes))
         advise(t, "Shrink the pools when they are mostly idle.");
     return true;
@@ -58,8 +57,8 @@ static void tell_walked_data(const struct telling *t)
     g_autoptr(json_t) class = moment_row(t->moment, SQL("walk/largest_class"), 0);
 
     say(t, "%s of the %s resident is blocks in use; those of %s take %s.", SIZE(t->e->ledger.live),
-        SIZE(t->e->snapshot.resident_bytes), block_class_phrase(class),
-        field_size(class, "bytes").text);
+        SIZE(t->e->snapshot.resident_bytes), block_class_name(class, true),
+        SIZE_IN(class, "bytes"));
     mention_object_types(t);
     mention_named_holder(t);
     advise(t, "One look cannot tell a leak from data that is needed.");
@@ -72,7 +71,7 @@ void tell_live_data(const struct telling *t)
         tell_walked_data(t);
         return;
     }
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/live")));
+    const json_t *site = blame_by(t, SQL("sites/live"));
     g_autoptr(json_t) class = site_predates_attaching(t->moment->process, site)
                                   ? moment_row(t->moment, SQL("walk/largest_class"), 0)
                                   : NULL;
@@ -80,11 +79,11 @@ void tell_live_data(const struct telling *t)
     say(t, "%s of the %s resident is blocks that the program %s; %s holds %s.",
         SIZE(e->ledger.live), SIZE(e->snapshot.resident_bytes),
         e->occasion == AT_END && e->process.finished ? "never freed" : "has not freed",
-        name_of(t, site), field_size(site, "bytes").text);
+        name_of(t, site), SIZE_IN(site, "bytes"));
     advise(t, "To use less, keep fewer or smaller blocks from there.");
     if (class != NULL)
-        say(t, "At that time, blocks of %s took the most: %s.", block_class_phrase(class),
-            field_size(class, "bytes").text);
+        say(t, "At that time, blocks of %s took the most: %s.", block_class_name(class, true),
+            SIZE_IN(class, "bytes"));
     else if (!mention_pools(t))
         describe_sizes(t, site);
     mention_holder(t);
@@ -99,23 +98,23 @@ void tell_live_data(const struct telling *t)
 
 void tell_missed_peak(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/peaks")));
+    const json_t *site = blame_by(t, SQL("sites/peaks"));
 
     say(t, "The process reached %s resident, too briefly for a snapshot to show.", SIZE(t->bytes));
     if (is_much(field_int(site, "bytes"), t->bytes)) {
-        say(t, "%s had up to %s at once.", name_of(t, site), field_size(site, "bytes").text);
+        say(t, "%s had up to %s at once.", name_of(t, site), SIZE_IN(site, "bytes"));
         advise(t, "To lower the peak, keep fewer or smaller blocks from there at one time.");
     }
 }
 
 void tell_blank(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/blank")));
+    const json_t *site = blame_by(t, SQL("sites/blank"));
 
     say_share(t, t->bytes, "live blocks whose pages hold only zeros, as if never used");
-    say(t, "%s holds %s of it.", name_of(t, site), field_size(site, "bytes").text);
+    say(t, "%s holds %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
     if (is_much(field_int(site, "largest_block_bytes"), field_int(site, "live_bytes")))
-        say(t, "That is in one block of %s.", field_size(site, "largest_block_bytes").text);
+        say(t, "That is in one block of %s.", SIZE_IN(site, "largest_block_bytes"));
     remedy(t, NULL, "Size it by what is needed, and not by a limit or for the worst case.");
     if (field_int(site, "calloc_stacks") == 0)
         remedy(t, REMEDY(.call = "calloc"),
@@ -126,13 +125,11 @@ void tell_blank(const struct telling *t)
 
 void tell_padding(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/padding")));
+    const json_t *site = blame_by(t, SQL("sites/padding"));
 
-    say(t, "%s of the %s resident is padding around %s of live blocks.", SIZE(t->bytes),
-        SIZE(t->e->snapshot.resident_bytes), SIZE(t->e->ledger.live));
+    say_share(t, t->bytes, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
     if (site != NULL)
-        say(t, "Those from %s have about %s of it.", name_of(t, site),
-            field_size(site, "bytes").text);
+        say(t, "Those from %s have about %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
     if (moment_is_sampled(t->moment))
         say(t, "A sample cannot tell rounding from what realloc cut off.");
     else
@@ -184,7 +181,7 @@ static void explain_mapped(const struct telling *t)
 
 void tell_mapped(const struct telling *t)
 {
-    blame(t, sites_blamed(t->moment, SQL("sites/mapped")));
+    blame_by(t, SQL("sites/mapped"));
     const json_t *site = blame_heap_growers(t);
     /* What lies in heaps has a finding of its own. */
     int64_t lazy_bytes = t->e->snapshot.lazy_free_bytes - t->e->ledger.releasable;
@@ -194,7 +191,7 @@ void tell_mapped(const struct telling *t)
                   ? "`mapped`: anonymous memory that the program manages itself, outside malloc"
                   : "anonymous memory in which no block can be seen");
     if (field_known(site, "function"))
-        say(t, "%s mapped %s of it.", name_of(t, site), field_size(site, "bytes").text);
+        say(t, "%s mapped %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
     if (is_substantial(t->e, lazy_bytes))
         say(t, "%s was given to MADV_FREE, and is resident only until the kernel wants it.",
             SIZE(lazy_bytes));
@@ -204,33 +201,31 @@ void tell_mapped(const struct telling *t)
 
 void tell_stacks(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/stacks")));
+    const json_t *site = blame_by(t, SQL("sites/stacks"));
 
     say_share(t, t->bytes, "threads' stacks, which keep every page that they once touched");
     if (field_known(site, "function"))
-        say(t, "The threads that %s started hold %s.", name_of(t, site),
-            field_size(site, "bytes").text);
+        say(t, "The threads that %s started hold %s.", name_of(t, site), SIZE_IN(site, "bytes"));
     advise(t, "To use less, keep fewer threads, or move large locals to the heap.");
 }
 
 void tell_shared(const struct telling *t)
 {
-    const json_t *site = blame(t, sites_blamed(t->moment, SQL("sites/shared")));
+    const json_t *site = blame_by(t, SQL("sites/shared"));
 
     say_share(
         t, t->bytes,
         "shared memory, which counts in every process that touches it but takes RAM only once");
     if (field_known(site, "function"))
-        say(t, "%s mapped %s of it.", name_of(t, site), field_size(site, "bytes").text);
+        say(t, "%s mapped %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
 }
 
 static void name_largest_file(const struct telling *t, bool is_static)
 {
     g_autoptr(json_t) file = moment_row(t->moment, SQL("findings/largest_file"), is_static);
-    g_autofree char *path = text_shortened(field_text(file, "path"), WIDEST_PATH);
 
     if (field_known(file, "path"))
-        say(t, "%s has %s of it.", path, field_size(file, "bytes").text);
+        say(t, "%s has %s of it.", NAME_IN(file, "path", WIDEST_PATH), SIZE_IN(file, "bytes"));
 }
 
 void tell_static(const struct telling *t)
@@ -260,7 +255,7 @@ void tell_no_pages(const struct telling *t)
         say(t, "Which pages were resident could not be read at this moment.");
     if (knows(t->e, KNOWN_BLOCKS))
         say(t, "The live blocks that are known hold %s.", SIZE(t->e->snapshot.live_bytes));
-    blame(t, sites_blamed(t->moment, SQL("sites/live")));
+    blame_by(t, SQL("sites/live"));
 }
 
 void tell_failed_walk(const struct telling *t)
@@ -288,7 +283,7 @@ void tell_thin_sample(const struct telling *t)
 {
     say(t,
         "One page in %s is too few for this process: %s of the %s resident may be in use or free.",
-        field_count(t->moment->process, "sample_rate").text, SIZE(t->bytes),
+        COUNT_IN(t->moment->process, "sample_rate"), SIZE(t->bytes),
         SIZE(t->e->snapshot.resident_bytes));
     advise(t, "Record it again with a lower --sample.");
 }
