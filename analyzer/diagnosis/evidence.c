@@ -10,40 +10,26 @@
                    sizeof evidence->group)
 
 /* Another may work beside glibc's malloc. tcmalloc takes over the break, so it never does. */
-static const struct allocator_descriptor *keeper_of_free_heap(const struct evidence *evidence,
-                                                              const struct moment *moment)
+static void load_allocator(struct evidence *evidence, const struct moment *moment)
 {
     const struct allocator_descriptor *glibc = &allocator_descriptors[ALLOCATOR_GLIBC];
     const struct allocator_descriptor *allocator =
         allocator_named(field_text(moment->process, "allocator"));
-    size_t index;
-    json_t *file;
-
-    if (allocator == NULL || allocator->id == ALLOCATOR_TCMALLOC)
-        return allocator;
-    if (is_most(evidence->heaps.in_libc, free_heap_bytes(evidence)))
-        return glibc;
-    json_array_foreach (moment->code_files, index, file) {
-        const struct allocator_descriptor *other = allocator_of_library(field_text(file, "path"));
-        if (allocator == glibc && other != NULL && free_heap_bytes(evidence) > 0)
-            allocator = other;
-    }
-    return allocator;
-}
-
-static void load_allocator(struct evidence *evidence, const struct moment *moment)
-{
-    const struct allocator_descriptor *allocator = keeper_of_free_heap(evidence, moment);
     const char *settings = field_text(moment->process, "allocator_settings"), *library = NULL;
-    size_t index;
-    json_t *file;
-
-    if ((evidence->allocator = allocator) == NULL)
+    if (allocator == NULL)
         return;
-    json_array_foreach (moment->code_files, index, file) {
-        if (allocator_of_library(field_text(file, "path")) == allocator)
-            library = field_text(file, "path");
+    bool is_libcs = allocator->id != ALLOCATOR_TCMALLOC &&
+                    is_most(evidence->heaps.in_libc, free_heap_bytes(evidence));
+
+    allocator = is_libcs ? glibc : allocator;
+    for (size_t i = 0; i < json_array_size(moment->code_files); i++) {
+        const char *path = field_text(json_array_get(moment->code_files, i), "path");
+        const struct allocator_descriptor *other = allocator_of_library(path);
+        if (allocator == glibc && other != NULL && !is_libcs && free_heap_bytes(evidence) > 0)
+            allocator = other;
+        library = other == allocator ? path : library;
     }
+    evidence->allocator = allocator;
     evidence->release = allocator_release(allocator, library);
     evidence->purges_at_once = allocator_setting_is_applied(&evidence->release->purge, settings);
     evidence->has_small_caches = allocator_setting_is_applied(&allocator->small_caches, settings);
@@ -87,13 +73,6 @@ static void load_course(struct evidence *evidence, const struct moment *moment)
 {
     const struct course *course = &moment->life->course;
 
-    evidence->occasion = IN_PASSING;
-    for (guint i = 0; i < course->snapshots->len; i++) {
-        const struct course_snapshot *each =
-            &g_array_index(course->snapshots, struct course_snapshot, i);
-        if (each->snapshot_id == moment->snapshot_id)
-            evidence->occasion = (enum occasion)each->occasion;
-    }
     evidence->is_peak = moment->snapshot_id == course->peak_id;
     evidence->spell = moments_spell(course, moment->snapshot_id);
     evidence->blocks = growth_at(moment, GROWTH_OF_BLOCKS)->figures;
@@ -138,5 +117,5 @@ void evidence_load(struct evidence *evidence, const struct moment *moment)
     LOAD(unjoined, 0);
     LOAD(locked, 0);
     LOAD(memory_files, 0);
-    LOAD(copied, evidence->occasion == AT_END ? INT64_MAX : time_ns);
+    LOAD(copied, evidence->spell.occasion == AT_END ? INT64_MAX : time_ns);
 }

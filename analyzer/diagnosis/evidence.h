@@ -31,7 +31,6 @@ struct evidence {
     const struct allocator_release *release;      /* of that allocator */
     bool purges_at_once, has_small_caches;        /* by its settings */
     const struct runtime *runtime;                /* or NULL */
-    enum occasion occasion;
     bool is_peak;
     struct spell spell;
     struct growth blocks, mappings;

@@ -72,19 +72,6 @@ void life_free(void *data)
     g_free(life);
 }
 
-static const struct runtime *find_runtime(const json_t *code_files)
-{
-    g_autoptr(GString) names = g_string_new(NULL);
-    size_t index;
-    json_t *file;
-
-    json_array_foreach (code_files, index, file) {
-        g_autofree char *name = g_path_get_basename(field_text(file, "path"));
-        g_string_append_printf(names, "%s\n", name);
-    }
-    return runtime_in_files(names->str);
-}
-
 void moment_load(struct moment *moment, struct life *life, int64_t snapshot_id)
 {
     *moment = (struct moment){
@@ -98,7 +85,7 @@ void moment_load(struct moment *moment, struct life *life, int64_t snapshot_id)
     };
     moment->snapshot = moment_row(moment, SQL("report/snapshot"), 0);
     moment->code_files = moment_rows(moment, SQL("report/code_files"), 0);
-    moment->runtime = find_runtime(moment->code_files);
+    moment->runtime = runtime_in_files(moment->code_files);
     if (moment->snapshot == NULL && snapshot_id != 0)
         fail(life->error, "there is no snapshot %" PRId64, snapshot_id);
 }

@@ -15,12 +15,6 @@ static bool is_at_work(const struct course_snapshot *snapshot)
     return !snapshot->in_teardown || snapshot->occasion == AT_MARK;
 }
 
-static const struct course_snapshot *freer(const struct course_snapshot *earlier,
-                                           const struct course_snapshot *later)
-{
-    return earlier != NULL && earlier->free_heap_bytes > later->free_heap_bytes ? earlier : later;
-}
-
 GArray *moments_candidates(const struct course *course)
 {
     const struct course_snapshot *freest[IN_PASSING + 1] = {0}, *last[IN_PASSING + 1] = {0};
@@ -30,10 +24,11 @@ GArray *moments_candidates(const struct course *course)
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);
         last_at_work = !each->in_teardown ? each : last_at_work;
-        if (is_at_work(each)) {
-            freest[each->occasion] = freer(freest[each->occasion], each);
-            last[each->occasion] = each;
-        }
+        const struct course_snapshot **most = &freest[each->occasion];
+        if (!is_at_work(each))
+            continue;
+        *most = *most != NULL && (*most)->free_heap_bytes > each->free_heap_bytes ? *most : each;
+        last[each->occasion] = each;
     }
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);
@@ -70,7 +65,7 @@ static int64_t edge_ns(const struct course *course, const struct course_snapshot
 struct spell moments_spell(const struct course *course, int64_t snapshot_id)
 {
     const struct course_snapshot *mark = NULL;
-    struct spell spell = {0};
+    struct spell spell = {.occasion = IN_PASSING};
     bool rose;
 
     for (guint i = 0; i < course->snapshots->len; i++) {
@@ -78,6 +73,7 @@ struct spell moments_spell(const struct course *course, int64_t snapshot_id)
         mark = now->occasion == AT_MARK ? now : mark;
         if (now->snapshot_id != snapshot_id)
             continue;
+        spell.occasion = (enum occasion)now->occasion;
         spell.is_marked = mark == now || (mark != NULL && now->occasion == AT_END &&
                                           is_most(mark->free_heap_bytes, now->free_heap_bytes));
         int64_t refilled = now->live_bytes + now->free_heap_bytes / MOST;

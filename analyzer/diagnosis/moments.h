@@ -37,6 +37,7 @@ struct spell {
     bool was_live;    /* that free heap was in use before */
     bool is_marked;   /* it is a mark, or the end after a mark that showed the same */
     bool is_reused;   /* and is in use afterwards */
+    enum occasion occasion;
 };
 
 struct spell moments_spell(const struct course *course, int64_t snapshot_id);

@@ -209,10 +209,14 @@ static void weigh_charge(struct finding *finding, const struct cgroup_evidence *
 
 bool ranking_clears_floor(enum cause_id cause, const struct evidence *e)
 {
+    const struct cause *row = &causes[cause];
     int64_t bytes = cause_bytes(cause, e);
 
-    if (!knows(e, causes[cause].needs) || causes[cause].occurs != NULL)
-        return knows(e, causes[cause].needs) && causes[cause].occurs(e);
+    if (!knows(e, row->needs))
+        return false;
+    if (row->occurs != NULL || row->count_at != 0)
+        return row->occurs != NULL ? row->occurs(e)
+                                   : G_STRUCT_MEMBER(int64_t, e, row->count_at) > 0;
     switch (cause) {
     case CAUSE_KILLED:
         return is_killed_growing(e);
@@ -287,10 +291,10 @@ static enum excuse excuse_free_heap(const struct evidence *e, enum heap_part par
         return EXCUSE_NONE;
     if (e->snapshot.in_teardown || e->process.only_launches)
         return EXCUSE_TEARDOWN;
-    if (e->occasion == AT_END && part == PART_PINNED)
+    if (e->spell.occasion == AT_END && part == PART_PINNED)
         return EXCUSE_NONE;
     bool is_brief = was_live && lasts_ns < CLAMP(e->process.life_ns / SLIGHT, BRIEF_NS, YOUNG_NS);
-    if (e->occasion == AT_END)
+    if (e->spell.occasion == AT_END)
         return is_brief && e->process.finished && !is_substantial(e, part_bytes(PART_PINNED, e))
                    ? EXCUSE_TEARDOWN
                    : EXCUSE_NONE;
@@ -322,7 +326,8 @@ static enum excuse excuse_cause(const struct evidence *e, const struct finding *
     case CAUSE_UNCOLLECTED: /* every collector needs some room to work in */
         return excuse_if(!is_most(bytes, e->snapshot.resident_bytes), EXCUSE_USUAL);
     case CAUSE_PRIVATE_DECAY:
-        return excuse_if(e->occasion != AT_MARK && e->spell.quiet_ns < BRIEF_NS, EXCUSE_BRIEF);
+        return excuse_if(e->spell.occasion != AT_MARK && e->spell.quiet_ns < BRIEF_NS,
+                         EXCUSE_BRIEF);
     case CAUSE_HUGE_PAGES:
         return excuse_if(excuse_free_heap(e, PART_RELEASABLE) == EXCUSE_TEARDOWN, EXCUSE_TEARDOWN);
     case CAUSE_COPIED:
@@ -341,7 +346,7 @@ static enum excuse excuse_cause(const struct evidence *e, const struct finding *
                          EXCUSE_USED_LATER);
     case CAUSE_BLANK: /* a block in passing may have been cleared just now, to be filled next */
         return excuse_if(is_most(e->blank.used_later_bytes, bytes) ||
-                             (e->occasion == IN_PASSING && e->spell.quiet_ns < BRIEF_NS),
+                             (e->spell.occasion == IN_PASSING && e->spell.quiet_ns < BRIEF_NS),
                          EXCUSE_BRIEF);
     default:
         return EXCUSE_NONE;
@@ -506,7 +511,8 @@ static int preference(const struct evidence *e)
                                    [AT_END] = 110,
                                    [AT_FAILURE] = 120,
                                    [IN_PASSING] = 100};
-    return e->snapshot.in_teardown && e->occasion != AT_MARK ? 90 : percents[e->occasion];
+    return e->snapshot.in_teardown && e->spell.occasion != AT_MARK ? 90
+                                                                   : percents[e->spell.occasion];
 }
 
 struct verdict ranking_judge(const struct evidence *e)

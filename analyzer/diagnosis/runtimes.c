@@ -1,6 +1,6 @@
 #include "analyzer/diagnosis/runtimes.h"
 
-#include <glib.h>
+#include "common/base/text.h"
 
 /* clang-format off */
 static const struct runtime runtimes[] = {
@@ -99,12 +99,18 @@ __attribute__((destructor)) static void free_patterns(void)
         g_clear_pointer(&patterns[i], g_regex_unref);
 }
 
-const struct runtime *runtime_in_files(const char *names)
+const struct runtime *runtime_in_files(const json_t *files)
 {
+    g_autoptr(GString) names = g_string_new(NULL);
+
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *path = field_text(json_array_get(files, i), "path");
+        g_string_append_printf(names, "%s\n", text_kept(g_path_get_basename(path)));
+    }
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
         if (patterns[i] == NULL)
             patterns[i] = g_regex_new(runtimes[i].file, G_REGEX_MULTILINE, 0, NULL);
-        if (g_regex_match(patterns[i], names, 0, NULL))
+        if (g_regex_match(patterns[i], names->str, 0, NULL))
             return &runtimes[i];
     }
     return NULL;

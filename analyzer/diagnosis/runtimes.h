@@ -2,7 +2,7 @@
 #ifndef ANALYZER_DIAGNOSIS_RUNTIMES_H
 #define ANALYZER_DIAGNOSIS_RUNTIMES_H
 
-#include <stdbool.h>
+#include "analyzer/query/json.h"
 
 /* Native memory that a runtime's own code takes for the program's objects. */
 struct runtime_memory {
@@ -32,8 +32,8 @@ struct runtime {
     struct runtime_memory memories[4]; /* ends with an empty one */
 };
 
-/* The runtime whose code is in one of these files, a name on each line; or NULL. Of two in one
+/* The runtime whose code is in one of these files, rows with a `path`; or NULL. Of two in one
  * process, the earlier row is the one that runs it. */
-const struct runtime *runtime_in_files(const char *names);
+const struct runtime *runtime_in_files(const json_t *files);
 
 #endif

@@ -82,7 +82,8 @@ bool site_predates_attaching(const json_t *process, const json_t *site)
 
 const char *site_name(const struct moment *moment, const json_t *site)
 {
-    const char *function = field_text(site, "function"), *through = field_text(site, "through");
+    const char *function = field_text(site, "function"),
+               *through = json_string_value(json_object_get(site, "through"));
     g_autoptr(json_t) script = moment_row(moment, SQL("sites/script"), field_int(site, "stack_id"));
 
     if (field_known(script, "script_name"))
@@ -93,7 +94,7 @@ const char *site_name(const struct moment *moment, const json_t *site)
     const char *name = short_name(function);
     if (json_object_get(site, "callees") != NULL)
         return KEPT("%s sites under %s", field_count(site, "callees").text, name);
-    if (json_object_get(site, "through") != NULL && !is_address(through))
+    if (through != NULL && !is_address(through))
         return KEPT("%s (through %s)", name, short_name(through));
     g_autoptr(json_t) frames = is_address(function) ? frames_of(moment, site) : NULL;
     const char *caller = named_caller(frames);

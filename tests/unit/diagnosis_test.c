@@ -19,8 +19,7 @@ static struct evidence service(int64_t live, int64_t pinned, int64_t releasable)
     int64_t heap = (live + pinned + releasable) * MIB;
     struct evidence e = {
         .known = TRACED,
-        .occasion = AT_MARK,
-        .spell = {.is_marked = true, .was_live = true},
+        .spell = {.occasion = AT_MARK, .is_marked = true, .was_live = true},
         .ledger = {.live = live * MIB, .pinned = pinned * MIB, .releasable = releasable * MIB},
         .snapshot = {.resident_bytes = heap + 2 * MIB,
                      .live_bytes = live * MIB,
@@ -102,8 +101,8 @@ static void test_remote_frees_depend_on_the_release(void)
 static void test_free_heap_must_last(void)
 {
     struct evidence e = service(1, 0, 100);
-    e.occasion = AT_STEADY_STATE;
-    e.spell = (struct spell){.free_ns = 600 * NS_PER_SECOND, .was_live = true};
+    e.spell = (struct spell){
+        .occasion = AT_STEADY_STATE, .free_ns = 600 * NS_PER_SECOND, .was_live = true};
     g_assert_true(first(e).problem);
     e.spell.is_reused = true;
     g_assert_cmpint(finding_of(e, CAUSE_SCATTERED_SURVIVORS).excuse, ==, EXCUSE_BRIEF);

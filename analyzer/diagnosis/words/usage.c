@@ -78,7 +78,7 @@ void tell_live_data(const struct telling *t)
 
     say(t, "%s of the %s resident is blocks that the program %s; %s holds %s.",
         SIZE(e->ledger.live), SIZE(e->snapshot.resident_bytes),
-        e->occasion == AT_END && e->process.finished ? "never freed" : "has not freed",
+        e->spell.occasion == AT_END && e->process.finished ? "never freed" : "has not freed",
         name_of(t, site), SIZE_IN(site, "bytes"));
     advise(t, "To use less, keep fewer or smaller blocks from there.");
     if (class != NULL)
