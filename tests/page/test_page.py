@@ -52,7 +52,7 @@ def test_the_policy_admits_the_pages_own_code_and_nothing_else(traced):
 
 def test_the_smallest_mappings_are_merged(traced):
     trace = traced(PLENTY, "mappings", "20000").trace
-    regions = opening_snapshot(parts_of(page_of(trace)))["regions"]
+    regions = opening_snapshot(parts_of(page_of(trace, "--at", "end")))["regions"]
     expected = row(trace, "SELECT count(*) AS regions, sum(resident_bytes) AS resident FROM regions"
                           " JOIN (SELECT snapshot_id FROM snapshots WHERE kind = 'end') USING (snapshot_id)")
     assert len(regions["merged"]) < sum(regions["merged"]) == expected["regions"]
