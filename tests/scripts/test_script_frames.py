@@ -52,6 +52,20 @@ def test_a_callback_lies_between_the_native_frames_around_it(python, tmp_path):
         AND f.function GLOB '_PyEval_EvalFrameDefault*'""") == 3
 
 
+@pytest.mark.parametrize("python", PYTHONS)
+def test_one_line_is_told_apart_by_its_callers_when_nothing_else_allocates(python, tmp_path):
+    script, trace = tmp_path / "turns.py", tmp_path / "run.frag"
+    script.write_text("def make(): return b'x' * size\n"
+                      "def first(): make()\n"
+                      "def second(): make()\n"
+                      "size = 70000\n"
+                      "for _ in range(100): first(); second(); second()\n")
+    record(trace, python, script)
+    callers = sql(trace, """SELECT s.function, count(*) AS calls FROM allocations JOIN script_frames s USING (stack_id)
+        WHERE size_bytes = 70033 AND depth = 1 GROUP BY 1 ORDER BY 1""")
+    assert callers == [{"function": "first", "calls": 100}, {"function": "second", "calls": 200}]
+
+
 @pytest.fixture(scope="module")
 def leak(tmp_path_factory):
     trace = tmp_path_factory.mktemp("leak") / "run.frag"

@@ -94,10 +94,13 @@ static bool releases_memory(enum ring_tag tag, const struct ring_mapping *mappin
 void script_stack_send(struct script_stack *stack, struct ring_producer *ring, enum ring_tag tag,
                        const void *body)
 {
+    struct script_frames *found = &stack->found;
     struct reading reading = reading_begin();
-    stack->found.count = 0;
-    if (!releases_memory(tag, body) && !interpreter->walk(&stack->found, tag == RING_RESIZED))
-        stack->found.count = 0;
+    found->count = 0;
+    found->is_unchanged = false;
+    if (releases_memory(tag, body) || !interpreter->walk(found, tag == RING_RESIZED))
+        found->count = found->seen_count = 0;
     reading_end(reading);
-    send_changes(stack, ring);
+    if (!found->is_unchanged)
+        send_changes(stack, ring);
 }

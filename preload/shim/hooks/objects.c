@@ -111,9 +111,11 @@ static void *end_object(const struct caller *caller, void *block, uint64_t size)
     return block;
 }
 
+/* A request that is bound for malloc leaves no frame of these hooks on its stack, which would have
+ * to be walked the slow way. */
 static void *object_malloc(void *context, size_t size)
 {
-    if (LIKELY(--countdown > 0))
+    if (LIKELY(size > LARGEST_OBJECT_BYTES || --countdown > 0))
         return pymalloc.malloc(context, size);
     struct caller caller = CALLER;
     begin_object();
@@ -122,7 +124,7 @@ static void *object_malloc(void *context, size_t size)
 
 static void *object_calloc(void *context, size_t count, size_t size)
 {
-    if (LIKELY(--countdown > 0))
+    if (LIKELY(count * size > LARGEST_OBJECT_BYTES || --countdown > 0))
         return pymalloc.calloc(context, count, size);
     struct caller caller = CALLER;
     begin_object();
@@ -134,8 +136,10 @@ static void *object_calloc(void *context, size_t count, size_t size)
  * or out of it. */
 static void *object_realloc(void *context, void *block, size_t size)
 {
-    struct caller caller = CALLER;
     size_t usable = object_unmark(block);
+    if (usable == 0 && size > LARGEST_OBJECT_BYTES)
+        return pymalloc.realloc(context, block, size);
+    struct caller caller = CALLER;
     if (usable != 0)
         emit_free((uintptr_t)block, usable * object_rate);
     begin_object();

@@ -30,9 +30,19 @@ struct script_frame {
 
 enum { SCRIPT_IS_ENTRY = 1 }; /* native code entered the evaluator to run the frame */
 
+/* One of the interpreter's own records, as a walk saw it. */
+struct seen_record {
+    uintptr_t instruction, flags;
+};
+
 struct script_frames {
     uint32_t count;
+    /* A walk may leave the records that it saw, for the next to compare. If that one finds them all
+     * as they were, it sets `is_unchanged` and adds no frame. */
+    bool is_unchanged;
+    uint32_t seen_count, seen_version;
     struct script_frame frames[TRACE_MAX_SCRIPT_DEPTH]; /* innermost first */
+    struct seen_record seen[TRACE_MAX_SCRIPT_DEPTH];    /* likewise */
 };
 
 /* `walk` and `describe` are called inside a reading, and return false if the state is stale. */

@@ -52,7 +52,7 @@ static char *code_type, *text_type, *bytes_type;
 static const void *(*this_thread_state)(void);
 static int (*is_finalizing)(void);
 static void (*code_dealloc)(void *);
-static _Atomic uint32_t code_versions[CODE_VERSIONS];
+static _Atomic uint32_t code_versions[CODE_VERSIONS], codes_freed;
 
 static _Atomic uint32_t *version_of(const void *code)
 {
@@ -63,6 +63,7 @@ static _Atomic uint32_t *version_of(const void *code)
 static void on_code_dealloc(void *code)
 {
     atomic_fetch_add_explicit(version_of(code), 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&codes_freed, 1, memory_order_relaxed);
     code_dealloc(code);
 }
 
@@ -121,19 +122,48 @@ ALWAYS_INLINE void add_if_complete(struct script_frames *found, const struct lay
         add_frame(found, code, offset);
 }
 
+/* An instruction lies in its code, so it stands for that too. In 3.11 the owner follows the mark of
+ * an entry. */
+ALWAYS_INLINE struct seen_record see(const struct layout *at, const char *frame)
+{
+    return (struct seen_record){FIELD_AT(uintptr_t, frame, at->instruction),
+                                FIELD_AT(uint16_t, frame, at->owner & ~1)};
+}
+
+/* One call into C often makes thousands of objects. */
+ALWAYS_INLINE bool are_as_seen(const struct script_frames *found, const struct layout *at,
+                               const char *frame)
+{
+    const struct seen_record *seen = found->seen, *end = seen + found->seen_count;
+    for (; seen < end && can_read(frame, FRAME_BYTES_READ); seen++) {
+        struct seen_record now = see(at, frame);
+        if (now.instruction != seen->instruction || now.flags != seen->flags)
+            return false;
+        frame = pointer_at(frame, at->previous);
+    }
+    return seen == end && frame == NULL && found->seen_count > 0;
+}
+
 ALWAYS_INLINE bool walk_frames(struct script_frames *found, const char *frame, int minor)
 {
     const struct layout *at = &layouts[minor - OLDEST_MINOR];
-    for (int steps = SCRIPT_MAX_STEPS; frame != NULL && steps > 0 && !frames_are_full(found);
-         frame = pointer_at(frame, at->previous), steps--) {
+    uint32_t version = atomic_load_explicit(&codes_freed, memory_order_relaxed), step = 0;
+    found->is_unchanged = found->seen_version == version && are_as_seen(found, at, frame);
+    if (found->is_unchanged)
+        return true;
+    for (; frame != NULL && step < SCRIPT_MAX_STEPS && !frames_are_full(found);
+         frame = pointer_at(frame, at->previous), step++) {
         if (!can_read(frame, FRAME_BYTES_READ))
             return false;
+        found->seen[step % COUNT_OF(found->seen)] = see(at, frame);
         uint8_t owner = FIELD_AT(uint8_t, frame, at->owner);
         if (owner < OWNED_BY_EVALUATOR)
             add_if_complete(found, at, frame, owner);
         if (minor == 11 ? FIELD_AT(uint8_t, frame, FRAME_IS_ENTRY) : owner >= OWNED_BY_EVALUATOR)
             frames_end_evaluator(found);
     }
+    found->seen_count = step <= COUNT_OF(found->seen) ? step : 0;
+    found->seen_version = version;
     return true;
 }
 
