@@ -452,12 +452,12 @@ json_t *sites_blamed(const struct moment *moment, const char *sql)
         shared_caller(moment, ranking.rows, field_int(json_array_get(sites, 0), "bytes"));
     if (caller == NULL)
         return sites;
+    const struct stack_row *largest = caller->rows->pdata[0];
     struct site_total total = {.stacks = caller->rows->len};
 
     for (guint i = 0; i < caller->rows->len; i++)
         add_row(&total, caller->rows->pdata[i], ranking.columns);
-    total.largest =
-        &(struct site){.stack_id = total.largest->stack_id, .function = caller->function};
+    total.largest = &(struct site){.stack_id = largest->stack_id, .function = caller->function};
     json_array_insert_new(sites, 0, describe(&total, ranking.columns));
     json_object_set_new(json_array_get(sites, 0), "callees",
                         json_integer(g_hash_table_size(caller->callees)));
