@@ -189,6 +189,11 @@ static int64_t decay(const struct evidence *e)
 
 /* Memory that is not given up */
 
+static bool has_lost_blocks(const struct evidence *e)
+{
+    return e->lost.blocks > 0;
+}
+
 static int64_t uncollected(const struct evidence *e)
 {
     return MIN(e->garbage_bytes, e->ledger.live);
@@ -219,6 +224,16 @@ static int64_t shrunk_padding(const struct evidence *e)
 static int64_t padding(const struct evidence *e)
 {
     return e->ledger.padding > e->ledger.live && shrunk_padding(e) == 0 ? e->ledger.padding : 0;
+}
+
+static bool has_invalid_request(const struct evidence *e)
+{
+    return e->misuse.invalid_requests > 0;
+}
+
+static bool has_pool_misuse(const struct evidence *e)
+{
+    return e->misuse.pool_calls > 0;
 }
 
 /* Memory in use */
@@ -255,6 +270,11 @@ static bool lacks_pages(const struct evidence *e)
            (knows(e, KNOWN_BLOCKS) && !knows(e, KNOWN_PAGES) && !e->process.walk_failed);
 }
 
+static bool has_failed_walk(const struct evidence *e)
+{
+    return e->process.walk_failed;
+}
+
 static int64_t anonymous_unread(const struct evidence *e)
 {
     return e->ledger.unknown + e->ledger.mapped;
@@ -276,7 +296,6 @@ static int64_t sampling_doubt(const struct evidence *e)
 #define MECHANISMS (CACHES | BIT(CAUSE_ARENA_TOPS) | BIT(CAUSE_ARENAS) | BIT(CAUSE_BACKLOG))
 #define LEAKS (BIT(CAUSE_UNCOLLECTED) | BIT(CAUSE_GROWING_BLOCKS) | BIT(CAUSE_BACKLOG))
 #define FIGURE(member) .figure_at = offsetof(struct evidence, member)
-#define COUNTED(member) .count_at = offsetof(struct evidence, member)
 #define CHARGE(part) .is_charge = true, .charge = (part)
 #define SPACE "address_space_fragmentation", "Address-space fragmentation"
 
@@ -333,7 +352,7 @@ const struct cause causes[CAUSE_COUNT] = {
         .explains = lazily_freed},
 
     [CAUSE_LOST] = {"lost", "lost", "Lost blocks", KNOWN_SCAN, FIGURE(lost.bytes),
-        COUNTED(lost.blocks)},
+        .occurs = has_lost_blocks},
     [CAUSE_BACKLOG] = {"backlog", "backlog", "Backlog", KNOWN_STACKS, FIGURE(backlog.bytes)},
     [CAUSE_UNCOLLECTED] = {"uncollected", "garbage", "Uncollected garbage", KNOWN_PAGES,
         .explains = uncollected},
@@ -356,8 +375,8 @@ const struct cause causes[CAUSE_COUNT] = {
     [CAUSE_PADDING] = {NULL, "padding", "Padding", KNOWN_PAGES, padding, .follows = LEAKS},
     [CAUSE_COPIED] = {NULL, "copied", "Pages copied after fork", FIGURE(copied.bytes)},
     [CAUSE_INVALID_REQUEST] = {NULL, "invalid_request", "Invalid request",
-        COUNTED(misuse.invalid_requests)},
-    [CAUSE_POOL_MISUSE] = {NULL, "pool_misuse", "Pool misuse", COUNTED(misuse.pool_calls)},
+        .occurs = has_invalid_request},
+    [CAUSE_POOL_MISUSE] = {NULL, "pool_misuse", "Pool misuse", .occurs = has_pool_misuse},
 
     [CAUSE_LIVE_DATA] = {NULL, "live_data", "Live data", KNOWN_PAGES, .explains = live_data},
     [CAUSE_MISSED_PEAK] = {NULL, "live_data", "A short peak", KNOWN_STACKS,
@@ -373,7 +392,7 @@ const struct cause causes[CAUSE_COUNT] = {
     [CAUSE_PAGE_CACHE] = {"page_cache", "cgroup", "Page cache", CHARGE(CHARGE_OF_PAGE_CACHE)},
     [CAUSE_NO_PAGES] = {NULL, "unknown", "Cannot tell", .occurs = lacks_pages},
     [CAUSE_FAILED_WALK] = {NULL, "unknown", "Cannot tell", .explains = anonymous_unread,
-        COUNTED(process.walk_failed)},
+        .occurs = has_failed_walk},
     [CAUSE_UNSEEN] = {NULL, "unknown", "Cannot tell", KNOWN_PAGES, unseen,
         .follows = BIT(CAUSE_KILLED)},
     [CAUSE_THIN_SAMPLE] = {NULL, "unknown", "Cannot tell", .explains = sampling_doubt},

@@ -12,8 +12,8 @@
 #define FOR_EACH_CAUSE(X) \
     /* Running out, the most telling first. */ \
     X(CAUSE_SPLIT_SPACE, tell_split_space) \
-    X(CAUSE_FAILED_FOR_ROOM, tell_failure) \
-    X(CAUSE_FAILED_AT_LIMIT, tell_failure) \
+    X(CAUSE_FAILED_FOR_ROOM, tell_failed_for_room) \
+    X(CAUSE_FAILED_AT_LIMIT, tell_failed_at_limit) \
     X(CAUSE_TMPFS, tell_tmpfs) /* four parts of a cgroup's charge, urgent only near its limit */ \
     X(CAUSE_UNTRACED, tell_untraced) \
     X(CAUSE_KERNEL, tell_kernel) \
@@ -90,7 +90,7 @@ struct cause {
     uint64_t parts;                                  /* that it may explain; 0 if it stands alone */
     uint64_t follows; /* the causes of which it is only a consequence, where they apply */
     /* In place of `explains`: one figure of the evidence, or the leading part of a cgroup. */
-    size_t figure_at, count_at; /* the second in place of `occurs` */
+    size_t figure_at;
     bool is_charge;
     enum cgroup_part charge;
 };

@@ -5,9 +5,9 @@
 
 /* One snapshot, taken through every stage but the last. */
 struct judged {
-    struct verdict verdict; /* first, so that an array of these is one of verdicts */
     struct moment moment;
     struct evidence evidence;
+    struct verdict verdict;
 };
 
 struct diagnosis {
@@ -78,7 +78,10 @@ static void add_candidates(struct diagnosis *diagnosis, int64_t process_id, GPtr
 /* Takes out the one that explains most; NULL if there is none. */
 static const struct judged *take_best(GPtrArray *candidates)
 {
-    const struct verdict *const *verdicts = (void *)candidates->pdata;
+    g_autofree const struct verdict **verdicts = g_new(const struct verdict *, candidates->len);
+
+    for (guint i = 0; i < candidates->len; i++)
+        verdicts[i] = &((const struct judged *)candidates->pdata[i])->verdict;
     return candidates->len > 0
                ? g_ptr_array_steal_index(candidates, (guint)ranking_best(verdicts, candidates->len))
                : NULL;

@@ -10,26 +10,40 @@
                    sizeof evidence->group)
 
 /* Another may work beside glibc's malloc. tcmalloc takes over the break, so it never does. */
-static void load_allocator(struct evidence *evidence, const struct moment *moment)
+static const struct allocator_descriptor *keeper_of_free_heap(const struct evidence *evidence,
+                                                              const struct moment *moment)
 {
     const struct allocator_descriptor *glibc = &allocator_descriptors[ALLOCATOR_GLIBC];
     const struct allocator_descriptor *allocator =
         allocator_named(field_text(moment->process, "allocator"));
-    const char *settings = field_text(moment->process, "allocator_settings"), *library = NULL;
-    if (allocator == NULL)
-        return;
-    bool is_libcs = allocator->id != ALLOCATOR_TCMALLOC &&
-                    is_most(evidence->heaps.in_libc, free_heap_bytes(evidence));
+    size_t index;
+    json_t *file;
 
-    allocator = is_libcs ? glibc : allocator;
-    for (size_t i = 0; i < json_array_size(moment->code_files); i++) {
-        const char *path = field_text(json_array_get(moment->code_files, i), "path");
-        const struct allocator_descriptor *other = allocator_of_library(path);
-        if (allocator == glibc && other != NULL && !is_libcs && free_heap_bytes(evidence) > 0)
+    if (allocator == NULL || allocator->id == ALLOCATOR_TCMALLOC)
+        return allocator;
+    if (is_most(evidence->heaps.in_libc, free_heap_bytes(evidence)))
+        return glibc;
+    json_array_foreach (moment->code_files, index, file) {
+        const struct allocator_descriptor *other = allocator_of_library(field_text(file, "path"));
+        if (allocator == glibc && other != NULL && free_heap_bytes(evidence) > 0)
             allocator = other;
-        library = other == allocator ? path : library;
     }
-    evidence->allocator = allocator;
+    return allocator;
+}
+
+static void load_allocator(struct evidence *evidence, const struct moment *moment)
+{
+    const struct allocator_descriptor *allocator = keeper_of_free_heap(evidence, moment);
+    const char *settings = field_text(moment->process, "allocator_settings"), *library = NULL;
+    size_t index;
+    json_t *file;
+
+    if ((evidence->allocator = allocator) == NULL)
+        return;
+    json_array_foreach (moment->code_files, index, file) {
+        if (allocator_of_library(field_text(file, "path")) == allocator)
+            library = field_text(file, "path");
+    }
     evidence->release = allocator_release(allocator, library);
     evidence->purges_at_once = allocator_setting_is_applied(&evidence->release->purge, settings);
     evidence->has_small_caches = allocator_setting_is_applied(&allocator->small_caches, settings);

@@ -209,14 +209,10 @@ static void weigh_charge(struct finding *finding, const struct cgroup_evidence *
 
 bool ranking_clears_floor(enum cause_id cause, const struct evidence *e)
 {
-    const struct cause *row = &causes[cause];
     int64_t bytes = cause_bytes(cause, e);
 
-    if (!knows(e, row->needs))
-        return false;
-    if (row->occurs != NULL || row->count_at != 0)
-        return row->occurs != NULL ? row->occurs(e)
-                                   : G_STRUCT_MEMBER(int64_t, e, row->count_at) > 0;
+    if (!knows(e, causes[cause].needs) || causes[cause].occurs != NULL)
+        return knows(e, causes[cause].needs) && causes[cause].occurs(e);
     switch (cause) {
     case CAUSE_KILLED:
         return is_killed_growing(e);

@@ -1,6 +1,6 @@
 #include "analyzer/diagnosis/runtimes.h"
 
-#include "common/base/text.h"
+#include <glib.h>
 
 /* clang-format off */
 static const struct runtime runtimes[] = {
@@ -104,8 +104,8 @@ const struct runtime *runtime_in_files(const json_t *files)
     g_autoptr(GString) names = g_string_new(NULL);
 
     for (size_t i = 0; i < json_array_size(files); i++) {
-        const char *path = field_text(json_array_get(files, i), "path");
-        g_string_append_printf(names, "%s\n", text_kept(g_path_get_basename(path)));
+        g_autofree char *name = g_path_get_basename(field_text(json_array_get(files, i), "path"));
+        g_string_append_printf(names, "%s\n", name);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
         if (patterns[i] == NULL)

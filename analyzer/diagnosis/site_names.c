@@ -71,7 +71,8 @@ const char *named_caller(const json_t *frames)
 
 static const char *short_name(const char *function)
 {
-    return text_kept(text_shortened(text_kept(brief_function(function)), WIDEST_NAME));
+    g_autofree char *brief = brief_function(function);
+    return text_kept(text_shortened(brief, WIDEST_NAME));
 }
 
 bool site_predates_attaching(const json_t *process, const json_t *site)
@@ -102,14 +103,22 @@ const char *site_name(const struct moment *moment, const json_t *site)
     return caller != NULL ? KEPT("%s (under %s)", name, short_name(caller)) : name;
 }
 
-const char *block_class_name(const json_t *class, bool in_sentence)
+static const char *sizes_of(const json_t *class)
 {
-    const char *type = field_text(class, "type"),
-               *sizes = KEPT("%s", field_size(class, "min_bytes").text);
+    bool is_range = field_int(class, "max_bytes") > field_int(class, "min_bytes");
 
-    if (field_int(class, "max_bytes") > field_int(class, "min_bytes"))
-        sizes = KEPT("%s to %s", sizes, field_size(class, "max_bytes").text);
-    if (type == NULL)
-        return sizes;
-    return in_sentence ? KEPT("%s (%s)", sizes, type) : KEPT("%s, %s", type, sizes);
+    return text_kept(g_strconcat(field_size(class, "min_bytes").text, is_range ? " to " : NULL,
+                                 field_size(class, "max_bytes").text, NULL));
+}
+
+const char *block_class_name(const json_t *class)
+{
+    const char *type = field_text(class, "type");
+    return type != NULL ? KEPT("%s, %s", type, sizes_of(class)) : sizes_of(class);
+}
+
+const char *block_class_phrase(const json_t *class)
+{
+    const char *type = field_text(class, "type");
+    return type != NULL ? KEPT("%s (%s)", sizes_of(class), type) : sizes_of(class);
 }

@@ -22,8 +22,11 @@ char *brief_function(const char *function);
 /* Of frames that start at a site, the nearest caller with another real name; or NULL. */
 const char *named_caller(const json_t *frames);
 
-/* "40 B", "1.02 KiB to 1.99 KiB" or "shop::Order, 216 B", for a row of block_classes; in a
- * sentence it follows "blocks of". It lasts until exit. */
-const char *block_class_name(const json_t *class, bool in_sentence);
+/* "40 B", "1.02 KiB to 1.99 KiB" or "shop::Order, 216 B", for a row of block_classes. It lasts
+ * until exit. */
+const char *block_class_name(const json_t *class);
+
+/* The same, to follow "blocks of" in a sentence. */
+const char *block_class_phrase(const json_t *class);
 
 #endif

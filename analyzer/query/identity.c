@@ -83,8 +83,7 @@ static const char *script_name(const struct stack_frame *frame)
     g_autofree char *name = g_strconcat(file, ":", frame->function, NULL);
     if (g_str_has_prefix(frame->file, "(")) /* Perl numbers its evals */
         return g_intern_string(frame->function);
-    g_autofree char *safe = text_for_terminal(name);
-    return g_intern_string(safe);
+    return text_kept(text_for_terminal(name));
 }
 
 GPtrArray *identity_of_stack(const struct stack *stack)

@@ -69,7 +69,7 @@ static json_t *block_classes(const struct moment *moment, int64_t most)
     size_t index;
 
     json_array_foreach (classes, index, class)
-        json_object_set_new(class, "name", json_text(block_class_name(class, false)));
+        json_object_set_new(class, "name", json_text(block_class_name(class)));
     return classes;
 }
 

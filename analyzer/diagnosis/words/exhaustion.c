@@ -155,7 +155,8 @@ static void explain_fragmentation(const struct telling *t, const json_t *failure
 }
 
 /* A failure is explained by how things stood then. */
-void tell_failure(const struct telling *t)
+static void tell_failure(const struct telling *t,
+                         void (*explain)(const struct telling *, const json_t *))
 {
     g_autoptr(json_t) failure = moment_row(t->moment, SQL("exhaustion/first_failure"),
                                            field_int(t->moment->snapshot, "time_ns"));
@@ -169,8 +170,17 @@ void tell_failure(const struct telling *t)
     if (*t->moment->error != NULL)
         return;
     say_what_failed(t, failure);
-    (t->finding->cause == CAUSE_FAILED_FOR_ROOM ? explain_fragmentation : explain_limit)(
-        &(struct telling){&then, &evidence, t->finding, t->bytes, t->json}, failure);
+    explain(&(struct telling){&then, &evidence, t->finding, t->bytes, t->json}, failure);
+}
+
+void tell_failed_for_room(const struct telling *t)
+{
+    tell_failure(t, explain_fragmentation);
+}
+
+void tell_failed_at_limit(const struct telling *t)
+{
+    tell_failure(t, explain_limit);
 }
 
 void tell_split_space(const struct telling *t)

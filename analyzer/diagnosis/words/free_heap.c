@@ -112,14 +112,13 @@ static void blame_walked_survivors(const struct telling *t, const json_t *old)
         say(t, "It lies between blocks that were there before attaching.");
     if (old != NULL && class != NULL)
         say(t, "At that time, %s blocks of %s pinned the most.", COUNT_IN(class, "blocks"),
-            block_class_name(class, true));
+            block_class_phrase(class));
     else if (class != NULL && pinned)
         say(t, "%s blocks of %s pin %s of it.", COUNT_IN(class, "blocks"),
-            block_class_name(class, true), SIZE_IN(class, "pinned_bytes"));
+            block_class_phrase(class), SIZE_IN(class, "pinned_bytes"));
     else if (class != NULL)
         say(t, "It lies between %s live blocks, of which %s are of %s.",
-            COUNT_IN(class, "all_blocks"), COUNT_IN(class, "blocks"),
-            block_class_name(class, true));
+            COUNT_IN(class, "all_blocks"), COUNT_IN(class, "blocks"), block_class_phrase(class));
     if (pinned)
         advise(t, "Trimming cannot return these pages. Give those blocks a pool of their own, or "
                   "compact them. A site that allocates that size now may be their source.");

@@ -20,13 +20,14 @@ enum {
     "KiB or more will fault each in afresh; set MALLOC_MMAP_THRESHOLD_ above their size to avoid " \
     "it."
 
-/* "NAME=VALUE". A tunable's own variable is used unless GLIBC_TUNABLES already sets it. */
-static const char *tuning(const struct telling *t, const char *tunable, int64_t value)
+/* "NAME=VALUE". `variable` is the tunable's alias, which is used unless GLIBC_TUNABLES already sets
+ * it. */
+static const char *tuning(const struct telling *t, const char *tunable, const char *variable,
+                          int64_t value)
 {
     if (is_tuned(t, KEPT("glibc\\.malloc\\.%s=", tunable)))
         return assignment(t, GLIBC, KEPT("glibc.malloc.%s=%" PRId64, tunable, value));
-    return KEPT("MALLOC_%s%s=%" PRId64, text_kept(g_ascii_strup(tunable, -1)),
-                g_str_equal(tunable, "arena_max") ? "" : "_", value);
+    return KEPT("%s=%" PRId64, variable, value);
 }
 
 static bool fit_fast_bins(const struct evidence *e)
@@ -69,7 +70,8 @@ static void advise_mapping_large_blocks(const struct telling *t)
         return;
     g_autoptr(json_t) large = moment_row(t->moment, SQL("findings/freed_by_blocks_from"),
                                          DEFAULT_THRESHOLD_BYTES + DEFAULT_THRESHOLD_BYTES / MOST);
-    const char *setting = tuning(t, "mmap_threshold", DEFAULT_THRESHOLD_BYTES);
+    const char *setting =
+        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", DEFAULT_THRESHOLD_BYTES);
 
     if (is_most(field_int(large, "bytes"), malloc_free_bytes(t->e)))
         remedy(t, REMEDY(.environment = setting),
@@ -82,7 +84,7 @@ void tell_alignment(const struct telling *t)
 {
     int64_t block_bytes = t->e->holes.aligned_block_bytes;
     const char *setting =
-        tuning(t, "mmap_threshold",
+        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_",
                block_bytes / MOST >= DEFAULT_THRESHOLD_BYTES ? DEFAULT_THRESHOLD_BYTES
                                                              : LEAST_MAPPED_BYTES);
 
@@ -112,8 +114,8 @@ void tell_shrunk_padding(const struct telling *t)
     g_autoptr(json_t) mapped = moment_row(t->moment, SQL("findings/shrunk_mappings"), 0);
     int64_t threshold = (int64_t)1 << g_bit_storage((gulong)field_int(mapped, "largest_bytes"));
     const char *setting = threshold <= MOST_MMAP_THRESHOLD_BYTES
-                              ? tuning(t, "mmap_threshold", threshold)
-                              : tuning(t, "mmap_max", 0);
+                              ? tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", threshold)
+                              : tuning(t, "mmap_max", "MALLOC_MMAP_MAX_", 0);
 
     say_share(t, t->bytes, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
     if (!is_most(field_int(mapped, "bytes"), t->bytes) || !uses(t->e, ALLOCATOR_GLIBC)) {
@@ -133,7 +135,7 @@ void tell_shrunk_padding(const struct telling *t)
 
 void advise_one_arena(const struct telling *t)
 {
-    const char *setting = tuning(t, "arena_max", 1);
+    const char *setting = tuning(t, "arena_max", "MALLOC_ARENA_MAX", 1);
 
     if (t->e->glibc.arena_max > 0 && !is_tuned(t, "arena_max"))
         remedy(t, REMEDY(.call = "mallopt"), "Lower the program's own mallopt(M_ARENA_MAX) to 1.");
@@ -190,7 +192,8 @@ static void advise_smaller_tops(const struct telling *t, int64_t saves_bytes)
                *parameter = padded ? "TOP_PAD" : "TRIM_THRESHOLD";
     bool automatic = !padded && (threshold <= DEFAULT_THRESHOLD_BYTES ||
                                  threshold == 2 * t->e->glibc.mmap_threshold_bytes);
-    const char *setting = tuning(t, tunable, DEFAULT_THRESHOLD_BYTES);
+    const char *setting =
+        tuning(t, tunable, KEPT("MALLOC_%s_", parameter), DEFAULT_THRESHOLD_BYTES);
 
     if (!automatic && !is_tuned(t, tunable))
         remedy(t, REMEDY(.call = "mallopt"),

@@ -1,10 +1,23 @@
 #include "analyzer/diagnosis/words/telling.h"
 
-void add_sentence(json_t *object, const char *key, const char *sentence)
+G_GNUC_PRINTF(3, 0)
+static void add_sentence(json_t *object, const char *key, const char *format, va_list arguments)
 {
-    const char *text = field_text(object, key);
-    json_object_set_new(object, key,
-                        json_text(text != NULL ? KEPT("%s %s", text, sentence) : sentence));
+    g_autoptr(GString) text = g_string_new(field_text(object, key));
+
+    if (text->len > 0)
+        g_string_append_c(text, ' ');
+    g_string_append_vprintf(text, format, arguments);
+    json_object_set_new(object, key, json_text(text->str));
+}
+
+void say(const struct telling *t, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add_sentence(t->json, "summary", format, arguments);
+    va_end(arguments);
 }
 
 void say_share(const struct telling *t, int64_t bytes, const char *what)
@@ -27,18 +40,37 @@ static json_t *environment_of(const char *settings)
     return environment;
 }
 
-json_t *last_remedy(const struct telling *t, bool is_new, const struct remedy *how)
+/* Starts one if `how` is given, or there is none. */
+static json_t *last_remedy(const struct telling *t, const struct remedy *how)
 {
     json_t *remedies = json_object_get(t->json, "remedies");
     struct remedy start = how != NULL ? *how : (struct remedy){0};
 
-    if (is_new || json_array_size(remedies) == 0)
+    if (how != NULL || json_array_size(remedies) == 0)
         json_array_append_new(
             remedies,
             json_pack("{sn so so so}", "text", "environment", environment_of(start.environment),
                       "call", json_text(start.call), "saves_bytes",
                       start.saves_bytes > 0 ? json_integer(start.saves_bytes) : json_null()));
     return json_array_get(remedies, json_array_size(remedies) - 1);
+}
+
+void remedy(const struct telling *t, const struct remedy *how, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add_sentence(last_remedy(t, how != NULL ? how : REMEDY(0)), "text", format, arguments);
+    va_end(arguments);
+}
+
+void advise(const struct telling *t, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    add_sentence(last_remedy(t, NULL), "text", format, arguments);
+    va_end(arguments);
 }
 
 const char *assignment(const struct telling *t, const struct allocator_descriptor *allocator,

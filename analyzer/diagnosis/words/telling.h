@@ -26,9 +26,8 @@ struct telling {
 
 typedef void teller(const struct telling *t);
 
-void add_sentence(json_t *object, const char *key, const char *sentence);
-/* Adds a sentence, as for printf, to the summary. */
-#define say(t, ...) add_sentence((t)->json, "summary", KEPT(__VA_ARGS__))
+/* Adds a sentence to the summary. */
+void say(const struct telling *t, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Adds "12 MiB of the 50 MiB resident is `what`." */
 void say_share(const struct telling *t, int64_t bytes, const char *what);
 
@@ -40,11 +39,11 @@ struct remedy {
 };
 #define REMEDY(...) (&(const struct remedy){__VA_ARGS__})
 
-json_t *last_remedy(const struct telling *t, bool is_new, const struct remedy *how);
 /* Adds a remedy with its first sentence; add the best first. `how` may be NULL. */
-#define remedy(t, how, ...) add_sentence(last_remedy(t, true, how), "text", KEPT(__VA_ARGS__))
+void remedy(const struct telling *t, const struct remedy *how, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 /* Adds a sentence to the last remedy, or starts the first. */
-#define advise(t, ...) add_sentence(last_remedy(t, false, NULL), "text", KEPT(__VA_ARGS__))
+void advise(const struct telling *t, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* "NAME=VALUE" for one of an allocator's options, keeping the others that the process has. */
 const char *assignment(const struct telling *t, const struct allocator_descriptor *allocator,
                        const char *option);
@@ -66,8 +65,15 @@ const json_t *blame_row(const struct telling *t, const json_t *row, int64_t byte
 /* As many sites of a ranking as a finding has. `rows`, or NULL, becomes the query's :rows. */
 json_t *top_sites(const struct telling *t, const char *sql, int64_t number, const json_t *rows);
 
-#define first_site(t) json_array_get(json_object_get((t)->json, "sites"), 0)
-#define name_of(t, site) site_name((t)->moment, site)
+static inline const json_t *first_site(const struct telling *t)
+{
+    return json_array_get(json_object_get(t->json, "sites"), 0);
+}
+
+static inline const char *name_of(const struct telling *t, const json_t *site)
+{
+    return site_name(t->moment, site);
+}
 
 #define AS_DECLARATION(id, function) teller function;
 FOR_EACH_CAUSE(AS_DECLARATION)

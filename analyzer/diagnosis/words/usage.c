@@ -57,8 +57,7 @@ static void tell_walked_data(const struct telling *t)
     g_autoptr(json_t) class = moment_row(t->moment, SQL("walk/largest_class"), 0);
 
     say(t, "%s of the %s resident is blocks in use; those of %s take %s.", SIZE(t->e->ledger.live),
-        SIZE(t->e->snapshot.resident_bytes), block_class_name(class, true),
-        SIZE_IN(class, "bytes"));
+        SIZE(t->e->snapshot.resident_bytes), block_class_phrase(class), SIZE_IN(class, "bytes"));
     mention_object_types(t);
     mention_named_holder(t);
     advise(t, "One look cannot tell a leak from data that is needed.");
@@ -82,7 +81,7 @@ void tell_live_data(const struct telling *t)
         name_of(t, site), SIZE_IN(site, "bytes"));
     advise(t, "To use less, keep fewer or smaller blocks from there.");
     if (class != NULL)
-        say(t, "At that time, blocks of %s took the most: %s.", block_class_name(class, true),
+        say(t, "At that time, blocks of %s took the most: %s.", block_class_phrase(class),
             SIZE_IN(class, "bytes"));
     else if (!mention_pools(t))
         describe_sizes(t, site);
