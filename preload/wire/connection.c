@@ -116,9 +116,10 @@ void connection_ask_plan(const char *session, struct linked_plan *plan)
     SYS(close, fd);
 }
 
-void connection_notify(const char *session, const struct join_request *request)
+bool connection_notify(const char *session, const struct join_request *request)
 {
     int fd = send_request(session, request);
     if (fd >= 0)
         SYS(close, fd);
+    return fd >= 0;
 }

@@ -14,7 +14,7 @@ enum join_result connection_join(const char *session, const struct join_request 
 /* Sends JOIN_LINKED. Leaves `plan` alone unless the recorder has one. */
 void connection_ask_plan(const char *session, struct linked_plan *plan);
 
-/* Sends a request that has no reply. */
-void connection_notify(const char *session, const struct join_request *request);
+/* Sends a request that has no reply. Returns whether it could. */
+bool connection_notify(const char *session, const struct join_request *request);
 
 #endif

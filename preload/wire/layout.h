@@ -60,6 +60,7 @@ struct image_page {
     _Atomic uint32_t mapping_calls; /* odd while one is in progress */
     _Atomic uint32_t lost_children; /* forked children that could not reach the recorder */
     _Atomic uint32_t lost_pid;      /* the last of them */
+    _Atomic uint32_t has_spawned;   /* a child's JOIN_SPAWNING is on its way, or has arrived */
     char unknown_interpreter[INTERPRETER_NAME_BYTES]; /* one that it came upon after joining */
     alignas(8) _Atomic uint64_t stacks_verified;
     alignas(8) _Atomic uint64_t stacks_wrong;

@@ -156,7 +156,8 @@ static void record_lost_children(struct recording *recording, struct image *imag
  * on the parent's accounts. */
 static void note_unseen_children(struct recording *recording, const struct tree_process *process)
 {
-    if (process->has_known_child || (process->image->description->flags & TRACE_PROCESS_ATTACHED))
+    if (process->has_known_child || atomic_load(&process->image->rings.page->has_spawned) ||
+        (process->image->description->flags & TRACE_PROCESS_ATTACHED))
         return;
     uint64_t faults = proc_stat_field(process->proc_number, STAT_CHILD_FAULTS);
     if (faults != UNKNOWN && faults > process->child_faults)

@@ -222,5 +222,8 @@ void session_announce(enum join_kind kind, const char *path)
     struct join_request request = {
         .version = CONTROL_VERSION, .kind = kind, .parent_key = membership.key};
     strncpy(request.path, path, sizeof request.path - 1);
-    connection_notify(name, &request);
+    struct image_page *image = process.image;
+    /* The recorder may hear of the parent's exit before it has read this. */
+    if (connection_notify(name, &request) && image != NULL)
+        atomic_store(&image->has_spawned, 1);
 }
