@@ -131,12 +131,33 @@ static uint64_t usable_end(const struct scan_block *block)
     return block->address + block->size_bytes + block->slack_bytes;
 }
 
+/* The word in which a block ends is part data, and part whatever was there before. An old pointer
+ * with new low bytes lands anywhere near its target, so that word must give a block's very start.
+ */
+static void take_slack(struct scan *scan, uint32_t index, uint32_t label)
+{
+    const struct scan_block *block = &scan->index.blocks[index];
+    struct source source = {.label = label, .block = index};
+    uint64_t end = block->address + block->size_bytes, torn = end & -(uint64_t)scan->word_bytes;
+    uint8_t bytes[sizeof(uint64_t)];
+
+    if (torn != end && torn + scan->word_bytes <= usable_end(block) &&
+        memory_read(scan->input->memory, torn, bytes, scan->word_bytes)) {
+        uint64_t address = word_from(bytes, scan->word_bytes) & scan->mask;
+        uint32_t target = block_index_find(&scan->index, address);
+        if (target != NO_BLOCK && scan->index.blocks[target].address == address)
+            take_word(scan, &source, torn, address);
+    }
+    take_memory(scan, &source, (struct span){end, usable_end(block)});
+}
+
 static void take_block(struct scan *scan, uint32_t index, uint32_t label, bool with_slack)
 {
     const struct scan_block *block = &scan->index.blocks[index];
-    uint64_t end = with_slack ? usable_end(block) : block->address + block->size_bytes;
     take_memory(scan, &(struct source){.label = label, .block = index},
-                (struct span){block->address, end});
+                (struct span){block->address, block->address + block->size_bytes});
+    if (with_slack)
+        take_slack(scan, index, label);
 }
 
 /* Following a pointer takes five dependent loads, each a cache miss in a large heap. Each pass
@@ -295,14 +316,11 @@ static void take_doubtful(struct scan *scan)
 {
     scan->round_label = UINT32_MAX;
     for (uint32_t index = 0; index < scan->index.count; index++) {
-        const struct scan_block *block = &scan->index.blocks[index];
         if (scan->label[index] == NAMED)
             take_block(scan, index, SHARED, true);
         if (scan->label[index] == UNREACHED || scan->label[index] == NAMED)
             continue;
-        uint64_t start = (block->address + block->size_bytes) & -(uint64_t)scan->word_bytes;
-        take_memory(scan, &(struct source){.label = scan->label[index], .block = index},
-                    (struct span){start, usable_end(block)});
+        take_slack(scan, index, scan->label[index]);
     }
     take_resizes(scan);
     follow(scan, true);

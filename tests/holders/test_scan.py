@@ -61,6 +61,10 @@ def test_planted_leaks_and_odd_holders(program, tmp_path, allocator, flags):
         "holder": "queue", "blocks": 50, "path": "keep_in_queue"}
 
 
+def test_an_old_pointer_under_a_blocks_last_bytes_holds_nothing(program, tmp_path):
+    assert lost(scan(tmp_path, program("holders/torn.c"))) == {("lose_table", "lost"): 1}
+
+
 @pytest.mark.parametrize("allocator", ["tcmalloc", "mimalloc"])
 def test_other_allocators(program, tmp_path, allocator):
     found = lost(scan(tmp_path, program(PLANTED), "oddly", env=under(allocator)))
