@@ -159,7 +159,7 @@ def test_attaching_to_a_program_that_never_waits(service, kind, tmp_path):
     with running(service(kind)) as process:
         process.ask("spin")
         # On a busy machine, its thread may not be caught outside the allocator in time.
-        wait_until(lambda: fragtrace("attach", process.pid, "-o", trace, "--duration", "50ms",
+        wait_until(lambda: fragtrace("attach", process.pid, "-o", trace, "--duration", "500ms",
                                      status=None).returncode == 0, "a safe point", seconds=60)
         os.kill(process.pid, signal.SIGUSR1)
     assert value(trace, "SELECT sum(allocations) FROM sites WHERE function GLOB 'leak_in_*'") > 0
