@@ -13,22 +13,10 @@ import pytest
 from attaching import running
 from support import (LIBRARIES, MIB, TOOL, fragtrace, need, need_calls_to_outlast_the_helper, need_walkable, run, under,
                      wait_until)
+from trimming import KEEPING, anonymous_bytes, close_to, trim
 
 BURSTS = "attach/bursts.c"
 TRIMS = int(os.environ.get("TRIMS", 5))
-KEEPING = {"MALLOC_CONF": "dirty_decay_ms:-1", "TCMALLOC_RELEASE_RATE": "0"}
-
-
-def anonymous_bytes(pid):
-    return int(re.search(r"Anonymous: *(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) * 1024
-
-
-def trim(pid, *flags):
-    return [json.loads(line) for line in fragtrace("trim", pid, "--json", *flags).stdout.splitlines()]
-
-
-def close_to(figure):
-    return pytest.approx(figure, abs=2 * MIB, rel=0.05)
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc", "mimalloc"])

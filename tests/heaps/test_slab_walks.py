@@ -1,13 +1,14 @@
 """Walks of jemalloc, tcmalloc and mimalloc, against their own counters, a real purge and a recorded run."""
 import contextlib
+import os
 import re
 import subprocess
 
 import pytest
 
 from conda import conda_env
-from support import (LIBRARIES, MIB, TOOL, fragtrace, need, need_walkable, record, row, run, sql, under, value,
-                     wait_until)
+from support import (LIBRARIES, MIB, PAGE, PROGRAMS, PYTHON, TOOL, fragtrace, need, need_walkable, record, row, run,
+                     sql, under, value, wait_until)
 from walking import BLOCKS, dump, idle, ledger, verdict
 
 STATES = "model/slab_states.c"
@@ -149,6 +150,20 @@ def test_a_library_that_is_loaded_but_does_not_serve_malloc(program, trace):
     assert value(trace, "SELECT in_use_bytes FROM malloc_state") == target.printed["in_use"]["value"]
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_python(program, trace, tmp_path, allocator):
+    command = PYTHON, PROGRAMS / "model/parsed_library.py", program("model/idle_plugin.c", "-shared", "-fPIC")
+    env = under(allocator) | {"PYTHONMALLOC": "malloc", "MALLOC_CONF": NO_DECAY}
+    with idle(*command, env=env) as target:
+        fragtrace("inspect", target.pid, "--heap", "-o", trace)
+        target.finish()
+    assert target.printed.keys() >= set(FIGURES[:3])
+    assert_as_it_counts(trace, target, FIGURES)
+    record(tmp_path / "run.frag", *command, env=env)
+    assert verdict(trace)[0] == verdict(tmp_path / "run.frag", "--at", "idle")[0] in ("pinned", "releasable")
+
+
 @contextlib.contextmanager
 def sparse_redis(server, folder, *tracer):
     """A server that has lost nine in ten of its keys. Gives a function that asks it for a figure."""
@@ -156,10 +171,15 @@ def sparse_redis(server, folder, *tracer):
         return run(need("redis-cli"), "-s", folder / "socket", *words, **options).stdout
 
     def figure(name):
+        if name == "allocator_dirty":  # to print these it makes some dirty pages active
+            stats = redis("memory", "malloc-stats")
+            borrowed = int(re.search(r", active: (\d+)", stats)[1]) - figure("allocator_active")
+            return int(re.search(r"^ *dirty: +\S+ +(\d+)", stats, re.M)[1]) * PAGE + borrowed
         return int(re.search(rf"^{name}:(\d+)", redis("info"), re.M)[1])
 
     with subprocess.Popen([*tracer, server, "--port", "0", "--save", "", "--unixsocket", folder / "socket"],
-                          stdout=subprocess.DEVNULL, cwd=folder) as process:
+                          stdout=subprocess.DEVNULL, cwd=folder,
+                          env=os.environ | {"MALLOC_CONF": NO_DECAY, "JE_MALLOC_CONF": NO_DECAY}) as process:
         try:
             wait_until(lambda: "PONG" in redis("ping", status=None), "the server to start")
             redis("--pipe", input="".join(f"SET key:{n} {'v' * (100 + n % 7 * 90)}\r\n" for n in range(200000)))
@@ -181,8 +201,8 @@ def test_redis(trace, tmp_path, name):
         def agrees():
             """It renews its figures, and shrinks its table, on a timer."""
             fragtrace("inspect", figure("process_id"), "--heap", "-o", trace)
-            return row(trace, "SELECT allocated_bytes, active_bytes FROM slab_state") == {
-                f"{each}_bytes": pytest.approx(figure(f"allocator_{each}"), rel=0.01) for each in FIGURES[:2]}
+            return row(trace, "SELECT allocated_bytes, active_bytes, dirty_bytes FROM slab_state") == {
+                f"{each}_bytes": pytest.approx(figure(f"allocator_{each}"), rel=0.01) for each in FIGURES[:3]}
         wait_until(agrees, "the walk to agree with the server")
     with sparse_redis(server, tmp_path, TOOL, "record", "-o", tmp_path / "run.frag", "--") as figure:
         fragtrace("mark", figure("process_id"), "idle")

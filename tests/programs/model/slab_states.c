@@ -4,31 +4,11 @@
 #define _GNU_SOURCE
 #include <malloc.h>
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#include "scenarios/scenario.h"
+#include "model/slab_figures.h"
 
-#define WEAK __attribute__((weak))
-WEAK int mallctl(const char *, void *, size_t *, void *, size_t);
-WEAK int MallocExtension_GetNumericProperty(const char *, size_t *);
-WEAK void MallocExtension_ReleaseFreeMemory(void);
-WEAK void mi_collect(bool);
-WEAK void *mi_heap_get_default(void);
-
-struct mi_area {
-    void *blocks;
-    size_t reserved, committed, used, block_size;
-};
-WEAK bool mi_heap_visit_blocks(const void *, bool,
-                               bool (*)(const void *, const struct mi_area *, void *, size_t,
-                                        void *),
-                               void *);
-
-enum { SLOTS = 100000, MAX_HEAPS = 64 };
+enum { SLOTS = 100000 };
 static void *volatile slots[SLOTS];
-static void *heaps[MAX_HEAPS];
-static size_t heap_count;
 static pthread_barrier_t turn;
 
 static void *filled(size_t size)
@@ -93,8 +73,7 @@ static void (*work)(void);
 static void take_turn(void)
 {
     work();
-    if (mi_heap_get_default && heap_count < MAX_HEAPS)
-        heaps[heap_count++] = mi_heap_get_default();
+    count_this_thread();
 }
 
 static void *serve(void *unused)
@@ -103,60 +82,6 @@ static void *serve(void *unused)
     pthread_barrier_wait(&turn);
     pause();
     return unused;
-}
-
-static size_t jemalloc_figure(const char *name)
-{
-    size_t value = 0, size = sizeof value;
-    mallctl(name, &value, &size, NULL, 0);
-    return value;
-}
-
-static void print_jemalloc(void)
-{
-    size_t page = jemalloc_figure("arenas.page");
-    require(mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0, "mallctl");
-    print_figure("allocated", jemalloc_figure("stats.allocated"));
-    print_figure("active", jemalloc_figure("stats.active"));
-    print_figure("dirty", jemalloc_figure("stats.arenas.4096.pdirty") * page);
-    print_figure("thread_cache", jemalloc_figure("stats.arenas.4096.tcache_bytes"));
-}
-
-static size_t tcmalloc_figure(const char *name)
-{
-    size_t value;
-    require(MallocExtension_GetNumericProperty(name, &value), name);
-    return value;
-}
-
-static void print_tcmalloc(void)
-{
-    size_t cached = tcmalloc_figure("tcmalloc.thread_cache_free_bytes") +
-                    tcmalloc_figure("tcmalloc.transfer_cache_free_bytes");
-    size_t dirty = tcmalloc_figure("tcmalloc.pageheap_free_bytes");
-    print_figure("allocated", tcmalloc_figure("generic.current_allocated_bytes") + cached);
-    print_figure("active", tcmalloc_figure("generic.heap_size") - dirty -
-                               tcmalloc_figure("tcmalloc.pageheap_unmapped_bytes"));
-    print_figure("dirty", dirty);
-    print_figure("thread_cache", cached);
-}
-
-static bool add_area(const void *heap, const struct mi_area *area, void *block, size_t size,
-                     void *sums)
-{
-    (void)heap, (void)block, (void)size;
-    ((size_t *)sums)[0] += area->used * area->block_size;
-    ((size_t *)sums)[1] += (area->reserved + 0xffff) & ~(size_t)0xffff;
-    return true;
-}
-
-static void print_mimalloc(void)
-{
-    size_t sums[2] = {0};
-    for (size_t i = 0; i < heap_count; i++)
-        mi_heap_visit_blocks(heaps[i], false, add_area, sums);
-    print_figure("allocated", sums[0]);
-    print_figure("active", sums[1]);
 }
 
 static void print_blocks(void)
@@ -191,7 +116,7 @@ int main(int argc, char **argv)
     take_turn();
     if (work == mixed)
         print_blocks();
-    (mallctl ? print_jemalloc : mi_collect ? print_mimalloc : print_tcmalloc)();
+    print_own_figures();
     checkpoint("idle");
     while (read(STDIN_FILENO, &(char){0}, 1) > 0)
         continue;
