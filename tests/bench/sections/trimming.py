@@ -8,7 +8,7 @@ from pathlib import Path
 
 from measure import MIB, ROOT, TOOL, compile_c, report, spawn
 
-ROUNDS = 5
+ROUNDS = 15
 IDLE_SECONDS = 3
 
 
@@ -25,7 +25,7 @@ def size_of(service):
 
 
 def serve(bursts):
-    """The medians of seconds and of idle sizes for three services in turn: left alone, trimming itself, and trimmed."""
+    """Each round's seconds and the median idle sizes of three services: left alone, trimming itself, and trimmed."""
     program, seconds, sizes = compile_c(ROOT / "tests/programs/attach/bursts.c"), [], []
     with contextlib.ExitStack() as stack:
         services = [stack.enter_context(subprocess.Popen([program, mode], stdin=subprocess.PIPE,
@@ -38,19 +38,21 @@ def serve(bursts):
             time.sleep(IDLE_SECONDS)
             sizes.append([size_of(service) for service in services])
     assert tool.wait() == 0 and all(service.returncode == 0 for service in services)
-    return [[statistics.median(column) for column in zip(*rounds)] for rounds in (seconds, sizes)]
+    return seconds, [statistics.median(column) for column in zip(*sizes)]
 
 
 def trimming():
     """trim --every 1s under repeated bursts"""
     # Whoever trims, the first burst after a pause faults its pages in again. That is most of a short spell's cost.
     for bursts, least in (60, None), (600, 0.97):
-        (plain_seconds, inside_seconds, seconds), (plain_size, inside_size, size) = serve(bursts)
+        rounds, (plain_size, inside_size, size) = serve(bursts)
+        inside, ours = [[seconds[0] / seconds[way] for seconds in rounds] for way in (1, 2)]
+        low, middle, high = statistics.quantiles(ours)
         report("idle MiB above malloc_trim from inside", (size - inside_size) / MIB,
                at_most=max(5, inside_size / MIB / 10),
                detail=f"{size / MIB:.1f} against {inside_size / MIB:.1f} MiB; {plain_size / MIB:.1f} with neither")
-        report(f"throughput in spells of {plain_seconds:.1f} s, against no trim", plain_seconds / seconds,
-               at_least=least, detail=f"{plain_seconds / inside_seconds:.2f} with malloc_trim from inside")
+        report(f"throughput in spells of {rounds[0][0]:.1f} s, against no trim", middle, at_least=least,
+               detail=f"quartiles {low:.2f} and {high:.2f}; {statistics.median(inside):.2f} with malloc_trim inside")
 
 
 SECTIONS = [trimming]
