@@ -36,6 +36,14 @@ def test_a_mark_holds_up_no_other_thread(program, trace):
     assert is_whole(trace)
 
 
+def test_what_the_tracer_maps_during_a_snapshot_is_not_the_programs(program, trace):
+    record(trace, program("recorder/late_cache.c"))
+    before, during, after = sql(trace, """SELECT bytes, tracer_virtual_bytes FROM snapshots JOIN ledger
+        USING (snapshot_id) WHERE kind = 'mark' AND category = 'mapped' ORDER BY snapshot_id""")
+    assert after["tracer_virtual_bytes"] > before["tracer_virtual_bytes"]
+    assert before["bytes"] == during["bytes"] == after["bytes"]
+
+
 def test_each_of_many_plugins_is_told_apart(program, trace, tmp_path):
     plugin = program("recorder/plugins.c", "-DPLUGIN", "-shared", "-fPIC")
     for number in range(60):

@@ -178,6 +178,8 @@ void reading_write(struct reading *reading, const char *label)
 {
     struct image *image = reading->image;
     reading->snapshot.flags |= reading->pinned ? reading->flags : quiescence_flags(reading);
+    if (image->monitor.tracer_spans->len != reading->tracer_spans->len)
+        snapshot_mark_tracer(&reading->snapshot, image->monitor.tracer_spans);
     if (!still_there(image)) {
         snapshot_clear(&reading->snapshot);
         snapshot_take(&reading->snapshot, &image->proc, NULL);

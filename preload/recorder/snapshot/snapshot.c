@@ -35,14 +35,27 @@ struct cuts {
     size_t next_tracer, next_bss, next_stack;
 };
 
-/* Who knows which pages are resident: a core, or else the kernel. */
+/* Who knows which pages are resident: an earlier pass, a core, or else the kernel. */
 struct pages {
+    const GArray *known;
     struct memory *core;
     int pagemap;
 };
 
+static void copy_runs(const GArray *known, struct span range, GArray *runs)
+{
+    const struct span *all = (const void *)known->data;
+    for (size_t i = spans_search(known, range.start); i < known->len && all[i].start < range.end;
+         i++)
+        spans_add(runs, (struct span){MAX(all[i].start, range.start), MIN(all[i].end, range.end)});
+}
+
 static bool read_pages(struct pages pages, struct span range, GArray *runs)
 {
+    if (pages.known != NULL) {
+        copy_runs(pages.known, range, runs);
+        return true;
+    }
     if (pages.core == NULL)
         return residency_read(pages.pagemap, range, runs);
     for (struct span held; memory_next_held(pages.core, &range, &held);)
@@ -139,7 +152,7 @@ static void add_regions(struct snapshot *snapshot, struct pages pages, struct cu
 void snapshot_take(struct snapshot *snapshot, struct proc *proc, const GArray *tracer_spans)
 {
     if (read_map(snapshot, proc))
-        add_regions(snapshot, (struct pages){NULL, proc->pagemap},
+        add_regions(snapshot, (struct pages){.pagemap = proc->pagemap},
                     (struct cuts){.tracer = tracer_spans});
 }
 
@@ -152,7 +165,7 @@ void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc,
     g_autoptr(Memory) memory =
         memory_live(proc->mem, proc->pagemap, map_pointer_bytes(snapshot->map));
     snapshot->stacks = find_thread_stacks(memory, proc->pagemap, snapshot->map, threads);
-    add_regions(snapshot, (struct pages){NULL, proc->pagemap},
+    add_regions(snapshot, (struct pages){.pagemap = proc->pagemap},
                 (struct cuts){.tracer = tracer_spans, .bss = bss, .stacks = snapshot->stacks});
     snapshot->flags |= TRACE_SNAPSHOT_HAS_BSS;
 }
@@ -162,7 +175,27 @@ void snapshot_take_dumped(struct snapshot *snapshot, struct map *map, struct mem
 {
     start(snapshot, map);
     snapshot->stacks = find_thread_stacks(memory, -1, map, threads);
-    add_regions(snapshot, (struct pages){memory, -1}, (struct cuts){.stacks = snapshot->stacks});
+    add_regions(snapshot, (struct pages){.core = memory}, (struct cuts){.stacks = snapshot->stacks});
+}
+
+void snapshot_mark_tracer(struct snapshot *snapshot, const GArray *tracer_spans)
+{
+    g_autoptr(GArray) regions = snapshot->regions;
+    g_autoptr(GArray) runs = snapshot->runs;
+    struct cuts cuts = {.tracer = tracer_spans};
+    snapshot->regions = g_array_sized_new(FALSE, FALSE, sizeof(struct trace_region), regions->len);
+    snapshot->runs = spans_new();
+    snapshot->tracer = (struct memory_totals){0};
+    for (size_t i = 0; i < regions->len; i++) {
+        const struct trace_region *old = &g_array_index(regions, struct trace_region, i);
+        struct region region = {.start = old->start,
+                                .end = old->end,
+                                .offset = old->file_offset,
+                                .flags = old->flags,
+                                .path = old->path};
+        memcpy(region.bytes, &old->usage, sizeof region.bytes);
+        add_pieces(snapshot, (struct pages){.known = runs}, &region, &cuts);
+    }
 }
 
 static struct trace_limits read_limits(const struct proc *proc, enum trace_snapshot_kind kind,

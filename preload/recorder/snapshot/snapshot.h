@@ -33,6 +33,9 @@ void snapshot_take_untraced(struct snapshot *snapshot, struct proc *proc,
 void snapshot_take_dumped(struct snapshot *snapshot, struct map *map, struct memory *memory,
                           const GArray *threads);
 
+/* Splits its regions again, for memory that the tracer mapped while it was being taken. */
+void snapshot_mark_tracer(struct snapshot *snapshot, const GArray *tracer_spans);
+
 /* Writes it for the writer's current process. `proc` is NULL for a core. */
 void snapshot_write(const struct snapshot *snapshot, struct writer *writer, const struct proc *proc,
                     enum trace_snapshot_kind kind, const char *label);
