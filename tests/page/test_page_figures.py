@@ -99,7 +99,7 @@ def test_long_names_keep_their_method_and_their_own_row(traced, opened):
 
 def test_the_brk_heap_is_credited_to_no_function(traced, opened):
     trace = traced("scenarios/registry.c").trace
-    mapped = by_name(opened(trace), "#site-table", "mapped_bytes")
+    mapped = by_name(opened(trace, "--at", "end"), "#site-table", "mapped_bytes")
     assert not mapped["accepted_leak"]
     assert mapped["(the brk heap)"] == value(trace, "SELECT sum(size_bytes) FROM regions WHERE path = '[heap]'"
                                                     f" AND snapshot_id = {snapshot_of(trace, 'end')}")
@@ -122,7 +122,7 @@ def test_a_search_counts_only_what_goes_through_a_frame(traced, opened):
 
 def test_merged_stacks_are_counted_and_called_lower_bounds(traced, opened):
     trace = traced("page/plenty.c", "stacks", "2500").trace
-    page = opened(trace)
+    page = opened(trace, "--at", "end")
     choose_site(page, "#site-table", "large_record")
     site = row(trace, "SELECT count(*) AS stacks, sum(bytes) AS bytes FROM leaks WHERE function = 'large_record'")
     shown = [int(each.get_attribute("value")) for each in page.all("#site-details > p > data:first-child")]

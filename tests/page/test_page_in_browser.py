@@ -235,7 +235,7 @@ def test_users_text_stays_text(traced, opened):
 def test_ten_million_blocks(program, opened, tmp_path):
     trace = tmp_path / "run.frag"
     record(trace, program("page/plenty.c"), "blocks", 10_000_000)
-    page = opened(trace)
+    page = opened(trace, "--at", "end")
     end = snapshot_of(trace, "end")
     assert sum(site["live_blocks"] for site in page.table("#site-table")) == 10_000_000
     assert "merged into pages elsewhere" in page.text("#map-merged")
