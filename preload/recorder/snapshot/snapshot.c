@@ -175,7 +175,8 @@ void snapshot_take_dumped(struct snapshot *snapshot, struct map *map, struct mem
 {
     start(snapshot, map);
     snapshot->stacks = find_thread_stacks(memory, -1, map, threads);
-    add_regions(snapshot, (struct pages){.core = memory}, (struct cuts){.stacks = snapshot->stacks});
+    add_regions(snapshot, (struct pages){.core = memory},
+                (struct cuts){.stacks = snapshot->stacks});
 }
 
 void snapshot_mark_tracer(struct snapshot *snapshot, const GArray *tracer_spans)
