@@ -3,7 +3,7 @@ import pytest
 
 import debian
 from conda import old_glibc_flags
-from support import LIBRARIES, MIB, fragtrace, record, row, run, value
+from support import MIB, fragtrace, record, row, value
 from walking import idle, ledger, verdict
 
 STATES = "model/heap_states.c"
@@ -17,11 +17,7 @@ def flags(request, tmp_path_factory):
         return ()
     if request.param == "2.28":
         return old_glibc_flags()
-    folder = tmp_path_factory.mktemp("libc")
-    debian.fetch(folder, "deb", request.param, "download", "libc6")
-    run("dpkg-deb", "-x", next(folder.glob("libc6_*.deb")), folder)
-    libraries = folder / LIBRARIES.relative_to("/")
-    return (f"-Wl,--disable-new-dtags,-rpath,{libraries},-I,{next(libraries.glob('ld-linux*'))}",)
+    return debian.flags_for(debian.libraries(tmp_path_factory.mktemp("libc"), request.param))
 
 
 @pytest.mark.parametrize("kind, threads, settings", [

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import debian
 from conda import conda_env
 from support import (LIBRARIES, MIB, PAGE, PROGRAMS, PYTHON, TOOL, fragtrace, need, need_walkable, record, row, run,
                      sql, under, value, wait_until)
@@ -74,6 +75,20 @@ def test_other_releases(program, trace, allocator, package, library):
     prefix = conda_env(package.replace("=", "-"), package)
     walk_and_check(trace, allocator, program(STATES), "mixed", 4, env={"LD_PRELOAD": str(prefix / "lib" / library)},
                    names=FIGURES[:3] if allocator == "jemalloc" else FIGURES)  # 5.2 miscounts large cached blocks
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("allocator, package, library", [
+    ("jemalloc", "libjemalloc2", "libjemalloc.so.2"),  # built for 57-bit addresses
+    ("tcmalloc", "libtcmalloc-minimal4t64", "libtcmalloc_minimal.so.4")])  # a burst leaves no span partly used
+def test_those_of_debian_13(program, trace, tmp_path, allocator, package, library):
+    folder = debian.libraries(tmp_path, "trixie", package)
+    states = program(STATES, *debian.flags_for(folder))
+    env = {"LD_PRELOAD": str(folder / library), "MALLOC_CONF": NO_DECAY}
+    walk_and_check(trace, allocator, states, "mixed", 4, env=env)
+    with idle(states, "burst", 0, env=env) as target:
+        fragtrace("inspect", target.pid, "--heap", "-o", trace)
+    assert_as_it_counts(trace, target, FIGURES)
 
 
 @pytest.mark.parametrize("kind", [pytest.param("survivors", marks=pytest.mark.long), "burst"])

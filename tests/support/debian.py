@@ -1,7 +1,7 @@
 """Packages of Debian's, fetched into a folder of their own and not installed."""
 import pytest
 
-from support import need, run
+from support import LIBRARIES, need, run
 
 
 def fetch(folder, kind, suite, *words):
@@ -14,3 +14,16 @@ def fetch(folder, kind, suite, *words):
            f"-oDir::State::lists={folder}/lists", f"-oDir::Cache={folder}", "-oDir::State::status=/dev/null"]
     if any(run(*apt, *each, cwd=folder, status=None, timeout=600).returncode for each in (["update"], words)):
         pytest.skip(f"apt-get cannot {' '.join(words)}")
+
+
+def libraries(folder, suite, *packages):
+    """Unpacks that suite's glibc and these packages there, and gives the folder of their libraries."""
+    fetch(folder, "deb", suite, "download", "libc6", *packages)
+    for package in folder.glob("*.deb"):
+        run("dpkg-deb", "-x", package, folder)
+    return folder / LIBRARIES.relative_to("/")
+
+
+def flags_for(folder):
+    """They make a program run on those libraries."""
+    return (f"-Wl,--disable-new-dtags,-rpath,{folder},-I,{next(folder.glob('ld-linux*'))}",)

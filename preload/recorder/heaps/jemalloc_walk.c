@@ -14,6 +14,7 @@ enum {
     ADDRESS_BITS = 48,
     NO_ARENA = 0xfff,
     IS_SLAB = 1 << 12,
+    WIDE_CLASS_SHIFT = 5,
     CLASSES_OF_16 = 232, /* for that quantum; also the class of an extent that has none */
     CLASSES_OF_8 = 235,
 };
@@ -108,6 +109,30 @@ static void search_piece(struct jemalloc *jemalloc, const GArray *bases, struct 
     }
 }
 
+/* A jemalloc that was built on a CPU with 57-bit addresses has no room for the class in that word.
+ * In 5.3 a second one has it, above the same low bits. The root of the recycled records is followed
+ * by a small number too, but then by their count, where a leaf has an address or nothing. */
+static void search_piece_for_wide(const struct jemalloc *jemalloc, const GArray *bases,
+                                  struct memory_piece piece, GArray *entries)
+{
+    size_t size = piece.end - piece.start, word = sizeof(uint64_t);
+    uint64_t last = 0;
+    for (size_t at = 0; at + 2 * word <= size; at += 2 * word) {
+        uint64_t record = word_from(piece.bytes + at, word);
+        uint64_t rest = word_from(piece.bytes + at + word, word), class = rest >> WIDE_CLASS_SHIFT;
+        if (record == 0 || record != record_of(record) || class > class_count(jemalloc) ||
+            (class == 0 && !(rest & 1)))
+            continue;
+        uint64_t next = at + 3 * word <= size ? word_from(piece.bytes + at + 2 * word, word) : 0;
+        uint64_t entry = class << ADDRESS_BITS | record | rest % (1 << WIDE_CLASS_SHIFT);
+        if (entry != last && (next == 0 || next >= BASE_ALIGNMENT) &&
+            spans_meet(bases, (struct span){record, record + 1})) {
+            g_array_append_val(entries, entry);
+            last = entry;
+        }
+    }
+}
+
 static int compare_entries(const void *left, const void *right)
 {
     uint64_t a = record_of(*(const uint64_t *)left), b = record_of(*(const uint64_t *)right);
@@ -117,13 +142,18 @@ static int compare_entries(const void *left, const void *right)
 /* In the order of their records, which are then read in one pass. */
 static GArray *find_entries(struct jemalloc *jemalloc, const GArray *bases)
 {
-    GArray *entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) narrow = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GArray) wide = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     uint64_t last = 0;
     for (size_t i = 0; i < bases->len; i++) {
         struct span rest = g_array_index(bases, struct span, i);
-        for (struct memory_piece piece; memory_next(jemalloc->heap->memory, &rest, &piece);)
-            search_piece(jemalloc, bases, piece, &last, entries);
+        for (struct memory_piece piece; memory_next(jemalloc->heap->memory, &rest, &piece);) {
+            search_piece(jemalloc, bases, piece, &last, narrow);
+            if (!jemalloc->is_5_2)
+                search_piece_for_wide(jemalloc, bases, piece, wide);
+        }
     }
+    GArray *entries = g_array_ref(wide->len > narrow->len ? wide : narrow);
     g_array_sort(entries, compare_entries);
     return entries;
 }
@@ -239,7 +269,7 @@ static void read_heap(struct slab_heap *heap)
                        "this jemalloc's tables are not laid out as those of 5.2 and 5.3");
     else if (heap->slabs->len == 0)
         heap_walk_fail(heap->walk, WALK_ABSENT,
-                       "jemalloc has no blocks, or was built for addresses of over 48 bits");
+                       "jemalloc has no blocks, or is a 5.2 built for addresses of over 48 bits");
     slabs_sort(heap);
     if (slabs_go_on(heap, 0) && !heap->source->skips_caches)
         jemalloc_read_caches(&jemalloc);

@@ -169,11 +169,14 @@ static unsigned leaf_bits(const struct tcmalloc *tcmalloc)
     return (ADDRESS_BITS - tcmalloc->page_shift + 1) / 2;
 }
 
-/* Given a span with a free object, whose address tells the size of a page. */
+/* The size of a page follows from the address of a span's free object, or else from how many
+ * objects fill it. */
 static bool find_root_by(struct tcmalloc *tcmalloc, uint64_t address, struct span_record span)
 {
     for (unsigned shift = LEAST_PAGE_SHIFT; shift <= MOST_PAGE_SHIFT; shift++)
-        if ((span.objects >> shift) - span.first_page < span.pages)
+        if (span.objects != 0
+                ? (span.objects >> shift) - span.first_page < span.pages
+                : (span.pages << shift) / tcmalloc->class_bytes[span.class] == span.used)
             tcmalloc->page_shift = shift;
     uint64_t leaf = span.first_page >> leaf_bits(tcmalloc);
     uint64_t index = span.first_page - (leaf << leaf_bits(tcmalloc));
@@ -192,11 +195,14 @@ static bool find_root_by(struct tcmalloc *tcmalloc, uint64_t address, struct spa
 static bool find_root(struct tcmalloc *tcmalloc)
 {
     for (unsigned class = 1; tcmalloc->centrals != 0 && class < tcmalloc->classes; class ++) {
-        uint64_t address = read_central(tcmalloc, class).partial.next;
-        struct span_record span;
-        memory_read(tcmalloc->heap->memory, address, &span, sizeof span);
-        if (span.class == class && find_root_by(tcmalloc, address, span))
-            return true;
+        struct central central = read_central(tcmalloc, class);
+        const uint64_t firsts[] = {central.partial.next, central.full.next};
+        for (size_t i = 0; i < G_N_ELEMENTS(firsts); i++) {
+            struct span_record span;
+            memory_read(tcmalloc->heap->memory, firsts[i], &span, sizeof span);
+            if (span.class == class && find_root_by(tcmalloc, firsts[i], span))
+                return true;
+        }
     }
     return false;
 }
