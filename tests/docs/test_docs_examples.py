@@ -117,6 +117,8 @@ def test_queries(page, stand_in):
         rows = sql(stand_in.trace, query)
         assert bool(run(need("sqlite3"), "-readonly", "-bail", stand_in.database, input=query).stdout) == bool(rows)
         answered += bool(rows)
+    if name_of(page) == "docs/cgroups.md" and value(stand_in.trace, "SELECT max(cgroup_bytes) FROM snapshots") is None:
+        pytest.skip("the tests run in no memory cgroup")
     assert answered >= len(blocks(page, "sql")) // 2
 
 
