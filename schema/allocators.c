@@ -86,8 +86,10 @@ const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT] = {
         /* The options were renamed in 1.8 and 2.1. The file's name may be all that tells. */
         .releases = {{"^libmimalloc.*\\.so\\.(1\\.[0-7]|2\\.0)(\\.|$)",
                       {OLD_MIMALLOC_PURGE, PURGE_COST, "PAGE_RESET=[ty1]"}, true, false},
-                     {"^libmimalloc.*\\.so\\.3",
+                     {"^libmimalloc.*\\.so\\.3\\.[2-4](\\.|$)",
                       {MIMALLOC_PURGE, PURGE_COST, "PURGE_DELAY=0$"}, false, true},
+                     {"^libmimalloc.*\\.so\\.3",
+                      {MIMALLOC_PURGE, PURGE_COST, "PURGE_DELAY=0$"}, false, false},
                      {"^libmimalloc.*\\.so\\.\\d+\\.",
                       {MIMALLOC_PURGE, PURGE_COST, "PURGE_DELAY=0$"}, true, false},
                      {NULL, {MIMALLOC_PURGE " " OLD_MIMALLOC_PURGE, PURGE_COST, "PURGE_DELAY=0$"},

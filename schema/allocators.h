@@ -48,7 +48,7 @@ struct allocator_descriptor {
     /* Its settings. */
     const char *variable_start; /* of their names, in any case */
     const char *list_variable, *list_separator, *list_assignment;
-    struct allocator_release releases[4]; /* the first that matches applies; the last is for any */
+    struct allocator_release releases[5]; /* the first that matches applies; the last is for any */
     struct allocator_setting small_caches, small_pages;
 
     /* Its functions, each with what to tell a programmer who would call it. */

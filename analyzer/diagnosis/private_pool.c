@@ -3,7 +3,7 @@
 #include "analyzer/query/stack_reader.h"
 #include "common/base/text.h"
 
-/* mimalloc asks for addresses in this range, which the kernel never chooses by itself. */
+/* mimalloc, except 3.0, asks for addresses in this range, which the kernel never chooses. */
 #define MIMALLOC_LOWEST (INT64_C(2) << 40)
 #define MIMALLOC_HIGHEST (INT64_C(32) << 40)
 
@@ -26,6 +26,7 @@ static bool recognise_function(struct private_pool *pool, const char *function)
 static struct private_pool recognise(const struct moment *moment, struct stack stack,
                                      int64_t address)
 {
+    const struct allocator_descriptor *mimalloc = &allocator_descriptors[ALLOCATOR_MIMALLOC];
     struct private_pool pool = {.prefix = ""};
     size_t first = 0;
 
@@ -34,9 +35,10 @@ static struct private_pool recognise(const struct moment *moment, struct stack s
     for (size_t i = first; i < stack.count && !recognise_function(&pool, stack.frames[i].function);)
         i++;
     if (pool.allocator == NULL && first < stack.count && !stack.frames[first].named &&
-        address >= MIMALLOC_LOWEST && address < MIMALLOC_HIGHEST &&
-        (moment->runtime == NULL || !moment->runtime->collected))
-        pool.allocator = &allocator_descriptors[ALLOCATOR_MIMALLOC];
+        (allocator_of_library(stack.frames[first].module) == mimalloc ||
+         (address >= MIMALLOC_LOWEST && address < MIMALLOC_HIGHEST &&
+          (moment->runtime == NULL || !moment->runtime->collected))))
+        pool.allocator = mimalloc;
     if (pool.allocator != NULL)
         pool.library = text_kept(g_path_get_basename(stack.frames[first].module));
     return pool;

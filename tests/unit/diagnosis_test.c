@@ -96,6 +96,8 @@ static void test_remote_frees_depend_on_the_release(void)
     g_assert_cmpint(first(e).cause, ==, CAUSE_DECAY);
     e.waste.free_only_bytes = 100 * MIB;
     g_assert_cmpint(first(e).cause, ==, CAUSE_REMOTE_FREES);
+    use_allocator(&e, ALLOCATOR_MIMALLOC, "/lib/libmimalloc.so.3.0");
+    g_assert_cmpint(first(e).cause, ==, CAUSE_DECAY);
 }
 
 static void test_free_heap_must_last(void)
