@@ -91,8 +91,8 @@ def pids_named(name, folder):
             if Path(f"/proc/{pid}/comm").read_text() == name + "\n"]
 
 
-def victims_in_the_kernels_log():
-    return [int(pid) for pid in re.findall(r"Killed process (\d+) ", run("dmesg").stdout)]
+def victims_in_the_kernels_log(name=""):
+    return [int(pid) for pid in re.findall(rf"Killed process (\d+) \({name}", run("dmesg").stdout)]
 
 
 def assert_agrees(service, kernel, time_ns=LAST):
@@ -150,11 +150,13 @@ def test_a_service_that_is_killed(service, part):
         else:
             running.wait()
     victims = victims_in_the_kernels_log()[earlier:]
+    verdict = service.verdict()
+    assert_names(verdict, part)
+    if set(victims[1:]) & set(victims_in_the_kernels_log("fragtrace-recor")):
+        pytest.skip("the kernel went on to kill the recorder, which then could not write down the first kill")
     kills = sql(service.trace, "SELECT k.pid, oom_killed FROM oom_kills k LEFT JOIN processes USING (process_id)")
     assert {kill["pid"]: kill["oom_killed"] for kill in kills} == {
         pid: None if part == "untraced" else 1 for pid in victims}
-    verdict = service.verdict()
-    assert_names(verdict, part)
     assert f"(pid {victims[0]}) after" in verdict["summary"]
     if part == "workers":  # their code is charged elsewhere
         assert value(service.trace, "SELECT max(pss_bytes) FROM tree_timeline") < 1.1 * LIMIT
