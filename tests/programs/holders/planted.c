@@ -59,7 +59,7 @@ CASE void lose_with_owner(void)
 
 CASE void lose_large(void)
 {
-    USE(calloc(1, 1 << 20));
+    USE(calloc(1, 160 << 10)); /* mapped, yet seldom hit by a random 32-bit word */
 }
 
 CASE void *lose_on_ended_stack(void *unused)
