@@ -43,6 +43,7 @@ int main(int argc, char **argv)
                 "thread");
     } else if (strcmp(mode, "overrun") == 0) {
         leak_here();
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult)
         memset(sink + 20, ((char *)sink)[20] == 0 ? 0xff : 0, 4); /* never the guard's own value */
         free(sink);
     } else if (strcmp(mode, "as-subreaper") == 0) {
