@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import MIB, PYTHON, TOOL, fragtrace, need, run, sql, wait_until
+from support import MIB, PYTHON, ROOT, TOOL, fragtrace, need, run, sql, wait_until
 
 SAMPLE = "pools/segments.c"
 
@@ -74,6 +74,11 @@ def test_counters_equal_the_pools_own_and_a_snapshots(sample):
     assert {name: counters[name] for name in columns} == {name: snapshot[name] for name in columns}
     assert abs(counters["resident_bytes"] - snapshot["resident_bytes"]) < MIB
     assert counters["allocations_per_second"] == 0 and counters["allocations"] >= 100
+
+
+def test_counters_are_right_while_snapshots_are_taken(traced):
+    assert traced("recorder/asks_counters.c", flags=(f"-I{ROOT}",)).printed["end"] == {
+        "label": "end", "answers": 48, "wrong": 0}
 
 
 def test_plain_lines_and_rates(tmp_path):

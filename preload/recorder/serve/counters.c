@@ -1,7 +1,7 @@
 #include "preload/recorder/serve/counters.h"
 
 #include "common/model/layout.h"
-#include "preload/recorder/serve/image.h"
+#include "preload/recorder/serve/drain.h"
 #include "preload/recorder/snapshot/snapshot.h"
 
 /* The rings' totals can run a little ahead of the records. */
@@ -92,7 +92,7 @@ void counters_read(struct image *image, struct control_counters *counters)
     counters->virtual_bytes = totals.virtual_bytes;
     counters->private_bytes = totals.private_bytes;
     counters->resident_bytes = totals.resident_bytes;
-    counters->live_usable_bytes = live_usable_bytes(image);
+    counters->live_usable_bytes = drain_live_bytes(image);
     counters->live_blocks = image->counters.sampling.rate == 0 ? live_blocks(image) : UNKNOWN;
     counters->sample_rate = image->counters.sampling.rate;
     counters->allocations = image->counters.allocations;

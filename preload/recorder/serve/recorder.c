@@ -73,6 +73,7 @@ static bool drain_all(struct recorder *recorder)
         backlog |= drain_has_request(image);
         i++;
     }
+    backlog |= server_retry_postponed(&recorder->server);
     recorder->quiet_rounds = active ? 0 : recorder->quiet_rounds + 1;
     return backlog || recording->dead->len > 0;
 }

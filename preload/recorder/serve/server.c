@@ -15,6 +15,15 @@ union request {
     struct join_request join;
 };
 
+/* Less than `top` waits for an answer: behind a long scan, old figures are better than none. */
+enum { LONGEST_POSTPONEMENT_MS = 3000 };
+
+struct postponed {
+    int fd;
+    uint64_t since_ns;
+    struct control_request request;
+};
+
 static void watch(const struct server *server, int fd)
 {
     struct epoll_event event = {.events = EPOLLIN};
@@ -23,9 +32,9 @@ static void watch(const struct server *server, int fd)
 
 void server_init(struct server *server, struct recording *recording)
 {
-    *server =
-        (struct server){recording, g_array_new(FALSE, FALSE, sizeof(int)),
-                        g_array_new(FALSE, FALSE, sizeof(int)), dup(recording->options.listener)};
+    *server = (struct server){recording, g_array_new(FALSE, FALSE, sizeof(int)),
+                              g_array_new(FALSE, FALSE, sizeof(int)), G_QUEUE_INIT,
+                              dup(recording->options.listener)};
     watch(server, recording->options.listener);
 }
 
@@ -110,7 +119,7 @@ static void count_mark(struct image *image G_GNUC_UNUSED, const struct snapshot_
     g_free(marker);
 }
 
-/* Drains it first, so that the answer covers all that it has done. */
+/* Drains it first, so that the answer covers all that it has done, unless its events are held. */
 static bool is_running(struct image *image)
 {
     drain(image);
@@ -140,12 +149,17 @@ static void mark(struct image *image, int fd, struct control_request *request)
 }
 
 /* Returns whether the connection is done with. */
-static bool obey(struct recording *recording, int fd, struct control_request *request)
+static bool obey(struct server *server, int fd, struct control_request *request, uint64_t since_ns)
 {
     struct control_reply reply = {.status = CONTROL_OK};
-    struct image *image = tree_image(recording, (pid_t)request->pid);
+    struct image *image = tree_image(server->recording, (pid_t)request->pid);
     if (image == NULL || !is_running(image)) {
         reply.status = CONTROL_NOT_TRACED;
+    } else if (monitor_holds_events(&image->monitor) &&
+               server->recording->now_ns - since_ns < MILLISECONDS(LONGEST_POSTPONEMENT_MS)) {
+        struct postponed postponed = {fd, since_ns, *request};
+        g_queue_push_tail(&server->postponed, g_memdup2(&postponed, sizeof postponed));
+        return false;
     } else if (request->kind == CONTROL_COUNTERS) {
         counters_read(image, &reply.counters);
     } else {
@@ -184,7 +198,7 @@ static bool dispatch(struct server *server, int fd, union request *request, size
         return false;
     } else if (size == sizeof request->control && kind >= CONTROL_MARK &&
                kind <= CONTROL_MARK_TREE) {
-        return obey(server->recording, fd, &request->control);
+        return obey(server, fd, &request->control, server->recording->now_ns);
     } else if (size == sizeof request->control && kind == CONTROL_TREE) {
         reply.status = CONTROL_OK;
         counters_read_tree(server->recording, request->control.pid, &reply.tree);
@@ -254,6 +268,17 @@ void server_serve(struct server *server)
     g_array_set_size(connections, waiting);
 }
 
+bool server_retry_postponed(struct server *server)
+{
+    guint count = server->postponed.length;
+    for (guint i = 0; i < count; i++) {
+        g_autofree struct postponed *postponed = g_queue_pop_head(&server->postponed);
+        if (obey(server, postponed->fd, &postponed->request, postponed->since_ns))
+            close(postponed->fd);
+    }
+    return server->postponed.length < count;
+}
+
 void server_answer_flushes(struct server *server)
 {
     for (guint i = 0; i < server->flushes->len; i++) {
@@ -266,6 +291,11 @@ void server_answer_flushes(struct server *server)
 
 void server_close(struct server *server)
 {
+    for (struct postponed *late; (late = g_queue_pop_head(&server->postponed)) != NULL;) {
+        answer(late->fd, &(struct control_reply){.status = CONTROL_NOT_TRACED});
+        close(late->fd);
+        g_free(late);
+    }
     server_answer_flushes(server);
     close(server->recording->options.listener);
     if (server->spare >= 0)
