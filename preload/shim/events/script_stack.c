@@ -98,8 +98,10 @@ void script_stack_send(struct script_stack *stack, struct ring_producer *ring, e
     struct reading reading = reading_begin();
     found->count = 0;
     found->is_unchanged = false;
-    if (releases_memory(tag, body) || !interpreter->walk(found, tag == RING_RESIZED))
-        found->count = found->seen_count = 0;
+    if (releases_memory(tag, body) || !interpreter->walk(found, tag == RING_RESIZED)) {
+        found->count = 0;
+        found->seen_innermost = NULL;
+    }
     reading_end(reading);
     if (!found->is_unchanged)
         send_changes(stack, ring);

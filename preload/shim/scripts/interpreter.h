@@ -32,7 +32,9 @@ enum { SCRIPT_IS_ENTRY = 1 }; /* native code entered the evaluator to run the fr
 
 /* One of the interpreter's own records, as a walk saw it. */
 struct seen_record {
-    uintptr_t instruction, flags;
+    uintptr_t instruction;
+    const char *previous;
+    uintptr_t is_entry;
 };
 
 struct script_frames {
@@ -40,7 +42,8 @@ struct script_frames {
     /* A walk may leave the records that it saw, for the next to compare. If that one finds them all
      * as they were, it sets `is_unchanged` and adds no frame. */
     bool is_unchanged;
-    uint32_t seen_count, seen_version;
+    const char *seen_innermost; /* NULL: it left none */
+    uint64_t seen_version;
     struct script_frame frames[TRACE_MAX_SCRIPT_DEPTH]; /* innermost first */
     struct seen_record seen[TRACE_MAX_SCRIPT_DEPTH];    /* likewise */
 };

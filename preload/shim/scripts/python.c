@@ -52,7 +52,8 @@ static char *code_type, *text_type, *bytes_type;
 static const void *(*this_thread_state)(void);
 static int (*is_finalizing)(void);
 static void (*code_dealloc)(void *);
-static _Atomic uint32_t code_versions[CODE_VERSIONS], codes_freed;
+static _Atomic uint32_t code_versions[CODE_VERSIONS];
+static _Atomic uint64_t codes_freed;
 
 static _Atomic uint32_t *version_of(const void *code)
 {
@@ -122,47 +123,52 @@ ALWAYS_INLINE void add_if_complete(struct script_frames *found, const struct lay
         add_frame(found, code, offset);
 }
 
-/* An instruction lies in its code, so it stands for that too. In 3.11 the owner follows the mark of
- * an entry. */
-ALWAYS_INLINE struct seen_record see(const struct layout *at, const char *frame)
-{
-    return (struct seen_record){FIELD_AT(uintptr_t, frame, at->instruction),
-                                FIELD_AT(uint16_t, frame, at->owner & ~1)};
-}
-
-/* One call into C often makes thousands of objects. */
-ALWAYS_INLINE bool are_as_seen(const struct script_frames *found, const struct layout *at,
-                               const char *frame)
-{
-    const struct seen_record *seen = found->seen, *end = seen + found->seen_count;
-    for (; seen < end && can_read(frame, FRAME_BYTES_READ); seen++) {
-        struct seen_record now = see(at, frame);
-        if (now.instruction != seen->instruction || now.flags != seen->flags)
-            return false;
-        frame = pointer_at(frame, at->previous);
-    }
-    return seen == end && frame == NULL && found->seen_count > 0;
-}
-
-ALWAYS_INLINE bool walk_frames(struct script_frames *found, const char *frame, int minor)
+/* An instruction lies in its code, so it stands for that too. */
+ALWAYS_INLINE struct seen_record see(const char *frame, int minor)
 {
     const struct layout *at = &layouts[minor - OLDEST_MINOR];
-    uint32_t version = atomic_load_explicit(&codes_freed, memory_order_relaxed), step = 0;
-    found->is_unchanged = found->seen_version == version && are_as_seen(found, at, frame);
+    return (struct seen_record){FIELD_AT(uintptr_t, frame, at->instruction),
+                                pointer_at(frame, at->previous),
+                                minor == 11 ? FIELD_AT(uint8_t, frame, FRAME_IS_ENTRY) : 0};
+}
+
+/* One call into C often makes thousands of objects. The frames are reached through the records, so
+ * that no load waits for the one before. */
+ALWAYS_INLINE bool are_as_seen(const struct seen_record *seen, const char *frame, int minor)
+{
+    for (; frame != NULL; frame = seen++->previous) {
+        struct seen_record now = see(frame, minor);
+        if (((now.instruction ^ seen->instruction) |
+             ((uintptr_t)now.previous ^ (uintptr_t)seen->previous) |
+             (minor == 11 ? now.is_entry ^ seen->is_entry : 0)) != 0)
+            return false;
+    }
+    return true;
+}
+
+ALWAYS_INLINE bool walk_frames(struct script_frames *found, const char *innermost, int minor)
+{
+    const struct layout *at = &layouts[minor - OLDEST_MINOR];
+    uint64_t version = atomic_load_explicit(&codes_freed, memory_order_relaxed) + readable_losses;
+    found->is_unchanged = innermost != NULL && innermost == found->seen_innermost &&
+                          version == found->seen_version &&
+                          are_as_seen(found->seen, innermost, minor);
     if (found->is_unchanged)
         return true;
-    for (; frame != NULL && step < SCRIPT_MAX_STEPS && !frames_are_full(found);
-         frame = pointer_at(frame, at->previous), step++) {
+    const char *frame = innermost;
+    uint32_t step = 0;
+    for (; frame != NULL && step < SCRIPT_MAX_STEPS && !frames_are_full(found); step++) {
         if (!can_read(frame, FRAME_BYTES_READ))
             return false;
-        found->seen[step % COUNT_OF(found->seen)] = see(at, frame);
+        struct seen_record seen = found->seen[step % COUNT_OF(found->seen)] = see(frame, minor);
         uint8_t owner = FIELD_AT(uint8_t, frame, at->owner);
         if (owner < OWNED_BY_EVALUATOR)
             add_if_complete(found, at, frame, owner);
-        if (minor == 11 ? FIELD_AT(uint8_t, frame, FRAME_IS_ENTRY) : owner >= OWNED_BY_EVALUATOR)
+        if (minor == 11 ? seen.is_entry : owner >= OWNED_BY_EVALUATOR)
             frames_end_evaluator(found);
+        frame = seen.previous;
     }
-    found->seen_count = step <= COUNT_OF(found->seen) ? step : 0;
+    found->seen_innermost = frame == NULL && step <= COUNT_OF(found->seen) ? innermost : NULL;
     found->seen_version = version;
     return true;
 }

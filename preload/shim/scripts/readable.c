@@ -1,6 +1,7 @@
 /* A reader takes a seat and then looks at the table; a withdrawal clears the table and then looks
  * at the seats. A probe reserves its slot and then looks at the withdrawals; a withdrawal publishes
- * itself and then clears the slots. In each pair, at least one side sees the other. */
+ * itself and then clears the slots. In each pair, at least one side sees the other. The count of
+ * losses rises between clearing the table and looking at the seats, so it obeys both. */
 #include "preload/shim/scripts/readable.h"
 
 #include <pthread.h>
@@ -30,6 +31,7 @@ struct withdrawal {
 };
 
 _Atomic uintptr_t readable_granules[READABLE_SLOTS];
+_Atomic uint64_t readable_losses;
 const char *readable_alone = "";
 
 static struct seat seats[SEATS];
@@ -52,6 +54,7 @@ void readable_start_over(void)
     counted_withdrawals = 0;
     if (!in_use)
         return;
+    readable_losses++;
     memset(seats, 0, sizeof seats);
     for (size_t i = 0; i < READABLE_SLOTS; i++)
         if (readable_granules[i] != 0)
@@ -161,6 +164,7 @@ struct withdrawal *withdrawal_begin(uintptr_t start, size_t size)
     if (!in_use)
         return withdrawal;
     strike(first, last);
+    readable_losses++;
     for (size_t i = 0; i < SEATS && !*readable_alone; i++)
         await_reader(&seats[i]);
     return withdrawal;

@@ -29,6 +29,10 @@ enum { READABLE_GRANULE_BYTES = 4096, READABLE_SLOTS = 1 << 13 };
 /* In its slot, a readable granule has the address of its last byte. */
 extern _Atomic uintptr_t readable_granules[READABLE_SLOTS];
 
+/* Rises whenever a page may stop being readable. A reading that loads it first, and finds it as an
+ * earlier one did, may read all that can_read accepted in that one. */
+extern _Atomic uint64_t readable_losses;
+
 /* Not zero while the process has only ever had one thread. */
 extern const char *readable_alone;
 
