@@ -40,6 +40,9 @@ ALWAYS_INLINE struct mark_leaf *mark_leaf_of(uintptr_t address)
     return leaf;
 }
 
+/* Returns NULL if there is no memory. */
+struct mark_leaf *mark_leaf_add(uintptr_t address);
+
 /* Unmarks an object and returns its usable size. Returns 0 for any other address. */
 ALWAYS_INLINE size_t object_unmark(const void *block)
 {
@@ -52,7 +55,16 @@ ALWAYS_INLINE size_t object_unmark(const void *block)
 }
 
 /* Returns false if there is no memory for the mark. */
-bool object_mark(const void *object, size_t usable_bytes);
+ALWAYS_INLINE bool object_mark(const void *object, size_t usable_bytes)
+{
+    struct mark_leaf *leaf = mark_leaf_of((uintptr_t)object);
+    if (UNLIKELY(leaf == NULL) && (leaf = mark_leaf_add((uintptr_t)object)) == NULL)
+        return false;
+    size_t offset = (uintptr_t)object % MARK_LEAF_BYTES, bit = offset / OBJECT_STEP_BYTES;
+    leaf->bits[bit / 64] |= UINT64_C(1) << bit % 64;
+    leaf->steps[offset / SMALLEST_POOL_BYTES] = (uint8_t)(usable_bytes / OBJECT_STEP_BYTES);
+    return true;
+}
 
 /* No other thread may be running. */
 void object_marks_clear(void);

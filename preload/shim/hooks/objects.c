@@ -6,12 +6,12 @@
 #include "preload/shim/hooks/object_marks.h"
 #include "preload/shim/hooks/python_collector.h"
 #include "preload/shim/scripts/python.h"
+#include "preload/shim/unwind/near_frames.h"
 
 enum {
     DOMAIN_MEMORY = 1,
     DOMAIN_OBJECTS = 2,
     LARGEST_OBJECT_BYTES = 512, /* pymalloc passes larger requests on to malloc */
-    CLOSE_FRAMES = 5,
     MALLOC_NOT_CALLED = 1, /* in self.last_block, which every call of malloc changes */
 };
 
@@ -36,7 +36,7 @@ static void (*set_allocator)(int domain, struct object_allocator *allocator);
 static void (*get_arena_allocator)(struct arena_allocator *allocator);
 static void (*set_arena_allocator)(struct arena_allocator *allocator);
 
-static struct extent python_extent;
+static struct near_frames python_frames;
 static uint32_t object_rate;
 THREAD_LOCAL bool objects_mapping_arena;
 static THREAD_LOCAL bool took_arena; /* since begin_object */
@@ -88,7 +88,7 @@ static void emit_object(const struct caller *caller, void *object, size_t size, 
                                             << RING_ALIGNMENT_SHIFT;
     if (UNLIKELY(!object_mark(object, usable)))
         return;
-    if (LIKELY(walk_stays_within(caller, python_extent, CLOSE_FRAMES)))
+    if (LIKELY(near_frames_are_within(&python_frames, caller)))
         emit_script_block(caller, (uintptr_t)object, size, usable_and_kind);
     else
         emit_block(caller, RING_ALIGNED, (uintptr_t)object, size, usable_and_kind);
@@ -221,7 +221,7 @@ static bool import_functions(void)
         {"PyObject_GetArenaAllocator", &get_arena_allocator},
         {"PyObject_SetArenaAllocator", &set_arena_allocator},
     };
-    python_extent = loaded_extent(python_module);
+    near_frames_start(&python_frames, loaded_extent(python_module));
     python_collector_find();
     return interpreter_import(python_module, imports, COUNT_OF(imports));
 }

@@ -44,10 +44,13 @@ bool python_collector_is_running(void)
         (pointer_at(frozen, 0) != frozen || pointer_at(frozen, sizeof frozen) != frozen))
         return false;
     checked = state;
-    if (!is_finalizing())
-        collections = FIELD_AT(size_t, frozen, FULL_COLLECTIONS);
-    else if (collections != FIELD_AT(size_t, frozen, FULL_COLLECTIONS) ||
-             !FIELD_AT(int, state, layout->collector + ENABLED))
+    size_t full = FIELD_AT(size_t, frozen, FULL_COLLECTIONS);
+    bool is_collecting = FIELD_AT(int, frozen, COLLECTING) != 0;
+    if (full == collections && !is_collecting)
         return false;
-    return FIELD_AT(int, frozen, COLLECTING) != 0;
+    if (!is_finalizing()) {
+        collections = full;
+        return is_collecting;
+    }
+    return full == collections && FIELD_AT(int, state, layout->collector + ENABLED);
 }
