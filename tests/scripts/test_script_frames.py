@@ -66,6 +66,20 @@ def test_one_line_is_told_apart_by_its_callers_when_nothing_else_allocates(pytho
     assert callers == [{"function": "first", "calls": 100}, {"function": "second", "calls": 200}]
 
 
+@pytest.mark.parametrize("python", PYTHONS)
+def test_each_line_of_a_long_module_is_right_in_any_order(python, tmp_path):
+    """A block's size says which line asked for it. The lines run forwards, and then backwards."""
+    lines = [f"    if turn in ({n}, {-n}): malloc(70000 + {n})" if n % 7 == 0 else "" for n in range(3, 1200)]
+    lines[300:600] = [""] * 300
+    script, trace = tmp_path / "long.py", tmp_path / "run.frag"
+    script.write_text("\n".join(["malloc = __import__('ctypes').CDLL(None).malloc",
+                                 "for turn in [*range(7, 1200, 14), *range(-1190, 0, 14)]:", *lines]))
+    record(trace, python, script)
+    found = sql(trace, """SELECT size_bytes - 70000 AS asked, line FROM allocations JOIN script_frames USING (stack_id)
+        WHERE size_bytes BETWEEN 70000 AND 71200 AND file LIKE '%long.py' ORDER BY 1""")
+    assert found == [{"asked": n, "line": n} for n, line in enumerate(lines, 3) if line]
+
+
 @pytest.fixture(scope="module")
 def leak(tmp_path_factory):
     trace = tmp_path_factory.mktemp("leak") / "run.frag"

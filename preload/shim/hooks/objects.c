@@ -12,7 +12,7 @@ enum {
     DOMAIN_MEMORY = 1,
     DOMAIN_OBJECTS = 2,
     LARGEST_OBJECT_BYTES = 512, /* pymalloc passes larger requests on to malloc */
-    MALLOC_NOT_CALLED = 1, /* in self.last_block, which every call of malloc changes */
+    MALLOC_NOT_CALLED = 1,      /* in self.last_block, which every call of malloc changes */
 };
 
 /* PyMemAllocatorEx and PyObjectArenaAllocator. */
@@ -68,6 +68,10 @@ static int32_t random_gap(void)
  * somewhere inside a gap, which the shorter of two gaps is close to. */
 static bool start_gap(void)
 {
+    if (object_rate == 1) {
+        countdown = 1;
+        return true;
+    }
     bool is_first = countdown < 0;
     countdown = random_gap();
     if (LIKELY(!is_first))

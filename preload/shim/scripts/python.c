@@ -25,7 +25,6 @@ enum {
     OWNED_BY_EVALUATOR = 3, /* and above */
     REFERENCE_TAG_BITS = 3,
     CODE_VERSIONS = 1 << 12,
-    MAX_LINE_TABLE_BYTES = 16 << 20,
 };
 
 static const struct layout {
@@ -237,23 +236,23 @@ static bool add_name(struct ring_script_place *place, const char *text)
     return true;
 }
 
-static uint32_t line_at(const char *code, intptr_t offset)
+static uint32_t line_of(const struct script_frame *frame)
 {
-    const char *table = pointer_at(code, layout.lines);
-    if (!is_instance(table, bytes_type, BYTES_DATA))
+    const char *lines = pointer_at(frame->code, layout.lines);
+    if (!is_instance(lines, bytes_type, BYTES_DATA))
         return 0;
-    size_t size = FIELD_AT(size_t, table, BYTES_LENGTH);
-    if (size > MAX_LINE_TABLE_BYTES || !can_read_all(table, BYTES_DATA + size))
-        return 0;
-    return python_line_at(python_minor, (const uint8_t *)table + BYTES_DATA, size,
-                          FIELD_AT(int32_t, code, layout.first_line), offset);
+    struct line_table table = {frame->code, frame->marks & ~(uintptr_t)SCRIPT_IS_ENTRY,
+                               (const uint8_t *)lines + BYTES_DATA,
+                               FIELD_AT(size_t, lines, BYTES_LENGTH),
+                               FIELD_AT(int32_t, frame->code, layout.first_line)};
+    return python_line_at(python_minor, &table, (intptr_t)frame->position);
 }
 
 static bool describe(const struct script_frame *frame, struct ring_script_place *place)
 {
     if (!is_instance(frame->code, code_type, layout.code_bytes))
         return false;
-    place->line = line_at(frame->code, (intptr_t)frame->position);
+    place->line = line_of(frame);
     return add_name(place, pointer_at(frame->code, layout.name)) &&
            add_name(place, pointer_at(frame->code, layout.file));
 }

@@ -5,9 +5,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* It may hold anything, and need not be readable. */
+struct line_table {
+    const void *code;
+    uintptr_t version; /* differs for other code at that address */
+    const uint8_t *bytes;
+    size_t size;
+    int32_t first_line;
+};
+
 /* The line of the instruction `offset` bytes into the code, in Python 3.`minor`; 0 if it has none.
- * The table may hold anything. */
-uint32_t python_line_at(long minor, const uint8_t *table, size_t size, int32_t first_line,
-                        intptr_t offset);
+ * Called inside a reading. */
+uint32_t python_line_at(long minor, const struct line_table *table, intptr_t offset);
 
 #endif

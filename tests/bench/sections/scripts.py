@@ -1,5 +1,6 @@
 """What script frames and Python's small objects cost."""
 import subprocess
+from pathlib import Path
 
 from measure import BUILD, HERE, ROOT, TOOL, compile_c, lead, medians, report, traced
 
@@ -37,6 +38,12 @@ def script_frames():
         native, peer, ours, without = medians(runs, *[["env", "PYTHONMALLOC=malloc", *way] for way in ways])
         report(f"lead over heaptrack on {name}", lead(native, peer, ours), at_least=3,
                detail=f"{ours / native:.2f}x, and {without / native:.2f}x with --no-scripts")
+    generated = []
+    for lines in 10_000, 80_000:
+        Path(f"long{lines}.py").write_text("".join(f"v{n} = [{n}, str({n})]\n" for n in range(lines)))
+        generated.append(recorded("--objects", "/usr/bin/python3", f"long{lines}.py"))
+    short, long = medians(3, *generated)
+    report("a Python module of eight times the lines", long / short, at_most=12)
     churn = [compile_c(HERE / "workloads/churn.c"), 1, 10**7]
     ours, without = medians(5, traced(*churn), recorded("--no-scripts", *churn))
     report("a native program, against --no-scripts", ours / without, at_most=1.05)
