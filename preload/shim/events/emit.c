@@ -253,7 +253,7 @@ void emit_script_block(const struct caller *caller, uintptr_t address, size_t si
         return;
     }
     set_writing(true);
-    send_script_stack(channel, RING_ALIGNED, NULL);
+    script_stack_send_locked(&channel->script, &channel->ring);
     struct prefix prefix = {.stamp = order_stamp(image, channel->index, address, 0)};
     struct ring_cursor cursor;
     if (LIKELY(begin_event(channel, &prefix, RING_BLOCK_WORDS, &cursor))) {

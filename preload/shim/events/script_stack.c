@@ -100,7 +100,7 @@ void script_stack_send(struct script_stack *stack, struct ring_producer *ring, e
     found->is_unchanged = false;
     if (releases_memory(tag, body) || !interpreter->walk(found, tag == RING_RESIZED)) {
         found->count = 0;
-        found->seen_innermost = NULL;
+        found->seen_thread = NULL;
     }
     reading_end(reading);
     if (!found->is_unchanged)

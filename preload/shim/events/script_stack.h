@@ -23,6 +23,16 @@ extern const struct interpreter *interpreter;
 void script_stack_send(struct script_stack *stack, struct ring_producer *ring, enum ring_tag tag,
                        const void *body);
 
+/* The same before an object, which the interpreter makes under its own lock. */
+ALWAYS_INLINE void script_stack_send_locked(struct script_stack *stack, struct ring_producer *ring)
+{
+    struct reading reading = reading_begin();
+    bool is_as_sent = interpreter->is_as_seen != NULL && interpreter->is_as_seen(&stack->found);
+    reading_end(reading);
+    if (!is_as_sent)
+        script_stack_send(stack, ring, RING_ALIGNED, NULL);
+}
+
 /* For a ring with a new reader. */
 static inline void script_stack_reset(struct script_stack *stack)
 {

@@ -80,6 +80,7 @@ const struct interpreter *interpreter_adopt(const struct link_map *module,
     readable_prepare();
     stand_in.language = found->language;
     stand_in.describe = found->describe;
+    stand_in.is_as_seen = found->is_as_seen;
     adopted_address = module->l_ld;
     adopted = found;
     return &stand_in;

@@ -42,13 +42,14 @@ struct script_frames {
     /* A walk may leave the records that it saw, for the next to compare. If that one finds them all
      * as they were, it sets `is_unchanged` and adds no frame. */
     bool is_unchanged;
-    const char *seen_innermost; /* NULL: it left none */
+    const char *seen_thread;                   /* the interpreter's state of it; NULL: no records */
+    const char *seen_current, *seen_innermost; /* the way from there to the first */
     uint64_t seen_version;
     struct script_frame frames[TRACE_MAX_SCRIPT_DEPTH]; /* innermost first */
     struct seen_record seen[TRACE_MAX_SCRIPT_DEPTH];    /* likewise */
 };
 
-/* `walk` and `describe` are called inside a reading, and return false if the state is stale. */
+/* All but `accept` are called inside a reading, and return false if the state is stale. */
 struct interpreter {
     enum trace_language language;
     const char *sign; /* a function that every build exports */
@@ -59,6 +60,9 @@ struct interpreter {
     bool (*walk)(struct script_frames *found, bool resized);
     /* For a frame of the last walk: sets the line, and adds the two names. */
     bool (*describe)(const struct script_frame *frame, struct ring_script_place *place);
+    /* May be NULL. Whether `walk` would find nothing changed, for a caller that holds the
+     * interpreter's lock. It is quicker, and may say no needlessly. */
+    bool (*is_as_seen)(const struct script_frames *found);
 };
 
 extern const struct interpreter python_interpreter, ruby_interpreter, perl_interpreter,

@@ -249,5 +249,5 @@ static bool accept_module(const struct link_map *module, struct join_request *de
     return true;
 }
 
-const struct interpreter perl_interpreter = {TRACE_LANGUAGE_PERL, "perl_alloc", accept_module, walk,
-                                             describe};
+const struct interpreter perl_interpreter = {
+    TRACE_LANGUAGE_PERL, "perl_alloc", accept_module, walk, describe, NULL};

@@ -173,5 +173,5 @@ static bool accept_module(const struct link_map *module, struct join_request *de
            interpreter_import(module, &(struct import){"executor_globals", &executor}, 1);
 }
 
-const struct interpreter php_interpreter = {TRACE_LANGUAGE_PHP, "get_zend_version", accept_module,
-                                            walk, describe};
+const struct interpreter php_interpreter = {
+    TRACE_LANGUAGE_PHP, "get_zend_version", accept_module, walk, describe, NULL};

@@ -48,7 +48,7 @@ void (*python_while_starting)(bool has_started);
 
 static struct layout layout;
 static char *code_type, *text_type, *bytes_type;
-static const void *(*this_thread_state)(void);
+static const void *(*this_thread_state)(void), *(*running_thread_state)(void);
 static int (*is_finalizing)(void);
 static void (*code_dealloc)(void *);
 static _Atomic uint32_t code_versions[CODE_VERSIONS];
@@ -131,11 +131,29 @@ ALWAYS_INLINE struct seen_record see(const char *frame, int minor)
                                 minor == 11 ? FIELD_AT(uint8_t, frame, FRAME_IS_ENTRY) : 0};
 }
 
+/* The records stand for code that is still there, in memory that can still be read. */
+ALWAYS_INLINE uint64_t seen_version(void)
+{
+    return atomic_load_explicit(&codes_freed, memory_order_relaxed) + readable_losses;
+}
+
+/* 3.11 and 3.12 have a structure on the C stack between a thread and its frames. */
+ALWAYS_INLINE bool has_cframe(int minor)
+{
+    return minor < 13;
+}
+
 /* One call into C often makes thousands of objects. The frames are reached through the records, so
  * that no load waits for the one before. */
-ALWAYS_INLINE bool are_as_seen(const struct seen_record *seen, const char *frame, int minor)
+ALWAYS_INLINE bool are_as_seen(const struct script_frames *found, const char *state, int minor)
 {
-    for (; frame != NULL; frame = seen++->previous) {
+    const struct layout *at = &layouts[minor - OLDEST_MINOR];
+    const char *frame = found->seen_innermost;
+    if (state == NULL || state != found->seen_thread || seen_version() != found->seen_version ||
+        pointer_at(state, at->current) != found->seen_current ||
+        (has_cframe(minor) && pointer_at(found->seen_current, at->in_cframe) != frame))
+        return false;
+    for (const struct seen_record *seen = found->seen; frame != NULL; frame = seen++->previous) {
         struct seen_record now = see(frame, minor);
         if (((now.instruction ^ seen->instruction) |
              ((uintptr_t)now.previous ^ (uintptr_t)seen->previous) |
@@ -145,16 +163,16 @@ ALWAYS_INLINE bool are_as_seen(const struct seen_record *seen, const char *frame
     return true;
 }
 
-ALWAYS_INLINE bool walk_frames(struct script_frames *found, const char *innermost, int minor)
+ALWAYS_INLINE bool walk_frames(struct script_frames *found, const char *state, uint64_t version,
+                               int minor)
 {
     const struct layout *at = &layouts[minor - OLDEST_MINOR];
-    uint64_t version = atomic_load_explicit(&codes_freed, memory_order_relaxed) + readable_losses;
-    found->is_unchanged = innermost != NULL && innermost == found->seen_innermost &&
-                          version == found->seen_version &&
-                          are_as_seen(found->seen, innermost, minor);
+    found->is_unchanged = are_as_seen(found, state, minor);
     if (found->is_unchanged)
         return true;
-    const char *frame = innermost;
+    const char *current = found->seen_current = pointer_at(state, at->current);
+    const char *frame = has_cframe(minor) ? follow(current, at->in_cframe) : current;
+    found->seen_innermost = frame;
     uint32_t step = 0;
     for (; frame != NULL && step < SCRIPT_MAX_STEPS && !frames_are_full(found); step++) {
         if (!can_read(frame, FRAME_BYTES_READ))
@@ -167,7 +185,7 @@ ALWAYS_INLINE bool walk_frames(struct script_frames *found, const char *innermos
             frames_end_evaluator(found);
         frame = seen.previous;
     }
-    found->seen_innermost = frame == NULL && step <= COUNT_OF(found->seen) ? innermost : NULL;
+    found->seen_thread = frame == NULL && step > 0 && step <= COUNT_OF(found->seen) ? state : NULL;
     found->seen_version = version;
     return true;
 }
@@ -176,24 +194,34 @@ ALWAYS_INLINE bool walk_frames(struct script_frames *found, const char *innermos
 static bool walk(struct script_frames *found, bool resized)
 {
     (void)resized;
+    uint64_t version = seen_version();
     const char *state = is_finalizing() ? NULL : this_thread_state();
     if (!can_read(state, layout.thread_id + sizeof(pthread_t)) ||
         FIELD_AT(pthread_t, state, layout.thread_id) != pthread_self())
         return false;
-    const char *current = pointer_at(state, layout.current);
     /* A copy of the loop for each version has its offsets as constants. */
     switch (python_minor) {
     case 11:
-        return walk_frames(found, follow(current, layout.in_cframe), 11);
+        return walk_frames(found, state, version, 11);
     case 12:
-        return walk_frames(found, follow(current, layout.in_cframe), 12);
+        return walk_frames(found, state, version, 12);
     case 13:
-        return walk_frames(found, current, 13);
+        return walk_frames(found, state, version, 13);
     case 14:
-        return walk_frames(found, current, 14);
+        return walk_frames(found, state, version, 14);
     default:
-        return walk_frame_objects(found, current);
+        return walk_frame_objects(found, pointer_at(state, layout.current));
     }
+}
+
+/* With the GIL, the state that is running is this thread's. Before 3.11 no walk leaves records. */
+static bool is_as_seen(const struct script_frames *found)
+{
+    const char *state = running_thread_state();
+    return python_minor == 11   ? are_as_seen(found, state, 11)
+           : python_minor == 12 ? are_as_seen(found, state, 12)
+           : python_minor == 13 ? are_as_seen(found, state, 13)
+                                : are_as_seen(found, state, 14);
 }
 
 /* In UTF-8. Python keeps each undecodable byte of a path as a surrogate. */
@@ -279,6 +307,8 @@ static bool accept_module(const struct link_map *module, struct join_request *de
         {"PyUnicode_Type", &text_type},
         {"PyBytes_Type", &bytes_type},
         {"PyGILState_GetThisThreadState", &this_thread_state},
+        {python_minor >= 13 ? "PyThreadState_GetUnchecked" : "_PyThreadState_UncheckedGet",
+         &running_thread_state},
         {python_minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing", &is_finalizing},
     };
     if (!interpreter_import(module, imports, COUNT_OF(imports)) || !has_usual_objects())
@@ -292,5 +322,5 @@ static bool accept_module(const struct link_map *module, struct join_request *de
     return true;
 }
 
-const struct interpreter python_interpreter = {TRACE_LANGUAGE_PYTHON, "Py_GetVersion",
-                                               accept_module, walk, describe};
+const struct interpreter python_interpreter = {
+    TRACE_LANGUAGE_PYTHON, "Py_GetVersion", accept_module, walk, describe, is_as_seen};

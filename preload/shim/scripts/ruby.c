@@ -296,5 +296,5 @@ static bool accept_module(const struct link_map *module, struct join_request *de
     return true;
 }
 
-const struct interpreter ruby_interpreter = {TRACE_LANGUAGE_RUBY, "ruby_init", accept_module, walk,
-                                             describe};
+const struct interpreter ruby_interpreter = {
+    TRACE_LANGUAGE_RUBY, "ruby_init", accept_module, walk, describe, NULL};

@@ -14,11 +14,10 @@ bool near_frames_learn(struct near_frames *near, const struct caller *caller, ui
     if (!extent_contains(near->extent, ip))
         return false;
     packed_rule rule = rule_find(ip);
-    uintptr_t words = rule >> RULE_OFFSET_SHIFT, tag = near_tag(near, ip);
+    uintptr_t words = rule >> RULE_OFFSET_SHIFT;
     uintptr_t return_word = words - 1 - rule_gap_bytes(rule) / WORD;
-    if ((rule & RULE_KIND_MASK) == RULE_FROM_SP && return_word < words && words <= UINT8_MAX &&
-        tag <= UINT16_MAX) {
-        uint32_t step = (uint32_t)(tag << NEAR_TAG_SHIFT | words << NEAR_SIZE_SHIFT | return_word);
+    if ((rule & RULE_KIND_MASK) == RULE_FROM_SP && return_word < words && words <= UINT8_MAX) {
+        uint64_t step = (uint64_t)ip << NEAR_IP_SHIFT | words << NEAR_SIZE_SHIFT | return_word;
         atomic_store_explicit(near_step_of(near, ip), step, memory_order_relaxed);
     }
     return walk_stays_within(caller, near->extent, NEAR_FRAMES);

@@ -1,8 +1,8 @@
 /* Tells whether the innermost frames of a stack are all in one module.
  *
- * An interpreter asks this for each of millions of objects. The cache of rules is sparse and its
- * rules are general, so the module's plain frames get a dense table of their own, in which a step
- * is two loads. Any thread may use it.
+ * An interpreter asks this for each of millions of objects. The unwinder's rules are general,
+ * so the module's plain frames get a table of their own, in which a step is two
+ * loads. Any thread may use it.
  */
 #ifndef PRELOAD_SHIM_UNWIND_NEAR_FRAMES_H
 #define PRELOAD_SHIM_UNWIND_NEAR_FRAMES_H
@@ -10,13 +10,13 @@
 #include "preload/shim/unwind/bounds.h"
 #include "preload/shim/unwind/rules.h"
 
-enum { NEAR_FRAMES = 5, NEAR_STEPS = 1 << 13, NEAR_SIZE_SHIFT = 8, NEAR_TAG_SHIFT = 16 };
+enum { NEAR_FRAMES = 5, NEAR_STEPS = 1 << 13, NEAR_SIZE_SHIFT = 8, NEAR_IP_SHIFT = 16 };
 
 struct near_frames {
     struct extent extent;
     /* By return address. From the lowest bits: which word of the frame has the next one, how many
-     * words the frame has, and a tag. */
-    _Atomic uint32_t steps[NEAR_STEPS];
+     * words the frame has, and the address. */
+    _Atomic uint64_t steps[NEAR_STEPS];
 };
 
 /* No other thread may be using it. */
@@ -25,15 +25,9 @@ void near_frames_start(struct near_frames *near, struct extent extent);
 /* The answer by the general rules. Also learns the step from `ip`, which the table lacked. */
 bool near_frames_learn(struct near_frames *near, const struct caller *caller, uintptr_t ip);
 
-ALWAYS_INLINE _Atomic uint32_t *near_step_of(struct near_frames *near, uintptr_t ip)
+ALWAYS_INLINE _Atomic uint64_t *near_step_of(struct near_frames *near, uintptr_t ip)
 {
     return &near->steps[(ip >> CPU_INSTRUCTION_SHIFT) % NEAR_STEPS];
-}
-
-/* Never 0, and different for each address that has the same step. */
-ALWAYS_INLINE uintptr_t near_tag(const struct near_frames *near, uintptr_t ip)
-{
-    return ((ip - near->extent.start) >> CPU_INSTRUCTION_SHIFT) / NEAR_STEPS + 1;
 }
 
 /* Whether NEAR_FRAMES frames are sure to be in the module's code. */
@@ -44,10 +38,10 @@ ALWAYS_INLINE bool near_frames_are_within(struct near_frames *near, const struct
         return false;
 #pragma GCC unroll 4
     for (int frames = 1; frames < NEAR_FRAMES; frames++) {
-        uint32_t step = atomic_load_explicit(near_step_of(near, ip), memory_order_relaxed);
+        uint64_t step = atomic_load_explicit(near_step_of(near, ip), memory_order_relaxed);
         const uintptr_t *frame = (const uintptr_t *)sp;
         sp += (uintptr_t)(uint8_t)(step >> NEAR_SIZE_SHIFT) * WORD;
-        if (UNLIKELY(step >> NEAR_TAG_SHIFT != near_tag(near, ip) || sp >= top))
+        if (UNLIKELY(step >> NEAR_IP_SHIFT != ip || sp >= top))
             return near_frames_learn(near, caller, ip);
         ip = cpu_unsigned(frame[(uint8_t)step]);
     }
