@@ -86,7 +86,8 @@ static bool start_gap(void)
 
 /* The interpreter's own frames are many, slow to walk, and never shown. An object keeps its whole
  * native stack only if an extension is close to it. */
-static void emit_object(const struct caller *caller, void *object, size_t size, size_t usable)
+ALWAYS_INLINE void emit_object(const struct caller *caller, void *object, size_t size,
+                               size_t usable)
 {
     uint64_t usable_and_kind = usable | (uint64_t)trace_object_alignment(object_rate)
                                             << RING_ALIGNMENT_SHIFT;

@@ -13,10 +13,10 @@
 enum { NEAR_FRAMES = 5, NEAR_STEPS = 1 << 13, NEAR_SIZE_SHIFT = 8, NEAR_IP_SHIFT = 16 };
 
 struct near_frames {
-    struct extent extent;
     /* By return address. From the lowest bits: which word of the frame has the next one, how many
      * words the frame has, and the address. */
     _Atomic uint64_t steps[NEAR_STEPS];
+    struct extent extent;
 };
 
 /* No other thread may be using it. */
