@@ -96,6 +96,21 @@ def test_another_allocator_is_left_alone(tmp_path, allocator, noted):
     assert (value(tmp_path / "run.frag", "SELECT allocations FROM processes") < 10000) == noted
 
 
+@pytest.mark.parametrize("python", PYTHONS)
+def test_only_an_extensions_objects_keep_their_native_callers(python, program, trace):
+    """The two take turns, and end in the same functions of the interpreter."""
+    script = ("import ctypes, sys\nmake, text = ctypes.PyDLL(sys.argv[1]).make_object, b'x' * 999\n"
+              "for _ in range(1000): make(333); text[:355]")
+    record(trace, python, "-c", script, program("scripts/extension.c", "-shared", "-fPIC"), flags=["--objects"])
+    found = sql(trace, """SELECT size_bytes - 33 AS length, count(*) AS objects,
+            sum(EXISTS (SELECT 1 FROM frames f WHERE f.stack_id = a.stack_id AND function = 'make_object')) AS named,
+            sum((SELECT count(*) FROM frames f WHERE f.stack_id = a.stack_id AND NOT inlined) = 1) AS short
+        FROM allocations a JOIN script_frames USING (stack_id)
+        WHERE length IN (333, 355) AND depth = 0 AND file = '<string>' AND line = 3 GROUP BY 1""")
+    assert found == [{"length": 333, "objects": 1000, "named": 1000, "short": 0},
+                     {"length": 355, "objects": 1000, "named": 0, "short": 1000}]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("python", PYTHONS)
 def test_lines_agree_with_tracemalloc(python, tmp_path):

@@ -17,7 +17,7 @@ bool near_frames_learn(struct near_frames *near, const struct caller *caller, ui
     uintptr_t words = rule >> RULE_OFFSET_SHIFT;
     uintptr_t return_word = words - 1 - rule_gap_bytes(rule) / WORD;
     if ((rule & RULE_KIND_MASK) == RULE_FROM_SP && return_word < words && words <= UINT8_MAX) {
-        uint64_t step = (uint64_t)ip << NEAR_IP_SHIFT | words << NEAR_SIZE_SHIFT | return_word;
+        uintptr_t step = ip << NEAR_IP_SHIFT | words << NEAR_SIZE_SHIFT | return_word;
         atomic_store_explicit(near_step_of(near, ip), step, memory_order_relaxed);
     }
     return walk_stays_within(caller, near->extent, NEAR_FRAMES);

@@ -15,7 +15,7 @@ enum { NEAR_FRAMES = 5, NEAR_STEPS = 1 << 13, NEAR_SIZE_SHIFT = 8, NEAR_IP_SHIFT
 struct near_frames {
     /* By return address. From the lowest bits: which word of the frame has the next one, how many
      * words the frame has, and the address. */
-    _Atomic uint64_t steps[NEAR_STEPS];
+    _Atomic uintptr_t steps[NEAR_STEPS];
     struct extent extent;
 };
 
@@ -25,7 +25,7 @@ void near_frames_start(struct near_frames *near, struct extent extent);
 /* The answer by the general rules. Also learns the step from `ip`, which the table lacked. */
 bool near_frames_learn(struct near_frames *near, const struct caller *caller, uintptr_t ip);
 
-ALWAYS_INLINE _Atomic uint64_t *near_step_of(struct near_frames *near, uintptr_t ip)
+ALWAYS_INLINE _Atomic uintptr_t *near_step_of(struct near_frames *near, uintptr_t ip)
 {
     return &near->steps[(ip >> CPU_INSTRUCTION_SHIFT) % NEAR_STEPS];
 }
@@ -38,7 +38,7 @@ ALWAYS_INLINE bool near_frames_are_within(struct near_frames *near, const struct
         return false;
 #pragma GCC unroll 4
     for (int frames = 1; frames < NEAR_FRAMES; frames++) {
-        uint64_t step = atomic_load_explicit(near_step_of(near, ip), memory_order_relaxed);
+        uintptr_t step = atomic_load_explicit(near_step_of(near, ip), memory_order_relaxed);
         const uintptr_t *frame = (const uintptr_t *)sp;
         sp += (uintptr_t)(uint8_t)(step >> NEAR_SIZE_SHIFT) * WORD;
         if (UNLIKELY(step >> NEAR_IP_SHIFT != ip || sp >= top))
