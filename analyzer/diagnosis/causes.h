@@ -12,8 +12,8 @@
 #define FOR_EACH_CAUSE(X) \
     /* Running out, the most telling first. */ \
     X(CAUSE_SPLIT_SPACE, tell_split_space) \
-    X(CAUSE_FAILED_FOR_ROOM, tell_failed_for_room) \
-    X(CAUSE_FAILED_AT_LIMIT, tell_failed_at_limit) \
+    X(CAUSE_FAILED_FOR_ROOM, tell_failure) \
+    X(CAUSE_FAILED_AT_LIMIT, tell_failure) \
     X(CAUSE_TMPFS, tell_tmpfs) /* four parts of a cgroup's charge, urgent only near its limit */ \
     X(CAUSE_UNTRACED, tell_untraced) \
     X(CAUSE_KERNEL, tell_kernel) \

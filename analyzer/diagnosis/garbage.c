@@ -1,13 +1,10 @@
 #include "analyzer/diagnosis/garbage.h"
 
-#include "analyzer/query/stack_reader.h"
-
 const struct runtime_memory *runtime_memory_of(const struct moment *moment, int64_t stack_id)
 {
     if (moment->runtime == NULL || moment->runtime->memories[0].name == NULL)
         return NULL;
-    g_autoptr(StackReader) reader = stack_reader_new(moment->db, moment->error);
-    struct stack stack = stack_reader_read(reader, stack_id, moment->error);
+    struct stack stack = life_stack(moment->life, stack_id);
 
     for (size_t i = 0; i < stack.count; i++) {
         for (const struct runtime_memory *each = moment->runtime->memories; each->name; each++) {

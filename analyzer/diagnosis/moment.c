@@ -56,6 +56,7 @@ struct life *life_new(sqlite3 *db, int64_t process_id, GError **error)
         all_figures(life, SQL("evidence/course_sample"), sizeof(struct course_sample)),
         all_figures(life, SQL("evidence/course_snapshot"), sizeof(struct course_snapshot)),
         peak_snapshot(db, process_id, error)};
+    life->reader = stack_reader_new(db, error);
     life->sites = sites_new(life);
     return life;
 }
@@ -66,6 +67,7 @@ void life_free(void *data)
 
     growths_free(life->growth);
     sites_free(life->sites);
+    stack_reader_free(life->reader);
     g_array_unref(life->course.samples);
     g_array_unref(life->course.snapshots);
     json_decref(life->process);

@@ -6,6 +6,7 @@
 #include "analyzer/diagnosis/moments.h"
 #include "analyzer/diagnosis/runtimes.h"
 #include "analyzer/query/known.h"
+#include "analyzer/query/stack_reader.h"
 
 struct life {
     sqlite3 *db;
@@ -13,12 +14,19 @@ struct life {
     int64_t process_id;
     json_t *process; /* its row in the view */
     struct course course;
+    StackReader *reader;
     struct sites *sites;  /* for sites.c */
     struct grown *growth; /* for growth.c */
 };
 
 struct life *life_new(sqlite3 *db, int64_t process_id, GError **error);
 void life_free(void *life);
+
+/* Its frames last until the next call. */
+static inline struct stack life_stack(const struct life *life, int64_t stack_id)
+{
+    return stack_reader_read(life->reader, stack_id, life->error);
+}
 
 /* The query may name :process, :snapshot, :n for `number`, :rows, and RANKING_PARAMETERS. */
 sqlite3_stmt *life_prepare(const struct life *life, const char *sql, int64_t snapshot_id,

@@ -1,6 +1,5 @@
 #include "analyzer/diagnosis/private_pool.h"
 
-#include "analyzer/query/stack_reader.h"
 #include "common/base/text.h"
 
 /* mimalloc, except 3.0, asks for addresses in this range, which the kernel never chooses. */
@@ -47,15 +46,14 @@ static struct private_pool recognise(const struct moment *moment, struct stack s
 struct private_pool private_pool_find(const struct moment *moment)
 {
     g_autoptr(json_t) rows = moment_rows(moment, SQL("runtimes/mapping_stacks"), 0);
-    g_autoptr(StackReader) reader = stack_reader_new(moment->db, moment->error);
     struct private_pool pool = {0};
     size_t index;
     json_t *row;
 
     json_array_foreach (rows, index, row) {
         int64_t stack_id = field_int(row, "stack_id"), beside[2];
-        struct private_pool each = recognise(
-            moment, stack_reader_read(reader, stack_id, moment->error), field_int(row, "address"));
+        struct private_pool each =
+            recognise(moment, life_stack(moment->life, stack_id), field_int(row, "address"));
         if (each.allocator == NULL ||
             (pool.allocator != NULL &&
              (each.allocator != pool.allocator || each.library != pool.library)))

@@ -1,7 +1,6 @@
 #include "analyzer/diagnosis/shared_caller.h"
 
 #include "analyzer/diagnosis/ranking.h"
-#include "analyzer/query/stack_reader.h"
 
 void caller_free(void *caller)
 {
@@ -57,7 +56,6 @@ struct caller *shared_caller(const struct moment *moment, GArray *rows, int64_t 
         bytes += g_array_index(rows, struct stack_row, i).figures[0];
     if ((double)largest_bytes >= bytes / MUCH)
         return NULL;
-    g_autoptr(StackReader) reader = stack_reader_new(moment->db, moment->error);
     g_autoptr(GHashTable) callers =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, caller_free);
     struct caller *best = NULL, *caller;
@@ -66,7 +64,8 @@ struct caller *shared_caller(const struct moment *moment, GArray *rows, int64_t 
     g_array_sort(rows, by_bytes);
     for (guint i = 0; i < MIN(rows->len, MOST_STACKS_READ); i++) {
         struct stack_row *row = &g_array_index(rows, struct stack_row, i);
-        struct stack stack = stack_reader_read_mixed(reader, row->stack_id, moment->error);
+        struct stack stack =
+            stack_reader_read_mixed(moment->life->reader, row->stack_id, moment->error);
         read_bytes += row->figures[0];
         if (!stack_has_scripts(&stack)) /* a script's line says more than any native caller */
             add_stack(callers, &stack, row);

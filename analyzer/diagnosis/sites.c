@@ -26,7 +26,6 @@ struct sites {
     GHashTable *patterns; /* by the ids of a stack's last frames: its site before any gives way */
     GHashTable *members;  /* by name: the sites that allocated; NULL until first needed */
     GHashTable *settled;  /* a set of the names that are known to stay */
-    StackReader *reader;
     unsigned rankings;
 };
 
@@ -46,7 +45,6 @@ void sites_free(struct sites *sites)
 {
     sqlite3_finalize(sites->frames);
     sqlite3_finalize(sites->names);
-    g_clear_pointer(&sites->reader, stack_reader_free);
     g_clear_pointer(&sites->members, g_hash_table_unref);
     g_hash_table_unref(sites->by_stack);
     g_hash_table_unref(sites->patterns);
@@ -169,16 +167,10 @@ static GPtrArray *members_of(struct sites *sites, const char *name)
     return g_hash_table_lookup(sites->members, name);
 }
 
-static struct stack stack_of(struct sites *sites, const struct site *site)
-{
-    if (sites->reader == NULL)
-        sites->reader = stack_reader_new(sites->life->db, sites->life->error);
-    return stack_reader_read(sites->reader, site->stack_id, sites->life->error);
-}
-
 static void refresh(struct sites *sites, struct site *site)
 {
-    struct stack stack = site->is_stale ? stack_of(sites, site) : (struct stack){0};
+    struct stack stack =
+        site->is_stale ? life_stack(sites->life, site->stack_id) : (struct stack){0};
     size_t at = stack.site;
 
     while (at < stack.count && strcmp(stack.frames[at].function, site->function) != 0)
@@ -250,7 +242,7 @@ static void give_way(struct sites *sites, struct site *site, const char *functio
 /* For a nameless function in a shared library, or outside the program: the nearest with a name. */
 static const char *nearest_name(struct sites *sites, const struct site *site)
 {
-    struct stack stack = stack_of(sites, site);
+    struct stack stack = life_stack(sites->life, site->stack_id);
 
     if (stack.count == 0 ||
         (stack.frames[stack.site].in_program && strstr(site->function, ".so") == NULL))
@@ -267,7 +259,8 @@ static const char *nearest_name(struct sites *sites, const struct site *site)
 /* A function in one of the distribution's libraries gives way to the user's own that called in. */
 static bool leave_library(struct sites *sites, struct site *site)
 {
-    struct stack stack = site->wrappers == 0 ? stack_of(sites, site) : (struct stack){0};
+    struct stack stack =
+        site->wrappers == 0 ? life_stack(sites->life, site->stack_id) : (struct stack){0};
     size_t own = stack.site;
 
     while (own < stack.count && !frame_is_own(&stack.frames[own]))

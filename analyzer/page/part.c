@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analyzer/diagnosis/site_names.h"
 #include "analyzer/export/gzip.h"
+#include "analyzer/query/stack.h"
 #include "common/base/text.h"
 
 enum { LONGEST_TEXT = 400 };

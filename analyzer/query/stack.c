@@ -62,6 +62,45 @@ json_t *stack_mixed_frames(sqlite3 *db, int64_t stack_id, GError **error)
     return frames;
 }
 
+char *brief_function(const char *function)
+{
+    GString *brief = g_string_new(NULL);
+    int depth = 0;
+
+    if (function == NULL)
+        return g_string_free(g_string_append(brief, "(no stack)"), FALSE);
+    for (const char *next = function; *next != '\0'; next++) {
+        bool follows_name =
+            next > function && (g_ascii_isalnum(next[-1]) || strchr("_>", next[-1]));
+        if ((*next == '<' || *next == '(') && (depth > 0 || follows_name))
+            depth++;
+        else if (depth > 0 && (*next == '>' || *next == ')'))
+            depth--;
+        else if (depth == 0)
+            g_string_append_c(brief, *next);
+    }
+    /* Brackets that do not pair, or that name an operator, are part of the name. */
+    if (depth != 0 || strstr(function, "operator") != NULL || strstr(function, "::") == NULL)
+        g_string_assign(brief, function);
+    if (g_str_has_suffix(brief->str, " const") && strchr(brief->str, '(') == NULL)
+        g_string_truncate(brief, brief->len - strlen(" const"));
+    return g_string_free(brief, FALSE);
+}
+
+const char *named_caller(const json_t *frames)
+{
+    const char *site = field_text(json_array_get(frames, 0), "function");
+
+    for (size_t i = 1; i < json_array_size(frames) && g_strcmp0(site, "main") != 0; i++) {
+        const json_t *frame = json_array_get(frames, i);
+        const char *function = field_text(frame, "function");
+        if (field_is(frame, "role", "program") && !is_address(function) &&
+            g_strcmp0(function, site) != 0 && strcmp(function, "_start") != 0)
+            return function;
+    }
+    return NULL;
+}
+
 char *frame_location(const json_t *frame)
 {
     const char *file = field_text(frame, "file"), *module = field_text(frame, "module");

@@ -22,6 +22,12 @@ json_t *stack_mixed_frames(sqlite3 *db, int64_t stack_id, GError **error);
 /* Whether a function has no name, only a module and an offset. */
 bool is_address(const char *function);
 
+/* A function's name without template arguments and parameters, which the caller frees. */
+char *brief_function(const char *function);
+
+/* Of frames that start at a site, the nearest caller with another real name; or NULL. */
+const char *named_caller(const json_t *frames);
+
 /* "cache.c:42", or the module's file name where there is no line, or "". Not made safe. */
 char *frame_location(const json_t *frame);
 

@@ -3,6 +3,7 @@
 #include "analyzer/diagnosis/site_names.h"
 #include "analyzer/diagnosis/sites.h"
 #include "analyzer/query/selection.h"
+#include "analyzer/query/stack.h"
 #include "analyzer/report/caveats.h"
 #include "analyzer/report/leading_sites.h"
 #include "analyzer/report/next_steps.h"
@@ -13,6 +14,25 @@ static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
     g_autofree char *when =
         snapshot_id == 0 ? NULL : snapshot_when(moment->db, snapshot_id, moment->error);
     return json_text(when);
+}
+
+/* Adds `frames`, the script_ keys and any `mixed_frames` to each object. Returns `sites`. */
+static json_t *sites_with_frames(const struct moment *moment, json_t *sites)
+{
+    size_t index;
+    json_t *site;
+
+    json_array_foreach (sites, index, site) {
+        int64_t stack_id = field_int(site, "stack_id");
+        json_object_update_new(site, moment_row(moment, SQL("sites/script"), stack_id));
+        json_object_set_new(
+            site, "frames",
+            stack_frames(moment->db, stack_id, field_text(site, "function"), moment->error));
+        if (field_known(site, "script_name"))
+            json_object_set_new(site, "mixed_frames",
+                                stack_mixed_frames(moment->db, stack_id, moment->error));
+    }
+    return sites;
 }
 
 static json_t *findings_at(struct diagnosis *diagnosis, int64_t snapshot_id)

@@ -155,8 +155,7 @@ static void explain_fragmentation(const struct telling *t, const json_t *failure
 }
 
 /* A failure is explained by how things stood then. */
-static void tell_failure(const struct telling *t,
-                         void (*explain)(const struct telling *, const json_t *))
+void tell_failure(const struct telling *t)
 {
     g_autoptr(json_t) failure = moment_row(t->moment, SQL("exhaustion/first_failure"),
                                            field_int(t->moment->snapshot, "time_ns"));
@@ -170,17 +169,11 @@ static void tell_failure(const struct telling *t,
     if (*t->moment->error != NULL)
         return;
     say_what_failed(t, failure);
-    explain(&(struct telling){&then, &evidence, t->finding, t->bytes, t->json}, failure);
-}
-
-void tell_failed_for_room(const struct telling *t)
-{
-    tell_failure(t, explain_fragmentation);
-}
-
-void tell_failed_at_limit(const struct telling *t)
-{
-    tell_failure(t, explain_limit);
+    struct telling of_then = {&then, &evidence, t->finding, t->bytes, t->json};
+    if (t->finding->cause == CAUSE_FAILED_FOR_ROOM)
+        explain_fragmentation(&of_then, failure);
+    else
+        explain_limit(&of_then, failure);
 }
 
 void tell_split_space(const struct telling *t)

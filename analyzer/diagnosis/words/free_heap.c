@@ -10,7 +10,7 @@ void say_free_part(const struct telling *t)
         [PART_OBJECTS] = "free in Python's arenas, and one object is enough to keep an arena",
     };
 
-    say_share(t, t->bytes, meanings[t->finding->part]);
+    say_share(t, meanings[t->finding->part]);
     if (t->finding->problem && !is_substantial(t->e, t->bytes) && t->finding->weight > t->bytes)
         say(t, "In all, %s is free heap.", SIZE(t->finding->weight));
 }
@@ -50,10 +50,9 @@ void tell_huge_pages(const struct telling *t)
 {
     const json_t *site = blame_by(t, SQL("sites/live"));
 
-    say_share(t, t->bytes,
-              is_most(t->e->waste.purged_bytes, t->bytes)
-                  ? "free heap that the allocator gave back and the kernel filled in again"
-                  : "free heap that no block ever covered");
+    say_share(t, is_most(t->e->waste.purged_bytes, t->bytes)
+                     ? "free heap that the allocator gave back and the kernel filled in again"
+                     : "free heap that no block ever covered");
     say(t, "A transparent huge page is resident whole if one byte of it is in use.");
     if (site != NULL)
         say(t, "The blocks in use are mostly from %s.", name_of(t, site));
@@ -62,7 +61,7 @@ void tell_huge_pages(const struct telling *t)
 
 void tell_lazy_free(const struct telling *t)
 {
-    say_share(t, t->bytes, "already given back with MADV_FREE");
+    say_share(t, "already given back with MADV_FREE");
     say(t, "It counts as resident until the kernel needs it.");
     blame_last_users(t);
     if (t->e->allocator != NULL && t->e->release->purge.value != NULL && !t->e->purges_at_once)

@@ -117,7 +117,7 @@ void tell_shrunk_padding(const struct telling *t)
                               ? tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", threshold)
                               : tuning(t, "mmap_max", "MALLOC_MMAP_MAX_", 0);
 
-    say_share(t, t->bytes, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
+    say_share(t, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
     if (!is_most(field_int(mapped, "bytes"), t->bytes) || !uses(t->e, ALLOCATOR_GLIBC)) {
         say(t, "Blocks from %s kept their room when realloc shrank them.", name);
     } else {

@@ -60,7 +60,7 @@ void tell_uncollected(const struct telling *t)
     const struct runtime *runtime = t->e->runtime;
     g_autoptr(json_t) stacks = garbage_stacks(t->moment);
 
-    say_share(t, t->bytes, "garbage that awaits a collection");
+    say_share(t, "garbage that awaits a collection");
     if (!moment_is_walked(t->moment))
         say(t, "Most is from %s.",
             name_of(t, blame(t, top_sites(t, SQL("runtimes/sites"), 0, stacks))));

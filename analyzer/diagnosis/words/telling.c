@@ -1,28 +1,22 @@
 #include "analyzer/diagnosis/words/telling.h"
 
-G_GNUC_PRINTF(3, 0)
-static void add_sentence(json_t *object, const char *key, const char *format, va_list arguments)
+void add_sentence(json_t *object, const char *key, const char *format, ...)
 {
     g_autoptr(GString) text = g_string_new(field_text(object, key));
+    va_list arguments;
 
     if (text->len > 0)
         g_string_append_c(text, ' ');
+    va_start(arguments, format);
     g_string_append_vprintf(text, format, arguments);
+    va_end(arguments);
     json_object_set_new(object, key, json_text(text->str));
 }
 
-void say(const struct telling *t, const char *format, ...)
+void say_share(const struct telling *t, const char *what)
 {
-    va_list arguments;
-
-    va_start(arguments, format);
-    add_sentence(t->json, "summary", format, arguments);
-    va_end(arguments);
-}
-
-void say_share(const struct telling *t, int64_t bytes, const char *what)
-{
-    say(t, "%s of the %s resident is %s.", SIZE(bytes), SIZE(t->e->snapshot.resident_bytes), what);
+    say(t, "%s of the %s resident is %s.", SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes),
+        what);
 }
 
 static json_t *environment_of(const char *settings)
@@ -40,37 +34,24 @@ static json_t *environment_of(const char *settings)
     return environment;
 }
 
-/* Starts one if `how` is given, or there is none. */
-static json_t *last_remedy(const struct telling *t, const struct remedy *how)
+json_t *new_remedy(const struct telling *t, const struct remedy *how)
 {
-    json_t *remedies = json_object_get(t->json, "remedies");
     struct remedy start = how != NULL ? *how : (struct remedy){0};
+    json_t *added =
+        json_pack("{sn so so so}", "text", "environment", environment_of(start.environment), "call",
+                  json_text(start.call), "saves_bytes",
+                  start.saves_bytes > 0 ? json_integer(start.saves_bytes) : json_null());
 
-    if (how != NULL || json_array_size(remedies) == 0)
-        json_array_append_new(
-            remedies,
-            json_pack("{sn so so so}", "text", "environment", environment_of(start.environment),
-                      "call", json_text(start.call), "saves_bytes",
-                      start.saves_bytes > 0 ? json_integer(start.saves_bytes) : json_null()));
-    return json_array_get(remedies, json_array_size(remedies) - 1);
+    json_array_append_new(json_object_get(t->json, "remedies"), added);
+    return added;
 }
 
-void remedy(const struct telling *t, const struct remedy *how, const char *format, ...)
+json_t *last_remedy(const struct telling *t)
 {
-    va_list arguments;
+    const json_t *remedies = json_object_get(t->json, "remedies");
+    size_t count = json_array_size(remedies);
 
-    va_start(arguments, format);
-    add_sentence(last_remedy(t, how != NULL ? how : REMEDY(0)), "text", format, arguments);
-    va_end(arguments);
-}
-
-void advise(const struct telling *t, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    add_sentence(last_remedy(t, NULL), "text", format, arguments);
-    va_end(arguments);
+    return count > 0 ? json_array_get(remedies, count - 1) : new_remedy(t, NULL);
 }
 
 const char *assignment(const struct telling *t, const struct allocator_descriptor *allocator,

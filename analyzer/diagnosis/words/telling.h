@@ -26,10 +26,12 @@ struct telling {
 
 typedef void teller(const struct telling *t);
 
+void add_sentence(json_t *object, const char *key, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
 /* Adds a sentence to the summary. */
-void say(const struct telling *t, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Adds "12 MiB of the 50 MiB resident is `what`." */
-void say_share(const struct telling *t, int64_t bytes, const char *what);
+#define say(t, ...) add_sentence((t)->json, "summary", __VA_ARGS__)
+/* Adds "12 MiB of the 50 MiB resident is `what`.", of the finding's bytes. */
+void say_share(const struct telling *t, const char *what);
 
 /* What a script needs to apply a remedy. Any part may be left out. */
 struct remedy {
@@ -40,10 +42,11 @@ struct remedy {
 #define REMEDY(...) (&(const struct remedy){__VA_ARGS__})
 
 /* Adds a remedy with its first sentence; add the best first. `how` may be NULL. */
-void remedy(const struct telling *t, const struct remedy *how, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+#define remedy(t, how, ...) add_sentence(new_remedy(t, how), "text", __VA_ARGS__)
+json_t *new_remedy(const struct telling *t, const struct remedy *how);
 /* Adds a sentence to the last remedy, or starts the first. */
-void advise(const struct telling *t, const char *format, ...) G_GNUC_PRINTF(2, 3);
+#define advise(t, ...) add_sentence(last_remedy(t), "text", __VA_ARGS__)
+json_t *last_remedy(const struct telling *t);
 /* "NAME=VALUE" for one of an allocator's options, keeping the others that the process has. */
 const char *assignment(const struct telling *t, const struct allocator_descriptor *allocator,
                        const char *option);

@@ -110,7 +110,7 @@ void tell_blank(const struct telling *t)
 {
     const json_t *site = blame_by(t, SQL("sites/blank"));
 
-    say_share(t, t->bytes, "live blocks whose pages hold only zeros, as if never used");
+    say_share(t, "live blocks whose pages hold only zeros, as if never used");
     say(t, "%s holds %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
     if (is_much(field_int(site, "largest_block_bytes"), field_int(site, "live_bytes")))
         say(t, "That is in one block of %s.", SIZE_IN(site, "largest_block_bytes"));
@@ -126,7 +126,7 @@ void tell_padding(const struct telling *t)
 {
     const json_t *site = blame_by(t, SQL("sites/padding"));
 
-    say_share(t, t->bytes, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
+    say_share(t, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
     if (site != NULL)
         say(t, "Those from %s have about %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
     if (moment_is_sampled(t->moment))
@@ -185,10 +185,9 @@ void tell_mapped(const struct telling *t)
     /* What lies in heaps has a finding of its own. */
     int64_t lazy_bytes = t->e->snapshot.lazy_free_bytes - t->e->ledger.releasable;
 
-    say_share(t, t->bytes,
-              knows(t->e, KNOWN_BLOCKS)
-                  ? "`mapped`: anonymous memory that the program manages itself, outside malloc"
-                  : "anonymous memory in which no block can be seen");
+    say_share(t, knows(t->e, KNOWN_BLOCKS)
+                     ? "`mapped`: anonymous memory that the program manages itself, outside malloc"
+                     : "anonymous memory in which no block can be seen");
     if (field_known(site, "function"))
         say(t, "%s mapped %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
     if (is_substantial(t->e, lazy_bytes))
@@ -202,7 +201,7 @@ void tell_stacks(const struct telling *t)
 {
     const json_t *site = blame_by(t, SQL("sites/stacks"));
 
-    say_share(t, t->bytes, "threads' stacks, which keep every page that they once touched");
+    say_share(t, "threads' stacks, which keep every page that they once touched");
     if (field_known(site, "function"))
         say(t, "The threads that %s started hold %s.", name_of(t, site), SIZE_IN(site, "bytes"));
     advise(t, "To use less, keep fewer threads, or move large locals to the heap.");
@@ -213,8 +212,7 @@ void tell_shared(const struct telling *t)
     const json_t *site = blame_by(t, SQL("sites/shared"));
 
     say_share(
-        t, t->bytes,
-        "shared memory, which counts in every process that touches it but takes RAM only once");
+        t, "shared memory, which counts in every process that touches it but takes RAM only once");
     if (field_known(site, "function"))
         say(t, "%s mapped %s of it.", name_of(t, site), SIZE_IN(site, "bytes"));
 }
@@ -229,14 +227,14 @@ static void name_largest_file(const struct telling *t, bool is_static)
 
 void tell_static(const struct telling *t)
 {
-    say_share(t, t->bytes, "the writable data of the executable and its libraries");
+    say_share(t, "the writable data of the executable and its libraries");
     name_largest_file(t, true);
     advise(t, "To use less, shrink its largest global variables, which `nm --size-sort` lists.");
 }
 
 void tell_files(const struct telling *t)
 {
-    say_share(t, t->bytes, "code and mapped files, which the kernel can drop when memory is short");
+    say_share(t, "code and mapped files, which the kernel can drop when memory is short");
     name_largest_file(t, false);
 }
 
@@ -259,7 +257,7 @@ void tell_no_pages(const struct telling *t)
 
 void tell_failed_walk(const struct telling *t)
 {
-    say_share(t, t->bytes, "anonymous memory that may be in use or free");
+    say_share(t, "anonymous memory that may be in use or free");
     say(t, "Its heap could not be walked; the warning below says why.");
 }
 
