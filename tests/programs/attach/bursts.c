@@ -1,6 +1,6 @@
 /* A service whose bursts leave free pages between survivors. It prints "ready", answers each line
- * of input, after a large burst for each `b` in it, and exits with 0 only if every block still has
- * its contents.
+ * of input, after a large burst for each `b` in it and a malloc_trim for each `t`, and exits with 0
+ * only if every block still has its contents.
  *
  *   bursts idle               waits for input
  *   bursts single|threads|signals|forks   also keeps making small bursts, in that company
@@ -121,6 +121,8 @@ int main(int argc, char **argv)
             break;
         if (byte == 'b')
             burst(&large, LARGE_BURST);
+        else if (byte == 't')
+            malloc_trim(0);
         else if (byte == '\n')
             printf("%ld\n", (long)small_bursts);
     }
