@@ -18,8 +18,11 @@ static int answers, wrong;
 
 static uint64_t ask_live_bytes(void)
 {
+    const char *session = getenv("FRAGTRACE_SESSION");
+    if (session == NULL)
+        exit(1);
     struct sockaddr_un address;
-    socklen_t length = control_address(&address, getenv("FRAGTRACE_SESSION"));
+    socklen_t length = control_address(&address, session);
     struct control_request request = {CONTROL_VERSION, CONTROL_COUNTERS, (uint32_t)getpid(), ""};
     struct control_reply reply;
     int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
