@@ -13,7 +13,7 @@ enum {
     NUMBER_GOES_ON = 0x40,
     ENTRY_BYTES_READ = 7,
 
-    MAX_TABLE_BITS = 26,
+    MAX_TABLE_BITS = 24, /* a reading must be short, whatever size a table claims */
 };
 
 /* A range of code. In 3.9 the line changes at its end, and later at its start. */
