@@ -68,10 +68,6 @@ static int32_t random_gap(void)
  * somewhere inside a gap, which the shorter of two gaps is close to. */
 static bool start_gap(void)
 {
-    if (object_rate == 1) {
-        countdown = 1;
-        return true;
-    }
     bool is_first = countdown < 0;
     countdown = random_gap();
     if (LIKELY(!is_first))

@@ -1,8 +1,8 @@
 /* Tells whether the innermost frames of a stack are all in one module.
  *
- * An interpreter asks this for each of millions of objects. The unwinder's rules are general,
- * so the module's plain frames get a table of their own, in which a step is two
- * loads. Any thread may use it.
+ * An interpreter asks this for each of millions of objects. The unwinder's rules are general, so
+ * the module's plain frames get a table of their own, in which a step is two loads. Any thread may
+ * use it.
  */
 #ifndef PRELOAD_SHIM_UNWIND_NEAR_FRAMES_H
 #define PRELOAD_SHIM_UNWIND_NEAR_FRAMES_H
