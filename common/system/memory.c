@@ -27,7 +27,8 @@ struct memory {
     uint8_t *ahead_contents;
     struct span last_read;
 
-    GArray *held; /* struct span; this and the next only for a stopped process */
+    GArray *held;     /* struct span; this and the rest only for a stopped process */
+    GArray *unshared; /* struct span: pages that no other process maps; NULL once it has resumed */
     pid_t thread;
 };
 
@@ -64,6 +65,7 @@ void memory_free(struct memory *memory)
     g_array_unref(memory->pieces != NULL ? memory->pieces : memory->runs);
     g_clear_pointer(&memory->page_runs, g_array_unref);
     g_clear_pointer(&memory->held, g_array_unref);
+    g_clear_pointer(&memory->unshared, g_array_unref);
     g_free(memory->ahead_contents);
     g_free(memory->pages);
     g_free(memory->page_contents);
@@ -112,13 +114,15 @@ static struct span whole_pages(struct span range)
 
 /* Shortens `run` to pages that are all like its first, and returns whether no other process maps
  * those. */
-static bool is_exclusive(int pagemap, struct span *run)
+static bool is_exclusive(const struct memory *live, struct span *run)
 {
     enum { EXCLUSIVE_BIT = 56 };
+    if (live->unshared != NULL && spans_overlap(live->unshared, *run) == run->end - run->start)
+        return true;
     uint64_t entries[CALL_PAGES], page = page_bytes(), first = run->start / page;
     size_t count = MIN((run->end - 1) / page + 1 - first, CALL_PAGES), alike = 1;
     ssize_t size =
-        pread(pagemap, entries, count * sizeof *entries, (off_t)(first * sizeof *entries));
+        pread(live->pagemap, entries, count * sizeof *entries, (off_t)(first * sizeof *entries));
     if (size != (ssize_t)(count * sizeof *entries))
         return false;
     while (alike < count && !((entries[alike] ^ entries[0]) >> EXCLUSIVE_BIT & 1))
@@ -131,8 +135,7 @@ static bool is_exclusive(int pagemap, struct span *run)
  * pins what it reads, which gives a forked process its own copy of each page that it shared. */
 static ssize_t read_much(const struct memory *live, pid_t thread, struct span run, uint8_t *out)
 {
-    bool may_pin =
-        thread != 0 && run.end - run.start > page_bytes() && is_exclusive(live->pagemap, &run);
+    bool may_pin = thread != 0 && run.end - run.start > page_bytes() && is_exclusive(live, &run);
     struct iovec here = {out, MIN(run.end - run.start, CALL_BYTES)};
     struct iovec there = {(void *)(uintptr_t)run.start, here.iov_len};
     ssize_t size = may_pin ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;
@@ -301,14 +304,24 @@ static size_t list_contents(struct memory *live, const GArray *ranges, GArray *r
     return spans_bytes(runs);
 }
 
-struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes, const GArray *ranges,
-                              pid_t thread)
+struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes,
+                              const struct map *map, const GArray *ranges, pid_t thread)
 {
     struct memory *memory = memory_live(proc->mem, proc->pagemap, pointer_bytes);
     memory->held = spans_new();
+    memory->unshared = spans_new();
     memory->thread = thread;
     list_contents(memory, ranges, memory->held);
+    for (const struct region *at = map->regions; at < map->regions + map->count; at++)
+        if (at->bytes[REGION_RSS] > 0 && at->bytes[REGION_PSS] == at->bytes[REGION_RSS] &&
+            at->bytes[REGION_SWAP] == 0)
+            spans_add(memory->unshared, (struct span){at->start, at->end});
     return memory;
+}
+
+void memory_resumed(struct memory *stopped)
+{
+    g_clear_pointer(&stopped->unshared, g_array_unref);
 }
 
 static bool make_room(struct memory *copy, size_t size)

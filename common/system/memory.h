@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "common/system/proc.h"
+#include "common/system/regions.h"
 #include "common/system/residency.h"
 
 struct memory;
@@ -26,10 +27,13 @@ struct memory_piece {
 struct memory *memory_live(int mem, int pagemap, unsigned pointer_bytes);
 
 /* The same for a process that is stopped, of which only `ranges` are held: an ordered array of
- * struct span. `thread` is as for
- * memory_copy. It may be used after the process has resumed, and is then torn like a live one. */
-struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes, const GArray *ranges,
-                              pid_t thread);
+ * struct span. `map` is its smaps, read in this stop, and `thread` is as for memory_copy. */
+struct memory *memory_stopped(const struct proc *proc, unsigned pointer_bytes,
+                              const struct map *map, const GArray *ranges, pid_t thread);
+
+/* Must be called before that is read with the process running again, since it may then fork. What
+ * is read is torn like a live one's. */
+void memory_resumed(struct memory *stopped);
 
 /* Keeps a reference to `pieces`, which are in order and disjoint, and borrows their bytes. */
 struct memory *memory_of_pieces(GArray *pieces, unsigned pointer_bytes);

@@ -11,7 +11,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { READ_BYTES = 16 << 10 };
+/* The kernel fills one page with entries until it has as much as was asked for. An entry that does
+ * not fit is made again for the next read, and one of smaps costs a walk of its page tables. So
+ * this leaves room for a whole entry. */
+enum { READ_BYTES = 3000 };
 
 uint64_t page_bytes(void)
 {

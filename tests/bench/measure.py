@@ -22,6 +22,13 @@ def compile_c(source):
     return f"./{source.stem}"
 
 
+def build_release():
+    """The command of version 0.2.0, built in the current folder."""
+    subprocess.run(["git", "-C", ROOT, "archive", "--prefix=old/", "-o", f"{os.getcwd()}/old.tar", RELEASE], check=True)
+    subprocess.run("tar -xf old.tar && make -sC old -j$(nproc) BUILD=build", shell=True, check=True)
+    return "old/build/bin/fragtrace"
+
+
 def spawn(*command):
     return subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

@@ -55,6 +55,32 @@ static void test_reading(void)
     proc_close(&self);
 }
 
+static void test_fork_after_a_stop(void)
+{
+    size_t size = PAGES * page_bytes();
+    uint8_t *area = mmap(NULL, 3 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(area + size, size, PROT_READ | PROT_WRITE);
+    memset(area + size, 7, size);
+    struct span all = {(uintptr_t)area + size, (uintptr_t)area + 2 * size};
+    struct proc self;
+    proc_open(&self, getpid());
+    g_autoptr(Map) before = map_read(self.smaps);
+    g_autoptr(GArray) ranges = g_array_new(FALSE, FALSE, sizeof all);
+    g_array_append_val(ranges, all);
+    g_autoptr(Memory) memory = memory_stopped(&self, 8, before, ranges, getpid());
+    memory_resumed(memory);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(pause());
+    for (uint64_t at = all.start; at < all.end; at += page_bytes())
+        g_assert_cmphex(memory_word(memory, at), ==, 0x0707070707070707);
+    g_autoptr(Map) after = map_read(self.smaps);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    g_assert_cmpuint(map_find(after, all.start)->bytes[REGION_PSS], ==, size / 2);
+    proc_close(&self);
+}
+
 static void count_signal(int number G_GNUC_UNUSED)
 {
     shared->signals++;
@@ -139,6 +165,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/memory/reading", test_reading);
+    g_test_add_func("/memory/fork-after-a-stop", test_fork_after_a_stop);
     g_test_add_func("/stop/resuming", test_stopping);
     g_test_add_func("/stop/another-tracer", test_another_tracer);
     return g_test_run();

@@ -73,9 +73,10 @@ static void walk_in_place(struct heap_capture *capture)
             spans_add(ranges, (struct span){at->start, at->end});
     memory_free(capture->memory);
     capture->memory =
-        memory_stopped(capture->proc, capture->pointer_bytes, ranges,
+        memory_stopped(capture->proc, capture->pointer_bytes, map, ranges,
                        g_array_index(capture->threads, struct thread_registers, 0).id);
     begin_walks(capture);
+    memory_resumed(capture->memory);
 }
 
 bool heap_capture_take(GArray *threads, void *context, GError **error)

@@ -3,23 +3,25 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from measure import HERE, MIB, TOOL, compile_c, measure, report
+from measure import HERE, MIB, TOOL, build_release, compile_c, measure, report
 
 
-def inspect_once(stalls, mib, *block_bytes):
+def inspect_once(tool, stalls, mib, *block_bytes):
     """The seconds of one plain copy of the heap, of the stop as the process saw it, and of the command; and the
     command's peak resident bytes."""
     with subprocess.Popen([stalls, str(mib), *block_bytes], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           bufsize=0) as target:
         copy = float(target.stdout.readline())
         whole = measure("/usr/bin/time", "-f", "%M", "-o", "peak",
-                        TOOL, "inspect", target.pid, "--heap", "-o", "now.frag").wall
+                        tool, "inspect", target.pid, "--heap", "-o", "now.frag").wall
         target.stdin.write(b"\n")
         return copy, float(target.stdout.readline()), whole, int(Path("peak").read_text()) * 1024
 
 
-def inspect_thrice(*arguments):
-    return [statistics.median(column) for column in zip(*(inspect_once(*arguments) for _ in range(3)))]
+def inspect_in_turn(runs, tools, *arguments):
+    """For each tool, the medians of those figures."""
+    rounds = [[inspect_once(tool, *arguments) for tool in tools] for _ in range(runs)]
+    return [[statistics.median(column) for column in zip(*results)] for results in zip(*rounds)]
 
 
 def walk():
@@ -27,7 +29,7 @@ def walk():
     stalls = compile_c(HERE / "stalls.c")
     medians = {}
     for mib in 100, 1000:
-        copy, stop, *_ = medians[mib] = inspect_thrice(stalls, mib)
+        copy, stop, *_ = medians[mib] = inspect_in_turn(3, [TOOL], stalls, mib)[0]
         report(f"stop, against one copy of {mib:,} MiB", stop / copy, at_most=2,
                detail=f"{stop * 1000:.0f} ms against {copy * 1000:.0f}")
     for name, column in ("stop", 1), ("whole command", 2):
@@ -38,11 +40,11 @@ def walk():
 
 def large_walk(mib=4096):
     """inspect --heap, on 4 GiB of 1 KiB blocks"""
-    copy, stop, _, peak = inspect_thrice(compile_c(HERE / "stalls.c"), mib, "1024")
+    (_, old_stop, _, _), (_, stop, _, peak) = inspect_in_turn(
+        5, [build_release(), TOOL], compile_c(HERE / "stalls.c"), mib, "1024")
     report("memory taken, against the heap", peak / (mib * MIB), at_most=0.2, detail=f"{peak / MIB:.0f} MiB")
-    # A stop for copying the heap, as --holders needs, takes 1.6 times as long as the copy itself.
-    report("stop, against one copy of the heap", stop / copy, at_most=1.6,
-           detail=f"{stop * 1000:.0f} ms against {copy * 1000:.0f}")
+    report("stop, against 0.2.0", stop / old_stop, at_most=1,
+           detail=f"{stop * 1000:.0f} ms against {old_stop * 1000:.0f}")
 
 
 SECTIONS = [walk, large_walk]

@@ -2,9 +2,9 @@
 import os
 import re
 import statistics
-import subprocess
 
-from measure import HERE, MIB, RELEASE, ROOT, TOOL, compile_c, load, measure, medians, record, report, uncached, value
+from measure import (HERE, MIB, ROOT, TOOL, build_release, compile_c, load, measure, medians, record, report, uncached,
+                     value)
 
 
 def long_run(churn, events):
@@ -53,9 +53,7 @@ def blocks():
 
 def first_report():
     """The first report on 10 million live blocks, against version 0.2.0"""
-    subprocess.run(["git", "-C", ROOT, "archive", "--prefix=old/", "-o", f"{os.getcwd()}/old.tar", RELEASE], check=True)
-    subprocess.run("tar -xf old.tar && make -sC old -j$(nproc) BUILD=build", shell=True, check=True)
-    hoard, tools = compile_c(HERE / "hoard.c"), {"old.frag": "old/build/bin/fragtrace", "new.frag": TOOL}
+    hoard, tools = compile_c(HERE / "hoard.c"), {"old.frag": build_release(), "new.frag": TOOL}
     for trace, tool in tools.items():
         measure(tool, "record", "-o", trace, "--", hoard, 10**7)
     old, new = medians(7, *(uncached(tool, "report", trace) for trace, tool in tools.items()))
