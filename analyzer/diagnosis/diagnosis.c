@@ -93,10 +93,8 @@ int64_t diagnosis_choose(struct diagnosis *diagnosis, int64_t process_id)
     g_autoptr(json_t) processes =
         query_rows(diagnosis->db, SQL("evidence/suspects"),
                    BIND(bind_int(":process", process_id), RANKING_PARAMETERS), diagnosis->error);
-    size_t index;
-    json_t *process;
 
-    json_array_foreach (processes, index, process)
+    FOR_EACH_ITEM (process, processes)
         add_candidates(diagnosis, field_int(process, "process_id"), candidates);
     const struct judged *best = take_best(candidates);
     return best != NULL ? best->moment.snapshot_id : 0;

@@ -16,14 +16,12 @@ static const struct allocator_descriptor *keeper_of_free_heap(const struct evide
     const struct allocator_descriptor *glibc = &allocator_descriptors[ALLOCATOR_GLIBC];
     const struct allocator_descriptor *allocator =
         allocator_named(field_text(moment->process, "allocator"));
-    size_t index;
-    json_t *file;
 
     if (allocator == NULL || allocator->id == ALLOCATOR_TCMALLOC)
         return allocator;
     if (is_most(evidence->heaps.in_libc, free_heap_bytes(evidence)))
         return glibc;
-    json_array_foreach (moment->code_files, index, file) {
+    FOR_EACH_ITEM (file, moment->code_files) {
         const struct allocator_descriptor *other = allocator_of_library(field_text(file, "path"));
         if (allocator == glibc && other != NULL && free_heap_bytes(evidence) > 0)
             allocator = other;
@@ -35,12 +33,10 @@ static void load_allocator(struct evidence *evidence, const struct moment *momen
 {
     const struct allocator_descriptor *allocator = keeper_of_free_heap(evidence, moment);
     const char *settings = field_text(moment->process, "allocator_settings"), *library = NULL;
-    size_t index;
-    json_t *file;
 
     if ((evidence->allocator = allocator) == NULL)
         return;
-    json_array_foreach (moment->code_files, index, file) {
+    FOR_EACH_ITEM (file, moment->code_files) {
         if (allocator_of_library(field_text(file, "path")) == allocator)
             library = field_text(file, "path");
     }

@@ -47,10 +47,8 @@ struct private_pool private_pool_find(const struct moment *moment)
 {
     g_autoptr(json_t) rows = moment_rows(moment, SQL("runtimes/mapping_stacks"), 0);
     struct private_pool pool = {0};
-    size_t index;
-    json_t *row;
 
-    json_array_foreach (rows, index, row) {
+    FOR_EACH_ITEM (row, rows) {
         int64_t stack_id = field_int(row, "stack_id"), beside[2];
         struct private_pool each =
             recognise(moment, life_stack(moment->life, stack_id), field_int(row, "address"));

@@ -24,9 +24,7 @@ GString *export_metrics(const struct profile *profile, GError **error)
     g_autoptr(Metrics) metrics = metrics_new();
     metrics_add_all(metrics, "", totals, (const char *[]){"program", program, NULL});
     metrics_add_all(metrics, "", service, (const char *[]){"program", program, NULL});
-    size_t index;
-    json_t *row;
-    json_array_foreach (labelled, index, row) {
+    FOR_EACH_ITEM (row, labelled) {
         const char *labels[] = {"program", program, field_text(row, "label"),
                                 field_text(row, "label_value"), NULL};
         if (field_known(row, "value"))

@@ -132,10 +132,8 @@ static void put_mappings(struct pprof *pprof, const struct profile *profile, GEr
 {
     g_autoptr(json_t) modules = query_rows(profile->db, SQL("export/modules"),
                                            BIND(bind_int(":process", profile->process_id)), error);
-    size_t index;
-    json_t *module;
 
-    json_array_foreach (modules, index, module) {
+    FOR_EACH_ITEM (module, modules) {
         g_autoptr(GString) mapping = g_string_new(NULL);
         put_number(mapping, MAPPING_ID, field_int(module, "module_id"));
         put_number(mapping, MAPPING_LIMIT, INT64_MAX);

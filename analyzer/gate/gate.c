@@ -99,9 +99,7 @@ static void remark_on_symbols(const struct gate *gate, const struct footprint *b
                               GError **error)
 {
     g_autoptr(json_t) modules = json_array();
-    size_t index;
-    json_t *check;
-    json_array_foreach (json_object_get(gate->result, "checks"), index, check) {
+    FOR_EACH_ITEM (check, json_object_get(gate->result, "checks")) {
         for (size_t i = 0; i < result_count(check, "sites"); i++) {
             const json_t *site = json_array_get(json_object_get(check, "sites"), i);
             const json_t *frame = json_array_get(json_object_get(site, "stack"), 0);

@@ -45,9 +45,7 @@ json_t *list_site(const struct gate *gate, json_t *check, enum site_kind kind,
     g_autofree char *shares = shares_text(site);
     json_t *processes =
         query_rows(gate->db, SQL("gate/site_processes"), BIND(bind_text(":shares", shares)), error);
-    size_t index;
-    json_t *process;
-    json_array_foreach (processes, index, process) {
+    FOR_EACH_ITEM (process, processes) {
         json_object_set_new(process, "intervals",
                             query_rows(gate->db, SQL("gate/intervals"),
                                        BIND(bind_int(":process", field_int(process, "process_id")),

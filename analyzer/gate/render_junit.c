@@ -37,9 +37,7 @@ static void add_case(struct suite *suite, const char *name, const char *element,
 
 static bool has_command(const json_t *site, const char *command)
 {
-    size_t index;
-    json_t *process;
-    json_array_foreach (json_object_get(site, "processes"), index, process) {
+    FOR_EACH_ITEM (process, json_object_get(site, "processes")) {
         if (field_is(process, "command", command))
             return true;
     }
@@ -51,9 +49,7 @@ static void add_command(struct suite *suite, const json_t *check, const char *co
     g_autofree char *name = g_strdup_printf("%s: %s", field_text(check, "name"), command);
     g_autoptr(GString) details = g_string_new(NULL);
     const char *message = NULL;
-    size_t index;
-    json_t *site;
-    json_array_foreach (json_object_get(check, "sites"), index, site) {
+    FOR_EACH_ITEM (site, json_object_get(check, "sites")) {
         if (!has_command(site, command))
             continue;
         message = message != NULL ? message : field_text(site, "message");
@@ -66,10 +62,8 @@ static void add_command(struct suite *suite, const json_t *check, const char *co
 static void add_commands(struct suite *suite, const json_t *check)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    size_t index, number;
-    json_t *site, *process;
-    json_array_foreach (json_object_get(check, "sites"), index, site) {
-        json_array_foreach (json_object_get(site, "processes"), number, process) {
+    FOR_EACH_ITEM (site, json_object_get(check, "sites")) {
+        FOR_EACH_ITEM (process, json_object_get(site, "processes")) {
             const char *command = field_text(process, "command");
             if (g_hash_table_add(seen, (char *)command))
                 add_command(suite, check, command);
@@ -80,9 +74,7 @@ static void add_commands(struct suite *suite, const json_t *check)
 static void add_checks(struct suite *suite, const json_t *result)
 {
     int queries = 0;
-    size_t index;
-    json_t *check;
-    json_array_foreach (json_object_get(result, "checks"), index, check) {
+    FOR_EACH_ITEM (check, json_object_get(result, "checks")) {
         const char *test = json_string_value(json_object_get(check, "test"));
         g_autofree char *name = field_is(check, "name", "sql")
                                     ? g_strdup_printf("sql_%d", ++queries)

@@ -23,17 +23,15 @@ void render_markdown(GString *out, const json_t *result)
 {
     const json_t *checks = json_object_get(result, "checks");
     g_autofree char *conclusion = render_conclusion(result);
-    size_t index;
-    json_t *check;
 
     g_string_append_printf(out, MARKDOWN_TITLE "\n**%s**\n", conclusion);
     if (json_array_size(checks) > 0)
         g_string_append(out, "\n| Result | Check |\n|---|---|\n");
-    json_array_foreach (checks, index, check) {
+    FOR_EACH_ITEM (check, checks) {
         append_escaped(out, field_int(check, "passed") ? "| ok | " : "| **FAIL** | ",
                        field_text(check, "message"), " |\n");
     }
-    json_array_foreach (checks, index, check) {
+    FOR_EACH_ITEM (check, checks) {
         g_autoptr(GString) details = g_string_new(NULL);
         render_details(details, check, 0);
         if (details->len > 0) {

@@ -48,11 +48,10 @@ static void append_process(GString *out, int indent, const json_t *process)
 
 void render_site(GString *out, const json_t *site, const char *command, int indent)
 {
-    size_t index, count = 0;
-    json_t *process;
+    size_t count = 0;
     append_line(out, indent, field_text(site, "message"));
     stack_append(out, json_object_get(site, "stack"), indent + 4, SHOWN_FRAMES);
-    json_array_foreach (json_object_get(site, "processes"), index, process) {
+    FOR_EACH_ITEM (process, json_object_get(site, "processes")) {
         if ((command == NULL || field_is(process, "command", command)) &&
             ++count <= SHOWN_PROCESSES)
             append_process(out, indent + 2, process);
@@ -93,9 +92,7 @@ GPtrArray *render_remarks(const json_t *result)
     add_remarks(remarks, "Improved", json_object_get(result, "improvements"));
 
     int64_t used = 0, bytes = 0;
-    size_t index;
-    json_t *entry;
-    json_array_foreach (json_object_get(result, "suppressions"), index, entry) {
+    FOR_EACH_ITEM (entry, json_object_get(result, "suppressions")) {
         bytes += field_int(entry, "bytes");
         if (json_is_true(json_object_get(entry, "used"))) {
             used++;
@@ -135,9 +132,7 @@ char *render_conclusion(const json_t *result)
 
 void render_text(GString *out, const json_t *result)
 {
-    size_t index;
-    json_t *check;
-    json_array_foreach (json_object_get(result, "checks"), index, check) {
+    FOR_EACH_ITEM (check, json_object_get(result, "checks")) {
         bool passed = field_int(check, "passed");
         g_string_append_printf(out, "%s%-*s%s", style(passed ? STYLE_GOOD : STYLE_BAD), MARGIN,
                                passed ? "ok" : "FAIL", style(STYLE_RESET));

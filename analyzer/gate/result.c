@@ -44,9 +44,8 @@ size_t result_count(const json_t *result, const char *list)
 
 size_t result_failures(const json_t *result, const char *prefix)
 {
-    size_t index, count = 0;
-    json_t *check;
-    json_array_foreach (json_object_get(result, "checks"), index, check)
+    size_t count = 0;
+    FOR_EACH_ITEM (check, json_object_get(result, "checks"))
         count += !field_int(check, "passed") && g_str_has_prefix(field_text(check, "name"), prefix);
     return count;
 }

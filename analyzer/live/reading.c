@@ -177,9 +177,8 @@ void reading_append_screen(const json_t *reading, const json_t *first, size_t co
 /* Pools may share a name and samples may not, so such pools are added up. */
 static json_t *pools_by_name(const json_t *pools)
 {
-    json_t *sums = json_object(), *pool;
-    size_t index;
-    json_array_foreach (pools, index, pool) {
+    json_t *sums = json_object();
+    FOR_EACH_ITEM (pool, pools) {
         json_t *sum = json_object_get(sums, field_text(pool, "name"));
         if (sum == NULL)
             json_object_set_new(sums, field_text(pool, "name"), json_copy(pool));

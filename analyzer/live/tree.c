@@ -153,16 +153,16 @@ static json_t *read_member(struct live_tree *tree, uint32_t pid, GHashTable *mem
 static json_t *read_members(struct live_tree *tree, const GArray *pids)
 {
     GHashTable *members = new_members();
-    json_t *readings = json_array(), *reading;
+    json_t *readings = json_array();
     for (guint i = 0; i < pids->len; i++) {
-        if ((reading = read_member(tree, g_array_index(pids, uint32_t, i), members)) != NULL)
+        json_t *reading = read_member(tree, g_array_index(pids, uint32_t, i), members);
+        if (reading != NULL)
             json_array_append_new(readings, reading);
     }
     g_hash_table_unref(tree->members);
     tree->members = members;
     number_workers(members, pids);
-    size_t index;
-    json_array_foreach (readings, index, reading) {
+    FOR_EACH_ITEM (reading, readings) {
         const struct member *member =
             g_hash_table_lookup(members, GUINT_TO_POINTER((guint)field_int(reading, "pid")));
         json_object_set_new(reading, "program", json_text(member->program));

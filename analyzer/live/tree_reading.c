@@ -9,8 +9,6 @@
 void tree_reading_append_lines(const json_t *reading, GString *out)
 {
     const json_t *cgroup = json_object_get(reading, "cgroup");
-    size_t index;
-    json_t *process;
     g_string_append_printf(out, "total time_ns=%" PRId64 " ", field_int(reading, "time_ns"));
     reading_append_numbers(json_object_get(reading, "total"), out);
     if (json_is_object(cgroup)) {
@@ -19,7 +17,7 @@ void tree_reading_append_lines(const json_t *reading, GString *out)
         g_string_append(out, "ledger ");
         reading_append_numbers(json_object_get(cgroup, "ledger"), out);
     }
-    json_array_foreach (json_object_get(reading, "processes"), index, process)
+    FOR_EACH_ITEM (process, json_object_get(reading, "processes"))
         reading_append_lines(process, out);
 }
 
@@ -54,9 +52,7 @@ static int most_resident_first(const void *left, const void *right)
 /* The resident size that the process had in `first`; 0 if it has begun since. */
 static int64_t resident_at_first(const json_t *first, int64_t pid)
 {
-    size_t index;
-    json_t *process;
-    json_array_foreach (json_object_get(first, "processes"), index, process) {
+    FOR_EACH_ITEM (process, json_object_get(first, "processes")) {
         if (field_int(process, "pid") == pid)
             return field_int(process, "resident_bytes");
     }

@@ -80,10 +80,7 @@ static bool fill_process(struct part *part, const struct contents *contents, con
 /* The sites' functions are spelt as in every other table, so that choosing one finds its rows. */
 static void show_sites(struct part *part, const struct moment *moment, const json_t *finding)
 {
-    size_t index;
-    json_t *site;
-
-    json_array_foreach (json_object_get(finding, "sites"), index, site) {
+    FOR_EACH_ITEM (site, json_object_get(finding, "sites")) {
         g_autoptr(json_t) script =
             query_row(moment->db, SQL("sites/script"),
                       BIND(bind_int(":n", field_int(site, "stack_id"))), moment->error);
@@ -97,10 +94,9 @@ static void show_sites(struct part *part, const struct moment *moment, const jso
 static json_t *shown_findings(struct part *part, struct diagnosis *diagnosis, const json_t *choice)
 {
     const struct moment *moment = diagnosis_moment(diagnosis, field_int(choice, "snapshot_id"));
-    json_t *findings = diagnosis_findings(diagnosis, moment->snapshot_id), *finding;
-    size_t index;
+    json_t *findings = diagnosis_findings(diagnosis, moment->snapshot_id);
 
-    json_array_foreach (findings, index, finding) {
+    FOR_EACH_ITEM (finding, findings) {
         g_autoptr(json_t) words = prediction_command(moment, field_text(choice, "file"), finding);
         g_autofree char *command = words != NULL ? command_line(words) : NULL;
         json_object_set_new(finding, "command", json_text(command));
@@ -247,11 +243,8 @@ static void add_summaries(struct contents *contents, json_t *choices, GError **e
 static void add_details(struct contents *contents, const json_t *choices, const char *kind,
                         fill_part *fill, int64_t allowance_bytes, GError **error)
 {
-    size_t index;
-    json_t *choice;
-
     begin_kind(contents, allowance_bytes);
-    json_array_foreach (choices, index, choice) {
+    FOR_EACH_ITEM (choice, choices) {
         if (field_int(choice, "sample_rate") > 1)
             continue; /* the map would show the blocks that were left out as free */
         if (contents->ticks > TICKS_PER_KIND ||

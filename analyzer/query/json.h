@@ -13,6 +13,11 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
+/* json_array_foreach() where the index is not wanted. It declares `item`. */
+#define FOR_EACH_ITEM(item, array) \
+    for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0) \
+        for (json_t * (item); ((item) = json_array_get(array, item##_index)); item##_index++)
+
 /* A string from any bytes (see text.h), or null from NULL. */
 json_t *json_text(const char *text);
 

@@ -5,7 +5,7 @@
  *
  * That is the query after the line "-- name: marks" in analyzer/query/sql/selection.sql. A line
  * "-- include FILE/NAME" in a query stands for that other one. Calls fail as store/statement.h
- * says; json.h's readers and json_array_foreach() accept the NULL of a failed query.
+ * says; json.h's readers and FOR_EACH_ITEM() accept the NULL of a failed query.
  */
 #ifndef ANALYZER_QUERY_QUERY_H
 #define ANALYZER_QUERY_QUERY_H

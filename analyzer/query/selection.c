@@ -81,10 +81,8 @@ static struct use find_use(const json_t *marks, const char *label, struct use wa
 {
     struct use found = *last = (struct use){0};
     g_autofree char *typed = text_for_terminal(label);
-    size_t index;
-    json_t *mark;
 
-    json_array_foreach (marks, index, mark) {
+    FOR_EACH_ITEM (mark, marks) {
         g_autofree char *spelt = text_for_terminal(field_text(mark, "label"));
         if (strcmp(spelt, typed) != 0)
             continue;

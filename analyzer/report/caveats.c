@@ -120,10 +120,9 @@ static void add_recorder_notes(const struct moment *moment, json_t *caveats)
 static char *modules_with(const json_t *modules, const char *level, bool needs_build_id)
 {
     g_autoptr(GString) names = g_string_new(NULL);
-    size_t index, count = 0;
-    json_t *module;
+    size_t count = 0;
 
-    json_array_foreach (modules, index, module) {
+    FOR_EACH_ITEM (module, modules) {
         if (field_is(module, "symbols", level) &&
             field_known(module, "build_id") >= needs_build_id && count++ < MOST_MODULES_NAMED)
             g_string_append_printf(names, "%s%s", count > 1 ? ", " : "",
@@ -139,8 +138,6 @@ static void add_symbol_caveats(const json_t *modules, json_t *caveats)
     g_autofree char *missing = modules_with(modules, "no_file", true);
     g_autofree char *stripped = modules_with(modules, "exported", false);
     g_autofree char *without_lines = modules_with(modules, "symbols", false);
-    size_t index;
-    json_t *module;
 
     if (missing != NULL)
         add(caveats, "symbols",
@@ -157,7 +154,7 @@ static void add_symbol_caveats(const json_t *modules, json_t *caveats)
             "No debug information for %s: no lines or inlined calls. Build with -g, or pass "
             "--debug-dir.",
             without_lines);
-    json_array_foreach (modules, index, module) {
+    FOR_EACH_ITEM (module, modules) {
         if (field_is(module, "symbols", "no_file") && !field_known(module, "build_id"))
             add(caveats, "symbols",
                 "%s has no build id, so its file cannot be told from a later "

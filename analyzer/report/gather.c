@@ -19,10 +19,7 @@ static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
 /* Adds `frames`, the script_ keys and any `mixed_frames` to each object. Returns `sites`. */
 static json_t *sites_with_frames(const struct moment *moment, json_t *sites)
 {
-    size_t index;
-    json_t *site;
-
-    json_array_foreach (sites, index, site) {
+    FOR_EACH_ITEM (site, sites) {
         int64_t stack_id = field_int(site, "stack_id");
         json_object_update_new(site, moment_row(moment, SQL("sites/script"), stack_id));
         json_object_set_new(
@@ -37,10 +34,9 @@ static json_t *sites_with_frames(const struct moment *moment, json_t *sites)
 
 static json_t *findings_at(struct diagnosis *diagnosis, int64_t snapshot_id)
 {
-    json_t *findings = diagnosis_findings(diagnosis, snapshot_id), *finding;
-    size_t index;
+    json_t *findings = diagnosis_findings(diagnosis, snapshot_id);
 
-    json_array_foreach (findings, index, finding)
+    FOR_EACH_ITEM (finding, findings)
         sites_with_frames(diagnosis_moment(diagnosis, snapshot_id),
                           json_object_get(finding, "sites"));
     return findings;
@@ -73,10 +69,9 @@ static const char *reason_for(const json_t *verdict)
 static json_t *ledger_of(const struct moment *moment, const char *figure, bool with_zeros)
 {
     g_autoptr(json_t) rows = moment_rows(moment, SQL("report/ledger"), 0);
-    json_t *ledger = json_object(), *row;
-    size_t index;
+    json_t *ledger = json_object();
 
-    json_array_foreach (rows, index, row) {
+    FOR_EACH_ITEM (row, rows) {
         if (with_zeros || field_int(row, figure) > 0)
             json_object_set(ledger, field_text(row, "category"), json_object_get(row, figure));
     }
@@ -85,10 +80,9 @@ static json_t *ledger_of(const struct moment *moment, const char *figure, bool w
 
 static json_t *block_classes(const struct moment *moment, int64_t most)
 {
-    json_t *classes = moment_rows(moment, SQL("walk/classes"), most), *class;
-    size_t index;
+    json_t *classes = moment_rows(moment, SQL("walk/classes"), most);
 
-    json_array_foreach (classes, index, class)
+    FOR_EACH_ITEM (class, classes)
         json_object_set_new(class, "name", json_text(block_class_name(class)));
     return classes;
 }
@@ -96,10 +90,7 @@ static json_t *block_classes(const struct moment *moment, int64_t most)
 /* One line of the ledger may be half of the process. */
 static json_t *largest_mappings(const struct moment *moment, const json_t *findings, int64_t most)
 {
-    size_t index;
-    json_t *finding;
-
-    json_array_foreach (findings, index, finding) {
+    FOR_EACH_ITEM (finding, findings) {
         if (field_is(finding, "kind", "mapped"))
             return moment_rows(moment, SQL("report/largest_mappings"), most);
     }
@@ -157,11 +148,10 @@ static json_t *modules_lacking_symbols(const struct moment *moment, json_t *repo
 {
     g_autoptr(json_t) names = json_object();
     g_autoptr(json_t) lacking = moment_rows(moment, SQL("report/modules_lacking_symbols"), 0);
-    json_t *modules = json_array(), *module;
-    size_t index;
+    json_t *modules = json_array();
 
     collect_site_modules(report, names);
-    json_array_foreach (lacking, index, module) {
+    FOR_EACH_ITEM (module, lacking) {
         if (json_object_del(names, field_text(module, "name")) == 0)
             json_array_append(modules, module);
     }

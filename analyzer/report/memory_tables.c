@@ -121,10 +121,8 @@ static const struct {
 static void add_hole_row(Table *table, const json_t *holes, const char *scope, const char *name)
 {
     int64_t counts[G_N_ELEMENTS(buckets)] = {0}, bytes = 0, largest_bytes = 0;
-    size_t index;
-    json_t *row;
 
-    json_array_foreach (holes, index, row) {
+    FOR_EACH_ITEM (row, holes) {
         size_t bucket = 0;
         if (!field_is(row, "scope", scope))
             continue;

@@ -134,10 +134,7 @@ static json_t *record_again(const struct planner *planner, const char *option)
 /* Takes `command`, which may be NULL. */
 static void add_step(const struct planner *planner, const char *text, json_t *command)
 {
-    size_t index;
-    json_t *step;
-
-    json_array_foreach (planner->steps, index, step) {
+    FOR_EACH_ITEM (step, planner->steps) {
         if (json_equal(json_object_get(step, "command"), command))
             g_clear_pointer(&command, json_decref);
     }
@@ -168,10 +165,7 @@ static bool is_kind(const json_t *finding, const char *const *kinds)
 
 static bool has_note(const json_t *report, const char *kind)
 {
-    size_t index;
-    json_t *note;
-
-    json_array_foreach (json_object_get(report, "notes"), index, note) {
+    FOR_EACH_ITEM (note, json_object_get(report, "notes")) {
         if (field_is(note, "kind", kind))
             return true;
     }
@@ -213,14 +207,12 @@ static bool can_be_trimmed(const struct moment *moment, const json_t *finding)
 {
     const struct allocator_descriptor *allocator =
         allocator_named(field_text(moment->process, "allocator"));
-    size_t index;
-    json_t *remedy;
 
     if (allocator == NULL || !field_known(moment->process, "allocator_path") ||
         !field_is(finding, "kind", "releasable") || field_is(finding, "cause", "remote_frees") ||
         field_int(moment->process, "pointer_bytes") != sizeof(void *))
         return false;
-    json_array_foreach (json_object_get(finding, "remedies"), index, remedy) {
+    FOR_EACH_ITEM (remedy, json_object_get(finding, "remedies")) {
         if (field_is(remedy, "call", allocator->release_pages.function))
             return true;
     }

@@ -118,10 +118,7 @@ static void append_further_findings(GString *out, const json_t *report, size_t f
 
 static void append_other_moments(GString *out, const json_t *report, size_t columns)
 {
-    size_t index;
-    json_t *other;
-
-    json_array_foreach (json_object_get(report, "other_moments"), index, other) {
+    FOR_EACH_ITEM (other, json_object_get(report, "other_moments")) {
         const json_t *verdict = json_object_get(other, "verdict");
         g_autofree char *when = text_shortened(field_text(other, "when"), WIDEST_LABEL);
         g_autofree char *name = g_ascii_strdown(field_text(verdict, "title"), -1);
@@ -134,10 +131,7 @@ static void append_other_moments(GString *out, const json_t *report, size_t colu
 
 static void append_other_workers(GString *out, const json_t *report, size_t columns)
 {
-    size_t index;
-    json_t *other;
-
-    json_array_foreach (json_object_get(report, "other_workers"), index, other) {
+    FOR_EACH_ITEM (other, json_object_get(report, "other_workers")) {
         const json_t *finding = json_object_get(other, "finding");
         g_autofree char *name = g_ascii_strdown(field_text(finding, "title"), -1);
         g_autofree char *title =
@@ -150,10 +144,7 @@ static void append_other_workers(GString *out, const json_t *report, size_t colu
 /* A command has a line to itself, whatever its length, so that it can be copied. */
 static void append_next_steps(GString *out, const json_t *report)
 {
-    size_t index;
-    json_t *step;
-
-    json_array_foreach (json_object_get(report, "next_steps"), index, step) {
+    FOR_EACH_ITEM (step, json_object_get(report, "next_steps")) {
         g_autofree char *command = command_line(json_object_get(step, "command"));
         g_string_append_printf(out, "%s%s:%s %s\n", style(STYLE_BOLD), field_text(step, "text"),
                                style(STYLE_RESET), command);
@@ -169,10 +160,9 @@ static bool is_warning(const json_t *note)
 
 static void append_notes(GString *out, const json_t *report, bool warnings, size_t columns)
 {
-    size_t index, count = 0;
-    json_t *note;
+    size_t count = 0;
 
-    json_array_foreach (json_object_get(report, "notes"), index, note) {
+    FOR_EACH_ITEM (note, json_object_get(report, "notes")) {
         if (is_warning(note) != warnings)
             continue;
         if (count++ == 0 && !warnings)

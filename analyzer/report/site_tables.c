@@ -145,10 +145,7 @@ static bool has_news(const struct column *column, const json_t *row)
 
 static bool is_shown(const struct column *column, const json_t *rows)
 {
-    size_t index;
-    json_t *row;
-
-    json_array_foreach (rows, index, row) {
+    FOR_EACH_ITEM (row, rows) {
         if (!column->optional || has_news(column, row))
             return true;
     }
@@ -175,8 +172,7 @@ static void append_section(GString *out, const json_t *report, const struct sect
     const json_t *rows = json_object_get(report, section->key);
     const struct column *shown[MOST_COLUMNS];
     char alignment[MOST_COLUMNS + 2] = "s";
-    size_t count = 0, index;
-    json_t *row;
+    size_t count = 0;
 
     if (json_array_size(rows) == 0)
         return;
@@ -195,7 +191,7 @@ static void append_section(GString *out, const json_t *report, const struct sect
     table_cell(table, title);
     for (size_t i = 0; i < count; i++)
         table_cell(table, shown[i]->heading);
-    json_array_foreach (rows, index, row) {
+    FOR_EACH_ITEM (row, rows) {
         g_autofree char *name = section->name_key != NULL
                                     ? g_strdup(field_text(row, section->name_key))
                                     : site_label(json_object_get(report, "process"), row, room);

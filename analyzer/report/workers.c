@@ -75,9 +75,7 @@ static void add_peer(struct groups *groups, struct diagnosis *diagnosis, const j
     if (id == 0 || diagnosis_is_healthy(diagnosis, id))
         return;
     g_autoptr(json_t) findings = diagnosis_findings(diagnosis, id);
-    size_t index;
-    json_t *finding;
-    json_array_foreach (findings, index, finding)
+    FOR_EACH_ITEM (finding, findings)
         add(groups, diagnosis_moment(diagnosis, id), finding, false);
 }
 
@@ -126,15 +124,14 @@ json_t *workers_compare(struct diagnosis *diagnosis, const struct moment *moment
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(free_group);
     g_autoptr(GHashTable) by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct groups groups = {all, by_key};
-    json_t *others = json_array(), *each;
-    size_t index;
+    json_t *others = json_array();
 
-    json_array_foreach (findings, index, each) {
+    FOR_EACH_ITEM (each, findings) {
         json_object_set_new(each, "workers", json_null());
         if (json_array_size(peers) > 0)
             add(&groups, moment, each, true);
     }
-    json_array_foreach (peers, index, each)
+    FOR_EACH_ITEM (each, peers)
         add_peer(&groups, diagnosis, each);
     g_ptr_array_sort(all, most_bytes_first);
     for (guint i = 0; i < all->len; i++) {

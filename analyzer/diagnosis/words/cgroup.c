@@ -125,10 +125,8 @@ static int64_t say_holders(const struct telling *t, const char *sql, const char 
     g_autoptr(GPtrArray) named = g_ptr_array_new();
     g_autoptr(GString) list = g_string_new(NULL);
     int64_t bytes = 0;
-    size_t index;
-    json_t *holder;
 
-    json_array_foreach (holders, index, holder) {
+    FOR_EACH_ITEM (holder, holders) {
         if (field_is(holder, "category", category) && named->len < NAMED_HOLDERS &&
             field_int(holder, "bytes") >= t->bytes / NEGLIGIBLE) {
             g_ptr_array_add(named, holder);

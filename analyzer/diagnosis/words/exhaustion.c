@@ -7,10 +7,9 @@
 /* These sites' bytes are addresses, so they say nothing of RAM. */
 static const json_t *as_addresses(const struct telling *t)
 {
-    json_t *sites = json_object_get(t->json, "sites"), *site;
-    size_t index;
+    json_t *sites = json_object_get(t->json, "sites");
 
-    json_array_foreach (sites, index, site)
+    FOR_EACH_ITEM (site, sites)
         json_object_set_new(site, "resident_bytes", json_null());
     return json_array_get(sites, 0);
 }

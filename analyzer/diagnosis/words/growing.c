@@ -19,10 +19,8 @@ static const char *container_name(const struct moment *moment, int64_t stack_id)
                                             "?list|(?:unordered_)?(?:multi)?(?:map|set)|"
                                             "Vec|VecDeque|(?:Hash|BTree)(?:Map|Set))(?:<|::)",
                                             0, 0, NULL);
-    size_t index;
-    json_t *frame;
 
-    json_array_foreach (frames, index, frame) {
+    FOR_EACH_ITEM (frame, frames) {
         g_autoptr(GMatchInfo) match = NULL;
         if (g_regex_match(pattern, field_text(frame, "function"), 0, &match))
             return text_kept(g_match_info_fetch(match, 1));
@@ -83,10 +81,9 @@ void tell_lost(const struct telling *t)
 /* Over marks, a site's `bytes` is what it gains at each. */
 static const json_t *blame_growth(const struct telling *t, const struct grown *grown, bool per_mark)
 {
-    json_t *sites = top_sites(t, SQL("growth/sites"), 0, grown->stacks), *site;
-    size_t index;
+    json_t *sites = top_sites(t, SQL("growth/sites"), 0, grown->stacks);
 
-    json_array_foreach (sites, index, site) {
+    FOR_EACH_ITEM (site, sites) {
         json_object_set_new(site, "bytes",
                             json_integer(per_mark
                                              ? field_int(site, "late_bytes") / grown->late_marks
@@ -204,10 +201,8 @@ void tell_killed(const struct telling *t)
     const struct evidence *e = t->e;
     const json_t *site = blame(t, top_sites(t, SQL("sites/risen"), e->final_rise.before_id, NULL));
     int64_t held_bytes = MIN(field_int(site, "held_bytes"), e->snapshot.resident_bytes);
-    size_t index;
-    json_t *each;
 
-    json_array_foreach (json_object_get(t->json, "sites"), index, each) {
+    FOR_EACH_ITEM (each, json_object_get(t->json, "sites")) {
         json_object_set(each, "bytes", json_object_get(each, "held_bytes"));
         json_object_set(each, "resident_bytes", json_object_get(each, "held_bytes"));
         json_object_del(each, "held_bytes");

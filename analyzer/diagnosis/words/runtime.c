@@ -122,10 +122,8 @@ static char *missing_flags(const struct telling *t, const json_t *frames)
     g_autoptr(GString) missing = g_string_new(NULL);
     g_auto(GStrv) flags = g_strsplit(t->e->runtime->naming_flags, " ", -1);
     bool has_nameless = false, has_named = false;
-    size_t index;
-    json_t *frame;
 
-    json_array_foreach (frames, index, frame) {
+    FOR_EACH_ITEM (frame, frames) {
         bool is_generated = !field_known(frame, "module");
         *(is_address(field_text(frame, "function")) ? &has_nameless : &has_named) |= is_generated;
     }

@@ -75,10 +75,7 @@ bool is_tuned(const struct telling *t, const char *pattern)
 
 const json_t *blame(const struct telling *t, json_t *sites)
 {
-    size_t index;
-    json_t *site;
-
-    json_array_foreach (sites, index, site) {
+    FOR_EACH_ITEM (site, sites) {
         if (json_object_get(site, "resident_bytes") == NULL)
             json_object_set(site, "resident_bytes", json_object_get(site, "bytes"));
     }

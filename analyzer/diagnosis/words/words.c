@@ -34,16 +34,15 @@ static void qualify_estimate(const struct telling *t)
 {
     bool is_growth = t->finding->cause == CAUSE_GROWING_BLOCKS;
     int64_t error = is_growth ? moment_error_of(t->moment, t->bytes) : t->finding->error_bytes;
-    json_t *sites = json_object_get(t->json, "sites"), *site;
+    json_t *sites = json_object_get(t->json, "sites");
     const json_t *first = json_array_get(sites, 0), *second = json_array_get(sites, 1);
     int64_t bytes = field_int(first, "bytes"), rival_bytes = field_int(second, "bytes");
-    size_t index;
 
     if (error == 0)
         return;
     json_object_set_new(t->json, "error_bytes", json_integer(error));
     say(t, "This is estimated from a sample, to within %s.", SIZE(error));
-    json_array_foreach (sites, index, site)
+    FOR_EACH_ITEM (site, sites)
         json_object_set_new(site, "error_bytes",
                             json_integer(moment_error_of(t->moment, field_int(site, "bytes"))));
     if (first != NULL && !is_growth && json_object_get(first, "callees") == NULL &&
