@@ -4,6 +4,7 @@
 
 #include "analyzer/diagnosis/ranking.h"
 #include "analyzer/diagnosis/sites.h"
+#include "common/base/text.h"
 
 /* What one stack, or a group of them, held at each step and at the end. */
 struct track {
@@ -135,6 +136,7 @@ static struct grown summarise(const struct life *life, enum growth_subject subje
                               const struct series *series, const GPtrArray *tracks)
 {
     size_t last = series->count - 1, middle = ranking_middle_step(series->places, series->count);
+    g_autoptr(json_t) stacks = json_array();
     struct grown grown = {0};
     struct track sum = {0};
 
@@ -143,19 +145,18 @@ static struct grown summarise(const struct life *life, enum growth_subject subje
         if (!track->grows || (grown.type != NULL && grown.type != track->type))
             continue;
         if (grown.type == NULL)
-            grown = (struct grown){.type = track->type,
-                                   .stacks = json_array(),
-                                   .figures.is_programs =
-                                       site_is_programs(life->sites, track->stack_id)};
+            grown.figures.is_programs = site_is_programs(life->sites, track->stack_id);
+        grown.type = track->type;
         double rise = track->bytes[last] - track->bytes[0];
-        json_array_append_new(grown.stacks, json_pack("[Ifff]", (json_int_t)track->stack_id,
-                                                      round(rise * track->resident_share), rise,
-                                                      track->bytes[last] - track->bytes[middle]));
+        json_array_append_new(stacks, json_pack("[Ifff]", (json_int_t)track->stack_id,
+                                                round(rise * track->resident_share), rise,
+                                                track->bytes[last] - track->bytes[middle]));
         grown.figures.bytes += llround(rise * track->resident_share);
         add_track(&sum, track);
     }
     if (grown.type == NULL)
         return grown;
+    grown.stacks = text_kept(json_to_text(stacks, JSON_COMPACT));
     grown.figures.grown_bytes = llround(sum.bytes[last] - sum.bytes[0]);
     grown.figures.late_bytes = llround(sum.bytes[last] - sum.bytes[middle]);
     grown.figures.is_even = ranking_is_even(series->places, sum.bytes, series->count);
@@ -179,9 +180,7 @@ static struct grown find_growth(const struct life *life, enum growth_subject sub
         judge_groups(life, tracks, series, false);
         judge_groups(life, tracks, series, true);
         struct grown grown = summarise(life, subject, series, tracks);
-        bool is_more = grown.figures.grown_bytes > most.figures.grown_bytes;
-        json_decref(is_more ? most.stacks : grown.stacks);
-        most = is_more ? grown : most;
+        most = grown.figures.grown_bytes > most.figures.grown_bytes ? grown : most;
     }
     return most;
 }
@@ -199,11 +198,4 @@ const struct grown *growth_at(const struct moment *moment, enum growth_subject s
     }
     const struct grown *grown = &life->growth[subject];
     return field_int(moment->snapshot, "time_ns") >= grown->shown_from_ns ? grown : &nothing;
-}
-
-void growths_free(struct grown *growths)
-{
-    for (size_t i = 0; growths != NULL && i < GROWTH_SUBJECTS; i++)
-        json_decref(growths[i].stacks);
-    g_free(growths);
 }

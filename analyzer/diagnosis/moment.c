@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "analyzer/diagnosis/growth.h"
 #include "analyzer/diagnosis/ranking.h"
 #include "analyzer/diagnosis/sites.h"
 #include "analyzer/query/selection.h"
@@ -65,7 +64,7 @@ void life_free(void *data)
 {
     struct life *life = data;
 
-    growths_free(life->growth);
+    g_free(life->growth);
     sites_free(life->sites);
     stack_reader_free(life->reader);
     g_array_unref(life->course.samples);

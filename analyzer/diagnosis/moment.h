@@ -28,6 +28,11 @@ static inline struct stack life_stack(const struct life *life, int64_t stack_id)
     return stack_reader_read(life->reader, stack_id, life->error);
 }
 
+static inline struct stack_site life_site(const struct life *life, int64_t stack_id)
+{
+    return stack_reader_site(life->reader, stack_id, life->error);
+}
+
 /* The query may name :process, :snapshot, :n for `number`, :rows, and RANKING_PARAMETERS. */
 sqlite3_stmt *life_prepare(const struct life *life, const char *sql, int64_t snapshot_id,
                            int64_t number, const char *rows);

@@ -91,26 +91,16 @@ static const struct runtime runtimes[] = {
 };
 /* clang-format on */
 
-static GRegex *patterns[G_N_ELEMENTS(runtimes)]; /* a page asks at every snapshot */
-
-__attribute__((destructor)) static void free_patterns(void)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(patterns); i++)
-        g_clear_pointer(&patterns[i], g_regex_unref);
-}
-
 const struct runtime *runtime_in_files(const json_t *files)
 {
     g_autoptr(GString) names = g_string_new(NULL);
 
-    for (size_t i = 0; i < json_array_size(files); i++) {
-        g_autofree char *name = g_path_get_basename(field_text(json_array_get(files, i), "path"));
+    FOR_EACH_ITEM (file, files) {
+        g_autofree char *name = g_path_get_basename(field_text(file, "path"));
         g_string_append_printf(names, "%s\n", name);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-        if (patterns[i] == NULL)
-            patterns[i] = g_regex_new(runtimes[i].file, G_REGEX_MULTILINE, 0, NULL);
-        if (g_regex_match(patterns[i], names->str, 0, NULL))
+        if (g_regex_match_simple(runtimes[i].file, names->str, G_REGEX_MULTILINE, 0))
             return &runtimes[i];
     }
     return NULL;

@@ -20,7 +20,7 @@ static void add_stack(GHashTable *callers, const struct stack *stack, struct sta
         struct caller *caller = g_hash_table_lookup(callers, frame->function);
         if (caller == NULL) {
             caller = g_new(struct caller, 1);
-            *caller = (struct caller){g_intern_string(frame->function), g_ptr_array_new(),
+            *caller = (struct caller){frame->function, g_ptr_array_new(),
                                       g_hash_table_new(NULL, NULL), 0, 0};
             g_hash_table_insert(callers, (void *)frame->function, caller);
         }
@@ -29,8 +29,7 @@ static void add_stack(GHashTable *callers, const struct stack *stack, struct sta
             caller->bytes += row->figures[0];
         }
         caller->depth = MAX(caller->depth, i - stack->site);
-        g_hash_table_add(caller->callees,
-                         (void *)g_intern_string(stack->frames[stack->site].function));
+        g_hash_table_add(caller->callees, (void *)stack->frames[stack->site].function);
     }
 }
 

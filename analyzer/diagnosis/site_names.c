@@ -17,14 +17,21 @@ bool site_predates_attaching(const json_t *process, const json_t *site)
            !field_known(site, "function");
 }
 
+const char *site_caller_name(const struct moment *moment, const json_t *site)
+{
+    g_autoptr(json_t) frames = stack_frames(moment->life->reader, field_int(site, "stack_id"),
+                                            field_text(site, "function"), moment->error);
+    return named_caller(frames) != NULL ? short_name(named_caller(frames)) : NULL;
+}
+
 const char *site_name(const struct moment *moment, const json_t *site)
 {
     const char *function = field_text(site, "function"),
                *through = json_string_value(json_object_get(site, "through"));
-    g_autoptr(json_t) script = moment_row(moment, SQL("sites/script"), field_int(site, "stack_id"));
+    const char *script = life_site(moment->life, field_int(site, "stack_id")).script_name;
 
-    if (field_known(script, "script_name"))
-        return text_kept(text_shortened(field_text(script, "script_name"), WIDEST_NAME));
+    if (script != NULL)
+        return text_kept(text_shortened(script, WIDEST_NAME));
     if (function == NULL)
         return site_predates_attaching(moment->process, site) ? "code that ran before attaching"
                                                               : "code whose stack is unknown";
@@ -33,13 +40,9 @@ const char *site_name(const struct moment *moment, const json_t *site)
         return KEPT("%s sites under %s", field_count(site, "callees").text, name);
     if (through != NULL && !is_address(through))
         return KEPT("%s (through %s)", name, short_name(through));
-    g_autoptr(json_t) frames =
-        is_address(function)
-            ? stack_frames(moment->db, field_int(site, "stack_id"), function, moment->error)
-            : NULL;
-    const char *caller = named_caller(frames);
+    const char *caller = is_address(function) ? site_caller_name(moment, site) : NULL;
 
-    return caller != NULL ? KEPT("%s (under %s)", name, short_name(caller)) : name;
+    return caller != NULL ? KEPT("%s (under %s)", name, caller) : name;
 }
 
 static const char *sizes_of(const json_t *class)

@@ -8,6 +8,8 @@
  * caller where it is only an address. It lasts until exit. `site` may be NULL, or any row that has
  * function and stack_id. */
 const char *site_name(const struct moment *moment, const json_t *site);
+/* The same for its nearest caller that has a name; or NULL. */
+const char *site_caller_name(const struct moment *moment, const json_t *site);
 
 /* Whether it stands for what the process had when `attach` began, which has no stack. */
 bool site_predates_attaching(const json_t *process, const json_t *site);

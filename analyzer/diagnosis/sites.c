@@ -1,5 +1,6 @@
 #include "analyzer/diagnosis/sites.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "analyzer/diagnosis/ranking.h"
@@ -7,25 +8,22 @@
 #include "analyzer/query/stack.h"
 #include "common/base/text.h"
 
-/* Where one stack is counted. Its texts are interned. */
+/* Where one stack is counted. Equal names share an address. */
 struct site {
-    int64_t stack_id, line;
-    const char *name, *function, *caller, *through;
-    const char *script_function; /* NULL without script frames */
-    bool is_generated;
+    int64_t stack_id;
+    struct stack_site at;
+    const char *name, *through;
     int wrappers;        /* that have given way */
-    bool is_stale;       /* since the last did, `line` and `caller` are still its own */
+    bool is_stale;       /* since the last did, its line and caller are still that one's */
     unsigned counted_in; /* the last ranking that counted it */
     double allocations, allocated_bytes;
 };
 
 struct sites {
     const struct life *life;
-    sqlite3_stmt *frames, *names;
     GHashTable *by_stack;
-    GHashTable *patterns; /* by the ids of a stack's last frames: its site before any gives way */
-    GHashTable *members;  /* by name: the sites that allocated; NULL until first needed */
-    GHashTable *settled;  /* a set of the names that are known to stay */
+    GHashTable *members; /* by name: the sites that allocated; NULL until first needed */
+    GHashTable *settled; /* a set of the names that are known to stay */
     unsigned rankings;
 };
 
@@ -35,26 +33,16 @@ struct sites *sites_new(const struct life *life)
 
     *sites = (struct sites){.life = life,
                             .by_stack = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                            .patterns = g_hash_table_new_full(
-                                g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free),
                             .settled = g_hash_table_new(NULL, NULL)};
     return sites;
 }
 
 void sites_free(struct sites *sites)
 {
-    sqlite3_finalize(sites->frames);
-    sqlite3_finalize(sites->names);
     g_clear_pointer(&sites->members, g_hash_table_unref);
     g_hash_table_unref(sites->by_stack);
-    g_hash_table_unref(sites->patterns);
     g_hash_table_unref(sites->settled);
     g_free(sites);
-}
-
-static const char *interned(sqlite3_stmt *row, int column)
-{
-    return g_intern_string((const char *)sqlite3_column_text(row, column));
 }
 
 /* A nameless function may be a library's own wrapper, so its named callers are kept apart. */
@@ -65,61 +53,16 @@ static const char *native_name(const char *function, const char *caller)
     return text_kept(g_strconcat(function, " < ", caller, NULL));
 }
 
-/* Prepares `*statement` the first time. Returns NULL if the stack has no row. */
-static sqlite3_stmt *look_up(const struct sites *sites, sqlite3_stmt **statement, const char *name,
-                             int64_t stack_id)
-{
-    if (*statement == NULL)
-        *statement = life_prepare(sites->life, SQL(name), 0, 0, NULL);
-    bool found = *statement != NULL && sqlite3_reset(*statement) == SQLITE_OK &&
-                 sqlite3_bind_int64(*statement, 1, stack_id) == SQLITE_OK &&
-                 statement_step(*statement, sites->life->error);
-    return found ? *statement : NULL;
-}
-
-static struct site *read_site(struct sites *sites, int64_t stack_id)
-{
-    enum { FUNCTION, CALLER, LINE, SCRIPT_FUNCTION, SCRIPT_NAME, IS_GENERATED };
-    sqlite3_stmt *row = look_up(sites, &sites->names, "sites/of_stack", stack_id);
-    struct site *site = g_new0(struct site, 1);
-
-    if (row != NULL)
-        *site = (struct site){.line = sqlite3_column_int64(row, LINE),
-                              .name = interned(row, SCRIPT_NAME),
-                              .function = interned(row, FUNCTION),
-                              .caller = interned(row, CALLER),
-                              .script_function = interned(row, SCRIPT_FUNCTION),
-                              .is_generated = sqlite3_column_int(row, IS_GENERATED)};
-    site->name = site->name != NULL ? site->name : native_name(site->function, site->caller);
-    return site;
-}
-
-/* Many stacks end in the same frames, whose names are read once. */
-static const struct site *pattern_of(struct sites *sites, int64_t stack_id)
-{
-    sqlite3_stmt *row = look_up(sites, &sites->frames, "sites/last_frames", stack_id);
-    int64_t ids[3] = {0};
-
-    for (int i = 0; row != NULL && i < (int)G_N_ELEMENTS(ids); i++)
-        ids[i] = sqlite3_column_int64(row, i);
-    g_autoptr(GBytes) key = g_bytes_new(ids, sizeof ids);
-    struct site *pattern = g_hash_table_lookup(sites->patterns, key);
-    if (pattern == NULL) {
-        pattern = read_site(sites, stack_id);
-        g_hash_table_insert(sites->patterns, g_bytes_ref(key), pattern);
-    }
-    return pattern;
-}
-
 static struct site *site_of(struct sites *sites, int64_t stack_id)
 {
     struct site *site = g_hash_table_lookup(sites->by_stack, GSIZE_TO_POINTER(stack_id));
+    if (site != NULL)
+        return site;
+    struct stack_site at = life_site(sites->life, stack_id);
 
-    if (site == NULL) {
-        site = g_memdup2(pattern_of(sites, stack_id), sizeof *site);
-        site->stack_id = stack_id;
-        g_hash_table_insert(sites->by_stack, GSIZE_TO_POINTER(stack_id), site);
-    }
+    site = g_memdup2(&(struct site){.stack_id = stack_id, .at = at}, sizeof *site);
+    site->name = at.script_name != NULL ? at.script_name : native_name(at.function, at.caller);
+    g_hash_table_insert(sites->by_stack, GSIZE_TO_POINTER(stack_id), site);
     return site;
 }
 
@@ -128,14 +71,15 @@ const char *site_group(struct sites *sites, int64_t stack_id, bool of_caller)
     const struct site *site = site_of(sites, stack_id);
 
     if (!of_caller)
-        return site->function != NULL || site->script_function != NULL ? site->name : NULL;
-    return site->script_function != NULL ? site->script_function : site->caller;
+        return site->at.function != NULL || site->at.script_function != NULL ? site->name : NULL;
+    return site->at.script_function != NULL ? site->at.script_function : site->at.caller;
 }
 
 bool site_is_programs(struct sites *sites, int64_t stack_id)
 {
     const struct site *site = site_of(sites, stack_id);
-    return site->script_function != NULL || (site->is_generated && !is_address(site->function));
+    return site->at.script_function != NULL ||
+           (site->at.is_generated && !is_address(site->at.function));
 }
 
 /* Wrappers */
@@ -169,20 +113,18 @@ static GPtrArray *members_of(struct sites *sites, const char *name)
 
 static void refresh(struct sites *sites, struct site *site)
 {
-    struct stack stack =
-        site->is_stale ? life_stack(sites->life, site->stack_id) : (struct stack){0};
-    size_t at = stack.site;
+    if (!site->is_stale)
+        return;
+    struct stack stack = life_stack(sites->life, site->stack_id);
+    size_t depth = stack.site;
 
-    while (at < stack.count && strcmp(stack.frames[at].function, site->function) != 0)
-        at++;
-    if (site->is_stale) {
-        site->line = at < stack.count ? stack.frames[at].line : 0;
-        site->caller = NULL;
-    }
-    for (; at < stack.count && site->caller == NULL; at++) {
-        if (stack.frames[at].in_program && strcmp(stack.frames[at].function, site->function) != 0)
-            site->caller = g_intern_string(stack.frames[at].function);
-    }
+    while (depth < stack.count && stack.frames[depth].function != site->at.function)
+        depth++;
+    site->at.line = depth < stack.count ? stack.frames[depth].line : 0;
+    while (depth < stack.count &&
+           (!stack.frames[depth].in_program || stack.frames[depth].function == site->at.function))
+        depth++;
+    site->at.caller = depth < stack.count ? stack.frames[depth].function : NULL;
     site->is_stale = false;
 }
 
@@ -198,10 +140,10 @@ static void add_calls(GArray *all, const struct site *site)
     guint i = 0;
     struct calls *calls = (struct calls *)all->data;
 
-    while (i < all->len && (calls[i].line != site->line || calls[i].caller != site->caller))
+    while (i < all->len && (calls[i].line != site->at.line || calls[i].caller != site->at.caller))
         i++;
     if (i == all->len)
-        g_array_append_vals(all, &(struct calls){site->line, site->caller, 0, 0}, 1);
+        g_array_append_vals(all, &(struct calls){site->at.line, site->at.caller, 0, 0}, 1);
     g_array_index(all, struct calls, i).allocations += site->allocations;
     g_array_index(all, struct calls, i).bytes += site->allocated_bytes;
 }
@@ -215,7 +157,7 @@ static bool is_wrapper(struct sites *sites, const GPtrArray *members)
     for (guint i = 0; i < members->len; i += stride) {
         struct site *site = members->pdata[i];
         refresh(sites, site);
-        if (site->caller != NULL && site->allocations > 0)
+        if (site->at.caller != NULL && site->allocations > 0)
             add_calls(all, site);
     }
     const struct calls *calls = (const struct calls *)all->data, *end = calls + all->len;
@@ -232,8 +174,8 @@ static bool is_wrapper(struct sites *sites, const GPtrArray *members)
 
 static void give_way(struct sites *sites, struct site *site, const char *function)
 {
-    site->through = site->function;
-    site->function = site->name = function;
+    site->through = site->at.function;
+    site->at.function = site->name = function;
     site->wrappers++;
     site->is_stale = true;
     add_member(sites, site);
@@ -245,13 +187,13 @@ static const char *nearest_name(struct sites *sites, const struct site *site)
     struct stack stack = life_stack(sites->life, site->stack_id);
 
     if (stack.count == 0 ||
-        (stack.frames[stack.site].in_program && strstr(site->function, ".so") == NULL))
+        (stack.frames[stack.site].in_program && strstr(site->at.function, ".so") == NULL))
         return NULL;
-    if (site->caller != NULL && !is_address(site->caller))
-        return site->caller;
+    if (site->at.caller != NULL && !is_address(site->at.caller))
+        return site->at.caller;
     for (size_t i = stack.site; i < stack.count && !stack.frames[stack.site].in_program; i++) {
         if (stack.frames[i].named)
-            return g_intern_string(stack.frames[i].function);
+            return stack.frames[i].function;
     }
     return NULL;
 }
@@ -268,10 +210,10 @@ static bool leave_library(struct sites *sites, struct site *site)
     if (own == stack.site || own == stack.count || !stack.frames[own].named ||
         strcmp(stack.frames[own].function, "main") == 0)
         return false;
-    give_way(sites, site, g_intern_string(stack.frames[own].function));
+    give_way(sites, site, stack.frames[own].function);
     while (own > stack.site && !stack.frames[--own].in_program)
         continue;
-    site->through = g_intern_string(stack.frames[own].function);
+    site->through = stack.frames[own].function;
     return true;
 }
 
@@ -279,8 +221,9 @@ static bool leave_library(struct sites *sites, struct site *site)
 static bool settle(struct sites *sites, struct site *example)
 {
     const char *name = example->name;
-    if (example->function == NULL || example->script_function != NULL || example->is_generated ||
-        !g_hash_table_add(sites->settled, (void *)name) || members_of(sites, name) == NULL)
+    if (example->at.function == NULL || example->at.script_function != NULL ||
+        example->at.is_generated || !g_hash_table_add(sites->settled, (void *)name) ||
+        members_of(sites, name) == NULL)
         return false;
     g_autoptr(GPtrArray) members = g_ptr_array_copy(members_of(sites, name), NULL, NULL);
     if (leave_library(sites, example)) {
@@ -288,7 +231,7 @@ static bool settle(struct sites *sites, struct site *example)
             leave_library(sites, members->pdata[i]);
         return true;
     }
-    const char *named = is_address(example->function) && example->wrappers == 0
+    const char *named = is_address(example->at.function) && example->wrappers == 0
                             ? nearest_name(sites, example)
                             : NULL;
     bool moved = false;
@@ -298,10 +241,10 @@ static bool settle(struct sites *sites, struct site *example)
     for (guint i = 0; i < members->len; i++) {
         struct site *site = members->pdata[i];
         refresh(sites, site);
-        const char *next = named != NULL ? named : site->caller;
+        const char *next = named != NULL ? named : site->at.caller;
         /* `main` would say less than any helper of its own. */
         if (next != NULL && site->wrappers < MOST_WRAPPERS && strcmp(next, "main") != 0 &&
-            (is_address(site->function) || !is_address(next))) {
+            (is_address(site->at.function) || !is_address(next))) {
             give_way(sites, site, next);
             moved = true;
         }
@@ -311,68 +254,50 @@ static bool settle(struct sites *sites, struct site *example)
 
 /* Rankings */
 
-typedef struct ranking {
-    GArray *rows;
-    GPtrArray *columns; /* their names, after stack_id */
-} Ranking;
-
-static void ranking_clear(struct ranking *ranking)
+static GArray *read_rows(const struct moment *moment, sqlite3_stmt *query, bool with_empty)
 {
-    g_array_unref(ranking->rows);
-    g_ptr_array_unref(ranking->columns);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Ranking, ranking_clear)
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct stack_row));
 
-static struct ranking read_rows(const struct moment *moment, const struct site_query *query)
-{
-    g_autoptr(sqlite3_stmt) rows =
-        life_prepare(moment->life, query->sql, moment->snapshot_id, query->number, query->rows);
-    struct ranking ranking = {g_array_new(FALSE, FALSE, sizeof(struct stack_row)),
-                              g_ptr_array_new_with_free_func(g_free)};
-
-    for (int column = 1; column < MIN(sqlite3_column_count(rows), MOST_SITE_FIGURES + 1); column++)
-        g_ptr_array_add(ranking.columns, g_strdup(sqlite3_column_name(rows, column)));
-    while (statement_step(rows, moment->error)) {
-        struct stack_row row = {.stack_id = sqlite3_column_int64(rows, 0)};
+    while (statement_step(query, moment->error)) {
+        struct stack_row row = {.stack_id = sqlite3_column_int64(query, 0)};
         row.site = site_of(moment->life->sites, row.stack_id);
-        for (guint i = 0; i < ranking.columns->len; i++)
-            row.figures[i] = sqlite3_column_double(rows, (int)i + 1);
-        if (row.figures[0] > 0 || query->order != NULL)
-            g_array_append_val(ranking.rows, row);
+        for (int i = 0; i < MIN(sqlite3_column_count(query) - 1, MOST_SITE_FIGURES); i++)
+            row.figures[i] = sqlite3_column_double(query, i + 1);
+        if (row.figures[0] > 0 || with_empty)
+            g_array_append_val(rows, row);
     }
-    return ranking;
+    return rows;
 }
 
-static void add_row(struct site_total *total, const struct stack_row *row, const GPtrArray *columns)
+static void add_row(struct site_total *total, const struct stack_row *row)
 {
-    if (total->largest == NULL || row->figures[0] > total->largest_bytes) {
+    bool is_first = total->largest == NULL;
+
+    if (is_first || row->figures[0] > total->maxima[0])
         total->largest = row->site;
-        total->largest_bytes = row->figures[0];
+    for (int i = 0; i < MOST_SITE_FIGURES; i++) {
+        total->figures[i] += row->figures[i];
+        total->maxima[i] = is_first ? row->figures[i] : MAX(total->maxima[i], row->figures[i]);
     }
-    for (guint i = 0; i < columns->len; i++)
-        total->figures[i] = g_str_has_prefix(columns->pdata[i], "largest_")
-                                ? MAX(total->figures[i], row->figures[i])
-                                : total->figures[i] + row->figures[i];
 }
 
-static GPtrArray *add_up(struct sites *sites, const struct ranking *ranking)
+static GPtrArray *add_up(struct sites *sites, const GArray *rows)
 {
     g_autoptr(GHashTable) by_name = g_hash_table_new(NULL, NULL);
     GPtrArray *totals = g_ptr_array_new_with_free_func(g_free);
 
     sites->rankings++;
-    for (guint i = 0; i < ranking->rows->len; i++) {
-        const struct stack_row *row = &g_array_index(ranking->rows, struct stack_row, i);
+    for (guint i = 0; i < rows->len; i++) {
+        const struct stack_row *row = &g_array_index(rows, struct stack_row, i);
         struct site_total *total = g_hash_table_lookup(by_name, row->site->name);
         if (total == NULL) {
-            total = g_new0(struct site_total, 1);
-            total->name = row->site->name;
+            total = g_memdup2(&(struct site_total){.name = row->site->name}, sizeof *total);
             g_hash_table_insert(by_name, (void *)total->name, total);
             g_ptr_array_add(totals, total);
         }
-        total->stacks += row->site->counted_in != sites->rankings && row->site->stack_id != 0;
+        total->stacks += row->site->counted_in != sites->rankings && row->stack_id != 0;
         row->site->counted_in = sites->rankings;
-        add_row(total, row, ranking->columns);
+        add_row(total, row);
     }
     return totals;
 }
@@ -390,71 +315,68 @@ static void largest_first(GPtrArray *totals, size_t most)
     g_ptr_array_set_size(totals, (int)MIN(totals->len, most));
 }
 
-static json_t *describe(const struct site_total *total, const GPtrArray *columns)
+static json_t *describe(const struct site_total *total, sqlite3_stmt *query)
 {
     const struct site *site = total->largest;
-    json_t *object = json_pack("{so so sI}", "function", json_text(site->function), "stack_id",
+    json_t *object = json_pack("{so so sI}", "function", json_text(site->at.function), "stack_id",
                                site->stack_id != 0 ? json_integer(site->stack_id) : json_null(),
                                "stacks", (json_int_t)total->stacks);
 
-    for (guint i = 0; i < columns->len; i++)
-        json_object_set_new(object, columns->pdata[i],
-                            json_integer(total->figures[i] >= 0x1p63
-                                             ? INT64_MAX
-                                             : (json_int_t)MAX(total->figures[i], -0x1p62)));
+    for (int i = 0; i < MIN(sqlite3_column_count(query) - 1, MOST_SITE_FIGURES); i++) {
+        const char *name = sqlite3_column_name(query, i + 1);
+        double figure = (g_str_has_prefix(name, "largest_") ? total->maxima : total->figures)[i];
+        json_object_set_new(
+            object, name,
+            json_integer(figure >= 0x1p63 ? INT64_MAX : llround(MAX(figure, -0x1p62))));
+    }
+    json_object_del(object, "weight");
     if (site->through != NULL)
         json_object_set_new(object, "through", json_text(site->through));
     return object;
 }
 
-static json_t *rank(struct sites *sites, const struct ranking *ranking,
-                    const struct site_query *query, int64_t most)
+static void add_shared_caller(const struct moment *moment, GArray *rows, sqlite3_stmt *query,
+                              json_t *ranking)
 {
-    for (;;) {
-        g_autoptr(GPtrArray) totals = add_up(sites, ranking);
-        bool moved = false;
-        (query->order != NULL ? query->order : largest_first)(totals, (size_t)most);
+    g_autoptr(Caller) caller =
+        shared_caller(moment, rows, field_int(json_array_get(ranking, 0), "bytes"));
+    if (caller == NULL)
+        return;
+    struct site_total total = {.stacks = caller->rows->len};
+
+    for (guint i = 0; i < caller->rows->len; i++)
+        add_row(&total, caller->rows->pdata[i]);
+    total.largest =
+        &(struct site){.stack_id = total.largest->stack_id, .at.function = caller->function};
+    json_array_insert_new(ranking, 0, describe(&total, query));
+    json_object_set_new(json_array_get(ranking, 0), "callees",
+                        json_integer(g_hash_table_size(caller->callees)));
+}
+
+json_t *sites_ranked(const struct moment *moment, struct site_query how, int64_t most)
+{
+    g_autoptr(sqlite3_stmt) query =
+        life_prepare(moment->life, how.sql, moment->snapshot_id, how.number, how.rows);
+    g_autoptr(GArray) rows = read_rows(moment, query, how.order != NULL);
+    json_t *ranking = json_array();
+
+    for (bool moved = true; moved;) {
+        g_autoptr(GPtrArray) totals = add_up(moment->life->sites, rows);
+        (how.order != NULL ? how.order : largest_first)(totals, (size_t)most);
+        moved = false;
         for (guint i = 0; i < totals->len; i++)
-            moved |= settle(sites, ((struct site_total *)totals->pdata[i])->largest);
-        if (moved)
-            continue;
-        json_t *described = json_array();
-        for (guint i = 0; i < totals->len; i++)
-            json_array_append_new(described, describe(totals->pdata[i], ranking->columns));
-        return described;
+            moved |= settle(moment->life->sites, ((struct site_total *)totals->pdata[i])->largest);
+        for (guint i = 0; !moved && i < totals->len; i++)
+            json_array_append_new(ranking, describe(totals->pdata[i], query));
     }
-}
-
-json_t *sites_ranked_by(const struct moment *moment, const struct site_query *query, int64_t most)
-{
-    g_auto(Ranking) ranking = read_rows(moment, query);
-    return rank(moment->life->sites, &ranking, query, most);
-}
-
-json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most)
-{
-    return sites_ranked_by(moment, &(struct site_query){.sql = sql}, most);
+    if (how.with_shared_caller)
+        add_shared_caller(moment, rows, query, ranking);
+    return ranking;
 }
 
 json_t *sites_blamed(const struct moment *moment, const char *sql)
 {
-    const struct site_query query = {.sql = sql};
-    g_auto(Ranking) ranking = read_rows(moment, &query);
-    json_t *sites = rank(moment->life->sites, &ranking, &query, FINDING_SITES);
-    g_autoptr(Caller) caller =
-        shared_caller(moment, ranking.rows, field_int(json_array_get(sites, 0), "bytes"));
-    if (caller == NULL)
-        return sites;
-    const struct stack_row *largest = caller->rows->pdata[0];
-    struct site_total total = {.stacks = caller->rows->len};
-
-    for (guint i = 0; i < caller->rows->len; i++)
-        add_row(&total, caller->rows->pdata[i], ranking.columns);
-    total.largest = &(struct site){.stack_id = largest->stack_id, .function = caller->function};
-    json_array_insert_new(sites, 0, describe(&total, ranking.columns));
-    json_object_set_new(json_array_get(sites, 0), "callees",
-                        json_integer(g_hash_table_size(caller->callees)));
-    return sites;
+    return sites_ranked(moment, SITES(sql, .with_shared_caller = true), FINDING_SITES);
 }
 
 /* Without the `waste` view, a site's peak is the best guess. */

@@ -3,10 +3,11 @@
  * look small. It is the user's where that can be told, so a function that only allocates what its
  * callers ask for gives way to them, and so does one in a distribution's library, or with no name.
  *
- * A ranking's query gives a row for each stack: stack_id, `bytes`, and any more figures, which are
- * summed. The result is a new array of at most `most` objects, largest first, with those figures,
- * `function`, the `stack_id` of the largest stack, the number of `stacks`, and the function that
- * gave way, if any, as `through`.
+ * A ranking's query gives a row for each stack: stack_id, and figures that are summed unless
+ * their names start with "largest_". The first gives the order, and nothing else if it is called
+ * `weight`. The result is a new array of at most `most` objects, with those figures, `function`,
+ * the `stack_id` of the largest stack, the number of `stacks`, and the function that gave way, if
+ * any, as `through`.
  */
 #ifndef ANALYZER_DIAGNOSIS_SITES_H
 #define ANALYZER_DIAGNOSIS_SITES_H
@@ -30,22 +31,23 @@ struct site_total {
     /* The rest is private. */
     int64_t stacks;
     struct site *largest;
-    double largest_bytes;
+    double maxima[MOST_SITE_FIGURES];
 };
 
-/* As for life_prepare(). `order` leaves in an array of struct site_total those to show, in order;
- * NULL takes those with most bytes. */
 struct site_query {
-    const char *sql, *rows;
+    const char *sql, *rows; /* these and the next are as for life_prepare() */
     int64_t number;
+    /* Leaves in an array of struct site_total those to show, in order; NULL for the largest. */
     void (*order)(GPtrArray *totals, size_t most);
+    /* Where the bytes are spread over many small sites and most of them have one caller, that comes
+     * first, with the number of its `callees`. */
+    bool with_shared_caller;
 };
+#define SITES(...) ((struct site_query){.sql = __VA_ARGS__})
 
-json_t *sites_ranked_by(const struct moment *moment, const struct site_query *query, int64_t most);
-json_t *sites_ranked(const struct moment *moment, const char *sql, int64_t most);
+json_t *sites_ranked(const struct moment *moment, struct site_query how, int64_t most);
 
-/* The same for a finding. Where the bytes are spread over many small sites and most of them have
- * one caller, that comes first, with the number of its `callees`. */
+/* As many as a finding has, with any shared caller. */
 json_t *sites_blamed(const struct moment *moment, const char *sql);
 
 /* For a finding: the sites whose blocks last used the free bytes, with their `live_blocks`. */

@@ -32,9 +32,9 @@ json_t *frame_to_json(const struct stack_frame *frame)
                      "role", text_or_null(frame->role), "own", frame_is_own(frame));
 }
 
-json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error)
+json_t *stack_frames(StackReader *reader, int64_t stack_id, const char *site_function,
+                     GError **error)
 {
-    g_autoptr(StackReader) reader = stack_reader_new(db, error);
     struct stack stack = stack_reader_read(reader, stack_id, error);
     g_autoptr(json_t) frames = json_array();
     g_autofree char *site = text_to_utf8(site_function);
@@ -49,9 +49,8 @@ json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, G
     return *error == NULL ? g_steal_pointer(&frames) : NULL;
 }
 
-json_t *stack_mixed_frames(sqlite3 *db, int64_t stack_id, GError **error)
+json_t *stack_mixed_frames(StackReader *reader, int64_t stack_id, GError **error)
 {
-    g_autoptr(StackReader) reader = stack_reader_new(db, error);
     struct stack stack = stack_reader_read_mixed(reader, stack_id, error);
     json_t *frames = json_array();
 

@@ -14,10 +14,11 @@ json_t *frame_to_json(const struct stack_frame *frame);
  * `site_function` is among them, the frames inside it (wrappers) are left out; NULL keeps all.
  * Fails as query.h says.
  */
-json_t *stack_frames(sqlite3 *db, int64_t stack_id, const char *site_function, GError **error);
+json_t *stack_frames(StackReader *reader, int64_t stack_id, const char *site_function,
+                     GError **error);
 
 /* The same for a stack with script frames, and none of the interpreter's own. */
-json_t *stack_mixed_frames(sqlite3 *db, int64_t stack_id, GError **error);
+json_t *stack_mixed_frames(StackReader *reader, int64_t stack_id, GError **error);
 
 /* Whether a function has no name, only a module and an offset. */
 bool is_address(const char *function);

@@ -42,7 +42,7 @@ struct script_node {
 };
 
 struct stack_reader {
-    sqlite3_stmt *part_query, *frame_query, *script_query;
+    sqlite3_stmt *part_query, *site_query, *frame_query, *script_query;
     GHashTable *parts, *known_frames, *script_nodes; /* by id */
     GStringChunk *strings;
     GArray *frames, *mixed;
@@ -53,6 +53,7 @@ struct stack_reader *stack_reader_new(sqlite3 *db, GError **error)
 {
     struct stack_reader *reader = g_new0(struct stack_reader, 1);
     reader->part_query = statement_prepare(db, SQL("stacks/part"), BIND(bind_int(":id", 0)), error);
+    reader->site_query = statement_prepare(db, SQL("stacks/site"), BIND(bind_int(":id", 0)), error);
     reader->frame_query =
         statement_prepare(db, SQL("stacks/frame"), BIND(bind_int(":id", 0)), error);
     reader->script_query =
@@ -70,6 +71,7 @@ struct stack_reader *stack_reader_new(sqlite3 *db, GError **error)
 void stack_reader_free(struct stack_reader *reader)
 {
     sqlite3_finalize(reader->part_query);
+    sqlite3_finalize(reader->site_query);
     sqlite3_finalize(reader->frame_query);
     sqlite3_finalize(reader->script_query);
     g_hash_table_unref(reader->script_nodes);
@@ -122,7 +124,7 @@ static const struct stack_frame *find_frame(struct stack_reader *reader, int64_t
     struct stack_frame *frame = g_hash_table_lookup(reader->known_frames, GSIZE_TO_POINTER(id));
     sqlite3_stmt *row = reader->frame_query;
 
-    if (frame != NULL || !fetch(row, id, error))
+    if (frame != NULL || id == 0 || !fetch(row, id, error))
         return frame;
     frame = g_new(struct stack_frame, 1);
     *frame = (struct stack_frame){
@@ -210,6 +212,32 @@ static const struct script_node *find_script_node(struct stack_reader *reader, i
     node->level = sqlite3_column_int64(row, LEVEL);
     g_hash_table_insert(reader->script_nodes, GSIZE_TO_POINTER(id), node);
     return node;
+}
+
+static const char *function_of(const struct stack_frame *frame)
+{
+    return frame != NULL && *frame->function != '\0' ? frame->function : NULL;
+}
+
+struct stack_site stack_reader_site(struct stack_reader *reader, int64_t stack_id, GError **error)
+{
+    enum { OWN_FRAME, CALLER_FRAME, SCRIPT_NODE };
+    sqlite3_stmt *row = reader->site_query;
+    if (reader->script_query == NULL || !fetch(row, stack_id, error))
+        return (struct stack_site){0};
+    const struct stack_frame *frame =
+        find_frame(reader, sqlite3_column_int64(row, OWN_FRAME), error);
+    const struct script_node *script =
+        find_script_node(reader, sqlite3_column_int64(row, SCRIPT_NODE), error);
+
+    return (struct stack_site){
+        .function = function_of(frame),
+        .caller = function_of(find_frame(reader, sqlite3_column_int64(row, CALLER_FRAME), error)),
+        .script_function = script != NULL ? function_of(&script->frame) : NULL,
+        .script_name = script != NULL && *script->frame.file != '\0' ? script->frame.label : NULL,
+        .line = frame != NULL ? frame->line : 0,
+        .is_generated = function_of(frame) != NULL && *frame->module == '\0',
+    };
 }
 
 static void read_depths(GArray *depths, const char *text)

@@ -26,6 +26,14 @@ struct stack {
     size_t first; /* of the first frame that is no wrapper: the site, or one inside a script's */
 };
 
+/* A stack's row in the view `stacks`. Unknown text is NULL here. */
+struct stack_site {
+    const char *function, *caller, *script_function;
+    const char *script_name; /* as "handle (app.py:18)" */
+    int64_t line;
+    bool is_generated; /* its function is in no module */
+};
+
 struct stack_reader;
 
 struct stack_reader *stack_reader_new(sqlite3 *db, GError **error);
@@ -33,9 +41,11 @@ void stack_reader_free(struct stack_reader *reader);
 typedef struct stack_reader StackReader;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StackReader, stack_reader_free)
 
-/* The frames last until the next call, and their text as long as the reader. On failure, which
- * behaves as in store/statement.h, the stack is empty. */
+/* The frames last until the next call, and their text as long as the reader; equal texts share an
+ * address. On failure, which behaves as in store/statement.h, the stack is empty. */
 struct stack stack_reader_read(struct stack_reader *reader, int64_t stack_id, GError **error);
+/* This takes the same time however deep the stack is. */
+struct stack_site stack_reader_site(struct stack_reader *reader, int64_t stack_id, GError **error);
 
 /* The stack as it is shown. If it has script frames they take the place of the interpreter's own,
  * and its site is the script site. Otherwise it is the native one. */

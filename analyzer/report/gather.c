@@ -22,12 +22,12 @@ static json_t *sites_with_frames(const struct moment *moment, json_t *sites)
     FOR_EACH_ITEM (site, sites) {
         int64_t stack_id = field_int(site, "stack_id");
         json_object_update_new(site, moment_row(moment, SQL("sites/script"), stack_id));
-        json_object_set_new(
-            site, "frames",
-            stack_frames(moment->db, stack_id, field_text(site, "function"), moment->error));
+        json_object_set_new(site, "frames",
+                            stack_frames(moment->life->reader, stack_id,
+                                         field_text(site, "function"), moment->error));
         if (field_known(site, "script_name"))
             json_object_set_new(site, "mixed_frames",
-                                stack_mixed_frames(moment->db, stack_id, moment->error));
+                                stack_mixed_frames(moment->life->reader, stack_id, moment->error));
     }
     return sites;
 }
@@ -112,7 +112,7 @@ static void add_site_sections(const struct moment *moment, json_t *report, int64
         json_t *rows;
     } sections[] = {
         {"sites", sites_leading(moment, 2 * most)},
-        {"leaks", sites_ranked(moment, SQL("sites/leaked"), most)},
+        {"leaks", sites_ranked(moment, SITES(SQL("sites/leaked")), most)},
         {"mappings", moment_rows(moment, SQL("report/mappings"), most)},
         {"largest_mappings",
          largest_mappings(moment, json_object_get(report, "findings"), 2 * most)},

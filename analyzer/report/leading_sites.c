@@ -63,11 +63,9 @@ static void take_turns(GPtrArray *totals, size_t most)
 json_t *sites_leading(const struct moment *moment, int64_t most)
 {
     static const char *const of_pages[] = {"pinned_bytes", "sole_bytes", "resident_bytes"};
-    json_t *sites = sites_ranked_by(
-        moment, &(struct site_query){.sql = SQL("sites/leading"), .order = take_turns}, most);
+    json_t *sites = sites_ranked(moment, SITES(SQL("sites/leading"), .order = take_turns), most);
 
     FOR_EACH_ITEM (site, sites) {
-        json_object_del(site, "bytes");
         for (size_t i = 0; i < G_N_ELEMENTS(of_pages) && !(moment->known & KNOWN_PAGES); i++)
             json_object_set_new(site, of_pages[i], json_null());
         if (moment_is_sampled(moment))

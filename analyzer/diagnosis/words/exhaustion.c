@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "analyzer/diagnosis/words/telling.h"
-#include "analyzer/query/stack.h"
 
 /* These sites' bytes are addresses, so they say nothing of RAM. */
 static const json_t *as_addresses(const struct telling *t)
@@ -45,7 +44,7 @@ static void blame_arenas(const struct telling *t)
 static void blame_splitters(const struct telling *t)
 {
     blame_arenas(t);
-    if (blame(t, top_sites(t, SQL("sites/splitting"), 0, NULL)) == NULL) {
+    if (blame_top(t, SITES(SQL("sites/splitting"))) == NULL) {
         name_holder(t, false);
         remedy(t, NULL, "Reserve the large range at start-up, or ask for smaller pieces.");
         return;
@@ -70,14 +69,12 @@ static void advise_wider_addresses(const struct telling *t)
 static void say_what_failed(const struct telling *t, const json_t *failure)
 {
     const char *name = name_of(t, failure);
-    g_autoptr(json_t) frames = stack_frames(t->moment->db, field_int(failure, "stack_id"),
-                                            field_text(failure, "function"), t->moment->error);
-    const char *caller = strchr(name, ' ') == NULL ? named_caller(frames) : NULL;
+    const char *caller = strchr(name, ' ') == NULL ? site_caller_name(t->moment, failure) : NULL;
 
     say(t, "%s%s in %s%s failed%s.", field_text(failure, "call"),
         field_is(failure, "limit_name", "threads") ? ""
                                                    : KEPT(" of %s", SIZE_IN(failure, "size_bytes")),
-        name, caller != NULL ? KEPT(", called by %s,", text_kept(brief_function(caller))) : "",
+        name, caller != NULL ? KEPT(", called by %s,", caller) : "",
         field_int(failure, "count") > 1 ? KEPT(" (%s times)", COUNT_IN(failure, "count")) : "");
 }
 

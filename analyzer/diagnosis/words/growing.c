@@ -63,7 +63,7 @@ void mention_holder(const struct telling *t)
 void tell_lost(const struct telling *t)
 {
     int64_t blocks = t->e->lost.blocks, indirect = t->e->lost.indirect_blocks;
-    const json_t *site = blame(t, top_sites(t, SQL("holders/lost_sites"), 0, NULL));
+    const json_t *site = blame_top(t, SITES(SQL("holders/lost_sites")));
 
     say(t, "%s in %s block%s lost: the program has no pointer left to %s.",
         SIZE(t->e->lost.requested_bytes), COUNT(blocks), blocks == 1 ? " is" : "s are",
@@ -76,21 +76,6 @@ void tell_lost(const struct telling *t)
     advise(t, "Free such a block on every path, before its last pointer goes.");
     if (t->e->ledger.unknown >= LISTED_BYTES)
         advise(t, "Blocks that the trace does not show may still point to them.");
-}
-
-/* Over marks, a site's `bytes` is what it gains at each. */
-static const json_t *blame_growth(const struct telling *t, const struct grown *grown, bool per_mark)
-{
-    json_t *sites = top_sites(t, SQL("growth/sites"), 0, grown->stacks);
-
-    FOR_EACH_ITEM (site, sites) {
-        json_object_set_new(site, "bytes",
-                            json_integer(per_mark
-                                             ? field_int(site, "late_bytes") / grown->late_marks
-                                             : field_int(site, "grown_bytes")));
-        json_object_del(site, "late_bytes");
-    }
-    return blame(t, sites);
 }
 
 static const char *label_of(const struct telling *t, const struct grown *grown)
@@ -118,7 +103,8 @@ void tell_growing_blocks(const struct telling *t)
 {
     const struct grown *grown = growth_at(t->moment, GROWTH_OF_BLOCKS);
     const struct growth *growth = &grown->figures;
-    const json_t *site = blame_growth(t, grown, growth->is_marked);
+    const json_t *site = blame_top(
+        t, SITES(SQL("growth/sites"), grown->stacks, growth->is_marked ? grown->late_marks : 0));
 
     if (growth->is_marked)
         say(t,
@@ -156,7 +142,7 @@ void tell_growing_mappings(const struct telling *t)
     const struct grown *grown = growth_at(t->moment, GROWTH_OF_MAPPINGS);
     const struct growth *growth = &grown->figures;
     const struct runtime *runtime = t->e->runtime;
-    blame_growth(t, grown, false);
+    blame_top(t, SITES(SQL("growth/sites"), grown->stacks));
     const char *name = name_of(t, blame_heap_growers(t));
 
     while (type->type != NULL && !g_str_equal(type->type, grown->type))
@@ -199,14 +185,9 @@ void tell_backlog(const struct telling *t)
 void tell_killed(const struct telling *t)
 {
     const struct evidence *e = t->e;
-    const json_t *site = blame(t, top_sites(t, SQL("sites/risen"), e->final_rise.before_id, NULL));
-    int64_t held_bytes = MIN(field_int(site, "held_bytes"), e->snapshot.resident_bytes);
+    const json_t *site = blame_top(t, SITES(SQL("sites/risen"), .number = e->final_rise.before_id));
+    int64_t held_bytes = MIN(field_int(site, "bytes"), e->snapshot.resident_bytes);
 
-    FOR_EACH_ITEM (each, json_object_get(t->json, "sites")) {
-        json_object_set(each, "bytes", json_object_get(each, "held_bytes"));
-        json_object_set(each, "resident_bytes", json_object_get(each, "held_bytes"));
-        json_object_del(each, "held_bytes");
-    }
     json_object_set_new(t->json, "bytes", json_integer(MAX(t->bytes, held_bytes)));
     say(t, "The process was killed at %s resident, having gained %s in its last %s.",
         SIZE(e->snapshot.resident_bytes), SIZE(e->final_rise.bytes), TIME(e->final_rise.span_ns));

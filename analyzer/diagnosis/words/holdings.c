@@ -5,7 +5,7 @@ enum { WIDEST_PATH = 50 };
 
 void tell_unjoined_threads(const struct telling *t)
 {
-    const json_t *site = blame(t, top_sites(t, SQL("holdings/unjoined_sites"), 0, NULL));
+    const json_t *site = blame_top(t, SITES(SQL("holdings/unjoined_sites")));
     int64_t threads = t->e->unjoined.threads;
 
     say(t,
@@ -20,7 +20,7 @@ void tell_unjoined_threads(const struct telling *t)
 
 void tell_descriptors(const struct telling *t)
 {
-    const json_t *site = blame(t, top_sites(t, SQL("holdings/file_sites"), 0, NULL));
+    const json_t *site = blame_top(t, SITES(SQL("holdings/file_sites")));
     g_autoptr(json_t) largest = moment_row(t->moment, SQL("holdings/largest_files"), 0);
     int64_t files = t->e->memory_files.files;
 
@@ -61,7 +61,7 @@ static json_t *say_who_locked(const struct telling *t)
 void tell_locked(const struct telling *t)
 {
     g_autoptr(json_t) locker = say_who_locked(t);
-    const json_t *site = blame(t, top_sites(t, SQL("holdings/locked_sites"), 0, NULL));
+    const json_t *site = blame_top(t, SITES(SQL("holdings/locked_sites")));
     int64_t blank_bytes = t->e->locked.blank_bytes;
     bool all = field_int(locker, "by_mlockall"),
          of_stacks = is_most(t->e->locked.stack_bytes, blank_bytes);

@@ -59,11 +59,11 @@ void tell_uncollected(const struct telling *t)
 {
     const struct runtime *runtime = t->e->runtime;
     g_autoptr(json_t) stacks = garbage_stacks(t->moment);
+    g_autofree char *rows = json_to_text(stacks, JSON_COMPACT);
 
     say_share(t, "garbage that awaits a collection");
     if (!moment_is_walked(t->moment))
-        say(t, "Most is from %s.",
-            name_of(t, blame(t, top_sites(t, SQL("runtimes/sites"), 0, stacks))));
+        say(t, "Most is from %s.", name_of(t, blame_top(t, SITES(SQL("runtimes/sites"), rows))));
     if (knows(t->e, KNOWN_SCAN) && runtime->counts_references)
         say(t, "Nothing but reference cycles holds it.");
     else
@@ -110,28 +110,30 @@ const json_t *blame_heap_growers(const struct telling *t)
                                                   field_int(first_site(t), "stack_id"))
                                      : NULL;
     g_autoptr(json_t) growers =
-        reserves != NULL ? top_sites(t, SQL("runtimes/committers"), t->bytes, NULL) : NULL;
+        reserves != NULL
+            ? sites_ranked(t->moment, SITES(SQL("runtimes/committers"), .number = t->bytes),
+                           FINDING_SITES)
+            : NULL;
 
     return json_array_size(growers) > 0 ? blame(t, g_steal_pointer(&growers)) : first_site(t);
 }
 
 /* A flag that is in the environment shows only by the names that it gives. */
-static char *missing_flags(const struct telling *t, const json_t *frames)
+static const char *missing_flags(const struct telling *t, struct stack stack)
 {
-    const char *command = field_text(t->moment->process, "command");
-    g_autoptr(GString) missing = g_string_new(NULL);
+    const char *command = field_text(t->moment->process, "command"), *missing = NULL;
     g_auto(GStrv) flags = g_strsplit(t->e->runtime->naming_flags, " ", -1);
     bool has_nameless = false, has_named = false;
 
-    FOR_EACH_ITEM (frame, frames) {
-        bool is_generated = !field_known(frame, "module");
-        *(is_address(field_text(frame, "function")) ? &has_nameless : &has_named) |= is_generated;
+    for (size_t i = 0; i < stack.count; i++) {
+        if (*stack.frames[i].module == '\0')
+            *(is_address(stack.frames[i].function) ? &has_nameless : &has_named) = true;
     }
     for (char **flag = flags; *flag != NULL && has_nameless && !has_named; flag++) {
         if (strstr(command, *flag) == NULL)
-            g_string_append_printf(missing, "%s%s", missing->len > 0 ? " " : "", *flag);
+            missing = missing != NULL ? KEPT("%s %s", missing, *flag) : KEPT("%s", *flag);
     }
-    return missing->len > 0 ? g_strdup(missing->str) : NULL;
+    return missing;
 }
 
 void explain_runtime_site(const struct telling *t)
@@ -141,8 +143,7 @@ void explain_runtime_site(const struct telling *t)
     if (runtime == NULL || runtime->naming_flags == NULL || first_site(t) == NULL)
         return;
     const struct runtime_memory *memory = runtime_memory_of(t->moment, stack_id);
-    g_autoptr(json_t) frames = stack_frames(t->moment->db, stack_id, NULL, t->moment->error);
-    g_autofree char *flags = missing_flags(t, frames);
+    const char *flags = missing_flags(t, life_stack(t->moment->life, stack_id));
 
     if (memory != NULL)
         say(t, "That memory is %s.", memory->name);

@@ -88,10 +88,9 @@ const json_t *blame_by(const struct telling *t, const char *sql)
     return blame(t, sites_blamed(t->moment, sql));
 }
 
-json_t *top_sites(const struct telling *t, const char *sql, int64_t number, const json_t *rows)
+const json_t *blame_top(const struct telling *t, struct site_query how)
 {
-    g_autofree char *text = rows != NULL ? json_to_text(rows, JSON_COMPACT) : NULL;
-    return sites_ranked_by(t->moment, &(struct site_query){sql, text, number, NULL}, FINDING_SITES);
+    return blame(t, sites_ranked(t->moment, how, FINDING_SITES));
 }
 
 const json_t *blame_row(const struct telling *t, const json_t *row, int64_t bytes)

@@ -62,11 +62,10 @@ bool is_tuned(const struct telling *t, const char *pattern);
 const json_t *blame(const struct telling *t, json_t *sites);
 /* The same with those of sites_blamed(). */
 const json_t *blame_by(const struct telling *t, const char *sql);
+/* The same without a shared caller. */
+const json_t *blame_top(const struct telling *t, struct site_query how);
 /* The same with one site, from any row that has function and stack_id. */
 const json_t *blame_row(const struct telling *t, const json_t *row, int64_t bytes);
-
-/* As many sites of a ranking as a finding has. `rows`, or NULL, becomes the query's :rows. */
-json_t *top_sites(const struct telling *t, const char *sql, int64_t number, const json_t *rows);
 
 static inline const json_t *first_site(const struct telling *t)
 {

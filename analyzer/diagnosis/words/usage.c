@@ -43,7 +43,7 @@ static void describe_sizes(const struct telling *t, const json_t *site)
 
 static void mention_untouched(const struct telling *t)
 {
-    g_autoptr(json_t) sites = sites_ranked(t->moment, SQL("sites/untouched"), 1);
+    g_autoptr(json_t) sites = sites_ranked(t->moment, SITES(SQL("sites/untouched")), 1);
     const json_t *site = json_array_get(sites, 0);
     int64_t bytes = field_int(site, "bytes");
 

@@ -39,8 +39,9 @@ FROM (SELECT coalesce(stack_id, 0) AS stack_id, type, total(iif(snapshot_id = :n
 GROUP BY stack_id ORDER BY resident_bytes DESC, bytes DESC LIMIT :stacks_read
 
 -- name: sites
--- A ranking of :rows, as in growth.h. Those with nothing resident still have a place, by their size.
-SELECT json_extract(value, '$[0]') AS stack_id, json_extract(value, '$[1]') + json_extract(value, '$[2]') / 1e9 AS bytes,
-  json_extract(value, '$[1]') AS resident_bytes, json_extract(value, '$[2]') AS grown_bytes,
-  json_extract(value, '$[3]') AS late_bytes
+-- A ranking of :rows, as in growth.h. Those with nothing resident still have a place, by their size. Over marks, `bytes`
+-- is what a site gains at each of the last :n.
+SELECT json_extract(value, '$[0]') AS stack_id, json_extract(value, '$[1]') + json_extract(value, '$[2]') / 1e9 AS weight,
+  iif(:n > 0, json_extract(value, '$[3]') / :n, json_extract(value, '$[2]')) AS bytes,
+  json_extract(value, '$[1]') AS resident_bytes, json_extract(value, '$[2]') AS grown_bytes
 FROM json_each(:rows)

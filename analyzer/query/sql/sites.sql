@@ -1,14 +1,5 @@
 -- Rankings of call sites at :snapshot of :process, as analyzer/diagnosis/sites.h says: a row for each stack.
 
--- name: of_stack
-SELECT function, caller, line, script_function, iif(script_file IS NULL, NULL, site_name),
-  function IS NOT NULL AND module IS NULL
-FROM stacks WHERE stack_id = :n
-
--- name: last_frames
--- All that the last query's columns depend on.
-SELECT site_frame_id, caller_frame_id, script_site_id FROM _stacks WHERE stack_id = :n
-
 -- name: allocating
 SELECT stack_id, allocations, allocated_bytes FROM sites WHERE process_id = :process
 
@@ -93,7 +84,7 @@ WHERE snapshot_id = :snapshot AND function IS NOT NULL GROUP BY island_address, 
 -- name: risen
 -- By how much they grew since snapshot :n. The later one may not have seen which pages are resident, so a stack that
 -- asked for more counts at its size.
-SELECT stack_id, max(more, more_resident) AS bytes, iif(more > 0, size, resident) AS held_bytes
+SELECT stack_id, max(more, more_resident) AS weight, iif(more > 0, size, resident) AS bytes
 FROM (SELECT stack_id, total(size * now) AS size, total(resident * now) AS resident,
         total(iif(now, size, -size)) AS more, total(iif(now, resident, -resident)) AS more_resident
       FROM (SELECT snapshot_id = :snapshot AS now, stack_id, live_bytes AS size, resident_bytes AS resident
@@ -107,7 +98,7 @@ FROM (SELECT stack_id, total(size * now) AS size, total(resident * now) AS resid
 -- name: leading
 -- The columns of leading_sites.c. The stack that stands for a site is the one that holds most, or else that allocated
 -- most. A forked child has blocks from stacks that never allocated in it.
-SELECT stack_id, -1.0 / (allocated_bytes + 1.0) AS bytes, 0 AS live_bytes, 0 AS live_blocks, 0 AS pinned_bytes,
+SELECT stack_id, -1.0 / (allocated_bytes + 1.0) AS weight, 0 AS live_bytes, 0 AS live_blocks, 0 AS pinned_bytes,
   0 AS sole_bytes, 0 AS resident_bytes, 0 AS leaked_bytes, allocated_bytes, allocations, temporary
 FROM sites WHERE process_id = :process
 UNION ALL

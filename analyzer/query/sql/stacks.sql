@@ -5,6 +5,9 @@ SELECT site_frame_id, first_id, first_start, next_id, next_start, frame_ids, scr
   evaluator_depths
 FROM _stacks WHERE stack_id = :id
 
+-- name: site
+SELECT site_frame_id, caller_frame_id, script_site_id FROM _stacks WHERE stack_id = :id
+
 -- name: frame
 SELECT (SELECT name FROM _names WHERE name_id = function_id), (SELECT name FROM _names WHERE name_id = symbol_id),
   (SELECT name FROM _names WHERE name_id = file_id), (SELECT name FROM _names WHERE name_id = role_id),
