@@ -4,33 +4,6 @@
 
 /* Running out */
 
-static bool failed_for_room(const struct evidence *e)
-{
-    return e->failure.count > 0 && e->failure.lacked_room;
-}
-
-static bool failed_at_limit(const struct evidence *e)
-{
-    return e->failure.count > 0 && !e->failure.lacked_room;
-}
-
-/* A call that failed with much the same free space already tells of it. */
-static bool is_space_split(const struct evidence *e)
-{
-    return e->limits.largest_free_bytes < e->limits.free_bytes / SPLIT_SPACE &&
-           !(failed_for_room(e) && is_most(e->failure.free_bytes, e->limits.free_bytes));
-}
-
-static bool is_near_a_limit(const struct evidence *e)
-{
-    return e->failure.count == 0 && !is_space_split(e) &&
-           (is_near(e->snapshot.virtual_bytes, e->limits.address_limit_bytes) ||
-            is_near(e->snapshot.private_bytes, e->limits.data_limit_bytes) ||
-            is_near(e->limits.mappings, e->limits.max_mappings) ||
-            (e->limits.free_bytes > 0 &&
-             is_negligible(e->limits.free_bytes, e->snapshot.virtual_bytes)));
-}
-
 static int64_t cgroup_charge(const struct evidence *e)
 {
     return e->cgroup.limit_bytes > 0 ? e->cgroup.charged_bytes : e->limits.cgroup_bytes;
@@ -189,11 +162,6 @@ static int64_t decay(const struct evidence *e)
 
 /* Memory that is not given up */
 
-static bool has_lost_blocks(const struct evidence *e)
-{
-    return e->lost.blocks > 0;
-}
-
 static int64_t uncollected(const struct evidence *e)
 {
     return MIN(e->garbage_bytes, e->ledger.live);
@@ -226,16 +194,6 @@ static int64_t padding(const struct evidence *e)
     return e->ledger.padding > e->ledger.live && shrunk_padding(e) == 0 ? e->ledger.padding : 0;
 }
 
-static bool has_invalid_request(const struct evidence *e)
-{
-    return e->misuse.invalid_requests > 0;
-}
-
-static bool has_pool_misuse(const struct evidence *e)
-{
-    return e->misuse.pool_calls > 0;
-}
-
 /* Memory in use */
 
 static int64_t live_data(const struct evidence *e)
@@ -264,17 +222,6 @@ static int64_t mapped(const struct evidence *e)
 
 /* What cannot be told */
 
-static bool lacks_pages(const struct evidence *e)
-{
-    return !knows(e, KNOWN_LEDGER) ||
-           (knows(e, KNOWN_BLOCKS) && !knows(e, KNOWN_PAGES) && !e->process.walk_failed);
-}
-
-static bool has_failed_walk(const struct evidence *e)
-{
-    return e->process.walk_failed;
-}
-
 static int64_t anonymous_unread(const struct evidence *e)
 {
     return e->ledger.unknown + e->ledger.mapped;
@@ -290,15 +237,6 @@ static int64_t sampling_doubt(const struct evidence *e)
     return MAX(MAX(e->errors.pinned, e->errors.releasable), e->errors.live);
 }
 
-#define MALLOC_PARTS (BIT(PART_PINNED) | BIT(PART_RELEASABLE))
-#define HABITS (BIT(CAUSE_ALIGNMENT) | BIT(CAUSE_SHRUNK_TAILS) | BIT(CAUSE_REMOTE_FREES))
-#define CACHES (HABITS | BIT(CAUSE_THREAD_CACHES))
-#define MECHANISMS (CACHES | BIT(CAUSE_ARENA_TOPS) | BIT(CAUSE_ARENAS) | BIT(CAUSE_BACKLOG))
-#define LEAKS (BIT(CAUSE_UNCOLLECTED) | BIT(CAUSE_GROWING_BLOCKS) | BIT(CAUSE_BACKLOG))
-#define FIGURE(member) .figure_at = offsetof(struct evidence, member)
-#define CHARGE(part) .is_charge = true, .charge = (part)
-#define SPACE "address_space_fragmentation", "Address-space fragmentation"
-
 const struct part parts[PART_COUNT] = {
     [PART_PINNED] = {"pinned", "Pinned fragmentation"},
     [PART_RELEASABLE] = {"releasable", "Releasable memory"},
@@ -306,99 +244,20 @@ const struct part parts[PART_COUNT] = {
     [PART_OBJECTS] = {"pinned", "Pinned arenas"},
 };
 
-/* clang-format off */
+#define MALLOC_PARTS (BIT(PART_PINNED) | BIT(PART_RELEASABLE))
+#define HABITS (BIT(CAUSE_ALIGNMENT) | BIT(CAUSE_SHRUNK_TAILS) | BIT(CAUSE_REMOTE_FREES))
+#define CACHES (HABITS | BIT(CAUSE_THREAD_CACHES))
+#define MECHANISMS (CACHES | BIT(CAUSE_ARENA_TOPS) | BIT(CAUSE_ARENAS) | BIT(CAUSE_BACKLOG))
+#define LEAKS (BIT(CAUSE_UNCOLLECTED) | BIT(CAUSE_GROWING_BLOCKS) | BIT(CAUSE_BACKLOG))
+#define FIGURE(member) .figure_at = offsetof(struct evidence, member)
+#define ADDRESSES(member) FIGURE(member), .is_of_addresses = true
+#define CHARGE(part) .is_charge = true, .charge = (part)
+#define SPACE "address_space_fragmentation", "Address-space fragmentation"
+
 const struct cause causes[CAUSE_COUNT] = {
-    [CAUSE_FAILED_FOR_ROOM] = {NULL, SPACE, FIGURE(failure.size_bytes), .occurs = failed_for_room},
-    [CAUSE_SPLIT_SPACE] = {NULL, SPACE, FIGURE(limits.free_bytes), .occurs = is_space_split},
-    [CAUSE_FAILED_AT_LIMIT] = {NULL, "limit", "Limit reached", FIGURE(failure.size_bytes),
-        .occurs = failed_at_limit},
-    [CAUSE_TMPFS] = {"tmpfs", "cgroup", "Files in memory", CHARGE(CHARGE_OF_TMPFS),
-        .follows = BIT(CAUSE_DESCRIPTORS) | BIT(CAUSE_GROWING_MAPPINGS)},
-    [CAUSE_UNTRACED] = {"untraced", "cgroup", "Other processes", CHARGE(CHARGE_OF_UNTRACED)},
-    [CAUSE_KERNEL] = {"kernel", "cgroup", "Kernel memory", CHARGE(CHARGE_OF_KERNEL)},
-    [CAUSE_WORKERS] = {"workers", "cgroup", "Many workers", CHARGE(CHARGE_OF_WORKERS)},
-    [CAUSE_KILLED] = {"killed", "killed", "Killed while growing", FIGURE(final_rise.bytes),
-        .follows = BIT(CAUSE_TMPFS) | BIT(CAUSE_UNTRACED) | BIT(CAUSE_KERNEL) | BIT(CAUSE_WORKERS)},
-    [CAUSE_NEAR_LIMIT] = {NULL, "limit", "Limit nearly reached", FIGURE(snapshot.virtual_bytes),
-        .occurs = is_near_a_limit},
-    [CAUSE_CGROUP] = {NULL, "cgroup", "Cgroup limit", .explains = cgroup_charge},
-
-    [CAUSE_ALIGNMENT] = {"alignment", NULL, "Aligned requests", KNOWN_HISTORY, alignment,
-        .parts = MALLOC_PARTS},
-    [CAUSE_SHRUNK_TAILS] = {"shrunk_blocks", NULL, "Shrunk blocks", KNOWN_STACKS, shrunk_tails,
-        .parts = MALLOC_PARTS, .follows = BIT(CAUSE_ALIGNMENT)},
-    [CAUSE_REMOTE_FREES] = {"remote_frees", NULL, "Remote frees", .explains = remote_frees,
-        .parts = MALLOC_PARTS | BIT(PART_CACHED)},
-    [CAUSE_THREAD_CACHES] = {"thread_caches", NULL, "Thread caches", .explains = thread_caches,
-        .parts = MALLOC_PARTS, .follows = HABITS},
-    [CAUSE_CACHED_PAGES] = {"thread_caches", FIGURE(ledger.cached), .parts = BIT(PART_CACHED),
-        .follows = BIT(CAUSE_REMOTE_FREES)},
-    [CAUSE_ARENA_TOPS] = {"arena_tops", NULL, "Arena tops", .explains = arena_tops,
-        .parts = BIT(PART_RELEASABLE), .follows = CACHES | BIT(CAUSE_BACKLOG)},
-    [CAUSE_ARENAS] = {"arenas", NULL, "Thread arenas", KNOWN_HISTORY, arenas,
-        .parts = MALLOC_PARTS, .follows = CACHES | BIT(CAUSE_ARENA_TOPS)},
-    [CAUSE_PINNING_SURVIVORS] = {"survivors", .explains = pinning_survivors,
-        .parts = BIT(PART_PINNED), .follows = MECHANISMS},
-    [CAUSE_SCATTERED_SURVIVORS] = {"survivors", .explains = scattered_survivors,
-        .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
-    [CAUSE_SURVIVING_OBJECTS] = {"survivors", FIGURE(heaps.in_pymalloc),
-        .parts = BIT(PART_OBJECTS), .follows = BIT(CAUSE_BACKLOG)},
-    [CAUSE_DECAY] = {"decay", .explains = decay,
-        .parts = BIT(PART_RELEASABLE), .follows = MECHANISMS},
-    [CAUSE_UNEXPLAINED] = {NULL, .follows = BIT(CAUSE_BACKLOG)},
-    [CAUSE_HUGE_PAGES] = {"huge_pages", "huge_pages", "Huge pages",
-        KNOWN_PAGES | KNOWN_STACKS | KNOWN_EVERY_BLOCK, .explains = huge_pages},
-    [CAUSE_LAZY_FREE] = {NULL, "lazy_free", "Lazily freed memory", KNOWN_PAGES,
-        .explains = lazily_freed},
-
-    [CAUSE_LOST] = {"lost", "lost", "Lost blocks", KNOWN_SCAN, FIGURE(lost.bytes),
-        .occurs = has_lost_blocks},
-    [CAUSE_BACKLOG] = {"backlog", "backlog", "Backlog", KNOWN_STACKS, FIGURE(backlog.bytes)},
-    [CAUSE_UNCOLLECTED] = {"uncollected", "garbage", "Uncollected garbage", KNOWN_PAGES,
-        .explains = uncollected},
-    [CAUSE_PRIVATE_DECAY] = {"decay", "mapped", "A library's own allocator", KNOWN_HISTORY,
-        .explains = private_decay},
-    [CAUSE_GROWING_BLOCKS] = {"leak", "growth", "Growth", KNOWN_STACKS, FIGURE(blocks.bytes),
-        .follows = BIT(CAUSE_BACKLOG) | BIT(CAUSE_UNCOLLECTED)},
-    [CAUSE_GROWING_MAPPINGS] = {"leak", "mapped_growth", "Growing mappings", KNOWN_STACKS,
-        FIGURE(mappings.bytes), .follows = BIT(CAUSE_UNJOINED_THREADS)},
-    [CAUSE_UNJOINED_THREADS] = {"unjoined_threads", "stacks", "Unjoined threads", KNOWN_STACKS,
-        FIGURE(unjoined.bytes)},
-    [CAUSE_DESCRIPTORS] = {"descriptors", "unmapped", "Unmapped memory",
-        FIGURE(memory_files.bytes)},
-    [CAUSE_LOCKED] = {"locked", "locked", "Locked memory", FIGURE(locked.unused_bytes)},
-    [CAUSE_LOCKED_UNREAD] = {"locked", "locked", "Locked memory", FIGURE(locked.unread_bytes),
-        .follows = BIT(CAUSE_LOCKED)},
-    [CAUSE_BLANK] = {"blank", "blank", "Blank blocks", KNOWN_PAGES, blank, .follows = LEAKS},
-    [CAUSE_SHRUNK_PADDING] = {"shrunk_blocks", "padding", "Shrunk blocks", KNOWN_PAGES,
-        .explains = shrunk_padding},
-    [CAUSE_PADDING] = {NULL, "padding", "Padding", KNOWN_PAGES, padding, .follows = LEAKS},
-    [CAUSE_COPIED] = {NULL, "copied", "Pages copied after fork", FIGURE(copied.bytes)},
-    [CAUSE_INVALID_REQUEST] = {NULL, "invalid_request", "Invalid request",
-        .occurs = has_invalid_request},
-    [CAUSE_POOL_MISUSE] = {NULL, "pool_misuse", "Pool misuse", .occurs = has_pool_misuse},
-
-    [CAUSE_LIVE_DATA] = {NULL, "live_data", "Live data", KNOWN_PAGES, .explains = live_data},
-    [CAUSE_MISSED_PEAK] = {NULL, "live_data", "A short peak", KNOWN_STACKS,
-        .explains = missed_peak},
-    [CAUSE_PRIVATE_POOL] = {NULL, "mapped", "A library's own allocator", .explains = private_pool},
-    [CAUSE_MAPPED] = {NULL, "mapped", "Mapped memory", .explains = mapped},
-    [CAUSE_STACKS] = {NULL, "stack", "Stacks", FIGURE(ledger.stack),
-        .follows = BIT(CAUSE_UNJOINED_THREADS) | BIT(CAUSE_LOCKED) | BIT(CAUSE_GROWING_MAPPINGS)},
-    [CAUSE_SHARED] = {NULL, "shared", "Shared memory", FIGURE(ledger.shared)},
-    [CAUSE_STATIC] = {NULL, "static", "Static data", FIGURE(ledger.statics)},
-    [CAUSE_FILES] = {NULL, "file", "Mapped files", FIGURE(ledger.file)},
-
-    [CAUSE_PAGE_CACHE] = {"page_cache", "cgroup", "Page cache", CHARGE(CHARGE_OF_PAGE_CACHE)},
-    [CAUSE_NO_PAGES] = {NULL, "unknown", "Cannot tell", .occurs = lacks_pages},
-    [CAUSE_FAILED_WALK] = {NULL, "unknown", "Cannot tell", .explains = anonymous_unread,
-        .occurs = has_failed_walk},
-    [CAUSE_UNSEEN] = {NULL, "unknown", "Cannot tell", KNOWN_PAGES, unseen,
-        .follows = BIT(CAUSE_KILLED)},
-    [CAUSE_THIN_SAMPLE] = {NULL, "unknown", "Cannot tell", .explains = sampling_doubt},
-    [CAUSE_HEALTHY] = {NULL, "healthy", "Nothing wrong", FIGURE(snapshot.resident_bytes)},
+#define CAUSE(id, teller, ...) [id] = {__VA_ARGS__},
+#include "analyzer/diagnosis/cause_table.h"
 };
-/* clang-format on */
 
 int64_t cause_bytes(enum cause_id cause, const struct evidence *evidence)
 {

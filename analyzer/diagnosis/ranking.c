@@ -207,13 +207,49 @@ static void weigh_charge(struct finding *finding, const struct cgroup_evidence *
 
 /* What is a finding at all */
 
+/* A call that failed with much the same free space already tells of it. */
+static bool is_space_split(const struct evidence *e)
+{
+    return e->limits.largest_free_bytes < e->limits.free_bytes / SPLIT_SPACE &&
+           !(e->failure.lacked_room && is_most(e->failure.free_bytes, e->limits.free_bytes));
+}
+
+static bool is_near_a_limit(const struct evidence *e)
+{
+    return e->failure.count == 0 && !is_space_split(e) &&
+           (is_near(e->snapshot.virtual_bytes, e->limits.address_limit_bytes) ||
+            is_near(e->snapshot.private_bytes, e->limits.data_limit_bytes) ||
+            is_near(e->limits.mappings, e->limits.max_mappings) ||
+            (e->limits.free_bytes > 0 &&
+             is_negligible(e->limits.free_bytes, e->snapshot.virtual_bytes)));
+}
+
 bool ranking_clears_floor(enum cause_id cause, const struct evidence *e)
 {
     int64_t bytes = cause_bytes(cause, e);
 
-    if (!knows(e, causes[cause].needs) || causes[cause].occurs != NULL)
-        return knows(e, causes[cause].needs) && causes[cause].occurs(e);
+    if (!knows(e, causes[cause].needs))
+        return false;
     switch (cause) {
+    case CAUSE_SPLIT_SPACE:
+        return is_space_split(e);
+    case CAUSE_FAILED_FOR_ROOM:
+        return e->failure.count > 0 && e->failure.lacked_room;
+    case CAUSE_FAILED_AT_LIMIT:
+        return e->failure.count > 0 && !e->failure.lacked_room;
+    case CAUSE_NEAR_LIMIT:
+        return is_near_a_limit(e);
+    case CAUSE_LOST:
+        return e->lost.blocks > 0;
+    case CAUSE_INVALID_REQUEST:
+        return e->misuse.invalid_requests > 0;
+    case CAUSE_POOL_MISUSE:
+        return e->misuse.pool_calls > 0;
+    case CAUSE_NO_PAGES:
+        return !knows(e, KNOWN_LEDGER) ||
+               (knows(e, KNOWN_BLOCKS) && !knows(e, KNOWN_PAGES) && !e->process.walk_failed);
+    case CAUSE_FAILED_WALK:
+        return e->process.walk_failed;
     case CAUSE_KILLED:
         return is_killed_growing(e);
     case CAUSE_CGROUP: /* the finding of a kill tells of the cgroup too */

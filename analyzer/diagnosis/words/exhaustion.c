@@ -3,16 +3,6 @@
 
 #include "analyzer/diagnosis/words/telling.h"
 
-/* These sites' bytes are addresses, so they say nothing of RAM. */
-static const json_t *as_addresses(const struct telling *t)
-{
-    json_t *sites = json_object_get(t->json, "sites");
-
-    FOR_EACH_ITEM (site, sites)
-        json_object_set_new(site, "resident_bytes", json_null());
-    return json_array_get(sites, 0);
-}
-
 /* Names who holds the most of what ran out: address space, or mappings if `by_count`. */
 static void name_holder(const struct telling *t, bool by_count)
 {
@@ -22,9 +12,8 @@ static void name_holder(const struct telling *t, bool by_count)
     if (by_count ? !is_much(count, t->e->limits.mappings)
                  : !is_much(bytes, t->e->snapshot.virtual_bytes))
         return;
-    blame_row(t, holder, bytes);
-    say(t, "%s held %s in %s %s%s.", name_of(t, as_addresses(t)), SIZE(bytes), COUNT(count),
-        field_text(holder, "unit"), plural(count));
+    say(t, "%s held %s in %s %s%s.", name_of(t, blame_row(t, holder, bytes)), SIZE(bytes),
+        COUNT(count), field_text(holder, "unit"), plural(count));
 }
 
 /* Each of glibc's arenas keeps the addresses that it once needed, and on 64 bits reserves more. */
@@ -49,7 +38,7 @@ static void blame_splitters(const struct telling *t)
         remedy(t, NULL, "Reserve the large range at start-up, or ask for smaller pieces.");
         return;
     }
-    const json_t *site = as_addresses(t);
+    const json_t *site = first_site(t);
     g_autoptr(json_t) islands =
         moment_row(t->moment, SQL("exhaustion/islands"), field_int(site, "stack_id"));
     say(t, "The space is split by %s mapping%s from %s, of %s in all.", COUNT_IN(islands, "count"),
@@ -139,7 +128,6 @@ static void explain_limit(const struct telling *t, const json_t *failure)
         explain_full_space(t, field_int(failure, "free_bytes"), field_int(failure, "size_bytes"));
     }
     blame_row(t, failure, t->bytes);
-    as_addresses(t);
 }
 
 static void explain_fragmentation(const struct telling *t, const json_t *failure)
@@ -202,5 +190,4 @@ void tell_invalid_request(const struct telling *t)
     say(t, "No allocator could meet its size or alignment.");
     advise(t, "Look there for a negative or overflowed size, or a bad alignment.");
     blame_row(t, failure, 0);
-    as_addresses(t);
 }

@@ -77,7 +77,10 @@ const json_t *blame(const struct telling *t, json_t *sites)
 {
     FOR_EACH_ITEM (site, sites) {
         if (json_object_get(site, "resident_bytes") == NULL)
-            json_object_set(site, "resident_bytes", json_object_get(site, "bytes"));
+            json_object_set(site, "resident_bytes",
+                            causes[t->finding->cause].is_of_addresses
+                                ? json_null()
+                                : json_object_get(site, "bytes"));
     }
     json_object_set_new(t->json, "sites", sites != NULL ? sites : json_array());
     return json_array_get(sites, 0);

@@ -77,8 +77,8 @@ static inline const char *name_of(const struct telling *t, const json_t *site)
     return site_name(t->moment, site);
 }
 
-#define AS_DECLARATION(id, function) teller function;
-FOR_EACH_CAUSE(AS_DECLARATION)
+#define CAUSE(id, function, ...) teller function;
+#include "analyzer/diagnosis/cause_table.h"
 
 /* cgroup.c says whom the kernel killed, and what the cgroup was charged for. */
 teller mention_cgroup;

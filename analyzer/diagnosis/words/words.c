@@ -2,8 +2,10 @@
 
 #include "analyzer/diagnosis/words/telling.h"
 
-#define AS_TELLER(id, function) function,
-static teller *const tellers[] = {FOR_EACH_CAUSE(AS_TELLER)};
+static teller *const tellers[] = {
+#define CAUSE(id, function, ...) function,
+#include "analyzer/diagnosis/cause_table.h"
+};
 
 /* These findings are no fault, so they get a reason in place of remedies. */
 static const char *const dismissals[] = {
