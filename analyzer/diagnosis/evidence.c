@@ -3,7 +3,7 @@
 #include "analyzer/diagnosis/garbage.h"
 #include "analyzer/diagnosis/growth.h"
 #include "analyzer/diagnosis/ranking.h"
-#include "analyzer/diagnosis/sites.h"
+#include "analyzer/diagnosis/site_ranking.h"
 
 #define LOAD(group, number) \
     moment_figures(moment, SQL("evidence/" #group), number, &evidence->group, \

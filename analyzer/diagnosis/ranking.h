@@ -47,6 +47,7 @@ enum {
 
     /* These bound the work, and the length of a report. */
     MOST_STACKS_READ = 2000,
+    MOST_STACKS_COMPARED = 200,
     MOST_SERIES = 8,
     MOST_OTHER_MOMENTS = 2,
     FINDING_SITES = 3,

@@ -1,30 +1,16 @@
 #include "analyzer/diagnosis/sites.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "analyzer/diagnosis/ranking.h"
-#include "analyzer/diagnosis/shared_caller.h"
 #include "analyzer/query/stack.h"
 #include "common/base/text.h"
-
-/* Where one stack is counted. Equal names share an address. */
-struct site {
-    int64_t stack_id;
-    struct stack_site at;
-    const char *name, *through;
-    int wrappers;        /* that have given way */
-    bool is_stale;       /* since the last did, its line and caller are still that one's */
-    unsigned counted_in; /* the last ranking that counted it */
-    double allocations, allocated_bytes;
-};
 
 struct sites {
     const struct life *life;
     GHashTable *by_stack;
     GHashTable *members; /* by name: the sites that allocated; NULL until first needed */
     GHashTable *settled; /* a set of the names that are known to stay */
-    unsigned rankings;
 };
 
 struct sites *sites_new(const struct life *life)
@@ -53,7 +39,7 @@ static const char *native_name(const char *function, const char *caller)
     return text_kept(g_strconcat(function, " < ", caller, NULL));
 }
 
-static struct site *site_of(struct sites *sites, int64_t stack_id)
+struct site *site_of(struct sites *sites, int64_t stack_id)
 {
     struct site *site = g_hash_table_lookup(sites->by_stack, GSIZE_TO_POINTER(stack_id));
     if (site != NULL)
@@ -128,44 +114,39 @@ static void refresh(struct sites *sites, struct site *site)
     site->is_stale = false;
 }
 
-/* What one caller had allocated at one of a function's lines. */
-struct calls {
-    int64_t line;
-    const char *caller;
-    double allocations, bytes;
-};
-
-static void add_calls(GArray *all, const struct site *site)
+/* The mean size that one caller has had from one of a function's lines. */
+static double mean_bytes(const GPtrArray *sample, const struct site *like)
 {
-    guint i = 0;
-    struct calls *calls = (struct calls *)all->data;
+    double bytes = 0, allocations = 0;
 
-    while (i < all->len && (calls[i].line != site->at.line || calls[i].caller != site->at.caller))
-        i++;
-    if (i == all->len)
-        g_array_append_vals(all, &(struct calls){site->at.line, site->at.caller, 0, 0}, 1);
-    g_array_index(all, struct calls, i).allocations += site->allocations;
-    g_array_index(all, struct calls, i).bytes += site->allocated_bytes;
+    for (guint i = 0; i < sample->len; i++) {
+        const struct site *site = sample->pdata[i];
+        if (site->at.line == like->at.line && site->at.caller == like->at.caller) {
+            bytes += site->allocated_bytes;
+            allocations += site->allocations;
+        }
+    }
+    return bytes / allocations;
 }
 
 /* It is one if its callers decide what it allocates. */
 static bool is_wrapper(struct sites *sites, const GPtrArray *members)
 {
-    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct calls));
-    guint stride = members->len / (MOST_STACKS_READ / NEGLIGIBLE) + 1;
+    g_autoptr(GPtrArray) sample = g_ptr_array_new();
+    double means[MOST_STACKS_COMPARED];
 
-    for (guint i = 0; i < members->len; i += stride) {
+    for (guint i = 0; i < members->len; i += members->len / MOST_STACKS_COMPARED + 1) {
         struct site *site = members->pdata[i];
         refresh(sites, site);
         if (site->at.caller != NULL && site->allocations > 0)
-            add_calls(all, site);
+            g_ptr_array_add(sample, site);
     }
-    const struct calls *calls = (const struct calls *)all->data, *end = calls + all->len;
-    for (const struct calls *large = calls; large < end; large++) {
-        for (const struct calls *small = calls; small < end; small++) {
-            if (large->line == small->line &&
-                large->bytes / large->allocations >
-                    WRAPPER_SIZE_RATIO * small->bytes / small->allocations)
+    struct site *const *each = (struct site *const *)sample->pdata;
+    for (guint i = 0; i < sample->len; i++) {
+        means[i] = mean_bytes(sample, each[i]);
+        for (guint j = 0; j < i; j++) {
+            if (each[i]->at.line == each[j]->at.line &&
+                MAX(means[i], means[j]) > WRAPPER_SIZE_RATIO * MIN(means[i], means[j]))
                 return true;
         }
     }
@@ -217,8 +198,7 @@ static bool leave_library(struct sites *sites, struct site *site)
     return true;
 }
 
-/* Moves the stacks of a site that should give way. Returns whether it moved any. */
-static bool settle(struct sites *sites, struct site *example)
+bool site_settle(struct sites *sites, struct site *example)
 {
     const char *name = example->name;
     if (example->at.function == NULL || example->at.script_function != NULL ||
@@ -250,139 +230,4 @@ static bool settle(struct sites *sites, struct site *example)
         }
     }
     return moved;
-}
-
-/* Rankings */
-
-static GArray *read_rows(const struct moment *moment, sqlite3_stmt *query, bool with_empty)
-{
-    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct stack_row));
-
-    while (statement_step(query, moment->error)) {
-        struct stack_row row = {.stack_id = sqlite3_column_int64(query, 0)};
-        row.site = site_of(moment->life->sites, row.stack_id);
-        for (int i = 0; i < MIN(sqlite3_column_count(query) - 1, MOST_SITE_FIGURES); i++)
-            row.figures[i] = sqlite3_column_double(query, i + 1);
-        if (row.figures[0] > 0 || with_empty)
-            g_array_append_val(rows, row);
-    }
-    return rows;
-}
-
-static void add_row(struct site_total *total, const struct stack_row *row)
-{
-    bool is_first = total->largest == NULL;
-
-    if (is_first || row->figures[0] > total->maxima[0])
-        total->largest = row->site;
-    for (int i = 0; i < MOST_SITE_FIGURES; i++) {
-        total->figures[i] += row->figures[i];
-        total->maxima[i] = is_first ? row->figures[i] : MAX(total->maxima[i], row->figures[i]);
-    }
-}
-
-static GPtrArray *add_up(struct sites *sites, const GArray *rows)
-{
-    g_autoptr(GHashTable) by_name = g_hash_table_new(NULL, NULL);
-    GPtrArray *totals = g_ptr_array_new_with_free_func(g_free);
-
-    sites->rankings++;
-    for (guint i = 0; i < rows->len; i++) {
-        const struct stack_row *row = &g_array_index(rows, struct stack_row, i);
-        struct site_total *total = g_hash_table_lookup(by_name, row->site->name);
-        if (total == NULL) {
-            total = g_memdup2(&(struct site_total){.name = row->site->name}, sizeof *total);
-            g_hash_table_insert(by_name, (void *)total->name, total);
-            g_ptr_array_add(totals, total);
-        }
-        total->stacks += row->site->counted_in != sites->rankings && row->stack_id != 0;
-        row->site->counted_in = sites->rankings;
-        add_row(total, row);
-    }
-    return totals;
-}
-
-static int by_bytes(const void *left, const void *right)
-{
-    const struct site_total *a = *(void *const *)left, *b = *(void *const *)right;
-    return a->figures[0] != b->figures[0] ? (a->figures[0] > b->figures[0] ? -1 : 1)
-                                          : strcmp(a->name, b->name);
-}
-
-static void largest_first(GPtrArray *totals, size_t most)
-{
-    g_ptr_array_sort(totals, by_bytes);
-    g_ptr_array_set_size(totals, (int)MIN(totals->len, most));
-}
-
-static json_t *describe(const struct site_total *total, sqlite3_stmt *query)
-{
-    const struct site *site = total->largest;
-    json_t *object = json_pack("{so so sI}", "function", json_text(site->at.function), "stack_id",
-                               site->stack_id != 0 ? json_integer(site->stack_id) : json_null(),
-                               "stacks", (json_int_t)total->stacks);
-
-    for (int i = 0; i < MIN(sqlite3_column_count(query) - 1, MOST_SITE_FIGURES); i++) {
-        const char *name = sqlite3_column_name(query, i + 1);
-        double figure = (g_str_has_prefix(name, "largest_") ? total->maxima : total->figures)[i];
-        json_object_set_new(
-            object, name,
-            json_integer(figure >= 0x1p63 ? INT64_MAX : llround(MAX(figure, -0x1p62))));
-    }
-    json_object_del(object, "weight");
-    if (site->through != NULL)
-        json_object_set_new(object, "through", json_text(site->through));
-    return object;
-}
-
-static void add_shared_caller(const struct moment *moment, GArray *rows, sqlite3_stmt *query,
-                              json_t *ranking)
-{
-    g_autoptr(Caller) caller =
-        shared_caller(moment, rows, field_int(json_array_get(ranking, 0), "bytes"));
-    if (caller == NULL)
-        return;
-    struct site_total total = {.stacks = caller->rows->len};
-
-    for (guint i = 0; i < caller->rows->len; i++)
-        add_row(&total, caller->rows->pdata[i]);
-    total.largest =
-        &(struct site){.stack_id = total.largest->stack_id, .at.function = caller->function};
-    json_array_insert_new(ranking, 0, describe(&total, query));
-    json_object_set_new(json_array_get(ranking, 0), "callees",
-                        json_integer(g_hash_table_size(caller->callees)));
-}
-
-json_t *sites_ranked(const struct moment *moment, struct site_query how, int64_t most)
-{
-    g_autoptr(sqlite3_stmt) query =
-        life_prepare(moment->life, how.sql, moment->snapshot_id, how.number, how.rows);
-    g_autoptr(GArray) rows = read_rows(moment, query, how.order != NULL);
-    json_t *ranking = json_array();
-
-    for (bool moved = true; moved;) {
-        g_autoptr(GPtrArray) totals = add_up(moment->life->sites, rows);
-        (how.order != NULL ? how.order : largest_first)(totals, (size_t)most);
-        moved = false;
-        for (guint i = 0; i < totals->len; i++)
-            moved |= settle(moment->life->sites, ((struct site_total *)totals->pdata[i])->largest);
-        for (guint i = 0; !moved && i < totals->len; i++)
-            json_array_append_new(ranking, describe(totals->pdata[i], query));
-    }
-    if (how.with_shared_caller)
-        add_shared_caller(moment, rows, query, ranking);
-    return ranking;
-}
-
-json_t *sites_blamed(const struct moment *moment, const char *sql)
-{
-    return sites_ranked(moment, SITES(sql, .with_shared_caller = true), FINDING_SITES);
-}
-
-/* Without the `waste` view, a site's peak is the best guess. */
-json_t *sites_freed(const struct moment *moment)
-{
-    g_autoptr(json_t) sites = sites_blamed(moment, SQL("sites/last_users"));
-    return json_array_size(sites) > 0 ? g_steal_pointer(&sites)
-                                      : sites_blamed(moment, SQL("sites/freed"));
 }

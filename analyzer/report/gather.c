@@ -1,7 +1,7 @@
 #include "analyzer/report/report.h"
 
 #include "analyzer/diagnosis/site_names.h"
-#include "analyzer/diagnosis/sites.h"
+#include "analyzer/diagnosis/site_ranking.h"
 #include "analyzer/query/selection.h"
 #include "analyzer/query/stack.h"
 #include "analyzer/report/caveats.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyzer/diagnosis/ranking.h"
-#include "analyzer/diagnosis/sites.h"
+#include "analyzer/diagnosis/site_ranking.h"
 
 /* The columns of the query. The first has done its work, and makes room for a site's turn. */
 enum figure { TURN, LIVE, BLOCKS, PINNED, SOLE, RESIDENT, LEAKED, ALLOCATED };

@@ -88,7 +88,7 @@ const json_t *blame(const struct telling *t, json_t *sites)
 
 const json_t *blame_by(const struct telling *t, const char *sql)
 {
-    return blame(t, sites_blamed(t->moment, sql));
+    return blame_top(t, SITES(sql, .with_shared_caller = true));
 }
 
 const json_t *blame_top(const struct telling *t, struct site_query how)

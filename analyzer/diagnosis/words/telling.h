@@ -4,7 +4,7 @@
 
 #include "analyzer/diagnosis/ranking.h"
 #include "analyzer/diagnosis/site_names.h"
-#include "analyzer/diagnosis/sites.h"
+#include "analyzer/diagnosis/site_ranking.h"
 #include "common/base/text.h"
 
 /* Each lasts to the end of the statement. */
@@ -60,10 +60,9 @@ bool is_tuned(const struct telling *t, const char *pattern);
 /* Gives the finding its sites, taking the reference. Returns the first, or NULL if there is none.
  * A site may bring its own `resident_bytes`; otherwise that is its `bytes`. */
 const json_t *blame(const struct telling *t, json_t *sites);
-/* The same with those of sites_blamed(). */
-const json_t *blame_by(const struct telling *t, const char *sql);
-/* The same without a shared caller. */
+/* The same with the leaders of a ranking; the second lets a shared caller lead. */
 const json_t *blame_top(const struct telling *t, struct site_query how);
+const json_t *blame_by(const struct telling *t, const char *sql);
 /* The same with one site, from any row that has function and stack_id. */
 const json_t *blame_row(const struct telling *t, const json_t *row, int64_t bytes);
 

@@ -37,14 +37,15 @@ FROM pinned WHERE snapshot_id = :snapshot
 -- name: pinning_arenas
 SELECT stack_id, pymalloc_bytes AS bytes, live_bytes, live_blocks, sole_bytes FROM pinned WHERE snapshot_id = :snapshot
 
--- name: last_users
-SELECT stack_id, freed_bytes AS bytes, live_blocks
-FROM waste LEFT JOIN site_usage USING (snapshot_id, stack_id) WHERE snapshot_id = :snapshot
-
 -- name: freed
--- A site's peak, less what it has live now.
-SELECT s.stack_id, peak_bytes - coalesce(live_bytes, 0) AS bytes, live_bytes, live_blocks
-FROM sites s LEFT JOIN site_usage u ON u.snapshot_id = :snapshot AND u.stack_id = s.stack_id WHERE process_id = :process
+-- What last used the free bytes. Where `waste` does not say, the best guess is a site's peak, less what it has live now.
+WITH known AS MATERIALIZED (SELECT stack_id, freed_bytes FROM waste WHERE snapshot_id = :snapshot AND freed_bytes > 0)
+SELECT k.stack_id, freed_bytes AS bytes, live_bytes, live_blocks
+FROM known k LEFT JOIN site_usage u ON u.snapshot_id = :snapshot AND u.stack_id = k.stack_id
+UNION ALL
+SELECT s.stack_id, peak_bytes - coalesce(live_bytes, 0), live_bytes, live_blocks
+FROM sites s LEFT JOIN site_usage u ON u.snapshot_id = :snapshot AND u.stack_id = s.stack_id
+WHERE process_id = :process AND NOT EXISTS (SELECT 1 FROM known)
 
 -- name: aligned
 SELECT stack_id, aligned_bytes AS bytes FROM waste WHERE snapshot_id = :snapshot
