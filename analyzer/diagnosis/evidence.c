@@ -79,22 +79,15 @@ static void load_free_heap(struct evidence *evidence, const struct moment *momen
         number_from(moment, SQL("evidence/in_holes_from"), slab_bytes(evidence->allocator, size));
 }
 
-static void load_course(struct evidence *evidence, const struct moment *moment)
-{
-    const struct course *course = &moment->life->course;
-
-    evidence->is_peak = moment->snapshot_id == course->peak_id;
-    evidence->spell = moments_spell(course, moment->snapshot_id);
-    evidence->blocks = growth_at(moment, GROWTH_OF_BLOCKS)->figures;
-    evidence->mappings = growth_at(moment, GROWTH_OF_MAPPINGS)->figures;
-}
-
 void evidence_load(struct evidence *evidence, const struct moment *moment)
 {
-    *evidence = (struct evidence){.known = moment->known, .runtime = moment->runtime};
     int64_t time_ns = field_int(moment->snapshot, "time_ns");
 
-    load_course(evidence, moment);
+    *evidence = (struct evidence){.known = moment->known, .runtime = moment->runtime};
+    evidence->is_peak = moment->snapshot_id == moment->life->course.peak_id;
+    evidence->spell = moments_spell(&moment->life->course, moment->snapshot_id);
+    evidence->blocks = growth_at(moment, GROWTH_OF_BLOCKS);
+    evidence->mappings = growth_at(moment, GROWTH_OF_MAPPINGS);
     LOAD(ledger, false);
     moment_figures(moment, SQL("evidence/ledger"), true, &evidence->errors,
                    sizeof evidence->errors);

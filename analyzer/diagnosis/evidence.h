@@ -12,16 +12,18 @@
 #include "analyzer/diagnosis/private_pool.h"
 #include "common/base/allocators.h"
 
-/* What kept growing: the blocks of some call sites, or their mappings. */
+/* What kept growing: the blocks of some call sites, or their mappings. All zero if nothing did. */
 struct growth {
     int64_t bytes, grown_bytes;         /* resident, and as asked for */
     int64_t net_late_bytes, late_bytes; /* in the later half: the change in all, and in these */
     int64_t span_ns, busy_ns;           /* of the series, and the part in which the process ran */
     int64_t idle_ns;                    /* for which it lived on afterwards */
+    int64_t marks, late_marks, last_id, shown_from_ns;
+    const char *type;   /* of the memory, as in `regions` */
+    const char *stacks; /* JSON for growth/sites: [[stack_id, resident, grown, late bytes], ...] */
     bool is_marked;
-    bool is_even;                    /* it has not slowed down */
-    bool is_programs;                /* it comes from the program's own code, and not a runtime's */
-    bool is_of_stacks, is_anonymous; /* what the mappings are */
+    bool is_even;     /* it has not slowed down */
+    bool is_programs; /* it comes from the program's own code, and not a runtime's */
     bool is_freed_at_end;
 };
 

@@ -14,47 +14,41 @@ struct track {
     bool grows;
 };
 
-/* The stacks that rose most over the series. */
-static GPtrArray *risen_tracks(const struct life *life, enum growth_subject subject,
-                               const struct series *series, GHashTable *by_stack, GString *stacks)
+/* For each subject: the stacks that rose most, what they held at a step, and the change in all. */
+static const struct {
+    const char *risen, *held, *in_all;
+} queries[GROWTH_SUBJECTS] = {{"growth/risen_blocks", "growth/blocks", "growth/all_blocks"},
+                              {"growth/risen_mappings", "growth/mappings", "growth/all_mappings"}};
+
+static GPtrArray *read_tracks(const struct life *life, enum growth_subject subject,
+                              const struct series *series)
 {
-    const char *name =
-        subject == GROWTH_OF_BLOCKS ? "growth/risen_blocks" : "growth/risen_mappings";
-    g_autoptr(sqlite3_stmt) rows =
-        life_prepare(life, SQL(name), series->steps[series->count - 1]->snapshot_id,
-                     series->steps[0]->snapshot_id, NULL);
+    g_autoptr(sqlite3_stmt) risen = life_prepare(life, SQL(queries[subject].risen),
+                                                 series->steps[series->count - 1]->snapshot_id,
+                                                 series->steps[0]->snapshot_id, NULL);
+    g_autoptr(GHashTable) by_stack = g_hash_table_new(NULL, NULL);
+    g_autoptr(GString) stacks = g_string_new("[");
     GPtrArray *tracks = g_ptr_array_new_with_free_func(g_free);
 
-    while (statement_step(rows, life->error)) {
+    while (statement_step(risen, life->error)) {
         struct track *track = g_new0(struct track, 1);
-        track->stack_id = sqlite3_column_int64(rows, 0);
-        track->type = g_intern_string((const char *)sqlite3_column_text(rows, 1));
-        track->resident_share = sqlite3_column_double(rows, 2);
-        track->variance = pow(sqlite3_column_double(rows, 3), 2);
+        track->stack_id = sqlite3_column_int64(risen, 0);
+        track->type = g_intern_string((const char *)sqlite3_column_text(risen, 1));
+        track->resident_share = sqlite3_column_double(risen, 2);
+        track->variance = pow(sqlite3_column_double(risen, 3), 2);
         g_ptr_array_add(tracks, track);
         g_hash_table_insert(by_stack, GSIZE_TO_POINTER(track->stack_id), track);
         g_string_append_printf(stacks, "%" G_GINT64_FORMAT ",", track->stack_id);
     }
     g_string_append(stacks, "null]");
-    return tracks;
-}
-
-static GPtrArray *follow_tracks(const struct life *life, enum growth_subject subject,
-                                const struct series *series)
-{
-    const char *held = SQL(subject == GROWTH_OF_BLOCKS ? "growth/blocks" : "growth/mappings");
-    g_autoptr(GHashTable) by_stack = g_hash_table_new(NULL, NULL);
-    g_autoptr(GString) stacks = g_string_new("[");
-    GPtrArray *tracks = risen_tracks(life, subject, series, by_stack, stacks);
-
     for (size_t step = 0; tracks->len > 0 && step <= series->count; step++) {
-        g_autoptr(sqlite3_stmt) rows =
-            life_prepare(life, held, series->steps[step]->snapshot_id, 0, stacks->str);
-        while (statement_step(rows, life->error)) {
+        g_autoptr(sqlite3_stmt) held = life_prepare(
+            life, SQL(queries[subject].held), series->steps[step]->snapshot_id, 0, stacks->str);
+        while (statement_step(held, life->error)) {
             struct track *track =
-                g_hash_table_lookup(by_stack, GSIZE_TO_POINTER(sqlite3_column_int64(rows, 0)));
-            if (track != NULL && g_str_equal(track->type, sqlite3_column_text(rows, 1)))
-                track->bytes[step] = sqlite3_column_double(rows, 2);
+                g_hash_table_lookup(by_stack, GSIZE_TO_POINTER(sqlite3_column_int64(held, 0)));
+            if (track != NULL && g_str_equal(track->type, sqlite3_column_text(held, 1)))
+                track->bytes[step] = sqlite3_column_double(held, 2);
         }
     }
     return tracks;
@@ -99,103 +93,90 @@ static void judge_groups(const struct life *life, GPtrArray *tracks, const struc
     }
 }
 
-static int64_t held_in_all(const struct life *life, enum growth_subject subject,
-                           const struct course_snapshot *snapshot)
-{
-    return subject == GROWTH_OF_BLOCKS
-               ? snapshot->live_bytes
-               : statement_int(life->db, SQL("growth/all_mappings"),
-                               BIND(bind_int(":snapshot", snapshot->snapshot_id)), life->error);
-}
-
-static void describe_series(struct grown *grown, const struct life *life,
+static void describe_series(struct growth *growth, const struct life *life,
                             enum growth_subject subject, const struct series *series, size_t middle)
 {
-    const struct course_snapshot *first = series->steps[0],
+    const struct course_snapshot *first = series->steps[0], *late = series->steps[middle],
                                  *last = series->steps[series->count - 1];
-    struct growth *figures = &grown->figures;
+    g_autoptr(sqlite3_stmt) change = life_prepare(life, SQL(queries[subject].in_all),
+                                                  last->snapshot_id, late->snapshot_id, NULL);
     int64_t end_ns = field_int(
         life->process, field_known(life->process, "teardown_ns") ? "teardown_ns" : "ended_ns");
 
-    figures->net_late_bytes =
-        held_in_all(life, subject, last) - held_in_all(life, subject, series->steps[middle]);
-    figures->span_ns = last->time_ns - first->time_ns;
-    figures->busy_ns = last->busy_ns - first->busy_ns;
-    figures->idle_ns = end_ns - last->time_ns;
-    figures->is_marked = series->is_marked;
-    figures->is_of_stacks = g_str_equal(grown->type, "stack");
-    figures->is_anonymous = g_str_equal(grown->type, "anonymous");
-    grown->marks = last->place - first->place + 1;
-    grown->late_marks = MAX(1, last->place - series->steps[middle]->place);
-    grown->last_id = last->snapshot_id;
-    grown->shown_from_ns = (series->is_marked ? series->steps[FEWEST_MARKS - 1] : last)->time_ns;
+    growth->net_late_bytes =
+        statement_step(change, life->error) ? sqlite3_column_int64(change, 0) : 0;
+    growth->span_ns = last->time_ns - first->time_ns;
+    growth->busy_ns = last->busy_ns - first->busy_ns;
+    growth->idle_ns = end_ns - last->time_ns;
+    growth->is_marked = series->is_marked;
+    growth->marks = last->place - first->place + 1;
+    growth->late_marks = series->is_marked ? MAX(1, last->place - late->place) : 0;
+    growth->last_id = last->snapshot_id;
+    growth->shown_from_ns = (series->is_marked ? series->steps[FEWEST_MARKS - 1] : last)->time_ns;
 }
 
 /* Sums the growing tracks of the type of the one that rose most. */
-static struct grown summarise(const struct life *life, enum growth_subject subject,
-                              const struct series *series, const GPtrArray *tracks)
+static struct growth summarise(const struct life *life, enum growth_subject subject,
+                               const struct series *series, const GPtrArray *tracks)
 {
     size_t last = series->count - 1, middle = ranking_middle_step(series->places, series->count);
     g_autoptr(json_t) stacks = json_array();
-    struct grown grown = {0};
+    struct growth growth = {0};
     struct track sum = {0};
 
     for (guint i = 0; i < tracks->len; i++) {
         const struct track *track = tracks->pdata[i];
-        if (!track->grows || (grown.type != NULL && grown.type != track->type))
+        if (!track->grows || (growth.type != NULL && growth.type != track->type))
             continue;
-        if (grown.type == NULL)
-            grown.figures.is_programs = site_is_programs(life->sites, track->stack_id);
-        grown.type = track->type;
+        if (growth.type == NULL)
+            growth.is_programs = site_is_programs(life->sites, track->stack_id);
+        growth.type = track->type;
         double rise = track->bytes[last] - track->bytes[0];
         json_array_append_new(stacks, json_pack("[Ifff]", (json_int_t)track->stack_id,
                                                 round(rise * track->resident_share), rise,
                                                 track->bytes[last] - track->bytes[middle]));
-        grown.figures.bytes += llround(rise * track->resident_share);
+        growth.bytes += llround(rise * track->resident_share);
         add_track(&sum, track);
     }
-    if (grown.type == NULL)
-        return grown;
-    grown.stacks = text_kept(json_to_text(stacks, JSON_COMPACT));
-    grown.figures.grown_bytes = llround(sum.bytes[last] - sum.bytes[0]);
-    grown.figures.late_bytes = llround(sum.bytes[last] - sum.bytes[middle]);
-    grown.figures.is_even = ranking_is_even(series->places, sum.bytes, series->count);
-    grown.figures.is_freed_at_end =
-        !is_most(llround(sum.bytes[last + 1]), llround(sum.bytes[last]));
-    describe_series(&grown, life, subject, series, middle);
-    return grown;
+    if (growth.type == NULL)
+        return growth;
+    growth.stacks = text_kept(json_to_text(stacks, JSON_COMPACT));
+    growth.grown_bytes = llround(sum.bytes[last] - sum.bytes[0]);
+    growth.late_bytes = llround(sum.bytes[last] - sum.bytes[middle]);
+    growth.is_even = ranking_is_even(series->places, sum.bytes, series->count);
+    growth.is_freed_at_end = !is_most(llround(sum.bytes[last + 1]), llround(sum.bytes[last]));
+    describe_series(&growth, life, subject, series, middle);
+    return growth;
 }
 
-static struct grown find_growth(const struct life *life, enum growth_subject subject,
-                                const GArray *all)
+static struct growth find_growth(const struct life *life, enum growth_subject subject)
 {
-    struct grown most = {0};
+    g_autoptr(GArray) all = moments_series(&life->course);
+    struct growth most = {0};
 
     for (guint i = 0; i < all->len; i++) {
         const struct series *series = &g_array_index(all, struct series, i);
-        g_autoptr(GPtrArray) tracks = follow_tracks(life, subject, series);
+        g_autoptr(GPtrArray) tracks = read_tracks(life, subject, series);
         for (guint n = 0; n < tracks->len; n++)
             ((struct track *)tracks->pdata[n])->grows =
                 track_grows(tracks->pdata[n], series, false);
         judge_groups(life, tracks, series, false);
         judge_groups(life, tracks, series, true);
-        struct grown grown = summarise(life, subject, series, tracks);
-        most = grown.figures.grown_bytes > most.figures.grown_bytes ? grown : most;
+        struct growth growth = summarise(life, subject, series, tracks);
+        most = growth.grown_bytes > most.grown_bytes ? growth : most;
     }
     return most;
 }
 
-const struct grown *growth_at(const struct moment *moment, enum growth_subject subject)
+struct growth growth_at(const struct moment *moment, enum growth_subject subject)
 {
-    static const struct grown nothing;
     struct life *life = moment->life;
 
     if (life->growth == NULL) {
-        g_autoptr(GArray) series = moments_series(&life->course);
-        life->growth = g_new(struct grown, GROWTH_SUBJECTS);
+        life->growth = g_new(struct growth, GROWTH_SUBJECTS);
         for (enum growth_subject each = 0; each < GROWTH_SUBJECTS; each++)
-            life->growth[each] = find_growth(life, each, series);
+            life->growth[each] = find_growth(life, each);
     }
-    const struct grown *grown = &life->growth[subject];
-    return field_int(moment->snapshot, "time_ns") >= grown->shown_from_ns ? grown : &nothing;
+    bool has_shown = field_int(moment->snapshot, "time_ns") >= life->growth[subject].shown_from_ns;
+    return has_shown ? life->growth[subject] : (struct growth){0};
 }

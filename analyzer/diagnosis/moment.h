@@ -15,8 +15,8 @@ struct life {
     json_t *process; /* its row in the view */
     struct course course;
     StackReader *reader;
-    struct sites *sites;  /* for sites.c */
-    struct grown *growth; /* for growth.c */
+    struct sites *sites;   /* for sites.c */
+    struct growth *growth; /* for growth.c */
 };
 
 struct life *life_new(sqlite3 *db, int64_t process_id, GError **error);

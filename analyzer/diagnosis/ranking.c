@@ -113,8 +113,8 @@ static bool may_be_ordinary(const struct evidence *e, const struct growth *growt
            growth->idle_ns >= MAX(SHORTEST_RISE_NS, growth->span_ns / MUCH) ||
            (e->process.finished && is_most(growth->busy_ns, growth->span_ns)) ||
            (young && (growth->is_freed_at_end ||
-                      (collected &&
-                       (growth->is_anonymous || (e->process.finished && !growth->is_programs))) ||
+                      (collected && (g_strcmp0(growth->type, "anonymous") == 0 ||
+                                     (e->process.finished && !growth->is_programs))) ||
                       ((e->process.finished || collected) &&
                        is_negligible(growth->bytes, e->snapshot.resident_bytes))));
 }
@@ -264,7 +264,7 @@ bool ranking_clears_floor(enum cause_id cause, const struct evidence *e)
         return is_a_rise(e, &e->blocks, 0);
     case CAUSE_GROWING_MAPPINGS:
         return is_a_rise(e, &e->mappings,
-                         e->mappings.is_of_stacks && !e->mappings.is_marked
+                         g_strcmp0(e->mappings.type, "stack") == 0 && !e->mappings.is_marked
                              ? NOTABLE_BYTES
                              : LEAST_MAPPED_RISE_BYTES) &&
                (e->runtime == NULL || !e->runtime->collected || bytes >= LEAST_MAPPED_RISE_BYTES);
@@ -431,10 +431,11 @@ static struct finding *add_finding(struct verdict *verdict, const struct evidenc
                                    enum cause_id cause, enum heap_part part, int64_t bytes)
 {
     struct finding *finding = &verdict->findings[verdict->count++];
-    enum standing standing = usual_standing(cause);
 
-    *finding = (struct finding){cause, part,     bytes,       0,
-                                bytes, standing, EXCUSE_NONE, standing >= STANDING_PROBLEM};
+    *finding = (struct finding){.cause = cause, .part = part, .bytes = bytes, .weight = bytes};
+    finding->standing = usual_standing(cause);
+    finding->problem = finding->standing >= STANDING_PROBLEM;
+    finding->kind = part != PART_COUNT ? parts[part].kind : causes[cause].kind;
     if (cause == CAUSE_LOST)
         finding->weight *= LOST_WEIGHT;
     if ((cause >= CAUSE_TMPFS && cause <= CAUSE_WORKERS) || cause == CAUSE_CGROUP)
@@ -606,11 +607,6 @@ size_t ranking_best(const struct verdict *const *verdicts, size_t count)
     return chosen;
 }
 
-static const char *kind_of(const struct finding *finding)
-{
-    return finding->part != PART_COUNT ? parts[finding->part].kind : causes[finding->cause].kind;
-}
-
 /* Beside a problem, only another problem is news. */
 bool ranking_is_news(const struct verdict *verdict, const struct verdict *const *told, size_t count)
 {
@@ -625,7 +621,7 @@ bool ranking_is_news(const struct verdict *verdict, const struct verdict *const 
                                      (first->problem || is_most(first->bytes, news->bytes))))
             return false;
         for (const struct finding *each = first; each < first + told[i]->count; each++) {
-            if (g_str_equal(kind_of(each), kind_of(news)) && each->problem >= news->problem &&
+            if (g_str_equal(each->kind, news->kind) && each->problem >= news->problem &&
                 each->bytes >= news->bytes / MOST)
                 return false;
         }

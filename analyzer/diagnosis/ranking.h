@@ -136,6 +136,7 @@ enum excuse {
 struct finding {
     enum cause_id cause;
     enum heap_part part; /* PART_COUNT for a cause that stands alone */
+    const char *kind;    /* the part's, or else the cause's */
     int64_t bytes, error_bytes, weight;
     enum standing standing;
     enum excuse excuse;

@@ -1,29 +1,23 @@
 /* Memory that piles up: growth, backlogs, lost blocks, and a process that was killed for it. */
 #include <string.h>
 
-#include "analyzer/diagnosis/growth.h"
 #include "analyzer/diagnosis/words/telling.h"
 
 enum { WIDEST_LABEL = 40, WIDEST_HOLDER = 60 };
 
-#define HOW_TO_TELL \
-    "To tell, mark the same point in three or more cycles of its work, or give it twice the " \
-    "work: " \
-    "a leak doubles, and a cache levels off."
+#define CONTAINER \
+    "^(?:std|alloc)::(?:\\w+::)*?(vector|deque|(?:forward_)?list|" \
+    "(?:unordered_)?(?:multi)?(?:map|set)|Vec|VecDeque|(?:Hash|BTree)(?:Map|Set))(?:<|::)"
 
 /* "vector" or the like if a standard container allocated the block, else "block". */
 static const char *container_name(const struct moment *moment, int64_t stack_id)
 {
     g_autoptr(json_t) frames = moment_rows(moment, SQL("holders/container"), stack_id);
-    g_autoptr(GRegex) pattern = g_regex_new("^(?:std|alloc)::(?:\\w+::)*?(vector|deque|(?:forward_)"
-                                            "?list|(?:unordered_)?(?:multi)?(?:map|set)|"
-                                            "Vec|VecDeque|(?:Hash|BTree)(?:Map|Set))(?:<|::)",
-                                            0, 0, NULL);
 
     FOR_EACH_ITEM (frame, frames) {
-        g_autoptr(GMatchInfo) match = NULL;
-        if (g_regex_match(pattern, field_text(frame, "function"), 0, &match))
-            return text_kept(g_match_info_fetch(match, 1));
+        g_auto(GStrv) found = g_regex_split_simple(CONTAINER, field_text(frame, "function"), 0, 0);
+        if (g_strv_length(found) > 1)
+            return g_intern_string(found[1]);
     }
     return "block";
 }
@@ -78,11 +72,9 @@ void tell_lost(const struct telling *t)
         advise(t, "Blocks that the trace does not show may still point to them.");
 }
 
-static const char *label_of(const struct telling *t, const struct grown *grown)
+static const char *label_of(const struct telling *t, const struct growth *growth)
 {
-    g_autoptr(json_t) mark =
-        query_row(t->moment->db, SQL("selection/snapshot"),
-                  BIND(bind_int(":snapshot", grown->last_id)), t->moment->error);
+    g_autoptr(json_t) mark = moment_row(t->moment, SQL("growth/label"), growth->last_id);
     return NAME_IN(mark, "label", WIDEST_LABEL);
 }
 
@@ -96,22 +88,22 @@ static void qualify(const struct telling *t, const struct growth *growth)
             t->e->runtime->name);
     if (!growth->is_marked)
         advise(t, "One run cannot tell a leak from a job's data or a cache that is still "
-                  "filling. " HOW_TO_TELL);
+                  "filling. To tell, mark the same point in three or more cycles of its work, or "
+                  "give it twice the work: a leak doubles, and a cache levels off.");
 }
 
 void tell_growing_blocks(const struct telling *t)
 {
-    const struct grown *grown = growth_at(t->moment, GROWTH_OF_BLOCKS);
-    const struct growth *growth = &grown->figures;
-    const json_t *site = blame_top(
-        t, SITES(SQL("growth/sites"), grown->stacks, growth->is_marked ? grown->late_marks : 0));
+    const struct growth *growth = &t->e->blocks;
+    const json_t *site =
+        blame_top(t, SITES(SQL("growth/sites"), growth->stacks, growth->late_marks));
 
     if (growth->is_marked)
         say(t,
             "Live memory from %s is growing by %s at each \"%s\": %s over %s marks, with no sign "
             "of levelling off.",
-            name_of(t, site), SIZE_IN(site, "bytes"), label_of(t, grown),
-            SIZE_IN(site, "grown_bytes"), COUNT(grown->marks));
+            name_of(t, site), SIZE_IN(site, "bytes"), label_of(t, growth),
+            SIZE_IN(site, "grown_bytes"), COUNT(growth->marks));
     else
         say(t, "Live memory from %s kept growing as the program ran: by %s in %s%s.",
             name_of(t, site), SIZE_IN(site, "grown_bytes"), TIME(growth->span_ns),
@@ -139,24 +131,23 @@ static const struct mapping_type {
 void tell_growing_mappings(const struct telling *t)
 {
     const struct mapping_type *type = mapping_types;
-    const struct grown *grown = growth_at(t->moment, GROWTH_OF_MAPPINGS);
-    const struct growth *growth = &grown->figures;
+    const struct growth *growth = &t->e->mappings;
     const struct runtime *runtime = t->e->runtime;
-    blame_top(t, SITES(SQL("growth/sites"), grown->stacks));
+    blame_top(t, SITES(SQL("growth/sites"), growth->stacks));
     const char *name = name_of(t, blame_heap_growers(t));
 
-    while (type->type != NULL && !g_str_equal(type->type, grown->type))
+    while (type->type != NULL && !g_str_equal(type->type, growth->type))
         type++;
     if (growth->is_marked)
         say(t,
             "%s grow by %s from one \"%s\" to the next: %s over %s of them. Most is in ranges "
             "mapped by %s.",
-            type->name, SIZE(growth->grown_bytes / MAX(grown->marks - 1, 1)), label_of(t, grown),
-            SIZE(growth->grown_bytes), COUNT(grown->marks), name);
+            type->name, SIZE(growth->grown_bytes / MAX(growth->marks - 1, 1)), label_of(t, growth),
+            SIZE(growth->grown_bytes), COUNT(growth->marks), name);
     else
         say(t, "%s from %s kept growing as the program ran: by %s in %s.", type->name, name,
             SIZE(growth->grown_bytes), TIME(growth->span_ns));
-    if (runtime != NULL && runtime->advice != NULL && growth->is_anonymous)
+    if (runtime != NULL && runtime->advice != NULL && g_str_equal(growth->type, "anonymous"))
         advise(t, "Objects inside the %s heap are not visible. %s", runtime->name, runtime->advice);
     else
         advise(t, "%s", type->remedy);

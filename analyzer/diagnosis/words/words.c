@@ -21,14 +21,13 @@ static const char *const dismissals[] = {
 static json_t *new_finding(const struct finding *finding)
 {
     const struct cause *cause = &causes[finding->cause];
-    const struct part *part = finding->part != PART_COUNT ? &parts[finding->part] : NULL;
+    const char *title = cause->title != NULL ? cause->title : parts[finding->part].title;
     bool is_named = finding->problem || g_strcmp0(cause->name, "leak") != 0;
 
-    return json_pack("{ss so sb ss sn s[] sn sI s[]}", "kind",
-                     part != NULL ? part->kind : cause->kind, "cause",
+    return json_pack("{ss so sb ss sn s[] sn sI s[]}", "kind", finding->kind, "cause",
                      json_text(is_named ? cause->name : NULL), "problem", finding->problem, "title",
-                     cause->title != NULL || part == NULL ? cause->title : part->title, "summary",
-                     "remedies", "isolate", "bytes", (json_int_t)finding->bytes, "sites");
+                     title, "summary", "remedies", "isolate", "bytes", (json_int_t)finding->bytes,
+                     "sites");
 }
 
 /* Growth has had a test of its own, and a caller's total includes the sites below it. */

@@ -24,8 +24,12 @@ SELECT coalesce(stack_id, 0), type, total(size_bytes) FROM regions WHERE snapsho
 -- include growth/own_mapping
 GROUP BY 1, 2
 
+-- name: all_blocks
+-- The change since the snapshot :n.
+SELECT total(iif(snapshot_id = :n, -live_bytes, live_bytes)) FROM snapshots WHERE snapshot_id IN (:n, :snapshot)
+
 -- name: all_mappings
-SELECT total(size_bytes) FROM regions WHERE snapshot_id = :snapshot AND
+SELECT total(iif(snapshot_id = :n, -size_bytes, size_bytes)) FROM regions WHERE snapshot_id IN (:n, :snapshot) AND
 -- include growth/own_mapping
 
 -- name: risen_mappings
@@ -38,8 +42,11 @@ FROM (SELECT coalesce(stack_id, 0) AS stack_id, type, total(iif(snapshot_id = :n
       GROUP BY 1, 2 HAVING bytes > 0)
 GROUP BY stack_id ORDER BY resident_bytes DESC, bytes DESC LIMIT :stacks_read
 
+-- name: label
+SELECT label FROM snapshots WHERE snapshot_id = :n
+
 -- name: sites
--- A ranking of :rows, as in growth.h. Those with nothing resident still have a place, by their size. Over marks, `bytes`
+-- A ranking of :rows, as in evidence.h. Those with nothing resident still have a place, by their size. Over marks, `bytes`
 -- is what a site gains at each of the last :n.
 SELECT json_extract(value, '$[0]') AS stack_id, json_extract(value, '$[1]') + json_extract(value, '$[2]') / 1e9 AS weight,
   iif(:n > 0, json_extract(value, '$[3]') / :n, json_extract(value, '$[2]')) AS bytes,
