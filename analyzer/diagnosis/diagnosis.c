@@ -112,7 +112,7 @@ GArray *diagnosis_other_moments(struct diagnosis *diagnosis, int64_t snapshot_id
     const struct verdict *told[MOST_OTHER_MOMENTS + 1] = {&shown->verdict};
     GArray *ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
 
-    add_candidates(diagnosis, shown->moment.process_id, candidates);
+    add_candidates(diagnosis, shown->moment.life->process_id, candidates);
     for (const struct judged *other;
          ids->len < MOST_OTHER_MOMENTS && (other = take_best(candidates)) != NULL;) {
         if (other != shown && ranking_is_news(&other->verdict, told, ids->len + 1)) {

@@ -94,7 +94,6 @@ void evidence_load(struct evidence *evidence, const struct moment *moment)
     LOAD(snapshot, 0);
     LOAD(process, 0);
     LOAD(limits, 0);
-    LOAD(arena_space, 0);
     LOAD(failure, time_ns);
     LOAD(misuse, time_ns);
     LOAD(final_rise, 0);

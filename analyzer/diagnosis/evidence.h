@@ -57,10 +57,6 @@ struct evidence {
         int64_t free_bytes, largest_free_bytes, mappings, max_mappings, address_limit_bytes,
             data_limit_bytes, cgroup_bytes, cgroup_limit_bytes;
     } limits;
-    /* Of addresses that glibc's arenas hold. */
-    struct {
-        int64_t arenas, spare_bytes;
-    } arena_space;
     /* The failed call that matters most, and the addresses that were free then. */
     struct {
         int64_t count, size_bytes, lacked_room, free_bytes;

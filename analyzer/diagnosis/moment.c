@@ -77,10 +77,8 @@ void moment_load(struct moment *moment, struct life *life, int64_t snapshot_id)
 {
     *moment = (struct moment){
         .life = life,
-        .db = life->db,
         .error = life->error,
         .snapshot_id = snapshot_id,
-        .process_id = life->process_id,
         .known = known_of(life->db, life->process_id, snapshot_id, life->error),
         .process = life->process,
     };
@@ -99,14 +97,14 @@ void moment_clear(struct moment *moment)
 
 json_t *moment_rows(const struct moment *moment, const char *sql, int64_t number)
 {
-    return query_rows(moment->db, sql, PARAMETERS(moment->life, moment->snapshot_id, number, NULL),
-                      moment->error);
+    return query_rows(moment->life->db, sql,
+                      PARAMETERS(moment->life, moment->snapshot_id, number, NULL), moment->error);
 }
 
 json_t *moment_row(const struct moment *moment, const char *sql, int64_t number)
 {
-    return query_row(moment->db, sql, PARAMETERS(moment->life, moment->snapshot_id, number, NULL),
-                     moment->error);
+    return query_row(moment->life->db, sql,
+                     PARAMETERS(moment->life, moment->snapshot_id, number, NULL), moment->error);
 }
 
 void moment_figures(const struct moment *moment, const char *sql, int64_t number, void *figures,

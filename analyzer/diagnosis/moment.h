@@ -28,20 +28,14 @@ static inline struct stack life_stack(const struct life *life, int64_t stack_id)
     return stack_reader_read(life->reader, stack_id, life->error);
 }
 
-static inline struct stack_site life_site(const struct life *life, int64_t stack_id)
-{
-    return stack_reader_site(life->reader, stack_id, life->error);
-}
-
 /* The query may name :process, :snapshot, :n for `number`, :rows, and RANKING_PARAMETERS. */
 sqlite3_stmt *life_prepare(const struct life *life, const char *sql, int64_t snapshot_id,
                            int64_t number, const char *rows);
 
 struct moment {
     struct life *life;
-    sqlite3 *db;
     GError **error;
-    int64_t snapshot_id, process_id;
+    int64_t snapshot_id;
     unsigned known;             /* enum known */
     json_t *snapshot, *process; /* their rows in the views */
     json_t *code_files;

@@ -15,12 +15,6 @@ static bool is_at_work(const struct course_snapshot *snapshot)
     return !snapshot->in_teardown || snapshot->occasion == AT_MARK;
 }
 
-static const struct course_snapshot *freer(const struct course_snapshot *earlier,
-                                           const struct course_snapshot *later)
-{
-    return earlier != NULL && earlier->free_heap_bytes > later->free_heap_bytes ? earlier : later;
-}
-
 GArray *moments_candidates(const struct course *course)
 {
     const struct course_snapshot *freest[IN_PASSING + 1] = {0}, *last[IN_PASSING + 1] = {0};
@@ -30,10 +24,12 @@ GArray *moments_candidates(const struct course *course)
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);
         last_at_work = !each->in_teardown ? each : last_at_work;
-        if (is_at_work(each)) {
-            freest[each->occasion] = freer(freest[each->occasion], each);
-            last[each->occasion] = each;
-        }
+        if (!is_at_work(each))
+            continue;
+        last[each->occasion] = each;
+        if (freest[each->occasion] == NULL ||
+            freest[each->occasion]->free_heap_bytes <= each->free_heap_bytes)
+            freest[each->occasion] = each;
     }
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);

@@ -1,5 +1,6 @@
 #include "analyzer/diagnosis/site_names.h"
 
+#include "analyzer/diagnosis/sites.h"
 #include "analyzer/query/stack.h"
 #include "common/base/text.h"
 
@@ -28,7 +29,7 @@ const char *site_name(const struct moment *moment, const json_t *site)
 {
     const char *function = field_text(site, "function"),
                *through = json_string_value(json_object_get(site, "through"));
-    const char *script = life_site(moment->life, field_int(site, "stack_id")).script_name;
+    const char *script = site_of(moment->life->sites, field_int(site, "stack_id"))->at.script_name;
 
     if (script != NULL)
         return text_kept(text_shortened(script, WIDEST_NAME));

@@ -44,7 +44,7 @@ struct site *site_of(struct sites *sites, int64_t stack_id)
     struct site *site = g_hash_table_lookup(sites->by_stack, GSIZE_TO_POINTER(stack_id));
     if (site != NULL)
         return site;
-    struct stack_site at = life_site(sites->life, stack_id);
+    struct stack_site at = stack_reader_site(sites->life->reader, stack_id, sites->life->error);
 
     site = g_memdup2(&(struct site){.stack_id = stack_id, .at = at}, sizeof *site);
     site->name = at.script_name != NULL ? at.script_name : native_name(at.function, at.caller);

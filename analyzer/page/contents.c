@@ -82,7 +82,7 @@ static void show_sites(struct part *part, const struct moment *moment, const jso
 {
     FOR_EACH_ITEM (site, json_object_get(finding, "sites")) {
         g_autoptr(json_t) script =
-            query_row(moment->db, SQL("sites/script"),
+            query_row(moment->life->db, SQL("sites/script"),
                       BIND(bind_int(":n", field_int(site, "stack_id"))), moment->error);
         const char *name = field_text(script, "script_name");
         json_object_set_new(site, "function",

@@ -12,7 +12,7 @@
 static json_t *when_of(const struct moment *moment, int64_t snapshot_id)
 {
     g_autofree char *when =
-        snapshot_id == 0 ? NULL : snapshot_when(moment->db, snapshot_id, moment->error);
+        snapshot_id == 0 ? NULL : snapshot_when(moment->life->db, snapshot_id, moment->error);
     return json_text(when);
 }
 

@@ -41,15 +41,15 @@ char *command_line(const json_t *words)
 static json_t *on_snapshot(const struct moment *moment, const char *name, const char *file,
                            int64_t snapshot_id)
 {
-    g_autofree char *when = snapshot_when(moment->db, snapshot_id, moment->error);
+    g_autofree char *when = snapshot_when(moment->life->db, snapshot_id, moment->error);
     g_autofree char *process = g_strdup_printf(
-        "%" PRId64, statement_int(moment->db, SQL("selection/snapshot"),
+        "%" PRId64, statement_int(moment->life->db, SQL("selection/snapshot"),
                                   BIND(bind_int(":snapshot", snapshot_id)), moment->error));
     g_autofree char *path = g_strconcat(*file == '-' ? "./" : "", file, NULL);
     g_autofree char *joined = g_strconcat("--at=", when, NULL);
     json_t *command = add_words(json_array(), "fragtrace", name, path, NULL);
 
-    if (statement_int(moment->db, SQL("selection/several_processes"), NULL, moment->error))
+    if (statement_int(moment->life->db, SQL("selection/several_processes"), NULL, moment->error))
         add_words(command, "--process", process, NULL);
     return when != NULL && *when == '-' ? add_words(command, joined, NULL)
                                         : add_words(command, "--at", when, NULL);
@@ -60,7 +60,7 @@ json_t *prediction_command(const struct moment *moment, const char *file, const 
     if (!field_int(finding, "problem") ||
         (!field_known(finding, "isolate") && !field_is(finding, "kind", "releasable")))
         return NULL;
-    g_autoptr(json_t) subject = replay_subject(moment->db, moment->snapshot_id, NULL);
+    g_autoptr(json_t) subject = replay_subject(moment->life->db, moment->snapshot_id, NULL);
     json_t *command =
         subject != NULL ? on_snapshot(moment, "whatif", file, moment->snapshot_id) : NULL;
 

@@ -59,10 +59,10 @@ static void add(struct groups *groups, const struct moment *moment, json_t *find
         g_ptr_array_add(groups->all, group);
     }
     size_t count = json_array_size(group->process_ids);
-    if (count > 0 &&
-        json_integer_value(json_array_get(group->process_ids, count - 1)) == moment->process_id)
+    if (count > 0 && json_integer_value(json_array_get(group->process_ids, count - 1)) ==
+                         moment->life->process_id)
         return;
-    json_array_append_new(group->process_ids, json_integer(moment->process_id));
+    json_array_append_new(group->process_ids, json_integer(moment->life->process_id));
     group->bytes += MIN(field_int(finding, "bytes"), INT64_MAX - group->bytes);
     group->pss_bytes += field_int(moment->snapshot, "pss_bytes");
 }
@@ -144,9 +144,9 @@ json_t *workers_compare(struct diagnosis *diagnosis, const struct moment *moment
         if (!group->is_shown)
             json_array_append_new(others,
                                   json_pack("{sI sI sO sO}", "process_id",
-                                            (json_int_t)group->moment->process_id, "snapshot_id",
-                                            (json_int_t)group->moment->snapshot_id, "pid",
-                                            json_object_get(group->moment->process, "pid"),
+                                            (json_int_t)group->moment->life->process_id,
+                                            "snapshot_id", (json_int_t)group->moment->snapshot_id,
+                                            "pid", json_object_get(group->moment->process, "pid"),
                                             "finding", group->finding));
     }
     return others;

@@ -19,14 +19,14 @@ static void name_holder(const struct telling *t, bool by_count)
 /* Each of glibc's arenas keeps the addresses that it once needed, and on 64 bits reserves more. */
 static void blame_arenas(const struct telling *t)
 {
-    const struct evidence *e = t->e;
+    g_autoptr(json_t) space = moment_row(t->moment, SQL("exhaustion/arena_space"), 0);
 
-    if (!uses(e, ALLOCATOR_GLIBC) || e->arena_space.arenas < FEWEST_ARENAS ||
-        !is_most(e->arena_space.spare_bytes / 100 * ARENA_ROOM_PERCENT, e->snapshot.virtual_bytes))
+    if (!uses(t->e, ALLOCATOR_GLIBC) || field_int(space, "arenas") < FEWEST_ARENAS ||
+        !is_most(field_int(space, "room_bytes"), t->e->snapshot.virtual_bytes))
         return;
     json_object_set_new(t->json, "cause", json_string(causes[CAUSE_ARENAS].name));
     say(t, "%s arenas of glibc held %s of addresses more than blocks ever needed.",
-        COUNT(e->arena_space.arenas), SIZE(e->arena_space.spare_bytes));
+        COUNT_IN(space, "arenas"), SIZE_IN(space, "spare_bytes"));
     advise_one_arena(t);
 }
 
@@ -130,14 +130,6 @@ static void explain_limit(const struct telling *t, const json_t *failure)
     blame_row(t, failure, t->bytes);
 }
 
-static void explain_fragmentation(const struct telling *t, const json_t *failure)
-{
-    say(t, "%s was free, but the largest free region was %s.", SIZE_IN(failure, "free_bytes"),
-        SIZE_IN(failure, "largest_free_bytes"));
-    blame_splitters(t);
-    advise_wider_addresses(t);
-}
-
 /* A failure is explained by how things stood then. */
 void tell_failure(const struct telling *t)
 {
@@ -154,10 +146,14 @@ void tell_failure(const struct telling *t)
         return;
     say_what_failed(t, failure);
     struct telling of_then = {&then, &evidence, t->finding, t->bytes, t->json};
-    if (t->finding->cause == CAUSE_FAILED_FOR_ROOM)
-        explain_fragmentation(&of_then, failure);
-    else
+    if (t->finding->cause == CAUSE_FAILED_AT_LIMIT) {
         explain_limit(&of_then, failure);
+        return;
+    }
+    say(t, "%s was free, but the largest free region was %s.", SIZE_IN(failure, "free_bytes"),
+        SIZE_IN(failure, "largest_free_bytes"));
+    blame_splitters(&of_then);
+    advise_wider_addresses(t);
 }
 
 void tell_split_space(const struct telling *t)

@@ -56,13 +56,6 @@ SELECT free_bytes, largest_free_bytes, mappings, max_mappings, address_limit_byt
   cgroup_limit_bytes
 FROM snapshots WHERE snapshot_id = :snapshot
 
--- name: arena_space
--- Where arenas were not read, each still shows by the reserved end of its last heap.
-SELECT coalesce((SELECT arenas FROM malloc_state WHERE snapshot_id = :snapshot), total(state = 'reserved') + 1) AS arenas,
-  total(size_bytes) - (SELECT max(coalesce(peak_heap_bytes, 0), live_usable_bytes) FROM snapshots
-                       WHERE snapshot_id = :snapshot) AS spare_bytes
-FROM regions WHERE snapshot_id = :snapshot AND type = 'heap'
-
 -- name: failure
 SELECT count, size_bytes, cause = 'fragmentation' AS lacked_room, free_bytes FROM (
 -- include exhaustion/first_failure

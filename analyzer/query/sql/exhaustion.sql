@@ -8,6 +8,15 @@ FROM (SELECT stack_id, function, 'mapping' AS unit, 1 AS count, size_bytes AS by
       SELECT stack_id, function, 'block', live_blocks, live_bytes FROM site_usage WHERE snapshot_id = :snapshot AND NOT :n)
 GROUP BY function, unit ORDER BY iif(:n, sum(count), sum(bytes)) DESC LIMIT 1
 
+-- name: arena_space
+-- The addresses that glibc's arenas hold.
+-- Where arenas were not read, each still shows by the reserved end of its last heap.
+SELECT *, spare_bytes / 100 * :arena_room_percent AS room_bytes FROM (
+  SELECT coalesce((SELECT arenas FROM malloc_state WHERE snapshot_id = :snapshot), total(state = 'reserved') + 1) AS arenas,
+    total(size_bytes) - (SELECT max(coalesce(peak_heap_bytes, 0), live_usable_bytes) FROM snapshots
+                         WHERE snapshot_id = :snapshot) AS spare_bytes
+  FROM regions WHERE snapshot_id = :snapshot AND type = 'heap')
+
 -- name: islands
 SELECT count(*) AS count, sum(size_bytes) AS bytes
 FROM splitters WHERE snapshot_id = :snapshot AND function = (SELECT function FROM stacks WHERE stack_id = :n)
