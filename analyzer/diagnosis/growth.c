@@ -54,13 +54,6 @@ static GPtrArray *read_tracks(const struct life *life, enum growth_subject subje
     return tracks;
 }
 
-static bool track_grows(const struct track *track, const struct series *series, bool is_group)
-{
-    return ranking_is_growth(series->places, track->bytes, series->count,
-                             MAX(series->is_marked && !is_group ? 1 : LEAST_UNMARKED_RISE_BYTES,
-                                 SURE_ERRORS * sqrt(track->variance)));
-}
-
 static void add_track(struct track *sum, const struct track *track)
 {
     for (size_t step = 0; step <= SERIES_STEPS; step++)
@@ -70,26 +63,41 @@ static void add_track(struct track *sum, const struct track *track)
 
 /* A leak whose path changes, as under a JIT, has many stacks that are each a plateau. So those that
  * do not grow alone are judged with the rest of their site, or else together by its caller. */
-static void judge_groups(const struct life *life, GPtrArray *tracks, const struct series *series,
-                         bool by_caller)
-{
-    g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+enum scope { BY_STACK, BY_SITE, BY_CALLER, SCOPES };
 
-    for (int pass = 0; pass < 2; pass++) {
-        for (guint i = 0; i < tracks->len; i++) {
-            struct track *track = tracks->pdata[i];
-            const char *key = track->grows && by_caller
-                                  ? NULL
-                                  : site_group(life->sites, track->stack_id, by_caller);
-            if (key == NULL)
-                continue;
-            if (!g_hash_table_contains(groups, key))
-                g_hash_table_insert(groups, (void *)key, g_new0(struct track, 1));
-            if (pass == 0)
-                add_track(g_hash_table_lookup(groups, key), track);
-            else
-                track->grows |= track_grows(g_hash_table_lookup(groups, key), series, true);
-        }
+/* What a track shares with those that it is judged with; NULL to leave it out. */
+static const void *group_of(const struct life *life, const struct track *track, enum scope scope)
+{
+    const struct site *site = site_of(life->sites, track->stack_id);
+
+    if (scope == BY_STACK)
+        return track;
+    if (scope == BY_SITE)
+        return site->at.function != NULL || site->at.script_function != NULL ? site->name : NULL;
+    if (track->grows)
+        return NULL;
+    return site->at.script_function != NULL ? site->at.script_function : site->at.caller;
+}
+
+static void judge_groups(const struct life *life, GPtrArray *tracks, const struct series *series,
+                         enum scope scope)
+{
+    g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    double least_bytes = series->is_marked && scope == BY_STACK ? 1 : LEAST_UNMARKED_RISE_BYTES;
+
+    for (guint i = 0; i < tracks->len; i++) {
+        const void *group = group_of(life, tracks->pdata[i], scope);
+        if (!g_hash_table_contains(sums, group))
+            g_hash_table_insert(sums, (void *)group, g_new0(struct track, 1));
+        add_track(g_hash_table_lookup(sums, group), tracks->pdata[i]);
+    }
+    g_hash_table_remove(sums, NULL);
+    for (guint i = 0; i < tracks->len; i++) {
+        struct track *track = tracks->pdata[i];
+        const struct track *sum = g_hash_table_lookup(sums, group_of(life, track, scope));
+        track->grows |=
+            sum != NULL && ranking_is_growth(series->places, sum->bytes, series->count,
+                                             MAX(least_bytes, SURE_ERRORS * sqrt(sum->variance)));
     }
 }
 
@@ -157,11 +165,8 @@ static struct growth find_growth(const struct life *life, enum growth_subject su
     for (guint i = 0; i < all->len; i++) {
         const struct series *series = &g_array_index(all, struct series, i);
         g_autoptr(GPtrArray) tracks = read_tracks(life, subject, series);
-        for (guint n = 0; n < tracks->len; n++)
-            ((struct track *)tracks->pdata[n])->grows =
-                track_grows(tracks->pdata[n], series, false);
-        judge_groups(life, tracks, series, false);
-        judge_groups(life, tracks, series, true);
+        for (enum scope scope = 0; scope < SCOPES; scope++)
+            judge_groups(life, tracks, series, scope);
         struct growth growth = summarise(life, subject, series, tracks);
         most = growth.grown_bytes > most.grown_bytes ? growth : most;
     }

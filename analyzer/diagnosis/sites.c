@@ -52,15 +52,6 @@ struct site *site_of(struct sites *sites, int64_t stack_id)
     return site;
 }
 
-const char *site_group(struct sites *sites, int64_t stack_id, bool of_caller)
-{
-    const struct site *site = site_of(sites, stack_id);
-
-    if (!of_caller)
-        return site->at.function != NULL || site->at.script_function != NULL ? site->name : NULL;
-    return site->at.script_function != NULL ? site->at.script_function : site->at.caller;
-}
-
 bool site_is_programs(struct sites *sites, int64_t stack_id)
 {
     const struct site *site = site_of(sites, stack_id);

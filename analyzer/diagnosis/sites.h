@@ -26,9 +26,7 @@ struct site *site_of(struct sites *sites, int64_t stack_id);
  * reading of them, so it is left until a site is about to be shown. */
 bool site_settle(struct sites *sites, struct site *example);
 
-/* What a stack shares with the others of its site, or of that site's caller; NULL if unknown. */
-const char *site_group(struct sites *sites, int64_t stack_id, bool of_caller);
-/* Whether it runs a script's line or a compiled method, and not only a runtime's native code. */
+/* Whether a stack runs a script's line or a compiled method, and not only a runtime's own code. */
 bool site_is_programs(struct sites *sites, int64_t stack_id);
 
 #endif
