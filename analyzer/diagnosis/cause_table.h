@@ -1,9 +1,8 @@
-/* Every cause: its id, the function in words/ that tells of it, and its struct cause, in the terms
- * of causes.c. Its floor is in ranking.c. Define CAUSE() to take what you need, and include this.
- */
+/* Every cause: its id, its teller in words/, and its struct cause, in the terms of causes.c. Its
+ * floor is in ranking.c. Define CAUSE() to take what you need from a row, and include this. */
 
 /* clang-format off */
-/* Running out, the most telling first. A part of a cgroup's charge is so only near its limit. */
+/* Running out, the most telling first. A cgroup's parts are urgent only near its limit. */
 CAUSE(CAUSE_SPLIT_SPACE, tell_split_space, NULL, SPACE, ADDRESSES(limits.free_bytes))
 CAUSE(CAUSE_FAILED_FOR_ROOM, tell_failure, NULL, SPACE, ADDRESSES(failure.size_bytes))
 CAUSE(CAUSE_FAILED_AT_LIMIT, tell_failure, NULL, "limit", "Limit reached",

@@ -57,6 +57,8 @@ enum {
 #define BRIEF_NS (NS_PER_SECOND * 6 / 10)
 /* The smallest figure that is worth a row in a table. */
 #define LISTED_BYTES MIB
+/* Below this, a mapping for each block wastes more than it saves. */
+#define LEAST_MAPPED_BYTES (32 * KIB)
 /* A promised saving may be this far off, or an eighth. */
 #define PROMISE_SLACK_BYTES (4 * MIB)
 

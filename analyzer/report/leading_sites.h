@@ -4,8 +4,8 @@
 
 #include "analyzer/diagnosis/moment.h"
 
-/* The sites that pin, hold, leave unfreed or allocate the most, as diagnosis/sites.h says, each
- * with all of those figures in place of `bytes`. */
+/* The sites that pin, hold, leave unfreed or allocate the most, as diagnosis/site_ranking.h says,
+ * each with all of those figures in place of `bytes`. */
 json_t *sites_leading(const struct moment *moment, int64_t most);
 
 #endif

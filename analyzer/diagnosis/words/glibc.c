@@ -7,8 +7,6 @@
 enum {
     DEFAULT_THRESHOLD_BYTES = 128 << 10,
     MOST_MMAP_THRESHOLD_BYTES = 32 << 20,
-    LEAST_MAPPED_BYTES =
-        32 << 10, /* below this, a mapping for each block wastes more than it saves */
     FAST_BIN_POINTERS = 16,
 };
 

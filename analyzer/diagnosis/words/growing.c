@@ -3,8 +3,6 @@
 
 #include "analyzer/diagnosis/words/telling.h"
 
-enum { WIDEST_LABEL = 40, WIDEST_HOLDER = 60 };
-
 #define CONTAINER \
     "^(?:std|alloc)::(?:\\w+::)*?(vector|deque|(?:forward_)?list|" \
     "(?:unordered_)?(?:multi)?(?:map|set)|Vec|VecDeque|(?:Hash|BTree)(?:Map|Set))(?:<|::)"

@@ -1,8 +1,6 @@
 /* Memory that something other than a block keeps: a thread, a lock, a descriptor or a fork. */
 #include "analyzer/diagnosis/words/telling.h"
 
-enum { WIDEST_PATH = 50 };
-
 void tell_unjoined_threads(const struct telling *t)
 {
     const json_t *site = blame_top(t, SITES(SQL("holdings/unjoined_sites")));

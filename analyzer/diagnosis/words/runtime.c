@@ -6,7 +6,7 @@
 #include "analyzer/diagnosis/words/telling.h"
 #include "analyzer/query/stack.h"
 
-enum { WIDEST_PATH = 160, WIDEST_TYPE = 40, NAMED_TYPES = 3 };
+enum { WIDEST_CHAIN = 160, NAMED_TYPES = 3 };
 
 /* To much of the first site's blocks, or of the finding's if it has no site; or NULL. */
 static json_t *largest_path(const struct telling *t)
@@ -28,13 +28,13 @@ bool mention_named_holder(const struct telling *t)
     g_autoptr(json_t) row = largest_path(t);
     if (row == NULL)
         return false;
-    const char *path = NAME_IN(row, "path", WIDEST_PATH);
+    const char *path = NAME_IN(row, "path", WIDEST_CHAIN);
 
     if (field_is(row, "kind", "garbage"))
         say(t, "The largest part is `%s`.", path);
     else
         say(t, "`%s` holds %s of it, the largest part as `%s`.",
-            NAME_IN(row, "holder", WIDEST_PATH), SIZE_IN(row, "bytes"), path);
+            NAME_IN(row, "holder", WIDEST_CHAIN), SIZE_IN(row, "bytes"), path);
     return true;
 }
 
@@ -49,7 +49,7 @@ void mention_object_types(const struct telling *t)
         return;
     json_array_foreach (types, index, type)
         g_string_append_printf(list, "%s%s `%s` (%s)", index > 0 ? ", " : "",
-                               COUNT_IN(type, "blocks"), NAME_IN(type, "type", WIDEST_TYPE),
+                               COUNT_IN(type, "blocks"), NAME_IN(type, "type", WIDEST_LABEL),
                                SIZE_IN(type, "bytes"));
     if (list->len > 0)
         say(t, "By type, the objects that take most are %s.", list->str);
@@ -160,7 +160,7 @@ void tell_private_pool(const struct telling *t)
     const struct allocator_setting *purge = &allocator_release(pool->allocator, NULL)->purge;
     const json_t *site = blame_by(t, SQL("sites/mapped"));
     bool is_free = t->finding->cause == CAUSE_PRIVATE_DECAY;
-    g_autofree char *library = text_shortened(pool->library, WIDEST_TYPE);
+    g_autofree char *library = text_shortened(pool->library, WIDEST_LABEL);
     g_autofree char *plain = allocator_assignment(pool->allocator, "", purge->value);
     g_autofree char *setting = g_strconcat(pool->prefix, plain, NULL);
 

@@ -7,6 +7,8 @@
 #include "analyzer/diagnosis/site_ranking.h"
 #include "common/base/text.h"
 
+enum { WIDEST_LABEL = 40, WIDEST_PATH = 50, WIDEST_HOLDER = 60 };
+
 /* Each lasts to the end of the statement. */
 #define SIZE(bytes) human_size(bytes).text
 #define COUNT(count) human_count(count).text

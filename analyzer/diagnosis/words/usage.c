@@ -1,8 +1,6 @@
 /* What the memory in use is, and what cannot be told. */
 #include "analyzer/diagnosis/words/telling.h"
 
-enum { WIDEST_PATH = 50 };
-
 /* Says how full annotated pools are, if they are a real share of the finding; returns whether so.
  */
 static bool mention_pools(const struct telling *t)

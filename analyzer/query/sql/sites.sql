@@ -1,4 +1,4 @@
--- Rankings of call sites at :snapshot of :process, as analyzer/diagnosis/sites.h says: a row for each stack.
+-- Rankings of call sites at :snapshot of :process, as analyzer/diagnosis/site_ranking.h says: a row for each stack.
 
 -- name: allocating
 SELECT stack_id, allocations, allocated_bytes FROM sites WHERE process_id = :process
