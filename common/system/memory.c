@@ -114,15 +114,13 @@ static struct span whole_pages(struct span range)
 
 /* Shortens `run` to pages that are all like its first, and returns whether no other process maps
  * those. */
-static bool is_exclusive(const struct memory *live, struct span *run)
+static bool is_exclusive(int pagemap, struct span *run)
 {
     enum { EXCLUSIVE_BIT = 56 };
-    if (live->unshared != NULL && spans_overlap(live->unshared, *run) == run->end - run->start)
-        return true;
     uint64_t entries[CALL_PAGES], page = page_bytes(), first = run->start / page;
     size_t count = MIN((run->end - 1) / page + 1 - first, CALL_PAGES), alike = 1;
     ssize_t size =
-        pread(live->pagemap, entries, count * sizeof *entries, (off_t)(first * sizeof *entries));
+        pread(pagemap, entries, count * sizeof *entries, (off_t)(first * sizeof *entries));
     if (size != (ssize_t)(count * sizeof *entries))
         return false;
     while (alike < count && !((entries[alike] ^ entries[0]) >> EXCLUSIVE_BIT & 1))
@@ -135,7 +133,10 @@ static bool is_exclusive(const struct memory *live, struct span *run)
  * pins what it reads, which gives a forked process its own copy of each page that it shared. */
 static ssize_t read_much(const struct memory *live, pid_t thread, struct span run, uint8_t *out)
 {
-    bool may_pin = thread != 0 && run.end - run.start > page_bytes() && is_exclusive(live, &run);
+    uint64_t run_bytes = run.end - run.start;
+    bool is_unshared = live->unshared != NULL && spans_overlap(live->unshared, run) == run_bytes;
+    bool may_pin = thread != 0 &&
+                   (is_unshared || (run_bytes > page_bytes() && is_exclusive(live->pagemap, &run)));
     struct iovec here = {out, MIN(run.end - run.start, CALL_BYTES)};
     struct iovec there = {(void *)(uintptr_t)run.start, here.iov_len};
     ssize_t size = may_pin ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;

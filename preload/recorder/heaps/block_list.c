@@ -22,22 +22,29 @@ static void pack_open_run(struct block_list *list)
     list->packed_start = run->start;
 }
 
+void block_list_add_run(struct block_list *list, struct block_run run)
+{
+    if (list->open.count > 0)
+        pack_open_run(list);
+    list->open = run;
+    list->count += run.count;
+    list->bytes += run.count * run.size_bytes;
+}
+
 void block_list_add(struct block_list *list, struct span block)
 {
     struct block_run *run = &list->open;
     uint64_t size = block.end - block.start;
-    list->count++;
-    list->bytes += size;
     if (run->count == 1)
         run->stride = block.start - run->start;
-    if (run->count > 0 && size == run->size_bytes &&
-        block.start == run->start + run->count * run->stride) {
-        run->count++;
+    if (run->count == 0 || size != run->size_bytes ||
+        block.start != run->start + run->count * run->stride) {
+        block_list_add_run(list, (struct block_run){block.start, size, 1, 0});
         return;
     }
-    if (run->count > 0)
-        pack_open_run(list);
-    *run = (struct block_run){block.start, size, 1, 0};
+    run->count++;
+    list->count++;
+    list->bytes += size;
 }
 
 static uint64_t next_number(struct block_reader *reader)

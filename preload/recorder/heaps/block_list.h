@@ -23,6 +23,8 @@ struct block_list {
 
 /* `block` is its usable bytes, and starts above the last one's start. */
 void block_list_add(struct block_list *list, struct span block);
+/* The same for several. */
+void block_list_add_run(struct block_list *list, struct block_run run);
 
 /* Moves the blocks of `other` into `list`. */
 void block_list_merge(struct block_list *list, struct block_list *other);

@@ -217,6 +217,18 @@ enum walk_outcome glibc_heap_find(struct glibc_heap *heap, const struct heap_sou
     return WALK_ABSENT;
 }
 
+GArray *glibc_listed_heaps(const struct heap_source *source)
+{
+    struct heap_source brief = *source;
+    brief.skips_caches = true;
+    g_auto(GlibcHeap) heap = {0};
+    GArray *spans = spans_new();
+    bool is_sound = glibc_heap_find(&heap, &brief) == WALK_SOUND;
+    for (size_t i = 0; is_sound && i < heap.extents->len; i++)
+        spans_add(spans, (struct span){glibc_extent(&heap, i)->start, glibc_extent(&heap, i)->end});
+    return spans;
+}
+
 void glibc_heap_clear(struct glibc_heap *heap)
 {
     g_clear_pointer(&heap->arenas, g_array_unref);

@@ -15,7 +15,7 @@ struct candidate {
 struct search {
     struct glibc_heap *heap;
     GArray *candidates;
-    bool looks_inside;      /* those too, since an impostor may cover a real one */
+    bool looks_inside;      /* those and what is claimed, since an impostor may cover a real one */
     uint64_t unfound_bytes; /* of the main arena */
     uint64_t steps_left;    /* so that starts which lead nowhere cannot multiply the work */
     GArray *parts;          /* struct glibc_extent */
@@ -93,6 +93,10 @@ static void search_range(struct search *search, struct span range)
     uint64_t at = range.start, limit = range.end;
     for (struct span held; memory_next_held(heap->memory, &range, &held);) {
         for (at = MAX(at, held.start); at < held.end;) {
+            if (!search->looks_inside && heap_source_skip(heap->source, at) != at) {
+                at = heap_source_skip(heap->source, at);
+                continue;
+            }
             uint64_t end = heap->mapped_chunks > 0 ? take_mapped_chunk(search, at, limit) : 0;
             if (search->looks_inside)
                 end = 0;

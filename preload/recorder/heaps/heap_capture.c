@@ -43,16 +43,22 @@ static struct heap_source source_of(const struct heap_capture *capture)
                                 .room_bytes = capture->room_bytes};
 }
 
+/* Both pymalloc's pools and glibc's mapped blocks are found by a search, in which neither reads
+ * what the other is known to have. */
 static void begin_walks(struct heap_capture *capture)
 {
     struct heap_source source = source_of(capture);
-    capture->walks = walks_begin(&source, capture->allocator, capture->searches);
     if (capture->with_python)
         capture->python = python_find(capture->memory, capture->snapshot.map, capture->proc);
-    if (capture->python == NULL)
-        return;
-    capture->arenas = spans_new();
-    capture->objects = pymalloc_walk(&source, capture->python->layout->pool_bytes, capture->arenas);
+    if (capture->python != NULL) {
+        g_autoptr(GArray) heaps = glibc_listed_heaps(&source);
+        source.claimed = heaps;
+        capture->arenas = spans_new();
+        capture->objects =
+            pymalloc_walk(&source, capture->python->layout->pool_bytes, capture->arenas);
+    }
+    source.claimed = capture->arenas;
+    capture->walks = walks_begin(&source, capture->allocator, capture->searches);
 }
 
 static void add_objects(struct heap_capture *capture)

@@ -16,12 +16,17 @@ struct pool {
     uint64_t address;
     struct pool_header header;
     uint32_t block_bytes;
-    bool is_free[MAX_POOL_BYTES / STEP_BYTES]; /* by a block's offset in steps */
+    bool is_free[MAX_POOL_BYTES / STEP_BYTES]; /* by a block's offset in steps; unset if none is */
 };
 
 static bool is_block_offset(const struct pool *pool, uint64_t offset)
 {
     return offset >= sizeof pool->header && (offset - sizeof pool->header) % pool->block_bytes == 0;
+}
+
+static uint32_t cut_blocks(const struct pool *pool)
+{
+    return (pool->header.uncut_offset - (uint32_t)sizeof pool->header) / pool->block_bytes;
 }
 
 static bool read_header(struct memory *memory, struct pool *pool, uint32_t pool_bytes)
@@ -35,24 +40,36 @@ static bool read_header(struct memory *memory, struct pool *pool, uint32_t pool_
            header->uncut_offset <= pool_bytes && is_block_offset(pool, header->uncut_offset);
 }
 
-/* A thread that was stopped inside pymalloc leaves the count one off. */
-static bool read_free_list(struct memory *memory, struct pool *pool)
+/* The links lead to and fro, so the pool is read at once. A thread that was stopped inside pymalloc
+ * leaves the count one off. */
+static bool read_free_list(struct memory *memory, struct pool *pool, uint32_t pool_bytes)
 {
     const struct pool_header *header = &pool->header;
-    int64_t used = (header->uncut_offset - (uint32_t)sizeof *header) / pool->block_bytes;
-    memset(pool->is_free, 0, sizeof pool->is_free);
-    for (uint64_t at = header->first_free; at != 0; at = memory_word(memory, at), used--) {
+    int64_t used = cut_blocks(pool);
+    uint8_t contents[MAX_POOL_BYTES];
+    if (header->first_free != 0) {
+        memset(pool->is_free, 0, sizeof pool->is_free);
+        memory_read(memory, pool->address, contents, pool_bytes);
+    }
+    for (uint64_t at = header->first_free; at != 0; used--) {
         uint64_t offset = at - pool->address;
         if (offset > header->last_offset || !is_block_offset(pool, offset) ||
             pool->is_free[offset / STEP_BYTES])
             return false;
         pool->is_free[offset / STEP_BYTES] = true;
+        at = word_from(contents + offset, sizeof at);
     }
     return ABS(used - header->used_blocks) <= 1;
 }
 
 static void add_blocks(struct heap_walk *walk, const struct pool *pool)
 {
+    if (pool->header.first_free == 0 && cut_blocks(pool) > 0) {
+        block_list_add_run(&walk->blocks, (struct block_run){pool->address + sizeof pool->header,
+                                                             pool->block_bytes, cut_blocks(pool),
+                                                             pool->block_bytes});
+        return;
+    }
     for (uint32_t offset = sizeof pool->header; offset < pool->header.uncut_offset;
          offset += pool->block_bytes) {
         uint64_t start = pool->address + offset;
@@ -83,9 +100,10 @@ static void walk_region(const struct heap_source *source, struct heap_walk *walk
         for (pool.address = (held.start + pool_bytes - 1) & -(uint64_t)pool_bytes;
              pool.address < held.end && region->end - pool.address >= pool_bytes;
              pool.address += pool_bytes) {
-            if (!read_header(source->memory, &pool, pool_bytes))
+            if (heap_source_skip(source, pool.address) != pool.address ||
+                !read_header(source->memory, &pool, pool_bytes))
                 continue;
-            if (pool.header.used_blocks > 0 && !read_free_list(source->memory, &pool))
+            if (pool.header.used_blocks > 0 && !read_free_list(source->memory, &pool, pool_bytes))
                 continue;
             if (pool.header.used_blocks > 0)
                 add_blocks(walk, &pool);

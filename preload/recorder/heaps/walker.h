@@ -18,6 +18,7 @@ struct heap_source {
     const struct map *map;
     const GArray *runs;    /* struct span: the resident pages */
     const GArray *threads; /* struct thread_registers; NULL while it runs */
+    const GArray *claimed; /* struct span, in order: what another allocator has; or NULL */
     uint64_t room_bytes;   /* that a walk may take */
     int64_t deadline_ns;   /* of this thread's CPU time, for reading a state; 0 for none */
     bool skips_caches;     /* a state need not say what is in threads' caches */
@@ -77,6 +78,9 @@ struct walker {
 
 extern const struct walker glibc_walker, jemalloc_walker, tcmalloc_walker, mimalloc_walker;
 
+/* A new array of struct span, in order: the heaps that glibc's arenas list. It reads few pages. */
+GArray *glibc_listed_heaps(const struct heap_source *source);
+
 /* For walkers. Records the first failure, and returns false. */
 bool heap_walk_fail(struct heap_walk *walk, enum walk_outcome outcome, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
@@ -84,6 +88,8 @@ bool heap_walk_fail(struct heap_walk *walk, enum walk_outcome outcome, const cha
 bool heap_walk_has_room(const struct heap_source *source, struct heap_walk *walk,
                         uint64_t other_bytes);
 bool heap_source_is_late(const struct heap_source *source);
+/* For a search: `address`, or the end of the claimed span that it lies in. */
+uint64_t heap_source_skip(const struct heap_source *source, uint64_t address);
 
 /* Whether an allocator may keep blocks in the region. */
 bool region_may_be_heap(const struct region *region);

@@ -6,10 +6,10 @@ from pathlib import Path
 from measure import HERE, MIB, TOOL, build_release, compile_c, measure, report
 
 
-def inspect_once(tool, stalls, mib, *block_bytes):
+def inspect_once(tool, *command):
     """The seconds of one plain copy of the heap, of the stop as the process saw it, and of the command; and the
     command's peak resident bytes."""
-    with subprocess.Popen([stalls, str(mib), *block_bytes], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           bufsize=0) as target:
         copy = float(target.stdout.readline())
         whole = measure("/usr/bin/time", "-f", "%M", "-o", "peak",
@@ -40,11 +40,14 @@ def walk():
 
 def large_walk(mib=4096):
     """inspect --heap, on 4 GiB of 1 KiB blocks"""
-    (_, old_stop, _, _), (_, stop, _, peak) = inspect_in_turn(
-        5, [build_release(), TOOL], compile_c(HERE / "stalls.c"), mib, "1024")
-    report("memory taken, against the heap", peak / (mib * MIB), at_most=0.2, detail=f"{peak / MIB:.0f} MiB")
-    report("stop, against 0.2.0", stop / old_stop, at_most=1,
-           detail=f"{stop * 1000:.0f} ms against {old_stop * 1000:.0f}")
+    tools = build_release(), TOOL
+    for name, *command in (("C", compile_c(HERE / "stalls.c"), mib, 1024),
+                           ("Python", "/usr/bin/python3", HERE / "stalls.py", mib)):
+        (_, old_stop, _, _), (_, stop, _, peak) = inspect_in_turn(5, tools, *command)
+        report(f"{name}: memory taken, against the heap", peak / (mib * MIB), at_most=0.2,
+               detail=f"{peak / MIB:.0f} MiB")
+        report(f"{name}: stop, against 0.2.0", stop / old_stop, at_most=1,
+               detail=f"{stop * 1000:.0f} ms against {old_stop * 1000:.0f}")
 
 
 SECTIONS = [walk, large_walk]
