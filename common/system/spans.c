@@ -56,6 +56,14 @@ size_t spans_search(const GArray *spans, uint64_t address)
     return low;
 }
 
+const struct span *spans_holding(const GArray *spans, uint64_t address)
+{
+    size_t index = spans != NULL ? spans_search(spans, address) : 0;
+    const struct span *span =
+        spans != NULL && index < spans->len ? &g_array_index(spans, struct span, index) : NULL;
+    return span != NULL && span->start <= address ? span : NULL;
+}
+
 uint64_t spans_overlap(const GArray *spans, struct span range)
 {
     const struct span *all = (const void *)spans->data;

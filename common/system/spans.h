@@ -20,6 +20,9 @@ uint64_t spans_bytes(const GArray *spans);
 /* The index of the first that ends after `address`; their number if none does. */
 size_t spans_search(const GArray *spans, uint64_t address);
 
+/* The one that holds `address`, or NULL. `spans` may be NULL. */
+const struct span *spans_holding(const GArray *spans, uint64_t address);
+
 static inline bool spans_meet(const GArray *spans, struct span range)
 {
     size_t first = spans_search(spans, range.start);

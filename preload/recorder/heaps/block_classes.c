@@ -74,15 +74,6 @@ static int compare_classes(const void *left, const void *right, void *unused G_G
     return a->type == b->type ? 0 : g_strcmp0(a->type, b->type);
 }
 
-/* `spans` may be NULL. */
-static const struct span *span_holding(const GArray *spans, uint64_t address)
-{
-    size_t index = spans != NULL ? spans_search(spans, address) : 0;
-    const struct span *span =
-        spans != NULL && index < spans->len ? &g_array_index(spans, struct span, index) : NULL;
-    return span != NULL && span->start <= address ? span : NULL;
-}
-
 /* The resident free bytes that follow the block in what it keeps from going back, and that precede
  * it there unless another block does. That is its pages, its slab, or its arena of pymalloc's.
  * `room` reaches from the block before it to the one after. */
@@ -92,8 +83,8 @@ static uint64_t pinned_by(const struct classifier *classifier, const struct heap
     if (block.start - room.start <= walk->header_bytes &&
         room.end - block.end <= walk->header_bytes)
         return 0;
-    const struct span *whole = span_holding(classifier->arenas, block.start);
-    whole = whole != NULL ? whole : span_holding(walk->slabs, block.start);
+    const struct span *whole = spans_holding(classifier->arenas, block.start);
+    whole = whole != NULL ? whole : spans_holding(walk->slabs, block.start);
     uint64_t header = whole != NULL ? 0 : walk->header_bytes, start = block.start - header;
     struct span kept =
         whole != NULL

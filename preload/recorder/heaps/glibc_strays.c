@@ -93,8 +93,9 @@ static void search_range(struct search *search, struct span range)
     uint64_t at = range.start, limit = range.end;
     for (struct span held; memory_next_held(heap->memory, &range, &held);) {
         for (at = MAX(at, held.start); at < held.end;) {
-            if (!search->looks_inside && heap_source_skip(heap->source, at) != at) {
-                at = heap_source_skip(heap->source, at);
+            const struct span *claimed = spans_holding(heap->source->claimed, at);
+            if (claimed != NULL && !search->looks_inside) {
+                at = claimed->end;
                 continue;
             }
             uint64_t end = heap->mapped_chunks > 0 ? take_mapped_chunk(search, at, limit) : 0;

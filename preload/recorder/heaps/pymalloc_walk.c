@@ -100,7 +100,7 @@ static void walk_region(const struct heap_source *source, struct heap_walk *walk
         for (pool.address = (held.start + pool_bytes - 1) & -(uint64_t)pool_bytes;
              pool.address < held.end && region->end - pool.address >= pool_bytes;
              pool.address += pool_bytes) {
-            if (heap_source_skip(source, pool.address) != pool.address ||
+            if (spans_holding(source->claimed, pool.address) != NULL ||
                 !read_header(source->memory, &pool, pool_bytes))
                 continue;
             if (pool.header.used_blocks > 0 && !read_free_list(source->memory, &pool, pool_bytes))

@@ -32,14 +32,6 @@ bool heap_source_is_late(const struct heap_source *source)
     return source->deadline_ns != 0 && cpu_time_ns(CLOCK_THREAD_CPUTIME_ID) > source->deadline_ns;
 }
 
-uint64_t heap_source_skip(const struct heap_source *source, uint64_t address)
-{
-    const GArray *claimed = source->claimed;
-    if (claimed == NULL || !spans_meet(claimed, (struct span){address, address + 1}))
-        return address;
-    return g_array_index(claimed, struct span, spans_search(claimed, address)).end;
-}
-
 /* The kernel shows anonymous memory of MAP_HUGETLB as a file. */
 bool region_may_be_heap(const struct region *region)
 {

@@ -88,8 +88,6 @@ bool heap_walk_fail(struct heap_walk *walk, enum walk_outcome outcome, const cha
 bool heap_walk_has_room(const struct heap_source *source, struct heap_walk *walk,
                         uint64_t other_bytes);
 bool heap_source_is_late(const struct heap_source *source);
-/* For a search: `address`, or the end of the claimed span that it lies in. */
-uint64_t heap_source_skip(const struct heap_source *source, uint64_t address);
 
 /* Whether an allocator may keep blocks in the region. */
 bool region_may_be_heap(const struct region *region);
