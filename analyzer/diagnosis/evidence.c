@@ -93,10 +93,12 @@ void evidence_load(struct evidence *evidence, const struct moment *moment)
                    sizeof evidence->errors);
     LOAD(snapshot, 0);
     LOAD(process, 0);
-    LOAD(limits, time_ns);
+    LOAD(limits, 0);
     LOAD(failure, time_ns);
     LOAD(misuse, time_ns);
     LOAD(final_rise, 0);
+    if (evidence->limits.cgroup_limit_bytes > 0)
+        LOAD(tree, time_ns);
     moment_figures(moment, SQL("cgroup/figures"), number_from(moment, SQL("cgroup/sample"), 0),
                    &evidence->cgroup, sizeof evidence->cgroup);
     LOAD(waste, 0);

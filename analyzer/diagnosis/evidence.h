@@ -55,7 +55,7 @@ struct evidence {
     } process;
     struct {
         int64_t free_bytes, largest_free_bytes, mappings, max_mappings, address_limit_bytes,
-            data_limit_bytes, cgroup_bytes, cgroup_limit_bytes, tree_anonymous_bytes;
+            data_limit_bytes, cgroup_bytes, cgroup_limit_bytes;
     } limits;
     /* The failed call that matters most, and the addresses that were free then. */
     struct {
@@ -68,6 +68,9 @@ struct evidence {
     struct {
         int64_t bytes, span_ns, before_id;
     } final_rise;
+    struct {
+        int64_t anonymous_bytes;
+    } tree;
     struct cgroup_evidence cgroup;
 
     /* What last used the free bytes of heaps. */

@@ -87,11 +87,12 @@ static void judge_groups(const struct life *life, GPtrArray *tracks, const struc
 
     for (guint i = 0; i < tracks->len; i++) {
         const void *group = group_of(life, tracks->pdata[i], scope);
+        if (group == NULL)
+            continue;
         if (!g_hash_table_contains(sums, group))
             g_hash_table_insert(sums, (void *)group, g_new0(struct track, 1));
         add_track(g_hash_table_lookup(sums, group), tracks->pdata[i]);
     }
-    g_hash_table_remove(sums, NULL);
     for (guint i = 0; i < tracks->len; i++) {
         struct track *track = tracks->pdata[i];
         const struct track *sum = g_hash_table_lookup(sums, group_of(life, track, scope));
@@ -157,9 +158,9 @@ static struct growth summarise(const struct life *life, enum growth_subject subj
     return growth;
 }
 
-static struct growth find_growth(const struct life *life, enum growth_subject subject)
+static struct growth find_growth(const struct life *life, enum growth_subject subject,
+                                 const GArray *all)
 {
-    g_autoptr(GArray) all = moments_series(&life->course);
     struct growth most = {0};
 
     for (guint i = 0; i < all->len; i++) {
@@ -178,9 +179,10 @@ struct growth growth_at(const struct moment *moment, enum growth_subject subject
     struct life *life = moment->life;
 
     if (life->growth == NULL) {
+        g_autoptr(GArray) series = moments_series(&life->course);
         life->growth = g_new(struct growth, GROWTH_SUBJECTS);
         for (enum growth_subject each = 0; each < GROWTH_SUBJECTS; each++)
-            life->growth[each] = find_growth(life, each);
+            life->growth[each] = find_growth(life, each, series);
     }
     bool has_shown = field_int(moment->snapshot, "time_ns") >= life->growth[subject].shown_from_ns;
     return has_shown ? life->growth[subject] : (struct growth){0};

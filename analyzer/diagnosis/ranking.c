@@ -183,7 +183,7 @@ static bool is_full_of_heap(const struct evidence *e)
 
     if (cgroup->limit_bytes == 0 && cgroup->traced_kills == 0)
         return is_near(e->limits.cgroup_bytes, e->limits.cgroup_limit_bytes) &&
-               is_most(e->limits.tree_anonymous_bytes, e->limits.cgroup_limit_bytes);
+               is_most(e->tree.anonymous_bytes, e->limits.cgroup_limit_bytes);
     return cgroup_leading_part(cgroup) == CHARGE_OF_HEAP && is_pressed(cgroup) &&
            (cgroup->is_own || cgroup->traced_kills > 0 ||
             is_most(cgroup->traced_bytes, cgroup->limit_bytes));

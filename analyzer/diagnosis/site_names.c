@@ -22,7 +22,9 @@ const char *site_caller_name(const struct moment *moment, const json_t *site)
 {
     g_autoptr(json_t) frames = stack_frames(moment->life->reader, field_int(site, "stack_id"),
                                             field_text(site, "function"), moment->error);
-    return named_caller(frames) != NULL ? short_name(named_caller(frames)) : NULL;
+    const char *caller = named_caller(frames);
+
+    return caller != NULL ? short_name(caller) : NULL;
 }
 
 const char *site_name(const struct moment *moment, const json_t *site)

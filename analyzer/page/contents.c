@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analyzer/diagnosis/sites.h"
 #include "analyzer/page/merged_stacks.h"
 #include "analyzer/page/stacks.h"
 #include "analyzer/query/selection.h"
@@ -81,10 +82,8 @@ static bool fill_process(struct part *part, const struct contents *contents, con
 static void show_sites(struct part *part, const struct moment *moment, const json_t *finding)
 {
     FOR_EACH_ITEM (site, json_object_get(finding, "sites")) {
-        g_autoptr(json_t) script =
-            query_row(moment->life->db, SQL("sites/script"),
-                      BIND(bind_int(":n", field_int(site, "stack_id"))), moment->error);
-        const char *name = field_text(script, "script_name");
+        const char *name =
+            site_of(moment->life->sites, field_int(site, "stack_id"))->at.script_name;
         json_object_set_new(site, "function",
                             page_text(name != NULL ? name : field_text(site, "function")));
         g_array_append_vals(part->stack_ids, &(int64_t){field_int(site, "stack_id")}, 1);

@@ -259,8 +259,7 @@ void tell_cgroup(const struct telling *t)
         say(t,
             "The cgroup is charged %s of its %s limit, and %s of that is the traced processes' "
             "anonymous memory. At the limit the kernel kills a process.",
-            SIZE(t->bytes), SIZE(e->limits.cgroup_limit_bytes),
-            SIZE(e->limits.tree_anonymous_bytes));
+            SIZE(t->bytes), SIZE(e->limits.cgroup_limit_bytes), SIZE(e->tree.anonymous_bytes));
     if (is_much(e->ledger.live, e->snapshot.resident_bytes) && knows(e, KNOWN_STACKS)) {
         const json_t *site = blame_by(t, SQL("sites/live"));
         say(t, "This process's heap has %s of live blocks, and %s holds %s.", SIZE(e->ledger.live),

@@ -130,6 +130,14 @@ static void explain_limit(const struct telling *t, const json_t *failure)
     blame_row(t, failure, t->bytes);
 }
 
+static void explain_fragmentation(const struct telling *t, const json_t *failure)
+{
+    say(t, "%s was free, but the largest free region was %s.", SIZE_IN(failure, "free_bytes"),
+        SIZE_IN(failure, "largest_free_bytes"));
+    blame_splitters(t);
+    advise_wider_addresses(t);
+}
+
 /* A failure is explained by how things stood then. */
 void tell_failure(const struct telling *t)
 {
@@ -146,14 +154,10 @@ void tell_failure(const struct telling *t)
         return;
     say_what_failed(t, failure);
     struct telling of_then = {&then, &evidence, t->finding, t->bytes, t->json};
-    if (t->finding->cause == CAUSE_FAILED_AT_LIMIT) {
+    if (t->finding->cause == CAUSE_FAILED_FOR_ROOM)
+        explain_fragmentation(&of_then, failure);
+    else
         explain_limit(&of_then, failure);
-        return;
-    }
-    say(t, "%s was free, but the largest free region was %s.", SIZE_IN(failure, "free_bytes"),
-        SIZE_IN(failure, "largest_free_bytes"));
-    blame_splitters(&of_then);
-    advise_wider_addresses(t);
 }
 
 void tell_split_space(const struct telling *t)

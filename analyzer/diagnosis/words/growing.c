@@ -11,11 +11,12 @@
 static const char *container_name(const struct moment *moment, int64_t stack_id)
 {
     g_autoptr(json_t) frames = moment_rows(moment, SQL("holders/container"), stack_id);
+    g_autoptr(GRegex) pattern = g_regex_new(CONTAINER, 0, 0, NULL);
 
     FOR_EACH_ITEM (frame, frames) {
-        g_auto(GStrv) found = g_regex_split_simple(CONTAINER, field_text(frame, "function"), 0, 0);
-        if (g_strv_length(found) > 1)
-            return g_intern_string(found[1]);
+        g_autoptr(GMatchInfo) match = NULL;
+        if (g_regex_match(pattern, field_text(frame, "function"), 0, &match))
+            return text_kept(g_match_info_fetch(match, 1));
     }
     return "block";
 }
@@ -72,7 +73,9 @@ void tell_lost(const struct telling *t)
 
 static const char *label_of(const struct telling *t, const struct growth *growth)
 {
-    g_autoptr(json_t) mark = moment_row(t->moment, SQL("growth/label"), growth->last_id);
+    g_autoptr(json_t) mark =
+        query_row(t->moment->life->db, SQL("selection/snapshot"),
+                  BIND(bind_int(":snapshot", growth->last_id)), t->moment->error);
     return NAME_IN(mark, "label", WIDEST_LABEL);
 }
 

@@ -21,7 +21,9 @@ static const char *const dismissals[] = {
 static json_t *new_finding(const struct finding *finding)
 {
     const struct cause *cause = &causes[finding->cause];
-    const char *title = cause->title != NULL ? cause->title : parts[finding->part].title;
+    const char *title = cause->title != NULL || finding->part == PART_COUNT
+                            ? cause->title
+                            : parts[finding->part].title;
     bool is_named = finding->problem || g_strcmp0(cause->name, "leak") != 0;
 
     return json_pack("{ss so sb ss sn s[] sn sI s[]}", "kind", finding->kind, "cause",

@@ -53,11 +53,7 @@ WHERE process_id = :process
 
 -- name: limits
 SELECT free_bytes, largest_free_bytes, mappings, max_mappings, address_limit_bytes, data_limit_bytes, cgroup_bytes,
-  cgroup_limit_bytes,
-  iif(cgroup_limit_bytes > 0, (
-    SELECT sum(bytes) FROM (SELECT min(pss_bytes, anonymous_bytes) AS bytes, min(abs(time_ns - :n)) FROM snapshots
-      JOIN processes USING (process_id) WHERE process_id = :process OR :n BETWEEN started_ns AND ended_ns
-      GROUP BY process_id)), 0) AS tree_anonymous_bytes
+  cgroup_limit_bytes
 FROM snapshots WHERE snapshot_id = :snapshot
 
 -- name: failure
@@ -82,6 +78,12 @@ rise AS (SELECT *, now_bytes - coalesce((SELECT resident_bytes FROM timeline WHE
 SELECT bytes, span_ns, (SELECT max(snapshot_id) FROM snapshots WHERE process_id = :process
   AND snapshot_id <> :snapshot AND resident_bytes <= now_bytes - bytes / :most) AS before_id
 FROM rise
+
+-- name: tree
+SELECT sum(bytes) AS anonymous_bytes
+FROM (SELECT min(pss_bytes, anonymous_bytes) AS bytes, min(abs(time_ns - :n)) FROM snapshots
+  JOIN processes USING (process_id) WHERE process_id = :process OR :n BETWEEN started_ns AND ended_ns
+  GROUP BY process_id)
 
 -- name: waste
 SELECT total(freed_bytes) AS freed_bytes, total(max(0, shrunk_bytes - padding_bytes)) AS shrunk_bytes,

@@ -42,9 +42,6 @@ FROM (SELECT coalesce(stack_id, 0) AS stack_id, type, total(iif(snapshot_id = :n
       GROUP BY 1, 2 HAVING bytes > 0)
 GROUP BY stack_id ORDER BY resident_bytes DESC, bytes DESC LIMIT :stacks_read
 
--- name: label
-SELECT label FROM snapshots WHERE snapshot_id = :n
-
 -- name: sites
 -- A ranking of :rows, as in evidence.h. Those with nothing resident still have a place, by their size. Over marks, `bytes`
 -- is what a site gains at each of the last :n.
