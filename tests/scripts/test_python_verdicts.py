@@ -1,5 +1,6 @@
 """What the report says of Python's garbage, holders and libraries, against what collecting or purging really does."""
 import json
+import re
 
 import pytest
 
@@ -55,6 +56,26 @@ def test_one_look_tells_them_apart(tmp_path, mode, cause, said):
         fragtrace("inspect", app.pid, "--heap", "--holders", "-o", tmp_path / "run.frag")
     verdict = verdict_of(tmp_path / "run.frag")
     assert verdict["cause"] == cause and said in verdict["summary"]
+
+
+SURVIVORS = """
+import sys
+large = [b"x" * (1000 + number % 2) for number in range(10_000)]
+dense = [str(number) for number in range(100_000)]
+kept = [b"y" * (400 + number % 2) for number in range(300_000)][::10]
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_one_look_blames_only_the_objects_that_pin_arenas(tmp_path):
+    with running(PYTHON, "-c", SURVIVORS) as app:
+        fragtrace("inspect", app.pid, "--heap", "-o", tmp_path / "run.frag")
+    verdict = verdict_of(tmp_path / "run.frag")
+    assert verdict["title"] == "Pinned arenas"
+    count, kind = re.search(r"([\d,]+) objects (.*?) pin ", verdict["summary"]).groups()
+    assert int(count.replace(",", "")) == pytest.approx(30_000, rel=0.01) and kind == "of 448 B (bytes)"
+    assert "would be empty" not in advice(verdict)
 
 
 PRIVATE_POOL = """

@@ -176,10 +176,17 @@ void tell_survivors(const struct telling *t)
         mention_huge_pages(t);
 }
 
+/* A walk's one site has every block, malloc's too, so a class stands in for it. */
 void tell_surviving_objects(const struct telling *t)
 {
-    const json_t *site = blame_by(t, SQL("sites/pinning_arenas"));
+    bool is_walked = moment_is_walked(t->moment);
+    const json_t *site = is_walked ? NULL : blame_by(t, SQL("sites/pinning_arenas"));
+    g_autoptr(json_t) class =
+        is_walked ? moment_row(t->moment, SQL("walk/pinning_objects"), 0) : NULL;
 
+    if (class != NULL)
+        say(t, "%s objects of %s pin %s of it.", COUNT_IN(class, "blocks"),
+            block_class_phrase(class), SIZE(MIN(field_int(class, "pinned_bytes"), t->bytes)));
     if (field_int(site, "live_blocks") > 0)
         say(t, "%s objects from %s, %s in all, pin %s of it.", COUNT_IN(site, "live_blocks"),
             name_of(t, site), SIZE_IN(site, "live_bytes"), SIZE_IN(site, "bytes"));
