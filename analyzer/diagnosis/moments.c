@@ -133,6 +133,19 @@ static int64_t spike_bytes(const struct course *course)
     return INT64_MAX;
 }
 
+/* Any other snapshot may catch an earlier doubling. It then stands well above the next, which has
+ * gained at least half as much on the one before. */
+static bool is_in_both_places(const struct course *course, guint index)
+{
+    if (index == 0 || index + 1 >= course->snapshots->len)
+        return false;
+    const struct course_snapshot *now = snapshot_at(course, index), *next = now + 1;
+    int64_t fall = now->live_bytes - next->live_bytes;
+
+    return !next->in_teardown && is_much(fall, next->live_bytes) &&
+           is_most(next->live_bytes - (now - 1)->live_bytes, fall);
+}
+
 GArray *moments_series(const struct course *course)
 {
     GArray *all = g_array_new(FALSE, FALSE, sizeof(struct series));
@@ -145,7 +158,7 @@ GArray *moments_series(const struct course *course)
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);
         void *label = GSIZE_TO_POINTER(each->series);
-        if (!each->in_teardown && each->live_bytes != spike &&
+        if (!each->in_teardown && each->live_bytes != spike && !is_in_both_places(course, i) &&
             (working->len == 0 || !only_idled(working->pdata[working->len - 1], each)))
             g_ptr_array_add(working, (void *)each);
         if (each->occasion != AT_MARK)

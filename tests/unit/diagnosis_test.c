@@ -242,6 +242,33 @@ static void test_moments(void)
     g_assert_cmpint(spell.free_ns, ==, 8 * second);
 }
 
+static bool is_growth_in(const int64_t *live_mib, guint count, int64_t peak_id)
+{
+    g_autoptr(GArray) snapshots = g_array_new(FALSE, FALSE, sizeof(struct course_snapshot));
+    double bytes[SERIES_STEPS];
+
+    for (guint i = 0; i < count; i++) {
+        struct course_snapshot each = {i + 1, i * NS_PER_SECOND, IN_PASSING,
+                                       .busy_ns = i * NS_PER_SECOND,
+                                       .live_bytes = live_mib[i] * MIB};
+        g_array_append_val(snapshots, each);
+    }
+    g_autoptr(GArray) all = moments_series(&(struct course){NULL, snapshots, peak_id});
+    const struct series *series = &g_array_index(all, struct series, 0);
+    for (size_t step = 0; step < series->count; step++)
+        bytes[step] = (double)series->steps[step]->live_bytes;
+    return ranking_is_growth(series->places, bytes, series->count, 1);
+}
+
+static void test_buffer_caught_doubling(void)
+{
+    const int64_t doubling[] = {1, 12, 25, 75, 50, 50, 150, 100, 100};
+    const int64_t in_waves[] = {1, 12, 25, 75, 26, 50, 150, 100, 100};
+
+    g_assert_true(is_growth_in(doubling, G_N_ELEMENTS(doubling), 7));
+    g_assert_false(is_growth_in(in_waves, G_N_ELEMENTS(in_waves), 7));
+}
+
 /* Nothing half of the time, and otherwise evenly spread over the powers of two up to `most`. */
 static int64_t some(int64_t most)
 {
@@ -351,6 +378,7 @@ int main(int count, char **words)
     g_test_add_func("/diagnosis/lost", test_a_few_lost_bytes_do_not_lead);
     g_test_add_func("/diagnosis/run", test_the_moment_that_explains_the_run);
     g_test_add_func("/diagnosis/moments", test_moments);
+    g_test_add_func("/diagnosis/buffer-caught-doubling", test_buffer_caught_doubling);
     g_test_add_func("/diagnosis/more_waste", test_more_waste_is_never_healthier);
     g_test_add_func("/diagnosis/less_evidence", test_less_evidence_is_never_more_confident);
     g_test_add_func("/diagnosis/exemptions", test_an_exemption_deletes_nothing);
