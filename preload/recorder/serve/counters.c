@@ -4,18 +4,9 @@
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/snapshot/snapshot.h"
 
-/* The rings' totals can run a little ahead of the records. */
-static uint64_t at_least_zero(uint64_t difference)
-{
-    return difference > INT64_MAX ? 0 : difference;
-}
-
 static uint64_t live_usable_bytes(const struct image *image)
 {
-    uint64_t bytes = image->counters.usable_bytes;
-    for (size_t i = 0; i < image->rings.readers->len; i++)
-        bytes -= ((const struct ring_reader *)image->rings.readers->pdata[i])->ring.freed_bytes;
-    return at_least_zero(bytes);
+    return at_least_zero(image->counters.usable_bytes - rings_freed_bytes(&image->rings));
 }
 
 static uint64_t live_blocks(const struct image *image)

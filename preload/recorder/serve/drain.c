@@ -577,12 +577,15 @@ static uint64_t unwritten_usable_bytes(const struct image *image, const struct r
     return bytes;
 }
 
-uint64_t drain_live_bytes(const struct image *image)
+uint64_t drain_gained_bytes(const struct image *image)
 {
     uint64_t bytes = image->counters.usable_bytes;
-    for (size_t i = 0; i < image->rings.readers->len; i++) {
-        const struct ring_reader *reader = image->rings.readers->pdata[i];
-        bytes += unwritten_usable_bytes(image, reader) - reader->ring.freed_bytes;
-    }
-    return bytes > INT64_MAX ? 0 : bytes;
+    for (size_t i = 0; i < image->rings.readers->len; i++)
+        bytes += unwritten_usable_bytes(image, image->rings.readers->pdata[i]);
+    return bytes;
+}
+
+uint64_t drain_live_bytes(const struct image *image)
+{
+    return at_least_zero(drain_gained_bytes(image) - rings_freed_bytes(&image->rings));
 }

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "preload/recorder/binaries/linked_allocator.h"
-#include "preload/recorder/serve/drain.h"
 
 static void note_limitations(const struct image *image, bool approximate_fork)
 {
@@ -60,24 +59,24 @@ void image_note_start(struct image *image, const struct join_request *request,
     image->may_miss_frees = request->linked.outcome == LINKED_EXPORTED;
 }
 
-/* A block is recorded after it is allocated and before it is freed, so the trace never has more
- * than the allocator. Estimates, and a process that ran on meanwhile, get a wide margin. */
-static bool has_more_than_allocator(const struct image *image, const struct snapshot *snapshot,
-                                    uint64_t earlier_live_bytes)
+/* A block is recorded after it is allocated and before it is freed. So the allocator had, all
+ * through the reading, the bytes that were gained before it and are not freed yet. Estimates, and a
+ * process that ran on meanwhile, get a wide margin. */
+static bool has_more_than_allocator(struct image *image, const struct snapshot *snapshot,
+                                    uint64_t gained_bytes)
 {
     enum { MARGIN_BYTES = 16 << 20 };
     const struct trace_slab_state *state = snapshot->slab_state;
-    uint64_t live_bytes = MIN(earlier_live_bytes, drain_live_bytes(image));
+    uint64_t live_bytes = at_least_zero(gained_bytes - rings_freed_bytes_now(&image->rings));
     if ((snapshot->flags & TRACE_SNAPSHOT_EXACT) && image->counters.sampling.rate == 0)
         return live_bytes + state->cache_bytes > state->allocated_bytes;
     return live_bytes > 2 * state->allocated_bytes + MARGIN_BYTES;
 }
 
-void image_note_missed_frees(struct image *image, struct snapshot *snapshot,
-                             uint64_t earlier_live_bytes)
+void image_note_missed_frees(struct image *image, struct snapshot *snapshot, uint64_t gained_bytes)
 {
     if (image->may_miss_frees && !image->misses_frees && snapshot->slab_state != NULL &&
-        has_more_than_allocator(image, snapshot, earlier_live_bytes)) {
+        has_more_than_allocator(image, snapshot, gained_bytes)) {
         image->misses_frees = image->fate.incomplete = true;
         recording_note(image->recording, image->number, TRACE_NOTE_LOST_EVENTS,
                        "Process %d frees blocks through functions of its allocator whose names are "

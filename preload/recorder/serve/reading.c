@@ -114,7 +114,7 @@ struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind
         .survey = survey_new(image, kind),
         .shared_words = taken_words(&image->rings, 1),
         .all_words = taken_words(&image->rings, SIZE_MAX),
-        .live_bytes = drain_live_bytes(image),
+        .gained_bytes = drain_gained_bytes(image),
         .mapping_calls = atomic_load(&image->rings.page->mapping_calls),
         .owner = g_thread_self(),
     };
@@ -189,7 +189,7 @@ void reading_write(struct reading *reading, const char *label)
             return;
     }
     reading->snapshot.is_brief = reading->is_brief;
-    image_note_missed_frees(image, &reading->snapshot, reading->live_bytes);
+    image_note_missed_frees(image, &reading->snapshot, reading->gained_bytes);
     writer_set_time(image->recording->writer, reading->began_ns);
     writer_select(image->recording->writer, image->number, 0);
     write_records(reading, label);

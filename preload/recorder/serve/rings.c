@@ -112,3 +112,22 @@ struct memory_totals rings_totals(const struct rings *rings)
     }
     return (struct memory_totals){rings->mapped_bytes, 0, bytes - bytes % page_bytes()};
 }
+
+uint64_t rings_freed_bytes(const struct rings *rings)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < rings->readers->len; i++)
+        bytes += ((const struct ring_reader *)rings->readers->pdata[i])->ring.freed_bytes;
+    return bytes;
+}
+
+uint64_t rings_freed_bytes_now(struct rings *rings)
+{
+    uint64_t bytes = 0;
+    rings->damaged |= !rings_map_new(rings);
+    for (size_t i = 0; i < rings->readers->len; i++) {
+        const struct ring_reader *reader = rings->readers->pdata[i];
+        bytes += atomic_load(&reader->ring.header->freed_bytes);
+    }
+    return bytes;
+}

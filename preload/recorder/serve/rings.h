@@ -46,4 +46,14 @@ bool rings_map_new(struct rings *rings);
 /* What they take up in the process, with the resident part of their stack caches. */
 struct memory_totals rings_totals(const struct rings *rings);
 
+/* The usable bytes of all the blocks that were freed: when the rings were last read, and by now. */
+uint64_t rings_freed_bytes(const struct rings *rings);
+uint64_t rings_freed_bytes_now(struct rings *rings);
+
+/* For a difference with those, which can run ahead of the records. */
+static inline uint64_t at_least_zero(uint64_t difference)
+{
+    return difference > INT64_MAX ? 0 : difference;
+}
+
 #endif
