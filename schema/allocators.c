@@ -7,6 +7,8 @@
 #define MIMALLOC_PURGE "MIMALLOC_PURGE_DELAY=0"
 #define OLD_MIMALLOC_PURGE "MIMALLOC_PAGE_RESET=1 MIMALLOC_DECOMMIT_DELAY=0"
 #define SMALL_PAGES_COST "Dense heaps then run a few percent slower."
+#define REGROWTH_COST "A heap that grows again then costs more system calls and page faults."
+#define MAPPING_COST "Each such block then costs a system call and fresh page faults."
 
 /* clang-format off */
 const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT] = {
@@ -18,11 +20,16 @@ const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT] = {
         .list_variable = "GLIBC_TUNABLES", .list_separator = ":", .list_assignment = "=",
         .small_caches = {"glibc.malloc.tcache_count=0", CACHE_COST, "tcache_count=0(:|$)"},
         .small_pages = {"glibc.malloc.hugetlb=0", SMALL_PAGES_COST, "\\A(?![^\\0]*hugetlb=1)"},
-        .release_pages = {"malloc_trim", "malloc_trim(0)"},
+        .merge_small_blocks = {"glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072",
+                               GLIBC_FROZEN_THRESHOLD_COST},
         .modifiers = {{"trim", NULL, NULL, TAKES_NOTHING},
-                      {"arena_max", "MALLOC_ARENA_MAX", "", TAKES_COUNT},
-                      {"trim_threshold", "MALLOC_TRIM_THRESHOLD_", "", TAKES_SIZE},
-                      {"mmap_threshold", "MALLOC_MMAP_THRESHOLD_", "", TAKES_SIZE}},
+                      {"arena_max", "MALLOC_ARENA_MAX", "", TAKES_COUNT,
+                       "If threads then wait too long for an arena's lock, try 2 or 4."},
+                      {"trim_threshold", "MALLOC_TRIM_THRESHOLD_", "", TAKES_SIZE, REGROWTH_COST},
+                      {"top_pad", "MALLOC_TOP_PAD_", "", TAKES_SIZE, REGROWTH_COST},
+                      {"mmap_threshold", "MALLOC_MMAP_THRESHOLD_", "", TAKES_SIZE, MAPPING_COST},
+                      {"mmap_max", "MALLOC_MMAP_MAX_", "", TAKES_COUNT}},
+        .release_pages = {"malloc_trim", "malloc_trim(0)"},
     },
     {
         .id = ALLOCATOR_JEMALLOC,

@@ -18,6 +18,21 @@ enum allocator_id {
 /* A jemalloc that was built with a prefix reads a variable that has it too. */
 #define JEMALLOC_VARIABLE "MALLOC_CONF"
 
+/* glibc's own figures. Both of its thresholds start at the first, and blocks of fewer pointers than
+ * the last go to fast bins. */
+enum {
+    GLIBC_THRESHOLD_BYTES = 128 << 10,
+    GLIBC_MOST_MMAP_THRESHOLD_BYTES = 32 << 20,
+    GLIBC_FAST_BIN_POINTERS = 16,
+};
+
+/* Of setting its trim threshold where that was left alone. */
+#define GLIBC_FROZEN_THRESHOLD_COST \
+    "The setting also stops glibc from raising its mmap threshold, so a loop that reuses blocks " \
+    "of " \
+    "128 KiB or more will fault each in afresh; set MALLOC_MMAP_THRESHOLD_ above their size to " \
+    "avoid it."
+
 /* A change to the environment. Where the allocator has a `list_variable`, `value` is options for
  * that; otherwise it is NAME=VALUE, or several with spaces between. */
 struct allocator_setting {
@@ -49,7 +64,13 @@ struct allocator_descriptor {
     const char *variable_start; /* of their names, in any case */
     const char *list_variable, *list_separator, *list_assignment;
     struct allocator_release releases[5]; /* the first that matches applies; the last is for any */
-    struct allocator_setting small_caches, small_pages;
+    struct allocator_setting small_caches, small_pages, merge_small_blocks;
+    /* Those that have a name, which may follow a + in `whatif`. They end with an empty one. */
+    struct allocator_modifier {
+        const char *name, *variable, *text; /* sets the variable to the text, and then any number */
+        enum { TAKES_NOTHING, TAKES_COUNT, TAKES_SIZE } takes;
+        const char *cost; /* of lowering it, where a remedy does */
+    } modifiers[7];
 
     /* Its functions, each with what to tell a programmer who would call it. */
     struct allocator_call {
@@ -72,12 +93,8 @@ struct allocator_descriptor {
         int64_t largest_block_bytes, bytes;
     } slabs[2];
 
-    /* For `whatif`: the libraries to try in turn, their Debian package, and what may follow a +. */
+    /* For `whatif`: the libraries to try in turn, and their Debian package. */
     const char *libraries[2], *package;
-    struct allocator_modifier {
-        const char *name, *variable, *text; /* sets the variable to the text, and then any number */
-        enum { TAKES_NOTHING, TAKES_COUNT, TAKES_SIZE } takes;
-    } modifiers[5];
 };
 
 extern const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT];

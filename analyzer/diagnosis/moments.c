@@ -120,29 +120,18 @@ static bool only_idled(const struct course_snapshot *before, const struct course
            (now->occasion == AT_END || is_negligible(now->busy_ns - before->busy_ns, span_ns));
 }
 
-/* A buffer that doubles peaks while it is in both places, which is no rise and fall. This gives the
- * live bytes at a peak that the process came down from before its teardown. */
-static int64_t spike_bytes(const struct course *course)
+/* A buffer that doubles is in both places for an instant, which is no rise and fall. The snapshots
+ * of that level stand above the next, which has gained at least half as much on the one before. */
+static bool is_in_both_places(const struct course *course, guint first)
 {
-    for (guint i = 0; i + 1 < course->snapshots->len; i++) {
-        const struct course_snapshot *each = snapshot_at(course, i), *next = each + 1;
-        if (each->snapshot_id == course->peak_id && !next->in_teardown &&
-            next->live_bytes < each->live_bytes)
-            return each->live_bytes;
-    }
-    return INT64_MAX;
-}
+    const struct course_snapshot *now = snapshot_at(course, first), *next = now;
+    const struct course_snapshot *last = snapshot_at(course, course->snapshots->len - 1);
 
-/* Any other snapshot may catch an earlier doubling. It then stands well above the next, which has
- * gained at least half as much on the one before. */
-static bool is_in_both_places(const struct course *course, guint index)
-{
-    if (index == 0 || index + 1 >= course->snapshots->len)
-        return false;
-    const struct course_snapshot *now = snapshot_at(course, index), *next = now + 1;
+    while (next < last && next->live_bytes == now->live_bytes)
+        next++;
     int64_t fall = now->live_bytes - next->live_bytes;
 
-    return !next->in_teardown && is_much(fall, next->live_bytes) &&
+    return !next->in_teardown && fall > next->live_bytes / SLIGHT &&
            is_most(next->live_bytes - (now - 1)->live_bytes, fall);
 }
 
@@ -153,12 +142,14 @@ GArray *moments_series(const struct course *course)
     g_autoptr(GPtrArray) working = g_ptr_array_new();
     g_autoptr(GHashTable) by_label =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-    int64_t spike = spike_bytes(course);
+    bool is_doubling = false;
 
     for (guint i = 0; i < course->snapshots->len; i++) {
         const struct course_snapshot *each = snapshot_at(course, i);
         void *label = GSIZE_TO_POINTER(each->series);
-        if (!each->in_teardown && each->live_bytes != spike && !is_in_both_places(course, i) &&
+        if (i > 0 && each->live_bytes != (each - 1)->live_bytes)
+            is_doubling = is_in_both_places(course, i);
+        if (!each->in_teardown && !is_doubling &&
             (working->len == 0 || !only_idled(working->pdata[working->len - 1], each)))
             g_ptr_array_add(working, (void *)each);
         if (each->occasion != AT_MARK)

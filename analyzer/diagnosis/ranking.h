@@ -130,7 +130,7 @@ enum excuse {
     EXCUSE_USED_LATER,
     EXCUSE_USUAL,       /* it is what that allocator or runtime needs to work */
     EXCUSE_UNPROVEN,    /* it may be a job's data or a warm-up */
-    EXCUSE_REPLACED,    /* other sites shrank as much */
+    EXCUSE_REPLACED,    /* other stacks shrank as much */
     EXCUSE_CONSEQUENCE, /* another finding has its cause */
     EXCUSE_IMPRECISE,   /* the sample's error is nearly as large */
 };

@@ -72,10 +72,9 @@ static bool refuse_modifier(const struct scenario *scenario, const char *word, G
 static bool apply_modifier(struct scenario *scenario, const char *word, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(word, "=", 2);
-    const struct allocator_modifier *found = allocator_named(scenario->allocator)->modifiers;
-    while (found->name != NULL && g_strcmp0(found->name, parts[0]) != 0)
-        found++;
-    if (found->name == NULL || (found->takes == TAKES_NOTHING) != (parts[1] == NULL))
+    const struct allocator_modifier *found =
+        allocator_modifier(allocator_named(scenario->allocator), parts[0]);
+    if (found == NULL || (found->takes == TAKES_NOTHING) != (parts[1] == NULL))
         return refuse_modifier(scenario, word, error);
     g_string_append_printf(scenario->name, "+%s", word);
     if (found->variable == NULL) {

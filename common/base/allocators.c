@@ -26,6 +26,16 @@ const struct allocator_descriptor *allocator_of_library(const char *path)
     return NULL;
 }
 
+const struct allocator_modifier *allocator_modifier(const struct allocator_descriptor *allocator,
+                                                    const char *name)
+{
+    for (const struct allocator_modifier *each = allocator->modifiers; each->name != NULL; each++) {
+        if (g_strcmp0(each->name, name) == 0)
+            return each;
+    }
+    return NULL;
+}
+
 const struct allocator_release *allocator_release(const struct allocator_descriptor *allocator,
                                                   const char *path)
 {

@@ -7,6 +7,8 @@
 /* Each gives NULL for one that is not known. `name` may be NULL. */
 const struct allocator_descriptor *allocator_named(const char *name);
 const struct allocator_descriptor *allocator_of_library(const char *path);
+const struct allocator_modifier *allocator_modifier(const struct allocator_descriptor *allocator,
+                                                    const char *name);
 
 /* What holds for the release in the library at `path`, which is NULL for one that is linked in. */
 const struct allocator_release *allocator_release(const struct allocator_descriptor *allocator,

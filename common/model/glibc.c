@@ -1,8 +1,8 @@
 #include "common/model/glibc.h"
 
+#include "schema/allocators.h"
+
 enum {
-    DEFAULT_THRESHOLD_BYTES = 128 << 10,
-    MAX_THRESHOLD_BYTES = 32 << 20,
     ARENA_HEAP_BYTES = 64 << 20,
     FULL_HEAP_SLACK_BYTES =
         1 << 20, /* an arena gets another heap only when its last is this full */
@@ -25,7 +25,7 @@ enum memory_type glibc_type_by_shape(const struct trace_region *low,
 bool glibc_raises_threshold(const struct segment *segment)
 {
     return segment->holds_blocks && !segment->is_arena &&
-           segment->size_bytes <= MAX_THRESHOLD_BYTES;
+           segment->size_bytes <= GLIBC_MOST_MMAP_THRESHOLD_BYTES;
 }
 
 const struct trace_malloc_heap *glibc_stated_heap(const struct trace_malloc_state *state,
@@ -63,6 +63,6 @@ uint64_t glibc_arena_top_bytes(const struct process *process, const struct segme
         return 0;
     const char *settings = process->image.allocator_settings;
     bool tuned = strcasestr(settings, "trim_threshold") || strcasestr(settings, "top_pad");
-    uint64_t threshold_bytes = 2 * (process->space.largest_freed_chunk + DEFAULT_THRESHOLD_BYTES);
+    uint64_t threshold_bytes = 2 * (process->space.largest_freed_chunk + GLIBC_THRESHOLD_BYTES);
     return tuned || contents->tail_bytes <= threshold_bytes ? contents->releasable_tail_bytes : 0;
 }

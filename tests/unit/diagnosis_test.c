@@ -242,7 +242,7 @@ static void test_moments(void)
     g_assert_cmpint(spell.free_ns, ==, 8 * second);
 }
 
-static bool is_growth_in(const int64_t *live_mib, guint count, int64_t peak_id)
+static bool is_growth_in(const int64_t *live_mib, guint count)
 {
     g_autoptr(GArray) snapshots = g_array_new(FALSE, FALSE, sizeof(struct course_snapshot));
     double bytes[SERIES_STEPS];
@@ -253,7 +253,7 @@ static bool is_growth_in(const int64_t *live_mib, guint count, int64_t peak_id)
                                        .live_bytes = live_mib[i] * MIB};
         g_array_append_val(snapshots, each);
     }
-    g_autoptr(GArray) all = moments_series(&(struct course){NULL, snapshots, peak_id});
+    g_autoptr(GArray) all = moments_series(&(struct course){.snapshots = snapshots});
     const struct series *series = &g_array_index(all, struct series, 0);
     for (size_t step = 0; step < series->count; step++)
         bytes[step] = (double)series->steps[step]->live_bytes;
@@ -264,9 +264,13 @@ static void test_buffer_caught_doubling(void)
 {
     const int64_t doubling[] = {1, 12, 25, 75, 50, 50, 150, 100, 100};
     const int64_t in_waves[] = {1, 12, 25, 75, 26, 50, 150, 100, 100};
+    const int64_t caught_twice[] = {1, 12, 25, 75, 75, 50, 150, 150, 100};
+    const int64_t beside_much_else[] = {501, 512, 525, 575, 550, 550, 650, 600, 600};
 
-    g_assert_true(is_growth_in(doubling, G_N_ELEMENTS(doubling), 7));
-    g_assert_false(is_growth_in(in_waves, G_N_ELEMENTS(in_waves), 7));
+    g_assert_true(is_growth_in(doubling, G_N_ELEMENTS(doubling)));
+    g_assert_true(is_growth_in(caught_twice, G_N_ELEMENTS(caught_twice)));
+    g_assert_true(is_growth_in(beside_much_else, G_N_ELEMENTS(beside_much_else)));
+    g_assert_false(is_growth_in(in_waves, G_N_ELEMENTS(in_waves)));
 }
 
 /* Nothing half of the time, and otherwise evenly spread over the powers of two up to `most`. */

@@ -3,35 +3,41 @@
 
 #include "analyzer/diagnosis/words/telling.h"
 
-/* glibc's own figures. */
-enum {
-    DEFAULT_THRESHOLD_BYTES = 128 << 10,
-    MOST_MMAP_THRESHOLD_BYTES = 32 << 20,
-    FAST_BIN_POINTERS = 16,
-};
-
 #define GLIBC (&allocator_descriptors[ALLOCATOR_GLIBC])
 #define SHRINKING_REMEDY "Copy the data to a new block of the right size, and free the large one."
-#define MAPPING_COST "Each such block then costs a system call and fresh page faults."
-#define THRESHOLD_COST \
-    "That also stops glibc from raising its mmap threshold, so a loop that reuses blocks of 128 " \
-    "KiB or more will fault each in afresh; set MALLOC_MMAP_THRESHOLD_ above their size to avoid " \
-    "it."
 
-/* "NAME=VALUE". `variable` is the tunable's alias, which is used unless GLIBC_TUNABLES already sets
- * it. */
-static const char *tuning(const struct telling *t, const char *tunable, const char *variable,
-                          int64_t value)
+struct tuning {
+    const char *tunable;
+    int64_t value, saves_bytes;
+    bool is_chosen;   /* already: by the environment, or else by the program */
+    const char *cost; /* where it is not the descriptor's */
+};
+#define TUNING(...) ((struct tuning){.tunable = __VA_ARGS__})
+
+/* A tunable has a variable of its own, which is used unless GLIBC_TUNABLES already sets it. */
+static void advise_tuning(const struct telling *t, struct tuning how, const char *purpose)
 {
-    if (is_tuned(t, KEPT("glibc\\.malloc\\.%s=", tunable)))
-        return assignment(t, GLIBC, KEPT("glibc.malloc.%s=%" PRId64, tunable, value));
-    return KEPT("%s=%" PRId64, variable, value);
+    const struct allocator_modifier *modifier = allocator_modifier(GLIBC, how.tunable);
+    const char *setting =
+        is_tuned(t, KEPT("glibc\\.malloc\\.%s=", how.tunable))
+            ? assignment(t, GLIBC, KEPT("glibc.malloc.%s=%" PRId64, how.tunable, how.value))
+            : KEPT("%s=%" PRId64, modifier->variable, how.value);
+
+    if (how.is_chosen && !is_tuned(t, how.tunable))
+        remedy(t, REMEDY(.call = "mallopt"),
+               "Lower the program's own mallopt(M_%s) to %" PRId64
+               ": it overrides the environment.",
+               text_kept(g_ascii_strup(how.tunable, -1)), how.value);
+    else
+        remedy(t, REMEDY(.environment = setting, .saves_bytes = how.saves_bytes),
+               "Set %s, so that %s.", setting, purpose);
+    advise(t, "%s", how.cost != NULL ? how.cost : modifier->cost);
 }
 
 static bool fit_fast_bins(const struct evidence *e)
 {
     return e->holes.freed_block_bytes > 0 &&
-           e->holes.freed_block_bytes < FAST_BIN_POINTERS * e->process.pointer_bytes;
+           e->holes.freed_block_bytes < GLIBC_FAST_BIN_POINTERS * e->process.pointer_bytes;
 }
 
 static void advise_trim(const struct telling *t)
@@ -63,36 +69,31 @@ static void advise_trim(const struct telling *t)
 static void advise_mapping_large_blocks(const struct telling *t)
 {
     int64_t threshold = t->e->glibc.mmap_threshold_bytes;
-    if (threshold <= DEFAULT_THRESHOLD_BYTES || t->e->glibc.trim_threshold_bytes != 2 * threshold ||
+    if (threshold <= GLIBC_THRESHOLD_BYTES || t->e->glibc.trim_threshold_bytes != 2 * threshold ||
         is_tuned(t, "mmap_threshold"))
         return;
     g_autoptr(json_t) large = moment_row(t->moment, SQL("findings/freed_by_blocks_from"),
-                                         DEFAULT_THRESHOLD_BYTES + DEFAULT_THRESHOLD_BYTES / MOST);
-    const char *setting =
-        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", DEFAULT_THRESHOLD_BYTES);
+                                         GLIBC_THRESHOLD_BYTES + GLIBC_THRESHOLD_BYTES / MOST);
 
     if (is_most(field_int(large, "bytes"), malloc_free_bytes(t->e)))
-        remedy(t, REMEDY(.environment = setting),
-               "Set %s, so that large blocks are mapped on their own and go back when freed. Left "
-               "unset, glibc has raised that threshold to %s. " MAPPING_COST,
-               setting, SIZE(threshold));
+        advise_tuning(t, TUNING("mmap_threshold", GLIBC_THRESHOLD_BYTES),
+                      KEPT("large blocks are mapped on their own and go back when freed. Left "
+                           "unset, glibc has raised that threshold to %s",
+                           SIZE(threshold)));
 }
 
 void tell_alignment(const struct telling *t)
 {
     int64_t block_bytes = t->e->holes.aligned_block_bytes;
-    const char *setting =
-        tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_",
-               block_bytes / MOST >= DEFAULT_THRESHOLD_BYTES ? DEFAULT_THRESHOLD_BYTES
-                                                             : LEAST_MAPPED_BYTES);
+    int64_t threshold =
+        block_bytes / MOST >= GLIBC_THRESHOLD_BYTES ? GLIBC_THRESHOLD_BYTES : LEAST_MAPPED_BYTES;
 
     say(t,
         "It is the holes left by aligned blocks from %s: glibc cannot fit an aligned request "
         "into a hole of its own size, so the heap grows instead.",
         name_of(t, blame_by(t, SQL("sites/aligned"))));
     if (block_bytes / MOST >= LEAST_MAPPED_BYTES)
-        remedy(t, REMEDY(.environment = setting),
-               "Set %s, so that each of them is mapped on its own. " MAPPING_COST, setting);
+        advise_tuning(t, TUNING("mmap_threshold", threshold), "each of them is mapped on its own");
     remedy(t, NULL, "Reuse those blocks, or take larger ones from malloc and align them yourself.");
     advise_trim(t);
 }
@@ -111,9 +112,9 @@ void tell_shrunk_padding(const struct telling *t)
     const char *name = name_of(t, blame_by(t, SQL("sites/shrunk")));
     g_autoptr(json_t) mapped = moment_row(t->moment, SQL("findings/shrunk_mappings"), 0);
     int64_t threshold = (int64_t)1 << g_bit_storage((gulong)field_int(mapped, "largest_bytes"));
-    const char *setting = threshold <= MOST_MMAP_THRESHOLD_BYTES
-                              ? tuning(t, "mmap_threshold", "MALLOC_MMAP_THRESHOLD_", threshold)
-                              : tuning(t, "mmap_max", "MALLOC_MMAP_MAX_", 0);
+    struct tuning in_heap = threshold <= GLIBC_MOST_MMAP_THRESHOLD_BYTES
+                                ? TUNING("mmap_threshold", threshold)
+                                : TUNING("mmap_max", 0);
 
     say_share(t, KEPT("padding around %s of live blocks", SIZE(t->e->ledger.live)));
     if (!is_most(field_int(mapped, "bytes"), t->bytes) || !uses(t->e, ALLOCATOR_GLIBC)) {
@@ -123,24 +124,16 @@ void tell_shrunk_padding(const struct telling *t)
             "%s blocks from %s were mapped on their own and then shrunk by realloc, so each "
             "keeps whole pages.",
             COUNT_IN(mapped, "count"), name);
-        remedy(t, REMEDY(.environment = setting),
-               "Set %s, so that they start in the heap. Other large blocks then stay there when "
-               "freed.",
-               setting);
+        in_heap.cost = "Other large blocks then stay there when freed.";
+        advise_tuning(t, in_heap, "they start in the heap");
     }
     remedy(t, NULL, SHRINKING_REMEDY);
 }
 
 void advise_one_arena(const struct telling *t)
 {
-    const char *setting = tuning(t, "arena_max", "MALLOC_ARENA_MAX", 1);
-
-    if (t->e->glibc.arena_max > 0 && !is_tuned(t, "arena_max"))
-        remedy(t, REMEDY(.call = "mallopt"), "Lower the program's own mallopt(M_ARENA_MAX) to 1.");
-    else
-        remedy(t, REMEDY(.environment = setting),
-               "Set %s, so that threads reuse each other's free memory.", setting);
-    advise(t, "If they then wait too long for its lock, try 2 or 4.");
+    advise_tuning(t, TUNING("arena_max", 1, .is_chosen = t->e->glibc.arena_max > 0),
+                  "threads reuse each other's free memory");
 }
 
 void tell_arenas(const struct telling *t)
@@ -186,44 +179,34 @@ static void advise_smaller_tops(const struct telling *t, int64_t saves_bytes)
     bool padded = knows(t->e, KNOWN_ALLOCATOR_STATE)
                       ? t->e->glibc.top_pad_bytes > MAX(threshold, LISTED_BYTES)
                       : is_tuned(t, "top_pad");
-    const char *tunable = padded ? "top_pad" : "trim_threshold",
-               *parameter = padded ? "TOP_PAD" : "TRIM_THRESHOLD";
-    bool automatic = !padded && (threshold <= DEFAULT_THRESHOLD_BYTES ||
+    bool automatic = !padded && (threshold <= GLIBC_THRESHOLD_BYTES ||
                                  threshold == 2 * t->e->glibc.mmap_threshold_bytes);
-    const char *setting =
-        tuning(t, tunable, KEPT("MALLOC_%s_", parameter), DEFAULT_THRESHOLD_BYTES);
 
-    if (!automatic && !is_tuned(t, tunable))
-        remedy(t, REMEDY(.call = "mallopt"),
-               "Lower the program's own mallopt(M_%s), which overrides the environment, to %d.",
-               parameter, DEFAULT_THRESHOLD_BYTES);
-    else
-        remedy(t, REMEDY(.environment = setting, .saves_bytes = saves_bytes),
-               "Set %s, so that free() returns the tops.", setting);
-    advise(t, "%s",
-           automatic ? "Left unset, glibc raises that threshold after a large block is "
-                       "freed. " THRESHOLD_COST
-                     : "A heap that grows again then costs more system calls and page faults.");
+    advise_tuning(t,
+                  TUNING(padded ? "top_pad" : "trim_threshold", GLIBC_THRESHOLD_BYTES, saves_bytes,
+                         .is_chosen = !automatic),
+                  "free() returns the tops");
+    if (automatic)
+        advise(t, "Left unset, glibc raises that threshold after a large block is "
+                  "freed. " GLIBC_FROZEN_THRESHOLD_COST);
 }
 
 void tell_arena_tops(const struct telling *t)
 {
-    static const struct allocator_setting merging = {
-        "glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072", THRESHOLD_COST, NULL};
     const struct evidence *e = t->e;
     int64_t bytes = cause_bytes(CAUSE_ARENA_TOPS, e), heap = malloc_free_bytes(e);
     /* The setting also sends large blocks to mmap, which may free more than the tops. */
     bool predictable =
         knows(e, KNOWN_ALLOCATOR_STATE) && is_near(bytes, heap) &&
-        is_negligible(e->glibc.arenas * 2 * DEFAULT_THRESHOLD_BYTES, bytes) &&
-        MIN(e->glibc.top_pad_bytes, e->glibc.trim_threshold_bytes) <= DEFAULT_THRESHOLD_BYTES;
+        is_negligible(e->glibc.arenas * 2 * GLIBC_THRESHOLD_BYTES, bytes) &&
+        MIN(e->glibc.top_pad_bytes, e->glibc.trim_threshold_bytes) <= GLIBC_THRESHOLD_BYTES;
 
     say(t, "%s of it is the free top of %s.", SIZE(bytes),
         is_most(e->snapshot.arena_top_bytes, bytes) ? "thread arenas, which malloc_trim skips"
                                                     : "the heap");
     blame_last_users(t);
     if (tops_are_fast_bins(t, bytes))
-        remedy_by_setting(t, GLIBC, &merging,
+        remedy_by_setting(t, GLIBC, &GLIBC->merge_small_blocks,
                           "so that free() merges small blocks into the tops and returns those");
     else
         advise_smaller_tops(t, predictable ? bytes : 0);

@@ -88,7 +88,7 @@ void tell_live_data(const struct telling *t)
     if (is_substantial(e, e->ledger.padding))
         advise(t, "Rounding and headers add %s: fewer, larger blocks would save that.",
                SIZE(e->ledger.padding));
-    if (!e->blocks.is_marked && e->blocks.grown_bytes == 0)
+    if (!e->blocks.is_marked && !ranking_clears_floor(CAUSE_GROWING_BLOCKS, e))
         advise(t, "If it might be a leak, give the program twice the work: a leak doubles.");
     mention_huge_pages(t);
 }

@@ -13,7 +13,7 @@ static const char *const dismissals[] = {
     [EXCUSE_BRIEF] = "That is only a passing state: the memory is in use shortly before or after.",
     [EXCUSE_IN_USE] = "Most of it is in use.",
     [EXCUSE_USED_LATER] = "Most of it is used or released later.",
-    [EXCUSE_REPLACED] = "Other sites shrank by as much, so it only takes their place.",
+    [EXCUSE_REPLACED] = "Other memory was freed as fast, so it only takes its place.",
     [EXCUSE_CONSEQUENCE] = "That follows from the finding above.",
     [EXCUSE_IMPRECISE] = "The sample is too thin to be sure of that.",
 };
