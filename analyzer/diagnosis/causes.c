@@ -238,10 +238,13 @@ static int64_t sampling_doubt(const struct evidence *e)
 }
 
 const struct part parts[PART_COUNT] = {
-    [PART_PINNED] = {"pinned", "Pinned fragmentation"},
-    [PART_RELEASABLE] = {"releasable", "Releasable memory"},
-    [PART_CACHED] = {"cached", "Thread caches"},
-    [PART_OBJECTS] = {"pinned", "Pinned arenas"},
+    [PART_PINNED] = {"pinned", "Pinned fragmentation",
+                     "free, but shares its pages with live blocks and cannot be returned"},
+    [PART_RELEASABLE] = {"releasable", "Releasable memory",
+                         "whole free pages that the allocator has not returned"},
+    [PART_CACHED] = {"cached", "Thread caches", "free"},
+    [PART_OBJECTS] = {"pinned", "Pinned arenas",
+                      "free in Python's arenas, and one object is enough to keep an arena"},
 };
 
 #define MALLOC_PARTS (BIT(PART_PINNED) | BIT(PART_RELEASABLE))

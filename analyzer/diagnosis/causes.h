@@ -38,7 +38,7 @@ struct cause {
 extern const struct cause causes[CAUSE_COUNT];
 
 struct part {
-    const char *kind, *title;
+    const char *kind, *title, *meaning;
 };
 
 extern const struct part parts[PART_COUNT];

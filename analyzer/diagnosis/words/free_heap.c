@@ -3,14 +3,7 @@
 
 void say_free_part(const struct telling *t)
 {
-    static const char *const meanings[PART_COUNT] = {
-        [PART_PINNED] = "free, but shares its pages with live blocks and cannot be returned",
-        [PART_RELEASABLE] = "whole free pages that the allocator has not returned",
-        [PART_CACHED] = "free",
-        [PART_OBJECTS] = "free in Python's arenas, and one object is enough to keep an arena",
-    };
-
-    say_share(t, meanings[t->finding->part]);
+    say_share(t, parts[t->finding->part].meaning);
     if (t->finding->problem && !is_substantial(t->e, t->bytes) && t->finding->weight > t->bytes)
         say(t, "In all, %s is free heap.", SIZE(t->finding->weight));
 }
