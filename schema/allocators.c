@@ -21,7 +21,7 @@ const struct allocator_descriptor allocator_descriptors[ALLOCATOR_COUNT] = {
         .small_caches = {"glibc.malloc.tcache_count=0", CACHE_COST, "tcache_count=0(:|$)"},
         .small_pages = {"glibc.malloc.hugetlb=0", SMALL_PAGES_COST, "\\A(?![^\\0]*hugetlb=1)"},
         .merge_small_blocks = {"glibc.malloc.mxfast=0:glibc.malloc.trim_threshold=131072",
-                               GLIBC_FROZEN_THRESHOLD_COST},
+                               GLIBC_FROZEN_THRESHOLD_COST, "mxfast=0"},
         .modifiers = {{"trim", NULL, NULL, TAKES_NOTHING},
                       {"arena_max", "MALLOC_ARENA_MAX", "", TAKES_COUNT,
                        "If threads then wait too long for an arena's lock, try 2 or 4."},

@@ -28,6 +28,11 @@ def test_a_binary_without_a_build_id_is_not_told_that_none_matched(report_on):
     assert "recorded build id" not in notes
 
 
+def test_live_data_says_how_to_tell_a_leak_where_growth_is_too_slight_to_be_told(report_on):
+    verdict = report_on("loaded")["verdict"]
+    assert not verdict["problem"] and "twice the work" in verdict["remedies"][0]["text"]
+
+
 @pytest.mark.long
 def test_a_buffer_that_doubles_is_growth(report_on):
     verdict = report_on("doubling")["verdict"]

@@ -17,6 +17,8 @@ REAL = {
     "glibc+trim": ("glibc", {}, "trimmed"),
     "glibc+arena_max=1": ("glibc", {"MALLOC_ARENA_MAX": "1"}, "idle"),
     "glibc+trim_threshold=128K": ("glibc", {"MALLOC_TRIM_THRESHOLD_": "131072"}, "idle"),
+    "glibc+top_pad=8M": ("glibc", {"MALLOC_TOP_PAD_": str(8 * MIB)}, "idle"),
+    "glibc+mmap_max=0": ("glibc", {"MALLOC_MMAP_MAX_": "0"}, "idle"),
     "jemalloc": ("jemalloc", {}, "idle"),
     "jemalloc+decay=0": ("jemalloc", {"MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0"}, "idle"),
     "tcmalloc": ("tcmalloc", {}, "idle"),
@@ -64,7 +66,8 @@ def test_python(tmp_path, allocator):
 
 def test_the_remedy_for_arena_tops_is_found(traced, program):
     name = "scenarios/arena_top.c"
-    assert_predicts(traced(name).trace, [program(name)], ["glibc", "glibc+trim", "glibc+trim_threshold=128K"], 1)
+    scenarios = ["glibc", "glibc+trim", "glibc+trim_threshold=128K", "glibc+top_pad=8M", "glibc+mmap_max=0"]
+    assert_predicts(traced(name).trace, [program(name)], scenarios, 1)
 
 
 def test_isolating_a_site_matches_a_variant_that_keeps_it_apart(traced, program):

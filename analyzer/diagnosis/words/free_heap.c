@@ -21,8 +21,7 @@ static void advise_small_pages(const struct telling *t)
 {
     const struct allocator_descriptor *allocator = t->e->allocator;
 
-    if (allocator != NULL && allocator->small_pages.value != NULL &&
-        !is_tuned(t, allocator->small_pages.applied))
+    if (allocator != NULL)
         remedy_by_setting(t, allocator, &allocator->small_pages,
                           "to keep huge pages out of the heap");
     remedy(t, REMEDY(.call = "prctl"),
@@ -57,7 +56,7 @@ void tell_lazy_free(const struct telling *t)
     say_share(t, "already given back with MADV_FREE");
     say(t, "It counts as resident until the kernel needs it.");
     blame_last_users(t);
-    if (t->e->allocator != NULL && t->e->release->purge.value != NULL && !t->e->purges_at_once)
+    if (t->e->allocator != NULL)
         remedy_by_setting(t, t->e->allocator, &t->e->release->purge, "to lower the figure at once");
 }
 
@@ -231,8 +230,7 @@ static void advise_smaller_caches(const struct telling *t)
                           (int64_t)allocator->caches.least_bytes;
     int64_t cached_bytes = cause_bytes(CAUSE_THREAD_CACHES, t->e) + t->e->ledger.cached;
 
-    if (allocator->small_caches.value != NULL && !t->e->has_small_caches &&
-        is_much(cached_bytes - least_bytes, cached_bytes))
+    if (is_much(cached_bytes - least_bytes, cached_bytes))
         remedy_by_setting(t, allocator, &allocator->small_caches,
                           least_bytes > 0 ? "to shrink the caches" : "to turn the caches off");
     remedy(t, REMEDY(.call = allocator->flush_thread.function),

@@ -166,7 +166,7 @@ static bool tops_are_fast_bins(const struct telling *t, int64_t top_bytes)
     const struct evidence *e = t->e;
     int64_t limit = e->glibc.trim_threshold_bytes + e->glibc.top_pad_bytes;
 
-    return knows(e, KNOWN_ALLOCATOR_STATE) && !is_tuned(t, "mxfast=0") &&
+    return knows(e, KNOWN_ALLOCATOR_STATE) && !is_tuned(t, GLIBC->merge_small_blocks.applied) &&
            (top_bytes / MAX(e->glibc.arenas, 1) / MOST > limit ||
             (fit_fast_bins(e) && e->glibc.top_pad_bytes <= LISTED_BYTES));
 }
@@ -181,14 +181,13 @@ static void advise_smaller_tops(const struct telling *t, int64_t saves_bytes)
                       : is_tuned(t, "top_pad");
     bool automatic = !padded && (threshold <= GLIBC_THRESHOLD_BYTES ||
                                  threshold == 2 * t->e->glibc.mmap_threshold_bytes);
+    struct tuning how = {padded ? "top_pad" : "trim_threshold", GLIBC_THRESHOLD_BYTES, saves_bytes,
+                         .is_chosen = !automatic};
 
-    advise_tuning(t,
-                  TUNING(padded ? "top_pad" : "trim_threshold", GLIBC_THRESHOLD_BYTES, saves_bytes,
-                         .is_chosen = !automatic),
-                  "free() returns the tops");
     if (automatic)
-        advise(t, "Left unset, glibc raises that threshold after a large block is "
-                  "freed. " GLIBC_FROZEN_THRESHOLD_COST);
+        how.cost = "Left unset, glibc raises that threshold after a large block is "
+                   "freed. " GLIBC_FROZEN_THRESHOLD_COST;
+    advise_tuning(t, how, "free() returns the tops");
 }
 
 void tell_arena_tops(const struct telling *t)

@@ -159,11 +159,11 @@ void tell_backlog(const struct telling *t)
 {
     const json_t *site = blame_by(t, SQL("sites/queued"));
 
+    say_share(t, KEPT("%s blocks from %s that wait their turn", COUNT_IN(site, "live_blocks"),
+                      name_of(t, site)));
     say(t,
-        "%s of the %s resident is %s blocks from %s that wait their turn. %s frees them in the "
-        "order in which they came, but more slowly, and ever later: the wait grew to %s.",
-        SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes), COUNT_IN(site, "live_blocks"),
-        name_of(t, site),
+        "%s frees them in the order in which they came, but more slowly, and ever later: the wait "
+        "grew to %s.",
         is_most(t->e->backlog.handed_bytes, t->e->backlog.served_bytes) ? "Another thread"
                                                                         : "The program",
         TIME(t->e->backlog.longest_wait_ns));

@@ -164,8 +164,8 @@ void tell_private_pool(const struct telling *t)
     g_autofree char *plain = allocator_assignment(pool->allocator, "", purge->value);
     g_autofree char *setting = g_strconcat(pool->prefix, plain, NULL);
 
-    say(t, "%s of the %s resident is in a %s that %s has inside itself, beside malloc.",
-        SIZE(t->bytes), SIZE(t->e->snapshot.resident_bytes), pool->allocator->name, library);
+    say_share(t, KEPT("in a %s that %s has inside itself, beside malloc", pool->allocator->name,
+                      library));
     say(t, "It grew for %s.", name_of(t, site));
     if (is_free)
         say(t, "The library has since freed the blocks that went with its buffers, so this is free "

@@ -64,6 +64,8 @@ const char *assignment(const struct telling *t, const struct allocator_descripto
 void remedy_by_setting(const struct telling *t, const struct allocator_descriptor *allocator,
                        const struct allocator_setting *setting, const char *purpose)
 {
+    if (setting->value == NULL || is_tuned(t, setting->applied))
+        return;
     const char *words = assignment(t, allocator, setting->value);
     remedy(t, REMEDY(.environment = words), "Set %s %s. %s", words, purpose, setting->cost);
 }

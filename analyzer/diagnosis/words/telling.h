@@ -52,7 +52,7 @@ json_t *last_remedy(const struct telling *t);
 /* "NAME=VALUE" for one of an allocator's options, keeping the others that the process has. */
 const char *assignment(const struct telling *t, const struct allocator_descriptor *allocator,
                        const char *option);
-/* Adds "Set NAME=VALUE `purpose`." and the setting's cost. */
+/* Adds "Set NAME=VALUE `purpose`." and its cost, unless there is none or it is already set. */
 void remedy_by_setting(const struct telling *t, const struct allocator_descriptor *allocator,
                        const struct allocator_setting *setting, const char *purpose);
 

@@ -145,13 +145,12 @@ static bool explain_untraced_allocator(const struct telling *t)
     if (allocator == NULL || allocator->id == ALLOCATOR_GLIBC ||
         (!beside && knows(t->e, KNOWN_BLOCKS)))
         return false;
-    const struct allocator_setting *purge = &allocator_release(allocator, NULL)->purge;
     say(t,
         "%s is linked into the executable and its blocks are not visible, so how much of that is "
         "free is unknown.",
         allocator->name);
-    if (!is_tuned(t, purge->applied))
-        remedy_by_setting(t, allocator, purge, "to purge at once: what then goes was free");
+    remedy_by_setting(t, allocator, &allocator_release(allocator, NULL)->purge,
+                      "to purge at once: what then goes was free");
     return true;
 }
 
@@ -265,10 +264,10 @@ void tell_unseen(const struct telling *t)
         tell_thin_sample(t); /* it has missed every block of those heaps */
         return;
     }
-    say(t, "%s of the %s resident may be in use or free: %s.", SIZE(t->bytes),
-        SIZE(t->e->snapshot.resident_bytes),
-        t->e->snapshot.derived ? "it came after the last snapshot"
-                               : "it is heap in which the trace shows no block");
+    say_share(t, "memory that may be in use or free");
+    say(t, "It %s.",
+        t->e->snapshot.derived ? "came after the last snapshot"
+                               : "is heap in which the trace shows no block");
     if (knows(t->e, KNOWN_HISTORY) && !t->e->snapshot.derived)
         advise(t, "The program may allocate through an entry point that is not traced. Do not "
                   "count on a trim to return it.");
@@ -276,10 +275,9 @@ void tell_unseen(const struct telling *t)
 
 void tell_thin_sample(const struct telling *t)
 {
-    say(t,
-        "One page in %s is too few for this process: %s of the %s resident may be in use or free.",
-        COUNT_IN(t->moment->process, "sample_rate"), SIZE(t->bytes),
-        SIZE(t->e->snapshot.resident_bytes));
+    say_share(t, "memory that may be in use or free");
+    say(t, "One page in %s is too few for this process.",
+        COUNT_IN(t->moment->process, "sample_rate"));
     advise(t, "Record it again with a lower --sample.");
 }
 

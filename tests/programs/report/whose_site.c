@@ -1,6 +1,6 @@
 /* Holds memory in a way that makes the innermost function a poor answer.
  *
- *   whose_site wrapper|library|doubling|replaced
+ *   whose_site wrapper|library|doubling|loaded|replaced
  */
 #include "scenarios/scenario.h"
 #include <signal.h>
@@ -65,6 +65,11 @@ int main(int count, char **words)
                 break;
             append_output(200000);
             usleep(14000);
+        } else if (strcmp(words[1], "loaded") == 0) { /* at once, and then a trickle is added */
+            if (turn == 100)
+                break;
+            sink = get_bytes(turn == 0 ? 40 * MIB : 6000);
+            usleep(10000);
         } else {
             set_random_keys(250);
             usleep(8000);
