@@ -307,15 +307,18 @@ ALWAYS_INLINE void put_block(struct image *image, const struct ring_reader *read
     }
     INVARIANT(stack <= image->recording->writer->state.last_stack);
     uint32_t object_weight = trace_object_weight(block->alignment_log2);
+    uint64_t bytes = block->usable;
     if (LIKELY(block->usable >= image->counters.sampling.large_bytes) || object_weight != 0) {
         image->counters.allocations++;
         image->counters.allocated_bytes += block->size;
-        image->counters.usable_bytes += block->usable;
         if (UNLIKELY(object_weight != 0))
-            image->counters.usable_bytes += block->usable * (object_weight - 1);
+            bytes *= object_weight;
     } else {
-        image->counters.usable_bytes += weighted_bytes(image, *block);
+        bytes = weighted_bytes(image, *block);
     }
+    image->counters.usable_bytes += bytes;
+    if (UNLIKELY(image->missed_frees.young != NULL))
+        missed_frees_add_block(&image->missed_frees, block->address, bytes);
     struct trace_heap_event event = {
         .tag = tags[block->tag - RING_MALLOC],
         .address = block->address,
@@ -343,6 +346,8 @@ static __attribute__((noinline)) const uint64_t *translate_heap(struct image *im
             event.tag = tag == RING_FREE ? TRACE_FREE : TRACE_RESIZE_BEGIN;
             put_heap(image, &cursor, &event, false);
             image->counters.releases++;
+            if (UNLIKELY(image->missed_frees.young != NULL))
+                missed_frees_release(&image->missed_frees, event.address);
         } else if (is_short_block(tag) && end - next >= RING_SHORT_WORDS &&
                    short_block_id(next) < reader->id_count) {
             struct block block = short_block_at(next);
@@ -577,15 +582,10 @@ static uint64_t unwritten_usable_bytes(const struct image *image, const struct r
     return bytes;
 }
 
-uint64_t drain_gained_bytes(const struct image *image)
+uint64_t drain_live_bytes(const struct image *image)
 {
     uint64_t bytes = image->counters.usable_bytes;
     for (size_t i = 0; i < image->rings.readers->len; i++)
         bytes += unwritten_usable_bytes(image, image->rings.readers->pdata[i]);
-    return bytes;
-}
-
-uint64_t drain_live_bytes(const struct image *image)
-{
-    return at_least_zero(drain_gained_bytes(image) - rings_freed_bytes(&image->rings));
+    return at_least_zero(bytes - rings_freed_bytes(&image->rings));
 }

@@ -13,9 +13,8 @@ size_t drain(struct image *image);
 /* Releases the threads whose snapshots have been written. */
 void drain_acknowledge(const struct image *image);
 
-/* The usable bytes of all the blocks that the image has had, and of those that are live. Both count
- * events that are taken but not yet written, and stand still while the monitor holds events. */
-uint64_t drain_gained_bytes(const struct image *image);
+/* The usable bytes of live blocks, counting events that are taken but not yet written. It stands
+ * still while the monitor holds events. */
 uint64_t drain_live_bytes(const struct image *image);
 
 /* Whether the shared ring has records left for the next round; a thread may be waiting for that. */

@@ -4,6 +4,7 @@
 
 #include "preload/recorder/serve/counters.h"
 #include "preload/recorder/serve/live_heap.h"
+#include "preload/recorder/serve/missed_frees.h"
 #include "preload/recorder/serve/monitor.h"
 #include "preload/recorder/serve/recording.h"
 #include "preload/recorder/serve/rings.h"
@@ -31,9 +32,9 @@ struct image {
     struct monitor monitor;
     struct survey_notes survey_notes;
     struct fate fate;
-    struct live_heap *heap;            /* NULL without --holders */
-    bool may_miss_frees, misses_frees; /* its allocator may have entries with no hook; it has */
-    bool scan_refused;                 /* and a note says why */
+    struct missed_frees missed_frees;
+    struct live_heap *heap; /* NULL without --holders */
+    bool scan_refused;      /* and a note says why */
 };
 
 /* What a child starts with. */

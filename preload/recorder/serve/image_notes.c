@@ -56,36 +56,7 @@ void image_note_start(struct image *image, const struct join_request *request,
     if (request->language == TRACE_LANGUAGE_NONE)
         note_unknown_interpreter(image, request->interpreter);
     note_linked_allocator(image, request);
-    image->may_miss_frees = request->linked.outcome == LINKED_EXPORTED;
-}
-
-/* A block is recorded after it is allocated and before it is freed. So the allocator had, all
- * through the reading, the bytes that were gained before it and are not freed yet. Estimates, and a
- * process that ran on meanwhile, get a wide margin. */
-static bool has_more_than_allocator(struct image *image, const struct snapshot *snapshot,
-                                    uint64_t gained_bytes)
-{
-    enum { MARGIN_BYTES = 16 << 20 };
-    const struct trace_slab_state *state = snapshot->slab_state;
-    uint64_t live_bytes = at_least_zero(gained_bytes - rings_freed_bytes_now(&image->rings));
-    if ((snapshot->flags & TRACE_SNAPSHOT_EXACT) && image->counters.sampling.rate == 0)
-        return live_bytes + state->cache_bytes > state->allocated_bytes;
-    return live_bytes > 2 * state->allocated_bytes + MARGIN_BYTES;
-}
-
-void image_note_missed_frees(struct image *image, struct snapshot *snapshot, uint64_t gained_bytes)
-{
-    if (image->may_miss_frees && !image->misses_frees && snapshot->slab_state != NULL &&
-        has_more_than_allocator(image, snapshot, gained_bytes)) {
-        image->misses_frees = image->fate.incomplete = true;
-        recording_note(image->recording, image->number, TRACE_NOTE_LOST_EVENTS,
-                       "Process %d frees blocks through functions of its allocator whose names are "
-                       "stripped, so the trace cannot tell which blocks are live. Run a build that "
-                       "has symbols, or use `fragtrace inspect --heap`.",
-                       image->pid);
-    }
-    if (image->misses_frees)
-        snapshot->flags |= TRACE_SNAPSHOT_MISSED_FREES;
+    image->missed_frees.are_possible = request->linked.outcome == LINKED_EXPORTED;
 }
 
 static void note_losses(struct image *image)

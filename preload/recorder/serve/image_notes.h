@@ -7,10 +7,6 @@
 void image_note_start(struct image *image, const struct join_request *request,
                       bool approximate_fork);
 
-/* Finds out whether more is live than the allocator has handed out, once that has been read. It may
- * then add to the snapshot's flags. `gained_bytes` is drain_gained_bytes before the reading. */
-void image_note_missed_frees(struct image *image, struct snapshot *snapshot, uint64_t gained_bytes);
-
 /* Also marks the image as incomplete if its process gave up on the recorder. */
 void image_note_end(struct image *image);
 

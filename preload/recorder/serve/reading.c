@@ -6,7 +6,6 @@
 #include "preload/recorder/heaps/walkers.h"
 #include "preload/recorder/serve/drain.h"
 #include "preload/recorder/serve/heartbeat.h"
-#include "preload/recorder/serve/image_notes.h"
 #include "preload/recorder/serve/scanner.h"
 #include "preload/wire/producer.h"
 
@@ -37,6 +36,7 @@ static void write_records(const struct reading *reading, const char *label)
 
 void reading_free(struct reading *reading)
 {
+    missed_frees_end_reading(reading->image);
     snapshot_clear(&reading->snapshot);
     survey_free(reading->survey);
     g_array_unref(reading->tracer_spans);
@@ -114,10 +114,10 @@ struct reading *reading_start(struct image *image, enum trace_snapshot_kind kind
         .survey = survey_new(image, kind),
         .shared_words = taken_words(&image->rings, 1),
         .all_words = taken_words(&image->rings, SIZE_MAX),
-        .gained_bytes = drain_gained_bytes(image),
         .mapping_calls = atomic_load(&image->rings.page->mapping_calls),
         .owner = g_thread_self(),
     };
+    missed_frees_begin_reading(image);
     reading->scan = scanner_plan(reading);
     sem_init(&reading->wanted, 0, 0);
     sem_init(&reading->granted, 0, 0);
@@ -189,7 +189,7 @@ void reading_write(struct reading *reading, const char *label)
             return;
     }
     reading->snapshot.is_brief = reading->is_brief;
-    image_note_missed_frees(image, &reading->snapshot, reading->gained_bytes);
+    missed_frees_check(image, &reading->snapshot);
     writer_set_time(image->recording->writer, reading->began_ns);
     writer_select(image->recording->writer, image->number, 0);
     write_records(reading, label);

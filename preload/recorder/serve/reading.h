@@ -35,7 +35,6 @@ struct reading {
     sem_t wanted, granted;   /* posted by the reading thread, and by the main thread in answer */
     reading_callback *at_pin;
     uint64_t shared_words, all_words; /* taken from the rings when it began */
-    uint64_t gained_bytes;            /* likewise */
     uint32_t mapping_calls, flags;
     bool is_brief, pinned, done;
 };
