@@ -28,10 +28,9 @@ enum {
 
 /* Of setting its trim threshold where that was left alone. */
 #define GLIBC_FROZEN_THRESHOLD_COST \
-    "The setting also stops glibc from raising its mmap threshold, so a loop that reuses blocks " \
-    "of " \
-    "128 KiB or more will fault each in afresh; set MALLOC_MMAP_THRESHOLD_ above their size to " \
-    "avoid it."
+    "The setting also stops glibc from raising its mmap threshold, so a loop that reuses " \
+    "blocks of 128 KiB or more will fault each in afresh; set MALLOC_MMAP_THRESHOLD_ above " \
+    "their size to avoid it."
 
 /* A change to the environment. Where the allocator has a `list_variable`, `value` is options for
  * that; otherwise it is NAME=VALUE, or several with spaces between. */
