@@ -9,7 +9,7 @@ import pytest
 
 from attaching import attached, running
 from interpreters import PYTHONS, SCRIPTS, line_marked
-from support import MIB, PYTHON, TOOL, fragtrace, need, record, row, run, sql, value, wait_until
+from support import LIBRARIES, MIB, PYTHON, TOOL, fragtrace, need, record, row, run, sql, value, wait_until
 
 BURST = """
 import array, ctypes, sys
@@ -94,6 +94,22 @@ def test_another_allocator_is_left_alone(tmp_path, allocator, noted):
     record(tmp_path / "run.frag", PYTHON, "-c", "pass", flags=["--objects"], env={"PYTHONMALLOC": allocator})
     assert value(tmp_path / "run.frag", "SELECT count(*) FROM notes WHERE text LIKE '%plain pymalloc%'") == noted
     assert (value(tmp_path / "run.frag", "SELECT allocations FROM processes") < 10000) == noted
+
+
+@pytest.mark.long
+def test_objects_are_recorded_where_an_allocator_is_linked_in(program, trace):
+    asking = "import sysconfig; print(*sysconfig.get_config_vars('INCLUDEPY', 'LIBPL', 'LIBRARY'))"
+    headers, folder, library = run(PYTHON, "-c", asking).stdout.split()
+    python = program("scripts/python_main.c", "-isystem", headers, "-no-pie", "-rdynamic", f"{folder}/{library}",
+                     LIBRARIES / "libjemalloc_pic.a", "-lm", "-lz", "-lexpat")
+    script = ("import ctypes, sys\nmark = ctypes.CDLL(None).fragtrace_mark\nmark(b'before')\n"
+              "before = sys.getallocatedblocks()\nkept = [str(n) for n in range(200_000)]\n"
+              "mark(b'after')\nprint(sys.getallocatedblocks() - before)")
+    made = int(record(trace, python, "-c", script, flags=["--objects"], env={"PYTHONHOME": "/usr"}).stdout)
+    assert value(trace, "SELECT allocator FROM processes") == "jemalloc"
+    before, after = [value(trace, f"SELECT live_blocks FROM snapshots WHERE label = '{label}'")
+                     for label in ("before", "after")]
+    assert after - before == pytest.approx(made, rel=0.001)
 
 
 @pytest.mark.parametrize("python", PYTHONS)

@@ -6,7 +6,7 @@
 void (*interpreter_free)(void *);
 
 static const struct link_map *watched_module;
-static void (*free_hook)(void *);
+static struct binding watched;
 
 static const struct interpreter *const interpreters[] = {&python_interpreter, &ruby_interpreter,
                                                          &perl_interpreter, &php_interpreter, NULL};
@@ -53,10 +53,10 @@ static const struct interpreter *kind_of(const struct link_map *module)
     return NULL;
 }
 
-static void redirect_free(void *original)
+static void redirect_watched(void *original_free)
 {
-    interpreter_free = (void (*)(void *))original;
-    patch_imports(watched_module, &(struct binding){"free", (void *)free_hook, NULL}, 1);
+    interpreter_free = (void (*)(void *))original_free;
+    patch_imports(watched_module, &watched, 1);
 }
 
 const struct interpreter *interpreter_adopt(const struct link_map *module,
@@ -73,7 +73,7 @@ const struct interpreter *interpreter_adopt(const struct link_map *module,
         return NULL;
     if (watched_module != NULL) {
         patch_begin();
-        redirect_free(original_free);
+        redirect_watched(original_free);
         patch_end();
         watched_module = NULL; /* it may be gone by the next attach */
     }
@@ -121,16 +121,16 @@ int released_minor(const char *version, char major)
     return *rest == '\0' || *rest == ' ' || *rest == '+' || *rest == ',' ? minor : -1;
 }
 
-void interpreter_watch_free(const struct link_map *module, void (*hook)(void *))
+void interpreter_watch(const struct link_map *module, const char *function, void *hook)
 {
     watched_module = module;
-    free_hook = hook;
+    watched = (struct binding){function, hook, NULL};
 }
 
 void interpreter_redirect(void)
 {
     if (watched_module != NULL)
-        redirect_free(dynamic_find_first("free").address);
+        redirect_watched(dynamic_find_first("free").address);
 }
 
 bool place_append(struct ring_script_place *place, const char *text, size_t size)

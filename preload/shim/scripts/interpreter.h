@@ -91,9 +91,9 @@ bool interpreter_import(const struct link_map *module, const struct import *impo
  * pre-release such as 3.14.0a1, whose layouts may be those of no release. */
 int released_minor(const char *version, char major);
 
-/* The first has the second send the module's own calls of free to `hook`, which passes them on to
- * interpreter_free. */
-void interpreter_watch_free(const struct link_map *module, void (*hook)(void *));
+/* The first has the second send the module's calls of a function that it imports to `hook`. One
+ * for free passes them on to interpreter_free. */
+void interpreter_watch(const struct link_map *module, const char *function, void *hook);
 void interpreter_redirect(void);
 extern void (*interpreter_free)(void *);
 

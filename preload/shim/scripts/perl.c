@@ -245,7 +245,7 @@ static bool accept_module(const struct link_map *module, struct join_request *de
         return false;
     for (statement_type = 0; strcmp(operations[statement_type], "nextstate") != 0;)
         statement_type++;
-    interpreter_watch_free(module, on_free);
+    interpreter_watch(module, "free", (void *)on_free);
     return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <wchar.h>
 
 #include "preload/shim/scripts/python_lines.h"
 
@@ -76,11 +77,13 @@ static void report_start(void)
     python_while_starting = has_started ? NULL : report;
 }
 
-static void on_free(void *block)
+/* Python's configuration is wide strings, so it calls this at every stage of its start, and seldom
+ * later. It imports it even where it has an allocator linked in. */
+static size_t on_wcslen(const wchar_t *text)
 {
     if (UNLIKELY(python_while_starting != NULL))
         report_start();
-    interpreter_free(block);
+    return wcslen(text);
 }
 
 static void add_frame(struct script_frames *found, const void *code, intptr_t offset)
@@ -318,7 +321,7 @@ static bool accept_module(const struct link_map *module, struct join_request *de
         code_dealloc = *dealloc;
     *dealloc = on_code_dealloc;
     python_module = module;
-    interpreter_watch_free(module, on_free);
+    interpreter_watch(module, "wcslen", (void *)on_wcslen);
     return true;
 }
 

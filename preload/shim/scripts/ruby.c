@@ -292,7 +292,7 @@ static bool accept_module(const struct link_map *module, struct join_request *de
     if (!imported || *patch_level < 0 || layout.major == 0 || thread_data.bytes == 0 ||
         !dynamic_imports(module, "free"))
         return false;
-    interpreter_watch_free(module, on_free);
+    interpreter_watch(module, "free", (void *)on_free);
     return true;
 }
 
