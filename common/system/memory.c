@@ -6,7 +6,7 @@
 
 #include "common/system/spans.h"
 
-enum { CACHED_PAGES = 1024, WINDOW_BYTES = 256 << 10, CALL_BYTES = 1 << 30, CALL_PAGES = 512 };
+enum { CACHED_PAGES = 1024, WINDOW_BYTES = 256 << 10, CALL_BYTES = 2 << 20, CALL_PAGES = 512 };
 
 struct memory {
     unsigned pointer_bytes;
@@ -119,9 +119,9 @@ static bool is_exclusive(int pagemap, struct span *run)
     enum { EXCLUSIVE_BIT = 56 };
     uint64_t entries[CALL_PAGES], page = page_bytes(), first = run->start / page;
     size_t count = MIN((run->end - 1) / page + 1 - first, CALL_PAGES), alike = 1;
-    ssize_t size =
-        pread(pagemap, entries, count * sizeof *entries, (off_t)(first * sizeof *entries));
-    if (size != (ssize_t)(count * sizeof *entries))
+    size_t size = count * sizeof *entries;
+    if (pread(pagemap, faulted_in(entries, size), size, (off_t)(first * sizeof *entries)) !=
+        (ssize_t)size)
         return false;
     while (alike < count && !((entries[alike] ^ entries[0]) >> EXCLUSIVE_BIT & 1))
         alike++;
@@ -137,7 +137,8 @@ static ssize_t read_much(const struct memory *live, pid_t thread, struct span ru
     bool is_unshared = live->unshared != NULL && spans_overlap(live->unshared, run) == run_bytes;
     bool may_pin = thread != 0 &&
                    (is_unshared || (run_bytes > page_bytes() && is_exclusive(live->pagemap, &run)));
-    struct iovec here = {out, MIN(run.end - run.start, CALL_BYTES)};
+    size_t wanted = MIN(run.end - run.start, CALL_BYTES);
+    struct iovec here = {faulted_in(out, wanted), wanted};
     struct iovec there = {(void *)(uintptr_t)run.start, here.iov_len};
     ssize_t size = may_pin ? process_vm_readv(thread, &here, 1, &there, 1, 0) : -1;
     return size > 0 ? size : pread(live->mem, out, here.iov_len, (off_t)run.start);
@@ -171,6 +172,8 @@ static struct memory_piece read_pages(struct memory *memory, uint64_t start, uin
     struct span range = {start, start + CLAMP(wanted, page, WINDOW_BYTES)};
     range.end = held_end(memory, range);
     uint8_t *bytes = range.end - start > page ? memory->ahead_contents : one_page;
+    if (bytes == memory->ahead_contents)
+        memory->ahead = (struct memory_piece){0};
     ssize_t size = range.end > start ? read_much(memory, memory->thread, range, bytes) : 0;
     if (size < (ssize_t)page)
         return (struct memory_piece){start, start + page, NULL};
@@ -335,8 +338,7 @@ static bool make_room(struct memory *copy, size_t size)
     if (room == MAP_FAILED)
         return false;
     madvise(room, size, MADV_HUGEPAGE); /* several times faster to fault in */
-    for (size_t at = copy->room_bytes; at < size; at += page_bytes())
-        ((volatile uint8_t *)room)[at] = 0;
+    faulted_in((uint8_t *)room + copy->room_bytes, size - copy->room_bytes);
     copy->room = room;
     copy->room_bytes = size;
     return true;

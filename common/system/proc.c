@@ -21,13 +21,21 @@ uint64_t page_bytes(void)
     return (uint64_t)getpagesize();
 }
 
+void *faulted_in(void *buffer, size_t size)
+{
+    size_t page = page_bytes();
+    for (size_t at = 0; at < size; at += page - (((uintptr_t)buffer + at) & (page - 1)))
+        ((volatile uint8_t *)buffer)[at] = 0;
+    return buffer;
+}
+
 GString *read_descriptor_until(int fd, bool (*is_enough)(const GString *, uint64_t), uint64_t limit)
 {
     GString *text = g_string_sized_new(READ_BYTES);
     for (ssize_t size = 1; size > 0 && (is_enough == NULL || !is_enough(text, limit));) {
         size_t used = text->len;
         g_string_set_size(text, used + READ_BYTES);
-        size = pread(fd, text->str + used, READ_BYTES, (off_t)used);
+        size = pread(fd, faulted_in(text->str + used, READ_BYTES), READ_BYTES, (off_t)used);
         g_string_set_size(text, size < 0 ? 0 : used + (size_t)size);
     }
     if (text->len > 0)

@@ -71,4 +71,10 @@ struct limits proc_limits(const struct proc *proc);
 
 uint64_t page_bytes(void);
 
+/* Spoils a buffer's contents so that its pages are in RAM, and returns it. Use it for whatever is
+ * read from another process: the kernel keeps that one's address space alive while it fills the
+ * buffer. A fault there, at a memory limit, would wait for a kill that can then free nothing, and
+ * the kernel would kill a second process. */
+void *faulted_in(void *buffer, size_t size);
+
 #endif

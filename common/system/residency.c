@@ -41,12 +41,13 @@ static bool scan(int pagemap, struct span range, uint64_t categories, GArray *ru
 {
     struct scanned_run found[BATCH];
     while (range.start < range.end) {
+        size_t most = MIN(BATCH, (range.end - range.start) / page_bytes() + 1);
         struct scan_argument argument = {
             .size = sizeof argument,
             .start = range.start,
             .end = range.end,
-            .vector = (uintptr_t)found,
-            .vector_length = BATCH,
+            .vector = (uintptr_t)faulted_in(found, most * sizeof *found),
+            .vector_length = most,
             .inverted = SCAN_ZERO_PAGE,
             .required = SCAN_ZERO_PAGE,
             .any_of = categories,
@@ -72,8 +73,8 @@ static bool read_entries(int pagemap, struct span range, uint64_t bits, GArray *
     uint64_t page = page_bytes();
     while (range.start < range.end) {
         size_t wanted = MIN(BATCH, (range.end - range.start) / page) * sizeof *entries;
-        ssize_t size =
-            pread(pagemap, entries, wanted, (off_t)(range.start / page * sizeof *entries));
+        ssize_t size = pread(pagemap, faulted_in(entries, wanted), wanted,
+                             (off_t)(range.start / page * sizeof *entries));
         if (size < (ssize_t)sizeof *entries)
             return false;
         for (size_t i = 0; i < (size_t)size / sizeof *entries; i++, range.start += page)

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,6 +79,39 @@ static void test_fork_after_a_stop(void)
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     g_assert_cmpuint(map_find(after, all.start)->bytes[REGION_PSS], ==, size / 2);
+    proc_close(&self);
+}
+
+static size_t pages_read, absent_pages_read;
+
+/* Stands in for libc's. */
+ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
+{
+    for (uintptr_t at = (uintptr_t)buffer & -page_bytes(); at < (uintptr_t)buffer + size;
+         at += page_bytes()) {
+        unsigned char is_resident = 0;
+        mincore((void *)at, 1, &is_resident);
+        pages_read++;
+        absent_pages_read += !(is_resident & 1);
+    }
+    return syscall(SYS_pread64, fd, buffer, size, offset);
+}
+
+static void test_no_fault_inside_a_read(void)
+{
+    size_t size = PAGES * page_bytes();
+    g_autofree uint8_t *area = memset(g_malloc(size), 7, size);
+    struct span rest = {(uintptr_t)area, (uintptr_t)area + size};
+    struct proc self;
+    proc_open(&self, getpid());
+    pages_read = absent_pages_read = 0;
+    g_autoptr(Memory) live = memory_live(self.mem, self.pagemap, 8);
+    for (uint64_t at = rest.start; at < rest.end; at += page_bytes())
+        g_assert_cmphex(memory_word(live, at), ==, 0x0707070707070707);
+    for (struct memory_piece piece; memory_next(live, &rest, &piece);)
+        g_assert_cmpuint(piece.bytes[0], ==, 7);
+    g_assert_cmpuint(pages_read, >=, 2 * PAGES);
+    g_assert_cmpuint(absent_pages_read, ==, 0);
     proc_close(&self);
 }
 
@@ -165,6 +199,7 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/memory/reading", test_reading);
+    g_test_add_func("/memory/no-fault-inside-a-read", test_no_fault_inside_a_read);
     g_test_add_func("/memory/fork-after-a-stop", test_fork_after_a_stop);
     g_test_add_func("/stop/resuming", test_stopping);
     g_test_add_func("/stop/another-tracer", test_another_tracer);

@@ -8,7 +8,7 @@ enum trace_contents page_contents(const struct proc *proc, uint64_t address, uin
 {
     size_t size = page_bytes();
 
-    if (pread(proc->mem, page, size, (off_t)address) != (ssize_t)size)
+    if (pread(proc->mem, faulted_in(page, size), size, (off_t)address) != (ssize_t)size)
         return TRACE_CONTENTS_UNKNOWN;
     bool blank = page[0] == 0 && memcmp(page, page + 1, size - 1) == 0;
     return blank ? TRACE_CONTENTS_BLANK : TRACE_CONTENTS_USED;
