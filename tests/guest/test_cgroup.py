@@ -221,6 +221,10 @@ def test_attach_sees_the_limit_of_a_slice_and_the_kill_at_it(service):
 
 def test_swap_is_no_part_of_the_charge(service):
     def swapped():
+        if IS_CGROUP_V1:  # which counts a page only once it has left the swap cache
+            both, memory = [int((running.cgroup() / f"memory{kind}.usage_in_bytes").read_text())
+                            for kind in (".memsw", "")]
+            return both - memory
         return int(re.search(r"VmSwap:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
     def stood_still_while_inspected():
