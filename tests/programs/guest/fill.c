@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -99,6 +100,8 @@ int main(int argc, char **argv)
     } parts[] = {{"heap", add_heap},   {"tmpfs", add_tmpfs},    {"spool", add_spool},
                  {"kernel", add_pipe}, {"workers", add_worker}, {"page_cache", add_page_cache}};
     require(argc == 4 && chdir(argv[3]) == 0, "usage: fill PART MIB FOLDER");
+    /* The charge must stand still, and khugepaged adds 2 MiB to it while it makes a huge page. */
+    require(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0, "prctl");
     for (int i = 0; i < BALLAST_MIB; i++)
         add_heap(i);
     int steps = (int)strtol(argv[2], NULL, 10);
