@@ -1,10 +1,13 @@
 """Peaks against VmHWM, and what the rest of a program gets done during a snapshot."""
+import os
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 
-from capture import is_whole
-from support import MIB, ROOT, fragtrace, record, row, run, sql, wait_until
+from capture import is_whole, recorder_of, start
+from support import MIB, ROOT, TOOL, fragtrace, record, row, run, sql, value, wait_until
 
 
 @pytest.mark.parametrize("child", [[], ["fork"], ["exec"]], ids=["parent", "fork", "exec"])
@@ -21,6 +24,22 @@ def test_the_gate_sees_a_peak_that_no_snapshot_did(program, trace):
     record(trace, program("recorder/spike.c"), "raw", 16)
     fragtrace("check", trace, "--max-resident", "16M", status=1)
     fragtrace("check", trace, "--max-resident", "20M")
+
+
+def test_threads_do_not_pile_up_behind_a_peak_but_a_far_higher_one_is_read(program, trace):
+    process = start(TOOL, "record", "-o", trace, "--", program("recorder/requests.c"))
+    assert process.stdout.readline() == "ready\n"
+    recorder = recorder_of(trace)
+    os.kill(recorder, signal.SIGSTOP)
+    try:
+        wait_until(lambda: "stopped" in Path(f"/proc/{recorder}/status").read_text(), "the recorder to stop")
+        print(file=process.stdin, flush=True)
+        served = process.stdout.readline()
+    finally:
+        os.kill(recorder, signal.SIGCONT)
+    process.communicate(timeout=60)
+    assert (served, process.returncode) == ("7 of 8\n", 0)
+    assert value(trace, "SELECT resident_bytes FROM snapshots WHERE kind = 'peak'") > 128 * MIB
 
 
 def test_a_mark_holds_up_no_other_thread(program, trace):

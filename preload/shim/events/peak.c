@@ -8,7 +8,7 @@
 #include "preload/wire/sys.h"
 
 static long inherited_kib;
-static _Atomic long next_kib, seen_faults;
+static _Atomic long asked_kib, seen_faults, askers;
 
 static struct rusage own_usage(void)
 {
@@ -20,7 +20,7 @@ static struct rusage own_usage(void)
 void peak_prepare(void)
 {
     inherited_kib = own_usage().ru_maxrss;
-    next_kib = seen_faults = 0;
+    asked_kib = seen_faults = askers = 0;
 }
 
 void peak_before_release(void)
@@ -31,9 +31,15 @@ void peak_before_release(void)
         return;
     struct rusage usage = own_usage();
     long faults = usage.ru_minflt + usage.ru_majflt;
+    long next_kib = asked_kib + asked_kib / 100 + PEAK_RELEASE_BYTES / 1024;
     if (usage.ru_maxrss <= inherited_kib ? faults == seen_faults : usage.ru_maxrss < next_kib)
         return;
-    seen_faults = faults;
-    next_kib = usage.ru_maxrss + usage.ru_maxrss / 100 + PEAK_RELEASE_BYTES / 1024;
-    emit_request(RING_MAY_BE_PEAK, NULL, 0);
+    /* A thread that waits keeps what it was about to release, so the next would find a new high and
+     * wait too, without end. Only growth that the waiting cannot explain is worth another wait. */
+    if (askers++ == 0 || usage.ru_maxrss > asked_kib + asked_kib / 2) {
+        seen_faults = faults;
+        asked_kib = usage.ru_maxrss;
+        emit_request(RING_MAY_BE_PEAK, NULL, 0);
+    }
+    askers--;
 }

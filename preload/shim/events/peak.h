@@ -8,7 +8,7 @@ enum { PEAK_RELEASE_BYTES = 256 << 10 };
 void peak_prepare(void);
 
 /* Called before a release of PEAK_RELEASE_BYTES or more. If the resident size may be at a new high,
- * waits for the recorder to look. */
+ * waits for the recorder to look; while another thread waits, only if it has risen by half. */
 void peak_before_release(void);
 
 #endif
