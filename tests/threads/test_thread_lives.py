@@ -45,3 +45,19 @@ def test_held_memory_is_the_one_problem(traced, way, cause):
     (problem,) = [finding for finding in findings(traced, way) if finding["problem"]]
     assert (problem["cause"], problem["sites"][0]["function"]) == (cause, way)
     assert problem["bytes"] == pytest.approx(48 * MIB, rel=0.02)
+
+
+def test_a_thread_that_is_still_ending_is_not_called_unjoined(traced):
+    trace = traced("threads/holdings.c", "joined_after_going_deep").trace
+    (finding,) = json.loads(fragtrace("report", "--json", trace).stdout)["findings"]
+    assert (finding["kind"], finding["problem"]) == ("stack", False)
+
+
+@pytest.mark.parametrize("options", [[], ["--at", "peak"]], ids=["default", "peak"])
+def test_unjoined_threads_are_charged_only_with_what_stays(traced, options):
+    run = traced("threads/holdings.c", "unjoined_and_overlapping")
+    found = json.loads(fragtrace("report", "--json", run.trace, *options).stdout)["findings"]
+    (unjoined,) = [finding for finding in found if finding["cause"] == "unjoined_threads"]
+    assert unjoined["bytes"] <= run.printed["idle"]["anonymous"]
+    if not options:
+        assert unjoined["bytes"] == pytest.approx(run.printed["idle"]["anonymous"], rel=0.05)

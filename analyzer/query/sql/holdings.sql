@@ -1,14 +1,21 @@
 -- Threads, locks and descriptors at :snapshot of :process. The rankings are as in sites.sql.
 
 -- name: unjoined
--- The threads that have ended and still have their stacks.
+-- The threads that have ended and still have their stacks. One that ended during the snapshot may have been read before
+-- libc dropped most of its stack, so only what the next snapshot also finds is said to stay.
 WITH now AS (SELECT time_ns FROM snapshots WHERE snapshot_id = :snapshot),
+  readings AS (
+    SELECT snapshot_id, segment_id, sum(resident_bytes) AS bytes, sum(size_bytes) AS virtual_bytes FROM regions
+    WHERE type = 'stack' AND snapshot_id IN (
+      SELECT snapshot_id FROM snapshots WHERE process_id = :process AND snapshot_id >= :snapshot ORDER BY 1 LIMIT 2)
+    GROUP BY snapshot_id, segment_id),
+  kept AS (SELECT segment_id, min(bytes) AS bytes, max(virtual_bytes) AS virtual_bytes FROM readings
+           GROUP BY segment_id HAVING min(snapshot_id) = :snapshot),
   unjoined AS MATERIALIZED (
-    SELECT t.stack_id, started_ns, ended_ns, released_ns, sum(resident_bytes) AS bytes, sum(size_bytes) AS virtual_bytes
-    FROM now CROSS JOIN regions r CROSS JOIN threads t ON t.segment_id = r.segment_id
-    WHERE snapshot_id = :snapshot AND type = 'stack' AND process_id = :process AND NOT detached
-      AND ended_ns <= time_ns AND coalesce(released_ns > time_ns, 1)
-    GROUP BY r.segment_id)
+    SELECT stack_id, started_ns, ended_ns, released_ns, bytes, virtual_bytes
+    FROM now CROSS JOIN threads JOIN kept USING (segment_id)
+    WHERE process_id = :process AND NOT detached AND ended_ns <= time_ns AND coalesce(released_ns > time_ns, 1)
+    GROUP BY segment_id)
 
 -- name: unjoined_sites
 -- include holdings/unjoined

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "scenarios/scenario.h"
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/shm.h>
 
 enum { SEGMENTS = 12, WORKERS = 500 };
@@ -63,6 +64,48 @@ static NOINLINE void joined_together(void)
         pthread_join(workers[i], NULL);
 }
 
+static void *go_deep(void *size)
+{
+    volatile char buffer[(size_t)size];
+    for (size_t i = 0; i < sizeof buffer; i += 4096)
+        buffer[i] = 1;
+    return NULL;
+}
+
+static NOINLINE void joined_after_going_deep(void)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 * MIB);
+    require(pthread_create(&thread, &attributes, go_deep, (void *)(24 * MIB)) == 0, "thread");
+    pthread_join(thread, NULL);
+}
+
+static atomic_int running;
+
+static void *linger(void *unused)
+{
+    go_deep((void *)MIB);
+    usleep(20000);
+    running--;
+    return unused;
+}
+
+static NOINLINE void unjoined_and_overlapping(void)
+{
+    for (int i = 0; i < 4 * WORKERS; i++) {
+        pthread_t thread;
+        running++;
+        require(pthread_create(&thread, NULL, linger, NULL) == 0, "thread");
+        usleep(400);
+    }
+    do
+        usleep(200000);
+    while (running > 0);
+    checkpoint("idle");
+}
+
 static NOINLINE void locked_free_heap(void)
 {
     static char *blocks[4096];
@@ -104,6 +147,8 @@ int main(int argc, char **argv)
     WAY(memfd_pool);
     WAY(full_lock);
     WAY(joined_together);
+    WAY(joined_after_going_deep);
+    WAY(unjoined_and_overlapping);
     WAY(locked_free_heap);
     WAY(detached_segments);
     WAY(deleted_log);
