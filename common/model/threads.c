@@ -72,13 +72,6 @@ static void create(struct threads *threads, const struct trace_record *record)
     g_hash_table_add(threads->creations, g_memdup2(&creation, sizeof creation));
 }
 
-static uint64_t segment_at(const struct address_space *space, uint64_t address)
-{
-    struct range range;
-    bool mapped = range_map_find(&space->mapped, address, address + 1, &range);
-    return mapped ? ((const struct segment *)range.owner)->id : 0;
-}
-
 /* A handle lies in its thread's stack. That it is in use again shows that its last thread was
  * joined, though the record of that may still be to come. */
 static void start(struct threads *threads, const struct address_space *space,
@@ -100,8 +93,10 @@ static void start(struct threads *threads, const struct address_space *space,
             g_strlcpy(thread->name, creation->name, sizeof thread->name);
         g_hash_table_remove(threads->creations, &life->token);
     }
-    if (!(life->flags & TRACE_THREAD_GIVEN_STACK))
-        thread->segment_id = segment_at(space, life->handle);
+    struct range range;
+    if (!(life->flags & TRACE_THREAD_GIVEN_STACK) &&
+        range_map_find(&space->mapped, life->handle, life->handle + 1, &range))
+        thread->segment_id = ((const struct segment *)range.owner)->id;
 }
 
 static void apply_life(struct threads *threads, const struct address_space *space,
@@ -130,26 +125,12 @@ static void apply_life(struct threads *threads, const struct address_space *spac
     }
 }
 
-/* libc drops most of a thread's stack after the last destructor, which is what records its end.
- * Only then does the stack hold what will stay. */
-static void postpone_end(struct threads *threads, const struct address_space *space,
-                         const struct trace_record *record)
-{
-    struct thread_life *thread =
-        g_hash_table_lookup(threads->by_id, GUINT_TO_POINTER(record->thread));
-    if (thread != NULL && thread->ended_ns != UNKNOWN && thread->released_ns == UNKNOWN &&
-        thread->segment_id == segment_at(space, record->mapping.address))
-        thread->ended_ns = record->time_ns;
-}
-
 void threads_apply(struct threads *threads, const struct address_space *space,
                    const struct trace_record *record)
 {
     if (record->tag == TRACE_MALLOC || record->tag == TRACE_MMAP) {
         if (record->thread != threads->last_id)
             threads_get(threads, record->thread, record->time_ns);
-    } else if (record->tag == TRACE_MADVISE) {
-        postpone_end(threads, space, record);
     } else if (record->tag == TRACE_THREAD_INFO) {
         apply_life(threads, space, record);
     } else if (record->tag == TRACE_THREAD_END) {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "preload/shim/events/emit.h"
+#include "preload/shim/events/peak.h"
 #include "preload/wire/sys.h"
 
 /* Keys from here up make pthread_setspecific allocate. */
@@ -97,6 +98,8 @@ static void on_thread_exit(void *unused)
     struct channel *channel = self.channel;
     if (process.image == NULL)
         return;
+    /* libc is about to drop most of the stack. Its peak must be read while the thread is alive. */
+    peak_before_release();
     process_lock();
     self.channel = NULL;
     self.ringless = true;
