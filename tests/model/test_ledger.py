@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support import ALLOCATORS, BUILD, MIB, fragtrace, row, sql, under, value
+from support import ALLOCATORS, BUILD, MIB, fragtrace, resident_bytes_during, row, sql, under, value
 
-AT = "snapshot_id = (SELECT snapshot_id FROM snapshots WHERE label = '{}')".format
+AT = "snapshot_id = (SELECT max(snapshot_id) FROM snapshots WHERE label = '{}')".format
 
 
 def ledger(trace, label):
@@ -52,8 +52,7 @@ def test_the_categories_add_up_to_the_kernels_count_of_pages(tmp_path, allocator
         pid = int(child.stdout.readline())
         while not Path(f"/proc/{pid}/stat").read_text().startswith(f"{pid} (perl) S"):
             time.sleep(0.01)
-        fragtrace("mark", pid, "idle")
-        rss = int(re.search(r"Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) * 1024
+        rss = resident_bytes_during(pid, lambda: fragtrace("mark", pid, "idle"))
     found = ledger(trace, "idle")
     assert found["unknown"] == 0 and found["live"] > 4 * MIB
     assert sum(found.values()) + value(trace, f"SELECT tracer_resident_bytes FROM snapshots WHERE {AT('idle')}") == rss

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from capture import NOBODY, copy_for_anyone, need_root, start
-from support import MIB, PAGE, PYTHON, fragtrace, row, run, sql, value, wait_until
+from support import MIB, PAGE, PYTHON, fragtrace, resident_bytes_during, row, run, sql, value, wait_until
 from trace_writer import LAST, READ_WRITE, REGION, SNAPSHOT, SNAPSHOT_DONE, Trace, encode
 
 
@@ -33,11 +33,11 @@ def kernel_bytes(pid, file, *fields):
 @pytest.mark.parametrize("env", [{}, {"FRAGTRACE_NO_PAGEMAP_SCAN": "1"}], ids=["scan", "pagemap"])
 def test_figures_and_map_equal_proc(env, stopped, tmp_path):
     trace = tmp_path / "now.frag"
-    fragtrace("inspect", stopped, "-o", trace, env=env)
+    resident = resident_bytes_during(stopped, lambda: fragtrace("inspect", stopped, "-o", trace, env=env))
     assert row(trace, "SELECT virtual_bytes, private_bytes, resident_bytes FROM snapshots") == {
         "virtual_bytes": kernel_bytes(stopped, "status", "VmSize"),
         "private_bytes": kernel_bytes(stopped, "status", "VmData", "VmStk"),
-        "resident_bytes": kernel_bytes(stopped, "smaps_rollup", "Rss")}
+        "resident_bytes": resident}
     regions = sql(trace, "SELECT printf('%08x-%08x', address, address + size_bytes) AS range, permissions "
                          "FROM regions ORDER BY address")
     lines = Path(f"/proc/{stopped}/maps").read_text().splitlines()

@@ -2,6 +2,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import time
@@ -118,3 +119,15 @@ def wait_until(condition, what, seconds=30):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return result
+
+
+def resident_bytes_during(pid, action):
+    """Repeats the action until the kernel counts the same before and after it: file pages are reclaimed at any time."""
+    def count():
+        return int(re.search(r"^Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1]) * 1024
+
+    def attempt():
+        before = count()
+        action()
+        return count() == before and before
+    return wait_until(attempt, "the resident size to hold still")
