@@ -1,4 +1,5 @@
 """What the tests of the shim and the recorder share."""
+import glob
 import os
 import shutil
 import subprocess
@@ -47,7 +48,7 @@ def notes(trace):
 def recorder_of(trace):
     """The pid of the recorder that has this trace open. A window may be replacing the file meanwhile."""
     def find():
-        for descriptor in Path("/proc").glob("[0-9]*/fd/*"):
+        for descriptor in map(Path, glob.iglob("/proc/[0-9]*/fd/*")):  # Path.glob fails if a process exits
             try:
                 if os.readlink(descriptor) == str(trace):
                     return int(descriptor.parts[2])
