@@ -104,9 +104,11 @@ void address_space_note_block(struct address_space *space, uint64_t address, uin
 /* reconcile.c: makes `space` agree with a snapshot during which no mapping call happened. What no
  * call explains becomes a segment with no stack. */
 void reconcile(struct address_space *space, const struct trace_snapshot *snapshot);
-/* The name of the part of a region that lies in a segment, which may be NULL. */
+/* The name and the type of the part of a region that lies in a segment, which may be NULL. */
 const char *region_path(const struct address_space *space, const struct trace_region *region,
                         const struct segment *segment);
+enum memory_type region_type(const struct trace_region *region, enum memory_type classified,
+                             const struct segment *segment);
 /* What each region is, judged by the map alone. The caller frees the array. */
 enum memory_type *classify_regions(const struct trace_snapshot *snapshot);
 

@@ -13,7 +13,7 @@ static void add_piece(struct layout *layout, const struct address_space *space,
         .region = region,
         .segment = segment,
         .path = region_path(space, region, segment),
-        .type = segment != NULL ? segment->type : type,
+        .type = region_type(region, type, segment),
         .inherited = range->flags & RANGE_INHERITED,
     };
     if (layout->pieces->len > 0) {

@@ -26,6 +26,16 @@ const char *region_path(const struct address_space *space, const struct trace_re
     return is_brk_heap(region) && segment != NULL && segment != space->brk ? "" : region->path;
 }
 
+/* A call that maps a file does not say which, so there the kernel knows better. */
+enum memory_type region_type(const struct trace_region *region, enum memory_type classified,
+                             const struct segment *segment)
+{
+    if (segment == NULL)
+        return classified;
+    bool may_be_file = segment->type == MEMORY_FILE || segment->type == MEMORY_SHARED;
+    return may_be_file && (region->flags & TRACE_REGION_FILE) ? classified : segment->type;
+}
+
 static bool is_main_stack(const struct trace_region *region)
 {
     return g_str_has_prefix(region->path, "[stack");
@@ -134,9 +144,7 @@ static void describe(const struct pass *pass, struct segment *segment)
     const char *path = region_path(pass->space, pass->region, segment);
     if (segment->path == NULL && path[0] != '\0')
         segment->path = path;
-    if ((segment->type == MEMORY_FILE || segment->type == MEMORY_SHARED) &&
-        (pass->region->flags & TRACE_REGION_FILE))
-        segment->type = pass->type;
+    segment->type = region_type(pass->region, pass->type, segment);
 }
 
 /* The segment that a range which nobody saw mapped carries on, if any. */

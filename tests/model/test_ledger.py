@@ -58,6 +58,11 @@ def test_the_categories_add_up_to_the_kernels_count_of_pages(tmp_path, allocator
     assert sum(found.values()) + value(trace, f"SELECT tracer_resident_bytes FROM snapshots WHERE {AT('idle')}") == rss
 
 
+def test_shared_memory_is_no_file_while_the_map_is_changing(traced):
+    result = traced("model/busy_shared.c")
+    assert ledger(result.trace, "busy")["shared"] == pytest.approx(result.printed["shared"]["value"], abs=4 * MIB)
+
+
 def test_the_free_top_of_a_thread_arena_is_told_apart(traced):
     result = traced("scenarios/arena_top.c")
     top = value(result.trace, f"SELECT arena_top_bytes FROM snapshots WHERE {AT('idle')}")
