@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from attaching import attached, request, running, start_attach
-from support import PROGRAMS, PYTHON, TOOL, fragtrace, need, need_calls_to_outlast_the_helper, run, value, wait_until
+from support import (PROGRAMS, PYTHON, TOOL, fragtrace, need, need_calls_to_outlast_the_helper, run, suspend, value,
+                     wait_until)
 
 SERVICE = "attach/service.c"
 CYCLES = [3, pytest.param(200, marks=pytest.mark.long)]
@@ -173,8 +174,7 @@ def test_a_refusal_names_the_cause_and_the_remedy(program, trace, flags, mode, c
 def test_a_process_that_is_taken_is_refused(program, tmp_path, trace):
     with running(program(SERVICE)) as service:
         service.ask("nothing")
-        os.kill(service.pid, signal.SIGSTOP)
-        wait_until(lambda: "\nState:\tT" in status(service.pid), "it to stop")
+        suspend(service.pid)
         assert_refused(service.pid, trace, "suspended", "kill -CONT")
         os.kill(service.pid, signal.SIGCONT)
         with subprocess.Popen([need("strace"), "-qo", "/dev/null", "-p", str(service.pid)]) as tracer:

@@ -10,7 +10,7 @@ import pytest
 
 from capture import NOBODY, copy_for_anyone, is_whole, launcher, start
 from serving import accepts, free_port, nginx_options
-from support import PROGRAMS, PYTHON, ROOT, fragtrace, need, record, run, value, wait_until
+from support import PROGRAMS, PYTHON, ROOT, fragtrace, kernel_bytes, need, record, run, value, wait_until
 
 GIT = """export GIT_AUTHOR_DATE='2020-01-01 0:0Z' GIT_COMMITTER_DATE='2020-01-01 0:0Z'; set -e; git init -q .
 for i in 1 2 3; do seq $i 9999 > file$i; git add .
@@ -95,9 +95,9 @@ def pss_under_load(server, *load):
         next(line for line in clients.stderr if line.startswith("progress: 2"))
         fragtrace("mark", "--tree", server, "busy")
         pids = [server, *Path(f"/proc/{server}/task/{server}/children").read_text().split()]
-        sums = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids]
+        pss_bytes = sum(kernel_bytes(pid, "smaps_rollup", "Pss") for pid in pids)
         clients.terminate()
-    return sum(int(text.split("Pss:")[1].split()[0]) for text in sums) * 1024
+    return pss_bytes
 
 
 @pytest.mark.long

@@ -1,11 +1,8 @@
 """The ledger of whichever cgroup the tests run in. tests/guest makes cgroups of its own."""
-import re
-from pathlib import Path
-
 import pytest
 
 from attaching import attached, running
-from support import MIB, PYTHON, fragtrace, record, row, sql, value
+from support import MIB, PYTHON, fragtrace, kernel_bytes, record, row, sql, value
 
 # The worker shares all of its parent's 32 MiB.
 FORKS = """
@@ -26,7 +23,7 @@ def test_a_process_is_charged_its_share(way, tmp_path):
         else:
             with attached(service.pid, trace):
                 pass
-        share = int(re.search(r"Pss_Anon:\s*(\d+)", Path(f"/proc/{service.pid}/smaps_rollup").read_text())[1]) << 10
+        share = kernel_bytes(service.pid, "smaps_rollup", "Pss_Anon")
     if value(trace, "SELECT cgroup_bytes FROM snapshots ORDER BY time_ns DESC LIMIT 1") is None:
         pytest.skip("the tests run in no memory cgroup")
     last = row(trace, "SELECT * FROM cgroup_timeline ORDER BY time_ns DESC LIMIT 1")

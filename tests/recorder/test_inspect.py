@@ -2,13 +2,13 @@
 import json
 import os
 import re
-import signal
 from pathlib import Path
 
 import pytest
 
 from capture import NOBODY, copy_for_anyone, need_root, start
-from support import MIB, PAGE, PYTHON, fragtrace, resident_bytes_during, row, run, sql, value, wait_until
+from support import (MIB, PAGE, PYTHON, fragtrace, kernel_bytes, resident_bytes_during, row, run, sql, suspend, value,
+                     wait_until)
 from trace_writer import LAST, READ_WRITE, REGION, SNAPSHOT, SNAPSHOT_DONE, Trace, encode
 
 
@@ -18,16 +18,10 @@ def stopped():
                                   "m.madvise(mmap.MADV_NOHUGEPAGE); "
                                   "m[::2 * mmap.PAGESIZE] = bytes([1]) * 2048; print(flush=True); input()")
     process.stdout.readline()
-    process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: "stopped" in Path(f"/proc/{process.pid}/status").read_text(), "it to stop")
+    suspend(process.pid)
     yield process.pid
     process.kill()
     process.wait()
-
-
-def kernel_bytes(pid, file, *fields):
-    text = Path(f"/proc/{pid}/{file}").read_text()
-    return sum(int(re.search(rf"^{field}:\s+(\d+)", text, re.M)[1]) * 1024 for field in fields)
 
 
 @pytest.mark.parametrize("env", [{}, {"FRAGTRACE_NO_PAGEMAP_SCAN": "1"}], ids=["scan", "pagemap"])

@@ -2,12 +2,11 @@
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 
 from capture import is_whole, recorder_of, start
-from support import MIB, ROOT, TOOL, fragtrace, record, row, run, sql, value, wait_until
+from support import MIB, ROOT, TOOL, fragtrace, record, row, run, sql, suspend, value, wait_until
 
 
 @pytest.mark.parametrize("child", [[], ["fork"], ["exec"]], ids=["parent", "fork", "exec"])
@@ -30,9 +29,8 @@ def test_threads_do_not_pile_up_behind_a_peak_but_a_far_higher_one_is_read(progr
     process = start(TOOL, "record", "-o", trace, "--", program("recorder/requests.c"))
     assert process.stdout.readline() == "ready\n"
     recorder = recorder_of(trace)
-    os.kill(recorder, signal.SIGSTOP)
     try:
-        wait_until(lambda: "stopped" in Path(f"/proc/{recorder}/status").read_text(), "the recorder to stop")
+        suspend(recorder)
         print(file=process.stdin, flush=True)
         served = process.stdout.readline()
     finally:

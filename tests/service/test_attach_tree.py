@@ -2,11 +2,10 @@
 import json
 import os
 import signal
-from pathlib import Path
 
 from attaching import attached, running
 from capture import leaks, notes
-from support import fragtrace, sql, value, wait_until
+from support import fragtrace, sql, suspend, value
 
 PREFORK = "service/prefork.c"
 
@@ -51,8 +50,7 @@ def test_without_it_the_workers_are_mentioned(program, trace):
 def test_a_worker_that_refuses_is_left_out(program, trace):
     with running(program(PREFORK), 2) as server:
         suspended, other = map(int, server.ask("pids").split())
-        os.kill(suspended, signal.SIGSTOP)
-        wait_until(lambda: "\nState:\tT" in Path(f"/proc/{suspended}/status").read_text(), "it to stop")
+        suspend(suspended)
         with attached(server.pid, trace, "--tree") as tool:
             assert "tracing 1 of" in await_workers(tool)
         os.kill(suspended, signal.SIGCONT)

@@ -2,7 +2,6 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pytest
 
 from attaching import running
 from capture import NOBODY, copy_for_anyone, need_root, notes
-from support import MIB, PYTHON, fragtrace, need, row, run, sql, value, wait_until
+from support import MIB, PYTHON, fragtrace, kernel_bytes, need, row, run, sql, value, wait_until
 
 PREFORK = "service/prefork.c"
 
@@ -21,8 +20,7 @@ def family(pid):
 
 
 def kernel_pss(pids):
-    return sum(int(re.search(r"^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1]) << 10
-               for pid in pids)
+    return sum(kernel_bytes(pid, "smaps_rollup", "Pss") for pid in pids)
 
 
 def assert_agrees_with_the_kernel(pid, trace, *flags):

@@ -9,13 +9,12 @@ import threading
 import urllib.parse
 import urllib.request
 import uuid
-from pathlib import Path
 
 import pytest
 
 from attaching import running
 from capture import launcher
-from support import MIB, TOOL, fragtrace, need, run, wait_until
+from support import MIB, TOOL, fragtrace, kernel_bytes, need, run, wait_until
 
 
 @pytest.fixture
@@ -63,8 +62,7 @@ def test_every_process_and_their_total(server):
 
         def read():
             reading = json.loads(fragtrace("top", "--tree", server.name, "--json", "-n", "1", "-d", "10ms").stdout)
-            kernel = sum(int(re.search(r"^Pss: +(\d+)", Path(f"/proc/{each['pid']}/smaps_rollup").read_text(), re.M)[1])
-                         for each in reading["processes"]) << 10
+            kernel = sum(kernel_bytes(each["pid"], "smaps_rollup", "Pss") for each in reading["processes"])
             return reading["total"]["pss_bytes"] == pytest.approx(kernel, rel=0.05) and reading
         reading = wait_until(read, "a sample that agrees with the kernel")
         lines = fragtrace("top", "--tree", workers[0], "-n", "1", "-d", "10ms").stdout

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -121,13 +122,20 @@ def wait_until(condition, what, seconds=30):
     return result
 
 
+def suspend(pid):
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: "\nState:\tT" in Path(f"/proc/{pid}/status").read_text(), f"process {pid} to stop")
+
+
+def kernel_bytes(pid, file, *fields):
+    text = Path(f"/proc/{pid}/{file}").read_text()
+    return sum(int(re.search(rf"^{field}:\s+(\d+)", text, re.M)[1]) * 1024 for field in fields)
+
+
 def resident_bytes_during(pid, action):
     """Repeats the action until the kernel counts the same before and after it: file pages are reclaimed at any time."""
-    def count():
-        return int(re.search(r"^Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.M)[1]) * 1024
-
     def attempt():
-        before = count()
+        before = kernel_bytes(pid, "smaps_rollup", "Rss")
         action()
-        return count() == before and before
+        return kernel_bytes(pid, "smaps_rollup", "Rss") == before and before
     return wait_until(attempt, "the resident size to hold still")

@@ -1,17 +1,15 @@
 """Running `trim`, and asking the kernel what it did."""
 import json
-import re
-from pathlib import Path
 
 import pytest
 
-from support import MIB, fragtrace
+from support import MIB, fragtrace, kernel_bytes
 
 KEEPING = {"MALLOC_CONF": "dirty_decay_ms:-1", "TCMALLOC_RELEASE_RATE": "0"}
 
 
 def anonymous_bytes(pid):
-    return int(re.search(r"Anonymous: *(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) * 1024
+    return kernel_bytes(pid, "smaps_rollup", "Anonymous")
 
 
 def trim(pid, *flags):

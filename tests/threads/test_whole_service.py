@@ -2,12 +2,11 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from support import MIB, TOOL, fragtrace, row, sql
+from support import MIB, TOOL, fragtrace, kernel_bytes, row, sql
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +16,8 @@ def service(program, tmp_path_factory):
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recording:
         pids = [json.loads(recording.stdout.readline())["value"] for _ in range(4)]
         fragtrace("mark", "--tree", pids[0], "idle")
-        pss_kib = [int(re.search(r"Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1]) for pid in pids]
-    return SimpleNamespace(trace=trace, pids=pids, pss_bytes=sum(pss_kib) * 1024)
+        pss_bytes = sum(kernel_bytes(pid, "smaps_rollup", "Pss") for pid in pids)
+    return SimpleNamespace(trace=trace, pids=pids, pss_bytes=pss_bytes)
 
 
 def test_a_tree_mark_reaches_every_process(service):

@@ -46,30 +46,22 @@ static NOINLINE void full_lock(void)
     checkpoint("filled");
 }
 
-static void *work(void *unused)
+static void *go_deep(void *size)
 {
-    volatile char buffer[32 << 10];
+    volatile char buffer[(size_t)size];
     for (size_t i = 0; i < sizeof buffer; i += 512)
         buffer[i] = 1;
-    return unused;
+    return NULL;
 }
 
 static NOINLINE void joined_together(void)
 {
     pthread_t workers[WORKERS];
     for (int i = 0; i < WORKERS; i++)
-        require(pthread_create(&workers[i], NULL, work, NULL) == 0, "thread");
+        require(pthread_create(&workers[i], NULL, go_deep, (void *)(32 << 10)) == 0, "thread");
     checkpoint("idle");
     for (int i = 0; i < WORKERS; i++)
         pthread_join(workers[i], NULL);
-}
-
-static void *go_deep(void *size)
-{
-    volatile char buffer[(size_t)size];
-    for (size_t i = 0; i < sizeof buffer; i += 4096)
-        buffer[i] = 1;
-    return NULL;
 }
 
 static NOINLINE void joined_after_going_deep(void)
